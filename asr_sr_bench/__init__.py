@@ -1,0 +1,1 @@
+"""Robustness benchmarks for speaker recognition and speech recognition."""

@@ -1,0 +1,1 @@
+"""Searches for audio that meets a goal."""

@@ -1,0 +1,139 @@
+"""What every attack shares: access, budget, query counting and 16-bit storage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.attacks.budget import Budget
+from asr_sr_bench.attacks.nes import NES
+from asr_sr_bench.attacks.objective import Ledger, Objective, Probe, QueriesSpent
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import require
+from asr_sr_bench.models.base import Access, frozen
+from asr_sr_bench.system import Surrogate, System
+from asr_sr_bench.tasks.base import Goal
+
+
+@dataclass(frozen=True)
+class Crafted:
+    """Attributes:
+    audio: within the budget and exact in 16 bits. This is what gets judged and saved.
+    unrounded: the same before rounding.
+    """
+
+    audio: Batch
+    unrounded: Batch
+    ledger: Ledger
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack(ABC):
+    """An attack only searches. It knows no model, defense or task.
+
+    Attributes:
+        eot_draws: draws averaged in each query, if the system is randomized.
+        needs_target: whether it works only towards a target.
+        version: raise it when the same parameters start to give other audio.
+    """
+
+    eot_draws: int = 1
+
+    needs_target: ClassVar[bool] = False
+    version: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        require(self.eot_draws >= 1, f"eot_draws must be at least 1, got {self.eot_draws}")
+        _ = self.budget  # building it checks its parameters
+
+    @property
+    def access(self) -> Access:
+        """What it needs of a system. The objective gives it no more."""
+        return Access.DECISIONS
+
+    @property
+    def needs_margin(self) -> bool:
+        """Whether it works only where the goal has a margin loss."""
+        return False
+
+    @property
+    def budget(self) -> Budget:
+        return Budget()
+
+    @abstractmethod
+    def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
+        """Yield the best waveforms so far, shaped like `audio.values`; the last ones yielded count.
+
+        Yield after every step, because a cap on queries can end the search at any query.
+        """
+
+    def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
+        return Objective(system, goal, self.access, self.eot_draws, ledger=ledger)
+
+    def __call__(self, system: System, goal: Goal, audio: Batch, max_queries: int | None = None) -> Crafted:
+        """Search in full precision, with the model in evaluation mode and its parameters out of the graph."""
+        ledger, found = Ledger(max_queries), audio.values
+        full_precision = torch.autocast(audio.values.device.type, enabled=False)
+        with frozen(system.model), torch.no_grad(), full_precision, suppress(QueriesSpent):
+            for waveforms in self.search(self.objective(system, goal, ledger), audio.reseeded("attack")):
+                found = waveforms
+        found = torch.where(found.isfinite(), found.detach(), audio.values)
+        stored, unrounded = self.budget.store(audio, found), self.budget.project(audio, found)
+        return Crafted(audio.with_values(stored), audio.with_values(unrounded), ledger)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientAttack(Attack):
+    """An attack that calls `objective.gradient`.
+
+    Attributes:
+        gradient: "nes" estimates it from scores, which makes any such attack a black-box one.
+        surrogate: BPDA's backward pass through defenses that have no gradient.
+    """
+
+    eot_draws: int = 10
+    surrogate: Surrogate = "declared"
+    gradient: Literal["autograd", "nes"] = "autograd"
+    nes_samples: int = 50
+    nes_sigma: float = 1e-3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        NES(self.nes_samples, self.nes_sigma)
+
+    @property
+    def access(self) -> Access:
+        return Access.SCORES if self.gradient == "nes" else Access.GRADIENTS
+
+    def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
+        nes = NES(self.nes_samples, self.nes_sigma) if self.gradient == "nes" else None
+        return Objective(replace(system, surrogate=self.surrogate), goal, self.access, self.eot_draws, nes, ledger)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoAttack(Attack):
+    """Leaves the audio as it is."""
+
+    def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
+        yield audio.values
+
+
+class Best:
+    """Each utterance's best point so far: one that meets the goal beats one that does not, then the lower loss."""
+
+    def __init__(self, audio: Batch) -> None:
+        self.waveforms = audio.values
+        self.loss = torch.full((len(audio),), torch.inf, dtype=torch.float64, device=audio.values.device)
+        self.met = torch.zeros_like(self.loss, dtype=torch.bool)
+
+    def update(self, waveforms: Tensor, probe: Probe) -> Tensor:
+        """Offer one point an utterance, and return the best waveforms. Later points win ties."""
+        better = torch.where(probe.met == self.met, probe.loss <= self.loss, probe.met)
+        self.waveforms = torch.where(better[:, None], waveforms, self.waveforms)
+        self.loss = torch.where(better, probe.loss, self.loss)
+        self.met = self.met | probe.met
+        return self.waveforms

@@ -1,0 +1,90 @@
+"""How far an attack may move the audio."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.audio.pcm import FULL_SCALE, clip, quantize
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import require
+
+
+class Budget:
+    """No limit but audio's own range. Subclasses narrow it."""
+
+    def project(self, clean: Batch, waveforms: Tensor) -> Tensor:
+        """The nearest allowed audio, with the padding at zero."""
+        return clip(waveforms) * clean.mask
+
+    def store(self, clean: Batch, waveforms: Tensor) -> Tensor:
+        """Allowed audio that is also exact in 16 bits. `clean` must be exact in 16 bits itself."""
+        return quantize(self.project(clean, waveforms))
+
+
+@dataclass(frozen=True)
+class LInf(Budget):
+    """No sample moves by more than `epsilon`; full scale is 1."""
+
+    epsilon: float
+
+    def __post_init__(self) -> None:
+        require(
+            1 / FULL_SCALE <= self.epsilon <= 2,
+            f"epsilon must be between one 16-bit step ({1 / FULL_SCALE:.3g}) and 2, on a scale where audio lies in "
+            f"[-1, 1); got {self.epsilon}",
+        )
+
+    def radius(self, clean: Batch) -> Tensor:
+        """(batch, 1)."""
+        return clean.values.new_full((len(clean), 1), self.epsilon)
+
+    def direction(self, gradient: Tensor) -> Tensor:
+        """The step of unit size that raises the loss most."""
+        return gradient.sign()
+
+    def random_point(self, clean: Batch, *labels: str | int) -> Tensor:
+        return clip(clean.values + self.epsilon * clean.uniform(*labels))
+
+    def project(self, clean: Batch, waveforms: Tensor) -> Tensor:
+        return super().project(clean, waveforms.clamp(clean.values - self.epsilon, clean.values + self.epsilon))
+
+    def store(self, clean: Batch, waveforms: Tensor) -> Tensor:
+        whole_steps = LInf(math.floor(self.epsilon * FULL_SCALE) / FULL_SCALE)
+        return quantize(whole_steps.project(clean, waveforms))
+
+
+@dataclass(frozen=True)
+class L2(Budget):
+    """The perturbation's energy stays `snr_db` below each utterance's own."""
+
+    snr_db: float
+
+    def radius(self, clean: Batch) -> Tensor:
+        return _norm(clean.values) * 10 ** (-self.snr_db / 20)
+
+    def direction(self, gradient: Tensor) -> Tensor:
+        # Scaled by its peak first, since the squares of a faint gradient underflow.
+        tiny = torch.finfo(gradient.dtype).tiny
+        gradient = gradient / gradient.abs().amax(dim=1, keepdim=True).clamp_min(tiny)
+        return gradient / _norm(gradient).clamp_min(tiny)
+
+    def random_point(self, clean: Batch, *labels: str | int) -> Tensor:
+        return self.project(clean, clean.values + clean.uniform(*labels))
+
+    def project(self, clean: Batch, waveforms: Tensor) -> Tensor:
+        delta = (waveforms - clean.values) * clean.mask
+        shrink = (self.radius(clean) / _norm(delta).clamp_min(torch.finfo(delta.dtype).tiny)).clamp_max(1.0)
+        return clip(clean.values + delta * shrink)
+
+    def store(self, clean: Batch, waveforms: Tensor) -> Tensor:
+        exact = clean.with_values(clean.values.double())
+        steps = (self.project(exact, waveforms.double()) - exact.values) * FULL_SCALE
+        # Rounding can add energy; where it breaks the budget, round towards the clean audio.
+        fits = _norm(steps.round()) <= self.radius(exact) * FULL_SCALE
+        return clip(exact.values + torch.where(fits, steps.round(), steps.trunc()) / FULL_SCALE).to(waveforms.dtype)
+
+
+def _norm(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=1, keepdim=True)

@@ -1,0 +1,84 @@
+"""Signed-gradient attacks: FGSM, PGD and CW∞."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.attacks.base import Best, GradientAttack
+from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.objective import Objective
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import require
+from asr_sr_bench.tasks.base import Loss, LossKind
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundedAttack(GradientAttack):
+    """A gradient attack inside a ball.
+
+    Attributes:
+        epsilon: the L∞ radius; full scale is 1.
+        snr_db: if given, the ball is an L2 one instead, of the radius that gives each utterance this SNR.
+    """
+
+    epsilon: float = 0.002
+    snr_db: float | None = None
+    loss: LossKind = "default"
+    kappa: float = 0.0
+
+    @property
+    def budget(self) -> LInf | L2:
+        return LInf(self.epsilon) if self.snr_db is None else L2(self.snr_db)
+
+    @property
+    def needs_margin(self) -> bool:
+        return self.loss == "margin"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FGSM(BoundedAttack):
+    """One step to the edge of the ball (Goodfellow et al., 2015, arXiv:1412.6572)."""
+
+    def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
+        gradient = objective.gradient(audio, Loss(self.loss, self.kappa)).gradient
+        yield audio.values - self.budget.radius(audio) * self.budget.direction(gradient)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PGD(BoundedAttack):
+    """Projected gradient descent (Madry et al., 2018, arXiv:1706.06083). On the margin it is CW∞.
+
+    Attributes:
+        step_size: as a share of the radius; by default 0.2 for L∞ and 0.1 for L2.
+        starts: runs from different random points.
+        keep: each utterance's best iterate, or each run's last.
+    """
+
+    steps: int = 10
+    step_size: float | None = None
+    random_start: bool = True
+    starts: int = 1
+    keep: Literal["best", "last"] = "best"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(min(self.steps, self.starts) >= 1, f"steps and starts must be positive: {self.steps}, {self.starts}")
+        require(self.step_size is None or self.step_size > 0, f"step_size must be positive, got {self.step_size}")
+
+    def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
+        budget, loss, best = self.budget, Loss(self.loss, self.kappa), Best(audio)
+        stride = budget.radius(audio) * (self.step_size or (0.2 if self.snr_db is None else 0.1))
+        for start in range(self.starts):
+            point = budget.random_point(audio, "start", start) if self.random_start else audio.values
+            for _ in range(self.steps):
+                probe = objective.gradient(audio.with_values(point), loss)
+                if self.keep == "best":
+                    yield best.update(point, probe)
+                point = budget.project(audio, torch.addcmul(point, stride, budget.direction(probe.gradient), value=-1))
+                if self.keep == "last" and start == 0:
+                    yield point
+            if self.keep == "best" or self.starts > 1:
+                yield best.update(point, objective.loss(audio.with_values(point), loss))

@@ -1,0 +1,1 @@
+"""Reading, writing and synthesising mono 16 kHz audio."""

@@ -1,0 +1,132 @@
+"""Utterances in a padded tensor, with their lengths, names and random streams."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from asr_sr_bench.hashing import derive_seed
+
+
+def length_mask(lengths: Tensor, width: int) -> Tensor:
+    """(batch, width), true inside each utterance."""
+    return torch.arange(width, device=lengths.device) < lengths[:, None]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What flows between the stages of a system.
+
+    Attributes:
+        values: (batch, samples) of mono 16 kHz audio in [-1, 1), or (batch, frames, features). Zero past `lengths`.
+        lengths: (batch,), valid samples or frames, on the device of `values`.
+        ids: the utterance behind each row. Rows that are variants of one utterance share its id.
+        seeds: each row's random stream. Every draw derives from it, so batch-mates and call order change nothing.
+        energy: (batch, frames), log energy carried along for a later voice-activity stage, if the model has one.
+    """
+
+    values: Tensor
+    lengths: Tensor
+    ids: tuple[str, ...]
+    seeds: tuple[int, ...]
+    energy: Tensor | None = None
+
+    @classmethod
+    def of(cls, rows: Sequence[Tensor], ids: Sequence[str] | None = None) -> Self:
+        """Pad `rows` of any lengths into a batch. Without `ids`, rows are named by position."""
+        names = tuple(map(str, range(len(rows)))) if ids is None else tuple(ids)
+        if len(names) != len(rows):
+            raise ValueError(f"{len(rows)} rows but {len(names)} ids")
+        lengths = torch.tensor([len(row) for row in rows], device=rows[0].device)
+        return cls(pad_sequence(list(rows), batch_first=True), lengths, names, tuple(map(derive_seed, names)))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def mask(self) -> Tensor:
+        """True on valid samples or frames; broadcasts against `values`."""
+        mask = length_mask(self.lengths, self.values.shape[1])
+        return mask if self.values.dim() == 2 else mask[:, :, None]
+
+    def rows(self) -> list[Tensor]:
+        """Each utterance without its padding."""
+        return [row[:length] for row, length in zip(self.values, self.lengths.tolist(), strict=True)]
+
+    def with_values(self, values: Tensor, lengths: Tensor | None = None) -> Self:
+        """The same utterances with other content. The caller keeps the padding at zero; see `masked`."""
+        return replace(self, values=values, lengths=self.lengths if lengths is None else lengths)
+
+    def masked(self) -> Self:
+        """With the padding set to zero."""
+        return self.with_values(self.values * self.mask)
+
+    def trimmed(self) -> Self:
+        """Without the padding that no row needs. Left as it is on a GPU, where reading a length would stall."""
+        if not self.values.is_cpu or (width := int(self.lengths.max())) == self.values.shape[1]:
+            return self
+        energy = None if self.energy is None else self.energy[:, :width]
+        return replace(self, values=self.values[:, :width], energy=energy)
+
+    def select(self, rows: Sequence[int] | slice | Tensor) -> Self:
+        """Some rows, by indices, a slice or a boolean mask. The padded width stays."""
+        if isinstance(rows, Tensor):
+            rows = (rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows).tolist()
+        picked = range(len(self))[rows] if isinstance(rows, slice) else rows
+        index = rows if isinstance(rows, slice) else list(rows)
+        return type(self)(
+            self.values[index],
+            self.lengths[index],
+            tuple(self.ids[row] for row in picked),
+            tuple(self.seeds[row] for row in picked),
+            None if self.energy is None else self.energy[index],
+        )
+
+    def chunks(self, size: int) -> Iterator[Self]:
+        """Consecutive groups of at most `size` rows, each trimmed."""
+        for start in range(0, len(self), size):
+            yield self.select(slice(start, start + size)).trimmed()
+
+    def copies(self, draws: range) -> Self:
+        """Each row once per draw, side by side (a0, a1, b0, b1), every copy with a random stream of its own."""
+        count = len(draws)
+        return type(self)(
+            self.values.repeat_interleave(count, dim=0),
+            self.lengths.repeat_interleave(count),
+            tuple(name for name in self.ids for _ in draws),
+            tuple(derive_seed(seed, "draw", draw) for seed in self.seeds for draw in draws),
+            None if self.energy is None else self.energy.repeat_interleave(count, dim=0),
+        )
+
+    def reseeded(self, *labels: str | int) -> Self:
+        """With random streams that are independent of these and of those under any other `labels`."""
+        return replace(self, seeds=tuple(derive_seed(seed, *labels) for seed in self.seeds))
+
+    def generators(self, *labels: str | int) -> list[torch.Generator]:
+        """One generator a row, on the batch's device."""
+        return [torch.Generator(self.values.device).manual_seed(seed) for seed in self.reseeded(*labels).seeds]
+
+    def normal(self, *labels: str | int) -> Tensor:
+        """Standard normal noise shaped like `values`, zero on the padding."""
+        noise = torch.zeros_like(self.values)
+        for row, generator in zip(self.with_values(noise).rows(), self.generators(*labels), strict=True):
+            row.normal_(generator=generator)
+        return noise
+
+    def uniform(self, *labels: str | int) -> Tensor:
+        """Uniform noise in [-1, 1) shaped like `values`, zero on the padding."""
+        noise = torch.zeros_like(self.values)
+        for row, generator in zip(self.with_values(noise).rows(), self.generators(*labels), strict=True):
+            row.uniform_(-1.0, 1.0, generator=generator)
+        return noise
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+        return replace(
+            self,
+            values=self.values.to(device, non_blocking=non_blocking),
+            lengths=self.lengths.to(device, non_blocking=non_blocking),
+            energy=None if self.energy is None else self.energy.to(device, non_blocking=non_blocking),
+        )

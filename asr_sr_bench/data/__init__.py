@@ -1,0 +1,1 @@
+"""Corpora: their layouts, their checks, and which utterance plays which role."""

@@ -1,0 +1,26 @@
+"""One recording of a corpus."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """Attributes:
+    id: unique within the corpus, and the same wherever the corpus is moved.
+    session: recordings that share it share microphone and room (a LibriSpeech chapter).
+    split: "train", "validation" or "test", where the corpus itself says so.
+    role: "background", "enroll", "test" or "imposter", where the corpus itself says so.
+    samples, digest: length at 16 kHz and a hash of the decoded audio; filled in when the file is checked.
+    """
+
+    id: str
+    path: Path
+    speaker: str | None = None
+    text: str | None = None
+    session: str | None = None
+    gender: str | None = None
+    split: str | None = None
+    role: str | None = None
+    samples: int = 0
+    digest: str = ""

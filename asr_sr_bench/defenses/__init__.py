@@ -1,0 +1,1 @@
+"""Transformations that act on the waveform or on a feature stage."""

@@ -1,0 +1,33 @@
+"""Writing files so that no reader, crash or full disk ever leaves half of one."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Give a temporary name to write to, and move it onto `path` once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def cache_folder() -> Path:
+    """Where downloads and other remakeable files live: ASR_SR_BENCH_CACHE, or the user's cache."""
+    return Path(os.environ.get("ASR_SR_BENCH_CACHE") or platformdirs.user_cache_dir("asr-sr-bench"))

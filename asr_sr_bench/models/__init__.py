@@ -1,0 +1,1 @@
+"""Speaker models and speech recognisers, in plain PyTorch."""

@@ -1,0 +1,153 @@
+"""What a speaker model or a speech recogniser has to provide."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.batch import Batch
+
+LabelledBatches = Callable[[], Iterable[tuple[Batch, Tensor]]]
+"""Each call starts a pass over whole training utterances, with each row's index into the model's speakers."""
+
+
+class Access(IntEnum):
+    """How much of a system can be seen. Each level includes those below it."""
+
+    DECISIONS = 0
+    SCORES = 1
+    GRADIENTS = 2
+
+
+class Model(nn.Module, ABC):
+    """Feature stages followed by a head. An utterance's output must not depend on its batch-mates or padding.
+
+    Attributes:
+        stages: layers from `Batch` to `Batch`, in order; a defense can sit behind each. Feature compression knows
+            the names "original", "delta", "cmvn" and "final". Empty for a model that works on the waveform.
+        randomized: whether the first stage draws random numbers (from the batch's streams), as dither does.
+        min_samples: the shortest audio that the model takes.
+        version: raise it when the same weights and parameters start to give other outputs.
+    """
+
+    access: Access = Access.GRADIENTS
+    randomized: bool = False
+    min_samples: int = SAMPLE_RATE // 10
+    version: ClassVar[int] = 1
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stages = nn.ModuleDict()
+
+    def features(self, audio: Batch) -> Batch:
+        """Run every stage, with no defense."""
+        for stage in self.stages.values():
+            audio = stage(audio)
+        return audio
+
+    @abstractmethod
+    def encode(self, features: Batch) -> Batch:
+        """From the last stage's output to whatever the task reads."""
+
+    def rows_per_pass(self, samples: int) -> int:
+        """How many clips of this length to run at once on a CPU, gradients included. It bounds memory."""
+        return max(1, 64 * SAMPLE_RATE // samples)
+
+    def fingerprint(self) -> str:
+        """Changes whenever the weights do. A model with state outside its `state_dict` overrides this."""
+        state = hashlib.blake2b(digest_size=8)
+        for name, tensor in self.state_dict().items():
+            state.update(name.encode())
+            state.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+        return state.hexdigest()
+
+
+class SpeakerModel(Model):
+    """Maps an utterance to an embedding. Only `embed` is required; scoring is by cosine unless overridden.
+
+    Attributes:
+        speakers: those it was trained on, in the order of its logits.
+        classifier: from embeddings to logits over `speakers`. A model that has one is trained by gradient descent
+            and can do `csi_ne`.
+        needs_enrollment: whether it is meant for speakers it never trained on, so that training sets some aside.
+    """
+
+    needs_enrollment: ClassVar[bool] = False
+
+    def __init__(self, speakers: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.speakers = tuple(speakers)
+        self.classifier: nn.Module | None = None
+
+    @abstractmethod
+    def embed(self, features: Batch) -> Tensor:
+        """(batch, dimensions), from the last stage's output."""
+
+    def encode(self, features: Batch) -> Batch:
+        return Batch(self.embed(features)[:, None], torch.ones_like(features.lengths), features.ids, features.seeds)
+
+    def enroll(self, embeddings: Tensor) -> Tensor:
+        """One speaker's template (any length), from (utterances, dimensions)."""
+        return embeddings.mean(dim=0)
+
+    def compare(self, embeddings: Tensor, templates: Tensor) -> Tensor:
+        """(batch, speakers) scores of embeddings against stacked templates; higher is more alike."""
+        return functional.normalize(embeddings, dim=1) @ functional.normalize(templates, dim=1).T
+
+    def fit(self, batches: LabelledBatches, progress: Callable[[str, float], None]) -> None:
+        """Estimate whatever gradient descent does not, such as a PLDA back end. Runs once, after any epochs.
+
+        `progress(name, value)` adds a point to a training curve.
+        """
+
+
+class Recogniser(Model):
+    """Maps an utterance to text. Only `decode` is required; with `loss` and more `access`, gradient attacks apply."""
+
+    access = Access.DECISIONS
+
+    def encode(self, features: Batch) -> Batch:
+        """The part of the work that `decode` and `loss` share."""
+        return features
+
+    @abstractmethod
+    def decode(self, encoded: Batch) -> list[str]:
+        """One transcript a row. Raises `RecogniserError` when there is no answer to be had."""
+
+    def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
+        """(batch,), the model's own training loss for hearing `texts`."""
+        raise NotImplementedError(f"{type(self).__name__} gives text only")
+
+    def transcribe(self, audio: Batch) -> list[str]:
+        """Transcripts with no defense."""
+        with frozen(self), torch.no_grad():
+            return self.decode(self.encode(self.features(audio)))
+
+
+class RecogniserError(RuntimeError):
+    """A recogniser crashed, hung or gave no answer. That is never counted as a mishearing."""
+
+
+@contextmanager
+def frozen(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode and no parameter gradients inside; every layer's own settings come back afterwards."""
+    training = [layer for layer in module.modules() if layer.training]
+    learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    for layer in training:
+        layer.training = False
+    for parameter in learning:
+        parameter.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for layer in training:
+            layer.training = True
+        for parameter in learning:
+            parameter.requires_grad_(True)

@@ -1,0 +1,1 @@
+"""The store of records, and the tables and pages drawn from it."""

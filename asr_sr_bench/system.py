@@ -1,0 +1,147 @@
+"""A model with its defenses: one chain of layers from the waveform to the model's output."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
+from asr_sr_bench.defenses.bpda import Layer, approximate
+from asr_sr_bench.errors import require
+from asr_sr_bench.models.base import Model, SpeakerModel
+
+Surrogate = Literal["declared", "identity", "features"]
+"""BPDA's backward pass: what each defense declares, or one kind for every defense that has no gradient."""
+
+GPU_PASS_FACTOR = 16
+
+
+@dataclass(frozen=True)
+class Step:
+    layer: Layer
+    randomized: bool = False
+
+
+def run(steps: Sequence[Step], batch: Batch) -> Batch:
+    for step in steps:
+        batch = step.layer(batch)
+    return batch
+
+
+@dataclass(frozen=True)
+class System:
+    """Attributes:
+    own: the defenses that the model was trained with. They are part of it, and always on.
+    added: the defenses under test, applied by stage and then in order, ahead of the model's own.
+        Several chains are each run alone, and their scores averaged.
+    """
+
+    model: Model
+    own: tuple[Defense, ...] = ()
+    added: tuple[tuple[Defense, ...], ...] = ((),)
+    surrogate: Surrogate = "declared"
+
+    def __post_init__(self) -> None:
+        stages = [WAVEFORM, *self.model.stages]
+        for defense in self.defenses:
+            require(
+                defense.stage in stages,
+                f'the defense acts at stage "{defense.stage}", but {type(self.model).__name__} has only: '
+                + ", ".join(stages),
+            )
+        require(
+            len(self.added) == 1 or isinstance(self.model, SpeakerModel),
+            "averaged defenses need scores, but a recogniser gives text",
+        )
+
+    @property
+    def defenses(self) -> tuple[Defense, ...]:
+        return tuple(defense for chain in (*self.added, self.own) for defense in chain)
+
+    @property
+    def randomized(self) -> bool:
+        return any(step.randomized for step in self.steps)
+
+    @property
+    def bare(self) -> Self:
+        """The model with nothing added."""
+        return replace(self, added=((),))
+
+    @property
+    def surrogates(self) -> tuple[Surrogate, ...]:
+        """The kinds of BPDA that differ on this system, the declared one first."""
+        kinds = {d.gradient for d in self.defenses if d.stage == WAVEFORM} - {Gradient.EXACT}
+        if not kinds or not self.model.stages:
+            return ("declared",)
+        return ("features", "identity") if Gradient.FEATURES in kinds else ("identity", "features")
+
+    def __call__(self, audio: Batch) -> Batch:
+        return run(self.steps, audio)
+
+    def split(self) -> tuple[Layer, Layer]:
+        """The part that is the same for every random draw, and the rest."""
+        first = next((index for index, step in enumerate(self.steps) if step.randomized), len(self.steps))
+        return partial(run, self.steps[:first]), partial(run, self.steps[first:])
+
+    def rows_per_pass(self, audio: Batch) -> int:
+        rows = self.model.rows_per_pass(audio.values.shape[1]) * (1 if audio.values.is_cpu else GPU_PASS_FACTOR)
+        return max(1, rows // len(self.added))
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        chains = [self._chain((*added, *self.own), branch) for branch, added in enumerate(self.added)]
+        if len(chains) == 1:
+            return chains[0]
+        return [Step(partial(_side_by_side, chains), any(step.randomized for chain in chains for step in chain))]
+
+    def _chain(self, defenses: Sequence[Defense], branch: int) -> list[Step]:
+        def at(stage: str) -> list[tuple[Defense, Step]]:
+            return [(d, _defense_step(d, branch, place)) for place, d in enumerate(defenses) if d.stage == stage]
+
+        waveform = at(WAVEFORM)
+        steps = [step for _, step in waveform]
+        for index, (name, stage) in enumerate(self.model.stages.items()):
+            steps.append(Step(stage, self.model.randomized and index == 0))
+            if index == 0 and self._spans_features([defense for defense, _ in waveform]):
+                smooth = [step for defense, step in waveform if defense.gradient is Gradient.EXACT] + steps[-1:]
+                layer = partial(approximate, partial(run, steps), partial(run, smooth))
+                steps = [Step(layer, any(step.randomized for step in steps))]
+            steps.extend(step for _, step in at(name))
+        return [*steps, Step(self.model.encode, self.model.randomized and not self.model.stages)]
+
+    def _spans_features(self, defenses: Sequence[Defense]) -> bool:
+        if self.surrogate == "declared":
+            return any(defense.gradient is Gradient.FEATURES for defense in defenses)
+        return self.surrogate == "features" and any(defense.gradient is not Gradient.EXACT for defense in defenses)
+
+
+def _defense_step(defense: Defense, branch: int, place: int) -> Step:
+    def layer(batch: Batch) -> Batch:
+        # The place is in the seed so that the two halves of `at+at` draw different noise.
+        own = batch.reseeded("defense", branch, place) if defense.randomized else batch
+        output = defense(own) if defense.gradient is Gradient.EXACT else approximate(defense, Batch.masked, own)
+        return replace(output, seeds=batch.seeds)
+
+    return Step(layer, defense.randomized)
+
+
+def _side_by_side(chains: Sequence[Sequence[Step]], audio: Batch) -> Batch:
+    """One embedding a chain, as (batch, chains, dimensions); the task averages their scores."""
+    outputs = [run(chain, audio) for chain in chains]
+    return outputs[0].with_values(torch.cat([o.values for o in outputs], dim=1), outputs[0].lengths * len(chains))
+
+
+def in_passes(function: Callable[[Batch], Sequence[Tensor]], batch: Batch, rows: int) -> list[Tensor]:
+    """Apply `function` to at most `rows` rows at a time and join its results; halve `rows` if the GPU runs out."""
+    while True:
+        try:
+            parts = [function(chunk) for chunk in batch.chunks(rows)]
+            return [torch.cat(column) if len(column) > 1 else column[0] for column in zip(*parts, strict=True)]
+        except torch.OutOfMemoryError:
+            if rows == 1:
+                raise
+            rows = max(1, min(rows, len(batch)) // 2)

@@ -1,0 +1,1 @@
+"""What a system is asked to decide, and what an attacker wants it to decide."""

@@ -1,0 +1,138 @@
+"""Speaker tasks: closed-set and open-set identification, and verification."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import require
+from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
+
+REJECT = "-1"
+"""The decision "none of the enrolled speakers", and the label of an imposter."""
+
+
+@dataclass(frozen=True)
+class SpeakerTask(Task):
+    """All four tasks. A threshold acts as one more score, that of rejecting, so every decision is an argmax.
+
+    Attributes:
+        speakers: one name a score.
+        templates: the enrolled speakers; without them, scores are the classifier's logits (`csi_ne`).
+        threshold: a top score must exceed it to be accepted (`sv`, `osi`).
+    """
+
+    model: SpeakerModel
+    speakers: tuple[str, ...]
+    templates: Tensor | None = None
+    threshold: float | None = None
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        # Rejection comes first, so that it wins a tie with the threshold.
+        return self.speakers if self.threshold is None else (REJECT, *self.speakers)
+
+    def scores(self, output: Batch) -> Tensor:
+        """(batch, speakers), averaged over the chains of an averaged defense."""
+        embeddings = output.values.flatten(0, 1)
+        if self.templates is not None:
+            scores = self.model.compare(embeddings, self.templates.to(embeddings.device))
+        elif self.model.classifier is not None:
+            scores = self.model.classifier(embeddings)
+        else:
+            raise TypeError(f"{type(self.model).__name__} has no classifier, so its speakers must be enrolled")
+        return scores.unflatten(0, output.values.shape[:2]).mean(dim=1)
+
+    def logits(self, output: Batch, threshold: float | None = None) -> Tensor:
+        """(batch, decisions), under the true threshold or another."""
+        scores = self.scores(output).double()
+        if self.threshold is None:
+            return scores
+        return functional.pad(scores, (1, 0), value=self.threshold if threshold is None else threshold)
+
+    def label(self, utterance: Utterance) -> str:
+        if utterance.speaker in self.speakers:
+            return str(utterance.speaker)
+        require(
+            self.threshold is not None,
+            f'{utterance.path} is spoken by "{utterance.speaker}", whom the system does not know. A closed-set task '
+            "has no imposters: remove that speaker, or use task=osi.",
+        )
+        return REJECT
+
+    def predict(self, output: Batch) -> list[str]:
+        logits = self.logits(output)
+        for name, finite in zip(output.ids, logits.isfinite().all(dim=1).tolist(), strict=True):
+            if not finite:
+                raise FloatingPointError(f"the scores of {name} are not finite")
+        return [self.decisions[index] for index in logits.argmax(dim=1).tolist()]
+
+    def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
+        labels = {u.id: self.decisions.index(self.label(u)) for u in utterances}
+        if not aim.targeted:
+            return SpeakerGoal(self, labels, targeted=False)
+        rows = dict(zip(clean.ids, self.logits(clean).tolist(), strict=True))
+        targets = {name: self._target(name, label, rows[name], aim) for name, label in labels.items()}
+        return SpeakerGoal(self, targets, targeted=True)
+
+    def _target(self, name: str, label: int, logits: Sequence[float], aim: Aim) -> int:
+        wrong = [index for index in range(len(logits)) if index != label]
+        if aim.target == "random":
+            return wrong[derive_seed(aim.seed, "target", name) % len(wrong)]
+        require(aim.target in ("simplest", "hardest"), f'target must be random, simplest or hardest: "{aim.target}"')
+        speakers = [index for index in wrong if self.decisions[index] != REJECT] or wrong
+        return (max if aim.target == "simplest" else min)(speakers, key=logits.__getitem__)
+
+    def measures(self, label: str, clean_prediction: str, prediction: str) -> dict[str, float]:
+        if self.threshold is None:
+            return {}
+        measures = {}
+        for prefix, decision in (("clean", clean_prediction), ("adversarial", prediction)):
+            if label == REJECT:
+                measures[f"{prefix}_far"] = float(decision != REJECT)
+            else:
+                measures[f"{prefix}_frr"] = float(decision == REJECT)
+                measures[f"{prefix}_ier"] = float(decision not in (REJECT, label))
+        return measures
+
+
+@dataclass(frozen=True)
+class SpeakerGoal(Goal):
+    """Leave one decision (untargeted), or reach it (targeted).
+
+    Attributes:
+        decisions: each utterance's label or target, as an index into the task's decisions.
+        believed_threshold: a black-box attacker's estimate. Losses use it; verdicts never do.
+    """
+
+    task: SpeakerTask
+    decisions: Mapping[str, int]
+    targeted: bool
+    believed_threshold: float | None = None
+
+    def _indices(self, output: Batch) -> Tensor:
+        return torch.tensor([self.decisions[name] for name in output.ids]).to(output.values.device, non_blocking=True)
+
+    def loss(self, output: Batch, loss: Loss) -> Tensor:
+        logits, index = self.task.logits(output, self.believed_threshold), self._indices(output)[:, None]
+        own, others = logits.gather(1, index)[:, 0], logits.scatter(1, index, -torch.inf)
+        sign = -1.0 if self.targeted else 1.0
+        if loss.kind == "margin" or (loss.kind == "default" and self.task.threshold is not None):
+            return sign * (own - others.amax(dim=1)) + loss.kappa
+        log_odds = own - others.logsumexp(dim=1)
+        return sign * (functional.logsigmoid(log_odds) if loss.kind == "cross_entropy" else log_odds)
+
+    def met(self, output: Batch) -> Tensor:
+        return (self.task.logits(output).argmax(dim=1) == self._indices(output)) == self.targeted
+
+    def succeeded(self, utterance: str, prediction: str) -> bool:
+        return (prediction == self.task.decisions[self.decisions[utterance]]) == self.targeted
+
+    def target(self, utterance: str) -> str | None:
+        return self.task.decisions[self.decisions[utterance]] if self.targeted else None

@@ -1,0 +1,1 @@
+"""Callbacks that install attacks and defenses and stream results."""

@@ -1,0 +1,1 @@
+"""Default options, one file a component, and presets."""

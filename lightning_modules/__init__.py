@@ -1,0 +1,1 @@
+"""Models as LightningModules, and corpora as DataModules."""

@@ -1,0 +1,47 @@
+"""Where tests find what the repository does not hold, and what happens without it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", GLOO_SOCKET_IFNAME="lo")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+NEEDS = {
+    "corpus": ("ASR_SR_BENCH_DATA", "a folder with librispeech-mini, audio-forms and harvard-sentences.txt"),
+    "kaldi": ("ASR_SR_BENCH_KALDI", "the folder with Kaldi's programs"),
+    "browser": ("ASR_SR_BENCH_CHROMIUM", "a Chromium executable"),
+    "hub": ("ASR_SR_BENCH_HUB", "1, to let tests download public models"),
+}
+
+
+def pytest_runtest_setup(item):
+    for marker, (variable, meaning) in NEEDS.items():
+        if item.get_closest_marker(marker) and not os.environ.get(variable):
+            pytest.skip(f"set {variable} to {meaning}")
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("cuda"):
+        report.outcome = "failed"
+        report.longrepr = f"in CI a skip is a failure: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    return Path(os.environ["ASR_SR_BENCH_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def librispeech(data_folder):
+    return data_folder / "librispeech-mini"
