@@ -1,0 +1,5 @@
+# Feature compression of the voiced frames by warped k-means, which keeps the time order.
+type: asr_sr_bench.defenses.compression:WarpedCompression
+ratio: 0.1  # clusters per frame
+stage: final  # original, delta, cmvn or final
+start: random  # random boundaries, or even ones, which make the defense deterministic
