@@ -61,6 +61,11 @@ class Attack(ABC):
         return False
 
     @property
+    def stops_early(self) -> bool:
+        """Whether success ends or redirects the search, so that the step of the first says nothing of convergence."""
+        return False
+
+    @property
     def budget(self) -> Budget:
         return Budget()
 

@@ -61,6 +61,9 @@ class L2(Budget):
 
     snr_db: float
 
+    def __post_init__(self) -> None:
+        require(math.isfinite(self.snr_db), f"snr_db must be a finite number of decibels, got {self.snr_db}")
+
     def radius(self, clean: Batch) -> Tensor:
         return _norm(clean.values) * 10 ** (-self.snr_db / 20)
 

@@ -1,8 +1,8 @@
 """All that an attack sees of a system: a loss, its gradient and a verdict, each behind a query counter."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -15,6 +15,10 @@ from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.base import Goal, Loss
+
+
+Verdict = bool | frozenset[str]
+"""Whether to judge the goal even where that is costly (a recogniser's decoding), or the ids for which to do so."""
 
 
 class QueriesSpent(Exception):
@@ -49,22 +53,58 @@ class Ledger:
 
     Attributes:
         steps: for each gradient asked: the rows' ids, whether each met the goal, and whether its gradient was dead.
+        broken_by: for a suite of attacks, the step that produced each successful utterance's audio.
     """
 
     cap: int | None = None
     queries: Counter[str] = field(default_factory=Counter)
     steps: list[tuple[tuple[str, ...], Tensor, Tensor]] = field(default_factory=list)
+    broken_by: dict[str, str] = field(default_factory=dict)
+
+    def affords(self, utterance_id: str, cost: int) -> bool:
+        """Whether `cost` more queries stay within the cap."""
+        return self.cap is None or self.queries[utterance_id] + cost <= self.cap
+
+    def require(self, audio: Batch, cost: int) -> None:
+        """Raise `QueriesSpent` unless every row can have `cost` more queries."""
+        if not all(self.affords(name, rows * cost) for name, rows in Counter(audio.ids).items()):
+            raise QueriesSpent
 
     def charge(self, audio: Batch, cost: int) -> Batch:
         """Count `cost` queries a row, and give each row the random stream of its utterance's next query."""
-        asked = Counter(audio.ids)
-        if self.cap is not None and any(self.queries[name] + rows * cost > self.cap for name, rows in asked.items()):
-            raise QueriesSpent
+        self.require(audio, cost)
         seeds = []
         for name, seed in zip(audio.ids, audio.seeds, strict=True):
             seeds.append(derive_seed(seed, "query", self.queries[name]))
             self.queries[name] += cost
         return replace(audio, seeds=tuple(seeds))
+
+    def summary(self, utterance_id: str) -> dict[str, float | str | None]:
+        """What the self-checks need. Ask only once the search is over.
+
+        Returns:
+            dead_gradients: the share of its gradients that were zero or not finite; None if it had none.
+            first_success: where among its gradient steps the goal was first met, from 0 (the first) to 1 (the last);
+                None if it was met at none of them, or never judged.
+            broken_by: see the attribute; None for a single attack or a failure.
+        """
+        history = self._histories.get(utterance_id, [])
+        first = next((step for step, (met, _) in enumerate(history) if met), None)
+        return {
+            "dead_gradients": sum(dead for _, dead in history) / len(history) if history else None,
+            "first_success": None if first is None else first / max(len(history) - 1, 1),
+            "broken_by": self.broken_by.get(utterance_id),
+        }
+
+    @cached_property
+    def _histories(self) -> dict[str, list[tuple[bool, bool]]]:
+        histories = defaultdict(list)
+        if self.steps:
+            ids, met, dead = zip(*self.steps, strict=True)
+            names = [name for step in ids for name in step]
+            for name, was_met, was_dead in zip(names, torch.cat(met).tolist(), torch.cat(dead).tolist(), strict=True):
+                histories[name].append((was_met, was_dead))
+        return histories
 
 
 @dataclass(frozen=True)
@@ -86,6 +126,11 @@ class Objective:
     def draws(self) -> int:
         return self.eot_draws if self.system.randomized else 1
 
+    @property
+    def gradient_cost(self) -> int:
+        """Queries a row in one call of `gradient`."""
+        return self.draws * (1 if self.nes is None else 1 + self.nes.samples)
+
     def met(self, audio: Batch) -> Tensor:
         """(batch,), whether the goal is met. It needs decisions only."""
         return self.share(audio) > 0.5
@@ -94,44 +139,53 @@ class Objective:
         """(batch,), of the draws on which the goal is met. It needs decisions only."""
         return self._ask(audio, None, verdict=True, differentiate=False)[1]
 
-    def loss(self, audio: Batch, loss: Loss, verdict: bool = False) -> Probe:
-        """It needs scores. With `verdict`, the goal is judged even where that is costly (a recogniser's decoding)."""
+    def loss(self, audio: Batch, loss: Loss, verdict: Verdict = False) -> Probe:
+        """The loss, and the verdict where it is cheap or asked for. It needs scores."""
         self._need(Access.SCORES)
         return Probe(*self._ask(audio, loss, verdict, differentiate=False))
 
-    def gradient(self, audio: Batch, loss: Loss, verdict: bool = False) -> Probe:
+    def gradient(self, audio: Batch, loss: Loss, verdict: Verdict = False) -> Probe:
         """As `loss`, with the gradient: autograd's, or NES's estimate from scores."""
         if self.nes is None:
             self._need(Access.GRADIENTS)
             probe = Probe(*self._ask(audio, loss, verdict, differentiate=True))
         else:
+            self.ledger.require(audio, self.gradient_cost)  # or the first rows would spend what the others cannot
             streams = tuple(derive_seed(s, self.ledger.queries[i]) for s, i in zip(audio.seeds, audio.ids, strict=True))
             probe = self.loss(audio, loss, verdict)
             gradient, nearby = self.nes.estimate(lambda p: self.loss(p, loss).loss, replace(audio, seeds=streams))
             probe = replace(probe, gradient=gradient, nearby_loss=nearby)
-        peak = probe.gradient.abs().amax(dim=1)
+        gradient = probe.gradient.masked_fill_(~audio.mask, 0.0)
+        peak = gradient.abs().amax(dim=1)
         self.ledger.steps.append((audio.ids, probe.met, ~peak.isfinite() | (peak == 0)))
-        return replace(probe, gradient=probe.gradient.nan_to_num_(0.0, 0.0, 0.0).mul_(audio.mask))
+        return replace(probe, gradient=gradient.nan_to_num_(0.0, 0.0, 0.0))
 
     def _need(self, access: Access) -> None:
         if self.access < access:
             raise PermissionError(f"the attack declared access to {self.access.name} but asked for {access.name}")
 
-    def _ask(self, audio: Batch, loss: Loss | None, verdict: bool, differentiate: bool) -> list[Tensor]:
+    def _ask(self, audio: Batch, loss: Loss | None, verdict: Verdict, differentiate: bool) -> list[Tensor]:
         audio = self.ledger.charge(audio, self.draws)
         rows = self.system.rows_per_pass(audio)
         with torch.set_grad_enabled(differentiate):
             return in_passes(partial(self._pass, loss, verdict, audio.values.shape[1], rows), audio, rows)
 
-    def _pass(self, loss: Loss | None, verdict: bool, width: int, rows: int, audio: Batch) -> list[Tensor]:
+    @torch.no_grad()
+    def _judge(self, output: Batch, verdict: Verdict) -> Tensor:
+        if verdict is True or self.goal.cheap:
+            return self.goal.met(output).float()
+        met = torch.zeros(len(output), device=output.values.device)
+        if verdict and (rows := [row for row, name in enumerate(output.ids) if name in verdict]):
+            met[rows] = self.goal.met(output.select(rows)).to(met)
+        return met
+
+    def _pass(self, loss: Loss | None, verdict: Verdict, width: int, rows: int, audio: Batch) -> list[Tensor]:
         fixed, random = self.system.split()
 
         def ask(batch: Batch) -> tuple[Tensor, Tensor]:
             output = random(batch)
-            nothing = torch.zeros(len(output), device=output.values.device)
-            with torch.no_grad():
-                met = self.goal.met(output).float() if verdict or self.goal.cheap else nothing
-            return nothing if loss is None else self.goal.loss(output, loss), met
+            met = self._judge(output, verdict)
+            return torch.zeros_like(met) if loss is None else self.goal.loss(output, loss), met
 
         leaf = audio.values.detach().requires_grad_(torch.is_grad_enabled())
         shared = fixed(audio.with_values(leaf))
