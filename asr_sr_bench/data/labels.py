@@ -1,0 +1,14 @@
+"""The spellings of splits, roles and genders that corpora use, in lower case, each with the value it stands for."""
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval"), "test"),
+}
+ROLES = {
+    "background": "background",
+    **dict.fromkeys(("enroll", "enrol", "enrollment", "enrolment"), "enroll"),
+    "test": "test",
+    **dict.fromkeys(("imposter", "impostor", "imposters", "impostors"), "imposter"),
+}
+GENDERS = {"f": "F", "female": "F", "m": "M", "male": "M"}

@@ -1,0 +1,66 @@
+"""Text files as people save them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+
+from asr_sr_bench.errors import UserError, require
+
+MAX_SENTENCE_CHARACTERS = 1_000
+_MAX_FILE_BYTES = 2**30
+_PLAIN = str.maketrans("‘’‚‛“”„‟", "''''\"\"\"\"", "\u200b\ufeff\u00ad")
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """One line of a sentence file. `id` is its line number, from 1."""
+
+    id: str
+    text: str
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 or UTF-16 file, without its byte-order mark and with "\\n" for every line end.
+
+    Legacy code pages are refused: the bytes do not say which one they are in, and a guess changes names and words.
+    """
+    try:
+        require(path.stat().st_size <= _MAX_FILE_BYTES, f"{path} is larger than 1 GiB, the limit for a text file.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16"], threshold=float("inf")).best()
+    require(
+        decoded is not None and "\0" not in str(decoded),
+        f"{path} is not text in UTF-8, or in UTF-16 with a byte-order mark: it is in another encoding (such as "
+        'Windows-1252, "ANSI") or is not a text file. Save it as UTF-8; in Excel, choose "CSV UTF-8".',
+    )
+    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def tidy(text: str) -> str:
+    """With curly quotes straightened, invisible characters dropped and single spaces between words."""
+    return " ".join(text.translate(_PLAIN).split())
+
+
+def read_sentences(path: Path, limit: int | None = None) -> list[Sentence]:
+    """The first `limit` sentences of a file that has one a line. Blank lines are passed over."""
+    require(limit is None or limit >= 1, f"limit must be at least 1, got {limit}.")
+    lines = enumerate(map(tidy, read_text(path).split("\n")), start=1)
+    sentences = [Sentence(str(number), _unquoted(line)) for number, line in lines if line.strip(',;" ')][:limit]
+    require(sentences, f"{path} holds no sentences. Write one a line.")
+    for sentence in sentences:
+        require(
+            len(sentence.text) <= MAX_SENTENCE_CHARACTERS,
+            f"{path}, line {sentence.id}: {len(sentence.text)} characters, and the limit for a sentence is "
+            f"{MAX_SENTENCE_CHARACTERS}. Write one sentence a line.",
+        )
+    return sentences
+
+
+def _unquoted(line: str) -> str:
+    """Without the quotes that a spreadsheet puts round a cell that holds a comma or a quote."""
+    inner = line[1:-1]
+    wrapped = line[0] == line[-1] == '"' and '"' not in inner.replace('""', "")
+    return inner.replace('""', '"').strip() if wrapped else line
