@@ -34,9 +34,11 @@ class Goal(ABC):
 
     Attributes:
         cheap: whether `met` costs next to nothing beside `loss`.
+        has_margin: whether it has a margin loss.
     """
 
     cheap: ClassVar[bool] = True
+    has_margin: ClassVar[bool] = True
 
     @abstractmethod
     def loss(self, output: Batch, loss: Loss) -> Tensor:

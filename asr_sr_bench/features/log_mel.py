@@ -1,0 +1,48 @@
+"""AudioNet's front end: pre-emphasis, centred STFT, 32 Slaney mel filters, decibels."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchaudio.functional import melscale_fbanks
+
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.batch import Batch
+
+PRE_EMPHASIS = 0.97
+FFT_SIZE = 1024
+WINDOW = 800
+HOP = 160
+BANDS = 32
+POWER_FLOOR = 1e-16
+
+
+class LogMel(nn.Module):
+    """From audio to (batch, frames, 32). Each utterance is mirrored at its own ends, never at the batch's."""
+
+    window: Tensor
+    filters: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        margin = (FFT_SIZE - WINDOW) // 2
+        filters = melscale_fbanks(FFT_SIZE // 2 + 1, 0.0, SAMPLE_RATE / 2, BANDS, SAMPLE_RATE, "slaney", "slaney")
+        self.register_buffer("window", functional.pad(torch.hann_window(WINDOW), (margin, margin)), persistent=False)
+        self.register_buffer("filters", filters.T.contiguous(), persistent=False)
+
+    def forward(self, audio: Batch) -> Batch:
+        if audio.values.is_cpu:
+            from asr_sr_bench.features.mel_kernels import MelPower
+
+            power = MelPower.apply(audio.values, audio.lengths, self.window, self.filters, HOP, PRE_EMPHASIS)
+        else:
+            power = self.mel_power(audio)
+        return audio.with_values(10 * power.clamp_min(POWER_FLOOR).log10(), (audio.lengths - 1) // HOP + 1).masked()
+
+    def mel_power(self, audio: Batch) -> Tensor:
+        """The plain formula, for any device."""
+        emphasised = audio.values[:, 1:] - PRE_EMPHASIS * audio.values[:, :-1]
+        last = audio.lengths[:, None] - 2
+        places = torch.arange(-FFT_SIZE // 2, emphasised.shape[1] + FFT_SIZE // 2, device=last.device)
+        mirrored = emphasised.gather(1, (last - (last - places.abs()).abs()).clamp_min(0))
+        spectrum = torch.fft.rfft(mirrored.unfold(1, FFT_SIZE, HOP) * self.window)
+        return (spectrum.real.square() + spectrum.imag.square()) @ self.filters.T

@@ -1,0 +1,103 @@
+"""AudioNet, the one-dimensional convolutional speaker classifier of SEC4SR."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asr_sr_bench.batch import Batch, length_mask
+from asr_sr_bench.features.log_mel import BANDS, LogMel
+from asr_sr_bench.models.base import SpeakerModel
+
+EMBEDDING = 32
+
+
+class _Block(nn.Sequential):
+    """A convolution over time and a BatchNorm that never sees padding, on (batch, frames, channels)."""
+
+    def weights(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """As (out, in, taps) and (out,)."""
+        return weight, bias
+
+    def normalise(self, frames: Tensor) -> Tensor:
+        return self[1](frames)
+
+    def forward(self, frames: Tensor, valid: Tensor | None = None) -> Tensor:
+        """`valid` marks the output frames that count, or is None when all do. The others come out as zero."""
+        convolution, norm = self
+        weight, bias = convolution.weight, convolution.bias
+        if not self.training:  # BatchNorm is then an affine map, which folds into the convolution
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            weight = weight * scale.view(-1, *[1] * (weight.dim() - 1))
+            bias = (bias - norm.running_mean) * scale + norm.bias
+        weight, bias = self.weights(weight, bias)
+        # As a channels-last image of height 1, the frames need no copying.
+        image = frames.contiguous()[:, None].permute(0, 3, 1, 2)
+        image = functional.conv2d(image, weight[:, :, None], bias, padding=(0, convolution.padding[-1]))
+        frames = image.permute(0, 2, 3, 1).squeeze(1)
+        if not self.training:
+            return frames if valid is None else frames * valid[:, :, None]
+        if valid is None:
+            return self.normalise(frames.flatten(0, 1)).view(frames.shape)
+        return torch.zeros_like(frames).index_put((valid,), self.normalise(frames[valid]))
+
+
+class _ImageBlock(_Block):
+    """A 5×5 convolution over the one-channel image of bands and frames, run as a banded convolution over time."""
+
+    def weights(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        bands = torch.arange(BANDS, device=weight.device)
+        offset = bands - bands[:, None] + 2
+        return weight[0, 0][offset.clamp(0, 4)] * ((offset >= 0) & (offset <= 4))[:, :, None], bias.expand(BANDS)
+
+    def normalise(self, frames: Tensor) -> Tensor:
+        return self[1](frames.reshape(1, 1, -1, BANDS)).view(frames.shape)
+
+
+def _block(inputs: int, outputs: int, padding: int = 1) -> _Block:
+    return _Block(nn.Conv1d(inputs, outputs, 3, padding=padding), nn.BatchNorm1d(outputs))
+
+
+class AudioNet(SpeakerModel):
+    """Its one feature stage is the log-mel map; its embedding is the last layer's maximum over time."""
+
+    def __init__(self, speakers: Sequence[str]) -> None:
+        super().__init__(speakers)
+        self.stages["original"] = LogMel()
+        self.conv1 = _ImageBlock(nn.Conv2d(1, 1, 5, padding=2), nn.BatchNorm2d(1))
+        self.conv2 = _block(BANDS, 64)
+        self.conv3 = _block(64, 128)
+        self.conv4 = _block(128, 128)
+        self.conv5 = _block(128, 128)
+        self.conv6 = _block(128, 128)
+        self.conv7 = _block(128, 64)
+        self.conv8 = _block(64, EMBEDDING, padding=0)
+        self.classifier = nn.Linear(EMBEDDING, len(self.speakers))
+
+    def embed(self, features: Batch) -> Tensor:
+        frames, lengths = features.values, features.lengths
+        frames = self.conv1(frames, _valid(lengths, frames.shape[1]))
+        for blocks in ([self.conv2], [self.conv3, self.conv4, self.conv5], [self.conv6, self.conv7]):
+            valid = _valid(lengths, frames.shape[1])
+            for block in blocks:
+                frames = block(frames, valid).relu()
+            frames, lengths = _halve(frames, lengths)
+        # The last convolution needs three frames: one is repeated three times, two twice.
+        tiled = torch.arange(max(frames.shape[1], 4), device=lengths.device) % lengths[:, None]
+        frames = frames.gather(1, tiled[:, :, None].expand(-1, -1, frames.shape[2]))
+        lengths = torch.where(lengths == 2, 4, lengths.clamp_min(3))
+        return self.conv8(frames, _valid(lengths - 2, frames.shape[1] - 2)).relu().max(dim=1).values
+
+
+def _valid(lengths: Tensor, width: int) -> Tensor | None:
+    return None if lengths.is_cpu and int(lengths.min()) == width else length_mask(lengths, width)
+
+
+def _halve(frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """Max-pool by 2. An odd last frame is dropped, unless it is the only one."""
+    if frames.shape[1] > 1:
+        frames = functional.max_pool2d(frames[:, None].permute(0, 3, 1, 2), (1, 2)).permute(0, 2, 3, 1).squeeze(1)
+    lengths = (lengths // 2).clamp_min(1)
+    valid = _valid(lengths, frames.shape[1])
+    return frames if valid is None else frames * valid[:, :, None], lengths

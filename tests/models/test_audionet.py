@@ -1,0 +1,71 @@
+import pytest
+import torch
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.features.log_mel import LogMel
+from asr_sr_bench.models.audionet import AudioNet
+from tests.plain_audionet import PlainAudioNet
+from tests.toys import noise
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    model = AudioNet(list("abcde"))
+    for _ in range(30):  # move BatchNorm's statistics off their defaults
+        logits(model, noise(4000, 4000))
+    return model.eval()
+
+
+def logits(model, audio):
+    return model.classifier(model.embed(model.features(audio)))
+
+
+def test_parameter_count_is_the_published_one():
+    assert sum(p.numel() for p in AudioNet([str(n) for n in range(251)]).parameters()) == 219_223
+
+
+def test_scores_and_gradients_in_a_padded_batch_equal_the_plain_network_on_each_clip_alone(model):
+    model = model.double()
+    audio, plain = noise(1600, 2881, 4000, 30_001, 16_000), PlainAudioNet(model).double()
+    waveforms = audio.values.double().requires_grad_()
+    scores = logits(model, audio.with_values(waveforms))
+    (gradient,) = torch.autograd.grad(scores[:, 0].sum(), waveforms)
+    for row, clip in enumerate(audio.rows()):
+        clip = clip.double().requires_grad_()
+        expected = plain(clip[None])[0]
+        (expected_gradient,) = torch.autograd.grad(expected[0], clip)
+        torch.testing.assert_close(scores[row], expected, atol=1e-5, rtol=0)
+        torch.testing.assert_close(gradient[row, : len(clip)], expected_gradient, atol=1e-5, rtol=1e-3)
+        assert not gradient[row, len(clip) :].any()
+
+
+def test_single_precision_scores_agree_alone_and_in_a_batch(model):
+    audio = noise(1600, 9000, 20_000)
+    alone = torch.cat([logits(model, Batch.of([clip])) for clip in audio.rows()])
+    torch.testing.assert_close(logits(model, audio), alone, atol=1e-4, rtol=0)
+
+
+def test_training_mode_equals_the_plain_network_and_ignores_padding(model):
+    audio, plain = noise(8000, 8000, 8000), PlainAudioNet(model.train())
+    padded = audio.with_values(torch.nn.functional.pad(audio.values, (0, 3000)))
+    torch.testing.assert_close(logits(model, padded), plain(audio.values), atol=1e-3, rtol=0)
+    for name, value in model.state_dict().items():
+        torch.testing.assert_close(value, plain.state_dict()[name], atol=1e-4, rtol=1e-4)
+
+
+def test_the_compiled_front_end_equals_the_formula_that_gpus_run():
+    audio, front = noise(1600, 25_000, 7777), LogMel()
+    features = front(audio)
+    torch.testing.assert_close(features.values, 10 * front.mel_power(audio).log10().nan_to_num() * features.mask)
+
+
+def test_the_front_end_passes_gradcheck():
+    audio, front = noise(700, 900), LogMel().double()
+    waveforms = audio.values.double().requires_grad_()
+    assert torch.autograd.gradcheck(lambda x: front(audio.with_values(x)).values, waveforms, fast_mode=True)
+
+
+def test_a_sequence_of_one_frame_still_has_an_embedding(model):
+    features = Batch.of([torch.randn(1, 32), torch.randn(40, 32)])
+    torch.testing.assert_close(model.embed(features)[:1], model.embed(Batch.of(features.rows()[:1])))
