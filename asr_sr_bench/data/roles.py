@@ -1,0 +1,229 @@
+"""Who is enrolled and who is an imposter, and which utterances enroll, calibrate and test."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Literal
+
+from asr_sr_bench.data.splits import by_speaker, shuffled
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.hashing import derive_seed
+
+_DEFAULT_MOST_ENROLLED = 10
+_SEPARATE_IMPOSTERS = "Spk10_imposter/"  # how the ids of SpeakerGuard's imposter set start
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Three disjoint lists of utterances, each sorted by id, and the speakers behind them.
+
+    Attributes:
+        enrolled: for `sv`, the pool that the threshold is calibrated on; a speaker who was named comes first.
+        imposters: empty for `csi_e`.
+        same_session: enrolled speakers who are, or for all that the corpus says may be, tested on a session that
+            they enrolled from.
+    """
+
+    enroll: list[Utterance]
+    calibrate: list[Utterance]
+    test: list[Utterance]
+    enrolled: tuple[str, ...]
+    imposters: tuple[str, ...]
+    same_session: tuple[str, ...]
+
+
+def order_speakers(utterances: Sequence[Utterance], seed: int) -> list[str]:
+    """Every speaker in a seeded order, genders alternating where known, so that any first N are balanced.
+
+    Speakers that the corpus marks as background come first, and those it gives another role come last.
+    """
+    ranks: dict[int, dict[str, list[str]]] = {}
+    for name, group in by_speaker(_by_id(utterances)).items():
+        roles = {item.role for item in group} - {None}
+        rank = 0 if "background" in roles else 2 if roles else 1
+        if name:
+            ranks.setdefault(rank, {}).setdefault(group[0].gender or "", []).append(name)
+    order: list[str] = []
+    for _, genders in sorted(ranks.items()):
+        queues = [sorted(genders[key], key=lambda name: derive_seed(seed, "speakers", name)) for key in sorted(genders)]
+        order += [name for turn in zip_longest(*queues) for name in turn if name is not None]
+    return order
+
+
+def assign_roles(
+    utterances: Sequence[Utterance],
+    *,
+    task: Literal["csi_e", "sv", "osi"],
+    background: Collection[str],
+    seed: int,
+    speakers: int | None,
+    names: Sequence[str] = (),
+    utterances_each: int,
+    sessions: Literal["across", "within"],
+    calibration_share: float,
+) -> Roles:
+    """Divide checked utterances for an enrolled task. The enrolled speakers' part is the same for every task.
+
+    Args:
+        background: speakers that trained the model; they are never enrolled or imposters.
+        speakers: how many to enroll; None is all that the corpus marks for it, or else half, at most 10.
+        names: the speakers to enroll; for `sv`, the one claimed speaker, who joins the pool.
+        utterances_each: enrollment utterances a speaker. Like `sessions`, unused where the corpus marks them.
+        calibration_share: the part of each speaker's other utterances that sets the threshold and is never tested.
+    """
+    require(utterances_each >= 1, f"At least 1 utterance a speaker must enroll, got {utterances_each}.")
+    require(0 <= calibration_share < 1, f"The calibration share must be from 0 to below 1, got {calibration_share}.")
+    require(speakers is None or speakers >= 1, f"At least 1 speaker must be enrolled, got {speakers}.")
+    require(
+        task != "sv" or len(names) <= 1,
+        f"sv verifies one speaker, but {len(names)} are named ({_some(names)}). Name one, or use task=osi.",
+    )
+    groups = _candidates(utterances, task, background)
+    order = [name for name in order_speakers(utterances, seed) if name in groups]
+    marked = {role: [name for name in order if _with_role(groups[name], role)] for role in ("enroll", "imposter")}
+    least = 2 if calibration_share > 0 else 1  # utterances that an enrolled speaker needs besides the enrollment
+
+    if able := marked["enroll"]:
+        default, rule = len(able), "the corpus marks their utterances for enrollment"
+    else:
+        free = [name for name in order if name not in marked["imposter"]]
+        able = [name for name in free if len(groups[name]) >= utterances_each + least]
+        default = min(_DEFAULT_MOST_ENROLLED, len(able), max(2, len(free) if marked["imposter"] else len(free) // 2))
+        rule = f"they have {utterances_each + least} utterances or more, {utterances_each} of them to enroll"
+    enrolled = _choose(able, task, speakers, names, default, rule)
+    others = marked["imposter"] or [name for name in order if name not in {*enrolled, *marked["enroll"]}]
+    imposters = [] if task == "csi_e" else others
+    _require_enough(task, enrolled, imposters, rule)
+
+    enroll, held, same_session = [], [], []
+    for name in enrolled:
+        own, rest = _divide(groups[name], utterances_each, least, sessions == "across", seed)
+        require(rest, f'Speaker "{name}" has utterances to enroll but none to test. Add some, or leave them out.')
+        enroll += own
+        held.append(rest)
+        used, tested = {item.session for item in own}, {item.session for item in rest}
+        if used & tested or None in used | tested:
+            same_session.append(name)
+    strangers = [_with_role(groups[name], "imposter") or groups[name] for name in imposters]
+    held += [group for group in strangers if len(group) > 1]
+    held.append([group[0] for group in strangers if len(group) == 1])  # these can only be divided among themselves
+
+    calibrate, test = [], []
+    for group in held:
+        count = min(max(1, int(len(group) * calibration_share + 0.5)), len(group) - 1) if calibration_share else 0
+        drawn = shuffled(group, seed, "calibrate")
+        calibrate += drawn[:count]
+        test += drawn[count:]
+    return Roles(
+        _by_id(enroll), _by_id(calibrate), _by_id(test), tuple(enrolled), tuple(imposters), tuple(same_session)
+    )
+
+
+def _candidates(utterances: Sequence[Utterance], task: str, background: Collection[str]) -> dict[str, list[Utterance]]:
+    """The utterances of each speaker who is not background, once the corpus's own roles are found consistent."""
+    candidates = {}
+    for name, group in by_speaker(_by_id(utterances)).items():
+        if not name:
+            raise UserError(
+                f"task={task} needs each utterance's speaker, and {group[0].path} has none. Put each speaker's files "
+                "in a folder of their own, or use a manifest with a speaker column."
+            )
+        roles = {item.role for item in group if item.role}
+        require(
+            len(roles) <= 1 or roles == {"enroll", "test"},
+            f'Speaker "{name}" has the roles {" and ".join(sorted(roles))}. A speaker is either background, or an '
+            "imposter, or enrolled (enroll and test).",
+        )
+        if name in background or "background" in roles:
+            require(
+                roles <= {"background"},
+                f'Speaker "{name}" trained the model, but the corpus gives them the role {min(roles, default="")}. '
+                "Train on other speakers, or take this one out of the corpus.",
+            )
+            continue
+        require(
+            roles != {"test"},
+            f'Speaker "{name}" has utterances to test but none to enroll. Mark some with the role enroll; for '
+            "SpeakerGuard's sets, give the folder that holds both Spk10_enroll and Spk10_test.",
+        )
+        require(
+            task != "csi_e" or all(item.id.startswith(_SEPARATE_IMPOSTERS) for item in _with_role(group, "imposter")),
+            f'Speaker "{name}" is an imposter, but csi_e is a closed-set task and cannot reject anyone. Use task=osi '
+            "or task=sv, or take the imposters out of the corpus.",
+        )
+        candidates[name] = group
+    return candidates
+
+
+def _choose(able: list[str], task: str, count: int | None, names: Sequence[str], default: int, rule: str) -> list[str]:
+    for name in names:
+        require(
+            name in able,
+            f'Speaker "{name}" cannot be enrolled. Those who can did not train the model, and {rule}: {_some(able)}.',
+        )
+    require(len(set(names)) == len(names), f"A speaker is named twice in {_some(names)}. Name each once.")
+    if names and task != "sv":
+        require(count in (None, len(names)), f"{count} speakers are to be enrolled, but {len(names)} are named.")
+        return list(names)
+    count = default if count is None else count
+    require(
+        count <= len(able),
+        f"{count} speakers are to be enrolled, but only {len(able)} can be: they did not train the model, and {rule}. "
+        "Enroll fewer speakers, or fewer utterances each.",
+    )
+    return [*names, *(name for name in able if name not in names)][:count]
+
+
+def _require_enough(task: str, enrolled: list[str], imposters: list[str], rule: str) -> None:
+    needed = 1 if task == "sv" and imposters else 2
+    require(
+        len(enrolled) >= needed,
+        f"task={task} needs at least {needed} enrolled here, but has {len(enrolled)}. Speakers can be enrolled if they "
+        f"did not train the model and {rule}. Add speakers, train on fewer, or enroll fewer utterances each.",
+    )
+    require(
+        task != "osi" or imposters,
+        "task=osi needs imposters, but every speaker is enrolled or trained the model. Enroll fewer, or add speakers.",
+    )
+
+
+def _divide(
+    group: list[Utterance], count: int, least: int, across: bool, seed: int
+) -> tuple[list[Utterance], list[Utterance]]:
+    """One speaker's enrollment utterances, and those that may calibrate or test."""
+    if marked := _with_role(group, "enroll"):
+        return marked, _with_role(group, "test") or _with_role(group, None)
+    longest = sorted(group, key=lambda item: (-item.samples, item.id))
+    if across and (sessions := _enrollment_sessions(group, count, least, seed)):
+        own = [item for item in longest if item.session in sessions][:count]
+        return own, [item for item in group if item.session not in sessions]
+    own, rest = longest[:count], longest[count:]
+    used = {item.session for item in own}
+    beside = [item for item in rest if item.session in used]
+    return own, beside if not across and len(beside) >= least else rest
+
+
+def _enrollment_sessions(group: list[Utterance], count: int, least: int, seed: int) -> frozenset[str | None]:
+    """The sessions that hold `count` utterances with the fewest to spare. Empty unless `least` are left in others."""
+    sessions = [item.session for item in group]
+    if None in sessions:
+        return frozenset()
+    by_total: dict[int, frozenset[str | None]] = {0: frozenset()}
+    for session in sorted(set(sessions), key=lambda name: derive_seed(seed, "sessions", group[0].speaker, name)):
+        size = sessions.count(session)
+        by_total = {total + size: chosen | {session} for total, chosen in by_total.items() if total < count} | by_total
+    enough = [total for total in by_total if count <= total <= len(group) - least]
+    return by_total[min(enough, default=0)]
+
+
+def _with_role(group: list[Utterance], role: str | None) -> list[Utterance]:
+    return [item for item in group if item.role == role]
+
+
+def _by_id(utterances: Iterable[Utterance]) -> list[Utterance]:
+    return sorted(utterances, key=lambda item: item.id)
+
+
+def _some(names: Sequence[str]) -> str:
+    return (", ".join(names[:12]) or "none") + (", ..." if len(names) > 12 else "")

@@ -1,0 +1,75 @@
+"""A small corpus of synthetic voices, so that a first run needs no data."""
+
+import csv
+import io
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from asr_sr_bench.audio.espeak import speak
+from asr_sr_bench.audio.io import write_wav
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.errors import require
+from asr_sr_bench.files import write_text
+from asr_sr_bench.hashing import derive_seed
+
+_VERSION = 1  # raise it when the audio or the manifest changes
+# espeak-ng variant, pitch, gender. Each has formants of its own.
+_VOICES = (
+    ("m1", 35, "M"), ("f2", 55, "F"), ("m3", 55, "M"), ("f4", 70, "F"), ("m7", 40, "M"), ("f5", 45, "F"),
+    ("klatt", 30, "M"), ("Annie", 60, "F"), ("m4", 70, "M"), ("steph", 55, "F"), ("grandpa", 45, "M"),
+    ("linda", 50, "F"), ("m2", 50, "M"), ("f1", 50, "F"), ("klatt3", 65, "M"), ("f3", 35, "F"), ("Andy", 50, "M"),
+    ("belinda", 65, "F"), ("m6", 25, "M"), ("grandma", 50, "F"), ("m8", 45, "M"), ("aunty", 50, "F"),
+    ("david", 50, "M"), ("Alicia", 50, "F"),
+)  # fmt: skip
+_PARTS = (
+    ("The baker", "My sister", "A young pilot", "Our teacher", "The old judge", "His uncle", "A shy child"),
+    ("found", "painted", "carried", "dropped", "washed", "sold", "hid", "counted", "fixed", "moved", "weighed"),
+    ("the blue jugs", "five chairs", "some boxes", "the big drums", "two lamps", "her shoes", "nine plates", "my keys"),
+    ("at noon", "last week", "by the gate", "in the barn", "on Friday", "after lunch", "near the shop", "at home",
+     "today"),
+)  # fmt: skip
+_MOST_UTTERANCES = 200
+_NOISE_FLOOR = 3e-4  # about -70 dB of full scale: no microphone gives the exact zeros of espeak's pauses
+
+
+def synthesise_corpus(folder: Path, speakers: int = 12, utterances: int = 20) -> Path:
+    """A folder inside `folder` that `read_corpus` reads: `utterances` sentences of 2 to 3 s for each voice.
+
+    It is made once. The manifest is written last, so an interrupted call is finished by the next one.
+    """
+    require(1 <= speakers <= len(_VOICES), f"There are 1 to {len(_VOICES)} synthetic voices, not {speakers}.")
+    require(1 <= utterances <= _MOST_UTTERANCES, f"A voice has 1 to {_MOST_UTTERANCES} utterances, not {utterances}.")
+    root = folder / f"synthetic-v{_VERSION}-{speakers}x{utterances}"
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / ".lock"):
+        rows = [("path", "speaker", "gender", "text")]
+        for number, (variant, pitch, gender) in enumerate(_VOICES[:speakers]):
+            speaker = f"voice-{number + 1:02}"
+            for index in range(utterances):
+                path, text = f"{speaker}/{index:03}.wav", _sentence(number * _MOST_UTTERANCES + index)
+                if not (root / path).exists():
+                    write_wav(root / path, _record(text, f"en-us+{variant}", pitch))
+                rows.append((path, speaker, gender, text))
+        if not (root / "manifest.csv").exists():
+            table = io.StringIO()
+            csv.writer(table, lineterminator="\n").writerows(rows)
+            write_text(root / "manifest.csv", table.getvalue())
+    return root
+
+
+def _sentence(number: int) -> str:
+    """The parts' counts share no factor, so the first 5,544 sentences all differ and every voice says every word."""
+    return " ".join(choices[number % len(choices)] for choices in _PARTS) + "."
+
+
+def _record(text: str, voice: str, pitch: int) -> Tensor:
+    rate = 165
+    waveform = speak(text, voice, pitch, rate)
+    if not 2 * SAMPLE_RATE <= len(waveform) <= 3 * SAMPLE_RATE:
+        waveform = speak(text, voice, pitch, round(rate * len(waveform) / (2.5 * SAMPLE_RATE)))
+    generator = torch.Generator().manual_seed(derive_seed("synthetic", voice, text))
+    # One level for all, so that loudness does not give the speaker away.
+    return 0.05 * waveform / waveform.std() + _NOISE_FLOOR * torch.randn(len(waveform), generator=generator)
