@@ -15,16 +15,23 @@ from asr_sr_bench.errors import require
 _LOG_FLOOR = torch.finfo(torch.float32).eps
 
 
-def take_frames(values: Tensor, index: Tensor) -> Tensor:
+def _take_frames(values: Tensor, index: Tensor) -> Tensor:
     """values[row, index[row]] for every row: (batch, frames, features) and (batch, n) give (batch, n, features)."""
     starts = torch.arange(len(values), device=values.device)[:, None] * values.shape[1]
     return values.flatten(0, 1).index_select(0, (index + starts).flatten()).unflatten(0, index.shape)
 
 
-def repeat_edges(features: Batch, before: int, after: int) -> Tensor:
-    """(batch, before + frames + after, features): each utterance between copies of its own first and last frame."""
-    index = torch.arange(-before, features.values.shape[1] + after, device=features.values.device)
-    return take_frames(features.values, index.minimum(features.lengths[:, None] - 1).clamp_min(0))
+def stretched(features: Batch, frames: int) -> Batch:
+    """Each utterance shorter than `frames` centred between copies of its first and last frame."""
+    lead = (frames - features.lengths).clamp_min(0)[:, None] // 2
+    values = _clamped(features, lead, max(frames, features.values.shape[1]))
+    return Batch(values, features.lengths.clamp_min(frames), features.ids, features.seeds).masked()
+
+
+def _clamped(features: Batch, lead: Tensor | int, count: int) -> Tensor:
+    """`count` frames a row from index `-lead` on; an index outside the utterance gives its nearest end."""
+    index = torch.arange(count, device=features.values.device) - lead
+    return _take_frames(features.values, index.minimum(features.lengths[:, None] - 1).clamp_min(0))
 
 
 class Mfcc(nn.Module):
@@ -171,7 +178,7 @@ class Deltas(nn.Module):
         self.register_buffer("taps", torch.cat(taps).float(), persistent=False)
 
     def forward(self, features: Batch) -> Batch:
-        padded = repeat_edges(features, self.reach, self.reach)
+        padded = _clamped(features, self.reach, features.values.shape[1] + 2 * self.reach)
         size = padded.shape[2]
         windows = _Frames.apply(padded.flatten(1), self.taps.shape[1] * size, size).unflatten(2, (-1, size))
         return features.with_values((self.taps @ windows).flatten(2)).masked()
@@ -193,7 +200,7 @@ class SlidingMean(nn.Module):
             centred = torch.arange(values.shape[1], device=values.device) - self.window // 2
             start = centred.clamp_min(0).minimum(lengths - span)
             sums = functional.pad(values, (0, 0, 1, 0)).cumsum(dim=1)
-            values = values - (take_frames(sums, start + span) - take_frames(sums, start)) / span[:, :, None]
+            values = values - (_take_frames(sums, start + span) - _take_frames(sums, start)) / span[:, :, None]
         return features.with_values(values).masked()
 
 
@@ -234,7 +241,7 @@ class VoiceActivity(nn.Module):
         order = kept.argsort(dim=1, descending=True, stable=True)
         lengths = lengths.clamp_min(1)
         energy = features.energy.gather(1, order) * length_mask(lengths, order.shape[1])
-        voiced = replace(features, values=take_frames(features.values, order), lengths=lengths, energy=energy)
+        voiced = replace(features, values=_take_frames(features.values, order), lengths=lengths, energy=energy)
         return voiced.trimmed().masked()
 
     def _nearby(self, flags: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """What the i-vector, x-vector and ECAPA models share: scoring by PLDA or cosine, and training in bounded memory."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -21,7 +22,12 @@ _REMEMBERED_BYTES = 1 << 29
 
 
 class EmbeddingModel(SpeakerModel):
-    """A speaker model for enrolled speakers. `backend` is None when it scores by cosine."""
+    """A speaker model for enrolled speakers.
+
+    Attributes:
+        backend: None when it scores by cosine.
+        settings: for a model read from another program's files, whatever they set besides weights.
+    """
 
     needs_enrollment = True
 
@@ -39,8 +45,11 @@ class EmbeddingModel(SpeakerModel):
         require(scoring in ("plda", "cosine"), f'scoring must be plda or cosine, got "{scoring}"')
         require(enrollment in ("speakerguard", "kaldi"), f'enrollment must be speakerguard or kaldi: "{enrollment}"')
         require(smoothing >= 0, f"smoothing must not be negative, got {smoothing}")
-        self.smoothing, self.enrollment = smoothing, enrollment
+        self.smoothing, self.enrollment, self.settings = smoothing, enrollment, ""
         self.backend = Plda(embedding_size, min(lda_size, embedding_size)) if scoring == "plda" else None
+
+    def fingerprint(self) -> str:
+        return hashlib.blake2b((super().fingerprint() + self.settings).encode(), digest_size=8).hexdigest()
 
     def enroll(self, embeddings: Tensor) -> Tensor:
         """With PLDA, the speaker's vector in its space, followed by how many utterances that counts as."""

@@ -1,0 +1,118 @@
+"""x-vectors (Snyder et al., 2018): a time-delay network with statistics pooling on Kaldi's front end."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asr_sr_bench.batch import Batch, length_mask
+from asr_sr_bench.errors import require
+from asr_sr_bench.features.kaldi import Mfcc, SlidingMean, VoiceActivity, stretched
+from asr_sr_bench.models.embedding import EmbeddingModel, Enrollment, Scoring, require_positive
+
+_OFFSETS = {
+    "kaldi": (range(-2, 3), range(-2, 3, 2), range(-3, 4, 3), range(1), range(1)),
+    "speakerguard": (range(-2, 3), range(-4, 5, 2), range(-9, 10, 3), range(1), range(1)),
+}
+_MIN_FRAMES = 25
+
+
+class _Norm(nn.BatchNorm1d):
+    """Without a learned scale or shift. A lone row has no statistics of its own, and uses the running ones."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, affine=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        learning = self.training and len(input) > 1
+        return functional.batch_norm(input, self.running_mean, self.running_var, training=learning, eps=self.eps)
+
+
+class TdnnLayer(nn.Module):
+    """Affine, ReLU and BatchNorm over the frames at `offsets`, whose weights are grouped in that order. No padding."""
+
+    def __init__(self, inputs: int, outputs: int, offsets: Sequence[int]) -> None:
+        super().__init__()
+        self.starts = [offset - min(offsets) for offset in offsets]
+        self.context = max(self.starts)
+        self.affine = nn.Linear(inputs * len(offsets), outputs)
+        self.norm = _Norm(outputs)
+
+    def forward(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """(batch, frames, width) and its lengths, both `context` frames shorter. What lies past them means nothing."""
+        width, lengths = frames.shape[1] - self.context, lengths - self.context
+        if self.context:
+            frames = torch.cat([frames[:, start : start + width] for start in self.starts], dim=2)
+        frames = self.affine(frames).relu()
+        if not self.training:
+            return self.norm(frames.flatten(0, 1)).view(frames.shape), lengths
+        valid = length_mask(lengths, width)
+        return torch.zeros_like(frames).index_put((valid,), self.norm(frames[valid])), lengths
+
+
+class Tdnn(nn.Module):
+    """Frame layers, their mean and standard deviation over time, and the affine layer that gives the embedding.
+
+    Attributes:
+        correction: 0 for the population's standard deviation, 1 for the sample's.
+        min_frames: shorter input has its end frames repeated up to this, as in `nnet3-xvector-compute`.
+    """
+
+    def __init__(
+        self, layers: Sequence[TdnnLayer], size: int, correction: int = 0, min_frames: int = _MIN_FRAMES
+    ) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+        self.embedding = nn.Linear(2 * layers[-1].affine.out_features, size)
+        self.correction, self.variance_floor = correction, 1e-10
+        self.min_frames = max(min_frames, sum(layer.context for layer in layers) + 1 + correction)
+
+    def forward(self, features: Batch) -> Tensor:
+        features = stretched(features, self.min_frames)
+        frames, lengths = features.values, features.lengths
+        for layer in self.layers:
+            frames, lengths = layer(frames, lengths)
+        valid, counts = length_mask(lengths, frames.shape[1])[:, None].to(frames.dtype), lengths[:, None]
+        mean = (valid @ frames)[:, 0] / counts
+        variance = (valid @ (frames - mean[:, None]).square())[:, 0] / (counts - self.correction)
+        return self.embedding(torch.cat([mean, variance.clamp_min(self.variance_floor).sqrt()], dim=1))
+
+
+class XVectorPlda(EmbeddingModel):
+    """The network is trained as a classifier of `speakers`, and the back end afterwards. No speakers, no classifier."""
+
+    def __init__(
+        self,
+        speakers: Sequence[str] = (),
+        layout: Literal["kaldi", "speakerguard"] = "kaldi",
+        width: int = 128,
+        pooled_width: int = 384,
+        embedding_size: int = 128,
+        scoring: Scoring = "plda",
+        lda_size: int = 128,
+        smoothing: float = 20.0,
+        enrollment: Enrollment = "speakerguard",
+        cepstra: int = 30,
+        vad: bool = True,
+        dither: float = 0.0,
+    ) -> None:
+        super().__init__(speakers, embedding_size, scoring, lda_size, smoothing, enrollment)
+        require(layout in _OFFSETS, f'layout must be kaldi or speakerguard, got "{layout}"')
+        require_positive(width=width, pooled_width=pooled_width)
+        self.randomized = dither > 0
+        self.stages["original"] = Mfcc(cepstra, dither=dither)
+        self.stages["cmvn"] = SlidingMean()
+        self.stages["final"] = VoiceActivity(frames_context=2, proportion_threshold=0.12) if vad else nn.Identity()
+        widths = [cepstra, width, width, width, width, pooled_width]
+        layers = [TdnnLayer(*shape) for shape in zip(widths[:-1], widths[1:], _OFFSETS[layout], strict=True)]
+        self.network = Tdnn(layers, embedding_size, correction=int(layout == "speakerguard"))
+        if self.speakers:
+            self.classifier = nn.Sequential(
+                *(nn.ReLU(), _Norm(embedding_size), nn.Linear(embedding_size, embedding_size)),
+                *(nn.ReLU(), _Norm(embedding_size), nn.Linear(embedding_size, len(self.speakers))),
+            )
+
+    def embed(self, features: Batch) -> Tensor:
+        return self.network(features)
