@@ -1,0 +1,63 @@
+"""Whisper's log-mel front end, differentiable and clip by clip."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchaudio.functional import melscale_fbanks
+
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.batch import Batch
+
+FFT_SIZE = 400
+HOP = 160
+_PAUSE = SAMPLE_RATE // 5
+
+
+class WhisperMel(nn.Module):
+    """From audio to (batch, windows * frames, bands), as if each window had been padded with silence to `frames`.
+
+    A clip that fits is one window. A longer one is cut at pauses, and each piece is treated as a clip of its own.
+    """
+
+    window: Tensor
+    filters: Tensor
+
+    def __init__(self, bands: int = 80, frames: int = 3000) -> None:
+        super().__init__()
+        self.frames = frames
+        filters = melscale_fbanks(FFT_SIZE // 2 + 1, 0.0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney")
+        self.register_buffer("filters", filters, persistent=False)
+        self.register_buffer("window", torch.hann_window(FFT_SIZE), persistent=False)
+
+    def forward(self, audio: Batch) -> Batch:
+        if audio.values.shape[1] <= self.frames * HOP:
+            return audio.with_values(self._log_mel(audio.masked().values), torch.full_like(audio.lengths, self.frames))
+        rows = [self._log_mel(Batch.of(self._pieces(row)).values).flatten(0, 1) for row in audio.rows()]
+        features = Batch.of(rows)
+        return audio.with_values(features.values, features.lengths)
+
+    def _log_mel(self, waveforms: Tensor) -> Tensor:
+        """(clips, frames, bands). Frames that hold nothing but padding are filled in without a transform."""
+        width = min(waveforms.shape[1] + FFT_SIZE, self.frames * HOP)
+        padded = functional.pad(waveforms, (0, width - waveforms.shape[1]))
+        spectrum = torch.stft(padded, FFT_SIZE, HOP, window=self.window, return_complex=True).mT[:, : self.frames]
+        level = ((spectrum.real.square() + spectrum.imag.square()) @ self.filters).clamp(min=1e-10).log10()
+        level = functional.pad(level, (0, 0, 0, self.frames - level.shape[1]), value=-10.0)
+        return (torch.maximum(level, level.amax(dim=(1, 2), keepdim=True) - 8.0) + 4.0) / 4.0
+
+    def _pieces(self, waveform: Tensor) -> list[Tensor]:
+        """Even cuts, each moved to the quietest moment nearby. The length alone decides how many there are."""
+        size = self.frames * HOP
+        if len(waveform) <= size:
+            return [waveform]
+        reach = size // 15
+        count = math.ceil(len(waveform) / (size - 2 * reach))
+        pause, cuts = min(_PAUSE, reach), [0]
+        for index in range(1, count):
+            start = index * len(waveform) // count - reach
+            power = waveform.detach()[start : start + 2 * reach].square().unfold(0, pause, HOP).sum(dim=1)
+            cuts.append(start + int(power.argmin()) * HOP + pause // 2)
+        return [waveform[start:stop] for start, stop in pairwise([*cuts, len(waveform)])]

@@ -1,0 +1,143 @@
+"""Whisper (Radford et al., 2022, arXiv:2212.04356) of any size, on transformers' weights."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AutoConfig, AutoTokenizer, WhisperForConditionalGeneration
+
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import require
+from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
+from asr_sr_bench.models.base import Access, Recogniser
+from asr_sr_bench.models.hub import network_fingerprint, pretrained, pretrained_network
+from asr_sr_bench.models.whisper_decoding import Greedy, decoder_states, feed_forward, split_heads
+
+_REMEMBERED_DRAFTS = 1024
+_GPU_WINDOWS = 16
+
+
+class Whisper(Recogniser):
+    """Greedy transcripts in one language, without timestamps. Audio over 30 s is heard window by window.
+
+    Args:
+        source: a name on Hugging Face, or a folder.
+        language: the code of the spoken language. It is never guessed.
+    """
+
+    access = Access.GRADIENTS
+    min_samples = FFT_SIZE
+
+    def __init__(self, source: str = "openai/whisper-tiny", language: str = "en") -> None:
+        super().__init__()
+        config = pretrained(AutoConfig, source)
+        require(
+            config.model_type == "whisper",
+            f'"{source}" is a {config.model_type} model, not Whisper. For a CTC model, use the type wav2vec2.',
+        )
+        self.network = pretrained_network(WhisperForConditionalGeneration, source)
+        self._tokenizer = pretrained(AutoTokenizer, source)
+        self._greedy = _greedy(self.network, self._tokenizer.get_vocab(), source, language)
+        self._positions: int = config.max_source_positions
+        self._drafts: dict[tuple[str, int], list[int]] = {}
+        self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions)
+
+    def rows_per_pass(self, samples: int) -> int:
+        # Every clip costs a whole window, which alone overflows a CPU's cache: a batch would only take more memory.
+        return 1
+
+    def fingerprint(self) -> str:
+        return network_fingerprint(self.network, vars(self._greedy), self._tokenizer.get_vocab())
+
+    def encode(self, features: Batch) -> Batch:
+        """(batch, windows * 1500, width), the encoder's output."""
+        windows = features.values.unflatten(1, (-1, 2 * self._positions)).flatten(0, 1)
+        heard = torch.cat([self._encoder(part) for part in windows.split(1 if windows.is_cpu else _GPU_WINDOWS)])
+        return features.with_values(heard.reshape(len(features), -1, heard.shape[2]), features.lengths // 2).masked()
+
+    def _encoder(self, windows: Tensor) -> Tensor:
+        encoder = self.network.model.encoder
+        states = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(windows.mT))))
+        # Left transposed, the residual stream would be copied by every layer norm.
+        states = states.mT.contiguous() + encoder.embed_positions.weight
+        for layer in encoder.layers:
+            own, normed = layer.self_attn, layer.self_attn_layer_norm(states)
+            parts = (split_heads(p(normed), own.num_heads).contiguous() for p in (own.q_proj, own.k_proj, own.v_proj))
+            mixed = functional.scaled_dot_product_attention(*parts)
+            states = feed_forward(layer, states + own.out_proj(mixed.transpose(1, 2).flatten(2)))
+        return encoder.layer_norm(states)
+
+    @torch.no_grad()
+    def decode(self, encoded: Batch) -> list[str]:
+        texts = []
+        for name, row in zip(encoded.ids, encoded.rows(), strict=True):
+            parts = [self._hear((name, index), heard) for index, heard in enumerate(row.split(self._positions))]
+            texts.append(" ".join(filter(None, parts)))
+        return texts
+
+    def _hear(self, window: tuple[str, int], heard: Tensor) -> str:
+        tokens = self._drafts[window] = self._greedy(self.network, heard[None], self._drafts.pop(window, ()))
+        if len(self._drafts) > _REMEMBERED_DRAFTS:
+            del self._drafts[next(iter(self._drafts))]
+        return self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
+
+    def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
+        """(batch,), the mean cross-entropy of each text's tokens and the end token, in nats. The prompt is only fed."""
+        if encoded.values.shape[1] > self._positions:
+            for name, length in zip(encoded.ids, encoded.lengths.tolist(), strict=True):
+                require(
+                    length <= self._positions,
+                    f"{name} is longer than {2 * self._positions * HOP / SAMPLE_RATE:g} s. Whisper transcribes such "
+                    "audio whole, but its loss covers one window: cut the clip, or use an attack that needs text only.",
+                )
+        rows = zip(encoded.values[:, None, : self._positions], texts, strict=True)
+        return torch.stack([self._loss(heard, text, first_token_weight) for heard, text in rows])
+
+    def _loss(self, heard: Tensor, text: str, first_token_weight: float) -> Tensor:
+        prompt = self._greedy.prompt
+        # Whisper puts a space before its first word. A runaway transcript is scored as far as the decoder reaches.
+        words = self._tokens(text)[: self._greedy.limit - len(prompt)]
+        tokens = torch.tensor([*prompt, *words, self._greedy.end]).to(heard.device, non_blocking=True)
+        states = decoder_states(self.network.model.decoder, tokens[None, :-1], heard)[0, len(prompt) - 1 :]
+        terms = functional.cross_entropy(self.network.proj_out(states), tokens[len(prompt) :], reduction="none")
+        return (terms.sum() + (first_token_weight - 1) * terms[0]) / (len(terms) + first_token_weight - 1)
+
+    def _tokens(self, text: str) -> list[int]:
+        spaced = f" {text.strip()}".rstrip()
+        return self._tokenizer.encode(spaced, add_special_tokens=False, split_special_tokens=True, verbose=False)
+
+    def as_written(self, text: str) -> str:
+        """A person's text as Whisper would write it: a sentence, not in capitals, with a full stop."""
+        text = " ".join((text.lower() if text.isupper() else text).split())
+        text = re.sub(r"\bi\b", "I", text[:1].upper() + text[1:]) + ("." if text[-1:].isalnum() else "")
+        count, room = len(self._tokens(text)), self._greedy.limit - len(self._greedy.prompt)
+        require(count <= room, f'"{text[:40]}..." has {count} tokens, but Whisper writes at most {room}. Shorten it.')
+        return text
+
+
+def _greedy(network: Any, vocabulary: dict[str, int], source: str, language: str) -> Greedy:
+    """The prompt and the rules that the checkpoint's own generation settings give."""
+    settings, config = network.generation_config, network.config
+    require(
+        "<|notimestamps|>" in vocabulary,
+        f'"{source}" has no Whisper tokenizer. Save the tokenizer into the same folder as the model.',
+    )
+    prompt = ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]
+    # English-only checkpoints have 51,864 tokens.
+    if getattr(settings, "is_multilingual", config.vocab_size > 51_864):
+        known = [token[2:-2] for token in sorted(vocabulary) if re.fullmatch(r"<\|[a-z]{2,3}\|>", token)]
+        require(language in known, f'"{source}" has no language "{language}". Use one of: {", ".join(known)}')
+    else:
+        require(language == "en", f'"{source}" knows English only, not "{language}". Use a multilingual checkpoint.')
+        del prompt[1:3]
+    return Greedy(
+        prompt=tuple(vocabulary[token] for token in prompt),
+        end=vocabulary["<|endoftext|>"],
+        banned=tuple(settings.suppress_tokens or ()),
+        banned_first=tuple(settings.begin_suppress_tokens or ()),
+        limit=config.max_target_positions,
+    )

@@ -1,0 +1,123 @@
+"""Speech recognition: the decision is a text, judged by its word errors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import require
+from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
+from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
+
+
+@dataclass(frozen=True)
+class TranscriptionTask(Task):
+    """A transcript is right when it equals the reference after normalising. An empty one is a wrong transcript."""
+
+    model: Recogniser
+
+    has_margin: ClassVar[bool] = False
+
+    def label(self, utterance: Utterance) -> str:
+        require(
+            normalise(utterance.text or ""),
+            f"{utterance.path} has {'no words in its' if utterance.text else 'no'} transcript, but task=asr needs the "
+            "spoken text. Add the text, or remove the file.",
+        )
+        return str(utterance.text)
+
+    def predict(self, output: Batch) -> list[str]:
+        return self.model.decode(output)
+
+    def correct(self, label: str, prediction: str) -> bool:
+        return normalise(label) == normalise(prediction)
+
+    def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
+        references = {utterance.id: self.label(utterance) for utterance in utterances}
+        if aim.targeted:
+            require(
+                aim.target not in ("random", "simplest", "hardest") and normalise(aim.target),
+                f'a targeted attack on a recogniser needs the words to be heard, not "{aim.target}". Give target=TEXT.',
+            )
+            return _Dictate(self.model, dict.fromkeys(references, aim.target))
+        require(aim.wer_threshold >= 0, f"wer_threshold must be 0 or more, got {aim.wer_threshold}")
+        heard = dict(zip(clean.ids, predictions, strict=True))
+        return _Mishear(self.model, references, heard, aim.wer_threshold)
+
+    def measures(self, label: str, clean_prediction: str, prediction: str) -> dict[str, float]:
+        """Counts, to be summed over a corpus, and this utterance's own WER, which can exceed 1."""
+        (clean, words), (errors, _) = word_errors(label, clean_prediction), word_errors(label, prediction)
+        clean_characters, characters = character_errors(label, clean_prediction)
+        return {
+            "words": words,
+            "characters": characters,
+            "clean_word_errors": clean,
+            "word_errors": errors,
+            "clean_character_errors": clean_characters,
+            "character_errors": character_errors(label, prediction)[0],
+            "clean_wer": clean / words,
+            "adversarial_wer": errors / words,
+        }
+
+
+@dataclass(frozen=True)
+class _TextGoal(Goal):
+    """Attributes:
+    texts: each utterance's reference or target, as a person wrote it.
+    """
+
+    model: Recogniser
+    texts: Mapping[str, str]
+
+    cheap: ClassVar[bool] = False
+    has_margin: ClassVar[bool] = False
+
+    def met(self, output: Batch) -> Tensor:
+        verdicts = [self.succeeded(*row) for row in zip(output.ids, self.model.decode(output), strict=True)]
+        return torch.tensor(verdicts, device=output.values.device)
+
+    def _as_written(self, text: str) -> str:
+        """In the model's own case and punctuation, if it has an `as_written` method."""
+        return getattr(self.model, "as_written", str)(text)
+
+    def _model_loss(self, output: Batch, texts: Sequence[str], loss: Loss) -> Tensor:
+        require(loss.kind != "margin", "a recogniser has no margin loss. Use loss=default.")
+        return self.model.loss(output, texts, loss.first_token_weight)
+
+
+@dataclass(frozen=True)
+class _Mishear(_TextGoal):
+    """Add word errors to those of the clean transcript, up to a WER of at least `wer_threshold`."""
+
+    clean: Mapping[str, str]
+    wer_threshold: float
+
+    def loss(self, output: Batch, loss: Loss) -> Tensor:
+        texts = [
+            self.clean[name] if normalise(self.clean[name]) else self._as_written(normalise(self.texts[name]))
+            for name in output.ids
+        ]
+        return -self._model_loss(output, texts, loss)
+
+    def succeeded(self, utterance: str, prediction: str) -> bool:
+        errors, words = word_errors(self.texts[utterance], prediction)
+        before, _ = word_errors(self.texts[utterance], self.clean[utterance])
+        return errors > before and errors / words >= self.wer_threshold
+
+
+class _Dictate(_TextGoal):
+    """Be heard as the target text."""
+
+    def loss(self, output: Batch, loss: Loss) -> Tensor:
+        return self._model_loss(output, [self._as_written(self.texts[name]) for name in output.ids], loss)
+
+    def succeeded(self, utterance: str, prediction: str) -> bool:
+        return normalise(prediction) == normalise(self.texts[utterance])
+
+    def target(self, utterance: str) -> str | None:
+        return self.texts[utterance]
