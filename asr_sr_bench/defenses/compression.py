@@ -66,7 +66,7 @@ class KMeansCompression(_Compression):
 
             return torch.from_numpy(assign(frames.numpy(), lengths.numpy(), clusters.numpy(), draws, *settings))
         uniform = torch.from_numpy(draws).to(frames.device, non_blocking=True)
-        with torch.autocast(frames.device.type, enabled=False):
+        with torch.autocast("cuda", enabled=False):
             return kmeans_batched.assign(frames, lengths, clusters, uniform, *settings, most)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+_STRIDE = 32
 
 
 @_compiled
@@ -38,12 +39,14 @@ def _copy(vector: np.ndarray, scale: float, cosine: bool, out: np.ndarray) -> No
 
 @_compiled
 def _claim(distances: np.ndarray, cluster: int, nearest: np.ndarray, labels: np.ndarray) -> None:
-    """Give `cluster` the frames to which it is strictly the nearest so far."""
+    """Give `cluster` the frames to which it is strictly the nearest so far. Clusters claim in rising order.
+
+    Written with max and min: a conditional assignment compiles to masked stores, which are several times slower.
+    """
     label = np.int32(cluster)
     for n in range(len(distances)):
-        closer = distances[n] < nearest[n]
-        labels[n] = label if closer else labels[n]
-        nearest[n] = distances[n] if closer else nearest[n]
+        labels[n] = max(labels[n], label if distances[n] < nearest[n] else np.int32(0))
+        nearest[n] = min(nearest[n], distances[n])
 
 
 @_compiled
@@ -52,8 +55,15 @@ def _pick(weights: np.ndarray, draw: float) -> int:
     total = 0.0
     for n in range(len(weights)):
         total += weights[n]
-    left = draw * total
-    for n in range(len(weights)):
+    left, start = draw * total, 0
+    while start + _STRIDE < len(weights):
+        part, stride = 0.0, weights[start : start + _STRIDE]
+        for n in range(_STRIDE):
+            part += stride[n]
+        if part > left:
+            break
+        left, start = left - part, start + _STRIDE
+    for n in range(start, len(weights)):
         left -= weights[n]
         if left < 0:
             return n
@@ -105,6 +115,7 @@ def _cluster(
         if not moved.any():
             break
         nearest[:] = np.inf
+        labels[:] = 0
         for k in range(clusters):
             if moved[k] and sizes[k]:
                 _copy(sums[k], 1.0 / sizes[k], cosine, centre)
