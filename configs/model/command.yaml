@@ -1,0 +1,4 @@
+# Your own program as a recogniser: the path of a WAV file in, text out.
+type: asr_sr_bench.models.command:Command
+command: ""  # run without a shell; {audio} stands for the WAV file, which otherwise comes last
+timeout: 60.0  # seconds a clip

@@ -1,0 +1,62 @@
+import jiwer
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from asr_sr_bench.metrics.text import CharacterErrorRate, WordErrorRate, character_errors, normalise, word_errors
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("  The dark-blue\tSKY, isn’t it?\n", "the dark blue sky isn't it"),
+        ("Mr. and Mrs. Grey's 'colour' café", "mister and missus grey's color cafe"),
+        ("4 of 1,234 on the 21st, 12th or 30th", "four of one thousand two hundred thirty four on the twenty first "
+         "twelfth or thirtieth"),
+        ("1905, 1900, 2004, the 1960s", "nineteen oh five nineteen hundred two thousand four the nineteen sixties"),
+        ("$1, $2.50 or £3.5 million", "one dollar two dollars fifty cents or three point five million pounds"),
+        ("3.14% at 7:00 or 7:05, 007", "three point one four percent at seven or seven oh five zero zero seven"),
+        ("a hundred and one men and two", "one hundred one men and two"),
+        ("oh, one two three", "oh one two three"),
+        ("[Music] (um) <laughs>", "music um laughs"),
+        (r"one\xe2two", "one two"),
+        ("Привет, мой नमस्ते 你好!", "привет мой नमस्ते 你好"),
+        ("... ♪ ❤️", ""),
+    ],
+)  # fmt: skip
+def test_text_is_spelled_as_it_is_spoken(written, spoken):
+    assert normalise(written) == spoken
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text() | st.text("a0159$,.:' st%"))
+def test_normalising_twice_changes_nothing(text):
+    assert normalise(normalise(text)) == normalise(text)
+
+
+def test_a_very_long_numeral_is_read_digit_by_digit():
+    assert normalise("1" * 5000).split() == ["one"] * 5000
+
+
+def test_spelling_is_no_error_on_either_side():
+    assert word_errors("MISTER LEE HAS FOUR GREY CATS", "Mr. Lee has 4 gray cats.") == (0, 6)
+    assert word_errors("Mr. Lee has 4 gray cats.", "MISTER LEE HAS FOUR GREY CATS") == (0, 6)
+
+
+def test_edits_are_counted_also_against_empty_texts():
+    assert word_errors("turn on the light", "turn the night off") == (3, 4)
+    assert character_errors("Kitten!", "sitting") == (3, 6)
+    assert word_errors("a b", "") == (2, 2)
+    assert word_errors("", "a b") == (2, 0)
+
+
+@pytest.mark.parametrize(("metric", "oracle"), [(WordErrorRate, jiwer.wer), (CharacterErrorRate, jiwer.cer)])
+def test_rates_pool_all_updates_as_jiwer_does(metric, oracle):
+    references, heard = ["the birch canoe slid", "go", "smooth planks"], ["the birch can you slide", "no no no", ""]
+    rate = metric()
+    rate.update(heard[0].upper(), references[0] + ".")
+    rate.update(heard[1:], references[1:])
+    assert rate.compute().item() == pytest.approx(oracle(references, heard))
+    assert metric()("word", "").isnan()
+    with pytest.raises(ValueError, match="zip"):
+        rate.update(heard, references[:2])

@@ -1,0 +1,153 @@
+import pytest
+import soundfile
+import torch
+from transformers import AutoTokenizer, WhisperFeatureExtractor
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.metrics.text import word_errors
+from asr_sr_bench.models.whisper import Whisper
+from tests.tiny_recognisers import tiny_ctc, tiny_whisper
+from tests.toys import noise
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return tiny_whisper(tmp_path_factory.mktemp("whisper"), seconds=2)
+
+
+@pytest.fixture(scope="module")
+def real():
+    return Whisper()
+
+
+def generated(model, source, waveform, seconds=2, **options):
+    extractor = WhisperFeatureExtractor(chunk_length=seconds)
+    features = extractor(waveform.numpy(), sampling_rate=16000, return_tensors="pt").input_features
+    tokens = model.network.generate(features, **options)[0]
+    return AutoTokenizer.from_pretrained(source).decode(tokens, skip_special_tokens=True).strip()
+
+
+def passes(model, audio):
+    calls = []
+    with model.network.proj_out.register_forward_hook(lambda *_: calls.append(1)):
+        model.transcribe(audio)
+    return len(calls)
+
+
+@pytest.mark.parametrize("language", ["en", "de"])
+def test_transcripts_are_those_of_generate_whatever_was_heard_before(source, language):
+    model, audio = Whisper(source, language), noise(4000, 9000, 16000, 25000, 32000)
+    expected = [generated(model, source, row, language=language) for row in audio.rows()]
+    assert len(set(expected)) > 2
+    assert model.transcribe(audio) == expected
+    assert model.transcribe(audio) == expected
+    assert model.transcribe(Batch.of(audio.rows(), ["same"] * 5)) == expected
+
+
+def test_runaway_repetition_ends_where_generate_ends_it(source):
+    model, audio = Whisper(source), noise(8000)
+    with torch.no_grad():  # every position now gives the same letter
+        model.network.model.decoder.layer_norm.weight.zero_()
+        letter = AutoTokenizer.from_pretrained(source).convert_tokens_to_ids("a")
+        model.network.model.decoder.layer_norm.bias.fill_(1.0)
+        model.network.proj_out.weight[letter] = 5.0
+    assert passes(model, audio) < 15
+    assert model.transcribe(audio) == [generated(model, source, audio.values[0], language="en")] == ["a" * 44]
+
+
+def test_a_tie_is_settled_the_same_way_with_any_draft(source):
+    model, audio = Whisper(source), noise(8000, 20000)
+    first = AutoTokenizer.from_pretrained(source).convert_tokens_to_ids("a")
+    with torch.no_grad():
+        letters = model.network.proj_out.weight[first : first + 26]
+        letters[13:] = letters[:13] + 1e-7 * torch.randn(13, 16, generator=torch.Generator().manual_seed(0))
+    cold = model.transcribe(audio)
+    assert model.transcribe(audio) == cold
+    assert model.transcribe(Batch.of(audio.rows(), audio.ids[::-1])) == cold
+
+
+def test_english_only_checkpoints_get_the_short_prompt(tmp_path):
+    source, audio = tiny_whisper(tmp_path, multilingual=False, seconds=2), noise(9000)
+    model = Whisper(source)
+    assert model.transcribe(audio) == [generated(model, source, audio.values[0])]
+    with pytest.raises(UserError, match="English only"):
+        Whisper(source, "de")
+
+
+@pytest.mark.parametrize("weight", [1.0, 2.0])
+def test_loss_and_gradient_are_those_of_transformers_with_the_prompt_unscored(source, weight):
+    model, audio, texts = Whisper(source), noise(9000, 5000), ["Go on.", "a <|en|>"]
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    audio.values.requires_grad_()
+    features = model.features(audio)
+    loss, expected = model.loss(model.encode(features), texts, weight), []
+    for row, text in zip(features.values, texts, strict=True):
+        prompt = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+        tokens = [*prompt, *f" {text}".replace(" ", "Ġ"), "<|endoftext|>"]
+        ids = torch.tensor(tokenizer.convert_tokens_to_ids(tokens))
+        logits = model.network(row.T[None], decoder_input_ids=ids[None, :-1]).logits[0]
+        scored = [3] * int(weight - 1) + list(range(3, len(logits)))
+        expected.append(torch.nn.functional.cross_entropy(logits[scored], ids[1:][scored]))
+    torch.testing.assert_close(loss, torch.stack(expected), atol=1e-4, rtol=1e-4)
+    (ours,), (theirs,) = (torch.autograd.grad(sum(v), audio.values, retain_graph=True) for v in (loss, expected))
+    assert (ours - theirs).norm() < 1e-3 * theirs.norm()
+    assert not ours[1, 5000:].any()
+
+
+def test_the_loss_of_long_audio_is_refused_by_name_but_not_its_batch_mates(source):
+    model, audio = Whisper(source), Batch.of(noise(9000, 40000).rows(), ["short", "long"])
+    encoded = model.encode(model.features(audio))
+    with pytest.raises(UserError, match="long is longer than 2 s"):
+        model.loss(encoded, ["a", "b"])
+    alone = model.encode(model.features(audio.select([0]).trimmed()))
+    torch.testing.assert_close(model.loss(encoded.select([0]), ["a"]), model.loss(alone, ["a"]))
+    assert model.decode(encoded)[:1] == model.decode(alone)
+
+
+def test_a_text_is_written_as_a_sentence(source):
+    model = Whisper(source)
+    assert model.as_written("NOW I GO") == "Now I go."
+    assert model.as_written("call Ann?") == "Call Ann?"
+    with pytest.raises(UserError, match="at most 44"):
+        model.as_written("word " * 20)
+
+
+def test_the_fingerprint_follows_weights_and_language_but_not_the_folder(source, tmp_path):
+    model, before = Whisper(tiny_whisper(tmp_path, seconds=2)), Whisper(source).fingerprint()
+    assert model.fingerprint() == before != Whisper(source, "de").fingerprint()
+    with torch.no_grad():
+        model.network.model.encoder.layers[1].fc1.weight[3, 5] += 1e-3
+    assert model.fingerprint() != before
+
+
+def test_audio_that_is_not_finite_gives_no_transcript(source):
+    with pytest.raises(FloatingPointError):
+        Whisper(source).transcribe(Batch.of([torch.full((8000,), torch.nan)]))
+
+
+def test_a_wrong_language_or_architecture_is_refused(source, tmp_path):
+    with pytest.raises(UserError, match="de, en"):
+        Whisper(source, "english")
+    with pytest.raises(UserError, match="wav2vec2 model, not Whisper"):
+        Whisper(tiny_ctc(tmp_path))
+
+
+@pytest.mark.hub
+@pytest.mark.corpus
+def test_real_whisper_matches_generate_and_checks_a_right_draft_in_one_pass(real, librispeech):
+    clean = torch.from_numpy(soundfile.read(next(librispeech.rglob("84-121123-0001.flac")), dtype="float32")[0])
+    noisy, texts = clean + noise(len(clean), level=0.04).values[0], []
+    for waveform in (noisy, clean):
+        texts += real.transcribe(Batch.of([waveform]))
+        assert texts[-1] == generated(real, "openai/whisper-tiny", waveform, 30, language="en")
+    assert texts[0] != texts[1]
+    assert passes(real, Batch.of([clean])) == 1
+
+
+@pytest.mark.hub
+@pytest.mark.corpus
+def test_real_whisper_hears_the_end_of_long_audio(real, librispeech):
+    clip = torch.from_numpy(soundfile.read(next(librispeech.rglob("84-121123-0000.flac")), dtype="float32")[0])
+    (text,) = real.transcribe(Batch.of([torch.cat([clip, torch.zeros(29 * 16000), clip])]))
+    assert word_errors("go do you hear go do you hear", text) == (0, 8)

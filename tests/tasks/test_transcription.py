@@ -1,0 +1,109 @@
+from pathlib import Path
+
+import pytest
+import soundfile
+import torch
+
+from asr_sr_bench.attacks.pgd import PGD
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.models.ctc import CTC
+from asr_sr_bench.models.whisper import Whisper
+from asr_sr_bench.system import System
+from asr_sr_bench.tasks.base import Aim, Loss
+from asr_sr_bench.tasks.transcription import TranscriptionTask
+from tests.tiny_recognisers import tiny_ctc, tiny_whisper
+from tests.toys import noise
+
+
+@pytest.fixture(scope="module")
+def whisper(tmp_path_factory):
+    return Whisper(tiny_whisper(tmp_path_factory.mktemp("whisper"), seconds=2))
+
+
+def aimed(model, audio, reference, predictions=None, **aim):
+    task = TranscriptionTask(model)
+    with torch.no_grad():
+        clean = System(model)(audio)
+    utterances = [Utterance(name, Path(name), text=reference) for name in audio.ids]
+    return task.goal(utterances, clean, predictions or task.predict(clean), Aim(**aim)), clean
+
+
+@pytest.mark.parametrize("text", [None, "", " ... "])
+def test_an_utterance_without_words_is_refused_by_name(whisper, text):
+    with pytest.raises(UserError, match=r"a\.wav has no"):
+        TranscriptionTask(whisper).label(Utterance("a", Path("a.wav"), text=text))
+
+
+def test_both_sides_are_normalised_and_wer_is_uncapped(whisper):
+    task = TranscriptionTask(whisper)
+    assert task.correct("Go, 4!", "GO FOUR") and not task.correct("go", "")
+    assert task.measures("GO ON", "Go in.", "go go go on on") == {
+        "words": 2,
+        "characters": 5,
+        "clean_word_errors": 1,
+        "word_errors": 3,
+        "clean_character_errors": 1,
+        "character_errors": 9,
+        "clean_wer": 0.5,
+        "adversarial_wer": 1.5,
+    }
+
+
+@pytest.mark.parametrize(
+    ("clean", "heard", "success"),
+    [
+        ("w x y z", "w x y k", False),
+        ("w x y z", "w x k k", True),
+        ("w x y z", "", True),
+        ("w x k k", "k k y z", False),
+        ("w x k k", "w k k k", True),
+    ],
+)
+def test_success_needs_new_errors_and_the_threshold(whisper, clean, heard, success):
+    goal, _ = aimed(whisper, noise(4000), "W X Y Z", [clean])
+    assert goal.succeeded("0", heard) == success
+
+
+def test_the_untargeted_loss_is_on_the_models_own_transcript_or_else_the_reference(whisper):
+    goal, clean = aimed(whisper, noise(4000, 6000), "GO ON", ["go, IN", ""])
+    rows = clean.select([1, 0, 1])
+    assert torch.equal(goal.loss(rows, Loss()), -whisper.loss(rows, ["Go on.", "go, IN", "Go on."]))
+    with pytest.raises(UserError, match="no margin"):
+        goal.loss(rows, Loss("margin"))
+
+
+def test_a_target_is_met_after_normalising(whisper):
+    audio = noise(4000, 20000)
+    target = whisper.transcribe(audio)[0].upper() + "!"
+    goal, clean = aimed(whisper, audio, "go", targeted=True, target=target)
+    assert goal.met(clean).tolist() == [True, False]
+    assert goal.target("1") == target
+
+
+@pytest.mark.parametrize("target", ["random", "", "?"])
+def test_a_targeted_attack_needs_a_text(whisper, target):
+    with pytest.raises(UserError, match="target=TEXT"):
+        aimed(whisper, noise(4000), "go", targeted=True, target=target)
+
+
+def check_that_pgd_descends(model, audio, reference, **aim):
+    goal, clean = aimed(model, audio, reference, **aim)
+    crafted = PGD(snr_db=35, steps=1, random_start=False, keep="last")(System(model), goal, audio)
+    with torch.no_grad():
+        assert (goal.loss(System(model)(crafted.audio), Loss()) < goal.loss(clean, Loss())).all()
+
+
+@pytest.mark.parametrize("targeted", [False, True])
+def test_pgd_lowers_the_goals_loss_on_both_architectures(whisper, tmp_path, targeted):
+    for model in (whisper, CTC(tiny_ctc(tmp_path))):
+        check_that_pgd_descends(model, noise(8000, 12000), "go", targeted=targeted, target="stop")
+
+
+@pytest.mark.hub
+@pytest.mark.corpus
+@pytest.mark.parametrize(("kind", "targeted"), [(Whisper, False), (CTC, True)])
+def test_pgd_lowers_the_goals_loss_on_real_recognisers(librispeech, kind, targeted):
+    clip = torch.from_numpy(soundfile.read(next(librispeech.rglob("84-121123-0000.flac")), dtype="float32")[0])
+    check_that_pgd_descends(kind(), Batch.of([clip]), "GO DO YOU HEAR", targeted=targeted, target="open the door")
