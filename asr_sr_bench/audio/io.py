@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,8 +102,8 @@ def _read_with_libsndfile(path: Path, max_seconds: float) -> tuple[np.ndarray, i
     with path.open("rb") as raw:
         head = raw.read(1024)
     try:
-        file = soundfile.SoundFile(path)
-    except soundfile.LibsndfileError:
+        file = soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path))
+    except (soundfile.LibsndfileError, TypeError):  # the second is for a name that ends in .raw
         return None
     with file:
         if _ends_early(file, head):

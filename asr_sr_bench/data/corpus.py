@@ -1,6 +1,7 @@
 """Finding out what a corpus holds, whatever its layout. No audio is decoded here."""
 
 import logging
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,8 @@ def read_corpus(root: Path) -> list[Utterance]:
     except OSError as error:
         raise UserError(f"{error.filename or root} cannot be read ({error.strerror}).") from error
     require(utterances, f"{root} holds no utterances. Audio files end in {', '.join(sorted(AUDIO_SUFFIXES))}.")
+    if garbled := [str(item.path) for item in utterances if re.search("[\ud800-\udfff]", str(item.path))]:
+        raise UserError(f"The name {garbled[0]!r} is not UTF-8, so results could not record it. Rename the file.")
     utterances = _tell_formats_apart(utterances)
     _refuse_repeats(utterances, root)
     return sorted(utterances, key=lambda utterance: utterance.id)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from asr_sr_bench.data.labels import GENDERS
-from asr_sr_bench.data.manifest import locate
+from asr_sr_bench.data.manifest import check_id, locate
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
@@ -20,6 +20,7 @@ def read_kaldi_dir(folder: Path) -> list[Utterance]:
     utterances = []
     for name, entry in audio.items():
         where = f'{folder / "wav.scp"}: the entry for "{name}"'
+        check_id(name, str(folder / "wav.scp"))
         require(entry, f"{where} has no path. Write the id, a space and the audio file.")
         require(
             not (entry.startswith("|") or entry.endswith("|") or entry == "-"),

@@ -23,6 +23,8 @@ _COLUMNS = {
     "session": ("session",),
     "gender": ("gender", "sex"),
     "id": ("id", "utteranceid", "uttid"),
+    "start": ("offset", "start", "starttime"),
+    "end": ("end", "stop", "endtime"),
 }
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
@@ -53,10 +55,25 @@ def locate(written: str, folder: Path) -> Path:
     return Path(os.path.normpath(folder / os.path.expanduser(written.replace("\\", "/"))))  # noqa: PTH111
 
 
+def check_id(name: str, where: str) -> None:
+    """Saved audio is named after its id, which must therefore stay inside a folder."""
+    require(
+        not {"", ".", ".."} & set(re.split(r"[/\\]", name)) and name.isprintable(),
+        f"{where}: the id {name!r} cannot serve as a file name. Use one such as ann-001 or ann/001.",
+    )
+
+
 def _utterance(row: dict[str, str], manifest: Path, line: int) -> Utterance:
     where = f"{manifest}, line {line}"
     require(row.get("path"), f"{where}: no path is given. Name an audio file, or remove the row.")
     require(not re.search(r"[\0\n]", row["path"]), f"{where}: the path runs over several lines. Check its quotes.")
+    require(
+        not row.get("start", "").strip("0.,:") and not row.get("end"),
+        f"{where} gives a start or an end, and utterances that are parts of a recording are not supported. Cut them "
+        "into files first; if each row is a whole file, remove those columns.",
+    )
+    if row.get("id"):
+        check_id(row["id"], where)
     return Utterance(
         id=row.get("id", ""),
         path=locate(row["path"], manifest.parent),

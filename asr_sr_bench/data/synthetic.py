@@ -15,14 +15,15 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import derive_seed
 
-_VERSION = 1  # raise it when the audio or the manifest changes
-# espeak-ng variant, pitch, gender. Each has formants of its own.
+_VERSION = 2  # raise it when the audio or the manifest changes
+# espeak-ng variant, pitch, gender. Each is the one whose average spectrum is farthest from those before it.
 _VOICES = (
-    ("m1", 35, "M"), ("f2", 55, "F"), ("m3", 55, "M"), ("f4", 70, "F"), ("m7", 40, "M"), ("f5", 45, "F"),
-    ("klatt", 30, "M"), ("Annie", 60, "F"), ("m4", 70, "M"), ("steph", 55, "F"), ("grandpa", 45, "M"),
-    ("linda", 50, "F"), ("m2", 50, "M"), ("f1", 50, "F"), ("klatt3", 65, "M"), ("f3", 35, "F"), ("Andy", 50, "M"),
-    ("belinda", 65, "F"), ("m6", 25, "M"), ("grandma", 50, "F"), ("m8", 45, "M"), ("aunty", 50, "F"),
-    ("david", 50, "M"), ("Alicia", 50, "F"),
+    ("m1", 35, "M"), ("anika", 50, "F"), ("ed", 40, "M"), ("Andrea", 70, "F"),
+    ("m8", 45, "M"), ("Alicia", 50, "F"), ("Lee", 70, "M"), ("grandma", 50, "F"),
+    ("Gene", 60, "M"), ("f1", 50, "F"), ("paul", 50, "M"), ("linda", 50, "F"),
+    ("boris", 55, "M"), ("belinda", 65, "F"), ("david", 50, "M"), ("f5", 45, "F"),
+    ("Andy", 50, "M"), ("Annie", 60, "F"), ("m4", 70, "M"), ("aunty", 50, "F"),
+    ("m5", 20, "M"), ("steph", 55, "F"), ("m7", 40, "M"), ("f3", 35, "F"),
 )  # fmt: skip
 _PARTS = (
     ("The baker", "My sister", "A young pilot", "Our teacher", "The old judge", "His uncle", "A shy child"),
