@@ -1,5 +1,6 @@
 """What every attack shares: access, budget, query counting and 16-bit storage."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -49,6 +50,11 @@ class Attack(ABC):
     def __post_init__(self) -> None:
         require(self.eot_draws >= 1, f"eot_draws must be at least 1, got {self.eot_draws}")
         _ = self.budget  # building it checks its parameters
+
+    def _require_positive(self, *parameters: str) -> None:
+        for name in parameters:
+            value = getattr(self, name)
+            require(value is None or 0 < value < math.inf, f"{name} must be a positive number, got {value}")
 
     @property
     def access(self) -> Access:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from asr_sr_bench.audio.pcm import clip
+from asr_sr_bench.audio.pcm import PEAK
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 
@@ -16,9 +16,14 @@ MAX_PROBE_SAMPLES = 2**22
 
 @dataclass(frozen=True)
 class NES:
-    """Attributes:
-    samples: probes an estimate; half are standard normal directions and half their negatives.
-    sigma: the probes' distance from the point.
+    """Direction k is one Gaussian sequence shifted by k samples, times one sequence of random signs.
+
+    Each direction is standard normal, and for a locally linear loss the estimate has the mean and the mean squared
+    error of independent directions. Yet it takes two random numbers a sample, however many directions there are.
+
+    Attributes:
+        samples: probes an estimate; half are standard normal directions and half their negatives.
+        sigma: the probes' distance from the point.
     """
 
     samples: int = 50
@@ -31,15 +36,25 @@ class NES:
     def estimate(self, loss_of: Callable[[Batch], Tensor], audio: Batch) -> tuple[Tensor, Tensor]:
         """The gradient (batch, samples) and the probes' mean loss (batch,). Directions come from the rows' streams."""
         gradient, mean_loss, pairs = torch.zeros_like(audio.values), [], self.samples // 2
-        for row, clip_alone in enumerate(audio.chunks(1)):
-            width = clip_alone.values.shape[1]
-            group, losses = max(1, MAX_PROBE_SAMPLES // (2 * width)), []
-            for start in range(0, pairs, group):
-                copies = clip_alone.copies(range(start, min(start + group, pairs)))
-                directions = copies.normal("nes")
-                plus = loss_of(copies.with_values(clip(torch.add(copies.values, directions, alpha=self.sigma))))
-                minus = loss_of(copies.with_values(clip(torch.sub(copies.values, directions, alpha=self.sigma))))
-                gradient[row, :width] += (plus - minus).to(directions.dtype) @ directions
+        for row, (waveform, generator) in enumerate(zip(audio.rows(), audio.generators("nes"), strict=True)):
+            width, losses = len(waveform), []
+            shifts = waveform.new_empty(width + pairs - 1).normal_(generator=generator).unfold(0, width, 1)
+            signs = torch.empty_like(waveform).uniform_(-1.0, 1.0, generator=generator)
+            signs = torch.ones_like(waveform).copysign_(signs)
+            both_ways = self.sigma * torch.stack([signs, -signs])[:, None]
+            for group in shifts.split(max(1, MAX_PROBE_SAMPLES // (2 * width))):
+                probes = waveform.new_empty(2, len(group), width)
+                torch.addcmul(waveform, group, both_ways, out=probes).clamp_(-1.0, PEAK)
+                plus, minus = loss_of(variants(audio, row, probes.flatten(0, 1))).view(2, -1)
+                for shift, slope in zip(group, (plus - minus).to(group.dtype), strict=True):
+                    gradient[row, :width].addcmul_(shift, slope)
                 losses += [plus, minus]
+            gradient[row, :width] *= signs
             mean_loss.append(torch.cat(losses).mean())
-        return gradient / (self.samples * self.sigma), torch.stack(mean_loss)
+        return gradient.div_(self.samples * self.sigma), torch.stack(mean_loss)
+
+
+def variants(audio: Batch, row: int, waveforms: Tensor) -> Batch:
+    """`waveforms` (count, samples) as so many versions of one row. The ledger gives each a stream of its own."""
+    count = len(waveforms)
+    return Batch(waveforms, audio.lengths[row].repeat(count), (audio.ids[row],) * count, (audio.seeds[row],) * count)

@@ -16,7 +16,6 @@ from asr_sr_bench.models.base import Access
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.base import Goal, Loss
 
-
 Verdict = bool | frozenset[str]
 """Whether to judge the goal even where that is costly (a recogniser's decoding), or the ids for which to do so."""
 

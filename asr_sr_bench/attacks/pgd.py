@@ -11,7 +11,6 @@ from asr_sr_bench.attacks.base import Best, GradientAttack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import require
 from asr_sr_bench.tasks.base import Loss, LossKind
 
 
@@ -65,8 +64,7 @@ class PGD(BoundedAttack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(min(self.steps, self.starts) >= 1, f"steps and starts must be positive: {self.steps}, {self.starts}")
-        require(self.step_size is None or self.step_size > 0, f"step_size must be positive, got {self.step_size}")
+        self._require_positive("steps", "starts", "step_size")
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         budget, loss, best = self.budget, Loss(self.loss, self.kappa), Best(audio)

@@ -1,0 +1,195 @@
+"""One fixed suite of attacks, scored by the worst case for each utterance."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.attacks.apgd import APGD
+from asr_sr_bench.attacks.base import Attack
+from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.fakebob import Descent
+from asr_sr_bench.attacks.nes import NES
+from asr_sr_bench.attacks.objective import Objective
+from asr_sr_bench.attacks.running import GPU_CHECK_EVERY, Running
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.models.base import Access
+from asr_sr_bench.tasks.base import Loss, LossKind
+
+
+@dataclass(frozen=True)
+class _Size:
+    """Attributes:
+    eot_draws, choosing_draws: under a randomized system, for a gradient and for judging a candidate.
+    short, long: APGD's steps.
+    nes_samples, nes_iterations: the black-box check's.
+    """
+
+    eot_draws: int
+    choosing_draws: int
+    short: int
+    long: int
+    nes_samples: int
+    nes_iterations: int
+
+
+_CHEAP = _Size(eot_draws=10, choosing_draws=64, short=20, long=100, nes_samples=50, nes_iterations=100)
+_COSTLY = _Size(eot_draws=4, choosing_draws=16, short=10, long=100, nes_samples=10, nes_iterations=2)
+_JUDGE_EVERY = 10
+_NES_CHECK_EVERY = 4
+
+
+class _Worst:
+    """Each utterance's worst case on the real system: the highest share of successes, then the lowest loss."""
+
+    def __init__(self, objective: Objective, audio: Batch) -> None:
+        self.objective, self._audio = objective, audio
+        self._rows = {name: row for row, name in enumerate(audio.ids)}
+        self._ranks = dict.fromkeys(audio.ids, (-1.0, 0.0))
+        self.waveforms = audio.values.clone()
+
+    def broken(self, name: str) -> bool:
+        return self._ranks[name][0] == 1
+
+    def standing(self) -> Batch:
+        return self._audio.select([row for name, row in self._rows.items() if not self.broken(name)])
+
+    def offer(self, step: str, candidates: Batch) -> None:
+        """Judge the 16-bit `candidates` of the utterances that are still standing."""
+        ledger, cost = self.objective.ledger, self.objective.draws
+        wanted = (not self.broken(name) and ledger.affords(name, cost) for name in candidates.ids)
+        if not (candidates := candidates.select(list(compress(range(len(candidates)), wanted)))):
+            return
+        probe = self.objective.loss(candidates, Loss(), verdict=True)
+        ranks = zip(probe.share.tolist(), (-probe.loss).tolist(), strict=True)
+        for name, waveform, rank in zip(candidates.ids, candidates.values, ranks, strict=True):
+            if rank > self._ranks[name]:
+                self._ranks[name], self.waveforms[self._rows[name]] = rank, waveform
+                if rank[0] > 0.5:
+                    ledger.broken_by[name] = step
+
+    def follow(self, name: str, objective: Objective, run: Running, steps: Iterator[int]) -> Iterator[Tensor]:
+        """Drive one search, judging its best points on the way and at its end. Broken utterances leave it."""
+        audio, run.reserve = run.audio, self.objective.draws
+        informed = objective.goal.cheap and objective.system.added == self.objective.system.added
+        # Under a randomized system, a few more steps after the first success make it hold on fresh draws too.
+        every = 1 if audio.values.is_cpu else GPU_CHECK_EVERY
+        every = every if informed and not self.objective.system.randomized else _JUDGE_EVERY
+        judged = dict.fromkeys(audio.ids, torch.inf)
+
+        def judge(candidates: Batch, losses: Tensor, promising: Tensor) -> None:
+            rows = []
+            for row, (loss, wanted) in enumerate(zip(losses.tolist(), promising.tolist(), strict=True)):
+                if wanted and loss != judged[candidates.ids[row]]:
+                    judged[candidates.ids[row]] = loss
+                    rows.append(row)
+            self.offer(name, candidates.select(rows))
+
+        for step in steps:
+            if step % every == 0 and (step > 0 or every == 1):
+                judge(run.audio.with_values(run.best), run.loss, (run.share == 1) | (not informed))
+                run.done |= run.done.new_tensor([self.broken(utterance) for utterance in run.audio.ids])
+            yield self.waveforms
+        losses = run.everyone("loss")
+        judge(audio.with_values(run.everyone()), losses, losses < torch.inf)
+        yield self.waveforms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Attack):
+    """Each step runs on the utterances still standing, the cheapest and likeliest first.
+
+    It stops as soon as the system that it is given is broken, so it is an adaptive attack: its audio says little
+    about any other system. Any change to the suite raises `version`.
+
+    Attributes:
+        epsilon: the L∞ radius; full scale is 1.
+        snr_db: if given, the ball is an L2 one instead, of the radius that gives each utterance this SNR.
+    """
+
+    epsilon: float = 0.002
+    snr_db: float | None = None
+    eot_draws: int = field(default=_CHEAP.eot_draws, init=False)
+
+    version: ClassVar[int] = 1
+
+    @property
+    def access(self) -> Access:
+        return Access.GRADIENTS
+
+    @property
+    def budget(self) -> LInf | L2:
+        return LInf(self.epsilon) if self.snr_db is None else L2(self.snr_db)
+
+    @property
+    def stops_early(self) -> bool:
+        return True
+
+    def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
+        size = _CHEAP if objective.goal.cheap else _COSTLY
+        objective = replace(objective, eot_draws=size.eot_draws)
+        worst = _Worst(replace(objective, eot_draws=size.choosing_draws), audio)
+        worst.offer("clean", audio)
+        yield worst.waveforms
+        for name, view, attack in self._gradient_steps(objective, size):
+            if not (standing := worst.standing()):
+                return
+            # The long run on the log-odds starts where `apgd` does; the others each start somewhere new.
+            run = attack.start(standing if name.startswith(("apgd_log_odds", "apgd_loss")) else standing.reseeded(name))
+            yield from worst.follow(name, view, run, attack.advance(view, run))
+        if standing := worst.standing():
+            nes = NES(size.nes_samples, self.epsilon / 2) if self.snr_db is None else NES(size.nes_samples)
+            blind = replace(_aside(objective), access=Access.SCORES, eot_draws=1, nes=nes)
+            descent = Descent(standing, self.budget.radius(standing) / 2, least_rate=0.0)
+            yield from worst.follow("black_box", blind, descent, self._black_box(blind, descent, size.nes_iterations))
+
+    def _gradient_steps(self, objective: Objective, size: _Size) -> Iterator[tuple[str, Objective, APGD]]:
+        system, has_margin = objective.system, objective.goal.has_margin
+        kind: LossKind = "log_odds" if has_margin else "default"
+        long = APGD(epsilon=self.epsilon, snr_db=self.snr_db, loss=kind, steps=size.long)
+        long_name = "apgd_log_odds" if has_margin else "apgd_loss"
+        short = replace(long, steps=size.short, step_size=0.25)
+        fgsm = replace(long, steps=1, random_start=False)
+        bare = replace(_aside(objective), system=system.bare) if any(system.added) else None
+        views = [
+            (
+                "" if surrogate == "declared" else f"/{surrogate}",
+                replace(objective, system=replace(system, surrogate=surrogate)),
+            )
+            for surrogate in system.surrogates
+        ]
+        (first, declared), *others = views
+        if bare:
+            yield "transfer", bare, replace(short, steps=10)
+        yield f"fgsm{first}", declared, fgsm
+        for suffix, view in views:
+            yield f"apgd_short{suffix}", view, short
+        yield f"{long_name}{first}", declared, long
+        if has_margin:
+            yield f"apgd_margin{first}", declared, replace(long, loss="margin", step_size=0.5)
+        for suffix, view in others:
+            yield f"{long_name}{suffix}", view, replace(long, steps=size.long // 2)
+        if bare:
+            yield "transfer_fgsm", bare, fgsm
+            yield "transfer_long", bare, replace(long, steps=size.long if objective.goal.cheap else 2 * size.short)
+
+    def _black_box(self, objective: Objective, run: Descent, iterations: int) -> Iterator[int]:
+        """FAKEBOB's descent. An utterance leaves when, at its present pace, its margin would outlast the iterations."""
+        loss = Loss("margin" if objective.goal.has_margin else "default")
+        for step in run.steps(iterations + 1, objective.ledger, objective.gradient_cost):
+            asked = run.audio.with_values(self.budget.store(run.audio, run.point))
+            run.offer(asked.values, probe := objective.gradient(asked, loss))
+            yield step
+            if step % _NES_CHECK_EVERY == 0:
+                pace = (run.checked - run.loss) / _NES_CHECK_EVERY
+                run.done |= (pace <= 0) | (pace * (iterations - step) < run.loss)
+                run.checked = run.loss
+            run.descend(probe.gradient, probe.nearby_loss, self.budget)
+
+
+def _aside(objective: Objective) -> Objective:
+    """Its queries count, but its gradients say nothing about the defended system's, so they stay out of the record."""
+    return replace(objective, ledger=replace(objective.ledger, steps=[]))

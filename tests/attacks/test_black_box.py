@@ -1,0 +1,128 @@
+"""FAKEBOB, SirenAttack, Kenansville and the estimate of a threshold."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import hankel
+
+from asr_sr_bench.attacks.budget import LInf
+from asr_sr_bench.attacks.fakebob import Descent, FakeBob
+from asr_sr_bench.attacks.kenansville import Kenansville, _SingularSpectrum
+from asr_sr_bench.attacks.siren import Siren
+from asr_sr_bench.attacks.threshold import estimate_threshold
+from asr_sr_bench.audio.pcm import quantize
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.system import System
+from tests.attacks.parts import ATTACKS, axes, embedded, met, speaker_case, two_speakers
+from tests.toys import Linear, goal_for, noise
+
+
+@pytest.mark.parametrize("attack", [FakeBob(iterations=30, kappa=0.002), Siren(epochs=2, kappa=0.002)])
+def test_each_utterance_stops_at_its_own_success_with_the_margin_asked_for(attack):
+    system, audio, direction = two_speakers(0.001, 0.9)
+    crafted = attack(system, goal_for(system, audio), audio)
+    margins = crafted.audio.values @ direction
+    assert margins[0] <= -0.002
+    assert 0 < margins[1] < 0.897
+    assert crafted.ledger.queries["0"] < crafted.ledger.queries["1"] / 3
+
+
+@pytest.mark.parametrize("name", ["fakebob", "siren"])
+@pytest.mark.parametrize("believed", [0.5, 0.9])
+def test_a_wrong_belief_about_the_threshold_does_not_end_the_search_short_of_success(name, believed):
+    _, system, audio, goal = speaker_case("sv")
+    assert all(met(system, goal, ATTACKS[name](system, replace(goal, believed_threshold=believed), audio).audio))
+
+
+@pytest.mark.parametrize("attack, queries", [(FakeBob(check_every=5), 6 * 51), (Siren(), 11 * 11 * 25)])
+def test_a_search_that_gets_nowhere_gives_up(attack, queries):
+    system, audio = System(Linear(torch.zeros(2, 8), [1.0, 0.0])), noise(8)
+    assert attack(system, goal_for(system, audio), audio).ledger.queries == {"0": queries}
+
+
+def test_fakebob_halves_the_step_of_only_the_utterance_whose_loss_rises():
+    audio, rates = noise(8, 8), []
+    run = Descent(audio, rate=8e-4, least_rate=3e-4)
+    for step in range(10):
+        run.descend(torch.ones(2, 8), torch.tensor([step, -step]), LInf(0.002))
+        rates.append(run.rate[:, 0].tolist())
+    np.testing.assert_allclose(np.transpose(rates), [[8e-4] * 4 + [4e-4] * 5 + [3e-4], [8e-4] * 10], rtol=1e-6)
+
+
+def asking(direction, threshold, asked):
+    def ask(audio):
+        asked.append(len(audio))
+        scores = audio.values @ direction[: audio.values.shape[1]]
+        return scores, scores > threshold
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    "scores, threshold",
+    [([-0.1, -0.01], 0.0), ([-0.1, 0.3], 0.2), ([0.05, 0.2], 0.04), ([0.0], 0.1)],
+    ids=["all rejected", "some accepted", "all accepted", "beyond the first ball"],
+)
+def test_the_threshold_is_estimated_from_above(scores, threshold):
+    direction, asked = axes(1), []
+    audio = embedded(direction, [[score] for score in scores])
+    estimate, spent = estimate_threshold(asking(direction[0], threshold, asked), audio)
+    assert threshold < estimate < threshold + 1e-5
+    assert spent == sum(asked)
+
+
+def test_the_threshold_is_estimated_from_a_score_of_exactly_zero_and_from_unequal_lengths():
+    estimate, _ = estimate_threshold(asking(axes(1)[0], 0.005, []), Batch.of([torch.zeros(96)]))
+    assert estimate == pytest.approx(0.005, abs=1e-5)
+    audio = Batch.of([torch.zeros(50), torch.full((96,), 0.5)])
+    assert estimate_threshold(asking(torch.ones(96) / 96, 0.2, []), audio)[0] == pytest.approx(0.2, abs=0.003)
+
+
+@pytest.mark.parametrize("threshold, words", [(1e9, "accepted nothing"), (-1e9, "rejected nothing")])
+def test_a_threshold_out_of_reach_ends_with_the_budget(threshold, words):
+    asked = []
+    with pytest.raises(UserError, match=words):
+        estimate_threshold(asking(axes(1)[0], threshold, asked), noise(96, 96), max_queries=500)
+    assert 450 <= sum(asked) <= 500
+
+
+def tones(length=801):
+    """Three tones of falling amplitude. The speaker is s0 while the weakest is there, then s1, then s2."""
+    phase = 2 * torch.pi * torch.arange(length) / length
+    parts = torch.stack([torch.sin(cycles * phase) for cycles in (60, 180, 310)])
+    weights = torch.stack([100 * parts[2], parts[1], 0.1 * parts[0]]) / length
+    parts = parts * torch.tensor([[0.4], [0.25], [0.02]])
+    return System(Linear(weights)), Batch.of([quantize(parts.sum(dim=0))]), parts
+
+
+@pytest.mark.parametrize("target, kept", [(None, 2), ("hardest", 1)])
+def test_kenansville_fft_removes_just_enough_from_audio_of_odd_length(target, kept):
+    system, audio, parts = tones()
+    goal = goal_for(system, audio, targeted=bool(target), target=target)
+    found = Kenansville()(system, replace(goal, decisions={"0": 2}) if target else goal, audio).audio
+    torch.testing.assert_close(found.values[0], parts[:kept].sum(dim=0), atol=1e-4, rtol=0)
+
+
+def test_kenansville_ssa_follows_a_targeted_goal():
+    system, audio, parts = tones()
+    attack, untargeted = Kenansville(form="ssa"), goal_for(system, audio)
+    found = attack(system, untargeted, audio).audio
+    assert system(found).values.argmax().item() == 1
+    assert (found.values[0] - parts[:2].sum(dim=0)).abs().mean() < 0.002
+    targeted = replace(untargeted, decisions={"0": 2}, targeted=True)
+    assert system(attack(system, targeted, audio).audio).values.argmax().item() == 2
+
+
+@pytest.mark.parametrize("length, window", [(201, 10), (400, 20), (15, 1)])
+def test_ssa_agrees_with_the_svd_of_the_hankel_matrix(length, window):
+    waveform = noise(length).values[0].double()
+    left, values, right = np.linalg.svd(hankel(waveform[:window], waveform[window - 1 :]), full_matrices=False)
+    components = _SingularSpectrum(waveform, window)
+    for strength in (0.5, 0.75, 0.25)[:window]:
+        rank = max(1, int(window * (1 - strength)))
+        flipped = (left[:, :rank] * values[:rank] @ right[:rank])[::-1]
+        expected = [flipped.diagonal(offset).mean() for offset in range(1 - window, length - window + 1)]
+        np.testing.assert_allclose(components.without(strength), expected, atol=1e-9)
