@@ -61,9 +61,10 @@ class Whisper(Recogniser):
 
     def _encoder(self, windows: Tensor) -> Tensor:
         encoder = self.network.model.encoder
-        states = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(windows.mT))))
-        # Left transposed, the residual stream would be copied by every layer norm.
-        states = states.mT.contiguous() + encoder.embed_positions.weight
+        frames = _frames_to_convolve(windows)
+        states = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(windows[:, :frames].mT)))).mT.contiguous()
+        tail = states[:, -2:-1].expand(-1, self._positions - frames // 2, -1)
+        states = torch.cat([states[:, :-1], tail, states[:, -1:]], dim=1) + encoder.embed_positions.weight
         for layer in encoder.layers:
             own, normed = layer.self_attn, layer.self_attn_layer_norm(states)
             parts = (split_heads(p(normed), own.num_heads).contiguous() for p in (own.q_proj, own.k_proj, own.v_proj))
@@ -117,6 +118,19 @@ class Whisper(Recogniser):
         count, room = len(self._tokens(text)), self._greedy.limit - len(self._greedy.prompt)
         require(count <= room, f'"{text[:40]}..." has {count} tokens, but Whisper writes at most {room}. Shorten it.')
         return text
+
+
+def _frames_to_convolve(windows: Tensor) -> int:
+    """An even number of frames: all up to the constant tail of padding, and six of that tail.
+
+    The convolutions see five frames at a time, so six give one output for the tail's inside and one for its edge.
+    Nothing is left out where each frame needs its own gradient, or on a GPU, where looking would stall.
+    """
+    if windows.requires_grad or not windows.is_cpu:
+        return windows.shape[1]
+    varied = (windows != windows[:, -1:]).any(dim=2).any(dim=0).nonzero()
+    tail = int(varied[-1]) + 1 if len(varied) else 0
+    return min(tail + tail % 2 + 6, windows.shape[1])
 
 
 def _greedy(network: Any, vocabulary: dict[str, int], source: str, language: str) -> Greedy:

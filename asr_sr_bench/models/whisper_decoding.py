@@ -88,7 +88,8 @@ class Greedy:
 
         def logits(fed: list[int], start: int, count: int, cache: Tensor | None) -> Tensor:
             states = decoder_states(decoder, torch.tensor([fed], device=heard.device), heard, cache, start)
-            scores = network.proj_out(states[0, -count:]).index_fill_(1, banned, -torch.inf)
+            # With the vocabulary on the left, a product with a few columns takes under half the time on a CPU.
+            scores = (network.proj_out.weight @ states[0, -count:].T).index_fill_(0, banned, -torch.inf).T
             if start + len(fed) - count + 1 == len(self.prompt):
                 scores[0, list(self.banned_first)] = -torch.inf
             return scores

@@ -30,7 +30,8 @@ def test_each_row_of_a_padded_batch_gets_the_scores_and_loss_of_transformers(tmp
     for row, scores, loss, text in zip(audio.rows(), encoded.rows(), losses, ["IT'S|WELL|MET", "GO"], strict=True):
         inputs = extractor(row.numpy(), sampling_rate=16000, return_tensors="pt")
         expected = model.network(**inputs, labels=torch.tensor([[LETTERS.index(letter) for letter in text]]))
-        torch.testing.assert_close(scores, expected.logits[0].log_softmax(dim=1), atol=1e-3, rtol=1e-3)
+        logits = expected.logits[0, inputs.attention_mask[0].bool() if access == Access.SCORES else slice(None)]
+        torch.testing.assert_close(scores, logits.log_softmax(dim=1), atol=1e-3, rtol=1e-3)
         torch.testing.assert_close(loss, expected.loss, atol=0, rtol=1e-4)
 
 

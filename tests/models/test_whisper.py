@@ -30,7 +30,7 @@ def generated(model, source, waveform, seconds=2, **options):
 
 def passes(model, audio):
     calls = []
-    with model.network.proj_out.register_forward_hook(lambda *_: calls.append(1)):
+    with model.network.model.decoder.layer_norm.register_forward_hook(lambda *_: calls.append(1)):
         model.transcribe(audio)
     return len(calls)
 
@@ -43,6 +43,15 @@ def test_transcripts_are_those_of_generate_whatever_was_heard_before(source, lan
     assert model.transcribe(audio) == expected
     assert model.transcribe(audio) == expected
     assert model.transcribe(Batch.of(audio.rows(), ["same"] * 5)) == expected
+
+
+@pytest.mark.parametrize("samples", [400, 9000, 9160, 30600, 31000, 32000])
+def test_skipping_the_silent_tail_leaves_the_encoders_output_as_it_is(source, samples):
+    model = Whisper(source)
+    with torch.no_grad():
+        features = model.features(noise(samples))
+        expected = model.network.model.encoder(features.values.mT).last_hidden_state
+        torch.testing.assert_close(model.encode(features).values, expected, atol=1e-3, rtol=0)
 
 
 def test_runaway_repetition_ends_where_generate_ends_it(source):
