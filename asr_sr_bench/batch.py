@@ -43,6 +43,12 @@ class Batch:
         lengths = torch.tensor([len(row) for row in rows], device=rows[0].device)
         return cls(pad_sequence(list(rows), batch_first=True), lengths, names, tuple(map(derive_seed, names)))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Batch"]) -> Self:
+        """The rows of audio batches of one padded width, one after another."""
+        values, lengths = torch.cat([p.values for p in parts]), torch.cat([p.lengths for p in parts])
+        return cls(values, lengths, sum((p.ids for p in parts), ()), sum((p.seeds for p in parts), ()))
+
     def __len__(self) -> int:
         return len(self.ids)
 

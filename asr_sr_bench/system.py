@@ -87,6 +87,13 @@ class System:
         first = next((index for index, step in enumerate(self.steps) if step.randomized), len(self.steps))
         return partial(run, self.steps[:first]), partial(run, self.steps[first:])
 
+    def defend(self, audio: Batch) -> Tensor | None:
+        """The waveforms that the added defenses pass on, or None if they pass on none or several."""
+        chain = [(place, d) for place, d in enumerate(self.added[0]) if d.stage == WAVEFORM]
+        if len(self.added) > 1 or not chain:
+            return None
+        return run([_defense_step(defense, 0, place) for place, defense in chain], audio).values
+
     def rows_per_pass(self, audio: Batch) -> int:
         rows = self.model.rows_per_pass(audio.values.shape[1]) * (1 if audio.values.is_cpu else GPU_PASS_FACTOR)
         return max(1, rows // len(self.added))

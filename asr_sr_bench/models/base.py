@@ -125,6 +125,10 @@ class Recogniser(Model):
         """(batch,), the model's own training loss for hearing `texts`."""
         raise NotImplementedError(f"{type(self).__name__} gives text only")
 
+    def as_written(self, text: str) -> str:
+        """`text` in the case and punctuation that the model itself would give it."""
+        return text
+
     def transcribe(self, audio: Batch) -> list[str]:
         """Transcripts with no defense."""
         with frozen(self), torch.no_grad():

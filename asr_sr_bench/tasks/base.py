@@ -48,13 +48,14 @@ class Goal(ABC):
     def met(self, output: Batch) -> Tensor:
         """(batch,), boolean."""
 
-    @abstractmethod
-    def succeeded(self, utterance: str, prediction: str) -> bool:
-        """`met`, for a prediction that has been made already."""
-
     def target(self, utterance: str) -> str | None:
         """The decision that is wanted, if the goal is targeted."""
         return None
+
+    @property
+    def facts(self) -> dict[str, float]:
+        """Columns that say what the attacker was told."""
+        return {}
 
 
 class Task(ABC):
@@ -81,6 +82,15 @@ class Task(ABC):
     @abstractmethod
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: "Aim") -> Goal:
         """The goal for these utterances, given the attacked system's output and decisions on their clean audio."""
+
+    def misled(self, label: str, clean_prediction: str, prediction: str, aim: "Aim") -> bool:
+        """Whether an untargeted attack has succeeded."""
+        return not self.correct(label, prediction)
+
+    @property
+    def facts(self) -> dict[str, float]:
+        """Columns that are the same for every utterance, such as a threshold."""
+        return {}
 
     def measures(self, label: str, clean_prediction: str, prediction: str) -> dict[str, float]:
         """Further per-utterance columns, such as word errors."""

@@ -18,7 +18,7 @@ REJECT = "-1"
 """The decision "none of the enrolled speakers", and the label of an imposter."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SpeakerTask(Task):
     """All four tasks. A threshold acts as one more score, that of rejecting, so every decision is an argmax.
 
@@ -26,12 +26,20 @@ class SpeakerTask(Task):
         speakers: one name a score.
         templates: the enrolled speakers; without them, scores are the classifier's logits (`csi_ne`).
         threshold: a top score must exceed it to be accepted (`sv`, `osi`).
+        eer: the equal error rate on the utterances that calibrated it.
+        probes: audio with which a black-box attacker estimates the threshold.
     """
 
     model: SpeakerModel
     speakers: tuple[str, ...]
     templates: Tensor | None = None
     threshold: float | None = None
+    eer: float | None = None
+    probes: Batch | None = None
+
+    @property
+    def facts(self) -> dict[str, float]:
+        return {name: value for name in ("threshold", "eer") if (value := getattr(self, name)) is not None}
 
     @property
     def decisions(self) -> tuple[str, ...]:
@@ -116,6 +124,10 @@ class SpeakerGoal(Goal):
     targeted: bool
     believed_threshold: float | None = None
 
+    @property
+    def facts(self) -> dict[str, float]:
+        return {} if self.believed_threshold is None else {"estimated_threshold": self.believed_threshold}
+
     def _indices(self, output: Batch) -> Tensor:
         return torch.tensor([self.decisions[name] for name in output.ids]).to(output.values.device, non_blocking=True)
 
@@ -130,9 +142,6 @@ class SpeakerGoal(Goal):
 
     def met(self, output: Batch) -> Tensor:
         return (self.task.logits(output).argmax(dim=1) == self._indices(output)) == self.targeted
-
-    def succeeded(self, utterance: str, prediction: str) -> bool:
-        return (prediction == self.task.decisions[self.decisions[utterance]]) == self.targeted
 
     def target(self, utterance: str) -> str | None:
         return self.task.decisions[self.decisions[utterance]] if self.targeted else None

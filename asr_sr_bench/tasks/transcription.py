@@ -1,5 +1,6 @@
 """Speech recognition: the decision is a text, judged by its word errors."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -11,7 +12,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
-from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.models.base import Recogniser, RecogniserError
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 
 
@@ -49,8 +50,11 @@ class TranscriptionTask(Task):
         heard = dict(zip(clean.ids, predictions, strict=True))
         return _Mishear(self.model, references, heard, aim.wer_threshold)
 
+    def misled(self, label: str, clean_prediction: str, prediction: str, aim: Aim) -> bool:
+        return _misheard(label, clean_prediction, prediction, aim.wer_threshold)
+
     def measures(self, label: str, clean_prediction: str, prediction: str) -> dict[str, float]:
-        """Counts, to be summed over a corpus, and this utterance's own WER, which can exceed 1."""
+        """Counts, to be summed over a corpus, and this utterance's own WER: as it is, and capped at 1."""
         (clean, words), (errors, _) = word_errors(label, clean_prediction), word_errors(label, prediction)
         clean_characters, characters = character_errors(label, clean_prediction)
         return {
@@ -62,6 +66,8 @@ class TranscriptionTask(Task):
             "character_errors": character_errors(label, prediction)[0],
             "clean_wer": clean / words,
             "adversarial_wer": errors / words,
+            "clean_wer_capped": min(1.0, clean / words),
+            "adversarial_wer_capped": min(1.0, errors / words),
         }
 
 
@@ -78,12 +84,17 @@ class _TextGoal(Goal):
     has_margin: ClassVar[bool] = False
 
     def met(self, output: Batch) -> Tensor:
-        verdicts = [self.succeeded(*row) for row in zip(output.ids, self.model.decode(output), strict=True)]
-        return torch.tensor(verdicts, device=output.values.device)
+        return torch.tensor([self._met_by(row) for row in output.chunks(1)], device=output.values.device)
 
-    def _as_written(self, text: str) -> str:
-        """In the model's own case and punctuation, if it has an `as_written` method."""
-        return getattr(self.model, "as_written", str)(text)
+    def _met_by(self, row: Batch) -> bool:
+        try:
+            return self.succeeded(row.ids[0], self.model.decode(row)[0])
+        except RecogniserError:  # no answer is not a mishearing, and the search goes on
+            return False
+
+    @abstractmethod
+    def succeeded(self, utterance: str, prediction: str) -> bool:
+        """`met`, for one transcript."""
 
     def _model_loss(self, output: Batch, texts: Sequence[str], loss: Loss) -> Tensor:
         require(loss.kind != "margin", "a recogniser has no margin loss. Use loss=default.")
@@ -99,22 +110,25 @@ class _Mishear(_TextGoal):
 
     def loss(self, output: Batch, loss: Loss) -> Tensor:
         texts = [
-            self.clean[name] if normalise(self.clean[name]) else self._as_written(normalise(self.texts[name]))
+            self.clean[name] if normalise(self.clean[name]) else self.model.as_written(normalise(self.texts[name]))
             for name in output.ids
         ]
         return -self._model_loss(output, texts, loss)
 
     def succeeded(self, utterance: str, prediction: str) -> bool:
-        errors, words = word_errors(self.texts[utterance], prediction)
-        before, _ = word_errors(self.texts[utterance], self.clean[utterance])
-        return errors > before and errors / words >= self.wer_threshold
+        return _misheard(self.texts[utterance], self.clean[utterance], prediction, self.wer_threshold)
+
+
+def _misheard(reference: str, clean_prediction: str, prediction: str, wer_threshold: float) -> bool:
+    errors, words = word_errors(reference, prediction)
+    return errors > word_errors(reference, clean_prediction)[0] and errors / words >= wer_threshold
 
 
 class _Dictate(_TextGoal):
     """Be heard as the target text."""
 
     def loss(self, output: Batch, loss: Loss) -> Tensor:
-        return self._model_loss(output, [self._as_written(self.texts[name]) for name in output.ids], loss)
+        return self._model_loss(output, [self.model.as_written(self.texts[name]) for name in output.ids], loss)
 
     def succeeded(self, utterance: str, prediction: str) -> bool:
         return normalise(prediction) == normalise(self.texts[utterance])

@@ -1,0 +1,118 @@
+"""From the command line to checked options: defaults, then a preset, then the user's file, then the arguments."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import pydantic
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from asr_sr_bench.commands.options import CommonOptions
+from asr_sr_bench.components import config_texts, unknown
+from asr_sr_bench.data.text import read_text
+from asr_sr_bench.errors import UserError, require
+
+Options = TypeVar("Options", bound=CommonOptions)
+
+MAX_DEPTH = 8
+MAX_CHARACTERS = 1_000_000
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves every value but null as text, so that its option's type decides: speaker 007 stays 007."""
+
+    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {}
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value]
+        for place, key in enumerate(keys):
+            if key in keys[:place]:
+                raise yaml.YAMLError(f'"{key}" is given twice (line {node.value[place][0].start_mark.line + 1})')
+        return super().construct_mapping(node, deep)
+
+
+_TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:null|~|)$"), ["n", "~", ""])
+
+
+def _parse(text: str, origin: str) -> Any:
+    require(len(text) <= MAX_CHARACTERS, f"{origin} is over the limit of {MAX_CHARACTERS} characters.")
+    text, depth = text.translate(_STRAIGHT_QUOTES), 0
+    try:
+        for event in yaml.parse(text):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            require(depth <= MAX_DEPTH, f"{origin} is nested over {MAX_DEPTH} levels deep.")
+            require(not isinstance(event, yaml.AliasEvent), f"{origin} uses a YAML alias; write ${{option}} instead.")
+        return yaml.load(text, _TextLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{origin} is not valid YAML: {error}") from None
+
+
+def _nested(option: str, value: Any) -> dict[str, Any]:
+    keys = option.split(".")
+    require(len(keys) <= MAX_DEPTH and all(keys), f'"{option}" is not the name of an option.')
+    for key in reversed(keys):
+        value = {key: value}
+    return value
+
+
+def _argument(argument: str) -> dict[str, Any]:
+    option, equals, text = argument.partition("=")
+    require(equals, f'Expected option=value, got "{argument}". Lists have no spaces or are quoted; see --help.')
+    require(not option.startswith("-"), f"Options have no dashes: write {argument.lstrip('-')}.")
+    return _nested(option, _parse(text, option) if text.startswith("[") else None if text in ("", "null") else text)
+
+
+def _file(path: Path) -> list[dict[str, Any]]:
+    content = _parse(read_text(path), str(path)) or {}
+    require(isinstance(content, dict), f"{path} must hold lines of the form `option: value`.")
+    return [_nested(str(option), value) for option, value in content.items()]
+
+
+def _take(option: str, layers: Sequence[dict[str, Any]]) -> str | None:
+    values = [layer.pop(option) for layer in layers if option in layer]
+    return str(values[-1]) if values and values[-1] is not None else None
+
+
+def load_options(schema: type[Options], command: str, arguments: Sequence[str]) -> Options:
+    """Raises `UserError` for an unknown option or a value of the wrong type."""
+    layers = [_argument(argument) for argument in arguments]
+    if (config := _take("config", layers)) is not None:
+        layers = [*_file(Path(config).expanduser()), *layers]
+    if (preset := _take("preset", layers)) is not None:
+        presets = config_texts("preset", command)
+        if preset not in presets:
+            raise unknown("preset", preset, presets)
+        layers.insert(0, _parse(presets[preset], preset))
+    shipped = config_texts()
+    defaults = {**_parse(shipped["common"], "common"), **_parse(shipped[command], command)}
+    try:
+        merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults, *layers), resolve=True)
+    except (OmegaConfBaseException, TypeError) as error:
+        raise UserError(f"The options do not fit together: {error}") from None
+    try:
+        return schema.model_validate(merged)
+    except pydantic.ValidationError as error:
+        raise UserError("\n".join(_explain(problem, defaults) for problem in error.errors())) from None
+
+
+def _explain(problem: Any, defaults: dict[str, Any]) -> str:
+    option = ".".join(str(part) for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "extra_forbidden":
+        return str(unknown("option", option, ["preset", "config", *_names(defaults)]))
+    return f"{option}={problem['input']}: {problem['msg']}."
+
+
+def _names(options: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in options.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from _names(value, f"{prefix}{key}.")
+
+
+def dump_options(options: CommonOptions) -> str:
+    """YAML that `config=` reads back as the same options."""
+    return yaml.safe_dump(options.model_dump(mode="json"), sort_keys=False, allow_unicode=True).replace("${", r"\${")

@@ -1,0 +1,73 @@
+"""What every kind of bench.py run shares: cells go through the Trainer into the store, and are exported from it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from pytorch_lightning import Callback, LightningDataModule, LightningModule
+from pytorch_lightning.utilities import rank_zero_only
+
+from asr_sr_bench.callbacks.progress import NamedProgressBar
+from asr_sr_bench.callbacks.stream_results import StreamResults
+from asr_sr_bench.commands.options import BenchOptions
+from asr_sr_bench.commands.session import Session, open_session, say
+from asr_sr_bench.results.run import load_run
+from asr_sr_bench.results.store import Cell, Store
+from asr_sr_bench.results.terminal import print_run
+
+CELLS_FAILED = 1
+_ERRORS_SHOWN = 5
+
+
+def list_cells(options: BenchOptions, cells: Sequence[Cell]) -> int:
+    """What `dry_run` prints. It writes nothing."""
+    store = Store(options.out)
+    for cell in cells:
+        say(f"{cell.name}: {len(store.pending(cell))} of {len(cell.items)} to do")
+    say(f"{len(cells)} cells.")
+    return 0
+
+
+class Runner:
+    def __init__(self, session: Session, store: Store, cells: Sequence[Cell]) -> None:
+        self.session, self.store = session, store
+        self._stream = StreamResults(session.logger, store, cells)
+
+    def test(
+        self,
+        module: LightningModule,
+        data: LightningDataModule,
+        callbacks: Sequence[Callback],
+        describe: Callable[[int], str],
+    ) -> None:
+        """Run this rank's batches, then wait for the other ranks. `describe` names a batch for the progress bar."""
+        trainer = self.session.trainer([*callbacks, self._stream, NamedProgressBar(describe)])
+        trainer.test(module, data, verbose=False)
+        trainer.strategy.barrier()
+
+    def finish(self) -> int:
+        """Export, print and log the results. Returns the exit status."""
+        if rank_zero_only.rank != 0:
+            return 0
+        run = load_run(self.store.out)
+        run.write_tables()
+        print_run(run)
+        self._stream.finish(run)
+        errors = Counter(record["error"] for result in run.results for record in result.records if "error" in record)
+        for error, count in errors.most_common(_ERRORS_SHOWN):
+            say(f"Failed, {count} times: {error}")
+        say(f"Results are in {run.out / 'results.csv'} and {run.out / 'utterances.csv'}.")
+        return CELLS_FAILED if errors else 0
+
+
+@contextmanager
+def open_runner(options: BenchOptions, cells: Sequence[Cell]) -> Iterator[Runner]:
+    store = Store(options.out)
+    tags = [name for cell in cells for name in (cell.task, cell.attack, cell.defense)]
+    with open_session(options, "bench", tags) as session:
+        if rank_zero_only.rank == 0:
+            store.write_grid(cells)
+        done = sum(len(cell.items) - len(store.pending(cell)) for cell in cells)
+        total = sum(len(cell.items) for cell in cells)
+        say(f"{len(cells)} cells, {total} results in all" + (f", {done} of them already stored." if done else "."))
+        yield Runner(session, store, cells)

@@ -1,0 +1,63 @@
+"""From the names in the options to component specs."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from asr_sr_bench.components import MAX_SWEEP, Kind, Spec, builtins, specs, unknown
+from asr_sr_bench.defenses.base import Defense
+from asr_sr_bench.errors import require
+
+NO_DEFENSE = "none"
+
+
+def named(kind: Kind, name: str, given: Mapping[str, Mapping[str, Any]]) -> list[Spec]:
+    """The sweep of one built-in component, or of one that the options define."""
+    if name not in builtins(kind) and "type" not in given.get(name, {}):
+        raise unknown(kind, name, {*builtins(kind), *(key for key in given if "type" in given[key]), NO_DEFENSE})
+    return specs(kind, name, given.get(name))
+
+
+def single(kind: Kind, name: str, given: Mapping[str, Mapping[str, Any]]) -> Spec:
+    first, *others = named(kind, name, given)
+    require(not others, f"A list in {kind}.{name} is a sweep, which this command does not run. Give single values.")
+    return first
+
+
+def check_unused(kind: Kind, used: Iterable[str], given: Mapping[str, Mapping[str, Any]]) -> None:
+    """Parameters of components that were not selected are allowed, as presets have them, but must still make sense."""
+    for name in given.keys() - set(used):
+        named(kind, name, given)
+
+
+@dataclass(frozen=True)
+class Combination:
+    """One entry of `defenses=` with its parameters settled: chains that are averaged, each a sequence."""
+
+    name: str
+    chains: tuple[tuple[Spec, ...], ...]
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [spec for chain in self.chains for spec in chain]
+
+    @property
+    def identity(self) -> list[Any]:
+        return [[spec.identity for spec in chain] for chain in self.chains]
+
+    def build(self) -> tuple[tuple[Defense, ...], ...]:
+        chains = tuple(tuple(spec.build() for spec in chain) for chain in self.chains)
+        for spec, layer in zip(self.specs, itertools.chain(*chains), strict=True):
+            require(isinstance(layer, Defense), f"{spec.type} must subclass asr_sr_bench.defenses.base.Defense.")
+        return chains
+
+
+def combinations(entry: str, given: Mapping[str, Mapping[str, Any]]) -> list[Combination]:
+    """The sweep of an entry such as `qt`, `qt+fc_o_k` or `qt/at`."""
+    chains = [[name.strip() for name in chain.split("+") if name.strip() != NO_DEFENSE] for chain in entry.split("/")]
+    names = list(dict.fromkeys(itertools.chain(*chains)))
+    sweep = list(itertools.islice(itertools.product(*(named("defense", n, given) for n in names)), MAX_SWEEP + 1))
+    require(len(sweep) <= MAX_SWEEP, f'The sweep of defense "{entry}" has over {MAX_SWEEP} combinations.')
+    settled = (dict(zip(names, chosen, strict=True)) for chosen in sweep)
+    return [Combination(entry, tuple(tuple(spec[name] for name in chain) for chain in chains)) for spec in settled]

@@ -1,0 +1,79 @@
+"""From `models=` to the models under test."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.commands.options import CommonOptions
+from asr_sr_bench.commands.selection import check_unused, named
+from asr_sr_bench.components import Spec, builtins
+from asr_sr_bench.defenses.base import Defense
+from asr_sr_bench.errors import require
+from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A loaded model.
+
+    Attributes:
+        name: as the user wrote it.
+        identity: all that can change its outputs.
+        spec: if it was given by name.
+        own: the defenses that it was trained with.
+        seen: the ids of the utterances that trained it, by the digest of their audio, where that is known.
+    """
+
+    name: str
+    model: Model
+    identity: list[Any]
+    spec: Spec | None = None
+    own: tuple[Defense, ...] = ()
+    seen: dict[str, str] = field(default_factory=dict)
+
+
+def load_subjects(options: CommonOptions) -> list[Subject]:
+    check_unused("model", options.models, options.model)
+    subjects = []
+    for name in dict.fromkeys(options.models):
+        path = Path(name).expanduser()
+        if name in builtins("model") or name in options.model or not (path.exists() or path.suffix or "/" in name):
+            subjects += [_from_spec(spec, options.trust_code) for spec in named("model", name, options.model)]
+        else:
+            subjects.append(_from_path(name, path, options))
+    return subjects
+
+
+def _from_spec(spec: Spec, trust_code: bool) -> Subject:
+    require(
+        not spec.takes("speakers"),
+        f'"{spec.name}" has no weights until it is trained. Run train.py models={spec.name}, then give bench.py the '
+        "model.ckpt that it writes.",
+    )
+    model = spec.build(trust_code=trust_code)
+    require(
+        isinstance(model, SpeakerModel | Recogniser),
+        f"{spec.type} must subclass SpeakerModel or Recogniser, from asr_sr_bench.models.base.",
+    )
+    return Subject(spec.name, model.eval(), [spec.identity, model.version, model.fingerprint()], spec)
+
+
+def _from_path(name: str, path: Path, options: CommonOptions) -> Subject:
+    require(
+        path.exists(),
+        f"The model {name} does not exist. Give a checkpoint, a model's folder or one of: {', '.join(builtins('model'))}. "
+        f"For a hub name, write models=mine model.mine.type=whisper model.mine.source={name}, with its own type.",
+    )
+    if (path / "store").is_dir() or (path / "recipe.txt").is_file():
+        path = path / "model.ckpt"
+        require(path.exists(), f"{name} holds no model.ckpt. If its training was cut short, run that command again.")
+    trusted = [entry.get("type") for entry in (*options.model.values(), *options.defense.values())]
+    if path.is_file() and (checkpoint := load_checkpoint(path, [str(t) for t in trusted], options.trust_code)):
+        model, defenses = checkpoint.model, checkpoint.defenses
+        identity = [checkpoint.spec.identity, model.fingerprint(), model.speakers, [d.identity for d in defenses]]
+        return Subject(name, model, identity, own=tuple(spec.build() for spec in defenses), seen=checkpoint.seen)
+    from asr_sr_bench.models.foreign import open_foreign
+
+    model = open_foreign(str(path), trust_code=options.trust_code).eval()
+    return Subject(name, model, [type(model).__name__, model.version, model.fingerprint(), model.speakers])

@@ -1,0 +1,207 @@
+"""train.py: standard and adversarial training of a speaker model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning.callbacks import ModelCheckpoint, TQDMProgressBar
+from pytorch_lightning.utilities import rank_zero_only
+from torch import Tensor
+
+from asr_sr_bench.attacks.base import Attack
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining
+from asr_sr_bench.callbacks.defenses import InstallDefenses
+from asr_sr_bench.callbacks.keep_best import KeepBest
+from asr_sr_bench.checkpoint import Checkpoint
+from asr_sr_bench.commands.corpus import read_utterances, report_checks, require_speakers
+from asr_sr_bench.commands.options import TrainOptions
+from asr_sr_bench.commands.selection import check_unused, combinations, single
+from asr_sr_bench.commands.session import Session, open_session, say
+from asr_sr_bench.components import Spec
+from asr_sr_bench.data.check import Checker
+from asr_sr_bench.data.loading import load_batch
+from asr_sr_bench.data.roles import order_speakers
+from asr_sr_bench.data.splits import assign_splits, by_length
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.defenses.base import WAVEFORM
+from asr_sr_bench.errors import require
+from asr_sr_bench.evaluation import refusal
+from asr_sr_bench.files import write_text
+from asr_sr_bench.hashing import digest
+from asr_sr_bench.lightning_modules.data import CorpusDataModule
+from asr_sr_bench.lightning_modules.speaker import Recipe, SpeakerModule
+from asr_sr_bench.models.base import SpeakerModel, frozen
+from asr_sr_bench.results.csv_files import write_csv
+from asr_sr_bench.system import System
+
+_RECIPE = ("seed", "epochs", "batch_size", "learning_rate", "schedule", "crop_seconds", "noise", "adversarial_share")
+
+
+@dataclass(frozen=True)
+class _Parts:
+    model: Spec
+    defenses: tuple[Spec, ...]
+    attack: Spec | None
+    augment: Spec | None
+
+    @property
+    def specs(self) -> list[Spec | None]:
+        return [self.model, self.attack, self.augment, *self.defenses]
+
+
+def run_train(options: TrainOptions) -> Path:
+    """Train, or resume, and return the checkpoint's path."""
+    parts, path = _parts(options), options.out / "model.ckpt"
+    checker = Checker(getattr(parts.model.factory, "min_samples", 1), options.data.skip_bad)
+    utterances = _corpus(options, parts.model, checker)
+    data = CorpusDataModule(utterances, options.batch_size, options.crop_seconds, options.seed, options.data.workers)
+    require(len(data.speakers) >= 2, f"Training needs at least two speakers, but found {len(data.speakers)}.")
+    seed_everything(options.seed, verbose=False)
+    model = parts.model.build(speakers=data.speakers)
+    defenses = InstallDefenses([spec.build() for spec in parts.defenses])
+    system, attack = System(model, added=defenses.chains), parts.attack and parts.attack.build()
+    _check_recipe(options, parts, system, attack)
+    counts = ", ".join(f"{len(data.split(split))} {split}" for split in ("train", "validation", "test"))
+    say(f"Training {parts.model.name} on {len(data.speakers)} speakers; utterances: {counts}.")
+    if options.dry_run:
+        return path
+    seen = {utterance.digest: utterance.id for utterance in utterances if utterance.split != "test"}
+    recipe = digest(
+        [getattr(options, name) for name in _RECIPE],
+        [spec and spec.identity for spec in parts.specs],
+        [(utterance.digest, utterance.speaker, utterance.split) for utterance in utterances],
+    )
+    if _finished(options.out, recipe):
+        say(f"{path} is already trained with these options.")
+        return path
+    with open_session(options, "train", [spec.name for spec in parts.specs if spec]) as session:
+        report_checks(checker, options.out)
+        _record_start(options.out, recipe, utterances)
+        trainer = _descend(session, options, model, data, [defenses], attack, parts.augment)
+        if trainer.is_global_zero:
+            _estimate(session, model, data, trainer.strategy.root_device)
+            Checkpoint(model, parts.model, parts.defenses, seen).save(path)
+            (options.out / "last.ckpt").unlink(missing_ok=True)
+        trainer.strategy.barrier()
+    say(f"Saved {path}. Test it with:\n  python bench.py data.root={options.data.root} models={path}")
+    return path
+
+
+def _parts(options: TrainOptions) -> _Parts:
+    require(len(options.models) == 1, f"train.py trains one model at a time, but models has {len(options.models)}.")
+    model = single("model", options.models[0], options.model)
+    require(
+        isinstance(model.factory, type) and issubclass(model.factory, SpeakerModel),
+        f'"{model.name}" is not a speaker model that can be trained here. bench.py tests it as it is.',
+    )
+    combination, *others = combinations("+".join(options.defenses) or "none", options.defense)
+    require(not others and len(combination.chains) == 1, "Training takes one sequence of defenses, with no sweep.")
+    attack = (
+        None if options.adversarial in (None, "none") else single("attack", str(options.adversarial), options.attack)
+    )
+    augment = single("defense", options.augment, options.defense) if options.augment else None
+    for kind in ("model", "attack", "defense"):
+        check_unused(kind, (), getattr(options, kind))
+    return _Parts(model, combination.chains[0], attack, augment)
+
+
+def _corpus(options: TrainOptions, model: Spec, checker: Checker) -> list[Utterance]:
+    """The utterances of the speakers to train on, checked and with their splits."""
+    data, utterances = options.data, read_utterances(options.data)
+    require_speakers(utterances)
+    free = [utterance for utterance in utterances if utterance.role in (None, "background")]
+    require(
+        free, f"Every utterance of {data.root} is set aside for enrollment or testing, so none is left to train on."
+    )
+    speakers, enrolls = order_speakers(free, data.seed), getattr(model.factory, "needs_enrollment", False)
+    count = options.speakers or (max(2, len(speakers) // 2) if enrolls and free == utterances else len(speakers))
+    require(count <= len(speakers), f"speakers={count}, but {data.root} has only {len(speakers)} to train on.")
+    chosen = set(speakers[:count])
+    # A model that enrolls is tested on other speakers, so none of its own speakers' utterances is kept for a test.
+    shares = (0.0 if enrolls else data.test_share, data.validation_share)
+    checked = checker.check(assign_splits([u for u in free if u.speaker in chosen], data.seed, *shares))
+    checker.finish()
+    trained = {utterance.speaker for utterance in checked if utterance.split == "train"}
+    return [utterance for utterance in checked if utterance.speaker in trained]
+
+
+def _check_recipe(options: TrainOptions, parts: _Parts, system: System, attack: Attack | None) -> None:
+    model = system.model
+    require(
+        getattr(model, "classifier", None) is not None or not (attack or parts.augment),
+        f"{parts.model.name} is not trained by gradient descent, so adversarial= and augment= do not apply to it.",
+    )
+    require(options.crop_seconds * 16_000 >= model.min_samples, f"crop_seconds is too short for {parts.model.name}.")
+    require(not parts.augment or parts.augment.build().stage == WAVEFORM, "augment must be a waveform defense.")
+    if attack and (reason := refusal(attack, system, has_margin=True, targeted=False)):
+        require(False, f"adversarial={options.adversarial} cannot be used: {reason}.")
+
+
+def _finished(out: Path, recipe: str) -> bool:
+    """Whether `out` holds this very training, complete. Another one's weights are never overwritten or resumed."""
+    marker = out / "recipe.txt"
+    if any((out / name).exists() for name in ("model.ckpt", "last.ckpt")):
+        require(
+            marker.exists() and marker.read_text() == recipe,
+            f"{out} holds a training with other options or data (see its config.yaml). Choose another out=.",
+        )
+    return (out / "model.ckpt").exists()
+
+
+@rank_zero_only
+def _record_start(out: Path, recipe: str, utterances: list[Utterance]) -> None:
+    write_text(out / "recipe.txt", recipe)
+    rows = [{"id": u.id, "path": str(u.path.resolve()), "speaker": u.speaker, "split": u.split} for u in utterances]
+    write_csv(out / "split.csv", rows)
+
+
+def _descend(
+    session: Session,
+    options: TrainOptions,
+    model: SpeakerModel,
+    data: CorpusDataModule,
+    callbacks: list[Callback],
+    attack: Attack | None,
+    augment: Spec | None,
+) -> Trainer:
+    """Run the epochs, if the model has any use for them."""
+    if model.classifier is None:
+        return session.trainer([])
+    best, last = KeepBest(), options.out / "last.ckpt"
+    saver = ModelCheckpoint(options.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
+    callbacks = [*callbacks, best, saver, TQDMProgressBar()]
+    if attack is not None:
+        callbacks.append(AdversarialTraining(attack, options.adversarial_share))
+    # Counted so that the last epoch is always validated.
+    every = max(n for n in range(1, options.validate_every + 1) if options.epochs % n == 0)
+    settings = {"max_epochs": options.epochs, "check_val_every_n_epoch": every, "enable_checkpointing": True}
+    trainer = session.trainer(callbacks, **settings)
+    if len(data.split("validation")) < trainer.world_size:
+        trainer.limit_val_batches = 0
+    recipe = Recipe(options.learning_rate, options.schedule, options.noise, augment and augment.build(), options.seed)
+    trainer.fit(SpeakerModule(model, recipe=recipe), data, ckpt_path=last if last.exists() else None, weights_only=True)
+    if best.weights:
+        measure = "R1 of clean and adversarial accuracy" if attack else "accuracy"
+        say(f"Kept the weights of epoch {best.epoch + 1}, with a validation {measure} of {best.score:.1%}.")
+    return trainer
+
+
+def _estimate(session: Session, model: SpeakerModel, data: CorpusDataModule, device: torch.device) -> None:
+    """Fit what gradient descent does not, on all the utterances that are not kept for a test."""
+    utterances = [utterance for utterance in data.utterances if utterance.split != "test"]
+    labels = {speaker: index for index, speaker in enumerate(model.speakers)}
+
+    def batches() -> Iterator[tuple[Batch, Tensor]]:
+        for group in by_length(utterances, 8):
+            yield load_batch(group).to(device), torch.tensor([labels[str(u.speaker)] for u in group], device=device)
+
+    def progress(name: str, value: float) -> None:
+        say(f"{name}: {value:.4g}")
+        if session.logger is not None:
+            session.logger.log_metrics({f"fit/{name}": value})
+
+    with frozen(model), torch.no_grad():
+        model.to(device).fit(batches, progress)

@@ -1,0 +1,139 @@
+"""Models, attacks and defenses by name: finding their types, checking their parameters, building them."""
+
+import difflib
+import inspect
+import itertools
+import pkgutil
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+import yaml
+
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.hashing import digest
+
+Kind = Literal["model", "attack", "defense"]
+
+MAX_SWEEP = 10_000
+_PASSED_BY_US = ("speakers", "trust_code")
+_STRICT_NUMBERS = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+
+
+def config_texts(*folder: str) -> dict[str, str]:
+    """The YAML files shipped in one folder of the configs, by name."""
+    entries = files("asr_sr_bench.configs").joinpath("/".join(folder) or ".").iterdir()
+    found = {e.name.removesuffix(".yaml"): e.read_text("utf-8") for e in entries if e.name.endswith(".yaml")}
+    return dict(sorted(found.items()))
+
+
+@cache
+def builtins(kind: Kind) -> dict[str, dict[str, Any]]:
+    return {name: yaml.safe_load(text) for name, text in config_texts(kind).items()}
+
+
+def unknown(what: str, name: str, valid: Iterable[str]) -> UserError:
+    """An error that points at the nearest valid name."""
+    names = sorted(valid)
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
+    hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from: {', '.join(names) or 'nothing'}."
+    return UserError(f'Unknown {what} "{name}". {hint}')
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A component with every parameter settled.
+
+    Attributes:
+        type: a built-in name, or "module:Class".
+        swept: the parameters that were given as a list.
+    """
+
+    kind: Kind
+    name: str
+    type: str
+    params: dict[str, Any] = field(default_factory=dict)
+    swept: tuple[str, ...] = ()
+
+    @property
+    def factory(self) -> Callable[..., Any]:
+        return _factory(self.kind, self.type)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The parameters under their full option names."""
+        return {f"{self.kind}.{self.name}.{key}": value for key, value in self.params.items()}
+
+    @property
+    def identity(self) -> list[Any]:
+        """All that can change its behaviour. For a user's own class that includes the file it is written in."""
+        identity = [self.type, self.params, getattr(self.factory, "version", 1)]
+        source = None if self.type in builtins(self.kind) else inspect.getsourcefile(self.factory)
+        return [*identity, digest(Path(source).read_bytes().hex())] if source and Path(source).is_file() else identity
+
+    def takes(self, parameter: str) -> bool:
+        return parameter in inspect.signature(self.factory).parameters
+
+    def build(self, **ours: Any) -> Any:
+        """`ours` are passed only to a type that takes them."""
+        try:
+            return self.factory(**{key: value for key, value in ours.items() if self.takes(key)}, **self.params)
+        except ValueError as error:
+            raise UserError(f'{self.kind} "{self.name}": {error}') from error
+
+
+def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list[Spec]:
+    """One spec for each combination of the lists in `given`, checked against the type's constructor."""
+    values = dict(given or {})
+    type_name = str(values.pop("type", name))
+    factory = _factory(kind, type_name)
+    parameters = {
+        key: parameter
+        for key, parameter in inspect.signature(factory).parameters.items()
+        if key not in _PASSED_BY_US and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+    defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
+    configured = {key: value for key, value in builtins(kind).get(type_name, {}).items() if key != "type"}
+    settled, prefix = {**defaults, **configured, **values}, f"{kind}.{name}."
+    for key in settled.keys() - parameters.keys():
+        raise unknown("option", prefix + key, [prefix + valid for valid in parameters])
+    for key in parameters.keys() - settled.keys():
+        raise UserError(f'{kind} "{name}" needs a value for {prefix}{key}.')
+    hints = typing.get_type_hints(factory.__init__ if inspect.isclass(factory) else factory)
+    choices, size = {}, 1
+    for key, value in settled.items():
+        listed = value if isinstance(value, list) else [value]
+        size *= len(listed)
+        require(listed, f"{prefix}{key} is an empty list; give at least one value.")
+        require(size <= MAX_SWEEP, f'The sweep of {kind} "{name}" has over {MAX_SWEEP} combinations.')
+        checked = [_check(prefix + key, hints.get(key), item) for item in listed] if key in values else listed
+        choices[key] = list(dict.fromkeys(checked))
+    swept = tuple(key for key, value in values.items() if isinstance(value, list))
+    combinations = itertools.product(*choices.values())
+    return [Spec(kind, name, type_name, dict(zip(choices, row, strict=True)), swept) for row in combinations]
+
+
+def _check(option: str, hint: Any, value: Any) -> Any:
+    require(not isinstance(value, list | dict), f"{option} takes a single value, or a flat list of them for a sweep.")
+    if hint is None:  # with no annotation to go by, read the text as YAML does
+        return yaml.safe_load(value) if isinstance(value, str) else value
+    try:
+        return pydantic.TypeAdapter(hint, config=_STRICT_NUMBERS).validate_python(value)
+    except pydantic.ValidationError as error:
+        raise UserError(f"{option}={value}: {error.errors()[0]['msg']}.") from None
+
+
+def _factory(kind: Kind, type_name: str) -> Callable[..., Any]:
+    if type_name in builtins(kind):
+        return pkgutil.resolve_name(builtins(kind)[type_name]["type"])
+    if ":" not in type_name:
+        raise unknown(kind, type_name, builtins(kind))
+    try:
+        return pkgutil.resolve_name(type_name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f'Cannot import the {kind} type "{type_name}": {error}.') from error

@@ -1,0 +1,68 @@
+"""TorchMetrics over per-utterance records. Sums are kept and divided once, so batches and ranks weigh nothing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric, MetricCollection
+
+Records = Sequence[Mapping[str, Any]]
+
+DISTORTIONS = ("l0", "l1", "l2", "linf", "snr_db", "peak_snr_db", "pesq", "stoi")
+RATES = {
+    "clean_accuracy": "clean_correct",
+    "adversarial_accuracy": "correct",
+    "success_rate": "success",
+    **{f"{s}_{r}": f"{s}_{r}" for s in ("clean", "adversarial") for r in ("far", "frr", "ier", "wer_capped")},
+}
+MEANS = RATES | {name: name for name in (*DISTORTIONS, "queries", "margin", "defense_l2", "threshold", "eer")}
+"""Each metric that is a mean over utterances, with the column that it is the mean of. Rates lie in [0, 1]."""
+RATIOS = {
+    "clean_wer": ("clean_word_errors", "words"),
+    "adversarial_wer": ("word_errors", "words"),
+    "clean_cer": ("clean_character_errors", "characters"),
+    "adversarial_cer": ("character_errors", "characters"),
+}
+
+
+class _Sums(Metric):
+    """The sums of some columns, and a count, over the records in which all of them are defined."""
+
+    full_state_update = False
+    sums: Tensor
+
+    def __init__(self, *columns: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.columns = columns
+        self.add_state("sums", torch.zeros(len(columns) + 1, dtype=torch.float64), dist_reduce_fx="sum")
+
+    def update(self, records: Records) -> None:
+        rows = [[*(record.get(column) for column in self.columns), 1] for record in records]
+        if defined := [row for row in rows if None not in row]:
+            self.sums += self.sums.new_tensor(defined).sum(dim=0)
+
+
+class Ratio(_Sums):
+    """One column's sum over another's (WER, CER), or over the count (a mean). NaN if no utterance defines it."""
+
+    def compute(self) -> Tensor:
+        return self.sums[0] / self.sums[1]
+
+
+class R1(_Sums):
+    """The harmonic mean of clean and adversarial accuracy; 0 when both are."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__("clean_correct", "correct", **kwargs)
+
+    def compute(self) -> Tensor:
+        clean, adversarial = self.sums[:2] / self.sums[2]
+        return 2 * clean * adversarial / (clean + adversarial).clamp_min(torch.finfo(torch.float64).tiny)
+
+
+def record_metrics(**kwargs: Any) -> MetricCollection:
+    """Every metric of a cell. Those that the records do not define compute to NaN."""
+    metrics: dict[str, Metric | MetricCollection] = {name: Ratio(column, **kwargs) for name, column in MEANS.items()}
+    metrics |= {name: Ratio(*columns, **kwargs) for name, columns in RATIOS.items()}
+    return MetricCollection({**metrics, "r1": R1(**kwargs)}, compute_groups=False)

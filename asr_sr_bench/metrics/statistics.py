@@ -1,0 +1,60 @@
+"""95% intervals and paired tests. The unit is always the utterance, never the draw."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean
+
+import numpy as np
+
+_Z = NormalDist().inv_cdf(0.975)
+_RESAMPLES = 2000
+_PERMUTATIONS = 20_000
+
+
+def wilson(shares: Sequence[float]) -> tuple[float, float]:
+    """Wilson's interval for the mean of values in [0, 1]. For shares of draws rather than 0 and 1, it errs wide."""
+    count, mean = len(shares), fmean(shares)
+    centre = (count * mean + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(count * mean * (1 - mean) + _Z**2 / 4) / (count + _Z**2)
+    return (0.0 if mean == 0 else centre - half), (1.0 if mean == 1 else centre + half)
+
+
+def bootstrap(columns: Sequence[Sequence[float]], statistic: Callable[..., np.ndarray]) -> tuple[float, float]:
+    """The percentile interval of `statistic`, a function of the columns' means, over resampled utterances."""
+    values, generator = np.asarray(columns, dtype=float), np.random.default_rng(0)
+    count = values.shape[1]
+    sizes = [100] * (_RESAMPLES // 100)  # in groups, which bounds memory
+    means = np.hstack([values[:, generator.integers(count, size=(size, count))].mean(axis=2) for size in sizes])
+    low, high = np.quantile(statistic(*means), [0.025, 0.975])
+    return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Paired:
+    """The mean of first minus second, its interval, and the two-sided p-value of "no difference"."""
+
+    n: int
+    difference: float
+    low: float
+    high: float
+    p_value: float
+
+
+def paired_test(first: Sequence[float], second: Sequence[float]) -> Paired:
+    """A sign-flip test on each utterance's difference. On verdicts of 0 and 1 that is McNemar's exact test."""
+    from scipy.stats import binomtest
+
+    differences = np.array([a - b for a, b in zip(first, second, strict=True)], dtype=float)
+    moved = differences[np.abs(differences) > 1e-12]
+    if not len(moved):
+        p_value = 1.0
+    elif np.allclose(np.abs(moved), abs(moved[0])):
+        p_value = binomtest(int((moved > 0).sum()), len(moved)).pvalue
+    else:
+        generator = np.random.default_rng(0)
+        flips = (generator.choice([-1.0, 1.0], size=(1000, len(moved))) @ moved for _ in range(_PERMUTATIONS // 1000))
+        as_far = sum(int((np.abs(sums) >= abs(moved.sum()) - 1e-9).sum()) for sums in flips)
+        p_value = (as_far + 1) / (_PERMUTATIONS + 1)
+    low, high = bootstrap([differences.tolist()], lambda mean: mean)
+    return Paired(len(differences), float(differences.mean()), low, high, float(p_value))

@@ -1,0 +1,31 @@
+"""CSV exports that a spreadsheet opens as they are, with users' text kept as text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from asr_sr_bench.files import write_text
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+def as_text(value: Any) -> Any:
+    """With an apostrophe in front, if it is text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if risky else value
+
+
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], first: Sequence[str] = ()) -> None:
+    """The columns in `first` are always there, in that order; any others follow. None is an empty field."""
+    rows = list(rows)
+    text = io.StringIO()
+    writer = csv.DictWriter(
+        text, list(dict.fromkeys([*first, *(key for row in rows for key in row)])), lineterminator="\n"
+    )
+    writer.writeheader()
+    writer.writerows({key: as_text(value) for key, value in row.items()} for row in rows)
+    write_text(path, text.getvalue())

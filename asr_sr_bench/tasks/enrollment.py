@@ -1,0 +1,93 @@
+"""Enrolling speakers and calibrating the threshold, for `csi_e`, `sv` and `osi`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.data.loading import load_batch
+from asr_sr_bench.data.roles import Roles
+from asr_sr_bench.data.splits import by_length
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import require
+from asr_sr_bench.models.base import SpeakerModel, frozen
+from asr_sr_bench.system import System, in_passes
+from asr_sr_bench.tasks.speaker import SpeakerTask
+
+_BATCH = 16
+_PROBES = 4
+
+
+def equal_error_point(targets: Tensor, others: Tensor) -> tuple[float, float]:
+    """The target score at which the two error rates are closest, and the larger of them there.
+
+    A score is accepted when it is above the threshold, here as in every decision. Where the two kinds of score do not
+    overlap, any target score would reject itself for nothing, so the threshold is the middle of the gap.
+    """
+    require(len(targets) and len(others), "Calibration needs scores of both enrolled speakers and others; add data.")
+    targets, others = targets.double().sort().values, others.double().sort().values
+    if others[-1] < targets[0]:
+        return float(others[-1] + targets[0]) / 2, 0.0
+    rejected = torch.searchsorted(targets, targets, right=True).double() / len(targets)
+    accepted = 1 - torch.searchsorted(others, targets, right=True).double() / len(others)
+    best = (accepted - rejected).abs().argmin()
+    return float(targets[best]), float(torch.maximum(accepted[best], rejected[best]))
+
+
+@dataclass(frozen=True)
+class Enrollment:
+    """Builds the task of each system, since a defended system needs its own threshold.
+
+    Attributes:
+        threshold: used as it is, in place of calibration.
+        through_defense: whether the enrollment audio passes the added defenses too.
+    """
+
+    task: Literal["csi_e", "sv", "osi"]
+    roles: Roles
+    threshold: float | None = None
+    through_defense: bool = False
+    seed: int = 0
+
+    def build(self, system: System, device: torch.device | str = "cpu") -> SpeakerTask:
+        model, speakers = system.model, self.roles.enrolled
+        if not isinstance(model, SpeakerModel):
+            raise TypeError(f"{type(model).__name__} is not a speaker model")
+        with frozen(model), torch.no_grad(), torch.autocast(torch.device(device).type, enabled=False):
+            who, output = self._embed(system if self.through_defense else system.bare, self.roles.enroll, device)
+            own = [output.select([row for row, speaker in enumerate(who) if speaker == name]) for name in speakers]
+            templates = torch.stack([model.enroll(part.values.flatten(0, 1)) for part in own])
+            task = SpeakerTask(model, speakers, templates)
+            if self.task == "csi_e":
+                return task
+            threshold, eer = (self.threshold, None) if self.threshold is not None else self._calibrate(system, task)
+        claimed = slice(1 if self.task == "sv" else None)
+        # What a black-box attacker brings along to find the threshold with: anyone's speech, and none that is tested.
+        strangers = [u for u in self.roles.calibrate if u.speaker not in speakers[claimed]] or self.roles.enroll
+        probes = load_batch(sorted(strangers, key=lambda u: (u.samples, u.id))[:_PROBES]).to(device)
+        return SpeakerTask(model, speakers[claimed], templates[claimed], threshold, eer, probes.reseeded(self.seed))
+
+    def _calibrate(self, system: System, task: SpeakerTask) -> tuple[float, float]:
+        require(self.roles.calibrate, "With no calibration share, give a threshold: enrollment.threshold=.")
+        who, output = self._embed(
+            system, self.roles.calibrate, task.templates.device if task.templates is not None else "cpu"
+        )
+        scores = task.scores(output).cpu()
+        own = torch.tensor([[speaker == name for name in task.speakers] for speaker in who])
+        if self.task == "sv":
+            return equal_error_point(scores[own], scores[~own])
+        top, guess = scores.max(dim=1)
+        return equal_error_point(top[own.gather(1, guess[:, None])[:, 0]], top[~own.any(dim=1)])
+
+    def _embed(
+        self, system: System, utterances: Sequence[Utterance], device: torch.device | str
+    ) -> tuple[list[str | None], Batch]:
+        """The speakers and the system's output, row for row."""
+        groups, rows = by_length(utterances, _BATCH), []
+        for group in groups:
+            audio = load_batch(group).to(device).reseeded(self.seed, "enrollment")
+            rows.extend(in_passes(lambda chunk: [system(chunk).values], audio, system.rows_per_pass(audio))[0])
+        return [utterance.speaker for group in groups for utterance in group], Batch.of(rows)

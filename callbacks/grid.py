@@ -1,0 +1,158 @@
+"""Running a grid through the Trainer: each test batch is one cell's share of one fixed batch of utterances."""
+
+import re
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
+from torch.utils.data import DataLoader
+
+from asr_sr_bench.attacks.base import NoAttack
+from asr_sr_bench.audio.io import AudioError, read_audio, write_wav
+from asr_sr_bench.callbacks.defenses import InstallDefenses, system_module
+from asr_sr_bench.data.loading import audio_digest
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.evaluation import Adversarial, Examples, Record, Trial
+from asr_sr_bench.files import write_text
+from asr_sr_bench.hashing import digest
+from asr_sr_bench.lightning_modules.loaders import whole_utterances
+from asr_sr_bench.lightning_modules.system import Outcome
+from asr_sr_bench.results.store import Cell, Store
+
+
+def item_key(utterance: Utterance) -> str:
+    """An utterance's key in the store. It changes with the audio and with the labels."""
+    return digest(utterance.id, utterance.digest, utterance.speaker, utterance.text)
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text).encode()[-120:].decode(errors="ignore")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Attributes:
+    craft_key: the same for all the cells that judge the same adversarial audio.
+    """
+
+    cell: Cell
+    craft_key: str
+    defenses: InstallDefenses
+    trial: Trial
+    utterances: Sequence[Utterance] = ()
+
+
+class GridDataModule(LightningDataModule):
+    """Deals out (attack, batch) pairs among the ranks, and leaves out what the store has already.
+
+    Attributes:
+        jobs: this rank's, one for each batch of its test loader.
+    """
+
+    def __init__(
+        self, cells: Sequence[Job], batches: Sequence[Sequence[Utterance]], store: Store, workers: int
+    ) -> None:
+        super().__init__()
+        self.cells, self.batches, self.store, self.workers = cells, batches, store, workers
+        self.jobs: list[Job] = []
+        self.allow_zero_length_dataloader_with_multiple_devices = True
+
+    def test_dataloader(self) -> DataLoader[Examples]:
+        rank, ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        by_craft: dict[str, dict[str, Job]] = {}
+        for job in self.cells:
+            by_craft.setdefault(job.craft_key, {}).setdefault(job.cell.key, job)
+        keys = {utterance.id: item_key(utterance) for batch in self.batches for utterance in batch}
+        self.jobs = []
+        for turn, jobs in enumerate(by_craft.values()):
+            pending = [(job, self.store.pending(job.cell)) for job in jobs.values()]
+            # Who gets what does not depend on what is finished, so ranks agree whenever each one looks.
+            for batch in self.batches[(rank + turn) % ranks :: ranks]:
+                for job, items in pending:
+                    if utterances := [utterance for utterance in batch if keys[utterance.id] in items]:
+                        self.jobs.append(replace(job, utterances=utterances))
+        return whole_utterances([job.utterances for job in self.jobs], self.workers)
+
+    def describe(self, batch_index: int) -> str:
+        cell = self.jobs[batch_index].cell
+        return f"{cell.label('attack')} | {cell.label('defense')} | {cell.mode}"
+
+
+class RunGrid(Callback):
+    """Before each step it installs the job's defenses, attack and any audio crafted earlier; after it, it stores."""
+
+    def __init__(self, data: GridDataModule, save_audio: bool) -> None:
+        self.data, self.store, self.save_audio = data, data.store, save_audio
+        self._recent: dict[tuple[str, str], Adversarial] = {}
+        self._reported: set[str] = set()
+
+    def on_test_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        job, module = self.data.jobs[batch_idx], system_module(pl_module)
+        job.defenses.install(module)
+        found = {utterance.id: self._crafted(job, utterance) for utterance in job.utterances}
+        module.ready = {name: replace(a, waveform=a.waveform.to(module.device)) for name, a in found.items() if a}
+        module.trial, module.keep_going = job.trial, True
+
+    def on_test_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        job, ready = self.data.jobs[batch_idx], system_module(pl_module).ready
+        outcome: Outcome = outputs["outcome"]
+        if outcome.failure is not None:
+            error = self._describe(job, outcome.failure)
+            self.store.put(job.cell.table, {item_key(u): {"id": u.id, "error": error} for u in job.utterances})
+            return
+        fresh = {item_key(u): self._keep(job, u, outcome.crafted[u.id]) for u in job.utterances if u.id not in ready}
+        self.store.put(f"crafts/{job.craft_key}", {item: entry for item, entry in fresh.items() if entry})
+        self._recent = {(job.craft_key, name): adversarial for name, adversarial in outcome.crafted.items()}
+        pairs = zip(job.utterances, outcome.records, strict=True)
+        self.store.put(
+            job.cell.table, {item_key(u): {**record, "audio": self._audio(job, u, record)} for u, record in pairs}
+        )
+
+    def _audio(self, job: Job, utterance: Utterance, facts: Record) -> str | None:
+        """Where the adversarial audio is, relative to the run folder."""
+        if not self.save_audio or isinstance(job.trial.attack, NoAttack) or "error" in facts:
+            return None
+        folder = f"{_file_name(job.cell.attack)}-{job.craft_key}"
+        return f"audio/{folder}/{_file_name(utterance.id)}-{item_key(utterance)[:8]}.wav"
+
+    def _keep(self, job: Job, utterance: Utterance, adversarial: Adversarial) -> Record | None:
+        if (path := self._audio(job, utterance, adversarial.facts)) is None:
+            return None
+        write_wav(self.store.out / path, adversarial.waveform.cpu())
+        return {"facts": adversarial.facts, "digest": audio_digest(adversarial.waveform)}
+
+    def _crafted(self, job: Job, utterance: Utterance) -> Adversarial | None:
+        """From the previous step, or from an earlier run's saved file if that is still what was stored."""
+        if recent := self._recent.get((job.craft_key, utterance.id)):
+            return recent
+        entry = self.store.get(f"crafts/{job.craft_key}").get(item_key(utterance))
+        if entry is None or (path := self._audio(job, utterance, entry["facts"])) is None:
+            return None
+        try:
+            waveform = read_audio(self.store.out / path)
+        except AudioError:
+            return None
+        return Adversarial(waveform, entry["facts"]) if audio_digest(waveform) == entry["digest"] else None
+
+    def _describe(self, job: Job, failure: Exception) -> str:
+        """The error for the records. A fault in code leaves its traceback in the run folder too."""
+        if isinstance(failure, UserError):
+            return str(failure)
+        log = f"errors/{job.cell.key}.txt"
+        if log not in self._reported:
+            self._reported.add(log)
+            write_text(self.store.out / log, "".join([job.cell.name, "\n", *traceback.format_exception(failure)]))
+        return f"{type(failure).__name__}: {failure} (traceback in {log})"

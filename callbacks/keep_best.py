@@ -1,0 +1,29 @@
+"""Choosing the weights by validation."""
+
+from typing import Any
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+
+
+class KeepBest(Callback):
+    """Ends a fit with the weights that had the highest `validation/score`, the latest on ties. It survives a resume."""
+
+    def __init__(self) -> None:
+        self.score, self.epoch = -1.0, -1
+        self.weights: dict[str, Tensor] = {}
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.sanity_checking and (score := float(trainer.callback_metrics["validation/score"])) >= self.score:
+            self.score, self.epoch = score, trainer.current_epoch
+            self.weights = {name: tensor.cpu().clone() for name, tensor in pl_module.state_dict().items()}
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.weights:
+            pl_module.load_state_dict(self.weights)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"score": self.score, "epoch": self.epoch, "weights": self.weights}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.score, self.epoch, self.weights = state_dict["score"], state_dict["epoch"], state_dict["weights"]

@@ -1,0 +1,85 @@
+"""DataLoaders whose items are whole batches, shared out among ranks without repeating an utterance."""
+
+from collections.abc import Iterator, Sequence
+
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from asr_sr_bench.audio.io import read_audio
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.data.loading import load_batch
+from asr_sr_bench.data.splits import shuffled
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import require
+from asr_sr_bench.evaluation import Examples
+from asr_sr_bench.hashing import derive_seed
+
+_KEPT_IN_MEMORY = 3 * 3600 * SAMPLE_RATE
+"""A training set of up to this many samples (0.7 GB) is decoded only once."""
+
+
+class _Whole(Dataset[Examples]):
+    def __init__(self, batches: Sequence[Sequence[Utterance]]) -> None:
+        self.batches = batches
+        self._last: Examples | None = None
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: int) -> Examples:
+        utterances = tuple(self.batches[index])
+        if self._last is None or self._last.utterances != utterances:  # a grid asks for one batch many times running
+            self._last = Examples(utterances, load_batch(utterances))
+        return self._last
+
+
+def whole_utterances(batches: Sequence[Sequence[Utterance]], workers: int = 0) -> DataLoader[Examples]:
+    """These batches, in this order."""
+    return DataLoader(_Whole(batches), batch_size=None, num_workers=workers)
+
+
+class _Crops(Dataset[Examples]):
+    def __init__(self, samples: int, seed: int, keep: bool) -> None:
+        self.samples, self.seed, self.keep = samples, seed, keep
+        self._kept: dict[str, Tensor] = {}
+
+    def __getitem__(self, key: tuple[int, Sequence[Utterance]]) -> Examples:
+        epoch, utterances = key
+        crops = []
+        for utterance in utterances:
+            waveform = self._kept[utterance.id] if utterance.id in self._kept else read_audio(utterance.path)
+            if self.keep:
+                self._kept[utterance.id] = waveform
+            start = derive_seed(self.seed, "crop", epoch, utterance.id) % max(1, len(waveform) - self.samples + 1)
+            crops.append(waveform[start : start + self.samples])
+        return Examples(tuple(utterances), Batch.of(crops, [utterance.id for utterance in utterances]))
+
+
+class _Epochs(Sampler[tuple[int, Sequence[Utterance]]]):
+    """Every rank takes the same number of steps, over its own part of an order that is new each epoch."""
+
+    def __init__(self, utterances: Sequence[Utterance], batch_size: int, seed: int, rank: int, ranks: int) -> None:
+        require(len(utterances) >= ranks, f"{len(utterances)} training utterances cannot keep {ranks} devices busy.")
+        self.utterances, self.seed, self.rank, self.ranks, self.epoch = utterances, seed, rank, ranks, 0
+        self.steps = min(-(-len(utterances) // (batch_size * ranks)), len(utterances) // ranks)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __iter__(self) -> Iterator[tuple[int, Sequence[Utterance]]]:
+        own = shuffled(self.utterances, self.seed, f"epoch {self.epoch}")[self.rank :: self.ranks]
+        for step in range(self.steps):
+            yield self.epoch, own[step :: self.steps]
+
+
+def random_crops(
+    utterances: Sequence[Utterance], samples: int, batch_size: int, seed: int, rank: int, ranks: int, workers: int = 0
+) -> DataLoader[Examples]:
+    """Shuffled batches of crops of at most `samples`. Shorter utterances are padded, and keep their lengths."""
+    keep = workers == 0 and sum(utterance.samples for utterance in utterances) <= _KEPT_IN_MEMORY
+    sampler = _Epochs(utterances, batch_size, seed, rank, ranks)
+    return DataLoader(_Crops(samples, seed, keep), batch_size=None, sampler=sampler, num_workers=workers)

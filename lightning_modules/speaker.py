@@ -1,0 +1,144 @@
+"""Speaker models as LightningModules."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asr_sr_bench import evaluation
+from asr_sr_bench.audio.pcm import clip
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.defenses.base import Defense
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.evaluation import Examples
+from asr_sr_bench.lightning_modules.system import SystemModule
+from asr_sr_bench.metrics.records import R1, Ratio
+from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.system import System
+from asr_sr_bench.tasks.enrollment import Enrollment
+from asr_sr_bench.tasks.speaker import SpeakerGoal, SpeakerTask
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Attributes:
+    noise: each clean example gains a copy with uniform noise; each batch draws its level between 0 and this.
+    augment: a waveform defense that makes those copies instead. It is not part of the model.
+    """
+
+    learning_rate: float = 3e-3
+    schedule: Literal["one_cycle", "constant"] = "one_cycle"
+    noise: float = 0.002
+    augment: Defense | None = None
+    seed: int = 0
+
+
+class SpeakerModule(SystemModule):
+    """Any `SpeakerModel`. It trains, and by default is tested, as a classifier of its own speakers (`csi_ne`).
+
+    Attributes:
+        enrollment: makes the test one of `csi_e`, `sv` or `osi` instead.
+        adversary: installed for adversarial training; it turns clean audio into adversarial audio.
+        adversarial_share: of each batch that it replaces, rounded up.
+    """
+
+    def __init__(
+        self,
+        model: SpeakerModel,
+        defenses: Sequence[Defense] = (),
+        recipe: Recipe | None = None,
+        enrollment: Enrollment | None = None,
+    ) -> None:
+        super().__init__(model, defenses)
+        self.task, self.enrollment = SpeakerTask(model, model.speakers), enrollment
+        self._enrolled: dict[object, SpeakerTask] = {}
+        self.recipe = recipe or Recipe()
+        self.adversary: Callable[[SpeakerGoal, Batch], Batch] | None = None
+        self.adversarial_share = 0.5
+        self.clean_accuracy, self.adversarial_accuracy, self.r1 = Ratio("clean_correct"), Ratio("correct"), R1()
+
+    @classmethod
+    def load(cls, path: str | Path, trust_code: bool = False) -> Self:
+        """From the model.ckpt that train.py wrote, with the defenses that it was trained with."""
+        checkpoint = load_checkpoint(Path(path), trust_code=trust_code)
+        if checkpoint is None:
+            raise UserError(f"{path} is not a checkpoint that train.py wrote.")
+        return cls(checkpoint.model, [spec.build() for spec in checkpoint.defenses]).eval()
+
+    def task_for(self, system: System) -> SpeakerTask:
+        if self.enrollment is None:
+            return self.task
+        if system.added not in self._enrolled:
+            self._enrolled[system.added] = self.enrollment.build(system, self.device)
+        return self._enrolled[system.added]
+
+    def on_test_start(self) -> None:
+        super().on_test_start()
+        self._enrolled.clear()
+
+    def forward(self, audio: Batch) -> Tensor:
+        """(batch, speakers) logits, through all defenses."""
+        return self.task.scores(self.system(audio))
+
+    def _goal(self, examples: Examples) -> SpeakerGoal:
+        labels = {u.id: self.task.speakers.index(self.task.label(u)) for u in examples.utterances}
+        return SpeakerGoal(self.task, labels, targeted=False)
+
+    def training_step(self, examples: Examples, batch_idx: int) -> Tensor:
+        goal, audio = self._goal(examples), examples.audio.reseeded(self.recipe.seed, "train", self.current_epoch)
+        # Batches come shuffled, so the first rows are a random share.
+        attacked = math.ceil(self.adversarial_share * len(audio)) if self.adversary else 0
+        parts = [self.adversary(goal, audio.select(slice(attacked)))] if self.adversary else []
+        if attacked < len(audio):
+            clean = audio.select(slice(attacked, None))
+            parts += [clean, *self._copies(clean)]
+        mixed = Batch.joined(parts)
+        logits = self(mixed)
+        labels = torch.tensor([goal.decisions[name] for name in mixed.ids], device=self.device)
+        loss = functional.cross_entropy(logits, labels)
+        curves = {"train/loss": loss, "train/accuracy": (logits.argmax(dim=1) == labels).float().mean()}
+        self.log_dict(curves, on_step=False, on_epoch=True, prog_bar=True, sync_dist=True, batch_size=len(mixed))
+        return loss
+
+    def _copies(self, clean: Batch) -> list[Batch]:
+        copy = clean.reseeded("copy")
+        if self.recipe.augment is not None:
+            return [self.recipe.augment(copy)]
+        if not self.recipe.noise:
+            return []
+        level = self.recipe.noise * torch.rand((), generator=copy.generators("level")[0], device=self.device)
+        return [copy.with_values(clip(copy.values + level * copy.uniform("noise")))]
+
+    def validation_step(self, examples: Examples, batch_idx: int) -> None:
+        goal, audio = self._goal(examples), examples.audio.reseeded(self.recipe.seed, "validation")
+        trial = replace(self.trial, draws=1)
+        before = evaluation.judge(self.system, self.task, audio, trial)
+        after = (
+            evaluation.judge(self.system, self.task, self.adversary(goal, audio), trial) if self.adversary else before
+        )
+        records = [
+            {"clean_correct": before[u.id] == [u.speaker], "correct": after[u.id] == [u.speaker]}
+            for u in examples.utterances
+        ]
+        for metric in (self.clean_accuracy, self.adversarial_accuracy, self.r1):
+            metric.update(records)
+
+    def on_validation_epoch_end(self) -> None:
+        """`validation/score` chooses the weights: clean accuracy, or R1 under adversarial training."""
+        self.log_dict({"validation/clean_accuracy": self.clean_accuracy, "validation/score": self.r1}, prog_bar=True)
+        if self.adversary:
+            self.log("validation/adversarial_accuracy", self.adversarial_accuracy)
+
+    def configure_optimizers(self) -> Any:
+        optimizer = torch.optim.Adam(self.model.parameters(), lr=self.recipe.learning_rate)
+        if self.recipe.schedule == "constant":
+            return optimizer
+        steps = int(self.trainer.estimated_stepping_batches)
+        cycle = torch.optim.lr_scheduler.OneCycleLR(optimizer, self.recipe.learning_rate, total_steps=steps)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
