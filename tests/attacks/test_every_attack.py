@@ -50,7 +50,7 @@ def test_reaches_the_goal_on_every_task_from_enrolled_speakers_and_imposters(nam
 @every_attack
 @pytest.mark.parametrize("randomized, cap", [(False, None), (False, 7), (True, 700)])
 def test_batch_mates_change_nothing_and_padding_stays_zero(name, randomized, cap):
-    bare, audio = System(Network()), noise(WIDTH, 61, 80)
+    bare, audio = System(Network()), noise(WIDTH, 61)
     system, goal = defended(bare, Jitter(0.002)) if randomized else bare, goal_for(bare, audio)
     together = ATTACKS[name](system, goal, audio, cap)
     assert not (together.audio.values * ~audio.mask).any()

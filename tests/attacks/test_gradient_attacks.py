@@ -135,7 +135,7 @@ def test_adam_agrees_with_pytorchs():
 @pytest.mark.parametrize("kappa", [0.0, 0.05])
 def test_cw2_finds_the_distance_to_the_hyperplane(kappa):
     system, audio, direction = two_speakers(0.02, 0.1)
-    attack = CW2(kappa=kappa, rounds=4, steps=80, c=0.03, rate=0.002, final_rate=1e-5)
+    attack = CW2(kappa=kappa, rounds=6, steps=100, rate=0.002, final_rate=1e-5)
     found = attack(system, goal_for(system, audio), audio).audio
     assert (found.values @ direction <= -kappa + 1e-7).all()
     assert (found.values - audio.values).norm(dim=1).tolist() == pytest.approx([0.02 + kappa, 0.1 + kappa], rel=0.02)
