@@ -207,8 +207,9 @@ class SlidingMean(nn.Module):
 class VoiceActivity(nn.Module):
     """`compute-vad` and `select-voiced-frames` on the batch's `energy`. Kept frames move to the front.
 
-    The choice is constant for gradients. An utterance with no kept frame is an error, except while a GPU takes
-    gradients: looking would stall it, so the first frame stands in until the result is judged.
+    The choice is constant for gradients. An utterance with no kept frame is an error, with two exceptions. A training
+    crop that falls in a pause is kept whole. While a GPU takes gradients, looking would stall it, so the first frame
+    stands in until the result is judged.
     """
 
     def __init__(
@@ -230,6 +231,8 @@ class VoiceActivity(nn.Module):
         mean = (features.energy * valid).sum(dim=1, keepdim=True) / features.lengths[:, None]
         loud = (features.energy > self.threshold + self.mean_scale * mean) & valid
         kept = (self._nearby(loud) >= self.proportion * self._nearby(valid)) & valid
+        if self.training:
+            kept |= valid & ~kept.any(dim=1, keepdim=True)
         lengths = kept.sum(dim=1)
         if features.values.is_cpu or not features.values.requires_grad:
             silent = [name for name, count in zip(features.ids, lengths.tolist(), strict=True) if not count]

@@ -68,8 +68,8 @@ class Ecapa(SpeechBrainEncoder):
     def __init__(
         self,
         speakers: Sequence[str] = (),
-        width: int = 64,
-        bottleneck: int = 32,
+        width: int = 32,
+        bottleneck: int = 16,
         embedding_size: int = 128,
         bands: int = 80,
         scoring: Scoring = "cosine",

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, length_mask
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.kaldi import Mfcc, SlidingMean, VoiceActivity, stretched
@@ -87,8 +88,8 @@ class XVectorPlda(EmbeddingModel):
         self,
         speakers: Sequence[str] = (),
         layout: Literal["kaldi", "speakerguard"] = "kaldi",
-        width: int = 128,
-        pooled_width: int = 384,
+        width: int = 80,
+        pooled_width: int = 240,
         embedding_size: int = 128,
         scoring: Scoring = "plda",
         lda_size: int = 128,
@@ -113,6 +114,9 @@ class XVectorPlda(EmbeddingModel):
                 *(nn.ReLU(), _Norm(embedding_size), nn.Linear(embedding_size, embedding_size)),
                 *(nn.ReLU(), _Norm(embedding_size), nn.Linear(embedding_size, len(self.speakers))),
             )
+
+    def rows_per_pass(self, samples: int) -> int:
+        return max(1, 24 * SAMPLE_RATE // samples)
 
     def embed(self, features: Batch) -> Tensor:
         return self.network(features)

@@ -1,8 +1,8 @@
 # x-vectors from Kaldi's MFCCs, scored by PLDA.
 type: asr_sr_bench.models.xvector:XVectorPlda
 layout: kaldi  # kaldi, or speakerguard with its wider second and third layers
-width: 128  # of the first four layers; published: 512
-pooled_width: 384  # of the fifth; published: 1500
+width: 80  # of the first four layers; published: 512
+pooled_width: 240  # of the fifth; published: 1500
 embedding_size: 128  # published: 512
 scoring: plda  # plda or cosine
 lda_size: 128  # at most embedding_size; published: 200
