@@ -18,7 +18,7 @@ import yaml
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.hashing import digest
 
-Kind = Literal["model", "attack", "defense"]
+Kind = Literal["model", "attack", "defense", "voice"]
 
 MAX_SWEEP = 10_000
 _PASSED_BY_US = ("speakers", "trust_code")
@@ -35,6 +35,12 @@ def config_texts(*folder: str) -> dict[str, str]:
 @cache
 def builtins(kind: Kind) -> dict[str, dict[str, Any]]:
     return {name: yaml.safe_load(text) for name, text in config_texts(kind).items()}
+
+
+def default_texts(command: str) -> list[str]:
+    """The YAML that holds a command's options and their defaults."""
+    shipped = config_texts()
+    return [shipped[name] for name in (command, *(("generation", "asdf") if command == "bench" else ()), "common")]
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> UserError:

@@ -77,7 +77,8 @@ class Adversarial:
 def refusal(attack: Attack, system: System, has_margin: bool, targeted: bool) -> str | None:
     """Why the attack cannot run on this system, if it cannot."""
     if attack.access > system.model.access:
-        return f"the attack needs {attack.access.name.lower()}, but the model gives only {system.model.access.name.lower()}"
+        needed, given = attack.access.name.lower(), system.model.access.name.lower()
+        return f"the attack needs {needed}, but the model gives only {given}"
     if attack.needs_margin and not has_margin:
         return "the attack needs a margin between scores, but a recogniser has only its own loss"
     if attack.needs_target and not targeted:
@@ -171,7 +172,7 @@ def _outputs(system: System, audio: Batch) -> Batch:
 
 
 def _after_rounding(system: System, goal: Goal, crafted: Crafted) -> dict[str, Tensor]:
-    """The stored audio's margin on the attacked system, and whether rounding cost it a success. Both versions meet the same draw."""
+    """The stored audio's margin on the attacked system, and whether rounding cost it a success on the same draw."""
     if not goal.cheap:
         return {}
     stored = _outputs(system, crafted.audio.reseeded("rounding"))

@@ -23,3 +23,9 @@ enrollment:  # for csi_e, sv and osi
   threshold: null  # a fixed threshold in place of the one at the equal error rate
   through_defense: false  # pass the enrollment audio through the defense too
   sources: all  # whose utterances to attack: all, enrolled or imposters
+texts: null  # a file of sentences, one a line, to generate tests for recognisers from
+tts: piper  # the voice that speaks them
+voice: {}  # as in voice.piper.source=...
+mutator: null  # ASDF's transformation of failed texts; setting it makes the run an ASDF one
+compare: []  # run folders to set side by side in one report in `out`, with nothing run
+save_workspace: false  # save a ready W&B workspace for wandb.entity and wandb.project, with nothing run

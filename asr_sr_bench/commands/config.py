@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from asr_sr_bench.commands.options import CommonOptions
-from asr_sr_bench.components import config_texts, unknown
+from asr_sr_bench.components import config_texts, default_texts, unknown
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.errors import UserError, require
 
@@ -87,8 +87,7 @@ def load_options(schema: type[Options], command: str, arguments: Sequence[str]) 
         if preset not in presets:
             raise unknown("preset", preset, presets)
         layers.insert(0, _parse(presets[preset], preset))
-    shipped = config_texts()
-    defaults = {**_parse(shipped["common"], "common"), **_parse(shipped[command], command)}
+    defaults = _parse("".join(default_texts(command)), command)
     try:
         merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults, *layers), resolve=True)
     except (OmegaConfBaseException, TypeError) as error:

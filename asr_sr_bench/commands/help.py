@@ -2,7 +2,7 @@
 
 import textwrap
 
-from asr_sr_bench.components import config_texts
+from asr_sr_bench.components import config_texts, default_texts
 
 _SHARED_ATTACK_PARAMETERS = """\
 Every attack also takes eot_draws. Gradient attacks take surrogate (declared, identity or features),
@@ -11,13 +11,12 @@ and gradient=nes with nes_samples and nes_sigma.
 
 
 def help_text(command: str) -> str:
-    shipped = config_texts()
     parts = [
         f"Usage: {command}.py [preset=NAME] [config=FILE] [option=value ...]\n"
         'Nested options are written with dots (data.root=DIR) and lists in brackets ("attacks=[fgsm,pgd]").\n',
-        "Options, with their defaults:\n" + textwrap.indent(shipped[command] + shipped["common"], "  "),
+        "Options, with their defaults:\n" + textwrap.indent("".join(default_texts(command)), "  "),
     ]
-    for kind in ("model", "attack", "defense"):
+    for kind in ("model", "attack", "defense", *(["voice"] if command == "bench" else [])):
         parts.append(f"{kind.capitalize()}s, with the parameters that {kind}.NAME.PARAMETER sets:")
         parts.append("".join(_entry(name, text, parameters=True) for name, text in config_texts(kind).items()))
     presets = config_texts("preset", command)

@@ -18,7 +18,7 @@ def bench(arguments: Sequence[str] | None = None) -> int:
 
     def run(arguments: Sequence[str]) -> int:
         options = load_options(BenchOptions, "bench", arguments)
-        if options.data.root is None and not options.models:
+        if options.wants_demo:
             options = load_options(BenchOptions, "bench", ["preset=demo", *arguments])
         from asr_sr_bench.commands.bench import run_bench
 

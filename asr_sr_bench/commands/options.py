@@ -5,9 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from asr_sr_bench.commands.asdf_options import AsdfOptions
+from asr_sr_bench.commands.generation_options import GenerationOptions
 from asr_sr_bench.commands.sections import Section, Share
 
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Names = Annotated[list[str], Listed]
 Components = dict[str, dict[str, Any]]
 Mode = Literal["non_adaptive", "adaptive"]
 
@@ -75,7 +78,7 @@ class EnrollmentOptions(Section):
 class BenchOptions(CommonOptions):
     task: Literal["csi_ne", "csi_e", "sv", "osi", "asr"] | None
     attacks: Names
-    modes: Annotated[list[Mode], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+    modes: Annotated[list[Mode], Listed]
     targeted: bool
     target: str
     wer_threshold: PositiveFloat
@@ -86,3 +89,15 @@ class BenchOptions(CommonOptions):
     judge_draws: PositiveInt
     save_audio: bool
     enrollment: EnrollmentOptions
+    texts: Path | None
+    tts: str
+    voice: Components
+    generation: GenerationOptions
+    mutator: str | None
+    asdf: AsdfOptions
+    compare: Annotated[list[Path], Listed]
+    save_workspace: bool
+
+    @property
+    def wants_demo(self) -> bool:
+        return not (self.data.root or self.models or self.texts or self.mutator or self.compare or self.save_workspace)

@@ -11,7 +11,8 @@ from asr_sr_bench.callbacks.progress import NamedProgressBar
 from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.session import Session, open_session, say
-from asr_sr_bench.results.run import load_run
+from asr_sr_bench.results.run import Run, load_run
+from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.results.terminal import print_run
 
@@ -45,12 +46,13 @@ class Runner:
         trainer.test(module, data, verbose=False)
         trainer.strategy.barrier()
 
-    def finish(self) -> int:
-        """Export, print and log the results. Returns the exit status."""
+    def finish(self, sections: Callable[[Run], Sequence[Section]] = lambda run: ()) -> int:
+        """Export, print and log the results, with this kind of run's own `sections`. Returns the exit status."""
         if rank_zero_only.rank != 0:
             return 0
         run = load_run(self.store.out)
         run.write_tables()
+        write_sections(run.out, sections(run))
         print_run(run)
         self._stream.finish(run)
         errors = Counter(record["error"] for result in run.results for record in result.records if "error" in record)

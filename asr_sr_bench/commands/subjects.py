@@ -62,7 +62,7 @@ def _from_spec(spec: Spec, trust_code: bool) -> Subject:
 def _from_path(name: str, path: Path, options: CommonOptions) -> Subject:
     require(
         path.exists(),
-        f"The model {name} does not exist. Give a checkpoint, a model's folder or one of: {', '.join(builtins('model'))}. "
+        f"The model {name} does not exist. Give a checkpoint, a model's folder or a name from --help. "
         f"For a hub name, write models=mine model.mine.type=whisper model.mine.source={name}, with its own type.",
     )
     if (path / "store").is_dir() or (path / "recipe.txt").is_file():

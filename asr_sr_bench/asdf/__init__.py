@@ -1,0 +1,1 @@
+"""Differential testing of recognisers: ASDF and CrossASR++."""

@@ -1,0 +1,1 @@
+"""Generated tests for recognisers: GATAS and its baselines."""

@@ -1,0 +1,1 @@
+"""report.html, its figures and its tables."""
