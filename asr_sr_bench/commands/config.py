@@ -72,21 +72,27 @@ def _file(path: Path) -> list[dict[str, Any]]:
     return [_nested(str(option), value) for option, value in content.items()]
 
 
-def _take(option: str, layers: Sequence[dict[str, Any]]) -> str | None:
-    values = [layer.pop(option) for layer in layers if option in layer]
-    return str(values[-1]) if values and values[-1] is not None else None
+def _take(option: str, layers: Sequence[dict[str, Any]]) -> list[str]:
+    """Remove `option` from every layer, and return its last value as a list."""
+    last = [None, *(layer.pop(option) for layer in layers if option in layer)][-1]
+    return [str(value) for value in (last if isinstance(last, list) else [last]) if value is not None]
+
+
+def _with_presets(command: str, layers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The layers, under the presets that they name and those that the presets name in turn."""
+    presets, below = config_texts("preset", command), []
+    for name in _take("preset", layers):
+        if name not in presets:
+            raise unknown("preset", name, presets)
+        below += _with_presets(command, [_parse(presets[name], name)])
+    return below + layers
 
 
 def load_options(schema: type[Options], command: str, arguments: Sequence[str]) -> Options:
     """Raises `UserError` for an unknown option or a value of the wrong type."""
     layers = [_argument(argument) for argument in arguments]
-    if (config := _take("config", layers)) is not None:
-        layers = [*_file(Path(config).expanduser()), *layers]
-    if (preset := _take("preset", layers)) is not None:
-        presets = config_texts("preset", command)
-        if preset not in presets:
-            raise unknown("preset", preset, presets)
-        layers.insert(0, _parse(presets[preset], preset))
+    from_files = [layer for name in _take("config", layers) for layer in _file(Path(name).expanduser())]
+    layers = _with_presets(command, from_files + layers)
     defaults = _parse("".join(default_texts(command)), command)
     try:
         merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults, *layers), resolve=True)

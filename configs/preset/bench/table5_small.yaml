@@ -1,0 +1,3 @@
+# Table 5 for two cores.
+preset: table4_small
+targeted: true

@@ -1,0 +1,4 @@
+# Table 8 for two cores.
+preset: [table8, small]
+limit: 40
+attacks: [fgsm, pgd]

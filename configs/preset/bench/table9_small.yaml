@@ -1,0 +1,2 @@
+# Table 9 for two cores.
+preset: [table9, small]
