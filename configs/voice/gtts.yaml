@@ -1,0 +1,5 @@
+# Google Translate's voice. It needs `pip install gtts`, and sends your sentences to Google.
+type: asr_sr_bench.voices.google:GoogleVoice
+language: en
+domain: com  # sets the accent: com, co.uk, com.au
+timeout: 30.0  # seconds a request
