@@ -1,16 +1,20 @@
-"""Streaming finished cells to Weights & Biases."""
+"""Streaming finished cells, and then the report, to Weights & Biases. Dashboards depend on these names."""
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.utilities import rank_zero_only
 
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import Cell, Record, Store
 from asr_sr_bench.results.summary import CellResult, summarise
+
+if TYPE_CHECKING:
+    from asr_sr_bench.report.build import Report
 
 _POLL_SECONDS = 1.0
 _SAMPLE_CLIPS = 2
@@ -40,8 +44,8 @@ class StreamResults(Callback):
             self._polled = time.monotonic()
 
     @rank_zero_only
-    def finish(self, run: Run) -> None:
-        """Log the cells that are left, and the whole table with its flags."""
+    def finish(self, run: Run, report: "Report | None" = None) -> None:
+        """Log the cells that are left, the whole table with its flags, and the report's verdict, figures and audio."""
         if self._logger is None:
             return
         for cell in self._waiting:
@@ -50,6 +54,8 @@ class StreamResults(Callback):
         if not self._logger.broken:
             with self._logger.guard():
                 self._logger.log_metrics({"results": _table([result.row for result in run.results])})
+                if report is not None:
+                    self._logger.log_metrics(_verdict_entries(report) | _report_entries(report))
 
     def _log_cell(self, logger: SafeWandbLogger, result: CellResult) -> None:
         if logger.broken:
@@ -65,6 +71,47 @@ class StreamResults(Callback):
                     if (path := self._store.out / record["audio"]).exists()
                 ]
             logger.log_metrics({f"cell/{name}": value for name, value in entries.items() if value is not None})
+
+
+def _verdict_entries(report: "Report") -> dict[str, Any]:
+    """Every ranking in one table. The single figures are those of the first ranking's leading defense."""
+    rankings = [verdict.ranking for verdict in report.verdicts if verdict.ranking.attacked]
+    standings = [(ranking, standing) for ranking in rankings for standing in ranking.standings]
+    rows = [
+        {"model": s.results[0].cell.label("model"), "task": r.task, "budget": r.budget, "attacks": r.coverage}
+        | {"place": s.place, "defense": s.defense, "n": s.n}
+        | {
+            f"{name}_accuracy{suffix}": value
+            for name, rate in (("worst_case", s.worst), ("clean", s.clean))
+            for suffix, value in (("", rate.value), ("_low", rate.low), ("_high", rate.high))
+        }
+        | {"flags": " ".join(s.flags), "warnings": " ".join(r.warnings)}
+        for r, s in standings
+    ]
+    if not rows:
+        return {}
+    entries = {f"verdict/{name}": value for name, value in rows[0].items() if name != "place"}
+    return entries | {"verdict/ranking": _table(rows)}
+
+
+def _report_entries(report: "Report") -> dict[str, Any]:
+    import wandb
+
+    pictures = report.pictures | {"findings": [picture for part in report.parts for picture in part.pictures]}
+    entries: dict[str, Any] = {
+        f"report/{kind}": [wandb.Image(str(picture.path), caption=picture.caption) for picture in own]
+        for kind, own in pictures.items()
+    }
+    entries["report/examples"] = [
+        wandb.Audio(clip.samples, SAMPLE_RATE, f"{clip.title}: {example.record['id']}, {example.result.cell.name}")
+        for example in report.examples
+        for clip in example.clips
+    ]
+    paired = [*report.between_models, *report.between_defenses]
+    if rows := [{"Table": table.caption} | row for table in paired for row in table.rows]:
+        entries["report/paired_tests"] = _table(rows)
+    entries = {name: value for name, value in entries.items() if not isinstance(value, list) or value}
+    return entries | {"report/flagged_cells": sum(bool(result.row["flags"]) for result in report.run.results)}
 
 
 def _table(rows: Sequence[Record]) -> Any:

@@ -23,6 +23,12 @@ class SafeWandbLogger(WandbLogger):
 
     broken = False
 
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # Lightning always passes this retired setting, and W&B warns about it even when it is None.
+        if self._wandb_init.get("anonymous") is None:
+            self._wandb_init.pop("anonymous", None)
+
     @contextmanager
     def guard(self) -> Iterator[None]:
         try:

@@ -1,8 +1,11 @@
 """What every kind of bench.py run shares: cells go through the Trainer into the store, and are exported from it."""
 
+import sys
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from pytorch_lightning import Callback, LightningDataModule, LightningModule
 from pytorch_lightning.utilities import rank_zero_only
@@ -11,10 +14,14 @@ from asr_sr_bench.callbacks.progress import NamedProgressBar
 from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.session import Session, open_session, say
+from asr_sr_bench.files import write_text
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
-from asr_sr_bench.results.terminal import print_run
+from asr_sr_bench.results.terminal import print_run, print_sections
+
+if TYPE_CHECKING:
+    from asr_sr_bench.report.build import Report
 
 CELLS_FAILED = 1
 _ERRORS_SHOWN = 5
@@ -52,14 +59,35 @@ class Runner:
             return 0
         run = load_run(self.store.out)
         run.write_tables()
-        write_sections(run.out, sections(run))
+        own = sections(run)
+        write_sections(run.out, own)
         print_run(run)
-        self._stream.finish(run)
+        print_sections(own)
+        report = _try_report(run)
+        print_sections(report.summary if report else ())
+        self._stream.finish(run, report)
         errors = Counter(record["error"] for result in run.results for record in result.records if "error" in record)
         for error, count in errors.most_common(_ERRORS_SHOWN):
             say(f"Failed, {count} times: {error}")
         say(f"Results are in {run.out / 'results.csv'} and {run.out / 'utterances.csv'}.")
+        if report:
+            say(f"The report is {report.path}")
         return CELLS_FAILED if errors else 0
+
+
+def _try_report(run: Run) -> "Report | None":
+    """The results are stored and exported by now, so a report that cannot be written does not fail the run."""
+    try:
+        from asr_sr_bench.report.build import write_report
+
+        return write_report(run)
+    except Exception as error:
+        log, where = run.out / "errors" / "report.txt", ""
+        with suppress(OSError):
+            write_text(log, traceback.format_exc())
+            where = f" (traceback in {log})"
+        print(f"The results are safe, but the report failed: {type(error).__name__}: {error}{where}", file=sys.stderr)
+        return None
 
 
 @contextmanager

@@ -1,6 +1,7 @@
-"""The table at the end of a run."""
+"""The tables at the end of a run."""
 
 import shutil
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,6 +10,7 @@ from rich.text import Text
 
 from asr_sr_bench.results.flags import FLAGS
 from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.sections import Section
 
 _COLUMNS = (
     ("n", "n", "{}"),
@@ -21,11 +23,12 @@ _COLUMNS = (
     ("snr_db", "SNR", "{:.1f}"),
     ("pesq", "PESQ", "{:.2f}"),
 )
+_MOST_ROWS = 40
 
 
 def print_run(run: Run) -> None:
     """One table for each model and task, then what each flag that fired means."""
-    console = Console(highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size((140, 24)).columns)
+    console = _console()
     fired = [name for name in FLAGS if any(name in result.row["flags"].split() for result in run.results)]
     for model, task in dict.fromkeys((result.cell.label("model"), result.cell.task) for result in run.results):
         results = [r for r in run.results if (r.cell.label("model"), r.cell.task) == (model, task)]
@@ -45,3 +48,29 @@ def print_run(run: Run) -> None:
         console.print(table)
     for number, name in enumerate(fired, start=1):
         console.print(f"{number}. {name}: {FLAGS[name].meaning} {FLAGS[name].remedy}")
+
+
+def print_sections(sections: Sequence[Section]) -> None:
+    """Their text and tables. A long table is cut, and a column that no row fills is left out."""
+    console = _console()
+    for section in sections:
+        console.print(f"\n{section.title}", style="bold")
+        if section.text:
+            console.print(section.text)
+        for caption, rows in section.tables.items():
+            filled = {name for row in rows for name, value in row.items() if value not in (None, "")}
+            headings = [name for name in dict.fromkeys(name for row in rows for name in row) if name in filled]
+            if not headings:
+                continue
+            table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+            for heading in headings:
+                table.add_column(Text(heading), overflow="fold")
+            for row in rows[:_MOST_ROWS]:
+                table.add_row(*(Text("" if row.get(name) is None else str(row[name])) for name in headings))
+            cut = f" (the first {_MOST_ROWS} of {len(rows)} rows)" if len(rows) > _MOST_ROWS else ""
+            console.print(caption + cut, style="italic")
+            console.print(table)
+
+
+def _console() -> Console:
+    return Console(highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size((140, 24)).columns)

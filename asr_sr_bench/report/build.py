@@ -1,0 +1,211 @@
+"""From a run to its report.html, figures/ and tables/."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from asr_sr_bench.files import atomic, write_text
+from asr_sr_bench.report import charts, drawing, markup, tables
+from asr_sr_bench.report.cells import UNDEFENDED, group
+from asr_sr_bench.report.comparisons import Comparison, between_defenses, between_models, headline
+from asr_sr_bench.report.examples import Example, choose_examples
+from asr_sr_bench.report.page import render
+from asr_sr_bench.report.tables import Table
+from asr_sr_bench.report.verdict import Ranking, rank
+from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.sections import Section, read_sections
+
+PAGE = "report.html"
+MOST_FIGURES = 48
+"""Of each kind."""
+
+_WRITTEN = ".report-files.json"
+_OUR_FILE = re.compile(r"(figures|tables)/[a-z0-9-]+\.(png|md|tex)")
+_SYNTHETIC = re.compile(r"[\\/]synthetic-v\d+-\d+x\d+[\\/]")
+_ERRORS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ranking: Ranking
+    comparisons: list[Comparison]
+    headline: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Part:
+    """A run's own `Section`, with those of its figures that exist."""
+
+    title: str
+    text: str
+    tables: list[Table]
+    pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Attributes:
+    pictures: by kind: "heat_maps", "curves", "distances" and "audibility".
+    synthetic: whether any cell was tested on the demonstration's voices.
+    """
+
+    run: Run
+    title: str
+    verdicts: list[Verdict]
+    successes: list[Table]
+    between_defenses: list[Table]
+    between_models: list[Table]
+    heat_maps: list[charts.HeatMap]
+    tuning: Table
+    everything: Table
+    pictures: dict[str, list[Picture]]
+    parts: list[Part]
+    examples: list[Example]
+    notes: list[str]
+    synthetic: bool
+
+    @property
+    def path(self) -> Path:
+        return self.run.out / PAGE
+
+    @property
+    def summary(self) -> list[Section]:
+        """The verdict, for the terminal."""
+        return [
+            Section(
+                f"Verdict: {verdict.ranking.title}",
+                "\n".join([verdict.headline, *(f"Warning: {warning}" for warning in verdict.ranking.warnings)]),
+                {f"Worst case over {verdict.ranking.coverage}": tables.ranking_table(verdict.ranking).rows},
+            )
+            for verdict in self.verdicts
+        ]
+
+
+def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = None, title: str = "") -> Report:
+    """Replace the report in `run.out`. The old one goes first, so that a failure leaves nothing that looks current.
+
+    Args:
+        sections: by the folder that their figures are in; by default the run's own.
+    """
+    files, results = _Files(run.out), run.results
+    rankings = rank(results)
+    verdicts = [Verdict(r, tests := between_defenses(r), headline(r, tests)) for r in rankings]
+    heat_maps = charts.heat_maps(results)
+    drawn: dict[str, Sequence[charts.Plot | charts.Bars | charts.HeatMap]] = {
+        "heat_maps": heat_maps,
+        "curves": charts.curves(results, rankings),
+        "distances": charts.distances(results),
+        "audibility": charts.audibility(results),
+    }
+    left_out = sum(len(kind[MOST_FIGURES:]) for kind in drawn.values())
+    sections = {run.out: read_sections(run.out)} if sections is None else sections
+    report = Report(
+        run,
+        title or run.out.resolve().name,
+        verdicts,
+        tables.success_tables(results),
+        [tables.comparison_table("defenses", v.ranking.title, v.comparisons) for v in verdicts if v.comparisons],
+        [tables.comparison_table("models", name, tests) for name, tests in between_models(rankings).items()],
+        heat_maps,
+        tables.tuning_table(results),
+        tables.full_table(results),
+        {kind: [files.figure(chart) for chart in found[:MOST_FIGURES]] for kind, found in drawn.items()},
+        [_part(folder, section) for folder, own in sections.items() for section in own],
+        choose_examples(run.out, results),
+        _notes(run) + ([f"{left_out} more figures were not drawn. Split the grid to see them."] if left_out else []),
+        any(_SYNTHETIC.search(next(iter(result.cell.items.values()), "")) for result in results),
+    )
+    for table in (
+        *map(tables.ranking_table, rankings),
+        *report.successes,
+        *report.between_defenses,
+        *report.between_models,
+        *tables.pivot_tables(results),
+        *(table for part in report.parts for table in part.tables),
+        report.tuning,
+        report.everything,
+    ):
+        files.table(table)
+    files.record()
+    write_text(report.path, render(report))
+    return report
+
+
+class _Files:
+    """Names the exports, and removes those of the last report. Other files in the same folders are left alone."""
+
+    def __init__(self, out: Path) -> None:
+        self._out, self._stems = out, set[str]()
+        self._written: list[str] = []
+        (out / PAGE).unlink(missing_ok=True)
+        if (listing := out / _WRITTEN).exists():
+            for name in filter(_OUR_FILE.fullmatch, json.loads(listing.read_bytes())):
+                (out / name).unlink(missing_ok=True)
+
+    def figure(self, chart: charts.Plot | charts.Bars | charts.HeatMap) -> Picture:
+        return Picture(chart.caption, self._write(f"{self._stem('figures', chart.name)}.png", drawing.png(chart)))
+
+    def table(self, table: Table) -> None:
+        if table.headings:
+            stem = self._stem("tables", table.name)
+            self._write(f"{stem}.md", markup.markdown(table).encode())
+            self._write(f"{stem}.tex", markup.latex(table).encode())
+
+    def record(self) -> None:
+        write_text(self._out / _WRITTEN, json.dumps(self._written))
+
+    def _stem(self, folder: str, name: str) -> str:
+        words = "-".join(re.findall(r"[a-z0-9]+", name.lower().replace("ε", "epsilon"))) or "untitled"
+        stem = first = f"{folder}/{words if len(words) <= 120 else f'{words[:40]}-{words[-80:]}'}"
+        number = 1
+        while stem in self._stems:
+            number += 1
+            stem = f"{first}-{number}"
+        self._stems.add(stem)
+        return stem
+
+    def _write(self, name: str, content: bytes) -> Path:
+        with atomic(self._out / name) as partial:
+            partial.write_bytes(content)
+        self._written.append(name)
+        return self._out / name
+
+
+def _part(folder: Path, section: Section) -> Part:
+    """A run folder may come from anyone, so only PNG files inside it are embedded."""
+    paths = {caption: (folder / name).resolve() for caption, name in section.figures.items()}
+    return Part(
+        section.title,
+        section.text,
+        [Table(f"{section.title} {caption}", caption, rows) for caption, rows in section.tables.items()],
+        [
+            Picture(caption, path)
+            for caption, path in paths.items()
+            if path.is_relative_to(folder.resolve()) and path.suffix == ".png" and path.is_file()
+        ],
+    )
+
+
+def _notes(run: Run) -> list[str]:
+    noted = group((r.cell for r in run.results if r.cell.traits.get("note")), lambda cell: cell.traits["note"])
+    notes = []
+    for note, cells in noted.items():
+        defenses = ", ".join(dict.fromkeys(cell.defense for cell in cells if cell.defense != UNDEFENDED))
+        notes.append(f"{defenses}: {note}" if defenses else note)
+    if any(result.cell.traits.get("randomized") for result in run.results):
+        notes.append(
+            "A randomized system is judged on several draws that the attacker never saw. An utterance counts as the "
+            "share of them that were right, and the examples show the first."
+        )
+    tables_once = {result.cell.key: result.records for result in run.results}.values()
+    errors = Counter(record["error"] for records in tables_once for record in records if "error" in record)
+    return notes + [f"Failed, {count} times: {error}" for error, count in errors.most_common(_ERRORS_SHOWN)]

@@ -1,0 +1,40 @@
+"""Several run folders as one run."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from asr_sr_bench.results.run import Run, load_run
+from asr_sr_bench.results.sections import Section, read_sections
+from asr_sr_bench.results.store import Record, Store
+from asr_sr_bench.results.summary import CellResult
+
+
+def name_runs(folders: Sequence[Path]) -> dict[str, Path]:
+    """Each folder once, under its path from the folder that holds them all."""
+    resolved = list(dict.fromkeys(folder.resolve() for folder in folders))
+    parent = os.path.commonpath([folder.parent for folder in resolved])
+    return {folder.relative_to(parent).as_posix(): folder for folder in resolved}
+
+
+def combine(runs: dict[str, Path], out: Path) -> tuple[Run, dict[Path, list[Section]]]:
+    """All their cells, and each folder's own sections.
+
+    Models take their run's name in front, because one name can mean other weights, enrollment or audio in another
+    run. Records gain their `item` key, on which runs are paired, and their audio paths become absolute.
+    """
+    results, sections = [], {}
+    for name, folder in runs.items():
+        store = Store(folder)
+        for result in load_run(folder).results:
+            cell = replace(result.cell, model=f"{name}: {result.cell.model}")
+            items = {record["id"]: item for item, record in store.get(cell.table).items() if item in cell.items}
+            records = [_located(record, folder) | {"item": items[record["id"]]} for record in result.records]
+            results.append(CellResult(cell, records, result.row | {"model": cell.model, "run": name}))
+        sections[folder] = [replace(section, title=f"{name}: {section.title}") for section in read_sections(folder)]
+    return Run(out, results), sections
+
+
+def _located(record: Record, folder: Path) -> Record:
+    return record | {column: str(folder / record[column]) for column in ("source", "audio") if record.get(column)}

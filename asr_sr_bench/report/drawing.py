@@ -1,0 +1,156 @@
+"""Charts as PNG images. Names are drawn as they are: a `$` starts no formula."""
+
+import io
+import warnings
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from asr_sr_bench.report.charts import Bars, HeatMap, Plot
+
+_INK, _MUTED = "#1c2530", "#5b6673"
+_COLOURS = ("#1f6fb2", "#d9622b", "#1a9574", "#b8528f", "#d19a00", "#56b4e9", "#6a51a3", "#5b6673")
+_MARKERS = "osD^vPX*"
+_RAMP = LinearSegmentedColormap.from_list("broken_to_holding", ["#f0997a", "#faf3e6", "#79b4de"])
+_STYLE = {
+    "text.parse_math": False,
+    "font.size": 10.5,
+    "text.color": _INK,
+    "axes.labelcolor": _INK,
+    "axes.edgecolor": "#c5ccd4",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e8ebef",
+    "xtick.color": _MUTED,
+    "ytick.color": _MUTED,
+    "legend.frameon": False,
+}
+_DPI, _WIDTH = 150, 5.4
+_LONGEST_NAME, _MOST_TICKS, _MOST_BANDS, _MOST_NUMBERS, _MOST_NAMES = 40, 9, 4, 600, 80
+
+
+def shade(value: float, measure: str) -> str:
+    """A heat map's colour: orange where the attack wins, blue where the system holds."""
+    return to_hex(_RAMP(float(1 - value if measure == "success_rate" else value)))
+
+
+def png(chart: Plot | Bars | HeatMap) -> bytes:
+    """The same whatever the user's matplotlibrc says. A character that the font lacks is drawn as a box."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(layout="constrained")
+        axes = figure.add_subplot()
+        if isinstance(chart, Plot):
+            _plot(figure, axes, chart)
+        elif isinstance(chart, Bars):
+            _bars(figure, axes, chart)
+        else:
+            _heat_map(figure, axes, chart)
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=_DPI, metadata={"Software": None})
+    return image.getvalue()
+
+
+def _short(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    text = "".join(character if character.isprintable() else " " for character in name)
+    return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def _x_axis(axes: Axes, plot: Plot) -> dict[Any, float]:
+    """Lay out the axis, and return where each value lies on it. Values that are not all numbers are evenly spaced."""
+    values = list(dict.fromkeys(point.x for series in plot.series for point in series.points))
+    axes.set_xlabel(_short(plot.x_label))
+    if not all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
+        axes.set_xticks(range(len(values)), [_short(str(value)) for value in values])
+        return {value: place for place, value in enumerate(values)}
+    values.sort()
+    if plot.joined:
+        if values[0] > 0 and values[-1] >= 8 * values[0]:
+            axes.set_xscale("log")
+            axes.minorticks_off()
+        spots = np.log(values) if axes.get_xscale() == "log" else np.array(values)
+        ticks, last = [], -np.inf
+        for value, spot in zip(values, spots, strict=True):
+            if spot - last >= np.ptp(spots) / _MOST_TICKS:
+                ticks.append(value)
+                last = spot
+        axes.set_xticks(ticks, [f"{value:g}" for value in ticks])
+    return {value: value for value in values}
+
+
+def _plot(figure: Figure, axes: Axes, plot: Plot) -> None:
+    places, names = _x_axis(axes, plot), list(dict.fromkeys(series.name for series in plot.series))
+    looks: dict[str, dict[str, Any]] = {
+        name: {"color": colour, "marker": marker, "linestyle": "-" if plot.joined else ""}
+        for name, colour, marker in zip(names, _COLOURS, _MARKERS, strict=False)
+    }
+    hollow: dict[str, Any] = {"markerfacecolor": "none", "linestyle": "--" if plot.joined else ""}
+    for series in plot.series:
+        points = sorted(series.points, key=lambda point: places[point.x])
+        xs, look = [places[point.x] for point in points], looks[series.name]
+        style = look | (hollow if series.non_adaptive else {})
+        axes.plot(xs, [point.y for point in points], markersize=5 if plot.joined else 7, alpha=0.9, **style)
+        intervals = [point.interval for point in points if point.interval]
+        if len(plot.series) <= _MOST_BANDS and len(intervals) == len(points):
+            lows, highs = zip(*intervals, strict=True)
+            axes.fill_between(xs, lows, highs, color=look["color"], alpha=0.1, linewidth=0)
+    if plot.shares:
+        axes.set_ylim(-0.04, 1.04)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    else:
+        axes.axhline(0, color=_MUTED, linewidth=0.8)
+    axes.set_ylabel(plot.y_label)
+    axes.grid(axis="y")
+    handles, labels = [Line2D([], [], **looks[name]) for name in names], [_short(name) for name in names]
+    if any(series.non_adaptive for series in plot.series):
+        handles.append(Line2D([], [], color=_INK, marker="o", **hollow))
+        labels.append("non-adaptive")
+    columns = max(1, min(4, 62 // (max(map(len, labels)) + 7)))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, fontsize=9.5, columnspacing=1.2)
+    figure.set_size_inches(_WIDTH, 3.3 + 0.22 * -(-len(labels) // columns))
+
+
+def _name_rows(axes: Axes, names: list[str]) -> None:
+    every = -(-len(names) // _MOST_NAMES)
+    axes.set_yticks(range(0, len(names), every), [_short(name) for name in names[::every]], color=_INK)
+    axes.tick_params(length=0)
+
+
+def _bars(figure: Figure, axes: Axes, chart: Bars) -> None:
+    count = len(chart.values)
+    bars = axes.barh(range(count), list(chart.values.values()), height=0.65, color=_COLOURS[0])
+    if count <= _MOST_NAMES:
+        axes.bar_label(bars, fmt="{:.3g}", padding=3, fontsize=9.5)
+    _name_rows(axes, list(chart.values))
+    axes.set_ylim(count - 0.4, -0.6)
+    axes.margins(x=0.15)
+    figure.supxlabel(chart.x_label, fontsize=10.5)
+    figure.set_size_inches(_WIDTH, 0.9 + 0.26 * min(count, _MOST_NAMES))
+
+
+def _heat_map(figure: Figure, axes: Axes, chart: HeatMap) -> None:
+    values = np.array([[cell.row[chart.measure] if cell else np.nan for cell in row] for row in chart.rows.values()])
+    ramp = _RAMP.reversed() if chart.measure == "success_rate" else _RAMP
+    image = axes.imshow(values, cmap=ramp, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    if values.size <= _MOST_NUMBERS and max(values.shape) <= _MOST_NAMES:
+        for row, column in np.argwhere(~np.isnan(values)):
+            axes.text(column, row, f"{100 * values[row, column]:.1f}", ha="center", va="center", in_layout=False)
+    else:
+        figure.colorbar(image, format=PercentFormatter(1, decimals=0))
+    every = -(-len(chart.columns) // _MOST_NAMES)
+    labels = [f"{_short(attack)}, {mode}" for attack, mode in chart.columns[::every]]
+    axes.set_xticks(range(0, len(chart.columns), every), labels, rotation=40, ha="right", color=_INK)
+    _name_rows(axes, list(chart.rows))
+    axes.spines[:].set_visible(False)
+    axes.set_title("Attack success rate (%)" if chart.measure == "success_rate" else "Accuracy under attack (%)")
+    rows, columns = np.minimum(values.shape, _MOST_NAMES)
+    names_wide, labels_high = 0.09 * max(len(_short(name)) for name in chart.rows), 0.06 * max(map(len, labels))
+    figure.set_size_inches(2.4 + names_wide + 0.55 * columns, 0.8 + labels_high + 0.28 * rows)
