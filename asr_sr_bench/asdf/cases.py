@@ -1,0 +1,106 @@
+"""Cross-referencing: from what several recognisers heard to who is at fault, and on which words."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+from asr_sr_bench.metrics.text import normalise
+
+CORPUS = "corpus"
+"""In place of a transformation's name, for the texts of round 1."""
+
+
+class Case(IntEnum):
+    """The digits are those of ASDF's files and of the failure estimator's labels."""
+
+    INDETERMINABLE = 0
+    FAILED = 1
+    SUCCESSFUL = 2
+
+
+@dataclass(frozen=True)
+class Text:
+    """Attributes:
+    text: as it is spoken.
+    original: the failed corpus text that it was made from, if any.
+    original_terms: the error-inducing terms of `original`.
+    """
+
+    id: str
+    text: str
+    transformation: str = CORPUS
+    original: str | None = None
+    original_terms: tuple[str, ...] = ()
+
+    @property
+    def words(self) -> list[str]:
+        return normalise(self.text).split()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One recogniser's transcript, or the error that took its place."""
+
+    transcript: str = ""
+    seconds: float = 0.0
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """One text, spoken once and given to every recogniser.
+
+    Attributes:
+        answers: by recogniser.
+        audio: the WAV file, relative to the run folder, if it is kept.
+    """
+
+    answers: Mapping[str, Answer]
+    speech_seconds: float = 0.0
+    audio: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        """What the work took when it was done, whether that was now or in an earlier run."""
+        return self.speech_seconds + sum(answer.seconds for answer in self.answers.values())
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Attributes:
+    cases: of the recognisers that answered. Empty if fewer than two did: the text then counts as untested.
+    missed: for each failed case, its error-inducing terms in the order of the text.
+    """
+
+    text: Text
+    hearing: Hearing
+    cases: Mapping[str, Case]
+    missed: Mapping[str, tuple[str, ...]]
+
+    @property
+    def label(self) -> Case | None:
+        """The text's own state: failed if any case is, and None if it is untested."""
+        return min(self.cases.values(), default=None)
+
+    @property
+    def determinable(self) -> bool:
+        return self.label in (Case.FAILED, Case.SUCCESSFUL)
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The terms of all its failed cases, in the order of the text."""
+        united = {term for terms in self.missed.values() for term in terms}
+        return tuple(word for word in dict.fromkeys(self.text.words) if word in united)
+
+
+def cross_reference(text: Text, hearing: Hearing) -> Verdict:
+    """A recogniser fails only where another one shows that the audio can be heard correctly."""
+    words = text.words
+    heard = {name: normalise(a.transcript).split() for name, a in hearing.answers.items() if a.error is None}
+    if len(heard) < 2:
+        return Verdict(text, hearing, {}, {})
+    if words not in heard.values():
+        return Verdict(text, hearing, dict.fromkeys(heard, Case.INDETERMINABLE), {})
+    missed = {name: tuple(Counter(words) - Counter(other)) for name, other in heard.items() if other != words}
+    return Verdict(text, hearing, {name: Case.FAILED if name in missed else Case.SUCCESSFUL for name in heard}, missed)
