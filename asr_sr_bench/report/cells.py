@@ -31,9 +31,7 @@ def mode(result: CellResult) -> str:
 
 def on_corpus(result: CellResult) -> bool:
     """Whether it is a cell of an attack and defense grid, rather than a generator's or ASDF's."""
-    return {"budget", "unbounded", "direct"} <= result.cell.traits.keys() and all(
-        record.get("correct") is not None and record.get("clean_correct") is not None for record in result.judged
-    )
+    return "budget" in result.cell.traits and not result.cell.traits.get("generated")
 
 
 def attacked(result: CellResult) -> bool:

@@ -9,10 +9,10 @@ from asr_sr_bench.report.tables import MEASURES
 from asr_sr_bench.report.verdict import Ranking
 from asr_sr_bench.results.summary import CellResult
 
-COLOURS_A_CHART = 8
-CLEAN = "clean audio"
+_COLOURS_A_CHART = 8
+_CLEAN = "clean audio"
 _EFFORT = ("steps", "iterations", "kappa")
-_AUDIBILITY = {"snr_db": "SNR in dB (higher is quieter)", "pesq": "PESQ (higher sounds cleaner)"}
+_AUDIBILITY = {"snr_db": ("SNR in dB (higher is quieter)", (10, 50)), "pesq": ("PESQ (higher is cleaner)", (1, 4.6))}
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Series:
 class Plot:
     """Attributes:
     shares: whether y lies in [0, 1].
-    joined: whether lines join the points.
+    scatter: for points that no lines join, the least that the x axis spans, so that small gaps look small.
     """
 
     name: str
@@ -44,7 +44,7 @@ class Plot:
     y_label: str
     series: list[Series]
     shares: bool = True
-    joined: bool = True
+    scatter: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -96,14 +96,14 @@ def audibility(results: Sequence[CellResult]) -> list[Plot]:
     """For each task, every cell's success rate against its mean SNR and its mean PESQ."""
     plots: list[Plot] = []
     for task, cells in group(distinct(filter(attacked, results)), lambda result: result.cell.task).items():
-        for column, label in _AUDIBILITY.items():
+        for column, (label, span) in _AUDIBILITY.items():
             measured = (result for result in cells if column in result.row)
             series = [
                 Series(attack, [Point(r.row[column], r.row["success_rate"]) for r in members], blind)
                 for (attack, blind), members in group(measured, lambda r: (r.cell.attack, _blind(r))).items()
             ]
             caption = f"Task {task}: success against {label.split()[0]}"
-            plot = Plot(f"audibility {task} {column}", caption, label, MEASURES["success_rate"], series, joined=False)
+            plot = Plot(f"audibility {task} {column}", caption, label, MEASURES["success_rate"], series, scatter=span)
             plots += _legible(plot)
     return plots
 
@@ -111,7 +111,7 @@ def audibility(results: Sequence[CellResult]) -> list[Plot]:
 def distances(results: Sequence[CellResult]) -> list[Bars]:
     """How far each waveform defense moves clean audio. Models that give the same values share one chart."""
     found: dict[tuple[tuple[str, float], ...], list[str]] = {}
-    measured = sorted((r for r in results if r.row.get("defense_l2")), key=lambda result: result.row["n"])
+    measured = sorted((r for r in results if "defense_l2" in r.row), key=lambda result: result.row["n"])
     for title, cells in group(measured, subject).items():
         values = {result.cell.label("defense"): result.row["defense_l2"] for result in cells}
         found.setdefault(tuple(sorted(values.items(), key=lambda item: item[1])), []).append(title)
@@ -128,10 +128,10 @@ def _budget_curves(rankings: Sequence[Ranking]) -> Iterator[Plot]:
     for trait, label in (("epsilon", "ε"), ("snr_db", "SNR budget in dB")):
         budgets = [(ranking, traits[trait]) for ranking, traits in bounded if traits.get(trait) is not None]
         for (title, attacks), members in group(budgets, lambda pair: (pair[0].subject, _attacks(pair[0]))).items():
-            points = [(s.defense, x, s.worst) for ranking, x in members for s in ranking.standings]
+            points = [(standing, x, standing.worst) for ranking, x in members for standing in ranking.standings]
             series = [
-                Series(defense, [Point(x, rate.value, (rate.low, rate.high)) for _, x, rate in own])
-                for defense, own in group(points, lambda point: point[0]).items()
+                Series(defense, [Point(x, rate.value, (rate.low, rate.high)) for _, x, rate in own], blind)
+                for (defense, blind), own in group(points, lambda p: (p[0].defense, not p[0].met_adaptive)).items()
             ]
             caption = f"{title}: worst-case accuracy against {label}, over {attacks}"
             yield Plot(f"worst case by {trait} {title}", caption, label, "Worst-case accuracy", series)
@@ -159,7 +159,7 @@ def _sweep_curves(name: str, title: str, cells: list[CellResult]) -> Iterator[Pl
         defenses = group(cells, lambda result: result.cell.label("defense"))
         for label, members in defenses.items():
             points = _points(members, name, "clean_accuracy")
-            series.append(Series(CLEAN if len(defenses) == 1 else f"{CLEAN}, {label}", points))
+            series.append(Series(_CLEAN if len(defenses) == 1 else f"{_CLEAN}, {label}", points))
     y_label = "Accuracy" if column == "adversarial_accuracy" else MEASURES[column]
     yield Plot(f"curve {name} {title}", f"{title}: {y_label.lower()} against {name}", name, y_label, series)
 
@@ -170,7 +170,7 @@ def _sweep_curves(name: str, title: str, cells: list[CellResult]) -> Iterator[Pl
             Series(f"{attack}, {defense}" if "attack" in varying else defense, _points(members, name, "margin"))
             for (attack, defense), members in systems.items()
         ]
-        caption = f"{title}: mean margin on the attacked system against {name}. Below 0 the attack has succeeded"
+        caption = f"{title}: mean margin on the attacked system against {name}. A margin below 0 is a success"
         yield Plot(f"margin {name} {title}", caption, name, "Margin loss", series, shares=False)
 
 
@@ -180,7 +180,7 @@ def _unswept(result: CellResult, name: str) -> CellResult:
 
 
 def _blind(result: CellResult) -> bool:
-    return result.cell.traits.get("direct") is False
+    return on_corpus(result) and not result.cell.traits["direct"]
 
 
 def _points(results: Sequence[CellResult], name: str, column: str) -> list[Point]:
@@ -196,7 +196,7 @@ def _points(results: Sequence[CellResult], name: str, column: str) -> list[Point
 def _legible(plot: Plot) -> list[Plot]:
     """The plot in as many parts as its colours need."""
     named = list(group((series for series in plot.series if series.points), lambda series: series.name).values())
-    parts = [named[start : start + COLOURS_A_CHART] for start in range(0, len(named), COLOURS_A_CHART)]
+    parts = [named[start : start + _COLOURS_A_CHART] for start in range(0, len(named), _COLOURS_A_CHART)]
     return [
         replace(
             plot,

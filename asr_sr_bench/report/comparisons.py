@@ -11,7 +11,7 @@ from asr_sr_bench.report.cells import MODES, UNDEFENDED, group
 from asr_sr_bench.report.verdict import Ranking, Standing, lowest_accuracies
 from asr_sr_bench.results.summary import CellResult
 
-LEVEL = 0.05
+_LEVEL = 0.05
 _ALL_PAIRS_UP_TO = 8
 
 
@@ -33,7 +33,7 @@ class Comparison:
 
     @property
     def clear(self) -> bool:
-        return self.adjusted_p < LEVEL
+        return self.adjusted_p < _LEVEL
 
 
 def between_defenses(ranking: Ranking) -> list[Comparison]:
@@ -67,25 +67,30 @@ def headline(ranking: Ranking, comparisons: Sequence[Comparison]) -> str:
     leader, *others = ranking.standings
     kept = f"{leader.worst.value:.1%}"
     if not ranking.attacked:
-        return f"The highest clean accuracy is {kept}, with {_with(leader)}."
+        return f"The highest clean accuracy is {kept}, with {_named(leader)}."
     if not others:
-        return f"With {_with(leader)}, accuracy is {leader.clean.value:.1%} clean and {kept} under these attacks."
+        return f"With {_named(leader)}, accuracy is {leader.clean.value:.1%} clean and {kept} {_under(leader)}."
     if leader.worst.value == 0:
         return "No defense holds: these attacks leave no accuracy at all."
     rival = next((s for s in ranking.standings if s.defense == UNDEFENDED), others[0])
     ahead = {c.first for c in comparisons if c.second == rival.defense and c.clear and not c.caveat}
     if best := next((standing for standing in ranking.standings if standing.defense in ahead), None):
         return (
-            f"Against these attacks {best.defense} keeps {best.worst.value:.1%} accuracy, clearly more than the "
-            f"{rival.worst.value:.1%} with {_with(rival)}."
+            f"{_named(best)} keeps {best.worst.value:.1%} accuracy {_under(best)}, clearly more than the "
+            f"{rival.worst.value:.1%} with {_named(rival)}."
         )
-    if rival.defense == UNDEFENDED:
-        return f"No defense is shown to beat going without. The most accuracy left is {kept}, with {_with(leader)}."
-    return f"Against these attacks {leader.defense} keeps {kept} accuracy, but is not shown to beat {rival.defense}."
+    if leader.defense == UNDEFENDED:
+        return f"No defense does better than going without, which keeps {kept} accuracy {_under(leader)}."
+    other = "going without" if rival.defense == UNDEFENDED else _named(rival)
+    return f"{_named(leader)} keeps {kept} accuracy {_under(leader)}, and is not shown to beat {other}."
 
 
-def _with(standing: Standing) -> str:
-    return "no defense" if standing.defense == UNDEFENDED else standing.defense
+def _named(standing: Standing) -> str:
+    return "no defense" if standing.defense == UNDEFENDED else f"“{standing.defense}”"
+
+
+def _under(standing: Standing) -> str:
+    return "under these attacks" if standing.met_adaptive else "under non-adaptive attacks alone"
 
 
 def _system(standing: Standing) -> str:

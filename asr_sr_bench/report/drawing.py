@@ -72,7 +72,9 @@ def _x_axis(axes: Axes, plot: Plot) -> dict[Any, float]:
         axes.set_xticks(range(len(values)), [_short(str(value)) for value in values])
         return {value: place for place, value in enumerate(values)}
     values.sort()
-    if plot.joined:
+    if plot.scatter:
+        axes.update_datalim([(end, 0) for end in plot.scatter])
+    else:
         if values[0] > 0 and values[-1] >= 8 * values[0]:
             axes.set_xscale("log")
             axes.minorticks_off()
@@ -89,15 +91,15 @@ def _x_axis(axes: Axes, plot: Plot) -> dict[Any, float]:
 def _plot(figure: Figure, axes: Axes, plot: Plot) -> None:
     places, names = _x_axis(axes, plot), list(dict.fromkeys(series.name for series in plot.series))
     looks: dict[str, dict[str, Any]] = {
-        name: {"color": colour, "marker": marker, "linestyle": "-" if plot.joined else ""}
+        name: {"color": colour, "marker": marker, "linestyle": "" if plot.scatter else "-"}
         for name, colour, marker in zip(names, _COLOURS, _MARKERS, strict=False)
     }
-    hollow: dict[str, Any] = {"markerfacecolor": "none", "linestyle": "--" if plot.joined else ""}
+    hollow: dict[str, Any] = {"markerfacecolor": "none", "linestyle": "" if plot.scatter else "--"}
     for series in plot.series:
         points = sorted(series.points, key=lambda point: places[point.x])
         xs, look = [places[point.x] for point in points], looks[series.name]
         style = look | (hollow if series.non_adaptive else {})
-        axes.plot(xs, [point.y for point in points], markersize=5 if plot.joined else 7, alpha=0.9, **style)
+        axes.plot(xs, [point.y for point in points], markersize=7 if plot.scatter else 5, alpha=0.9, **style)
         intervals = [point.interval for point in points if point.interval]
         if len(plot.series) <= _MOST_BANDS and len(intervals) == len(points):
             lows, highs = zip(*intervals, strict=True)
@@ -113,7 +115,7 @@ def _plot(figure: Figure, axes: Axes, plot: Plot) -> None:
     if any(series.non_adaptive for series in plot.series):
         handles.append(Line2D([], [], color=_INK, marker="o", **hollow))
         labels.append("non-adaptive")
-    columns = max(1, min(4, 62 // (max(map(len, labels)) + 7)))
+    columns = max(1, min(4, 72 // (max(map(len, labels)) + 7)))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, fontsize=9.5, columnspacing=1.2)
     figure.set_size_inches(_WIDTH, 3.3 + 0.22 * -(-len(labels) // columns))
 

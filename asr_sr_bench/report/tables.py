@@ -11,7 +11,7 @@ from asr_sr_bench.report.verdict import Ranking, Rate
 from asr_sr_bench.results.summary import CellResult
 
 MEASURES = {"adversarial_accuracy": "Accuracy under attack", "success_rate": "Attack success rate"}
-_FIGURE = re.compile(r"[-+<]? ?[\d.][\d\s.,%()+–→eto-]*|–|")
+_FIGURE = re.compile(r"(?:[-+<\d\s.,%()–→]|\b(?:to|vs)\b)*")
 _RATES = {
     "clean_accuracy": "Clean",
     "adversarial_accuracy": "Attacked",
@@ -82,12 +82,12 @@ def comparison_table(between: str, title: str, comparisons: Sequence[Comparison]
         {
             "Higher": c.first,
             "Lower": c.second,
-            "Worst case": f"{c.accuracies[0]:.1%} to {c.accuracies[1]:.1%}",
+            "Reading": "clear difference" if c.clear else "could be chance" if c.test.difference else "no difference",
+            "Worst case": f"{c.accuracies[0]:.1%} vs {c.accuracies[1]:.1%}",
             "Gap in points": f"{100 * c.test.difference:.1f} ({100 * c.test.low:.1f} to {100 * c.test.high:.1f})",
             "n": c.test.n,
             "p": _p_value(c.test.p_value),
             "Adjusted p": _p_value(c.adjusted_p),
-            "Reading": "clear difference" if c.clear else "could be chance" if c.test.difference else "no difference",
             "Caveat": c.caveat,
         }
         for c in comparisons
@@ -135,10 +135,11 @@ def tuning_table(results: Sequence[CellResult]) -> Table:
         highest = max(result.row["r1"] for result in cells)
         best, *tied = [result for result in cells if result.row["r1"] > highest - 1e-9]
         rows.append(
-            {"Model": best.cell.label("model"), "Task": best.cell.task, "Defense": best.cell.defense}
-            | {"Best value": _swept_values(best), "Attack": best.cell.label("attack"), "Mode": mode(best)}
+            {"Defense": best.cell.defense, "Best value": _swept_values(best)}
+            | {"Attack": best.cell.label("attack"), "Mode": mode(best)}
             | {_RATES[name]: _rate(best, name) for name in ("r1", "clean_accuracy", "adversarial_accuracy")}
             | {"Tied with": ", ".join(map(_swept_values, tied))}
+            | {"Model": best.cell.label("model"), "Task": best.cell.task}
         )
     return Table("best by r1", "The best value of each swept defense parameter, by R1", rows)
 

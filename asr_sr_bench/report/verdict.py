@@ -56,6 +56,11 @@ class Standing:
     snr_db: float | None
     place: int = 1
 
+    @property
+    def met_adaptive(self) -> bool:
+        """Whether any attack was crafted on this very system."""
+        return any(result.cell.traits["direct"] for result in self.results)
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -165,7 +170,7 @@ def _standing(defense: str, cells: list[CellResult]) -> Standing | None:
 def _warnings(by_defense: dict[str, list[CellResult]], standings: list[Standing], first: CellResult) -> list[str]:
     direct = {s.defense: [result for result in s.results if result.cell.traits["direct"]] for s in standings}
     warnings = []
-    if blind := [name for name, results in direct.items() if not results]:
+    if blind := [standing.defense for standing in standings if not standing.met_adaptive]:
         warnings.append(
             f"No adaptive attack was run against {_listed(blind)}. An attacker who knows the defense usually does far "
             "better, so these figures are no evidence of robustness. Add adaptive to modes."
@@ -174,7 +179,7 @@ def _warnings(by_defense: dict[str, list[CellResult]], standings: list[Standing]
     if untried and first.cell.traits["budget"]:
         against = "" if len(untried) == len(standings) else f" against {_listed(untried)}"
         warnings.append(
-            f"The auto suite was not run adaptively{against} at this budget, so a stronger attack may leave less. "
+            f"The auto suite was not run{against} at this budget, so a stronger attack may leave less. "
             "Add auto to attacks before you call anything robust."
         )
     if cap := first.cell.params.get("max_queries"):

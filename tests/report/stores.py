@@ -31,7 +31,7 @@ class Grid:
         corpus="corpus",
         audio=False,
     ):
-        """One cell. `correct` has each utterance's accuracy, or None for an error; `columns` adds to its record."""
+        """One cell. `correct` has each accuracy, or None for an error. `columns` adds to a record; None drops."""
         params = {"targeted": False, "max_queries": None, **(swept or {}), **(params or {})}
         direct = mode == "adaptive" or defense == "none"
         key = digest(model, task, attack, defense, direct, epsilon, params)
@@ -47,6 +47,7 @@ class Grid:
                     "audio": self._record_audio(corpus, name, key, row) if audio else None,
                     **columns(row),
                 }
+                records[item] = {column: value for column, value in records[item].items() if value is not None}
         bounded = epsilon is not None and attack != "none"
         usual = {
             **{"access": "gradients", "budget": f"ε = {epsilon:g}" if bounded else None, "direct": direct},

@@ -1,0 +1,93 @@
+import io
+
+import pytest
+from PIL import Image
+
+from asr_sr_bench.report import charts, drawing, tables
+from asr_sr_bench.report.verdict import rank
+from tests.report.stores import Grid, right
+
+
+@pytest.fixture
+def grid(tmp_path):
+    return Grid(tmp_path)
+
+
+def curves(grid):
+    results = grid.run().results
+    return {plot.name.split(" net")[0]: plot for plot in charts.curves(results, rank(results))}
+
+
+def lines(plot):
+    return {(s.name, s.non_adaptive): {point.x: point.y for point in s.points} for s in plot.series}
+
+
+def test_accuracy_against_epsilon_is_drawn_for_each_mode_and_for_the_worst_case(grid):
+    for epsilon, blind, adaptive in ((0.001, [1, 1, 1, 0], [0, 1, 1, 1]), (0.01, [1, 1, 0, 0], [0, 0, 0, 0])):
+        swept = {"attack.pgd.epsilon": epsilon}
+        grid.add(blind, "pgd", "qt", "non_adaptive", epsilon=epsilon, swept=swept)
+        grid.add(adaptive, "pgd", "qt", epsilon=epsilon, swept=swept)
+    plots = curves(grid)
+    assert lines(plots["worst case by epsilon"]) == {("qt", False): {0.001: 0.5, 0.01: 0.0}}
+    assert lines(plots["curve attack.pgd.epsilon"]) == {
+        ("qt", True): {0.001: 0.75, 0.01: 0.5},
+        ("qt", False): {0.001: 0.75, 0.01: 0.0},
+    }
+
+
+def test_budgets_that_met_different_attacks_are_not_joined(grid):
+    assert curves(grid.add(right(15), "fgsm", epsilon=0.01).add(right(0), "pgd", epsilon=0.001)) == {}
+
+
+def test_the_margin_of_non_adaptive_audio_is_not_credited_to_the_defense(grid):
+    for steps in (10, 100):
+        swept = {"attack.pgd.steps": steps}
+        grid.add(right(9), "pgd", "qt", "non_adaptive", swept=swept, columns=lambda _, s=steps: {"margin": -s})
+        grid.add(right(2), "pgd", "qt", swept=swept, columns=lambda _, s=steps: {"margin": -s / 10})
+    assert lines(curves(grid)["margin attack.pgd.steps"]) == {
+        ("none", False): {10: -10, 100: -100},
+        ("qt", False): {10: -1, 100: -10},
+    }
+
+
+def test_a_swept_defense_gets_its_curves_and_its_best_value_by_r1(grid):
+    for step, clean, attacked in ((128, 20, 4), (512, 16, 12), (2048, 13, 13)):
+        grid.add(right(attacked), "fgsm", "qt", clean=right(clean), swept={"defense.qt.step": step})
+    drawn = lines(curves(grid)["curve defense.qt.step"])
+    assert drawn["clean audio", False] == {128: 1.0, 512: 0.8, 2048: 0.65}
+    assert drawn["R1", False] == pytest.approx({128: 1 / 3, 512: 24 / 35, 2048: 0.65})
+    (row,) = tables.tuning_table(grid.run().results).rows
+    assert (row["Best value"], row["R1"][:5], row["Tied with"]) == ("step=512", "68.6%", "")
+
+
+@pytest.mark.parametrize("values", [[None, 0.1], ["margin", "default"], [True, False], [0, 5, 50], [1e-4, 1e-2]])
+def test_any_kind_of_swept_value_can_be_drawn(grid, values):
+    for count, value in enumerate(values):
+        grid.add(right(count), swept={"attack.pgd.option": value})
+    (plot,) = curves(grid).values()
+    assert [point.x for point in plot.series[0].points] == values
+    assert Image.open(io.BytesIO(drawing.png(plot))).format == "PNG"
+
+
+def test_no_line_is_lost_when_the_colours_run_out(grid):
+    for number in range(11):
+        for steps in (1, 2):
+            grid.add(right(number), defense=f"d{number}", swept={"attack.pgd.steps": steps})
+    assert [len(plot.series) for plot in charts.curves(grid.run().results, [])] == [8, 3]
+
+
+def test_distances_and_audibility_show_each_cells_means(grid):
+    for defense, distance, count in (("opus", 15.0, 10), ("qt", 1.0, 5)):
+        grid.add(right(count), "pgd", defense, columns=lambda row, d=distance: {"defense_l2": d, "snr_db": d + row % 2})
+    results = grid.run().results
+    assert list(charts.distances(results)[0].values.items()) == [("qt", 1.0), ("opus", 15.0)]
+    assert [lines(plot) for plot in charts.audibility(results)] == [{("pgd", False): {15.5: 0.5, 1.5: 0.75}}]
+
+
+def test_the_pivot_reads_non_adaptive_then_adaptive_and_marks_a_missing_mode(grid):
+    grid.add(right(1)).add(right(1), mode="non_adaptive").add(right(0), "auto")
+    grid.add(right(2), defense="qt", clean=right(18)).add(right(17), "pgd", "qt", "non_adaptive", clean=right(18))
+    grid.add(right(1), "auto", "qt", clean=right(18))
+    (table,) = tables.pivot_tables(grid.run().results)
+    assert table.headings == ["Defense", "Clean", "pgd", "auto"]
+    assert table.body == [["none", "100.0", "5.0", "0.0"], ["qt", "90.0", "85.0 → 10.0", "– → 5.0"]]

@@ -1,0 +1,58 @@
+from asr_sr_bench.commands.main import bench
+from asr_sr_bench.report.combine import name_runs
+from tests.offsets import table
+from tests.report.stores import Grid, right
+
+
+def compare(tmp_path, *more):
+    return bench([f"compare=[{tmp_path / 'a'},{tmp_path / 'b'}]", f"out={tmp_path / 'both'}", *more])
+
+
+def paired(tmp_path):
+    (path,) = tmp_path.glob("both/tables/paired-models-*.md")
+    return path.read_text("utf-8")
+
+
+def test_two_runs_of_one_model_name_are_kept_apart_and_paired(tmp_path):
+    Grid(tmp_path / "a").add(right(0, 8), audio=True).run()
+    Grid(tmp_path / "b").add(right(7, 10), audio=True).run()
+    before = set(tmp_path.rglob("*"))
+    assert compare(tmp_path) == 0
+    assert "| b: net | a: net | clear difference | 87.5% vs 0.0% |" in paired(tmp_path)
+    assert "| 8 | 0.016 | 0.016 |" in paired(tmp_path)  # 2 / 2**7
+    assert (tmp_path / "both" / "report.html").read_text("utf-8").count("<audio") == 4
+    assert [row["run"] for row in table(tmp_path / "both" / "results.csv")] == ["a", "b"]
+    assert all(path.is_relative_to(tmp_path / "both") for path in set(tmp_path.rglob("*")) - before)
+
+
+def test_a_weaker_attack_of_the_same_name_is_pointed_out(tmp_path):
+    Grid(tmp_path / "a").add(right(0), defense="qt", params={"attack.pgd.steps": 100}).run()
+    Grid(tmp_path / "b").add(right(9), defense="at", params={"attack.pgd.steps": 1}).run()
+    assert compare(tmp_path) == 0
+    assert "| b: net with at | a: net with qt |" in paired(tmp_path)
+    assert "These settings differ: attack.pgd.steps." in paired(tmp_path)
+
+
+def test_utterances_of_two_corpora_are_not_paired_by_their_ids(tmp_path, capsys):
+    Grid(tmp_path / "a").add(right(0), corpus="one").run()
+    Grid(tmp_path / "b").add(right(9), corpus="another").run()
+    assert compare(tmp_path) == 0
+    assert "No paired test across the runs" in capsys.readouterr().out
+    assert not list(tmp_path.glob("both/tables/paired-*"))
+
+
+def test_mistakes_and_dry_runs_write_nothing(tmp_path, capsys):
+    Grid(tmp_path / "a").add(right(0)).run()
+    assert compare(tmp_path) == 2
+    assert "is not the output folder of a bench.py run" in capsys.readouterr().err
+    Grid(tmp_path / "b").add(right(0)).run()
+    assert bench([f"compare={tmp_path / 'a'}", f"out={tmp_path / 'b'}"]) == 2
+    assert "holds a run" in capsys.readouterr().err
+    assert compare(tmp_path, "dry_run=true") == 0
+    assert not (tmp_path / "both").exists()
+    assert not list(tmp_path.rglob("report.html"))
+
+
+def test_folders_of_one_name_are_told_apart(tmp_path):
+    folders = [tmp_path / "x" / "grid", tmp_path / "y" / "grid", tmp_path / "x" / "grid"]
+    assert list(name_runs(folders)) == ["x/grid", "y/grid"]

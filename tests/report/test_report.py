@@ -1,0 +1,233 @@
+"""The page and the files beside it."""
+
+import base64
+import csv
+import html
+import io
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from markdown_it import MarkdownIt
+from PIL import Image
+
+from asr_sr_bench.data.synthetic import synthesise_corpus
+from asr_sr_bench.report.build import write_report
+from asr_sr_bench.report.examples import choose_examples, word_differences
+from asr_sr_bench.report.markup import latex, markdown
+from asr_sr_bench.report.tables import Table
+from asr_sr_bench.results.sections import Section, write_sections
+from asr_sr_bench.results.terminal import print_sections
+from tests.offsets import run as bench_on
+from tests.report.stores import Grid, right
+
+SCRIPT = '"><script>alert(1)</script>'
+FORMULA = "=SUM(A1:A9)"
+MATH = r"$\nosuchcommand{$"
+QUIET_BROWSER = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+]
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """A report in which every name and transcript looks like code. Drawing MATH as a formula would raise."""
+    grid = Grid(tmp_path_factory.mktemp("awkward"))
+    texts = {"label": f"{FORMULA} {SCRIPT}", "prediction": f"{FORMULA} other words", "snr_db": 30.0, "defense_l2": 1.0}
+    for steps, defense in [(steps, defense) for steps in (1, 2) for defense in (SCRIPT, MATH)]:
+        grid.add(
+            right(steps, 4),
+            MATH,
+            defense,
+            model=f"{FORMULA}{SCRIPT}",
+            task="asr",
+            swept={"attack.x.steps": steps},
+            columns=lambda row: texts | {"id": f"{FORMULA}{SCRIPT}{row}.wav"},
+            audio=True,
+        )
+    run = grid.run()
+    run.write_tables()
+    write_sections(run.out, [Section(SCRIPT, SCRIPT, {SCRIPT: [{SCRIPT: SCRIPT}]})])
+    return write_report(run)
+
+
+@pytest.mark.browser
+def test_the_page_works_offline_in_chromium_wide_and_narrow(awkward, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    address = shutil.copy(awkward.path, tmp_path / "alone.html").as_uri()
+    problems, requests = [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=os.environ["ASR_SR_BENCH_CHROMIUM"], args=QUIET_BROWSER)
+        page = browser.new_page(offline=True)
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        durations = page.evaluate(
+            """Promise.all([...document.querySelectorAll("audio")].map(async audio => {
+                audio.muted = true;
+                await audio.play();
+                return audio.duration;
+            }))"""
+        )
+        assert durations == pytest.approx([0.5] * 8)
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
+        assert page.locator("script").count() == 0
+        assert page.locator("h2").first.inner_text() == "Verdict"
+        assert page.locator(".name b").all_inner_texts() == [SCRIPT, MATH]
+        assert f"{FORMULA} {SCRIPT}" in page.locator(".truth").first.inner_text()
+        for width in (1280, 360):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+        browser.close()
+    assert problems == []
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+
+
+def test_names_that_look_like_code_stay_text_in_the_page_and_figures(awkward):
+    page = awkward.path.read_text("utf-8")
+    assert "<script" not in page
+    assert SCRIPT in html.unescape(page)
+    assert all(awkward.pictures.values())
+    assert {p.path for own in awkward.pictures.values() for p in own} == set((awkward.run.out / "figures").iterdir())
+
+
+@pytest.mark.parametrize("name", ["results.csv", "utterances.csv"])
+def test_no_field_of_a_spreadsheet_is_a_formula(awkward, name):
+    with (awkward.run.out / name).open(encoding="utf-8", newline="") as file:
+        fields = [field for row in csv.reader(file) for field in row]
+    assert f"'{FORMULA}{SCRIPT}" in fields
+    assert not any(field.startswith("=") for field in fields)
+
+
+def test_markdown_renders_back_to_the_same_text():
+    values = [SCRIPT, FORMULA, MATH, "a|b", "*a* _b_ `c` ~~d~~", "[a](b) ![c](d)", "&amp;", "a\\|b", "a\\"]
+    text = markdown(Table("t", f"# {SCRIPT}", [{"a|b": value, "n": 1} for value in [*values, "two\nlines"]]))
+    page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text)
+    assert [html.unescape(cell) for cell in re.findall("<td>(.*)</td>", page)] == [*values, "two lines"]
+    assert set(re.findall(r"<(\w+)", page)) == {"p", "table", "thead", "tbody", "tr", "th", "td"}
+    assert not re.search(r"(?<!\\)\$", text)
+
+
+def test_latex_escapes_what_it_would_run():
+    rows = [{"a_b": r"\input{x} $y$ & 5% #1 ^~<", "ε": "1.0 → 2.0"}, {"a_b": "[1em]\n\n*", "ε": "3–4"}]
+    lines = latex(Table("t", "50% }", rows)).splitlines()
+    assert lines[2:9] == [
+        r"\caption{50\% \}}",
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r"a\_b & $\varepsilon$ \\",
+        r"\midrule",
+        r"\textbackslash{}input\{x\} \$y\$ \& 5\% \#1 \textasciicircum{}\textasciitilde{}\textless{}"
+        r" & 1.0 $\rightarrow$ 2.0 \\",
+        r"{[}1em{]}  {*} & 3--4 \\",
+    ]
+
+
+def test_the_terminal_prints_markup_as_text(capsys):
+    print_sections([Section("[/a]", "[red]b", {"[/c]": [{"[/d]": "[/e]", "unused": None}]})])
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ("[/a]", "[red]b", "[/c]", "[/d]", "[/e]"))
+    assert "unused" not in printed
+
+
+def test_the_embedded_audio_is_the_stored_audio_sample_for_sample(awkward):
+    embedded = re.findall(r'data:audio/flac;base64,([^"]+)', awkward.path.read_text("utf-8"))
+    record = awkward.examples[0].record
+    for text, path in zip(embedded, (record["source"], awkward.run.out / record["audio"]), strict=False):
+        assert np.array_equal(soundfile.read(io.BytesIO(base64.b64decode(text)))[0], soundfile.read(path)[0])
+    assert len(embedded) == 8
+
+
+def test_transcript_differences_ignore_case_and_punctuation():
+    assert word_differences("The birch canoe slid.", "the BIRD canoe") == [
+        ("equal", "the"),
+        ("delete", "birch"),
+        ("insert", "bird"),
+        ("equal", "canoe"),
+        ("delete", "slid"),
+    ]
+    assert word_differences("Two words", "") == [("delete", "two words")]
+
+
+def test_examples_are_real_successes_and_pass_over_missing_or_damaged_files(tmp_path):
+    run = Grid(tmp_path).add([1, 0, 0, 0, 0, 0], clean=[1, 0, 1, 1, 1, 1], audio=True).run()
+    records = run.results[0].records
+    (tmp_path / records[2]["audio"]).unlink()
+    (tmp_path / records[3]["audio"]).write_text("not audio")
+    (tmp_path / "corpus" / "u4.wav").unlink()
+    assert [example.record["id"] for example in choose_examples(tmp_path, run.results)] == ["u5"]
+    shutil.rmtree(tmp_path / "audio")
+    assert choose_examples(tmp_path, run.results) == []
+
+
+def test_a_targeted_run_shows_success_rates_and_no_verdict(tmp_path):
+    grid = Grid(tmp_path).add(right(0), params={"targeted": True}, columns=lambda row: {"success": float(row < 5)})
+    report = write_report(grid.run())
+    page = report.path.read_text("utf-8")
+    assert 'id="verdict"' not in page
+    assert "25.0% (11.2–46.9)" in page.split('id="success"')[1].split("</section>")[0]
+    assert report.heat_maps[0].measure == "success_rate"
+
+
+def test_a_run_with_few_columns_shows_its_own_sections_and_no_file_from_outside(tmp_path):
+    out, sparse = tmp_path / "run", dict.fromkeys(("clean_correct", "correct", "clean_prediction"))
+    grid = Grid(out).add([1, 0], "asdf", task="asr", traits={}, columns=lambda _: sparse, audio=True)
+    grid.add([1, 0], "gatas", task="asr", traits={}, columns=lambda _: sparse | {"success": None})
+    (out / "figures").mkdir()
+    for path in (out / "figures" / "own.png", tmp_path / "outside.png"):
+        Image.new("RGB", (2, 2)).save(path)
+    figures = {"Own": "figures/own.png", "Gone": "figures/gone.png", "Outside": "../outside.png"}
+    write_sections(out, [Section("Failed cases", "Words.", {"Counts": [{"Recogniser": "x", "Failed": 7}]}, figures)])
+    report = write_report(grid.run())
+    assert report.verdicts == []
+    assert [picture.caption for picture in report.parts[0].pictures] == ["Own"]
+    assert "<h2>Failed cases</h2>" in report.path.read_text("utf-8")
+    assert "| x | 7 |" in (out / "tables" / "failed-cases-counts.md").read_text("utf-8")
+
+
+def test_a_run_in_which_everything_failed_still_gets_a_page(tmp_path):
+    page = write_report(Grid(tmp_path).add([None, None], defense="qt").run()).path.read_text("utf-8")
+    assert "There are no results to rank." in page
+    assert "Failed, 2 times: out of memory" in page
+
+
+def test_a_new_report_removes_its_stale_files_and_no_others(tmp_path):
+    write_report(Grid(tmp_path).add(right(1), model="old").run())
+    (tmp_path / "figures" / "mine.png").touch()
+    write_report(Grid(tmp_path).add(right(1), model="new").run())
+    assert sorted(path.name for path in tmp_path.glob("figures/*")) == ["heat-map-new-task-csi-ne.png", "mine.png"]
+    assert not list(tmp_path.glob("tables/*old*"))
+
+
+def test_synthetic_voices_and_substitute_encoders_are_named(tmp_path, awkward):
+    corpus = synthesise_corpus(tmp_path, speakers=2, utterances=1).name
+    traits = {"note": "FFmpeg's encoder stands in"}
+    page = write_report(Grid(tmp_path).add([1], defense="aac_c", corpus=corpus, traits=traits).run()).path.read_text(
+        "utf-8"
+    )
+    assert "synthetic voices" in page
+    assert "aac_c: FFmpeg's encoder stands in" in html.unescape(page)
+    assert not awkward.synthetic
+
+
+def test_bench_writes_the_report_and_its_failure_costs_no_result(offsets, tmp_path, monkeypatch, capsys):
+    options = ("attacks=fgsm", "defenses=[none,as]", "limit=4")
+    rows = bench_on(offsets, tmp_path, *options)
+    assert "Verdict: " in capsys.readouterr().out
+    assert "<audio" in (tmp_path / "report.html").read_text("utf-8")
+
+    def fail(_):
+        raise RuntimeError("on purpose")
+
+    monkeypatch.setattr("asr_sr_bench.report.drawing.png", fail)
+    assert bench_on(offsets, tmp_path, *options) == rows
+    assert "the report failed: RuntimeError: on purpose" in capsys.readouterr().err
+    assert not (tmp_path / "report.html").exists()

@@ -1,0 +1,146 @@
+import pytest
+from scipy.stats import binomtest
+
+from asr_sr_bench.report.comparisons import between_defenses, between_models, headline
+from asr_sr_bench.report.verdict import rank
+from tests.report.stores import Grid, right
+
+
+@pytest.fixture
+def grid(tmp_path):
+    return Grid(tmp_path)
+
+
+def rankings(grid):
+    return rank(grid.run().results)
+
+
+def sentence(grid):
+    (ranking,) = rankings(grid)
+    return headline(ranking, between_defenses(ranking))
+
+
+def test_the_worst_case_is_taken_for_each_utterance_over_attacks_and_modes(grid):
+    grid.add([0, 1, 1, 1], "fgsm", "qt").add([1, 0, 1, 1], "pgd", "qt").add([1, 1, 0, 1], "pgd", "qt", "non_adaptive")
+    ((standing,),) = [ranking.standings for ranking in rankings(grid)]
+    assert (standing.n, standing.clean.value, standing.worst.value) == (4, 1.0, 0.25)
+    assert (standing.worst.low, standing.worst.high) == pytest.approx(binomtest(1, 4).proportion_ci(method="wilson"))
+
+
+def test_an_utterance_that_an_attack_mends_by_luck_is_not_robust(grid):
+    (ranking,) = rankings(grid.add([1, 1, 0, 0], clean=[0, 1, 1, 1]))
+    assert (ranking.standings[0].clean.value, ranking.standings[0].worst.value) == (0.75, 0.25)
+
+
+def test_defenses_are_ordered_by_worst_case_and_ties_share_a_place(grid):
+    grid.add(right(0)).add(right(5), defense="ms", clean=right(12)).add(right(5), defense="qt").add(
+        right(9), defense="at"
+    )
+    places = [(standing.place, standing.defense) for standing in rankings(grid)[0].standings]
+    assert places == [(1, "at"), (2, "qt"), (2, "ms"), (4, "none")]
+
+
+def test_each_budget_and_each_attack_without_one_has_its_own_ranking(grid):
+    grid.add(right(0), "cw2", epsilon=None).add(right(1), "kenansville", epsilon=None).add(right(20), "none")
+    grid.add(right(9), "fgsm").add(right(8), "pgd").add(right(2), "apgd", epsilon=0.01)
+    assert [(r.budget, r.attacks, r.standings[0].worst.value) for r in rankings(grid)] == [
+        ("ε = 0.002", ["fgsm", "pgd"], 0.4),
+        ("ε = 0.01", ["apgd"], 0.1),
+        ("cw2 with no budget", ["cw2"], 0.0),
+        ("kenansville with no budget", ["kenansville"], 0.05),
+    ]
+
+
+def test_the_snr_to_break_counts_only_utterances_that_the_attack_broke(grid):
+    levels = [90.0, 80.0, 30.0, 40.0, 44.0]
+    grid.add([1, 0, 0, 0, 0], "cw2", epsilon=None, clean=[1, 0, 1, 1, 1], columns=lambda row: {"snr_db": levels[row]})
+    assert rankings(grid)[0].standings[0].snr_db == 40.0
+
+
+def test_a_recognisers_worst_wer_takes_each_utterances_most_errors(grid):
+    for attack, errors in (("fgsm", [4, 0]), ("pgd", [2, 3])):
+        counts = [{"words": 5, "clean_word_errors": 1, "word_errors": errors[0]}]
+        counts.append({"words": 15, "clean_word_errors": 0, "word_errors": errors[1]})
+        grid.add([0, 0], attack, task="asr", clean=[0, 1], columns=counts.__getitem__)
+    standing = rankings(grid)[0].standings[0]
+    assert (standing.clean_wer, standing.worst_wer) == (1 / 20, 7 / 20)
+
+
+def test_a_grid_without_adaptive_attacks_does_not_read_as_robustness(grid):
+    grid.add(right(0), mode="non_adaptive").add(right(18), defense="qt", mode="non_adaptive")
+    blind, no_auto = rankings(grid)[0].warnings
+    assert blind.startswith("No adaptive attack was run against qt.")
+    assert "auto suite was not run" in no_auto
+    assert "under non-adaptive attacks alone" in sentence(grid)
+
+
+def test_auto_clears_the_warning_only_at_its_own_budget(grid):
+    grid.add(right(3), "auto", "qt").add(right(1), "pgd", "qt", epsilon=0.01)
+    assert [len(ranking.warnings) for ranking in rankings(grid)] == [0, 1]
+
+
+def test_a_cap_on_queries_is_warned_of(grid):
+    (warning,) = rankings(grid.add(right(9), "auto", params={"max_queries": 5}))[0].warnings
+    assert "max_queries=5" in warning
+
+
+def test_a_defense_that_escaped_an_attack_by_an_error_is_not_called_better(grid):
+    grid.add(right(2), "fgsm").add(right(0), "auto")
+    grid.add(right(20), "fgsm", "qt").add([None] * 20, "auto", "qt").add([None] * 20, "auto", "ms")
+    (ranking,) = rankings(grid)
+    assert ranking.standings[0].flags == ["incomplete"]
+    assert all(part in " ".join(ranking.warnings) for part in ("not run against qt", "missing for qt", "results: ms"))
+    (comparison,) = between_defenses(ranking)
+    assert comparison.accuracies == (1.0, 0.1)
+    assert "fgsm" in comparison.caveat
+    assert "clearly" not in sentence(grid)
+
+
+def test_a_run_without_attacks_says_so(grid):
+    (ranking,) = rankings(grid.add(right(20), "none"))
+    assert not ranking.attacked
+    assert "No attack was run" in ranking.warnings[0]
+
+
+def test_targeted_and_generator_cells_get_no_verdict(grid):
+    grid.add(right(20), params={"targeted": True}).add(right(20), "asdf", task="asr", traits={})
+    grid.add(right(20), "gatas", task="asr", traits={"budget": None, "unbounded": False, "generated": True})
+    assert rankings(grid) == []
+
+
+def test_paired_tests_are_mcnemars_with_holms_correction(grid):
+    grid.add(right(0)).add(right(12), defense="at").add(right(7), defense="qt")
+    found = {(c.first, c.second): (c.test.p_value, c.adjusted_p) for c in between_defenses(rankings(grid)[0])}
+    # With k discordant pairs, all one way, McNemar's exact p is 2 / 2**k.
+    assert found == {
+        ("at", "none"): pytest.approx((2**-11, 3 * 2**-11)),
+        ("qt", "none"): pytest.approx((2**-6, 2 * 2**-6)),
+        ("at", "qt"): pytest.approx((2**-4, 2**-4)),
+    }
+
+
+def test_among_many_defenses_the_correction_counts_the_pairs_left_untested(grid):
+    for count in range(10):
+        grid.add(right(2 * count), defense=f"d{count}" if count else "none")
+    comparisons = between_defenses(rankings(grid)[0])
+    assert len(comparisons) == 9 + 8
+    assert min(comparison.adjusted_p for comparison in comparisons) == pytest.approx(45 * 2**-17)
+
+
+@pytest.mark.parametrize(
+    ("bare", "defended", "expected"),
+    [(0, 0, "No defense holds"), (0, 3, "not shown to beat"), (0, 9, "clearly more"), (9, 1, "No defense does better")],
+)
+def test_the_headline_claims_a_lead_only_when_the_test_bears_it_out(grid, bare, defended, expected):
+    assert expected in sentence(grid.add(right(bare)).add(right(defended), defense="qt"))
+
+
+def test_models_are_paired_by_utterance_and_not_by_position(grid):
+    grid.add([1, 1, 0, 0, 0, 0], model="std").add([1, 1, 1, 1, 0, 0], model="advt", first=2)
+    ((comparison,),) = between_models(rankings(grid)).values()
+    assert (comparison.first, comparison.test.n, comparison.accuracies, comparison.caveat) == ("advt", 4, (1, 0), "")
+
+
+def test_models_under_other_budgets_or_tasks_are_not_paired(grid):
+    grid.add(right(0), model="a").add(right(9), model="b", epsilon=0.001).add(right(9), model="c", task="osi")
+    assert between_models(rankings(grid)) == {}
