@@ -86,7 +86,7 @@ def headline(ranking: Ranking, comparisons: Sequence[Comparison]) -> str:
 
 
 def _named(standing: Standing) -> str:
-    return "no defense" if standing.defense == UNDEFENDED else f"“{standing.defense}”"
+    return "no added defense" if standing.defense == UNDEFENDED else f"“{standing.defense}”"
 
 
 def _under(standing: Standing) -> str:

@@ -11,7 +11,7 @@ from asr_sr_bench.report.verdict import Ranking, Rate
 from asr_sr_bench.results.summary import CellResult
 
 MEASURES = {"adversarial_accuracy": "Accuracy under attack", "success_rate": "Attack success rate"}
-_FIGURE = re.compile(r"(?:[-+<\d\s.,%()–→]|\b(?:to|vs)\b)*")
+_FIGURE = re.compile(r"(?:[-+<\d\s.,%()–→]|\b(?:to|vs|undefined)\b)*")
 _RATES = {
     "clean_accuracy": "Clean",
     "adversarial_accuracy": "Attacked",
@@ -82,7 +82,7 @@ def comparison_table(between: str, title: str, comparisons: Sequence[Comparison]
         {
             "Higher": c.first,
             "Lower": c.second,
-            "Reading": "clear difference" if c.clear else "could be chance" if c.test.difference else "no difference",
+            "Reading": _reading(c) + (", with a caveat" if c.caveat else ""),
             "Worst case": f"{c.accuracies[0]:.1%} vs {c.accuracies[1]:.1%}",
             "Gap in points": f"{100 * c.test.difference:.1f} ({100 * c.test.low:.1f} to {100 * c.test.high:.1f})",
             "n": c.test.n,
@@ -155,6 +155,12 @@ def full_table(results: Sequence[CellResult]) -> Table:
         for result in results
     ]
     return Table("results", "Every cell, with 95% intervals", rows)
+
+
+def _reading(comparison: Comparison) -> str:
+    if comparison.clear:
+        return "clear difference"
+    return "could be chance" if comparison.test.difference else "no difference"
 
 
 def _swept_values(result: CellResult) -> str:

@@ -198,4 +198,4 @@ def _is_auto(result: CellResult) -> bool:
 
 def _listed(names: Sequence[str]) -> str:
     rest = len(names) - _NAMES_LISTED
-    return ", ".join(names[:_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+    return ", ".join(f"“{name}”" for name in names[:_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")

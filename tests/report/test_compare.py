@@ -29,7 +29,7 @@ def test_a_weaker_attack_of_the_same_name_is_pointed_out(tmp_path):
     Grid(tmp_path / "a").add(right(0), defense="qt", params={"attack.pgd.steps": 100}).run()
     Grid(tmp_path / "b").add(right(9), defense="at", params={"attack.pgd.steps": 1}).run()
     assert compare(tmp_path) == 0
-    assert "| b: net with at | a: net with qt |" in paired(tmp_path)
+    assert "| b: net with at | a: net with qt | clear difference, with a caveat |" in paired(tmp_path)
     assert "These settings differ: attack.pgd.steps." in paired(tmp_path)
 
 

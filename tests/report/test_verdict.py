@@ -69,7 +69,7 @@ def test_a_recognisers_worst_wer_takes_each_utterances_most_errors(grid):
 def test_a_grid_without_adaptive_attacks_does_not_read_as_robustness(grid):
     grid.add(right(0), mode="non_adaptive").add(right(18), defense="qt", mode="non_adaptive")
     blind, no_auto = rankings(grid)[0].warnings
-    assert blind.startswith("No adaptive attack was run against qt.")
+    assert blind.startswith("No adaptive attack was run against “qt”.")
     assert "auto suite was not run" in no_auto
     assert "under non-adaptive attacks alone" in sentence(grid)
 
@@ -89,7 +89,7 @@ def test_a_defense_that_escaped_an_attack_by_an_error_is_not_called_better(grid)
     grid.add(right(20), "fgsm", "qt").add([None] * 20, "auto", "qt").add([None] * 20, "auto", "ms")
     (ranking,) = rankings(grid)
     assert ranking.standings[0].flags == ["incomplete"]
-    assert all(part in " ".join(ranking.warnings) for part in ("not run against qt", "missing for qt", "results: ms"))
+    assert all(part in " ".join(ranking.warnings) for part in ("against “qt”", "missing for “qt”", "results: “ms”"))
     (comparison,) = between_defenses(ranking)
     assert comparison.accuracies == (1.0, 0.1)
     assert "fgsm" in comparison.caveat
