@@ -1,7 +1,20 @@
 """The options under `generation`. Their defaults and meanings are in configs/generation.yaml."""
 
-from asr_sr_bench.commands.sections import Section
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt
+
+from asr_sr_bench.commands.sections import Section, Share
 
 
 class GenerationOptions(Section):
-    pass
+    skip: NonNegativeInt
+    max_overlap: Share
+    min_pesq: Annotated[float, Field(ge=1, lt=4.5)]
+    second_opinion: str | None
+    naturalness: Literal["auto", "utmos", "dnsmos"]
+    embedding_model: str | None
+    padding: Literal["silence", "published"]
+    listening_sentences: NonNegativeInt
+    ratings: Annotated[list[Path], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

@@ -14,9 +14,14 @@ RATES = {
     "clean_accuracy": "clean_correct",
     "adversarial_accuracy": "correct",
     "success_rate": "success",
+    **{name: name for name in ("changed", "thresholds_met", "confirmed")},
     **{f"{s}_{r}": f"{s}_{r}" for s in ("clean", "adversarial") for r in ("far", "frr", "ier", "wer_capped")},
 }
-MEANS = RATES | {name: name for name in (*DISTORTIONS, "queries", "margin", "defense_l2", "threshold", "eer")}
+_GENERATED = (
+    *("set_overlap", "queries_to_first", "syntheses", "seconds", "naturalness"),
+    *("spectrogram_distance", "raw_distance", "embedding_distance"),
+)
+MEANS = RATES | {n: n for n in (*DISTORTIONS, "queries", "margin", "defense_l2", "threshold", "eer", *_GENERATED)}
 """Each metric that is a mean over utterances, with the column that it is the mean of. Rates lie in [0, 1]."""
 RATIOS = {
     "clean_wer": ("clean_word_errors", "words"),

@@ -1,0 +1,200 @@
+"""A run of test generators: which cells there are, which cannot apply and why, and the key of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from asr_sr_bench import evaluation
+from asr_sr_bench.attacks.base import Attack
+from asr_sr_bench.commands.options import BenchOptions
+from asr_sr_bench.commands.selection import NO_DEFENSE, check_unused, named, single
+from asr_sr_bench.commands.subjects import Subject, load_subjects
+from asr_sr_bench.components import Spec, specs
+from asr_sr_bench.data.text import read_sentences
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.generation.base import Generator
+from asr_sr_bench.generation.distances import SentenceEmbedder
+from asr_sr_bench.generation.gatas import Evolution
+from asr_sr_bench.generation.judging import Judge
+from asr_sr_bench.generation.naturalness import load_predictor
+from asr_sr_bench.generation.objectives import Thresholds
+from asr_sr_bench.generation.words import content_words
+from asr_sr_bench.hashing import digest
+from asr_sr_bench.lightning_modules.generation import Line, Method
+from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.results.store import Cell
+from asr_sr_bench.system import System
+from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.voices.base import LatentVoice, Voice
+
+VERSION = 1
+"""Raise it when the same components start to give other test cases."""
+
+
+@dataclass
+class GenerationPlan:
+    """Attributes:
+    refused: what cannot apply, each with its reason.
+    """
+
+    lines: list[Line]
+    voice: Voice
+    judge: Judge
+    work: list[tuple[Recogniser, list[Method]]] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [method.cell for _, methods in self.work for method in methods]
+
+
+def make_plan(options: BenchOptions) -> GenerationPlan:
+    """Check everything that can be checked before the work starts, the cheapest first."""
+    _refuse_grid_options(options)
+    assert options.texts is not None
+    skip = options.generation.skip
+    sentences = read_sentences(options.texts.expanduser(), options.limit and skip + options.limit)
+    require(sentences[skip:], f"generation.skip={skip}, but {options.texts} has only {len(sentences)} sentences.")
+    check_unused("attack", options.attacks, options.attack)
+    check_unused("voice", [options.tts], options.voice)
+    attack_specs = [spec for name in dict.fromkeys(options.attacks) for spec in named("attack", name, options.attack)]
+    searchers = [(spec, _build_searcher(spec)) for spec in attack_specs]
+    voice_spec = single("voice", options.tts, options.voice)
+    subjects = load_subjects(options)
+    for subject in subjects:
+        require(
+            isinstance(subject.model, Recogniser),
+            f'"{subject.name}" is a speaker model, but texts= makes tests for speech recognisers. Use data.root.',
+        )
+    voice = voice_spec.build()
+    require(isinstance(voice, Voice), f"{voice_spec.type} must subclass asr_sr_bench.voices.base.Voice.")
+    spoken = [voice_spec.identity, voice.fingerprint()]
+    lines = [Line(sentence, digest(sentence.id, sentence.text, spoken)) for sentence in sentences[skip:]]
+    out = options.out.resolve()
+    items = {line.key: str(out / line.reference) if content_words(line.sentence.text) else "" for line in lines}
+    judge, judged = _judge(options, subjects)
+    plan = GenerationPlan(lines, voice, judge)
+    for subject in subjects:
+        methods = []
+        for spec, searcher in searchers:
+            if reason := _refusal(searcher, subject, voice, options.tts):
+                plan.refused.append(f"{subject.name}, attack {spec.name}: {reason}")
+            else:
+                methods.append(_method(options, subject, spec, searcher, voice_spec, judge, judged, items))
+        if methods:
+            plan.work.append((cast(Recogniser, subject.model), methods))
+    require(plan.work, "No cell of this run can apply:" + "".join(f"\n  {line}" for line in plan.refused))
+    return plan
+
+
+def _refuse_grid_options(options: BenchOptions) -> None:
+    require(options.models, "models is empty. Name the recogniser to test, as in models=[whisper].")
+    require(options.attacks, "attacks is empty. Name at least one generator, as in attacks=[gatas_fast].")
+    problems = {
+        "data.root": (options.data.root, "the audio is spoken from the sentences"),
+        "defenses": (set(options.defenses) - {NO_DEFENSE}, "generated tests are for the bare recogniser"),
+        "task": (options.task not in (None, "asr"), "the task is always asr"),
+        "targeted": (options.targeted, "any change of meaning will do, so there is no target"),
+        "max_seconds": (options.max_seconds, "every sentence is spoken whole"),
+        "save_audio=false": (not options.save_audio, "each test case is judged from its saved file"),
+    }
+    for option, (given, reason) in problems.items():
+        require(not given, f"{option} does not apply with texts=: {reason}. Remove one of the two options.")
+
+
+def _build_searcher(spec: Spec) -> Generator | Attack:
+    searcher = spec.build()
+    require(
+        isinstance(searcher, Generator | Attack),
+        f"{spec.type} must subclass asr_sr_bench.generation.base.Generator or asr_sr_bench.attacks.base.Attack.",
+    )
+    return searcher
+
+
+def _refusal(searcher: Generator | Attack, subject: Subject, voice: Voice, tts: str) -> str | None:
+    if isinstance(searcher, Attack):
+        if searcher.needs_target:
+            return "the attack needs a target, and generated tests have none"
+        return evaluation.refusal(searcher, System(subject.model), has_margin=False, targeted=False)
+    if searcher.needs_latent and not isinstance(voice, LatentVoice):
+        return f"it edits the voice's embedding, and {tts} has none; use tts=piper or tts=kokoro"
+    return None
+
+
+def _judge(options: BenchOptions, subjects: Sequence[Subject]) -> tuple[Judge, list[Any]]:
+    """The judge, and all that can change its verdicts."""
+    own = options.generation
+    witness, heard_by = _witness(options, subjects) if own.second_opinion else (None, None)
+    embedder = SentenceEmbedder(own.embedding_model) if own.embedding_model else None
+    predictor, thresholds = load_predictor(own.naturalness), Thresholds(own.max_overlap, own.min_pesq)
+    identity = [Judge.version, heard_by, embedder and embedder.fingerprint(), predictor.name, own.padding]
+    return Judge(thresholds, predictor, embedder, witness, own.padding), identity
+
+
+def _witness(options: BenchOptions, subjects: Sequence[Subject]) -> tuple[Recogniser, list[Any]]:
+    name = str(options.generation.second_opinion)
+    try:
+        if "/" in name and name not in options.model:
+            (spec,) = specs("model", "whisper", {"source": name})
+        else:
+            spec = single("model", name, options.model)
+        model = None if spec.takes("speakers") else spec.build(trust_code=options.trust_code)
+    except UserError as error:
+        raise UserError(f"generation.second_opinion={name}: {error}") from None
+    if not isinstance(model, Recogniser):
+        raise UserError(f"generation.second_opinion={name} is not a speech recogniser. Name one, or give null.")
+    fingerprint = model.fingerprint()
+    for subject in subjects:
+        # Weights tell models apart; without any, only their parameters do.
+        twins = type(subject.model) is type(model) and subject.model.fingerprint() == fingerprint
+        alike = bool(model.state_dict()) or (subject.spec is not None and subject.spec.params == spec.params)
+        require(
+            not (twins and alike),
+            f'generation.second_opinion={name} is the same recogniser as "{subject.name}", which is under test. Name '
+            "another and stronger one, or give null.",
+        )
+    return model.eval(), [spec.identity, model.version, fingerprint]
+
+
+def _method(
+    options: BenchOptions,
+    subject: Subject,
+    spec: Spec,
+    searcher: Generator | Attack,
+    voice: Spec,
+    judge: Judge,
+    judged: list[Any],
+    items: dict[str, str],
+) -> Method:
+    own, generated = options.generation, isinstance(searcher, Generator)
+    terms: dict[str, Any] = {"seed": options.seed, "max_queries": options.max_queries}
+    terms |= {"generation.max_overlap": own.max_overlap, "generation.min_pesq": own.min_pesq}
+    terms |= {} if generated else {"wer_threshold": options.wer_threshold}
+    predictor = judge.predictor.name if getattr(searcher, "needs_naturalness", False) else None
+    search_key = digest(VERSION, evaluation.VERSION, subject.identity, spec.identity, options.seed, predictor)
+    craft_key = digest(search_key, terms)
+    parts = [part for part in (subject.spec, spec, voice) if part]
+    judges = {f"generation.{name}": getattr(own, name) for name in ("second_opinion", "embedding_model", "padding")}
+    evolved = searcher.population * searcher.generations if isinstance(searcher, Evolution) else None
+    cell = Cell(
+        subject.name,
+        "asr",
+        spec.name,
+        NO_DEFENSE,
+        "non_adaptive",
+        params={"tts": voice.name} | {k: v for part in parts for k, v in part.options.items()} | terms | judges,
+        key=digest(craft_key, judged),
+        items=items,
+        swept=[f"{part.kind}.{part.name}.{name}" for part in parts for name in part.swept],
+        traits={
+            "access": searcher.access.name.lower() if isinstance(searcher, Attack) else "decisions",
+            **dict.fromkeys(("budget", "epsilon", "snr_db")),
+            **dict.fromkeys(("unbounded", "direct", "watched", "randomized"), False),
+            "generated": True,
+            "latent": getattr(searcher, "needs_latent", False),
+            "queries": evolved and min(evolved, options.max_queries or evolved),
+            "note": f"success: a content word lost at PESQ >= {own.min_pesq:g}; naturalness by {judge.predictor.name}",
+        },
+    )
+    aim = Aim(wer_threshold=options.wer_threshold, seed=options.seed)
+    return Method(cell, searcher, search_key, craft_key, aim, options.max_queries)

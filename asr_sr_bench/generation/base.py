@@ -1,0 +1,188 @@
+"""What every test generator shares: the sentence, and a recogniser behind a query counter."""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from asr_sr_bench.attacks.objective import QueriesSpent
+from asr_sr_bench.errors import require
+from asr_sr_bench.generation.journal import Journal
+from asr_sr_bench.generation.objectives import Candidate, Thresholds, non_dominated, pesq
+from asr_sr_bench.generation.words import lost_words, set_overlap
+from asr_sr_bench.models.base import RecogniserError
+from asr_sr_bench.results.store import Record
+from asr_sr_bench.voices.base import Voice
+
+Render = Callable[[np.ndarray], Tensor]
+"""From a genome to (samples,), exact in 16 bits."""
+
+_FAILURES_BEFORE_A_CHECK = 3
+
+
+@dataclass(frozen=True)
+class Brief:
+    """One sentence to make a test of.
+
+    Attributes:
+        reference: (samples,), the voice's own reading, which the recogniser hears correctly.
+        hear: one query. Raises `RecogniserError` when there is no answer.
+        naturalness: the predicted opinion score of a clip, 1 to 5.
+        seed: every draw of the search derives from it.
+    """
+
+    text: str
+    reference: Tensor
+    voice: Voice
+    hear: Callable[[Tensor], str]
+    naturalness: Callable[[Tensor], float]
+    seed: int = 0
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    max_queries: int | None = None
+    journal: Journal = field(default_factory=Journal)
+
+
+@dataclass(frozen=True)
+class Found:
+    """Attributes:
+    audio: (samples,), exact in 16 bits.
+    facts: columns that say what the search cost.
+    trace: how the search went; JSON-like.
+    """
+
+    audio: Tensor
+    facts: Record
+    trace: Record = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generator(ABC):
+    """A generator only searches, and must be deterministic given its brief and the recogniser's answers.
+
+    Attributes:
+        needs_latent: whether the voice must be a `LatentVoice`.
+        needs_naturalness: whether the search depends on which predictor is used.
+        version: raise it when the same parameters start to give other audio.
+    """
+
+    needs_latent: ClassVar[bool] = False
+    needs_naturalness: ClassVar[bool] = False
+    version: ClassVar[int] = 1
+
+    @abstractmethod
+    def search(self, brief: Brief) -> Found:
+        """Ask through an `Oracle`, and end with its `found`."""
+
+    def _require_at_least(self, lowest: float, *parameters: str) -> None:
+        for name in parameters:
+            value = getattr(self, name)
+            require(lowest <= value < math.inf, f"{name} must be at least {lowest}, got {value}")
+
+
+class Oracle:
+    """Synthesises, measures and transcribes genomes, each at most once, and counts the work.
+
+    Attributes:
+        queries: clips that the recogniser was given, whether it answered or not.
+        archive: the non-dominated candidates so far.
+    """
+
+    def __init__(self, brief: Brief, render: Render, budget: int | None = None) -> None:
+        """`budget` is the generator's own cap on queries; the brief's holds too."""
+        self._brief, self._render = brief, render
+        self.budget = min(budget or math.inf, brief.max_queries or math.inf)
+        self.queries = 0
+        self.archive: list[Candidate] = []
+        self._synthesised: set[str] = set()
+        self._last: tuple[str, Tensor] | None = None
+        self._errors: dict[str, str] = {}
+        self._failures_running = self._pesq_failures = 0
+        self._first: dict[str, int | None] = {"queries_to_first": None, "queries_to_thresholds": None}
+
+    @property
+    def syntheses(self) -> int:
+        return len(self._synthesised)
+
+    def pesq(self, genome: np.ndarray) -> float | None:
+        """Costs a synthesis, but no query."""
+        key = _key(genome)
+        fresh = f"pesq {key}" not in self._brief.journal
+        score = self._recall("pesq", key, genome, lambda audio: pesq(self._brief.reference, audio))
+        self._pesq_failures += fresh and score is None
+        return score
+
+    def naturalness(self, genome: np.ndarray) -> float:
+        return self._recall("naturalness", _key(genome), genome, self._brief.naturalness)
+
+    def ask(self, genome: np.ndarray) -> Candidate:
+        """Raises `QueriesSpent` past the budget, and `RecogniserError` if the recogniser has stopped working."""
+        key, brief = _key(genome), self._brief
+        if f"text {key}" not in brief.journal and key not in self._errors:
+            if self.queries >= self.budget:
+                raise QueriesSpent
+            self.queries += 1
+        score, transcript = self.pesq(genome), self._transcript(key, genome)
+        if transcript is None:
+            return Candidate(genome, None, 1.0, frozenset(), score)
+        overlap = set_overlap(brief.text, transcript)
+        candidate = Candidate(genome, transcript, overlap, lost_words(brief.text, transcript), score)
+        self.archive = non_dominated([*self.archive, candidate])
+        reached = overlap < 1 and brief.thresholds.natural(score), brief.thresholds.met(overlap, score)
+        for name, now in zip(self._first, reached, strict=True):
+            self._first[name] = self._first[name] or (self.queries if now else None)
+        return candidate
+
+    def found(self, candidate: Candidate | None, facts: Record | None = None, trace: Record | None = None) -> Found:
+        """The search's result; with no candidate, the reference. An error if the recogniser never answered."""
+        first_error = next(iter(self._errors.values()), None)
+        if first_error is not None and not self.archive:
+            raise RecogniserError(first_error)
+        audio = self._brief.reference if candidate is None else self._render(candidate.genome)
+        counts = {
+            "queries": self.queries,
+            **self._first,
+            "syntheses": self.syntheses,
+            "pesq_failures": self._pesq_failures,
+            "query_errors": len(self._errors),
+            "first_query_error": first_error,
+        }
+        return Found(audio, counts | (facts or {}), trace or {})
+
+    def front(self, describe: Callable[[np.ndarray], Record]) -> list[Record]:
+        """The archive, for a trace, with what `describe` says of each genome."""
+        return [
+            {"set_overlap": entry.overlap, "pesq": entry.pesq, "transcript": entry.transcript} | describe(entry.genome)
+            for entry in self.archive
+        ]
+
+    def _transcript(self, key: str, genome: np.ndarray) -> str | None:
+        if key in self._errors:
+            return None
+        try:
+            transcript = self._recall("text", key, genome, self._brief.hear)
+        except RecogniserError as error:
+            self._errors[key] = str(error)
+            self._failures_running += 1
+            if self._failures_running % _FAILURES_BEFORE_A_CHECK == 0:
+                self._brief.hear(self._brief.reference)  # if that fails too, the fault is not in the candidates
+            return None
+        self._failures_running = 0
+        return transcript
+
+    def _recall(self, what: str, key: str, genome: np.ndarray, measure: Callable[[Tensor], Any]) -> Any:
+        def work() -> Any:
+            if self._last is None or self._last[0] != key:
+                self._last = key, self._render(genome)
+            return measure(self._last[1])
+
+        self._synthesised.add(key)
+        return self._brief.journal.recall(f"{what} {key}", work)
+
+
+def _key(genome: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(genome, np.float64).tobytes()).hexdigest()[:20]

@@ -1,0 +1,248 @@
+"""GATAS's objectives and latent space, searched with few queries.
+
+An edit to one sound is heard for only a fraction of a second, so words can be broken one at a time and the edits put
+together afterwards. PESQ needs no recogniser, so only clips that are natural enough are ever asked about.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import ClassVar, Literal, cast
+
+import numpy as np
+
+from asr_sr_bench.attacks.objective import QueriesSpent
+from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
+from asr_sr_bench.generation.objectives import Candidate, choose
+from asr_sr_bench.generation.spaces import ChosenBlend, Statistics, noise_embeddings
+from asr_sr_bench.generation.words import content_lemma, content_words, spoken_words
+from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.voices.base import LatentVoice
+
+_STRESS, _LENGTH = "ˈˌ", "ːˑ"
+_FIT_TRIES = 3
+_FULL_ENOUGH, _AIM = 0.6, 0.8  # of the damage that is allowed: a weaker edit would waste its query
+_WEAKEST = 0.3  # of an edit's full strength
+_COMBINED = 10  # the cheapest edits, of which subsets are tried
+_OPTIMISM = 1.3  # a combination is tried up to this much of the allowed damage, since the sum is only an estimate
+_SYNTHESES_A_QUERY = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatasFast(Generator):
+    """Attributes:
+    queries: at most.
+    goal: stop once both thresholds are met, or once one content word is lost.
+    shrink_steps: bisections that weaken an edit which lost a word, one query each.
+    directions: noise embeddings, from any of which a token may take its noise. GATAS has 1.
+    noise: one mean and deviation for the whole embedding, or one for each of its channels.
+    """
+
+    queries: int = 500
+    goal: Literal["thresholds", "one_word"] = "thresholds"
+    shrink_steps: int = 3
+    directions: int = 32
+    noise: Statistics = "global"
+
+    needs_latent: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self._require_at_least(1, "queries", "directions")
+        self._require_at_least(0, "shrink_steps")
+
+    def search(self, brief: Brief) -> Found:
+        space = ChosenBlend(*noise_embeddings(brief, self.noise, self.directions))
+        oracle = Oracle(brief, space, self.queries)
+        search = _Search(self, brief, oracle, space.latent.tokens)
+        with suppress(QueriesSpent):
+            search.run()
+        failures = [entry for entry in oracle.archive if entry.lost]
+        best = failures[choose([entry.point for entry in failures], brief.thresholds.point)] if failures else None
+        front = oracle.front(lambda genome: {"kappa": genome.max(0).tolist(), "direction": genome.argmax(0).tolist()})
+        return oracle.found(best, trace={"tokens": list(space.latent.tokens), "front": front})
+
+
+@dataclass(frozen=True)
+class Sound:
+    """A phoneme of a content word, with its stress and length marks. `tokens` are indices into the voice's."""
+
+    word: str
+    phoneme: str
+    tokens: tuple[int, ...]
+
+
+def content_sounds(text: str, voice: LatentVoice, tokens: Sequence[str]) -> list[Sound]:
+    """A voice may join or reduce words, so each word's own phonemes are aligned with those of the sentence."""
+    words = spoken_words(text)
+    alone = [(word, symbol) for word in words for symbol in f"{voice.phonemes(word)} "]
+    lemmas: dict[int, str | None] = {}
+    for _, start, end, first, last in SequenceMatcher(None, tokens, [s for _, s in alone], False).get_opcodes():
+        for index in range(start, end):
+            place = min(first + index - start, max(last - 1, 0))
+            lemmas[index] = content_lemma(alone[place][0])
+    sounds = []
+    for index, token in enumerate(tokens):
+        if token.isalpha() and token not in _STRESS + _LENGTH and (word := lemmas[index]):
+            start = index - (index > 0 and tokens[index - 1] in _STRESS)
+            end = index + 1 + (index + 1 < len(tokens) and tokens[index + 1] in _LENGTH)
+            sounds.append(Sound(word, token, tuple(range(start, end))))
+    return sounds
+
+
+def _damage(pesq: float | None) -> float:
+    """The squared disturbance behind a wide-band score (ITU-T P.862.2). That of edits far apart roughly adds up."""
+    if pesq is None:
+        return math.inf
+    raw = (3.8224 - math.log(4 / (pesq - 0.999) - 1)) / 1.3669
+    return max(4.5 - raw, 0.0) ** 2
+
+
+def _merged(genomes: Sequence[np.ndarray]) -> np.ndarray:
+    """Each token's strongest weight, to three places so that near-equal genomes are one query."""
+    weights = np.max(genomes, axis=0)
+    return (weights * (np.arange(len(weights))[:, None] == weights.argmax(axis=0))).round(3)
+
+
+class _Search:
+    """Attributes:
+    _edits: for each set of words, the least damaging edit of the reference that is known to lose them.
+    """
+
+    def __init__(self, settings: GatasFast, brief: Brief, oracle: Oracle, tokens: Sequence[str]) -> None:
+        self._settings, self._thresholds, self._oracle = settings, brief.thresholds, oracle
+        self._shape = settings.directions, len(tokens)
+        self._random = np.random.default_rng(derive_seed(brief.seed, "search"))
+        self._allowed = _damage(brief.thresholds.min_pesq)
+        everything = [Sound(min(content_words(brief.text)), token, (index,)) for index, token in enumerate(tokens)]
+        self._sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens) or everything
+        self._edits: dict[frozenset[str], Candidate] = {}
+        self._combined: set[tuple[Candidate, ...]] = set()
+
+    def run(self) -> None:
+        """Try each sound alone; then take turns at new edits and at extending and thinning the best clip."""
+        for sound in (self._sounds[index] for index in self._random.permutation(len(self._sounds))):
+            if self._done():
+                return
+            if not any(sound.word in lost and self._cheap(edit) for lost, edit in self._edits.items()):
+                self._explore(self._edit(sound.tokens, 1.0))
+        moves = itertools.cycle((self._explore_at_random, self._extend, self._explore_at_random, self._thin))
+        for move in itertools.islice(moves, _SYNTHESES_A_QUERY * self._settings.queries):
+            if self._done():
+                return
+            move()
+
+    def _done(self) -> bool:
+        oracle, best = self._oracle, self._best()
+        if oracle.queries >= oracle.budget or oracle.syntheses >= _SYNTHESES_A_QUERY * oracle.budget:
+            return True
+        return best is not None and (self._settings.goal == "one_word" or self._thresholds.met(best.overlap, best.pesq))
+
+    def _best(self) -> Candidate | None:
+        """The clip that loses the most words, and of those the most natural."""
+        return min((entry for entry in self._oracle.archive if entry.lost), key=lambda c: c.point, default=None)
+
+    def _cheap(self, edit: Candidate) -> bool:
+        """Whether it leaves room for others, so that its word can wait until all have been tried."""
+        return _damage(edit.pesq) <= self._allowed / 3
+
+    def _edit(self, tokens: Sequence[int], weights: float | np.ndarray) -> np.ndarray:
+        edit = np.zeros(self._shape)
+        edit[self._random.integers(len(edit), size=len(tokens)), list(tokens)] = weights
+        return edit
+
+    def _random_edit(self) -> np.ndarray:
+        """Of one sound or of it and its neighbours, most often in a word that the best clip keeps."""
+        best = self._best()
+        shares = np.array([0.25 if best and sound.word in best.lost else 1.0 for sound in self._sounds])
+        tokens = self._sounds[self._random.choice(len(shares), p=shares / shares.sum())].tokens
+        if self._settings.directions > 1 and self._random.random() < 0.5:
+            return self._edit(tokens, 1.0)
+        before, after = self._random.integers(2, size=2)
+        wider = range(max(0, tokens[0] - before), min(self._shape[1], tokens[-1] + 1 + after))
+        weights = self._random.random(len(wider))
+        return self._edit(wider, weights / weights.max())
+
+    def _fit(self, edit: np.ndarray, base: Candidate | None = None) -> np.ndarray | None:
+        """`base` with about as much of `edit` as PESQ allows, or None if too little is left to matter. No query."""
+        genome, spent = (np.zeros(self._shape), 0.0) if base is None else (base.genome, _damage(base.pesq))
+        room = self._allowed - spent
+        # Damage grows with about the square of the weights, so the square is what is interpolated.
+        fitted, square, (low, low_damage), (high, high_damage) = None, 1.0, (0.0, 0.0), (1.0, math.inf)
+        for _ in range(_FIT_TRIES):
+            tried = _merged([genome, math.sqrt(square) * edit])
+            damage = _damage(score := self._oracle.pesq(tried)) - spent
+            if self._thresholds.natural(score):
+                fitted, low, low_damage = tried, square, damage
+                if square == 1 or damage >= _FULL_ENOUGH * room:
+                    break
+            else:
+                high, high_damage = square, damage
+            square = low + (high - low) * max(_AIM * room - low_damage, 0.0) / max(high_damage - low_damage, 1e-9)
+            if square < _WEAKEST**2:
+                break
+        return fitted
+
+    def _explore_at_random(self) -> None:
+        self._explore(self._random_edit())
+
+    def _explore(self, edit: np.ndarray) -> None:
+        if (genome := self._fit(edit)) is None or not (found := self._oracle.ask(genome)).lost:
+            return
+        found = self._shrink(found)
+        known = self._edits.get(found.lost)
+        if known is None or _damage(found.pesq) < _damage(known.pesq):
+            self._edits[found.lost] = found
+            self._combine()
+
+    def _shrink(self, found: Candidate) -> Candidate:
+        """The weakest scaling of an edit that still loses as many words.
+
+        It leaves room for other edits, and is the likeliest to be heard correctly by anything but this recogniser.
+        """
+        full, low, high = found.genome, _WEAKEST, 1.0
+        for _ in range(self._settings.shrink_steps):
+            middle = (low + high) / 2
+            weaker = self._ask_if_better((middle * full).round(3), found)
+            if weaker is not None and len(weaker.lost) >= len(found.lost):
+                found, high = weaker, middle
+            else:
+                low = middle
+        return found
+
+    def _ask_if_better(self, genome: np.ndarray, than: Candidate) -> Candidate | None:
+        return self._oracle.ask(genome) if _damage(self._oracle.pesq(genome)) < _damage(than.pesq) else None
+
+    def _combine(self) -> None:
+        """Put together edits that should lose more words than the best clip, and whose damage should be allowed."""
+        cheapest = sorted(self._edits.values(), key=lambda edit: _damage(edit.pesq))[:_COMBINED]
+        plans = [
+            (-len(frozenset().union(*(edit.lost for edit in edits))), damage, edits)
+            for count in range(2, len(cheapest) + 1)
+            for edits in itertools.combinations(cheapest, count)
+            if (damage := sum(_damage(edit.pesq) for edit in edits)) <= _OPTIMISM * self._allowed
+            and edits not in self._combined
+        ]
+        for negative_count, damage, edits in sorted(plans, key=lambda plan: plan[:2])[:3]:
+            if self._done() or ((best := self._best()) and -negative_count <= len(best.lost)):
+                return
+            self._combined.add(edits)
+            # Each edit was shrunk to the very edge of working, so any spare room makes them all a little stronger.
+            boost = min(1.2, max(1.0, 0.95 * math.sqrt(self._allowed / max(damage, 1e-9))))
+            union = np.minimum(1.0, boost * _merged([edit.genome for edit in edits]))
+            if (genome := self._fit(union)) is not None:
+                self._oracle.ask(genome)
+
+    def _extend(self) -> None:
+        """A word may give way only once its neighbours have: add a new edit to the best clip."""
+        if (best := self._best()) and (genome := self._fit(self._random_edit(), best)) is not None:
+            self._oracle.ask(genome)
+
+    def _thin(self) -> None:
+        """Weaken one token of the best clip, which makes room if the same words stay lost."""
+        if (best := self._best()) and best.genome.any():
+            genome = best.genome.copy()
+            genome.flat[self._random.choice(np.flatnonzero(genome))] *= self._random.choice([0.0, 0.5, 0.75, 0.9])
+            self._ask_if_better(genome.round(3), best)

@@ -1,0 +1,109 @@
+"""The verdict on a test case, from its saved audio alone and by the same rules for every method."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.evaluation import judging
+from asr_sr_bench.generation.distances import (
+    Padding,
+    SentenceEmbedder,
+    failure_kind,
+    raw_distance,
+    spectrogram_distance,
+)
+from asr_sr_bench.generation.naturalness import Predictor
+from asr_sr_bench.generation.objectives import Thresholds, pesq
+from asr_sr_bench.generation.words import lost_words, set_overlap
+from asr_sr_bench.metrics.distortion import distances
+from asr_sr_bench.metrics.perceptual import stoi
+from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.results.store import Record
+from asr_sr_bench.system import System
+from asr_sr_bench.tasks.transcription import TranscriptionTask
+
+
+def hear(model: Recogniser, audio: Tensor, name: str, device: torch.device) -> str:
+    """The transcript of (samples,), heard alone and in full precision."""
+    with judging(System(model), device):
+        return model.transcribe(Batch.of([audio.to(device)], [name]))[0]
+
+
+@dataclass(frozen=True)
+class Heard:
+    """A clip, and the tested recogniser's transcript of it."""
+
+    audio: Tensor
+    text: str
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Attributes:
+    witness: the recogniser that gives a second opinion. No search can reach it.
+    version: raise it when the same audio starts to give other records.
+    """
+
+    thresholds: Thresholds
+    predictor: Predictor
+    embedder: SentenceEmbedder | None = None
+    witness: Recogniser | None = None
+    padding: Padding = "silence"
+
+    version: ClassVar[int] = 1
+
+    def __call__(
+        self, task: TranscriptionTask, sentence: str, clean: Heard, test: Heard, device: torch.device
+    ) -> Record:
+        """`success` means that a content word is lost at a PESQ that meets its threshold."""
+        overlap, score = set_overlap(sentence, test.text), pesq(clean.audio, test.audio)
+        changed = not task.correct(clean.text, test.text)
+        embedding = self.embedder.distance(clean.text, test.text) if self.embedder else None
+        return {
+            "clean_prediction": clean.text,
+            "prediction": test.text,
+            "clean_correct": float(task.correct(sentence, clean.text)),
+            "correct": float(task.correct(sentence, test.text)),
+            "success": float(overlap < 1 and self.thresholds.natural(score)),
+            "changed": float(changed),
+            "thresholds_met": float(self.thresholds.met(overlap, score)),
+            "set_overlap": overlap,
+            "lost_words": " ".join(sorted(lost_words(sentence, test.text))),
+            "empty_transcript": float(not normalise(test.text)),
+            "kind": failure_kind(sentence, test.text),
+            **(self._second_opinion(sentence, test, device) if changed else {"confirmed": None}),
+            "pesq": score,
+            **_distortion(clean.audio, test.audio),
+            "naturalness": self.predictor.score(test.audio),
+            "clean_naturalness": self.predictor.score(clean.audio),
+            "naturalness_predictor": self.predictor.name,
+            "spectrogram_distance": spectrogram_distance(clean.audio, test.audio, self.padding),
+            "raw_distance": raw_distance(clean.text, test.text),
+            "embedding_distance": embedding,
+            **task.measures(sentence, clean.text, test.text),
+        }
+
+    def _second_opinion(self, sentence: str, test: Heard, device: torch.device) -> Record:
+        """It must hear every content word; and every word, if the tested recogniser lost only others."""
+        if self.witness is None:
+            return {"confirmed": None}
+        try:
+            text = hear(self.witness, test.audio, "the test case", device)
+        except RecogniserError as error:
+            raise RecogniserError(f"the second opinion failed: {error}") from error
+        exact = normalise(text) == normalise(sentence)
+        enough = lost_words(sentence, test.text) and not lost_words(sentence, text)
+        return {"confirmed": float(exact or bool(enough)), "second_opinion": text}
+
+
+def _distortion(clean: Tensor, test: Tensor) -> Record:
+    """Measures that compare sample with sample. They are undefined for clips of different lengths."""
+    if len(clean) != len(test):
+        return dict.fromkeys(("l0", "l1", "l2", "linf", "snr_db", "peak_snr_db", "stoi"))
+    columns = distances(clean[None], test[None], torch.tensor([len(clean)]))
+    values = {name: column.item() if column.isfinite() else None for name, column in columns.items()}
+    return values | {"stoi": stoi(clean.numpy(), test.numpy())}

@@ -1,0 +1,68 @@
+"""The listening study's page: blind, shuffled for each listener, and whole in one file."""
+
+import base64
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+
+from asr_sr_bench.files import write_text
+from asr_sr_bench.hashing import digest
+from asr_sr_bench.results.csv_files import write_csv
+from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.store import Store
+
+PAGE, KEY = "listening.html", "listening_key.csv"
+REFERENCE = "reference"
+CODE_PREFIX = "clip-"
+_TABLE = "listening"
+
+
+@dataclass(frozen=True)
+class _Clip:
+    code: str
+    sentence: str
+    condition: str
+    path: Path
+
+
+def write_kit(run: Run, sentences: int) -> int:
+    """A page with every condition of the first sentences that all methods have, and its key. Returns the clips' count.
+
+    The page names a clip only by a code. The store keeps every code, so ratings from an earlier page stay readable.
+    """
+    clips = sorted(_clips(run, sentences), key=lambda clip: clip.code)
+    if not clips:
+        return 0
+    store = Store(run.out)
+    known = store.get(_TABLE)
+    store.put(_TABLE, {clip.code: {"condition": clip.condition} for clip in clips if clip.code not in known})
+    write_csv(run.out / KEY, [{"File": c.code, "Folder": c.sentence, "Condition": c.condition} for c in clips])
+    shown = [
+        {"code": clip.code, "sentence": clip.sentence, "audio": base64.b64encode(clip.path.read_bytes()).decode()}
+        for clip in clips
+    ]
+    template = files("asr_sr_bench.generation").joinpath("listening.html").read_text("utf-8")
+    write_text(run.out / PAGE, jinja2.Template(template, autoescape=True).render(clips=shown))
+    return len(clips)
+
+
+def conditions_by_code(out: Path) -> dict[str, str]:
+    """The key to every page that was made in this run folder."""
+    return {code: entry["condition"] for code, entry in Store(out).get(_TABLE).items()}
+
+
+def _clips(run: Run, sentences: int) -> Iterator[_Clip]:
+    results = [result for result in run.results if result.judged]
+    tables = [{record["id"]: record for record in result.judged} for result in results]
+    several = len({result.cell.label("model") for result in results}) > 1
+    shared = [name for name in (tables[0] if tables else ()) if all(name in table for table in tables)]
+    for name in shared[:sentences]:
+        paths = {REFERENCE: tables[0][name]["source"]}
+        for result, table in zip(results, tables, strict=True):
+            model = f" on {result.cell.label('model')}" if several else ""
+            paths[result.cell.label("attack") + model] = table[name]["audio"]
+        for condition, path in paths.items():
+            yield _Clip(CODE_PREFIX + digest(condition, Path(path).parts[-2:]), name, condition, run.out / path)

@@ -1,0 +1,116 @@
+"""Listeners' ratings files, and the table of mean opinion scores."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from asr_sr_bench.data.manifest import _DELIMITERS, _MAX_TITLE_LINES, _key, _records
+from asr_sr_bench.data.text import read_text, tidy
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.generation.listening import CODE_PREFIX
+from asr_sr_bench.generation.sections import spread
+from asr_sr_bench.results.store import Record
+
+_COLUMNS = ("Participant_ID", "Folder", "File", "MOS_Technical", "MOS_Semantic")
+
+
+@dataclass(frozen=True)
+class Rating:
+    """One listener's scores for one clip, from 1 to 5. None is a question that was left open."""
+
+    listener: str
+    sentence: str
+    condition: str
+    technical: int | None
+    semantic: int | None
+
+
+def read_ratings(paths: Sequence[Path], conditions: Mapping[str, str]) -> list[Rating]:
+    """The ratings in files, or in the CSV files of folders. A row that is given twice counts once.
+
+    Args:
+        conditions: by the codes of the blind page. Any other `File` is taken as the name of its condition.
+    """
+    found: dict[tuple[str, ...], tuple[Rating, str]] = {}
+    for path in _files(paths):
+        rows = list(_rows(path))
+        require(rows, f"{path} holds no ratings. Remove it from generation.ratings.")
+        for where, (listener, sentence, clip, *scores) in rows:
+            for column, value in zip(_COLUMNS, (listener, sentence, clip), strict=False):
+                require(value, f"{where}: {column} is empty. Fill it in, or remove the row.")
+            require(
+                clip.lower() in conditions or not clip.lower().startswith(CODE_PREFIX),
+                f'{where}: "{clip}" is not on any page that was made in this run folder. Give the out= of the run '
+                "that made the page.",
+            )
+            technical, semantic = (_score(*pair, where) for pair in zip(scores, _COLUMNS[3:], strict=True))
+            rating = Rating(listener, sentence, conditions.get(clip.lower(), clip), technical, semantic)
+            earlier, first = found.setdefault((listener, sentence, clip), (rating, where))
+            require(
+                earlier == rating,
+                f'{where}: listener "{listener}" rated this clip differently in {first}. Keep one of the two rows.',
+            )
+    return [rating for rating, _ in found.values()]
+
+
+def ratings_table(ratings: Sequence[Rating]) -> list[Record]:
+    """A row a condition: the mean and the population's standard deviation of each question."""
+    rows = []
+    for condition in sorted({rating.condition for rating in ratings}):
+        own = [rating for rating in ratings if rating.condition == condition]
+        technical, semantic = [r.technical for r in own if r.technical], [r.semantic for r in own if r.semantic]
+        rows.append(
+            {
+                "Condition": condition,
+                "Listeners": len({rating.listener for rating in own}),
+                "Technical ratings": len(technical),
+                "Technical": spread(technical, 2),
+                "Semantic ratings": len(semantic),
+                "Semantic": spread(semantic, 2),
+            }
+        )
+    return rows
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in (path.expanduser() for path in paths):
+        inside = sorted(path.glob("[!.]*.[cC][sS][vV]")) if path.is_dir() else [path]
+        require(inside, f"{path} holds no CSV files. Put the listeners' files there.")
+        yield from inside
+
+
+def _score(text: str, column: str, where: str) -> int | None:
+    require(
+        re.fullmatch(r"([1-5]([.,]0+)?)?", text),
+        f'{where}: {column} is "{text}". Give a whole number from 1 to 5, or leave the cell empty.',
+    )
+    return int(text[0]) if text else None
+
+
+def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Where each row is, and its cells in the order of `_COLUMNS`."""
+    lines, wanted = read_text(path).split("\n"), [_key(name) for name in _COLUMNS]
+    headers = (
+        (index, delimiter)
+        for index, line in enumerate(lines[:_MAX_TITLE_LINES])
+        for delimiter in _DELIMITERS
+        if set(wanted) <= set(map(_key, line.split(delimiter)))
+    )
+    if (found := next(headers, None)) is None:
+        raise UserError(f"{path} has no header row with the columns {', '.join(_COLUMNS)}. Give a CSV file with them.")
+    records = _records(path, lines, *found)
+    _, header = next(records)
+    keys = [_key(name) for name in header]
+    for name, key in zip(_COLUMNS, wanted, strict=True):
+        require(keys.count(key) == 1, f'{path} must have one column named "{name}", and has {keys.count(key)}.')
+    width = max(position for position, name in enumerate(header) if name) + 1
+    for number, cells in records:
+        if any(cells) and [_key(cell) for cell in cells] != keys:
+            require(
+                not any(cells[width:]),
+                f"{path}, line {number}: {len(cells)} cells, but the header has {width}. Put double quotes round a "
+                f"cell that contains {found[1]!r}.",
+            )
+            padded = cells + [""] * width
+            yield f"{path}, line {number}", [tidy(padded[keys.index(key)]) for key in wanted]

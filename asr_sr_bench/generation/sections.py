@@ -1,0 +1,157 @@
+"""The parts of a report that a run of generators adds."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean, median, pstdev
+
+from asr_sr_bench.audio.io import AudioError, read_audio
+from asr_sr_bench.generation.distances import KINDS
+from asr_sr_bench.generation.figures import draw_cumulative_success, draw_spectrograms
+from asr_sr_bench.generation.objectives import Thresholds
+from asr_sr_bench.generation.statistics import advantage
+from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.sections import Section
+from asr_sr_bench.results.store import Record
+from asr_sr_bench.results.summary import CellResult
+
+_PUBLISHED_QUERIES = 10_000
+_SIGNIFICANT = 0.01
+_DISTANCES = {
+    "spectrogram_distance": "Spectrogram distance",
+    "raw_distance": "Raw text distance",
+    "embedding_distance": "Embedding distance",
+}
+
+
+def generation_sections(run: Run, thresholds: Thresholds, witness: str | None) -> list[Section]:
+    """One for each recogniser. The figures are drawn into the run's folder."""
+    sections = []
+    for model in dict.fromkeys(result.cell.label("model") for result in run.results):
+        results = [result for result in run.results if result.cell.label("model") == model]
+        judged = [result for result in results if result.judged]
+        aside = {r["id"]: r for result in results for r in result.records if r.get("set_aside")}
+        tables = {
+            "Outcomes": [_outcomes(result) for result in judged],
+            "Measures (mean ± standard deviation)": [_measures(result) for result in judged],
+            "Wilcoxon signed-rank tests, one-sided, and Cohen's d": _comparisons(judged),
+            "Kinds of failure": [_kinds(result) for result in judged],
+            "Sentences set aside": [
+                {"Line": name, "Sentence": r["label"], "Reason": r["set_aside"], "Heard": r.get("clean_prediction", "")}
+                for name, r in aside.items()
+            ],
+        }
+        text = _explanation(results, len(aside), thresholds, witness)
+        filled = {caption: rows for caption, rows in tables.items() if rows}
+        sections.append(Section(f"Generated tests for {model}", text, filled, _figures(run, judged)))
+    return sections
+
+
+def _explanation(results: Sequence[CellResult], aside: int, thresholds: Thresholds, witness: str | None) -> str:
+    parts = [
+        f"{aside} of {len(results[0].cell.items)} sentences were set aside, and are in no rate.",
+        f"Success means a content word lost at a PESQ of {thresholds.min_pesq:g} or more; the thresholds are met when "
+        f"at most {thresholds.max_overlap:.0%} of the content words are also kept. Changed means any change.",
+        f"A failure is confirmed when {witness} still hears the sentence."
+        if witness
+        else "No second opinion was asked, so a failure may be a true mispronunciation.",
+    ]
+    records = [record for result in results for record in result.judged]
+    if unanswered := sum(record.get("query_errors") or 0 for record in records):
+        parts.append(f"The recogniser gave no answer to {unanswered} queries. None of them counts as a failure.")
+    budgets = [result.cell.traits["queries"] for result in results if result.cell.traits.get("queries")]
+    if budgets and max(budgets) < _PUBLISHED_QUERIES:
+        far = "far " if max(budgets) <= _PUBLISHED_QUERIES / 10 else ""
+        parts.append(
+            f"The evolutionary searches had at most {max(budgets):,} queries a sentence, {far}below the published "
+            f"{_PUBLISHED_QUERIES:,}, so this does not show them at their best."
+        )
+    return " ".join(parts)
+
+
+def _column(result: CellResult, name: str) -> list[float]:
+    return [record[name] for record in result.judged if record.get(name) is not None]
+
+
+def _outcomes(result: CellResult) -> Record:
+    def share(name: str) -> str:
+        values = _column(result, name)
+        return f"{sum(values):.0f} of {len(values)}" if values else ""
+
+    # A sentence that never lost a word counts as having needed more queries than any that did.
+    middle = median(record["queries_to_first"] or float("inf") for record in result.judged)
+    return {
+        "Method": result.cell.label("attack"),
+        "Changed": share("changed"),
+        "Success": share("success"),
+        "Thresholds met": share("thresholds_met"),
+        "Failures confirmed": share("confirmed"),
+        "Median queries to the first lost word": "not reached" if middle == float("inf") else f"{middle:g}",
+        "Empty transcripts": round(sum(_column(result, "empty_transcript"))),
+        "Errors": result.row["errors"],
+    }
+
+
+def _measures(result: CellResult) -> Record:
+    columns = {"naturalness": (result.judged[0]["naturalness_predictor"], 3), "pesq": ("PESQ", 2)}
+    columns |= {name: (heading, 3) for name, heading in _DISTANCES.items()}
+    columns |= {"set_overlap": ("SetOverlap", 2), "adversarial_wer": ("WER", 2), "seconds": ("Seconds", 1)}
+    columns |= {"queries": ("Queries", 0), "syntheses": ("Syntheses", 0)}
+    return {"Method": result.cell.label("attack")} | {
+        heading: spread(_column(result, name), digits) for name, (heading, digits) in columns.items()
+    }
+
+
+def spread(values: Sequence[float], digits: int) -> str:
+    """The mean and the population's standard deviation; empty with no values."""
+    return f"{fmean(values):.{digits}f} ± {pstdev(values):.{digits}f}" if values else ""
+
+
+def _comparisons(results: Sequence[CellResult]) -> list[Record]:
+    """Each form of GATAS against every other method; if none was run, the first method against the rest."""
+    leaders = [result for result in results if result.cell.traits.get("latent")] or results[:1]
+    return [row for one in leaders for other in results if other is not one for row in _compare(one, other)]
+
+
+def _compare(first: CellResult, second: CellResult) -> list[Record]:
+    theirs, rows = {record["id"]: record for record in second.judged}, []
+    for name, heading in ({"naturalness": first.judged[0]["naturalness_predictor"]} | _DISTANCES).items():
+        pairs = [(r[name], theirs[r["id"]][name]) for r in first.judged if r["id"] in theirs and r[name] is not None]
+        if pairs:
+            found = advantage([a for a, _ in pairs], [b for _, b in pairs], higher_is_better=name == "naturalness")
+            rows.append(
+                {
+                    "Method": first.cell.label("attack"),
+                    "Against": second.cell.label("attack"),
+                    "Measure": f"{heading} is {'higher' if name == 'naturalness' else 'lower'}",
+                    "Pairs": found.n,
+                    "p": f"{found.p_value:.3g}",
+                    f"p < {_SIGNIFICANT}": "yes" if found.p_value < _SIGNIFICANT else "no",
+                    "d": "undefined" if found.effect is None else f"{found.effect:.2f}",
+                }
+            )
+    return rows
+
+
+def _kinds(result: CellResult) -> Record:
+    counts = Counter(record["kind"] for record in result.judged)
+    named = {kind.replace("_", " ").capitalize(): counts[kind] for kind in KINDS}
+    return {"Method": result.cell.label("attack"), **named, "No failure": counts[None]}
+
+
+def _figures(run: Run, results: Sequence[CellResult]) -> dict[str, str]:
+    if not results:
+        return {}
+    figures = {"Cumulative success": f"figures/cumulative-{results[0].cell.key}.png"}
+    methods = {result.cell.label("attack"): result.judged for result in results}
+    draw_cumulative_success(run.out / figures["Cumulative success"], methods)
+    changes = Counter(record["id"] for result in results for record in result.judged if record["changed"])
+    for result in results:
+        record = max(result.judged, key=lambda record: (record["changed"], changes[record["id"]]))
+        try:
+            clips = read_audio(run.out / record["source"]), read_audio(run.out / record["audio"])
+        except AudioError:  # the user has moved the audio away
+            continue
+        caption = f'{result.cell.label("attack")}: "{record["label"]}" heard as "{record["prediction"]}"'
+        figures[caption] = f"figures/spectrograms-{result.cell.key}.png"
+        draw_spectrograms(run.out / figures[caption], *clips)
+    return figures

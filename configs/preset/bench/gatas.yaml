@@ -1,0 +1,8 @@
+# Natural-sounding tests for a recogniser from your sentences (texts=FILE), in about a minute each.
+out: runs/gatas
+models: [whisper]
+attacks: [gatas_fast]
+limit: 10
+max_queries: 100
+attack:
+  gatas_fast: {goal: one_word}

@@ -1,0 +1,12 @@
+# GATAS, gatas_fast and the three baselines side by side (texts=FILE), at 3% of the published budget.
+out: runs/gatas_methods
+models: [whisper]
+attacks: [gatas, gatas_fast, waveform, smack, pgd]
+limit: 10
+max_queries: 300
+attack:
+  gatas: {population: 20}
+  waveform: {population: 20}
+  pgd: {snr_db: 35, steps: 200, keep: last}
+generation:
+  listening_sentences: 10

@@ -1,0 +1,91 @@
+"""A voice with an embedding and a recogniser whose weak spots are known, cheap enough for hundreds of queries."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from asr_sr_bench.audio import espeak
+from asr_sr_bench.audio.pcm import quantize
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.generation.base import Brief
+from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.voices.base import Latent, LatentVoice
+
+SENTENCES = ("Red foxes chase a hen.", "Cold rain fell all day.", "Ships sail far.")
+TYPE = "tests.generation.parts"
+
+
+@cache
+def spoken(text):
+    return espeak.speak(text, rate=260)
+
+
+def _owners(text, samples):
+    """The letter that each sample belongs to, with the letters spread evenly."""
+    return np.arange(samples) * len(text) // samples
+
+
+class Fader(LatentVoice):
+    """espeak's speech, in which a letter fades as its row of the embedding is moved."""
+
+    def __init__(self, depth: float = 0.3):
+        self.depth = depth
+
+    def phonemes(self, text):
+        return text.lower()
+
+    def encode(self, text):
+        audio, rows = spoken(text), np.random.default_rng(1).normal(2, 1, (len(text), 64)).astype(np.float32)
+
+        def decode(embedding):
+            gains = 1 - self.depth * np.sqrt(np.square(embedding - rows).mean(axis=1))
+            smooth = 1 - np.convolve(1 - gains[_owners(text, len(audio))], np.ones(81) / 81, "same")
+            return quantize(audio * torch.from_numpy(smooth).float())
+
+        return Latent(tuple(text.lower()), rows, np.arange(len(text)), decode)
+
+
+class Ear(Recogniser):
+    """Knows `SENTENCES` by their length, and hears "blah" for a word that has changed by over `tolerance`.
+
+    It fails on every clip while the file `broken` exists. `heard` counts clips, and at `stop_at` it is interrupted.
+    """
+
+    heard = 0
+    stop_at = None
+
+    def __init__(self, tolerance: float = 0.1, broken: str = "", log: str = ""):
+        super().__init__()
+        self.tolerance, self.broken, self.log = tolerance, broken, log
+
+    def decode(self, encoded):
+        return [self._hear(row.cpu()) for row in encoded.rows()]
+
+    def _hear(self, audio):
+        if Ear.heard == Ear.stop_at:
+            raise KeyboardInterrupt
+        Ear.heard += 1
+        if self.broken and Path(self.broken).exists():
+            raise RecogniserError("out of order")
+        text = min(SENTENCES, key=lambda text: abs(len(spoken(text)) - len(audio)))
+        if self.log:
+            (Path(self.log) / f"{SENTENCES.index(text)}-{os.environ.get('LOCAL_RANK', 0)}").touch()
+        if len(audio) != len(clean := spoken(text)):
+            return "Something else."
+        owners = _owners(text, len(audio))
+
+        def word(match):
+            inside = (owners >= match.start()) & (owners < match.end())
+            return "blah" if (audio - clean)[inside].norm() > self.tolerance * clean[inside].norm() else match[0]
+
+        return re.sub(r"\w+", word, text)
+
+
+def brief(text=SENTENCES[0], **changes):
+    ear = Ear()
+    parts = {"hear": lambda audio: ear.decode(Batch.of([audio]))[0], "naturalness": lambda audio: 3.0, "voice": Fader()}
+    return Brief(text, spoken(text), **(parts | changes))

@@ -1,0 +1,267 @@
+"""bench.py with texts=, end to end, and the listening study."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pesq
+import pytest
+import soundfile
+
+from asr_sr_bench.audio.io import read_audio
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.commands.config import load_options
+from asr_sr_bench.commands.main import bench
+from asr_sr_bench.commands.options import BenchOptions
+from asr_sr_bench.commands.selection import named
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.generation.listening import conditions_by_code
+from asr_sr_bench.generation.ratings import ratings_table, read_ratings
+from asr_sr_bench.results.sections import read_sections
+from tests.generation.parts import SENTENCES, TYPE, Ear, spoken
+from tests.tiny_recognisers import tiny_ctc
+
+HEADER = "Participant_ID,Folder,File,MOS_Technical,MOS_Semantic\n"
+
+
+def arguments(folder, *more, lines=SENTENCES):
+    folder.mkdir(exist_ok=True)
+    (folder / "texts.txt").write_text("\n".join(lines))
+    return [
+        *(f"texts={folder / 'texts.txt'}", f"out={folder / 'out'}", "wandb.mode=disabled", "trainer.accelerator=cpu"),
+        *("tts=fader", f"voice.fader.type={TYPE}:Fader", "models=[ear]", f"model.ear.type={TYPE}:Ear"),
+        *("generation.second_opinion=null", "generation.embedding_model=null", "generation.naturalness=dnsmos"),
+        *("attacks=[gatas_fast]", "attack.gatas_fast.goal=one_word", "trainer.enable_progress_bar=false", *more),
+    ]
+
+
+def rows(folder, name="utterances.csv", without=()):
+    with (folder / "out" / name).open(encoding="utf-8") as file:
+        return [{key: value for key, value in row.items() if key not in without} for row in csv.DictReader(file)]
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    """They take most of a small run's time, and `study` draws them."""
+    monkeypatch.setattr("asr_sr_bench.generation.sections._figures", lambda run, results: {})
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    options = arguments(
+        folder,
+        *("attacks=[gatas,gatas_fast,smack,kenansville,pgd]", "attack.gatas.population=3", "max_queries=6"),
+        *("generation.second_opinion=keen", f"model.keen.type={TYPE}:Ear", "model.keen.tolerance=0.2"),
+        "generation.listening_sentences=1",
+        lines=[SENTENCES[0], "It is what it is.", "<b>Nobody</b> knows this one.", SENTENCES[2]],
+    )
+    assert bench(options) == 0
+    return folder, options
+
+
+def test_every_method_starts_from_one_reference_and_is_judged_on_its_saved_file(study):
+    folder, _ = study
+    judged = [row for row in rows(folder) if row["success"]]
+    assert [row["attack"] for row in judged[::2]] == ["gatas", "gatas_fast", "smack", "kenansville"]
+    assert len({row["source"] for row in judged}) == 2
+    for row in judged:
+        reference, saved = read_audio(Path(row["source"])), read_audio(folder / "out" / row["audio"])
+        assert reference.equal(spoken(row["label"]))
+        assert soundfile.info(folder / "out" / row["audio"]).subtype == "PCM_16"
+        assert [row["prediction"]] == Ear().transcribe(Batch.of([saved]))
+        assert float(row["pesq"]) == pytest.approx(pesq.pesq(16000, reference.numpy(), saved.numpy(), "wb"))
+        assert float(row["changed"]) == (row["prediction"] != row["label"])
+        assert float(row["thresholds_met"]) == (float(row["set_overlap"]) <= 0.5 and float(row["pesq"]) >= 3.5)
+        if float(row["changed"]):
+            assert float(row["confirmed"]) == (Ear(0.2).transcribe(Batch.of([saved])) == [row["label"]])
+        assert int(row["queries"]) <= 6
+        assert row["naturalness_predictor"] == "DNSMOS P.808"
+    assert {"0.0", "1.0"} <= {row["confirmed"] for row in judged}
+
+
+def test_a_changed_transcript_is_reported_apart_from_meeting_the_thresholds(study):
+    (row,) = (row for row in rows(study[0], "results.csv") if row["attack"] == "smack")
+    assert [row[name] for name in ("n", "changed", "thresholds_met", "success_rate")] == ["2", "1.0", "0.0", "0.0"]
+
+
+def test_sentences_without_content_words_or_misheard_at_first_are_set_aside(study):
+    aside = [row for row in rows(study[0]) if row["attack"] == "gatas" and row["set_aside"]]
+    reasons = {row["id"]: row["set_aside"] for row in aside}
+    assert reasons == {"2": "it has no content words", "3": "it is misheard before any edit"}
+    assert not any(row[name] for row in aside for name in ("success", "changed", "thresholds_met", "set_overlap"))
+
+
+def test_the_report_gets_tables_figures_and_a_note_on_the_budget(study):
+    (section,) = read_sections(study[0] / "out")
+    assert "2 of 4 sentences were set aside" in section.text and "far below the published" in section.text
+    assert [len(table) for table in section.tables.values()] == [4, 4, 2 * 3 * 3, 4, 2]
+    assert len(section.figures) == 5
+    assert all((study[0] / "out" / path).read_bytes()[1:4] == b"PNG" for path in section.figures.values())
+
+
+def test_an_interrupted_search_resumes_within_its_sentence_and_ends_the_same(tmp_path, monkeypatch):
+    def run(name, stop_at=None, *more):
+        monkeypatch.setattr(Ear, "heard", 0)
+        monkeypatch.setattr(Ear, "stop_at", stop_at)
+        options = ("attacks=[gatas]", "attack.gatas.population=4", "attack.gatas.min_generations=9", "max_queries=10")
+        return bench(arguments(tmp_path / name, *options, *more, lines=SENTENCES[1:])), Ear.heard
+
+    # A sentence costs its reference, ten queries and the verdict.
+    assert run("whole") == (0, 24)
+    assert run("pieces", 12 + 1 + 6) == (130, 19)
+    assert run("pieces") == (0, 1 + 4 + 1)
+    apart = ("source", "seconds")
+    assert rows(tmp_path / "pieces", without=apart) == rows(tmp_path / "whole", without=apart)
+    assert run("pieces") == (0, 0)
+    assert run("pieces", None, "max_queries=12") == (0, 2 * (1 + 2 + 1))
+    assert run("pieces", None, "generation.padding=published") == (0, 2 * 2)
+    assert run("pieces", None, "seed=1", "generation.skip=1") == (0, 12)
+    assert [row["id"] for row in rows(tmp_path / "pieces")] == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("script", "message"), [("exit 3", "status 3"), ("sleep 30", "no answer within"), ("true", "printed nothing")]
+)
+def test_a_program_that_crashes_hangs_or_says_nothing_is_an_error_and_the_run_goes_on(tmp_path, script, message):
+    program = ("models=[command,ear]", f"model.command.command=sh -c '{script}'", "model.command.timeout=0.3")
+    assert bench(arguments(tmp_path, *program, "max_queries=1", lines=SENTENCES[1:])) == 1
+    found = rows(tmp_path)
+    assert [(message in row["error"], bool(row["success"])) for row in found] == [(1, 0)] * 2 + [(0, 1)] * 2
+    assert [(row["n"], row["errors"]) for row in rows(tmp_path, "results.csv")] == [("0", "2"), ("2", "0")]
+
+
+def test_a_failed_second_opinion_is_tried_again_without_a_new_search(tmp_path, monkeypatch):
+    (broken := tmp_path / "broken").touch()
+    witness = ("generation.second_opinion=other", f"model.other.type={TYPE}:Ear", f"model.other.broken={broken}")
+    options = arguments(tmp_path, *witness, "limit=1")
+    assert bench(options) == 1
+    assert rows(tmp_path)[0]["error"] == "the second opinion failed: out of order"
+    broken.unlink()
+    monkeypatch.setattr(Ear, "heard", 0)
+    assert (bench(options), Ear.heard, rows(tmp_path)[0]["confirmed"]) == (0, 3, "0.0")
+
+
+def test_pgd_runs_from_the_reference_at_its_snr(tmp_path, monkeypatch):
+    source = tiny_ctc(tmp_path / "ctc")
+    monkeypatch.setattr("asr_sr_bench.models.ctc.CTC.decode", lambda self, encoded: [SENTENCES[2].upper()])
+    attack = ("attacks=[pgd]", "attack.pgd.snr_db=35", "attack.pgd.steps=3", "attack.pgd.keep=last")
+    model = ("models=[wav2vec2]", f"model.wav2vec2.source={source}")
+    assert bench(arguments(tmp_path, *attack, *model, lines=SENTENCES[2:])) == 0
+    (row,) = rows(tmp_path)
+    assert 35 <= float(row["snr_db"]) < 37
+    assert (row["queries"], row["changed"], row["queries_to_first"]) == ("3", "0.0", "")
+
+
+def test_two_ranks_share_the_sentences_and_finish_what_one_began(tmp_path):
+    (log := tmp_path / "log").mkdir()
+    common = (f"model.ear.log={log}", "attacks=[gatas]", "attack.gatas.population=2", "max_queries=2")
+    assert bench(arguments(tmp_path / "one", *common)) == 0
+    assert bench(arguments(tmp_path / "two", *common, "limit=1")) == 0
+    for path in log.iterdir():
+        path.unlink()
+    root = Path(__file__).parents[2]
+    command = [sys.executable, str(root / "bench.py"), *arguments(tmp_path / "two", *common, "trainer.devices=2")]
+    subprocess.run(command, cwd=root, check=True, timeout=600)
+    assert sorted(path.name for path in log.iterdir()) == ["1-1", "2-0"]
+    apart = ("source", "seconds", "naturalness", "clean_naturalness", "spectrogram_distance", "stoi")
+    assert rows(tmp_path / "two", without=apart) == rows(tmp_path / "one", without=apart)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("defenses=[qt]", "defenses does not apply"),
+        ("targeted=true", "targeted does not apply"),
+        ("save_audio=false", "judged from its saved file"),
+        ("models=[audionet]", "no weights until it is trained"),
+        ("models=[]", "Name the recogniser"),
+        ("tts=espeak", "espeak has none"),
+        ("tts=pipper", 'Did you mean "piper"'),
+        ("attacks=[pgd]", "needs gradients"),
+        ("attack.gatas_fast.queries=0", "queries must be at least 1"),
+        ("generation.skip=3", "only 3 sentences"),
+        ("generation.second_opinion=ear", "is the same recogniser"),
+        ("generation.second_opinion=audionet", "not a speech recogniser"),
+    ],
+)
+def test_what_cannot_apply_is_refused_before_any_work(tmp_path, capsys, option, message):
+    assert bench(arguments(tmp_path, option)) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("preset", ["gatas", "gatas_methods", "gatas_published"])
+def test_the_presets_name_methods_that_can_be_built(preset):
+    options = load_options(BenchOptions, "bench", [f"preset={preset}"])
+    built = {name: named("attack", name, options.attack)[0].build() for name in options.attacks}
+    if preset == "gatas_published":
+        assert (built["gatas"].population * built["gatas"].generations, options.max_queries) == (10_000, None)
+    assert "pgd" not in built or (built["pgd"].snr_db, built["pgd"].steps) == (35, 200)
+
+
+@pytest.mark.browser
+def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_the_table(study, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    folder, options = study
+    html, key = (folder / "out" / "listening.html").read_text(), conditions_by_code(folder / "out")
+    assert sorted(key.values()) == ["gatas", "gatas_fast", "kenansville", "reference", "smack"]
+    assert not any(word in html for word in ("gatas", "kenansville", "reference", "Red foxes"))
+    orders, requests = [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=os.environ["ASR_SR_BENCH_CHROMIUM"])
+        page = browser.new_page()
+        page.on("request", lambda request: requests.append(request.url))
+        for score, listener in ((2, '=1+1,"<b>x</b>'), (4, "007")):
+            page.goto((folder / "out" / "listening.html").as_uri())
+            page.fill("#listener", listener)
+            page.press("#listener", "Enter")
+            orders.append(page.evaluate("[...document.querySelectorAll('section')].map((s) => s.dataset.code)"))
+            for code in orders[-1]:
+                technical = 5 if key[code] == "reference" else score
+                page.dispatch_event(f"[name={code}-technical][value='{technical}']", "click")
+                page.dispatch_event(f"[name={code}-semantic][value='1']", "click")
+            assert page.inner_text("#progress") == f"{listener}: 5 of 5 clips rated"
+            with page.expect_download() as download:
+                page.click("#save")
+            download.value.save_as(tmp_path / f"{score}.csv")
+        seconds = page.evaluate("""() => new Promise((done, fail) => {
+            const audio = document.querySelector("audio");
+            Object.assign(audio, {onloadedmetadata: () => done(audio.duration), onerror: fail, preload: "auto"}).load();
+        })""")
+    assert seconds > 0.5 and orders[0] != orders[1]
+    assert all(url.startswith(("file:", "data:", "blob:")) for url in requests)
+    assert {rating.listener for rating in read_ratings([tmp_path], key)} == {"'=1+1,\"<b>x</b>", "007"}
+    copy = shutil.copytree(folder / "out", tmp_path / "copy" / "out")
+    assert bench([*options, f"generation.ratings={tmp_path}", f"out={copy}"]) == 0
+    table = {row["Condition"]: row for row in rows(tmp_path / "copy", "opinion_scores.csv")}
+    assert [table[name]["Technical"] for name in ("reference", "gatas")] == ["5.00 ± 0.00", "3.00 ± 1.00"]
+
+
+def test_ratings_are_read_as_people_save_them(tmp_path):
+    text = "Study 1\n\nFile;participant id;Folder;MOS_Semantic;MOS_Technical\nGATAS;a;1;4,0;5\n;;;;\nGATAS;b;1;;2\n"
+    (path := tmp_path / "ratings.csv").write_text(text, encoding="utf-16")
+    (row,) = ratings_table(read_ratings([path, path], {}))
+    assert list(row.values()) == ["GATAS", 2, 2, "3.50 ± 1.50", 1, "4.00 ± 0.00"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEADER + "a,1,GATAS,6,1", 'line 2: MOS_Technical is "6"'),
+        (HEADER + "a,1,GATAS,4,5,1", "line 2: 6 cells"),
+        (HEADER + ",1,GATAS,4,5", "Participant_ID is empty"),
+        (HEADER + "a,1,clip-0123,4,5", "not on any page"),
+        (HEADER + "a,1,GATAS,4,5\na,1,GATAS,4,4", "line 3: .* differently in .*line 2"),
+        (HEADER, "holds no ratings"),
+        ("a,1,GATAS,4,5", "no header row"),
+    ],
+)
+def test_doubtful_ratings_are_refused(tmp_path, text, message):
+    (tmp_path / "ratings.csv").write_text(text)
+    with pytest.raises(UserError, match=message):
+        read_ratings([tmp_path / "ratings.csv"], {})
