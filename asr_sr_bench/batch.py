@@ -16,7 +16,7 @@ def length_mask(lengths: Tensor, width: int) -> Tensor:
     return torch.arange(width, device=lengths.device) < lengths[:, None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Batch:
     """What flows between the stages of a system.
 
@@ -68,7 +68,12 @@ class Batch:
 
     def masked(self) -> Self:
         """With the padding set to zero."""
-        return self.with_values(self.values * self.mask)
+        return self.with_values(self.values * self.mask) if self.padded else self
+
+    @property
+    def padded(self) -> bool:
+        """Whether there may be padding. On a GPU it is assumed, since reading a length would stall."""
+        return not self.lengths.is_cpu or int(self.lengths.min()) < self.values.shape[1]
 
     def trimmed(self) -> Self:
         """Without the padding that no row needs. Left as it is on a GPU, where reading a length would stall."""

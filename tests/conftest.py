@@ -45,3 +45,28 @@ def data_folder():
 @pytest.fixture(scope="session")
 def librispeech(data_folder):
     return data_folder / "librispeech-mini"
+
+
+@pytest.fixture(scope="session")
+def offsets(tmp_path_factory):
+    from tests.offsets import write_corpus
+
+    return write_corpus(tmp_path_factory.mktemp("offsets"))
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory):
+    from asr_sr_bench.data.synthetic import synthesise_corpus
+
+    return synthesise_corpus(tmp_path_factory.mktemp("voices"), speakers=6, utterances=10)
+
+
+@pytest.fixture(scope="session")
+def audionet(voices, tmp_path_factory):
+    """A checkpoint trained on `voices`."""
+    from asr_sr_bench.commands.main import train
+    from tests.offsets import QUIET
+
+    out = tmp_path_factory.mktemp("audionet")
+    assert train([f"data.root={voices}", f"out={out}", "epochs=15", "batch_size=8", "crop_seconds=1", *QUIET]) == 0
+    return out / "model.ckpt"

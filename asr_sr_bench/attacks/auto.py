@@ -114,6 +114,7 @@ class Auto(Attack):
     snr_db: float | None = None
     eot_draws: int = field(default=_CHEAP.eot_draws, init=False)
 
+    adaptive_only: ClassVar[bool] = True
     version: ClassVar[int] = 1
 
     @property

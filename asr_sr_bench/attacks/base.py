@@ -39,12 +39,14 @@ class Attack(ABC):
     Attributes:
         eot_draws: draws averaged in each query, if the system is randomized.
         needs_target: whether it works only towards a target.
+        adaptive_only: whether its audio says nothing about any system but the one that it was crafted on.
         version: raise it when the same parameters start to give other audio.
     """
 
     eot_draws: int = 1
 
     needs_target: ClassVar[bool] = False
+    adaptive_only: ClassVar[bool] = False
     version: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
@@ -144,7 +146,8 @@ class Best:
     def update(self, waveforms: Tensor, probe: Probe) -> Tensor:
         """Offer one point an utterance, and return the best waveforms. Later points win ties."""
         better = torch.where(probe.met == self.met, probe.loss <= self.loss, probe.met)
-        self.waveforms = torch.where(better[:, None], waveforms, self.waveforms)
+        everywhere = better.is_cpu and bool(better.all())  # as it usually is, which saves a pass over the audio
+        self.waveforms = waveforms if everywhere else torch.where(better[:, None], waveforms, self.waveforms)
         self.loss = torch.where(better, probe.loss, self.loss)
         self.met = self.met | probe.met
         return self.waveforms

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -48,7 +49,8 @@ class LInf(Budget):
         return clip(clean.values + self.epsilon * clean.uniform(*labels))
 
     def project(self, clean: Batch, waveforms: Tensor) -> Tensor:
-        return super().project(clean, waveforms.clamp(clean.values - self.epsilon, clean.values + self.epsilon))
+        low, high = _box(clean, self.epsilon)
+        return waveforms.maximum(low).minimum(high)
 
     def store(self, clean: Batch, waveforms: Tensor) -> Tensor:
         whole_steps = LInf(math.floor(self.epsilon * FULL_SCALE) / FULL_SCALE)
@@ -87,6 +89,13 @@ class L2(Budget):
         # Rounding can add energy; where it breaks the budget, round towards the clean audio.
         fits = _norm(steps.round()) <= self.radius(exact) * FULL_SCALE
         return clip(exact.values + torch.where(fits, steps.round(), steps.trunc()) / FULL_SCALE).to(waveforms.dtype)
+
+
+@lru_cache(maxsize=2)  # a search projects onto one box at every step, and stores from one more
+def _box(clean: Batch, epsilon: float) -> tuple[Tensor, Tensor]:
+    """Each sample's least and greatest allowed value."""
+    reach = epsilon * clean.mask
+    return clip(clean.values - reach), clip(clean.values + reach)
 
 
 def _norm(rows: Tensor) -> Tensor:

@@ -154,10 +154,9 @@ class Objective:
             probe = self.loss(audio, loss, verdict)
             gradient, nearby = self.nes.estimate(lambda p: self.loss(p, loss).loss, replace(audio, seeds=streams))
             probe = replace(probe, gradient=gradient, nearby_loss=nearby)
-        gradient = probe.gradient.masked_fill_(~audio.mask, 0.0)
-        peak = gradient.abs().amax(dim=1)
-        self.ledger.steps.append((audio.ids, probe.met, ~peak.isfinite() | (peak == 0)))
-        return replace(probe, gradient=gradient.nan_to_num_(0.0, 0.0, 0.0))
+        dead = _clean_up(probe.gradient, audio)
+        self.ledger.steps.append((audio.ids, probe.met, dead))
+        return probe
 
     def _need(self, access: Access) -> None:
         if self.access < access:
@@ -198,4 +197,18 @@ class Objective:
         if value.requires_grad:  # otherwise a defense cut the graph: a dead gradient, which the self-checks report
             # A sum keeps each utterance's gradient independent of the batch size.
             (gradient,) = torch.autograd.grad(value.sum(), leaf, materialize_grads=True)
-        return [value.detach(), share, functional.pad(gradient, (0, width - gradient.shape[1]))]
+        missing = width - gradient.shape[1]
+        return [value.detach(), share, functional.pad(gradient, (0, missing)) if missing else gradient.contiguous()]
+
+
+def _clean_up(gradient: Tensor, audio: Batch) -> Tensor:
+    """Zero the padding and whatever is not finite, in place. Returns which rows were all zero or not all finite."""
+    if gradient.is_cpu:
+        for row, length in zip(gradient, audio.lengths.tolist(), strict=True):
+            row[length:] = 0
+    else:
+        gradient.masked_fill_(~audio.mask, 0.0)
+    peak = torch.maximum(gradient.amax(dim=1), -gradient.amin(dim=1))
+    if not gradient.is_cpu or not peak.isfinite().all():
+        gradient.nan_to_num_(0.0, 0.0, 0.0)
+    return ~peak.isfinite() | (peak == 0)

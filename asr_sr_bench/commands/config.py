@@ -10,6 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from asr_sr_bench.commands.asdf_config import translate
 from asr_sr_bench.commands.options import CommonOptions
 from asr_sr_bench.components import config_texts, default_texts, unknown
 from asr_sr_bench.data.text import read_text
@@ -18,14 +19,18 @@ from asr_sr_bench.errors import UserError, require
 Options = TypeVar("Options", bound=CommonOptions)
 
 MAX_DEPTH = 8
-MAX_CHARACTERS = 1_000_000
-_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+MAX_CHARACTERS = 100_000
 
 
 class _TextLoader(yaml.SafeLoader):
     """Leaves every value but null as text, so that its option's type decides: speaker 007 stays 007."""
 
     yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {}
+
+    def construct_scalar(self, node: Any) -> Any:
+        text = super().construct_scalar(node)
+        in_curly_quotes = node.style is None and text[:1] + text[-1:] in ("“”", "‘’")
+        return text[1:-1] if in_curly_quotes else text
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         keys = [key.value for key, _ in node.value]
@@ -40,7 +45,7 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:nul
 
 def _parse(text: str, origin: str) -> Any:
     require(len(text) <= MAX_CHARACTERS, f"{origin} is over the limit of {MAX_CHARACTERS} characters.")
-    text, depth = text.translate(_STRAIGHT_QUOTES), 0
+    depth = 0
     try:
         for event in yaml.parse(text):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -67,8 +72,10 @@ def _argument(argument: str) -> dict[str, Any]:
 
 
 def _file(path: Path) -> list[dict[str, Any]]:
-    content = _parse(read_text(path), str(path)) or {}
-    require(isinstance(content, dict), f"{path} must hold lines of the form `option: value`.")
+    text = read_text(path)  # JSON is YAML, but for its tabs
+    content = _parse(text.replace("\t", " ") if path.suffix.lower() == ".json" else text, str(path))
+    require(content and isinstance(content, dict), f"{path} must hold lines of the form `option: value`.")
+    content = translate(content, path) or content
     return [_nested(str(option), value) for option, value in content.items()]
 
 

@@ -113,6 +113,10 @@ class Examiner:
     def _enrolled(self, subject: Subject, model: SpeakerModel, task: Literal["csi_e", "sv", "osi"]) -> Exam:
         wanted = self.options.enrollment
         require(
+            task == "csi_e" or wanted.calibration_share or wanted.threshold is not None,
+            "With no calibration share, give a threshold: enrollment.threshold=.",
+        )
+        require(
             task != "csi_e" or wanted.sources != "imposters",
             "csi_e is a closed-set task and has no imposters. Use task=osi or task=sv, or enrollment.sources=enrolled.",
         )

@@ -54,8 +54,12 @@ def _guarded(command: str, run: Callable[[Sequence[str]], int], arguments: Seque
     except OSError as error:
         print(f"Error: {error}. Finished work is kept; mend that and run the same command.", file=sys.stderr)
     except (KeyboardInterrupt, SystemExit) as stop:
-        # Lightning turns Ctrl-C into an exit of its own.
-        if isinstance(stop, SystemExit) and not isinstance(stop.__context__, KeyboardInterrupt):
+        # Lightning turns Ctrl-C into an exit of its own, and SIGTERM into one with no status, which would mean success.
+        if (
+            isinstance(stop, SystemExit)
+            and stop.code is not None
+            and not isinstance(stop.__context__, KeyboardInterrupt)
+        ):
             raise
         print("Interrupted. Finished work is kept; the same command resumes.", file=sys.stderr)
         return INTERRUPTED

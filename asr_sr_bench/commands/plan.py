@@ -7,6 +7,7 @@ from typing import Any
 from asr_sr_bench import evaluation
 from asr_sr_bench.attacks.base import Attack, NoAttack
 from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.callbacks.grid import Job
 from asr_sr_bench.commands.exams import Exam, Examiner, task_of
@@ -18,6 +19,7 @@ from asr_sr_bench.data.check import Checker
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.evaluation import Trial, refusal
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.models.base import Access
 from asr_sr_bench.results.store import Cell
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim
@@ -72,10 +74,18 @@ def make_plan(options: BenchOptions) -> Plan:
                 plan.refused.append(f"{subject.name}, defense {mix.name}: {error}")
         jobs = []
         for spec, attack in attacks:
-            if reason := refusal(attack, exam.module.system, task != "asr", options.targeted):
+            if reason := refusal(attack, exam.module.system, task != "asr", options.targeted) or _too_long(
+                attack, exam
+            ):
                 plan.refused.append(f"{subject.name}, attack {spec.name}: {reason}")
                 continue
-            jobs += [_job(options, exam, spec, attack, *fit, mode) for fit, mode in itertools.product(fitting, modes)]
+            own_modes = [mode for mode in modes if mode == "adaptive" or not attack.adaptive_only]
+            if own_modes != modes:
+                plan.refused.append(
+                    f"attack {spec.name}, mode non_adaptive: it is adaptive only, and covers transfer itself"
+                )
+            cells = itertools.product(fitting, own_modes)
+            jobs += [_job(options, exam, spec, attack, *fit, mode) for fit, mode in cells]
         if jobs:
             plan.exams.append((exam, jobs))
     plan.refused = list(dict.fromkeys(plan.refused))
@@ -89,9 +99,22 @@ def _limit_size(cells: int) -> None:
     )
 
 
+def _too_long(attack: Attack, exam: Exam) -> str | None:
+    limit = getattr(exam.subject.model, "max_loss_samples", None)
+    longest = max(exam.utterances, key=lambda utterance: utterance.samples)
+    if attack.access == Access.DECISIONS or limit is None or longest.samples <= limit:
+        return None
+    seconds = f"{limit / SAMPLE_RATE:g}"
+    return f"the model's loss covers {seconds} s, and {longest.path} is longer; set max_seconds={seconds}"
+
+
 def _build_attack(spec: Spec) -> Attack:
     attack = spec.build()
-    require(isinstance(attack, Attack), f"{spec.type} must subclass asr_sr_bench.attacks.base.Attack.")
+    require(
+        isinstance(attack, Attack),
+        f"{spec.type} is not an attack on recordings. A test generator needs texts=FILE in place of data.root; a class of "
+        "your own must subclass asr_sr_bench.attacks.base.Attack.",
+    )
     return attack
 
 

@@ -45,6 +45,11 @@ def trainer_options(options: CommonOptions) -> dict[str, Any]:
         require(name not in _SET_BY_US, f"trainer.{name} is set by the command itself; see --help for its options.")
         raise unknown("option", f"trainer.{name}", [f"trainer.{known}" for known in valid])
 
+    require(
+        options.trainer.get("precision") not in ("16-true", "bf16-true", "64", "64-true"),
+        "trainer.precision would convert the model's weights, but verdicts need float32. Use a mixed precision.",
+    )
+
     def typed(value: Any) -> Any:
         return [typed(item) for item in value] if isinstance(value, list) else value and yaml.safe_load(str(value))
 
@@ -92,6 +97,7 @@ def open_session(options: CommonOptions, job: str, tags: Sequence[str] = ()) -> 
     warnings.filterwarnings(
         "ignore", message=".*(LeafSpec|Total length of .* across ranks is zero|exists and is not empty)"
     )
+    torch.backends.cudnn.allow_tf32 = job == "train"  # a GPU's verdicts are in true float32 too
     Session(options, None).trainer([])  # refuses bad trainer options before anything is written
     with ExitStack() as stack:
         if rank_zero_only.rank == 0:

@@ -2,14 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any
 
 import jiwer
-import torch
-from torch import Tensor
-from torchmetrics import Metric
 from whisper_normalizer.english import EnglishSpellingNormalizer
 
 _SMALL_TEXT = (
@@ -127,43 +122,3 @@ def character_errors(reference: str, hypothesis: str) -> tuple[int, int]:
     """As `word_errors`, in characters; the spaces between words count."""
     counts = jiwer.process_characters(normalise(reference), normalise(hypothesis))
     return counts.substitutions + counts.deletions + counts.insertions, len(normalise(reference))
-
-
-class _ErrorRate(Metric):
-    """All edits over all reference units, uncapped. NaN while the references hold nothing."""
-
-    is_differentiable = False
-    higher_is_better = False
-    full_state_update = False
-    errors: Tensor
-    total: Tensor
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.add_state("errors", torch.tensor(0), dist_reduce_fx="sum")
-        self.add_state("total", torch.tensor(0), dist_reduce_fx="sum")
-
-    @staticmethod
-    def _count(reference: str, hypothesis: str) -> tuple[int, int]:
-        raise NotImplementedError
-
-    def update(self, predictions: str | Sequence[str], references: str | Sequence[str]) -> None:
-        pairs = zip(*([texts] if isinstance(texts, str) else texts for texts in (references, predictions)), strict=True)
-        counts = [self._count(*pair) for pair in pairs]
-        self.errors += sum(errors for errors, _ in counts)
-        self.total += sum(total for _, total in counts)
-
-    def compute(self) -> Tensor:
-        return torch.where(self.total > 0, self.errors / self.total, torch.nan)
-
-
-class WordErrorRate(_ErrorRate):
-    """WER of normalised texts."""
-
-    _count = staticmethod(word_errors)
-
-
-class CharacterErrorRate(_ErrorRate):
-    """CER of normalised texts."""
-
-    _count = staticmethod(character_errors)

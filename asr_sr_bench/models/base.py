@@ -109,9 +109,14 @@ class SpeakerModel(Model):
 
 
 class Recogniser(Model):
-    """Maps an utterance to text. Only `decode` is required; with `loss` and more `access`, gradient attacks apply."""
+    """Maps an utterance to text. Only `decode` is required; with `loss` and more `access`, gradient attacks apply.
+
+    Attributes:
+        max_loss_samples: the longest audio that `loss` takes, if there is a limit.
+    """
 
     access = Access.DECISIONS
+    max_loss_samples: int | None = None
 
     def encode(self, features: Batch) -> Batch:
         """The part of the work that `decode` and `loss` share."""

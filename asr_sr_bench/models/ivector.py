@@ -135,12 +135,12 @@ class IVectorPlda(EmbeddingModel):
         self,
         speakers: Sequence[str] = (),
         components: int = 32,
-        covariance: Literal["full", "diagonal"] = "full",
-        embedding_size: int = 100,
+        covariance: Literal["full", "diagonal"] = "diagonal",
+        embedding_size: int = 300,
         scoring: Scoring = "plda",
-        lda_size: int = 100,
+        lda_size: int = 300,
         smoothing: float = 20.0,
-        enrollment: Enrollment = "speakerguard",
+        enrollment: Enrollment = "kaldi",
         cepstra: int = 24,
         vad: bool = True,
         dither: float = 0.0,
@@ -148,7 +148,7 @@ class IVectorPlda(EmbeddingModel):
         min_posterior: float = 0.0,
         ubm_frames: int = 100_000,
         ubm_iterations: int = 16,
-        extractor_iterations: int = 5,
+        extractor_iterations: int = 3,
     ) -> None:
         super().__init__(speakers, embedding_size, scoring, lda_size, smoothing, enrollment)
         require_positive(components=components, top_components=1 if top_components is None else top_components)

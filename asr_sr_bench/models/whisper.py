@@ -43,6 +43,7 @@ class Whisper(Recogniser):
         self._tokenizer = pretrained(AutoTokenizer, source)
         self._greedy = _greedy(self.network, self._tokenizer.get_vocab(), source, language)
         self._positions: int = config.max_source_positions
+        self.max_loss_samples = 2 * self._positions * HOP
         self._drafts: dict[tuple[str, int], list[int]] = {}
         self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions)
 

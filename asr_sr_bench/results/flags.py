@@ -101,6 +101,10 @@ def _beats(first: CellResult, second: CellResult) -> bool:
     return _notable([record["success"] - success[record["id"]] for record in first.judged if record["id"] in success])
 
 
+def _broken_by(result: CellResult, *steps: str) -> bool:
+    return _notable([record.get("broken_by") in steps for record in result.judged])
+
+
 def _still_rising(result: CellResult) -> bool:
     def late(record: Record) -> bool:
         # With no first success among the gradient steps, only the very last step can have brought it.
@@ -117,7 +121,9 @@ def _ruins_clean_accuracy(result: CellResult) -> bool:
 
 
 _OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
-    "black_box_stronger": lambda result: _notable([r.get("broken_by") == "black_box" for r in result.judged]),
+    # These steps of a suite run only after all its adaptive gradient steps have failed.
+    "adaptive_weaker": lambda result: _broken_by(result, "transfer_fgsm", "transfer_long"),
+    "black_box_stronger": lambda result: _broken_by(result, "black_box"),
     "dead_gradients": lambda result: any(
         r["success"] < 1 and (r.get("dead_gradients") or 0) >= 0.5 for r in result.judged
     ),

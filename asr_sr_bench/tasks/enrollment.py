@@ -71,7 +71,6 @@ class Enrollment:
         return SpeakerTask(model, speakers[claimed], templates[claimed], threshold, eer, probes.reseeded(self.seed))
 
     def _calibrate(self, system: System, task: SpeakerTask) -> tuple[float, float]:
-        require(self.roles.calibrate, "With no calibration share, give a threshold: enrollment.threshold=.")
         who, output = self._embed(
             system, self.roles.calibrate, task.templates.device if task.templates is not None else "cpu"
         )

@@ -136,7 +136,13 @@ class SpeakerGoal(Goal):
         own, others = logits.gather(1, index)[:, 0], logits.scatter(1, index, -torch.inf)
         sign = -1.0 if self.targeted else 1.0
         if loss.kind == "margin" or (loss.kind == "default" and self.task.threshold is not None):
-            return sign * (own - others.amax(dim=1)) + loss.kappa
+            margin = sign * (own - others.amax(dim=1))
+            if self.task.threshold is not None and not self.targeted:
+                # An enrolled speaker has to be rejected, or taken for another, by kappa in one of the two ways.
+                threshold, rival = logits[:, 0], others[:, 1:].amax(dim=1)
+                rejected, mistaken = torch.maximum(own, rival) - threshold, torch.maximum(threshold, own) - rival
+                margin = torch.where(index[:, 0] > 0, torch.minimum(rejected, mistaken), margin)
+            return margin + loss.kappa
         log_odds = own - others.logsumexp(dim=1)
         return sign * (functional.logsigmoid(log_odds) if loss.kind == "cross_entropy" else log_odds)
 

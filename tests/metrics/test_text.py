@@ -1,9 +1,8 @@
-import jiwer
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asr_sr_bench.metrics.text import CharacterErrorRate, WordErrorRate, character_errors, normalise, word_errors
+from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
 
 
 @pytest.mark.parametrize(
@@ -48,15 +47,3 @@ def test_edits_are_counted_also_against_empty_texts():
     assert character_errors("Kitten!", "sitting") == (3, 6)
     assert word_errors("a b", "") == (2, 2)
     assert word_errors("", "a b") == (2, 0)
-
-
-@pytest.mark.parametrize(("metric", "oracle"), [(WordErrorRate, jiwer.wer), (CharacterErrorRate, jiwer.cer)])
-def test_rates_pool_all_updates_as_jiwer_does(metric, oracle):
-    references, heard = ["the birch canoe slid", "go", "smooth planks"], ["the birch can you slide", "no no no", ""]
-    rate = metric()
-    rate.update(heard[0].upper(), references[0] + ".")
-    rate.update(heard[1:], references[1:])
-    assert rate.compute().item() == pytest.approx(oracle(references, heard))
-    assert metric()("word", "").isnan()
-    with pytest.raises(ValueError, match="zip"):
-        rate.update(heard, references[:2])

@@ -4,7 +4,7 @@ import torch
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.features.log_mel import LogMel
 from asr_sr_bench.models.audionet import AudioNet
-from tests.plain_audionet import PlainAudioNet
+from scripts.timing.plain_audionet import PlainAudioNet
 from tests.toys import noise
 
 

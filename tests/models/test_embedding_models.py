@@ -27,7 +27,7 @@ from asr_sr_bench.models.xvector import XVectorPlda
 
 SPEAKERS = ["a", "b", "c"]
 SMALL = {
-    "ivector": partial(IVectorPlda, components=4, embedding_size=6, cepstra=5, ubm_iterations=4),
+    "ivector": partial(IVectorPlda, components=4, embedding_size=6, covariance="full", cepstra=5, ubm_iterations=4),
     "diagonal": partial(IVectorPlda, components=4, embedding_size=6, covariance="diagonal", scoring="cosine"),
     "xvector": partial(XVectorPlda, width=8, pooled_width=8, embedding_size=6),
     "speakerguard": partial(XVectorPlda, layout="speakerguard", width=8, pooled_width=8, embedding_size=6),
@@ -236,7 +236,7 @@ def test_a_plda_score_is_the_likelihood_ratio_of_one_speaker_against_two():
 
 
 def test_speakerguard_enrolls_by_averaging_after_the_back_end():
-    model = IVectorPlda(embedding_size=2)
+    model = IVectorPlda(embedding_size=2, enrollment="speakerguard")
     # The untrained back end only scales each vector to length 2.
     assert model.enroll(torch.tensor([[10.0, 0.0], [0.0, 1.0]])).tolist() == pytest.approx([1, 1, 1])
 

@@ -1,9 +1,5 @@
 """What W&B is given, and the workspace that shows it. Nothing here reaches its service."""
 
-import json
-import subprocess
-import sys
-
 import pytest
 import yaml
 from PIL import Image
@@ -14,6 +10,7 @@ from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.commands.workspace import PANELS, build_workspace
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.results.sections import Section, write_sections
+from tests.offsets import wandb_steps
 from tests.report.stores import Grid, right
 
 SAVE = ["save_workspace=true", "wandb.entity=team"]
@@ -32,12 +29,8 @@ def no_service(monkeypatch, tmp_path):
 
 
 def history(out):
-    """The last value of each metric in an offline run. The facts of a table or a medium follow a dot."""
-    (path,) = out.glob("wandb/offline-run-*/*.wandb")
-    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(path)]
-    found = {}
-    for line in subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines():
-        found |= json.loads(line).get("history", {}).get("item", {})
+    """The last value of each metric in an offline run."""
+    found = {name: value for step in wandb_steps(out) for name, value in step.items()}
     return dict.fromkeys(name.split(".")[0] for name in found) | found
 
 

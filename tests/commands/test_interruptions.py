@@ -1,0 +1,94 @@
+"""Real processes: signals, two ranks, and two runs on one folder."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+import pytest
+import torch
+
+from asr_sr_bench.commands.main import bench
+from asr_sr_bench.results.store import Store
+from tests.offsets import QUIET, arguments, run, table, using
+
+ROOT = Path(__file__).parents[2]
+GRID = [*using("Faulty"), "defenses=[at,faulty]", "attacks=pgd", "batch_size=3", "limit=19"]
+
+
+def launch(script, options, **variables):
+    command = [sys.executable, str(ROOT / script), *options]
+    return subprocess.run(command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=600)
+
+
+def stored(out):
+    """How many records the store's files hold, repeats included."""
+    return sum(path.read_text().count('"label"') for path in out.glob("store/cells/*/*.json"))
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(offsets, tmp_path_factory):
+    out = tmp_path_factory.mktemp("uninterrupted")
+    run(offsets, out, *GRID)
+    return out
+
+
+def assert_same(out, expected):
+    for name in ("results.csv", "utterances.csv"):
+        assert table(out / name) == table(expected / name)
+    assert stored(out) == stored(expected) == 4 * 19
+
+
+def test_a_grid_killed_on_one_rank_resumes_on_two_with_the_same_rows(offsets, tmp_path, uninterrupted):
+    assert launch("bench.py", arguments(offsets, tmp_path, *GRID), FAULT="SIGKILL").returncode == -signal.SIGKILL
+    assert 0 < stored(tmp_path) < stored(uninterrupted)
+    resumed = launch("bench.py", arguments(offsets, tmp_path, *GRID, "trainer.devices=2"))
+    assert resumed.returncode == 0, resumed.stderr
+    assert_same(tmp_path, uninterrupted)
+
+
+@pytest.mark.parametrize("sent", ["SIGINT", "SIGTERM"])
+def test_a_request_to_stop_ends_without_a_traceback_and_the_grid_resumes(offsets, tmp_path, uninterrupted, sent):
+    stopped = launch("bench.py", arguments(offsets, tmp_path, *GRID), FAULT=sent)
+    assert stopped.returncode == 130 and "Traceback" not in stopped.stderr and "resumes" in stopped.stderr
+    run(offsets, tmp_path, *GRID)
+    assert_same(tmp_path, uninterrupted)
+
+
+@pytest.mark.parametrize("writes", [2, 7, 8, 9, 30])
+def test_a_disk_that_fills_at_any_write_leaves_a_store_that_resumes(offsets, tmp_path, uninterrupted, writes, capsys):
+    left, fsync = iter(range(writes)), os.fsync
+
+    def filling(descriptor):
+        if next(left, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", filling)
+        assert bench(arguments(offsets, tmp_path, *GRID)) == 2
+    assert "No space left on device" in capsys.readouterr().err
+    assert not list(tmp_path.rglob("*.partial"))
+    run(offsets, tmp_path, *GRID)
+    assert_same(tmp_path, uninterrupted)
+
+
+def test_a_second_run_on_one_folder_is_refused_and_changes_nothing(offsets, uninterrupted, capsys):
+    before = [cell.key for cell in Store(uninterrupted).read_grid()]
+    with filelock.FileLock(uninterrupted / ".lock"):
+        assert bench(arguments(offsets, uninterrupted, "attacks=fgsm")) == 2
+    assert "Another run is using" in capsys.readouterr().err
+    assert [cell.key for cell in Store(uninterrupted).read_grid()] == before
+
+
+def test_adversarial_training_runs_on_two_ranks(voices, tmp_path):
+    options = ["adversarial=pgd", "attack.pgd.steps=2", "defenses=qt", "epochs=2", "batch_size=8", "crop_seconds=0.5"]
+    done = launch("train.py", [f"data.root={voices}", f"out={tmp_path}", "trainer.devices=2", *options, *QUIET])
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("R1 of clean and adversarial accuracy") == 1
+    # 48 utterances in batches of 8 on 2 ranks are 3 steps an epoch; the attack's passes must add none.
+    weights = torch.load(tmp_path / "model.ckpt", weights_only=True)["state_dict"]
+    assert weights["conv2.1.num_batches_tracked"] == 2 * 3
