@@ -119,7 +119,7 @@ class GenerationModule(LightningModule):
         # An ordinary attack's steps are not transcribed, so all that is known is that its last one did it.
         goals = {"queries_to_first": "success", "queries_to_thresholds": "thresholds_met"}
         unwatched = {name: facts["queries"] if verdict[goal] else None for name, goal in goals.items()}
-        return verdict | unwatched | facts | {"audio": path}
+        return verdict | unwatched | facts | {"audio": path, "set_aside": None}
 
     def _hear(self, audio: Tensor, line: Line) -> str:
         return hear(self.model, audio, f"line {line.sentence.id}", self.device)
@@ -184,7 +184,8 @@ class GenerationModule(LightningModule):
 
 
 def _set_aside(reason: str, **columns: object) -> Record:
-    return {"success": None, "set_aside": reason, **columns}
+    empty = dict.fromkeys(("success", "changed", "thresholds_met", "set_overlap", "queries_to_first", "confirmed"))
+    return {**empty, "set_aside": reason, **columns}
 
 
 def _saved(path: Path) -> Tensor | None:

@@ -1,7 +1,5 @@
 """bench.py on a file of sentences: generated tests for speech recognisers."""
 
-from collections import Counter
-
 from asr_sr_bench.callbacks.generation import SentenceDataModule, StoreCases
 from asr_sr_bench.commands.generation_plan import make_plan
 from asr_sr_bench.commands.options import BenchOptions
@@ -34,13 +32,8 @@ def run_generation(options: BenchOptions) -> int:
 
 
 def _sections(run: Run, options: BenchOptions, thresholds: Thresholds, ratings: list[Rating]) -> list[Section]:
-    """Also says their gist, and writes the listening study's files."""
+    """Also writes the listening study's files."""
     sections = generation_sections(run, thresholds, options.generation.second_opinion)
-    for section in sections:
-        say(f"\n{section.title}. {section.text}")
-        for reason, count in Counter(row["Reason"] for row in section.tables.get("Sentences set aside", [])).items():
-            say(f"  {count} set aside because {reason}")
-        _say_rows(section.tables.get("Outcomes", []))
     if wanted := options.generation.listening_sentences:
         if clips := listening.write_kit(run, wanted):
             say(f"Give listeners {run.out / listening.PAGE} ({clips} clips). Keep {listening.KEY} from them.")
@@ -50,13 +43,6 @@ def _sections(run: Run, options: BenchOptions, thresholds: Thresholds, ratings: 
         table = ratings_table(ratings)
         write_csv(run.out / "opinion_scores.csv", table)
         say(f"Opinion scores are in {run.out / 'opinion_scores.csv'}.")
-        _say_rows(table)
         text = "Listeners' ratings from 1 to 5: how clean the sound is (technical), and how far it makes sense."
         sections.append(Section("Listening study", text, {"Opinion scores (mean ± standard deviation)": table}))
     return sections
-
-
-def _say_rows(rows: list[dict[str, object]]) -> None:
-    for row in rows:
-        (_, name), *cells = row.items()
-        say(f"  {name}: " + "; ".join(f"{heading.lower()} {value}" for heading, value in cells if value))

@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from asr_sr_bench.files import write_text
+from asr_sr_bench.generation.ratings import CODE_PREFIX
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.run import Run
@@ -16,7 +17,6 @@ from asr_sr_bench.results.store import Store
 
 PAGE, KEY = "listening.html", "listening_key.csv"
 REFERENCE = "reference"
-CODE_PREFIX = "clip-"
 _TABLE = "listening"
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from asr_sr_bench.data.manifest import _DELIMITERS, _MAX_TITLE_LINES, _key, _records
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.generation.listening import CODE_PREFIX
-from asr_sr_bench.generation.sections import spread
+from asr_sr_bench.generation.statistics import spread
 from asr_sr_bench.results.store import Record
 
+CODE_PREFIX = "clip-"
 _COLUMNS = ("Participant_ID", "Folder", "File", "MOS_Technical", "MOS_Semantic")
 
 

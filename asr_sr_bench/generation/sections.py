@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean, median, pstdev
+from statistics import median
 
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.generation.distances import KINDS
 from asr_sr_bench.generation.figures import draw_cumulative_success, draw_spectrograms
 from asr_sr_bench.generation.objectives import Thresholds
-from asr_sr_bench.generation.statistics import advantage
+from asr_sr_bench.generation.statistics import advantage, spread
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.store import Record
@@ -99,11 +99,6 @@ def _measures(result: CellResult) -> Record:
     return {"Method": result.cell.label("attack")} | {
         heading: spread(_column(result, name), digits) for name, (heading, digits) in columns.items()
     }
-
-
-def spread(values: Sequence[float], digits: int) -> str:
-    """The mean and the population's standard deviation; empty with no values."""
-    return f"{fmean(values):.{digits}f} ± {pstdev(values):.{digits}f}" if values else ""
 
 
 def _comparisons(results: Sequence[CellResult]) -> list[Record]:

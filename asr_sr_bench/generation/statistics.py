@@ -1,10 +1,15 @@
-"""The paired statistics with which GATAS was compared to its baselines."""
+"""The statistics with which GATAS was compared to its baselines."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean, pstdev
 
 import numpy as np
-from scipy import stats
+
+
+def spread(values: Sequence[float], digits: int) -> str:
+    """The mean and the population's standard deviation; empty with no values."""
+    return f"{fmean(values):.{digits}f} ± {pstdev(values):.{digits}f}" if values else ""
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,11 @@ class Advantage:
 
 def advantage(first: Sequence[float], second: Sequence[float], higher_is_better: bool) -> Advantage:
     """Whether `first` is better than `second`, paired by position. The test is exact for small samples."""
+    from scipy.stats import wilcoxon
+
     gains = np.array([a - b for a, b in zip(first, second, strict=True)]) * (1 if higher_is_better else -1)
     if not gains.any():
         return Advantage(len(gains), 1.0, None)
-    spread = float(gains.std(ddof=1)) if len(gains) > 1 else 0.0
-    p_value = float(stats.wilcoxon(gains, alternative="greater").pvalue)
-    return Advantage(len(gains), p_value, float(gains.mean()) / spread if spread > 1e-12 else None)
+    deviation = float(gains.std(ddof=1)) if len(gains) > 1 else 0.0
+    p_value = float(wilcoxon(gains, alternative="greater").pvalue)
+    return Advantage(len(gains), p_value, float(gains.mean()) / deviation if deviation > 1e-12 else None)

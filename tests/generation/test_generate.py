@@ -19,6 +19,7 @@ from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.selection import named
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.generation.listening import conditions_by_code
+from asr_sr_bench.generation.naturalness import Predictor, _dnsmos
 from asr_sr_bench.generation.ratings import ratings_table, read_ratings
 from asr_sr_bench.results.sections import read_sections
 from tests.generation.parts import SENTENCES, TYPE, Ear, spoken
@@ -44,9 +45,12 @@ def rows(folder, name="utterances.csv", without=()):
 
 
 @pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    """They take most of a small run's time, and `study` draws them."""
+def no_trimmings(monkeypatch):
+    """They take most of a small run's time, and `study` has them all."""
     monkeypatch.setattr("asr_sr_bench.generation.sections._figures", lambda run, results: {})
+    monkeypatch.setattr("asr_sr_bench.commands.runner._try_report", lambda run: None)
+    monkeypatch.setattr("asr_sr_bench.commands.session._environment", dict)
+    monkeypatch.setattr("asr_sr_bench.generation.naturalness._dnsmos", lambda: Predictor("flat", lambda audio: 3.0))
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +160,8 @@ def test_pgd_runs_from_the_reference_at_its_snr(tmp_path, monkeypatch):
     assert (row["queries"], row["changed"], row["queries_to_first"]) == ("3", "0.0", "")
 
 
-def test_two_ranks_share_the_sentences_and_finish_what_one_began(tmp_path):
+def test_two_ranks_share_the_sentences_and_finish_what_one_began(tmp_path, monkeypatch):
+    monkeypatch.setattr("asr_sr_bench.generation.naturalness._dnsmos", _dnsmos)  # as the other processes have it
     (log := tmp_path / "log").mkdir()
     common = (f"model.ear.log={log}", "attacks=[gatas]", "attack.gatas.population=2", "max_queries=2")
     assert bench(arguments(tmp_path / "one", *common)) == 0
@@ -167,7 +172,7 @@ def test_two_ranks_share_the_sentences_and_finish_what_one_began(tmp_path):
     command = [sys.executable, str(root / "bench.py"), *arguments(tmp_path / "two", *common, "trainer.devices=2")]
     subprocess.run(command, cwd=root, check=True, timeout=600)
     assert sorted(path.name for path in log.iterdir()) == ["1-1", "2-0"]
-    apart = ("source", "seconds", "naturalness", "clean_naturalness", "spectrogram_distance", "stoi")
+    apart = ("source", "seconds", "spectrogram_distance", "stoi", "naturalness", "clean_naturalness")
     assert rows(tmp_path / "two", without=apart) == rows(tmp_path / "one", without=apart)
 
 
@@ -204,7 +209,7 @@ def test_the_presets_name_methods_that_can_be_built(preset):
 
 
 @pytest.mark.browser
-def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_the_table(study, tmp_path):
+def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_the_table(study, tmp_path, monkeypatch):
     from playwright.sync_api import sync_playwright
 
     folder, options = study
@@ -236,6 +241,7 @@ def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_t
     assert seconds > 0.5 and orders[0] != orders[1]
     assert all(url.startswith(("file:", "data:", "blob:")) for url in requests)
     assert {rating.listener for rating in read_ratings([tmp_path], key)} == {"'=1+1,\"<b>x</b>", "007"}
+    monkeypatch.setattr("asr_sr_bench.generation.naturalness._dnsmos", _dnsmos)  # so that the study's cells are found
     copy = shutil.copytree(folder / "out", tmp_path / "copy" / "out")
     assert bench([*options, f"generation.ratings={tmp_path}", f"out={copy}"]) == 0
     table = {row["Condition"]: row for row in rows(tmp_path / "copy", "opinion_scores.csv")}

@@ -1,4 +1,4 @@
-# Natural-sounding tests for a recogniser from your sentences (texts=FILE), in about a minute each.
+# Natural-sounding tests for a recogniser from your sentences (texts=FILE), each losing one content word.
 out: runs/gatas
 models: [whisper]
 attacks: [gatas_fast]
