@@ -136,8 +136,8 @@ class CacheHearings(Callback):
             if answer.error is None:
                 record = {"transcript": answer.transcript, "seconds": answer.seconds}
                 answers[name] = Answer(**self._first(table, audio, record))
-        speech = {"digest": audio, "seconds": sitting.speech_seconds}
-        speech = self._first(self.cache.speech_table, digest(sitting.text.text), speech)
+        spoken = {"digest": audio, "seconds": sitting.speech_seconds}
+        speech = self._first(self.cache.speech_table, digest(sitting.text.text), spoken)
         return Hearing(answers, speech["seconds"], _path(audio) if self.save_audio else None)
 
     def _first(self, table: str, item: str, record: Record) -> Record:

@@ -14,6 +14,7 @@ batch_size: 8
 max_queries: null  # a cap per utterance on any attack or generator
 judge_draws: 10  # evaluations of a randomized system
 save_audio: true
+save_report: true  # report.html with its figures and tables
 enrollment:  # for csi_e, sv and osi
   speakers: null  # how many to enroll: by default half of those the model never heard, at most 10
   names: []  # or which; sv takes one

@@ -49,7 +49,7 @@ def write_corpus(root):
 
 
 def arguments(corpus, out, *more):
-    return [f"data.root={corpus}", f"out={out}", *MODEL, *QUIET, *more]
+    return [f"data.root={corpus}", f"out={out}", *MODEL, *QUIET, "save_report=false", *more]
 
 
 def run(corpus, out, *more, status=0):

@@ -92,7 +92,7 @@ def _write_results(study: Study, transformation: str, iterations: Sequence[Seque
     corpus = tally(verdicts, CORPUS)
     transformed = tally(verdicts if mutated else [], transformation)
     analysis = ten_metrics(corpus, transformed) | {"total_corpus_cases": corpus.cases}
-    failed = cases(Case.FAILED) | {
+    failed: dict[str, Any] = cases(Case.FAILED) | {
         "number_of_failed_text": running(sum(v.label is Case.FAILED for v in step) for step in iterations),
         "total_runtime": round(sum(verdict.hearing.seconds for verdict in verdicts), 2),
         "failed_test_cases_analysis": analysis,

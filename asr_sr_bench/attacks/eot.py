@@ -26,7 +26,7 @@ class EOT(torch.autograd.Function):
         for start in range(0, draws, group):
             with torch.set_grad_enabled(differentiate):
                 loss, success = ask(batch.with_values(leaf).copies(range(start, min(start + group, draws))))
-                if differentiate and loss.requires_grad:
+                if gradient is not None and loss.requires_grad:
                     gradient += torch.autograd.grad(loss.sum(), leaf, materialize_grads=True)[0]
             losses.append(loss.detach().view(len(batch), -1))
             successes.append(success.view(len(batch), -1))

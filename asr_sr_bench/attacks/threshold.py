@@ -63,8 +63,8 @@ class _Bracket:
         pair, low, high = Batch.of(rejected.rows() + accepted.rows()), 0.0, 1.0
         for _ in range(_BISECTIONS):
             share = (low + high) / 2
-            length = torch.lerp(*pair.lengths.double(), share).round().long()
-            blend = rejected.with_values(torch.lerp(*pair.values, share)[None, : int(length)], length[None])
+            length = pair.lengths[0].double().lerp(pair.lengths[1].double(), share).round().long()
+            blend = rejected.with_values(pair.values[0].lerp(pair.values[1], share)[None, : int(length)], length[None])
             low, high = (low, share) if self.scores(blend).item() >= self.high else (share, high)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from pytorch_lightning.utilities import rank_zero_only
 from torch import distributed
 
 from asr_sr_bench.asdf.cases import Hearing, Text
@@ -17,14 +16,14 @@ from asr_sr_bench.callbacks.hearings import CacheHearings, TextsDataModule
 from asr_sr_bench.commands.asdf_plan import AsdfPlan, make_asdf_plan
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.runner import Runner
-from asr_sr_bench.commands.session import Session, open_session, say
+from asr_sr_bench.commands.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.results.sections import write_sections
 
 
 def run_asdf(options: BenchOptions) -> int:
     """Returns the exit status."""
     plan = make_asdf_plan(options)
-    study, store, leading = plan.study, plan.cache.store, rank_zero_only.rank == 0
+    study, store, leading = plan.study, plan.cache.store, is_rank_zero()
     for text, reason in study.set_aside.items():
         say(f"Line {text.id} is set aside: {reason}.")
     done = 0 if options.asdf.recompute else plan.cache.count_done(plan.corpus)
@@ -41,7 +40,7 @@ def run_asdf(options: BenchOptions) -> int:
         if leading and options.asdf.recompute:
             plan.cache.clear()
         # Which texts a cell has is known only as the iterations end, so cells reach W&B at the finish.
-        hear = partial(_hear, plan, Runner(session, store, []), options.save_audio)
+        hear = partial(_hear, plan, Runner(session, store, [], options.save_report), options.save_audio)
         ranking = None if plan.estimator is None else _on_rank_zero(partial(rank, plan.estimator))
         cells = []
         for iteration in iterate(plan.corpus, study.schedule, hear, _on_rank_zero(plan.mutator), ranking):
@@ -52,7 +51,7 @@ def run_asdf(options: BenchOptions) -> int:
         if not leading:
             return 0
         folder = write_crossasr_files(study, options.out)
-        status = Runner(session, store, cells).finish(lambda run: write_summary(study, run.out))
+        status = Runner(session, store, cells, options.save_report).finish(lambda run: write_summary(study, run.out))
         say(f"ASDF's figures are in {options.out / 'asdf_metrics.csv'} and {folder}.")
         return status
 
@@ -75,7 +74,7 @@ def _on_rank_zero(function: Callable[..., list[Text]]) -> Callable[..., list[Tex
     """Rank 0's result for every rank: a model's output may differ between machines, and the ranks' texts must not."""
 
     def shared(*arguments: Any) -> list[Text]:
-        result = [function(*arguments) if rank_zero_only.rank == 0 else []]
+        result = [function(*arguments) if is_rank_zero() else []]
         if distributed.is_initialized():
             distributed.broadcast_object_list(result)
         return result[0]

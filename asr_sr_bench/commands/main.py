@@ -1,5 +1,6 @@
 """The two entry points: options in, an exit status out, and no traceback for a user's mistake."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -42,6 +43,8 @@ def train(arguments: Sequence[str] | None = None) -> int:
 
 def _guarded(command: str, run: Callable[[Sequence[str]], int], arguments: Sequence[str] | None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name or an ε that the terminal cannot show must not end the run
     if {"--help", "-h"} & set(arguments):
         print(help_text(command))
         return 0

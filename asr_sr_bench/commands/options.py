@@ -88,6 +88,7 @@ class BenchOptions(CommonOptions):
     max_queries: PositiveInt | None
     judge_draws: PositiveInt
     save_audio: bool
+    save_report: bool
     enrollment: EnrollmentOptions
     texts: Path | None
     tts: str

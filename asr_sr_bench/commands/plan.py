@@ -112,8 +112,8 @@ def _build_attack(spec: Spec) -> Attack:
     attack = spec.build()
     require(
         isinstance(attack, Attack),
-        f"{spec.type} is not an attack on recordings. A test generator needs texts=FILE in place of data.root; a class of "
-        "your own must subclass asr_sr_bench.attacks.base.Attack.",
+        f"{spec.type} is not an attack on recordings. A test generator needs texts=FILE in place of data.root; "
+        "a class of your own must subclass asr_sr_bench.attacks.base.Attack.",
     )
     return attack
 
@@ -130,7 +130,7 @@ def _job(
 ) -> Job:
     adaptive = mode == "adaptive" and bool(mix.specs) and not isinstance(attack, NoAttack)
     aim = Aim(options.targeted, options.target, options.wer_threshold, options.seed)
-    terms = {"seed": options.seed, "targeted": options.targeted, "max_queries": options.max_queries}
+    terms: dict[str, Any] = {"seed": options.seed, "targeted": options.targeted, "max_queries": options.max_queries}
     terms |= {"target": options.target} if options.targeted else {}
     terms |= {"wer_threshold": options.wer_threshold} if exam.task == "asr" else {}
     attacked = mix.identity if adaptive else None

@@ -8,12 +8,11 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from pytorch_lightning import Callback, LightningDataModule, LightningModule
-from pytorch_lightning.utilities import rank_zero_only
 
 from asr_sr_bench.callbacks.progress import NamedProgressBar
 from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.commands.options import BenchOptions
-from asr_sr_bench.commands.session import Session, open_session, say
+from asr_sr_bench.commands.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.files import write_text
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, write_sections
@@ -37,8 +36,8 @@ def list_cells(options: BenchOptions, cells: Sequence[Cell]) -> int:
 
 
 class Runner:
-    def __init__(self, session: Session, store: Store, cells: Sequence[Cell]) -> None:
-        self.session, self.store = session, store
+    def __init__(self, session: Session, store: Store, cells: Sequence[Cell], save_report: bool) -> None:
+        self.session, self.store, self._save_report = session, store, save_report
         self._stream = StreamResults(session.logger, store, cells)
 
     def test(
@@ -55,7 +54,7 @@ class Runner:
 
     def finish(self, sections: Callable[[Run], Sequence[Section]] = lambda run: ()) -> int:
         """Export, print and log the results, with this kind of run's own `sections`. Returns the exit status."""
-        if rank_zero_only.rank != 0:
+        if not is_rank_zero():
             return 0
         run = load_run(self.store.out)
         run.write_tables()
@@ -63,7 +62,7 @@ class Runner:
         write_sections(run.out, own)
         print_run(run)
         print_sections(own)
-        report = _try_report(run)
+        report = _try_report(run) if self._save_report else None
         print_sections(report.summary if report else ())
         self._stream.finish(run, report)
         errors = Counter(record["error"] for result in run.results for record in result.records if "error" in record)
@@ -95,9 +94,9 @@ def open_runner(options: BenchOptions, cells: Sequence[Cell]) -> Iterator[Runner
     store = Store(options.out)
     tags = [name for cell in cells for name in (cell.task, cell.attack, cell.defense)]
     with open_session(options, "bench", tags) as session:
-        if rank_zero_only.rank == 0:
+        if is_rank_zero():
             store.write_grid(cells)
         done = sum(len(cell.items) - len(store.pending(cell)) for cell in cells)
         total = sum(len(cell.items) for cell in cells)
         say(f"{len(cells)} cells, {total} results in all" + (f", {done} of them already stored." if done else "."))
-        yield Runner(session, store, cells)
+        yield Runner(session, store, cells, options.save_report)

@@ -16,6 +16,7 @@ import filelock
 import torch
 import yaml
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
@@ -30,6 +31,11 @@ from asr_sr_bench.files import write_text
 
 _WAIT_FOR_OTHER_RANKS = timedelta(days=30)
 _SET_BY_US = ("callbacks", "logger", "inference_mode", "use_distributed_sampler", "max_epochs", "enable_checkpointing")
+
+
+def is_rank_zero() -> bool:
+    """Known before any Trainer starts, from what the launcher put in the environment."""
+    return getattr(rank_zero_only, "rank", 0) == 0
 
 
 @rank_zero_only
@@ -63,8 +69,12 @@ class Session:
 
     def trainer(self, callbacks: Sequence[Callback], **defaults: Any) -> Trainer:
         """A Trainer in which attacks can take gradients, and which a rank that finishes early does not time out."""
-        settings = {"enable_checkpointing": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
-        settings |= defaults | trainer_options(self.options)
+        settings: dict[str, Any] = {
+            "enable_checkpointing": False,
+            "enable_model_summary": False,
+            "num_sanity_val_steps": 0,
+        }
+        settings |= {"default_root_dir": self.options.out} | defaults | trainer_options(self.options)
         several = settings["devices"] != 1 or settings.get("num_nodes", 1) != 1
         if several and settings.get("strategy", "auto") in ("auto", "ddp"):
             settings["strategy"] = DDPStrategy(timeout=_WAIT_FOR_OTHER_RANKS)
@@ -72,20 +82,16 @@ class Session:
             settings["accelerator"] = "cpu"  # rather than Apple's MPS, which lacks the float64 that scores use
         try:
             return Trainer(
-                **{"default_root_dir": self.options.out, **settings},
-                callbacks=list(callbacks) if settings.get("enable_progress_bar", True) else _without_bar(callbacks),
+                **settings,
+                callbacks=[
+                    c for c in callbacks if settings.get("enable_progress_bar", True) or not isinstance(c, ProgressBar)
+                ],
                 logger=self.logger or False,
                 inference_mode=False,
                 use_distributed_sampler=False,
             )
         except (MisconfigurationException, TypeError, ValueError) as error:
             raise UserError(f"The trainer options do not work: {error}") from None
-
-
-def _without_bar(callbacks: Sequence[Callback]) -> list[Callback]:
-    from pytorch_lightning.callbacks import ProgressBar
-
-    return [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
 
 
 @contextmanager
@@ -100,7 +106,7 @@ def open_session(options: CommonOptions, job: str, tags: Sequence[str] = ()) -> 
     torch.backends.cudnn.allow_tf32 = job == "train"  # a GPU's verdicts are in true float32 too
     Session(options, None).trainer([])  # refuses bad trainer options before anything is written
     with ExitStack() as stack:
-        if rank_zero_only.rank == 0:
+        if is_rank_zero():
             try:
                 options.out.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(filelock.FileLock(options.out / ".lock", timeout=0))

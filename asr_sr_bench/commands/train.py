@@ -11,6 +11,7 @@ from pytorch_lightning.utilities import rank_zero_only
 from torch import Tensor
 
 from asr_sr_bench.attacks.base import Attack
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining
 from asr_sr_bench.callbacks.defenses import InstallDefenses
@@ -27,7 +28,7 @@ from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.splits import assign_splits, by_length
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import WAVEFORM
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.evaluation import refusal
 from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import digest
@@ -62,7 +63,7 @@ def run_train(options: TrainOptions) -> Path:
     seed_everything(options.seed, verbose=False)
     model = parts.model.build(speakers=data.speakers)
     defenses = InstallDefenses([spec.build() for spec in parts.defenses])
-    system, attack = System(model, added=defenses.chains), parts.attack and parts.attack.build()
+    system, attack = System(model, added=defenses.chains), parts.attack.build() if parts.attack else None
     _check_recipe(options, parts, system, attack)
     counts = ", ".join(f"{len(data.split(split))} {split}" for split in ("train", "validation", "test"))
     say(f"Training {parts.model.name} on {len(data.speakers)} speakers; utterances: {counts}.")
@@ -134,10 +135,12 @@ def _check_recipe(options: TrainOptions, parts: _Parts, system: System, attack: 
         getattr(model, "classifier", None) is not None or not (attack or parts.augment),
         f"{parts.model.name} is not trained by gradient descent, so adversarial= and augment= do not apply to it.",
     )
-    require(options.crop_seconds * 16_000 >= model.min_samples, f"crop_seconds is too short for {parts.model.name}.")
+    require(
+        options.crop_seconds * SAMPLE_RATE >= model.min_samples, f"crop_seconds is too short for {parts.model.name}."
+    )
     require(not parts.augment or parts.augment.build().stage == WAVEFORM, "augment must be a waveform defense.")
     if attack and (reason := refusal(attack, system, has_margin=True, targeted=False)):
-        require(False, f"adversarial={options.adversarial} cannot be used: {reason}.")
+        raise UserError(f"adversarial={options.adversarial} cannot be used: {reason}.")
 
 
 def _finished(out: Path, recipe: str) -> bool:
@@ -181,7 +184,9 @@ def _descend(
     trainer = session.trainer(callbacks, **settings)
     if len(data.split("validation")) < trainer.world_size:
         trainer.limit_val_batches = 0
-    recipe = Recipe(options.learning_rate, options.schedule, options.noise, augment and augment.build(), options.seed)
+    recipe = Recipe(
+        options.learning_rate, options.schedule, options.noise, augment.build() if augment else None, options.seed
+    )
     trainer.fit(SpeakerModule(model, recipe=recipe), data, ckpt_path=last if last.exists() else None, weights_only=True)
     if best.weights:
         measure = "R1 of clean and adversarial accuracy" if attack else "accuracy"

@@ -1,6 +1,5 @@
 """Corpora that are listed in a CSV, TSV or JSON Lines file."""
 
-import csv
 import json
 import os
 import re
@@ -9,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from asr_sr_bench.data.labels import GENDERS, ROLES, SPLITS
+from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, records_of
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
@@ -26,8 +26,6 @@ _COLUMNS = {
     "start": ("offset", "start", "starttime"),
     "end": ("end", "stop", "endtime"),
 }
-_DELIMITERS = ",;\t|"
-_MAX_TITLE_LINES = 50
 
 _Row = tuple[int, dict[str, str]]  # the line number, and the cells by field
 
@@ -103,13 +101,9 @@ def _named(utterances: list[Utterance], folder: Path) -> list[Utterance]:
     ]
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
 def _fields(names: list[str], where: str) -> dict[str, int]:
     """The position among `names` of each field that is there."""
-    keys, positions = [_key(name) for name in names], {}
+    keys, positions = [column_key(name) for name in names], {}
     for field, spellings in _COLUMNS.items():
         if found := next((spelling for spelling in spellings if spelling in keys), None):
             require(keys.count(found) == 1, f'{where}: two columns are named "{found}". Remove or rename one.')
@@ -137,7 +131,7 @@ def _json_rows(path: Path, lines: list[str]) -> Iterator[_Row]:
 
 def _table_rows(path: Path, lines: list[str]) -> Iterator[_Row]:
     start, delimiter = _find_header(path, lines)
-    records = _records(path, lines, start, delimiter)
+    records = records_of(path, lines, start, delimiter)
     _, header = next(records)
     positions = _fields(header, f"{path}, line {start + 1}")
     width = max(position for position, name in enumerate(header) if name) + 1
@@ -156,9 +150,9 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     """The index and delimiter of the line that names a path column and the most others. Titles may lie above it."""
     known = {spelling for spellings in _COLUMNS.values() for spelling in spellings}
     best, most = None, 0
-    for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
-        for delimiter in "\t" + _DELIMITERS if path.suffix.lower() == ".tsv" else _DELIMITERS:
-            keys = {_key(cell) for cell in line.split(delimiter)}
+    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
+        for delimiter in "\t" + DELIMITERS if path.suffix.lower() == ".tsv" else DELIMITERS:
+            keys = {column_key(cell) for cell in line.split(delimiter)}
             if keys & set(_COLUMNS["path"]) and len(keys & known) > most:
                 best, most = (index, delimiter), len(keys & known)
     if best is None:
@@ -168,31 +162,3 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
             "path,speaker,text."
         )
     return best
-
-
-def _records(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """(line number, trimmed cells) of each record from line index `start` on."""
-    reader = csv.reader((line + "\n" for line in _quoted(lines[start:], delimiter)), delimiter=delimiter, strict=True,
-                        skipinitialspace=True)  # fmt: skip
-    number = start + 1
-    try:
-        for cells in reader:
-            yield number, [cell.strip() for cell in cells]
-            number = start + reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(
-            f"{path}, line {number}: a double quote is unclosed or misplaced. Put quotes round the whole cell, and "
-            'write a quote inside it as "".'
-        ) from error
-
-
-def _quoted(lines: list[str], delimiter: str) -> Iterator[str]:
-    """Lines fit for the csv module. Spreadsheets quote the cells of a TSV file, but programs leave quotes bare."""
-    for line in lines:
-        if delimiter != "\t" or '"' not in line:
-            yield line.rstrip(" ")
-            continue
-        cells = (cell.strip() for cell in line.split("\t"))
-        yield "\t".join(
-            cell if re.fullmatch(r'"(?:[^"]|"")*"', cell) else '"' + cell.replace('"', '""') + '"' for cell in cells
-        )

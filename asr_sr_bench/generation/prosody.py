@@ -23,7 +23,8 @@ def restyle(waveform: Tensor, duration: np.ndarray, pitch: np.ndarray, energy: n
     def read(places: np.ndarray) -> np.ndarray:
         return np.interp(places, times, source, left=0.0, right=0.0)
 
-    grains, place, sequel = [], 0.0, np.zeros(2 * _HOP)
+    grains: list[np.ndarray] = []
+    place, sequel = 0.0, np.zeros(2 * _HOP)
     while place < len(source) + _HOP:
         stretch, step, gain = (np.interp(place, knots, factors) for factors in (duration, pitch, energy))
         nearby = read(place + step * np.arange(-_HOP - _REACH, _HOP + _REACH))

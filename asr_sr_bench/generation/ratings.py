@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from asr_sr_bench.data.manifest import _DELIMITERS, _MAX_TITLE_LINES, _key, _records
+from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, records_of
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.generation.statistics import spread
@@ -90,23 +90,23 @@ def _score(text: str, column: str, where: str) -> int | None:
 
 def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
     """Where each row is, and its cells in the order of `_COLUMNS`."""
-    lines, wanted = read_text(path).split("\n"), [_key(name) for name in _COLUMNS]
+    lines, wanted = read_text(path).split("\n"), [column_key(name) for name in _COLUMNS]
     headers = (
         (index, delimiter)
-        for index, line in enumerate(lines[:_MAX_TITLE_LINES])
-        for delimiter in _DELIMITERS
-        if set(wanted) <= set(map(_key, line.split(delimiter)))
+        for index, line in enumerate(lines[:MAX_TITLE_LINES])
+        for delimiter in DELIMITERS
+        if set(wanted) <= set(map(column_key, line.split(delimiter)))
     )
     if (found := next(headers, None)) is None:
         raise UserError(f"{path} has no header row with the columns {', '.join(_COLUMNS)}. Give a CSV file with them.")
-    records = _records(path, lines, *found)
+    records = records_of(path, lines, *found)
     _, header = next(records)
-    keys = [_key(name) for name in header]
+    keys = [column_key(name) for name in header]
     for name, key in zip(_COLUMNS, wanted, strict=True):
         require(keys.count(key) == 1, f'{path} must have one column named "{name}", and has {keys.count(key)}.')
     width = max(position for position, name in enumerate(header) if name) + 1
     for number, cells in records:
-        if any(cells) and [_key(cell) for cell in cells] != keys:
+        if any(cells) and [column_key(cell) for cell in cells] != keys:
             require(
                 not any(cells[width:]),
                 f"{path}, line {number}: {len(cells)} cells, but the header has {width}. Put double quotes round a "

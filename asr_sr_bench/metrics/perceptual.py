@@ -5,6 +5,8 @@ This module does not import torch, so that worker processes start quickly.
 
 import math
 import os
+import threading
+import time
 import warnings
 from concurrent.futures import BrokenExecutor, Future
 
@@ -50,8 +52,9 @@ class Listening:
         self._future = self._submit()
 
     def _submit(self) -> "Future[dict[str, float | None]]":
-        workers = min(8, os.cpu_count() or 1)
-        return get_reusable_executor(workers, timeout=300, env={"OMP_NUM_THREADS": "1"}).submit(_both, *self._pair)
+        workers, alone = min(8, os.cpu_count() or 1), {"OMP_NUM_THREADS": "1"}
+        pool = get_reusable_executor(workers, timeout=300, initializer=_end_with, initargs=(os.getpid(),), env=alone)
+        return pool.submit(_both, *self._pair)
 
     def result(self) -> dict[str, float | None]:
         try:
@@ -65,3 +68,14 @@ class Listening:
 
 def _both(clean: np.ndarray, perturbed: np.ndarray) -> dict[str, float | None]:
     return {"pesq": pesq(clean, perturbed), "stoi": stoi(clean, perturbed)}
+
+
+def _end_with(parent: int) -> None:
+    """Leave no worker behind when the run is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,6 +1,7 @@
 """AudioNet, the one-dimensional convolutional speaker classifier of SEC4SR."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +26,8 @@ class _Block(nn.Sequential):
 
     def forward(self, frames: Tensor, valid: Tensor | None = None) -> Tensor:
         """`valid` marks the output frames that count, or is None when all do. The others come out as zero."""
-        convolution, norm = self
+        convolution: Any = self[0]
+        norm: Any = self[1]
         weight, bias = convolution.weight, convolution.bias
         if not self.training:  # BatchNorm is then an affine map, which folds into the convolution
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()

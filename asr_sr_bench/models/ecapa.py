@@ -19,7 +19,8 @@ _LOGIT_SCALE = 16.0
 
 def _unpadded(layer: Callable[[Tensor], Tensor], batch: Batch) -> list[Tensor]:
     """`layer`'s output for each row. SpeechBrain's layers let padding leak, so only equal lengths run together."""
-    groups, outputs = defaultdict(list), {}
+    groups = defaultdict(list)
+    outputs: dict[int, Tensor] = {}
     for row, length in enumerate(batch.lengths.tolist()):
         groups[length].append(row)
     for length, rows in groups.items():

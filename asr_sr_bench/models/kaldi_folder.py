@@ -103,7 +103,7 @@ def configure(model: EmbeddingModel, folder: Path, beside: Path, inputs: int, di
     places = [folder, *([resolved.parent.parent / "conf"] if resolved.parent.name == "exp" else [])]
     mfcc, vad = (next(filter(None, (find(p, name) for p in places)), None) for name in ("mfcc.conf", "vad.conf"))
     if mfcc:
-        options = _options(mfcc, _MFCC, _MFCC_FIXED) | {"dither": dither}
+        options: dict[str, Any] = _options(mfcc, _MFCC, _MFCC_FIXED) | {"dither": dither}
         # Audio is resampled as it is read.
         del options["allow_downsample"], options["allow_upsample"]
         model.stages["original"] = Mfcc(**options)

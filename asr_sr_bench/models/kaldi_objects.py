@@ -118,13 +118,12 @@ def read_network(path: Path, output: str | None, min_frames: int) -> Tdnn:
     require(all(node[0] in components for node in nodes.values()), f"{path} is damaged: it lacks a component.")
     output = output or next((name for name, (_, reads) in nodes.items() if reads.startswith("Round(")), None)
     require(output in nodes, f"{path} has no node {output or 'after a statistics pooling'}, so it gives no x-vector.")
-    kinds, blocks, offsets = [], [], []
+    backwards = []
     while output in nodes:
         component, reads = nodes.pop(output)
         output, own = _descriptor(path, reads)
-        kinds.insert(0, components[component][0])
-        blocks.insert(0, components[component][1])
-        offsets.insert(0, own)
+        backwards.append((*components[component], own))
+    kinds, blocks, offsets = map(list, zip(*reversed(backwards), strict=True))
     spliced = [place for place, own in enumerate(offsets) if own != [0]]
     require(
         output == "input"
@@ -137,7 +136,7 @@ def read_network(path: Path, output: str | None, min_frames: int) -> Tdnn:
     for place in range(0, len(kinds) - 3, 3):
         inputs = layers[-1].affine.out_features if layers else None
         layers.append(_frame_layer(blocks[place], blocks[place + 2], offsets[place], inputs))
-    return _network(layers, *blocks[-3:], min_frames=min_frames)
+    return _network(layers, blocks[-3], blocks[-2], blocks[-1], min_frames)
 
 
 def _descriptor(path: Path, text: str) -> tuple[str, list[int]]:

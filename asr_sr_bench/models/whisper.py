@@ -68,8 +68,9 @@ class Whisper(Recogniser):
         states = torch.cat([states[:, :-1], tail, states[:, -1:]], dim=1) + encoder.embed_positions.weight
         for layer in encoder.layers:
             own, normed = layer.self_attn, layer.self_attn_layer_norm(states)
-            parts = (split_heads(p(normed), own.num_heads).contiguous() for p in (own.q_proj, own.k_proj, own.v_proj))
-            mixed = functional.scaled_dot_product_attention(*parts)
+            projections = (own.q_proj, own.k_proj, own.v_proj)
+            query, key, value = (split_heads(project(normed), own.num_heads).contiguous() for project in projections)
+            mixed = functional.scaled_dot_product_attention(query, key, value)
             states = feed_forward(layer, states + own.out_proj(mixed.transpose(1, 2).flatten(2)))
         return encoder.layer_norm(states)
 

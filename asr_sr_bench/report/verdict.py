@@ -110,7 +110,7 @@ def lowest_accuracies(results: Sequence[CellResult]) -> dict[str, float]:
     """
     worst = worst_case(results)
     records = (record for record in results[0].judged if record["id"] in worst)
-    return {r.get("item", r["id"]): min(worst[r["id"]], r["clean_correct"]) for r in records}
+    return {r.get("item") or r["id"]: min(worst[r["id"]], r["clean_correct"]) for r in records}
 
 
 def _budget(result: CellResult) -> str:

@@ -34,6 +34,8 @@ def summarise(cell: Cell, records: list[Record]) -> CellResult:
     """Every mean covers all judged utterances on which the measure is defined, failed attacks included."""
     judged, metrics = _judged(records), _metrics()
     row: Record = {**cell.columns, "n": len(judged), "errors": sum("error" in record for record in records)}
+    if aside := sum(bool(record.get("set_aside")) for record in records):
+        row["set_aside"] = aside
     if judged:
         metrics.reset()
         metrics.update(judged)

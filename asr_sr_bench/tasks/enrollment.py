@@ -85,7 +85,8 @@ class Enrollment:
         self, system: System, utterances: Sequence[Utterance], device: torch.device | str
     ) -> tuple[list[str | None], Batch]:
         """The speakers and the system's output, row for row."""
-        groups, rows = by_length(utterances, _BATCH), []
+        groups = by_length(utterances, _BATCH)
+        rows: list[Tensor] = []
         for group in groups:
             audio = load_batch(group).to(device).reseeded(self.seed, "enrollment")
             rows.extend(in_passes(lambda chunk: [system(chunk).values], audio, system.rows_per_pass(audio))[0])

@@ -58,7 +58,7 @@ class Piper(LatentVoice):
         groups = [self._ids[token] + ([] if token == _END else self._ids[_PAD]) for token in tokens]
         ids = np.concatenate(groups, dtype=np.int64)
         # The graph's own random draws cannot be seeded, so both their scales are 0.
-        inputs = {
+        inputs: dict[str, np.ndarray] = {
             "input": ids[None],
             "input_lengths": np.array([len(ids)], np.int64),
             "scales": np.array([0, self._length, 0], np.float32),

@@ -1,7 +1,7 @@
 """AudioNet as its definition reads, in stock PyTorch layers, for clips of one length: the peer and the oracle."""
 
-import librosa
 import torch
+from librosa.filters import mel
 from torch import Tensor, nn
 
 from asr_sr_bench.models.audionet import AudioNet
@@ -13,7 +13,7 @@ class PlainAudioNet(nn.Module):
 
     def __init__(self, model: AudioNet) -> None:
         super().__init__()
-        self.register_buffer("filters", torch.from_numpy(librosa.filters.mel(sr=16000, n_fft=1024, n_mels=32)))
+        self.register_buffer("filters", torch.from_numpy(mel(sr=16000, n_fft=1024, n_mels=32)))
         self.register_buffer("window", torch.hann_window(800))
         self.conv1 = nn.Sequential(nn.Conv2d(1, 1, 5, padding=2), nn.BatchNorm2d(1))
         widths = [32, 64, 128, 128, 128, 128, 64, 32]

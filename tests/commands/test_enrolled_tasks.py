@@ -25,7 +25,15 @@ def ivector(corpus, tmp_path_factory):
 
 
 def options(corpus, ivector, out, *more):
-    return [f"data.root={corpus}", f"models={ivector}", f"out={out}", "enrollment.utterances=3", *QUIET, *more]
+    return [
+        f"data.root={corpus}",
+        f"models={ivector}",
+        f"out={out}",
+        "enrollment.utterances=3",
+        *QUIET,
+        "save_report=false",
+        *more,
+    ]
 
 
 def test_closed_set_is_the_default_and_tests_only_speakers_that_did_not_train(corpus, ivector, tmp_path):

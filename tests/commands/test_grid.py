@@ -106,7 +106,12 @@ def test_cells_that_cannot_apply_are_named_before_any_work(offsets, tmp_path, ca
 
 
 def test_a_gradient_attack_on_a_black_box_is_refused_and_the_rest_runs(voices, tmp_path, capsys):
-    program = ["models=command", "model.command.command=echo the baker", f"data.root={voices}", f"out={tmp_path}"]
+    program = [
+        "models=command",
+        "model.command.command=printf 'the baker%.0s'",
+        f"data.root={voices}",
+        f"out={tmp_path}",
+    ]
     assert bench([*program, "attacks=[none,pgd]", "modes=adaptive", "limit=2", *QUIET]) == 0
     assert "attack pgd: the attack needs gradients, but the model gives only decisions" in capsys.readouterr().out
     (row,) = table(tmp_path / "results.csv")

@@ -21,7 +21,13 @@ GRID = [*using("Faulty"), "defenses=[at,faulty]", "attacks=pgd", "batch_size=3",
 
 def launch(script, options, **variables):
     command = [sys.executable, str(ROOT / script), *options]
-    return subprocess.run(command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=600)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on "ignore"
+    try:
+        return subprocess.run(
+            command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=600
+        )
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def stored(out):
