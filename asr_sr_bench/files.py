@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
-
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -26,8 +24,3 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
-
-
-def cache_folder() -> Path:
-    """Where downloads and other remakeable files live: ASR_SR_BENCH_CACHE, or the user's cache."""
-    return Path(os.environ.get("ASR_SR_BENCH_CACHE") or platformdirs.user_cache_dir("asr-sr-bench"))

@@ -78,6 +78,9 @@ class SpeakerModule(SystemModule):
             self._enrolled[system.added] = self.enrollment.build(system, self.device)
         return self._enrolled[system.added]
 
+    def on_fit_start(self) -> None:
+        self.train()  # a loaded model comes in evaluation mode, and Lightning would leave it so
+
     def on_test_start(self) -> None:
         super().on_test_start()
         self._enrolled.clear()

@@ -53,7 +53,7 @@ def _parse(text: str, origin: str) -> Any:
             require(not isinstance(event, yaml.AliasEvent), f"{origin} uses a YAML alias; write ${{option}} instead.")
         return yaml.load(text, _TextLoader)
     except yaml.YAMLError as error:
-        raise UserError(f"{origin} is not valid YAML: {error}") from None
+        raise UserError(f"{origin} is not valid YAML: " + str(error).replace('in "<unicode string>", ', "")) from None
 
 
 def _nested(option: str, value: Any) -> dict[str, Any]:
@@ -72,7 +72,8 @@ def _argument(argument: str) -> dict[str, Any]:
 
 
 def _file(path: Path) -> list[dict[str, Any]]:
-    text = read_text(path)  # JSON is YAML, but for its tabs
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
+    # JSON is YAML, but for its tabs.
     content = _parse(text.replace("\t", " ") if path.suffix.lower() == ".json" else text, str(path))
     require(content and isinstance(content, dict), f"{path} must hold lines of the form `option: value`.")
     content = translate(content, path) or content

@@ -36,6 +36,7 @@ def test_defaults_then_preset_then_file_then_arguments(tmp_path):
     [
         CONFIG.encode(),
         CONFIG.encode("utf-8-sig"),
+        CONFIG.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         CONFIG.replace("\n", "\r\n").encode("utf-16"),
         CONFIG.rstrip().replace('"it', "“it").replace('é"', "é”").encode(),
     ],
