@@ -1,8 +1,12 @@
-"""The errors that are shown without a traceback."""
+"""The errors that are reported without a traceback."""
 
 
 class UserError(ValueError):
     """A mistake that the user can mend. The message names the item, what was found and the way out."""
+
+
+class NoAnswer(Exception):
+    """A system gives no decision on some clip. That is recorded as an error, and never as an attack's success."""
 
 
 def require(condition: object, message: str) -> None:

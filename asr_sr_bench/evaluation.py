@@ -15,9 +15,10 @@ from asr_sr_bench.attacks.base import Attack, Crafted, NoAttack
 from asr_sr_bench.attacks.threshold import estimate_threshold
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
-from asr_sr_bench.models.base import Access, RecogniserError, frozen
+from asr_sr_bench.models.base import Access, frozen
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
@@ -93,7 +94,7 @@ def judging(system: System, device: torch.device) -> Iterator[None]:
         yield
 
 
-def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, list[str] | RecogniserError]:
+def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, list[str] | NoAnswer]:
     """Each utterance's decisions: one, or one a draw if the system is randomized."""
     fixed, random = system.split()
     draws, rows = trial.draws if system.randomized else 1, system.rows_per_pass(audio)
@@ -107,7 +108,7 @@ def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, l
                 decisions[name].append(decision)
         return decisions
 
-    found: dict[str, list[str] | RecogniserError] = {}
+    found: dict[str, list[str] | NoAnswer] = {}
 
     def one_pass(chunk: Batch) -> list[Tensor]:
         found.update(_isolating_errors(lambda some: decide(chunk.select(some)), chunk.ids))
@@ -119,10 +120,10 @@ def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, l
 
 
 def craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[str, Adversarial]:
-    """Run the attack on `system`. An utterance on which a recogniser fails has an `error` among its facts."""
+    """Run the attack on `system`. An utterance on which it gives no answer has an `error` among its facts."""
     found = _isolating_errors(lambda rows: _craft(system, task, examples.select(rows), trial), examples.audio.ids)
     return {
-        name: Adversarial(clean, {"error": str(item)}) if isinstance(item := found[name], RecogniserError) else item
+        name: Adversarial(clean, {"error": str(item)}) if isinstance(item := found[name], NoAnswer) else item
         for name, clean in zip(examples.audio.ids, examples.audio.rows(), strict=True)
     }
 
@@ -184,20 +185,18 @@ def _after_rounding(system: System, goal: Goal, crafted: Crafted) -> dict[str, T
     return {"margin": goal.loss(stored, Loss("margin")), "lost_in_rounding": lost.float()}
 
 
-def _isolating_errors(
-    work: Callable[[Sequence[int]], Mapping[str, T]], ids: Sequence[str]
-) -> dict[str, T | RecogniserError]:
-    """`work` on all rows or, if a recogniser fails, on each alone, so that one clip's error is not its mates'."""
+def _isolating_errors(work: Callable[[Sequence[int]], Mapping[str, T]], ids: Sequence[str]) -> dict[str, T | NoAnswer]:
+    """`work` on all rows or, if the system gives no answer, on each alone, so that its mates keep theirs."""
     try:
         return dict(work(range(len(ids))))
-    except RecogniserError as error:
+    except NoAnswer as error:
         if len(ids) == 1:
             return {ids[0]: error}
-    found: dict[str, T | RecogniserError] = {}
+    found: dict[str, T | NoAnswer] = {}
     for row, name in enumerate(ids):
         try:
             found.update(work([row]))
-        except RecogniserError as error:
+        except NoAnswer as error:
             found[name] = error
     return found
 
@@ -206,7 +205,7 @@ def _isolating_errors(
 class Baseline:
     """What a defended system does with one clean utterance."""
 
-    decisions: list[str] | RecogniserError
+    decisions: list[str] | NoAnswer
     facts: Record
 
 
@@ -227,7 +226,7 @@ def baselines(
         if (defended := system.defend(audio.reseeded(trial.aim.seed, "distance"))) is not None:
             for row, value in zip(facts, distances(audio.values, defended, audio.lengths)["l2"].tolist(), strict=True):
                 row["defense_l2"] = value
-        if not system.randomized:
+        if not system.randomized and isinstance(decisions[audio.ids[0]], list):
             first, second = (system(next(audio.chunks(1)).reseeded("twice", run)).values for run in range(2))
             same = first.shape == second.shape and torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True)
             facts[0]["undeclared_random"] = float(not same)
@@ -250,7 +249,7 @@ def score(
         label, facts, before = task.label(utterance), crafted[utterance.id].facts, clean[utterance.id].decisions
         after = verdicts.get(utterance.id, before)
         record = {"id": utterance.id, "label": label, **facts, **clean[utterance.id].facts}
-        if isinstance(before, RecogniserError) or isinstance(after, RecogniserError):
+        if isinstance(before, NoAnswer) or isinstance(after, NoAnswer):
             record = {"id": utterance.id, "label": label, "error": str(after if isinstance(before, list) else before)}
         elif "error" not in facts:
             draws = [

@@ -14,7 +14,7 @@ from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import one_by_one
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import NoAnswer, require
 
 
 class _Spectrum:
@@ -113,8 +113,11 @@ class Kenansville(Attack):
             if (reduced := components.without(strength)) is None:
                 return
             candidate = quantize(reduced)[None]
-            if objective.met(audio.with_values(candidate)):
-                best, high = candidate, strength
-            else:
-                low = strength
+            try:
+                if objective.met(audio.with_values(candidate)):
+                    best, high = candidate, strength
+                else:
+                    low = strength
+            except NoAnswer:  # too little is left to decide on, which is no success
+                high = strength
             yield best

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.batch import Batch, length_mask
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import NoAnswer, UserError, require
 
 _LOG_FLOOR = torch.finfo(torch.float32).eps
 
@@ -204,6 +204,10 @@ class SlidingMean(nn.Module):
         return features.with_values(values).masked()
 
 
+class NoSpeech(NoAnswer, UserError):
+    """A recording, or what a defense or an attack left of it, has no frame to keep."""
+
+
 class VoiceActivity(nn.Module):
     """`compute-vad` and `select-voiced-frames` on the batch's `energy`. Kept frames move to the front.
 
@@ -236,11 +240,11 @@ class VoiceActivity(nn.Module):
         lengths = kept.sum(dim=1)
         if features.values.is_cpu or not features.values.requires_grad:
             silent = [name for name, count in zip(features.ids, lengths.tolist(), strict=True) if not count]
-            require(
-                not silent,
-                f"voice activity detection found no speech in {', '.join(dict.fromkeys(silent))}. "
-                "Remove the recording, or give the model vad=false.",
-            )
+            if silent:
+                raise NoSpeech(
+                    f"voice activity detection found no speech in {', '.join(dict.fromkeys(silent))}. "
+                    "Remove the recording, or give the model vad=false."
+                )
         order = kept.argsort(dim=1, descending=True, stable=True)
         lengths = lengths.clamp_min(1)
         energy = features.energy.gather(1, order) * length_mask(lengths, order.shape[1])

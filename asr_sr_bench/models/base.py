@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import NoAnswer
 
 LabelledBatches = Callable[[], Iterable[tuple[Batch, Tensor]]]
 """Each call starts a pass over whole training utterances, with each row's index into the model's speakers."""
@@ -140,7 +141,7 @@ class Recogniser(Model):
             return self.decode(self.encode(self.features(audio)))
 
 
-class RecogniserError(RuntimeError):
+class RecogniserError(NoAnswer, RuntimeError):
     """A recogniser crashed, hung or gave no answer. That is never counted as a mishearing."""
 
 

@@ -12,7 +12,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
-from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 
 
@@ -84,13 +84,8 @@ class _TextGoal(Goal):
     has_margin: ClassVar[bool] = False
 
     def met(self, output: Batch) -> Tensor:
-        return torch.tensor([self._met_by(row) for row in output.chunks(1)], device=output.values.device)
-
-    def _met_by(self, row: Batch) -> bool:
-        try:
-            return self.succeeded(row.ids[0], self.model.decode(row)[0])
-        except RecogniserError:  # no answer is not a mishearing, and the search goes on
-            return False
+        verdicts = [self.succeeded(*row) for row in zip(output.ids, self.model.decode(output), strict=True)]
+        return torch.tensor(verdicts, device=output.values.device)
 
     @abstractmethod
     def succeeded(self, utterance: str, prediction: str) -> bool:

@@ -14,7 +14,7 @@ from asr_sr_bench.attacks.siren import Siren
 from asr_sr_bench.attacks.threshold import estimate_threshold
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import UserError
+from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.system import System
 from tests.attacks.parts import ATTACKS, axes, embedded, met, speaker_case, two_speakers
 from tests.toys import Linear, goal_for, noise
@@ -104,6 +104,25 @@ def test_kenansville_fft_removes_just_enough_from_audio_of_odd_length(target, ke
     goal = goal_for(system, audio, targeted=bool(target), target=target)
     found = Kenansville()(system, replace(goal, decisions={"0": 2}) if target else goal, audio).audio
     torch.testing.assert_close(found.values[0], parts[:kept].sum(dim=0), atol=1e-4, rtol=0)
+
+
+def test_kenansville_backs_off_from_audio_on_which_the_system_gives_no_answer(monkeypatch):
+    system, audio, parts = tones()
+    parts[1] /= 2  # so that the first cutoff, at half the peak, removes two tones
+    audio = audio.with_values(quantize(parts.sum(dim=0))[None])
+    goal, embed = goal_for(system, audio), system.model.embed
+    least_energy, refused = 0.99 * parts[:2].sum(dim=0).square().sum(), []
+
+    def choosy(features):
+        if features.values.square().sum() < least_energy:
+            refused.append(features)
+            raise NoAnswer
+        return embed(features)
+
+    monkeypatch.setattr(system.model, "embed", choosy)
+    found = Kenansville()(system, goal, audio).audio
+    assert refused
+    torch.testing.assert_close(found.values[0], parts[:2].sum(dim=0), atol=1e-4, rtol=0)
 
 
 def test_kenansville_ssa_follows_a_targeted_goal():
