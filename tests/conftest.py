@@ -1,6 +1,7 @@
 """Where tests find what the repository does not hold, and what happens without it."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,10 @@ NEEDS = {
 
 
 def pytest_runtest_setup(item):
+    # SpeechBrain plants stand-ins for its old module names, which fail on any look inside. Hypothesis looks in all.
+    for name, module in list(sys.modules.items()):
+        if type(module).__module__ == "speechbrain.utils.importutils":
+            del sys.modules[name]
     for marker, (variable, meaning) in NEEDS.items():
         if item.get_closest_marker(marker) and not os.environ.get(variable):
             pytest.skip(f"set {variable} to {meaning}")

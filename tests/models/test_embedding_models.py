@@ -166,7 +166,7 @@ def test_configs_state_the_defaults(name, make):
 
 
 def test_em_climbs():
-    _, curves = fitted(SMALL["ivector"](SPEAKERS))
+    _, curves = fitted(SMALL["ivector"](SPEAKERS, extractor_iterations=5))
     for name in ("ubm_log_likelihood", "extractor_gain"):
         assert len(curves[name]) == 5
         assert curves[name] == sorted(set(curves[name]))

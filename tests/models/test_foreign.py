@@ -11,7 +11,7 @@ from asr_sr_bench.components import specs
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.audionet import AudioNet
 from asr_sr_bench.models.foreign import open_foreign
-from tests.plain_audionet import PlainAudioNet
+from scripts.timing.plain_audionet import PlainAudioNet
 from tests.toys import noise
 
 NETWORKS = {

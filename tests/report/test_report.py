@@ -219,8 +219,7 @@ def test_synthetic_voices_and_substitute_encoders_are_named(tmp_path, awkward):
 
 
 def test_bench_writes_the_report_and_its_failure_costs_no_result(offsets, tmp_path, monkeypatch, capsys):
-    options = ("attacks=fgsm", "defenses=[none,as]", "limit=4")
-    options.append("save_report=true")
+    options = ("attacks=fgsm", "defenses=[none,as]", "limit=4", "save_report=true")
     rows = bench_on(offsets, tmp_path, *options)
     assert "Verdict: " in capsys.readouterr().out
     assert "<audio" in (tmp_path / "report.html").read_text("utf-8")

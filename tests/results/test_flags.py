@@ -19,7 +19,8 @@ CW2 = ["attacks=cw2", "attack.cw2.rounds=1", "attack.cw2.steps=150", "attack.cw2
         ("still_rising", ["attacks=pgd", "attack.pgd.step_size=0.1"]),
         ("undeclared_random", [*using("SecretlyRandom"), "attacks=fgsm"]),
         ("unbounded_failed", [*using("Misleading"), *CW2]),
-        ("lost_in_rounding", [*CW2, "attack.cw2.quantize=false", "attack.cw2.final_rate=0.000001"]),
+        # 67.6 steps reach a mean of 67.3, but only 67 can be stored.
+        ("lost_in_rounding", ["attacks=fgsm", f"attack.fgsm.epsilon={67.6 / 32768}"]),
         ("ruins_clean_accuracy", [*using("Ruinous"), "attacks=fgsm"]),
     ],
 )

@@ -48,6 +48,8 @@ def test_both_sides_are_normalised_and_wer_is_uncapped(whisper):
         "character_errors": 9,
         "clean_wer": 0.5,
         "adversarial_wer": 1.5,
+        "clean_wer_capped": 0.5,
+        "adversarial_wer_capped": 1.0,
     }
 
 
