@@ -2,6 +2,7 @@ generation:  # for tests that are generated from `texts`
   skip: 0  # sentences to pass over before `limit` counts
   max_overlap: 0.5  # the thresholds: at most this share of the content words is kept,
   min_pesq: 3.5  # with at least this PESQ against the reference
+  sketch: false  # steer searches by Whisper's approximate encoder, several times faster; findings are heard in full
   second_opinion: openai/whisper-small  # confirms failures: a Whisper's hub name or folder, a model's name, or null
   naturalness: auto  # utmos, dnsmos, or auto: UTMOS if it is installed and its weights can be had
   embedding_model: sentence-transformers/all-MiniLM-L6-v2  # for the distance in meaning; or null

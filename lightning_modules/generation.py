@@ -64,6 +64,7 @@ class Method:
     craft_key: str
     aim: Aim
     max_queries: int | None
+    sketch: bool = False
 
     @property
     def folder(self) -> str:
@@ -164,6 +165,7 @@ class GenerationModule(LightningModule):
             self.judge.thresholds,
             method.max_queries,
             journal,
+            self.model.sketcher(reference.to(self.device)) if method.sketch else None,
         )
         try:
             found = generator.search(brief)

@@ -12,6 +12,7 @@ class GenerationOptions(Section):
     skip: NonNegativeInt
     max_overlap: Share
     min_pesq: Annotated[float, Field(ge=1, lt=4.5)]
+    sketch: bool
     second_opinion: str | None
     naturalness: Literal["auto", "utmos", "dnsmos"]
     embedding_model: str | None

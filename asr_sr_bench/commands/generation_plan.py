@@ -27,7 +27,7 @@ from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.voices.base import LatentVoice, Voice
 
-VERSION = 1
+VERSION = 2
 """Raise it when the same components start to give other test cases."""
 
 
@@ -170,6 +170,7 @@ def _method(
     terms: dict[str, Any] = {"seed": options.seed, "max_queries": options.max_queries}
     terms |= {"generation.max_overlap": own.max_overlap, "generation.min_pesq": own.min_pesq}
     terms |= {} if generated else {"wer_threshold": options.wer_threshold}
+    terms |= {"generation.sketch": True} if generated and own.sketch else {}
     predictor = judge.predictor.name if getattr(searcher, "needs_naturalness", False) else None
     search_key = digest(VERSION, evaluation.VERSION, subject.identity, spec.identity, options.seed, predictor)
     craft_key = digest(search_key, terms)
@@ -197,4 +198,4 @@ def _method(
         },
     )
     aim = Aim(wer_threshold=options.wer_threshold, seed=options.seed)
-    return Method(cell, searcher, search_key, craft_key, aim, options.max_queries)
+    return Method(cell, searcher, search_key, craft_key, aim, options.max_queries, own.sketch)

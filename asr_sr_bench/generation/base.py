@@ -34,6 +34,7 @@ class Brief:
         hear: one query. Raises `RecogniserError` when there is no answer.
         naturalness: the predicted opinion score of a clip, 1 to 5.
         seed: every draw of the search derives from it.
+        sketch: a cheap estimate of `hear`. It steers the search, but nothing enters the archive on its word.
     """
 
     text: str
@@ -45,6 +46,7 @@ class Brief:
     thresholds: Thresholds = field(default_factory=Thresholds)
     max_queries: int | None = None
     journal: Journal = field(default_factory=Journal)
+    sketch: Callable[[Tensor], str] | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Oracle:
     """Synthesises, measures and transcribes genomes, each at most once, and counts the work.
 
     Attributes:
-        queries: clips that the recogniser was given, whether it answered or not.
+        queries: clips that the recogniser was given, whether it answered or not, and whether it sketched or not.
         archive: the non-dominated candidates so far.
     """
 
@@ -99,6 +101,8 @@ class Oracle:
         self.queries = 0
         self.archive: list[Candidate] = []
         self._synthesised: set[str] = set()
+        self._asked: set[str] = set()
+        self._overruled: dict[str, bool] = {}
         self._last: tuple[str, Tensor] | None = None
         self._errors: dict[str, str] = {}
         self._failures_running = self._pesq_failures = 0
@@ -122,17 +126,26 @@ class Oracle:
     def ask(self, genome: np.ndarray) -> Candidate:
         """Raises `QueriesSpent` past the budget, and `RecogniserError` if the recogniser has stopped working."""
         key, brief = _key(genome), self._brief
-        if f"text {key}" not in brief.journal and key not in self._errors:
+        if key not in self._asked:
             if self.queries >= self.budget:
                 raise QueriesSpent
+            self._asked.add(key)
             self.queries += 1
-        score, transcript = self.pesq(genome), self._transcript(key, genome)
-        if transcript is None:
+        score, sketched = self.pesq(genome), None
+        if brief.sketch and f"text {key}" not in brief.journal:
+            sketched = self._candidate(genome, self._recall("sketch", key, genome, brief.sketch), score)
+            if sketched not in non_dominated([*self.archive, sketched]):
+                return sketched
+        if (transcript := self._transcript(key, genome)) is None:
             return Candidate(genome, None, 1.0, frozenset(), score)
-        overlap = set_overlap(brief.text, transcript)
-        candidate = Candidate(genome, transcript, overlap, lost_words(brief.text, transcript), score)
+        candidate = self._candidate(genome, transcript, score)
+        if sketched:
+            self._overruled[key] = sketched.lost != candidate.lost
         self.archive = non_dominated([*self.archive, candidate])
-        reached = overlap < 1 and brief.thresholds.natural(score), brief.thresholds.met(overlap, score)
+        reached = (
+            candidate.overlap < 1 and brief.thresholds.natural(score),
+            brief.thresholds.met(candidate.overlap, score),
+        )
         for name, now in zip(self._first, reached, strict=True):
             self._first[name] = self._first[name] or (self.queries if now else None)
         return candidate
@@ -151,6 +164,8 @@ class Oracle:
             "query_errors": len(self._errors),
             "first_query_error": first_error,
         }
+        if self._brief.sketch:
+            counts |= {"sketches_checked": len(self._overruled), "sketches_overruled": sum(self._overruled.values())}
         return Found(audio, counts | (facts or {}), trace or {})
 
     def front(self, describe: Callable[[np.ndarray], Record]) -> list[Record]:
@@ -159,6 +174,10 @@ class Oracle:
             {"set_overlap": entry.overlap, "pesq": entry.pesq, "transcript": entry.transcript} | describe(entry.genome)
             for entry in self.archive
         ]
+
+    def _candidate(self, genome: np.ndarray, transcript: str, score: float | None) -> Candidate:
+        text = self._brief.text
+        return Candidate(genome, transcript, set_overlap(text, transcript), lost_words(text, transcript), score)
 
     def _transcript(self, key: str, genome: np.ndarray) -> str | None:
         if key in self._errors:

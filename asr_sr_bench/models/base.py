@@ -131,6 +131,10 @@ class Recogniser(Model):
         """(batch,), the model's own training loss for hearing `texts`."""
         raise NotImplementedError(f"{type(self).__name__} gives text only")
 
+    def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
+        """A much cheaper way to nearly the same transcripts for variants of one (samples,) clip, if it has one."""
+        return None
+
     def as_written(self, text: str) -> str:
         """`text` in the case and punctuation that the model itself would give it."""
         return text

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.models.products import use_fast_products
 
 
 @contextmanager
@@ -58,6 +59,7 @@ def pretrained_network(kind: Any, source: str) -> Any:
     )
     for name in unused:
         nn.init.zeros_(network.get_parameter(name))
+    use_fast_products(network)
     return network.eval()
 
 

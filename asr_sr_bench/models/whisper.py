@@ -1,7 +1,7 @@
 """Whisper (Radford et al., 2022, arXiv:2212.04356) of any size, on transformers' weights."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -15,10 +15,12 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
 from asr_sr_bench.models.base import Access, Recogniser
 from asr_sr_bench.models.hub import network_fingerprint, pretrained, pretrained_network
-from asr_sr_bench.models.whisper_decoding import Greedy, decoder_states, feed_forward, split_heads
+from asr_sr_bench.models.whisper_decoding import Greedy, decoder_states
+from asr_sr_bench.models.whisper_encoding import Sketch, encode
 
 _REMEMBERED_DRAFTS = 1024
 _GPU_WINDOWS = 16
+_FRESH_PADDING = SAMPLE_RATE // 2
 
 
 class Whisper(Recogniser):
@@ -57,22 +59,26 @@ class Whisper(Recogniser):
     def encode(self, features: Batch) -> Batch:
         """(batch, windows * 1500, width), the encoder's output."""
         windows = features.values.unflatten(1, (-1, 2 * self._positions)).flatten(0, 1)
-        heard = torch.cat([self._encoder(part) for part in windows.split(1 if windows.is_cpu else _GPU_WINDOWS)])
+        parts = windows.split(1 if windows.is_cpu else _GPU_WINDOWS)
+        heard = torch.cat([encode(self.network.model.encoder, part) for part in parts])
         return features.with_values(heard.reshape(len(features), -1, heard.shape[2]), features.lengths // 2).masked()
 
-    def _encoder(self, windows: Tensor) -> Tensor:
-        encoder = self.network.model.encoder
-        frames = _frames_to_convolve(windows)
-        states = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(windows[:, :frames].mT)))).mT.contiguous()
-        tail = states[:, -2:-1].expand(-1, self._positions - frames // 2, -1)
-        states = torch.cat([states[:, :-1], tail, states[:, -1:]], dim=1) + encoder.embed_positions.weight
-        for layer in encoder.layers:
-            own, normed = layer.self_attn, layer.self_attn_layer_norm(states)
-            projections = (own.q_proj, own.k_proj, own.v_proj)
-            query, key, value = (split_heads(project(normed), own.num_heads).contiguous() for project in projections)
-            mixed = functional.scaled_dot_product_attention(query, key, value)
-            states = feed_forward(layer, states + own.out_proj(mixed.transpose(1, 2).flatten(2)))
-        return encoder.layer_norm(states)
+    @torch.no_grad()
+    def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
+        window = 2 * self._positions * HOP
+        if len(reference) > window // 2:  # too little padding to be worth it
+            return None
+        sketch = Sketch(self.network.model.encoder, self.features(Batch.of([reference])).values)
+
+        @torch.no_grad()
+        def hear(audio: Tensor) -> str:
+            clip = Batch.of([audio]).to(reference.device)
+            if len(audio) > window:
+                return self.transcribe(clip)[0]
+            fresh = (max(len(audio), len(reference)) + _FRESH_PADDING) // (2 * HOP)
+            return self._hear(("sketch", 0), sketch(self.features(clip).values, fresh)[0])
+
+        return hear
 
     @torch.no_grad()
     def decode(self, encoded: Batch) -> list[str]:
@@ -120,19 +126,6 @@ class Whisper(Recogniser):
         count, room = len(self._tokens(text)), self._greedy.limit - len(self._greedy.prompt)
         require(count <= room, f'"{text[:40]}..." has {count} tokens, but Whisper writes at most {room}. Shorten it.')
         return text
-
-
-def _frames_to_convolve(windows: Tensor) -> int:
-    """An even number of frames: all up to the constant tail of padding, and six of that tail.
-
-    The convolutions see five frames at a time, so six give one output for the tail's inside and one for its edge.
-    Nothing is left out where each frame needs its own gradient, or on a GPU, where looking would stall.
-    """
-    if windows.requires_grad or not windows.is_cpu:
-        return windows.shape[1]
-    varied = (windows != windows[:, -1:]).any(dim=2).any(dim=0).nonzero()
-    tail = int(varied[-1]) + 1 if len(varied) else 0
-    return min(tail + tail % 2 + 6, windows.shape[1])
 
 
 def _greedy(network: Any, vocabulary: dict[str, int], source: str, language: str) -> Greedy:

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from asr_sr_bench.models.products import linear
+
 _LONGEST_GUESS = 48
 _NEAR_TIE = 1e-3
 
@@ -56,7 +58,8 @@ def _cross_attention(attention: Any, states: Tensor, heard: Tensor) -> Tensor:
     heads, width = attention.num_heads, heard.shape[2]
     queries = split_heads(attention.q_proj(states) * attention.scaling, heads)
     queries = queries @ attention.k_proj.weight.view(heads, -1, width)
-    mixed = (queries.flatten(1, 2) @ heard.mT).softmax(dim=2) @ heard
+    rows = zip(queries.flatten(1, 2), heard, strict=True)
+    mixed = torch.stack([linear(linear(asked, frames).softmax(dim=1), frames.T) for asked, frames in rows])
     values = mixed.unflatten(1, (heads, -1)) @ attention.v_proj.weight.view(heads, -1, width).mT
     return attention.out_proj(values.transpose(1, 2).flatten(2) + attention.v_proj.bias)
 
@@ -88,8 +91,7 @@ class Greedy:
 
         def logits(fed: list[int], start: int, count: int, cache: Tensor | None) -> Tensor:
             states = decoder_states(decoder, torch.tensor([fed], device=heard.device), heard, cache, start)
-            # With the vocabulary on the left, a product with a few columns takes under half the time on a CPU.
-            scores = (network.proj_out.weight @ states[0, -count:].T).index_fill_(0, banned, -torch.inf).T
+            scores = network.proj_out(states[0, -count:]).index_fill_(1, banned, -torch.inf)
             if start + len(fed) - count + 1 == len(self.prompt):
                 scores[0, list(self.banned_first)] = -torch.inf
             return scores

@@ -180,6 +180,20 @@ def test_a_genome_is_asked_about_once_and_a_pesq_failure_is_counted():
     assert (len(clips), oracle.queries, oracle.syntheses, oracle.found(None).facts["pesq_failures"]) == (2, 2, 2, 1)
 
 
+@pytest.mark.parametrize("generator", [GatasFast(queries=12), Gatas(population=4, generations=3)])
+def test_a_sketch_saves_full_hearings_but_nothing_is_found_on_its_word(generator):
+    plain, heard = brief(), []
+    counted = replace(plain, hear=lambda audio: heard.append(1) or plain.hear(audio))
+    exact, steered = generator.search(plain), generator.search(replace(counted, sketch=plain.hear))
+    assert torch.equal(steered.audio, exact.audio) and steered.facts["queries"] == exact.facts["queries"]
+    assert len(heard) == steered.facts["sketches_checked"] < exact.facts["queries"]
+    assert steered.facts["sketches_overruled"] == 0
+    misled = generator.search(brief(hear=lambda audio: SENTENCES[0], sketch=lambda audio: "blah"))
+    assert misled.facts["queries_to_first"] is None
+    assert misled.facts["sketches_overruled"] == misled.facts["sketches_checked"] > 0
+    assert {entry["transcript"] for entry in misled.trace["front"]} == {SENTENCES[0]}
+
+
 def test_smack_rewards_a_wrong_transcript_and_a_natural_clip():
     assert fitness("the light", "The light.", 4.0) == pytest.approx(-0.1 + 0.2)
     # One letter of nine; four of five phonemes equal; L against N differs in manner (40), nasal and lateral.

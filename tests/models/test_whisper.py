@@ -54,6 +54,16 @@ def test_skipping_the_silent_tail_leaves_the_encoders_output_as_it_is(source, sa
         torch.testing.assert_close(model.encode(features).values, expected, atol=1e-3, rtol=0)
 
 
+def test_a_sketch_is_exact_for_its_own_clip_and_hears_any_other_afresh(source):
+    model, (reference, other, long) = Whisper(source), noise(9000, 25000, 40000).rows()
+    sketch = model.sketcher(reference)
+    # The second is so long that no padding is taken from the first, and the third overflows the window.
+    expected = [generated(model, source, clip, language="en") for clip in (reference, other)]
+    assert [sketch(reference), sketch(other)] == expected and expected[0] != expected[1]
+    assert [sketch(long)] == model.transcribe(Batch.of([long]))
+    assert model.sketcher(other) is None
+
+
 def test_runaway_repetition_ends_where_generate_ends_it(source):
     model, audio = Whisper(source), noise(8000)
     with torch.no_grad():  # every position now gives the same letter
@@ -152,6 +162,7 @@ def test_real_whisper_matches_generate_and_checks_a_right_draft_in_one_pass(real
         assert texts[-1] == generated(real, "openai/whisper-tiny", waveform, 30, language="en")
     assert texts[0] != texts[1]
     assert passes(real, Batch.of([clean])) == 1
+    assert real.sketcher(noisy)(clean) == texts[1]
 
 
 @pytest.mark.hub

@@ -1,0 +1,118 @@
+"""Faster ways to the matrix products of transformers on a CPU. The arithmetic is fp32 throughout.
+
+Large products go through oneDNN, since PyTorch's choice, MKL, leaves AVX-512 unused on AMD's processors. A product
+with a few rows waits for memory, so it reads a 16-bit copy of any weights that 16 bits hold exactly, as Whisper's.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+from torch.utils.weak import WeakTensorKeyDictionary
+
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_WORTHWHILE = 3_000_000  # multiplications; a smaller product takes less time than the call
+_QUERIES_A_BLOCK = 500
+_FBGEMM = torch.backends.quantized.engine in ("x86", "fbgemm")
+_FEW_ROWS = 64
+_halves = WeakTensorKeyDictionary()
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The same as `torch.nn.functional.linear`."""
+    if _suits(inputs, inputs.numel() * len(weight)) and weight.dtype == torch.float32:
+        return _Linear.apply(inputs, weight, bias)
+    return functional.linear(inputs, weight, bias)
+
+
+def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Scaled dot-product attention with no mask, on (batch, heads, positions, width)."""
+    if _suits(queries, queries.shape[2] * math.prod(keys.shape[2:])):
+        heads = zip(queries.flatten(0, 1), keys.flatten(0, 1), values.flatten(0, 1), strict=True)
+        return torch.stack([_Attention.apply(*head) for head in heads]).unflatten(0, queries.shape[:2])
+    return functional.scaled_dot_product_attention(queries, keys, values)
+
+
+class Linear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        few = _FBGEMM and inputs.numel() <= _FEW_ROWS * self.in_features and _plain(inputs)
+        if few and not torch.is_grad_enabled() and (half := _packed(self.weight)) is not None:
+            product = torch.ops.quantized.linear_dynamic_fp16(inputs, half)
+            return product if self.bias is None else product + self.bias
+        return linear(inputs, self.weight, self.bias)
+
+
+def use_fast_products(network: nn.Module) -> None:
+    """Make every plain linear layer a `Linear`. Names and weights stay as they are."""
+    for module in network.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = Linear
+
+
+def _plain(inputs: Tensor) -> bool:
+    return inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _suits(inputs: Tensor, multiplications: int) -> bool:
+    return _ONEDNN and _plain(inputs) and multiplications >= _WORTHWHILE
+
+
+def _packed(weight: Tensor) -> Any:
+    """The weights in 16 bits, or None if that would round any. They are packed again once they have changed."""
+    state = weight._version, weight.data_ptr()
+    if _halves.get(weight, [None])[0] != state:
+        exact = torch.equal(weight.half().float(), weight)
+        _halves[weight] = state, torch.ops.quantized.linear_prepack_fp16(weight, None) if exact else None
+    return _halves[weight][1]
+
+
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`left @ right.T + bias`, by the operator that torch.compile emits for it."""
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs if weight.requires_grad else None, weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        wanted, rows = ctx.needs_input_grad, gradient.reshape(-1, gradient.shape[-1])
+        return (
+            _product(gradient, weight.T) if wanted[0] else None,
+            rows.T @ inputs.reshape(len(rows), -1) if wanted[1] else None,
+            rows.sum(0) if wanted[2] else None,
+        )
+
+
+class _Attention(torch.autograd.Function):
+    """One head, a block of queries at a time. The weights are made again for the backward pass, not kept."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        ctx.save_for_backward(queries, keys, values)
+        keys, values = (keys * keys.shape[1] ** -0.5).contiguous(), values.T.contiguous()
+        blocks = queries.split(_QUERIES_A_BLOCK)
+        return torch.cat([_product(_product(block, keys).softmax(1), values) for block in blocks])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        queries, keys, values = ctx.saved_tensors
+        scale = keys.shape[1] ** -0.5
+        keys, values = (keys * scale).contiguous(), values.contiguous()
+        to_queries, to_keys, to_values = [], keys.new_zeros(keys.T.shape), values.new_zeros(values.T.shape)
+        for block, above in zip(queries.split(_QUERIES_A_BLOCK), gradient.split(_QUERIES_A_BLOCK), strict=True):
+            weights = _product(block, keys).softmax(1)
+            to_scores = torch._softmax_backward_data(_product(above, values), weights, 1, weights.dtype)
+            to_queries.append(_product(to_scores, keys.T))
+            to_keys += _product(block.T, to_scores.T)
+            to_values += _product(above.T, weights.T)
+        return torch.cat(to_queries), scale * to_keys.T, to_values.T

@@ -1,0 +1,69 @@
+"""Whisper's encoder, in full and as a sketch that leaves out most of the work on the padding."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asr_sr_bench.models.products import attention
+from asr_sr_bench.models.whisper_decoding import feed_forward, split_heads
+
+KeysAndValues = list[tuple[Tensor, Tensor]]
+"""Each layer's, as (windows, heads, positions, width / heads)."""
+
+
+def encode(encoder: Any, windows: Tensor) -> Tensor:
+    """From (windows, 2 * positions, bands) to (windows, positions, width)."""
+    return _transform(encoder, _embed(encoder, windows))[0]
+
+
+class Sketch:
+    """The encoder for variants of one short clip. It is close to `encode`, not equal to it.
+
+    A sentence fills a tenth of the window, and the states of the padding change little with it. So they are taken
+    from the original clip, and only the positions at the start are computed.
+    """
+
+    def __init__(self, encoder: Any, window: Tensor) -> None:
+        self._encoder = encoder
+        self._output, self._layers = _transform(encoder, _embed(encoder, window))
+
+    def __call__(self, window: Tensor, fresh: int) -> Tensor:
+        """(1, positions, width), of which the first `fresh` positions are this window's own."""
+        padding = [(keys[:, :, fresh:], values[:, :, fresh:]) for keys, values in self._layers]
+        start = _transform(self._encoder, _embed(self._encoder, window)[:, :fresh], padding)[0]
+        return torch.cat([start, self._output[:, fresh:]], dim=1)
+
+
+def _embed(encoder: Any, windows: Tensor) -> Tensor:
+    frames = _frames_to_convolve(windows)
+    states = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(windows[:, :frames].mT)))).mT.contiguous()
+    tail = states[:, -2:-1].expand(-1, (windows.shape[1] - frames) // 2, -1)
+    return torch.cat([states[:, :-1], tail, states[:, -1:]], dim=1) + encoder.embed_positions.weight
+
+
+def _transform(encoder: Any, states: Tensor, later: KeysAndValues | None = None) -> tuple[Tensor, KeysAndValues]:
+    """The output and what each layer attended to, which includes the positions behind `states` if they are given."""
+    attended = []
+    for index, layer in enumerate(encoder.layers):
+        own, normed = layer.self_attn, layer.self_attn_layer_norm(states)
+        queries, keys, values = (split_heads(p(normed), own.num_heads) for p in (own.q_proj, own.k_proj, own.v_proj))
+        if later:
+            keys, values = torch.cat([keys, later[index][0]], dim=2), torch.cat([values, later[index][1]], dim=2)
+        attended.append((keys, values))
+        states = feed_forward(layer, states + own.out_proj(attention(queries, keys, values).transpose(1, 2).flatten(2)))
+    return encoder.layer_norm(states), attended
+
+
+def _frames_to_convolve(windows: Tensor) -> int:
+    """An even number of frames: all up to the constant tail of padding, and six of that tail.
+
+    The convolutions see five frames at a time, so six give one output for the tail's inside and one for its edge.
+    Nothing is left out where each frame needs its own gradient, or on a GPU, where looking would stall.
+    """
+    if windows.requires_grad or not windows.is_cpu:
+        return windows.shape[1]
+    varied = (windows != windows[:, -1:]).any(dim=2).any(dim=0).nonzero()
+    tail = int(varied[-1]) + 1 if len(varied) else 0
+    return min(tail + tail % 2 + 6, windows.shape[1])
