@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from torch import Tensor
+from torch.nn import functional
 
 from asr_sr_bench.audio.espeak import phonemize
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.hub import fetching
@@ -29,11 +31,22 @@ class Piper(LatentVoice):
         name: the voice in a repository or folder.
         speaker: the index of the speaker, in a voice that has several.
         take: another number draws other noise for the prior, and so gives another reading.
+        silence: seconds before and after the speech. The voice itself leaves none before, and recognisers then
+            often miss the first sound.
     """
 
+    version = 2
+
     def __init__(
-        self, source: str = "rhasspy/piper-voices", name: str = "en_US-ljspeech-medium", speaker: int = 0, take: int = 0
+        self,
+        source: str = "rhasspy/piper-voices",
+        name: str = "en_US-ljspeech-medium",
+        speaker: int = 0,
+        take: int = 0,
+        silence: float = 0.2,
     ) -> None:
+        require(0 <= silence <= 5, f"silence must be from 0 to 5 seconds, got {silence}.")
+        self._silence = round(silence * SAMPLE_RATE)
         self._files = _files(source, name)
         with fetching(str(self._files[1])):
             config = json.loads(self._files[1].read_bytes())
@@ -71,7 +84,8 @@ class Piper(LatentVoice):
         noise = scales * draws.standard_normal(scales.shape, np.float32)
 
         def decode(embedding: np.ndarray) -> Tensor:
-            return to_waveform(self._graph.back(front, (embedding[frames] + noise).T[None]), self._rate)
+            speech = to_waveform(self._graph.back(front, (embedding[frames] + noise).T[None]), self._rate)
+            return functional.pad(speech, (self._silence, self._silence))
 
         owners = np.repeat(np.arange(len(tokens)), [len(group) for group in groups])
         return Latent(tokens, front[_MEANS][0].T, owners, decode)

@@ -42,7 +42,9 @@ def test_piper_reproduces_its_reference_at_kappa_zero_and_follows_the_uncut_grap
     ids = [1, 0, *(index for symbol in phonemes for index in (*piper._ids[symbol], 0)), 2]
     inputs = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": np.float32([0, 1, 0])}
     whole = session(fetch("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"))
-    assert torch.allclose(piper.speak("Ships sail far."), to_waveform(whole.run(None, inputs)[0], 22050), atol=1e-3)
+    before, speech, after = piper.speak("Ships sail far.").tensor_split([3200, -3200])
+    assert torch.allclose(speech, to_waveform(whole.run(None, inputs)[0], 22050), atol=1e-3)
+    assert not before.any() and not after.any()
 
 
 @pytest.mark.hub
@@ -77,6 +79,7 @@ def test_bad_voices_are_refused_with_the_way_out(tmp_path):
     for kind, parameters, message in (
         ("espeak", {"name": "klingonese"}, "has no voice"),
         ("piper", {"name": "../amy"}, "not the name of a Piper voice"),
+        ("piper", {"silence": -1}, "from 0 to 5 seconds"),
         ("piper", {"source": str(tmp_path)}, "has no file en/en_US/ljspeech/medium"),
         ("piper", {"source": str(tmp_path / "mine.onnx")}, "does not exist"),
         ("kokoro", {"name": str(tmp_path / "short.bin")}, "not a Kokoro voice"),
