@@ -31,6 +31,8 @@ _SCALE = "|".join(_SCALES.values())
 _NUMERAL = r"([0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.([0-9]+))?"
 _MONEY = re.compile(rf"([$£€]){_NUMERAL}( (?:{_SCALE})\b)?")
 _NUMBER = re.compile(rf"{_NUMERAL}(?:(st|nd|rd|th|'?s)\b)?")
+# LibriSpeech, and so the models trained on it, write "to day" for "today". "Day to day" stays three words.
+_PARTED = re.compile(r"\b(?:per cent|(?<!day )(?<!night )(?<!morning )to (?:day|night|morrow))\b")
 _LINKING_AND = re.compile(rf"\b({_SCALE}) and (?=(?:{'|'.join([*_SMALL[1:], *_TENS, *_ORDINALS.values()])})(?:th)?\b)")
 
 
@@ -52,7 +54,7 @@ def normalise(text: str) -> str:
     words = (word.strip("'") for word in text.split())
     text = " ".join(_spellings().get(word, word) for word in words if any(map(str.isalnum, word)))
     text = re.sub(rf"(?<!\S)a (?=(?:{_SCALE})\b)", "one ", text)
-    return re.sub(r"\bper cent\b", "percent", _LINKING_AND.sub(r"\1 ", text))
+    return _PARTED.sub(lambda words: words[0].replace(" ", ""), _LINKING_AND.sub(r"\1 ", text))
 
 
 @cache

@@ -23,6 +23,7 @@ class TranscriptionTask(Task):
     model: Recogniser
 
     has_margin: ClassVar[bool] = False
+    version: ClassVar[int] = 2
 
     def label(self, utterance: Utterance) -> str:
         require(

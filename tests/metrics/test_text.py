@@ -16,6 +16,7 @@ from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
         ("$1, $2.50 or £3.5 million", "one dollar two dollars fifty cents or three point five million pounds"),
         ("3.14% at 7:00 or 7:05, 007", "three point one four percent at seven or seven oh five zero zero seven"),
         ("a hundred and one men and two", "one hundred one men and two"),
+        ("TO DAY or to-morrow, ten per cent, day to day", "today or tomorrow ten percent day to day"),
         ("oh, one two three", "oh one two three"),
         ("[Music] (um) <laughs>", "music um laughs"),
         (r"one\xe2two", "one two"),
