@@ -24,16 +24,29 @@ class _Block(nn.Sequential):
     def normalise(self, frames: Tensor) -> Tensor:
         return self[1](frames)
 
+    def _folded(self) -> tuple[Tensor, Tensor]:
+        """Outside training BatchNorm is an affine map, which folds into the convolution."""
+        convolution: Any = self[0]
+        norm: Any = self[1]
+        if self.training:
+            return convolution.weight, convolution.bias
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        weight = convolution.weight * scale.view(-1, *[1] * (convolution.weight.dim() - 1))
+        return weight, (convolution.bias - norm.running_mean) * scale + norm.bias
+
+    def rectified(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        """With its ReLU, for a block that keeps the lengths."""
+        learning = self.training or (torch.is_grad_enabled() and any(p.requires_grad for p in self.parameters()))
+        if frames.is_cpu and frames.dtype == torch.float32 and not learning and not torch.is_autocast_enabled("cpu"):
+            from asr_sr_bench.models.winograd import RectifiedConvolution
+
+            return RectifiedConvolution.apply(frames, lengths, *self._folded())
+        return self(frames, _valid(lengths, frames.shape[1])).relu()
+
     def forward(self, frames: Tensor, valid: Tensor | None = None) -> Tensor:
         """`valid` marks the output frames that count, or is None when all do. The others come out as zero."""
         convolution: Any = self[0]
-        norm: Any = self[1]
-        weight, bias = convolution.weight, convolution.bias
-        if not self.training:  # BatchNorm is then an affine map, which folds into the convolution
-            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            weight = weight * scale.view(-1, *[1] * (weight.dim() - 1))
-            bias = (bias - norm.running_mean) * scale + norm.bias
-        weight, bias = self.weights(weight, bias)
+        weight, bias = self.weights(*self._folded())
         # As a channels-last image of height 1, the frames need no copying.
         image = frames.contiguous()[:, None].permute(0, 3, 1, 2)
         image = functional.conv2d(image, weight[:, :, None], bias, padding=(0, convolution.padding[-1]))
@@ -81,9 +94,8 @@ class AudioNet(SpeakerModel):
         frames, lengths = features.values, features.lengths
         frames = self.conv1(frames, _valid(lengths, frames.shape[1]))
         for blocks in ([self.conv2], [self.conv3, self.conv4, self.conv5], [self.conv6, self.conv7]):
-            valid = _valid(lengths, frames.shape[1])
             for block in blocks:
-                frames = block(frames, valid).relu()
+                frames = block.rectified(frames, lengths)
             frames, lengths = _halve(frames, lengths)
         # The last convolution needs three frames: one is repeated three times, two twice.
         tiled = torch.arange(max(frames.shape[1], 4), device=lengths.device) % lengths[:, None]

@@ -46,6 +46,20 @@ def test_single_precision_scores_agree_alone_and_in_a_batch(model):
     torch.testing.assert_close(logits(model, audio), alone, atol=1e-4, rtol=0)
 
 
+def test_a_frozen_model_takes_the_fast_convolutions_to_the_plain_scores_and_gradients(model):
+    audio, plain = noise(1600, 2881, 4000, 30_001, 16_000), PlainAudioNet(model).double()
+    waveforms = audio.values.clone().requires_grad_()
+    scores = logits(model.requires_grad_(False), audio.with_values(waveforms))
+    (gradient,) = torch.autograd.grad(scores[:, 0].sum(), waveforms)
+    for row, clip in enumerate(audio.rows()):
+        clip = clip.double().requires_grad_()
+        expected = plain(clip[None])[0]
+        (expected_gradient,) = torch.autograd.grad(expected[0], clip)
+        torch.testing.assert_close(scores[row].double(), expected, atol=1e-4, rtol=0)
+        assert (gradient[row, : len(clip)] - expected_gradient).norm() < 1e-3 * expected_gradient.norm()
+    assert logits(model, audio.with_values(audio.values * torch.nan)).isnan().all()
+
+
 def test_training_mode_equals_the_plain_network_and_ignores_padding(model):
     audio, plain = noise(8000, 8000, 8000), PlainAudioNet(model.train())
     padded = audio.with_values(torch.nn.functional.pad(audio.values, (0, 3000)))
