@@ -138,7 +138,7 @@ class RunGrid(Callback):
         """From the previous step, or from an earlier run's saved file if that is still what was stored."""
         if recent := self._recent.get((job.craft_key, utterance.id)):
             return recent
-        entry = self.store.get(f"crafts/{job.craft_key}").get(item_key(utterance))
+        entry = self.store.known(f"crafts/{job.craft_key}").get(item_key(utterance))
         if entry is None or (path := self._audio(job, utterance, entry["facts"])) is None:
             return None
         try:

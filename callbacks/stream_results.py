@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from asr_sr_bench.report.build import Report
 
 _POLL_SECONDS = 1.0
+_POLL_SHARE = 0.02  # of the run's time at most, however large the store grows
 _SAMPLE_CLIPS = 2
 
 
@@ -25,7 +26,7 @@ class StreamResults(Callback):
 
     def __init__(self, logger: SafeWandbLogger | None, store: Store, cells: Sequence[Cell]) -> None:
         self._logger, self._store, self._waiting = logger, store, list(cells)
-        self._polled = 0.0
+        self._next_poll = 0.0
 
     @rank_zero_only
     def on_test_batch_end(
@@ -37,11 +38,13 @@ class StreamResults(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        if self._logger is not None and time.monotonic() - self._polled >= _POLL_SECONDS:
-            for cell in [cell for cell in self._waiting if not self._store.pending(cell)]:
+        if self._logger is not None and (started := time.monotonic()) >= self._next_poll:
+            finished = [cell for cell in self._waiting if not self._store.pending(cell)]
+            pause = max(_POLL_SECONDS, (time.monotonic() - started) / _POLL_SHARE)
+            for cell in finished:
                 self._log_cell(self._logger, summarise(cell, self._store.records(cell)))
                 self._waiting.remove(cell)
-            self._polled = time.monotonic()
+            self._next_poll = time.monotonic() + pause
 
     @rank_zero_only
     def finish(self, run: Run, report: "Report | None" = None) -> None:

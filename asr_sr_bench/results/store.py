@@ -81,18 +81,28 @@ class Store:
     def put(self, table: str, records: Mapping[str, Record]) -> None:
         """Add records, by item. Either all of them are stored or none."""
         if records:
-            write_text(self._root / table / f"{uuid.uuid4().hex}.json", json.dumps(records, allow_nan=False))
+            path = self._root / table / f"{uuid.uuid4().hex}.json"
+            write_text(path, json.dumps(records, allow_nan=False))
+            if table in self._tables:
+                self._take(table, path)
 
     def get(self, table: str) -> dict[str, Record]:
         """One record an item, those of other processes included. A result takes the place of an `error`."""
         read, records = self._tables.setdefault(table, (set(), {}))
-        for path in sorted((self._root / table).glob("[!.]*.json")):
-            if path.name not in read:
-                for item, record in _read(path).items():
-                    if item not in records or "error" in records[item]:
-                        records[item] = record
-                read.add(path.name)
+        for path in sorted(path for path in (self._root / table).glob("[!.]*.json") if path.name not in read):
+            self._take(table, path)
         return records
+
+    def known(self, table: str) -> dict[str, Record]:
+        """As `get`, without looking again for what other processes have added, which takes longer as a table grows."""
+        return self._tables[table][1] if table in self._tables else self.get(table)
+
+    def _take(self, table: str, path: Path) -> None:
+        read, records = self._tables[table]
+        for item, record in _read(path).items():
+            if item not in records or "error" in records[item]:
+                records[item] = record
+        read.add(path.name)
 
     def forget(self, table: str) -> None:
         """Free the memory that `get` holds for a table."""
