@@ -1,5 +1,6 @@
 """train.py: standard and adversarial training of a speaker model."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -175,7 +176,8 @@ def _descend(
         return session.trainer([])
     best, last = KeepBest(), options.out / "last.ckpt"
     saver = ModelCheckpoint(options.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
-    callbacks = [*callbacks, best, saver, TQDMProgressBar()]
+    bar = TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 200)  # a log file keeps every redrawn bar
+    callbacks = [*callbacks, best, saver, bar]
     if attack is not None:
         callbacks.append(AdversarialTraining(attack, options.adversarial_share))
     # Counted so that the last epoch is always validated.
