@@ -7,8 +7,24 @@ from typing import Self
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from asr_sr_bench.hashing import derive_seed
+
+_on_host = WeakTensorKeyDictionary()
+"""The values of lengths that are on a GPU, where reading them back would stall it."""
+
+
+def _send(numbers: Sequence[int], device: torch.device | str) -> Tensor:
+    return torch.tensor(numbers, dtype=torch.long).to(device, non_blocking=True)
+
+
+def lengths_of(sizes: Sequence[int], device: torch.device | str) -> Tensor:
+    """Lengths for a batch, which `Batch.sizes` can tell without asking the device."""
+    lengths = _send(sizes, device)
+    if not lengths.is_cpu:
+        _on_host[lengths] = list(sizes)
+    return lengths
 
 
 def length_mask(lengths: Tensor, width: int) -> Tensor:
@@ -40,13 +56,14 @@ class Batch:
         names = tuple(map(str, range(len(rows)))) if ids is None else tuple(ids)
         if len(names) != len(rows):
             raise ValueError(f"{len(rows)} rows but {len(names)} ids")
-        lengths = torch.tensor([len(row) for row in rows], device=rows[0].device)
+        lengths = lengths_of([len(row) for row in rows], rows[0].device)
         return cls(pad_sequence(list(rows), batch_first=True), lengths, names, tuple(map(derive_seed, names)))
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> Self:
         """The rows of audio batches of one padded width, one after another."""
-        values, lengths = torch.cat([p.values for p in parts]), torch.cat([p.lengths for p in parts])
+        values = torch.cat([p.values for p in parts])
+        lengths = lengths_of([size for p in parts for size in p.sizes], values.device)
         return cls(values, lengths, sum((p.ids for p in parts), ()), sum((p.seeds for p in parts), ()))
 
     def __len__(self) -> int:
@@ -58,9 +75,14 @@ class Batch:
         mask = length_mask(self.lengths, self.values.shape[1])
         return mask if self.values.dim() == 2 else mask[:, :, None]
 
+    @property
+    def sizes(self) -> list[int]:
+        """`lengths` as numbers. Only those that were computed on a GPU have to be waited for."""
+        return _on_host.get(self.lengths) or self.lengths.tolist()
+
     def rows(self) -> list[Tensor]:
         """Each utterance without its padding."""
-        return [row[:length] for row, length in zip(self.values, self.lengths.tolist(), strict=True)]
+        return [row[:length] for row, length in zip(self.values, self.sizes, strict=True)]
 
     def with_values(self, values: Tensor, lengths: Tensor | None = None) -> Self:
         """The same utterances with other content. The caller keeps the padding at zero; see `masked`."""
@@ -87,13 +109,17 @@ class Batch:
         if isinstance(rows, Tensor):
             rows = (rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows).tolist()
         picked = range(len(self))[rows] if isinstance(rows, slice) else rows
-        index = rows if isinstance(rows, slice) else list(rows)
+        known = _on_host.get(self.lengths)
+
+        def take(tensor: Tensor) -> Tensor:
+            return tensor[rows] if isinstance(rows, slice) else tensor[_send(picked, tensor.device)]
+
         return type(self)(
-            self.values[index],
-            self.lengths[index],
+            take(self.values),
+            take(self.lengths) if known is None else lengths_of([known[row] for row in picked], self.values.device),
             tuple(self.ids[row] for row in picked),
             tuple(self.seeds[row] for row in picked),
-            None if self.energy is None else self.energy[index],
+            None if self.energy is None else take(self.energy),
         )
 
     def chunks(self, size: int) -> Iterator[Self]:
@@ -103,10 +129,12 @@ class Batch:
 
     def copies(self, draws: range) -> Self:
         """Each row once per draw, side by side (a0, a1, b0, b1), every copy with a random stream of its own."""
-        count = len(draws)
+        count, known = len(draws), _on_host.get(self.lengths)
         return type(self)(
             self.values.repeat_interleave(count, dim=0),
-            self.lengths.repeat_interleave(count),
+            self.lengths.repeat_interleave(count)
+            if known is None
+            else lengths_of([size for size in known for _ in draws], self.values.device),
             tuple(name for name in self.ids for _ in draws),
             tuple(derive_seed(seed, "draw", draw) for seed in self.seeds for draw in draws),
             None if self.energy is None else self.energy.repeat_interleave(count, dim=0),
@@ -138,6 +166,6 @@ class Batch:
         return replace(
             self,
             values=self.values.to(device, non_blocking=non_blocking),
-            lengths=self.lengths.to(device, non_blocking=non_blocking),
+            lengths=lengths_of(self.sizes, device),
             energy=None if self.energy is None else self.energy.to(device, non_blocking=non_blocking),
         )

@@ -19,7 +19,7 @@ from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access, frozen
-from asr_sr_bench.system import System, in_passes
+from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
 
@@ -108,15 +108,12 @@ def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, l
                 decisions[name].append(decision)
         return decisions
 
-    found: dict[str, list[str] | NoAnswer] = {}
-
-    def one_pass(chunk: Batch) -> list[Tensor]:
-        found.update(_isolating_errors(lambda some: decide(chunk.select(some)), chunk.ids))
-        return []
+    def one_pass(chunk: Batch) -> dict[str, list[str] | NoAnswer]:
+        return _isolating_errors(lambda some: decide(chunk.select(some)), chunk.ids)
 
     with judging(system, audio.values.device):
-        in_passes(one_pass, audio.reseeded(trial.aim.seed, "judge"), rows)
-    return found
+        parts = each_pass(one_pass, audio.reseeded(trial.aim.seed, "judge"), rows)
+    return {name: found for part in parts for name, found in part.items()}
 
 
 def craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[str, Adversarial]:
@@ -168,7 +165,7 @@ def _seen_from_outside(goal: Goal, system: System) -> Goal:
 
 
 def _outputs(system: System, audio: Batch) -> Batch:
-    rows = [row for chunk in audio.chunks(system.rows_per_pass(audio)) for row in system(chunk).rows()]
+    rows = [row for output in each_pass(system, audio, system.rows_per_pass(audio)) for row in output.rows()]
     return replace(Batch.of(rows, audio.ids), seeds=audio.seeds)
 
 

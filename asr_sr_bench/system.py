@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ Surrogate = Literal["declared", "identity", "features"]
 """BPDA's backward pass: what each defense declares, or one kind for every defense that has no gradient."""
 
 GPU_PASS_FACTOR = 16
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -142,13 +143,18 @@ def _side_by_side(chains: Sequence[Sequence[Step]], audio: Batch) -> Batch:
     return outputs[0].with_values(torch.cat([o.values for o in outputs], dim=1), outputs[0].lengths * len(chains))
 
 
-def in_passes(function: Callable[[Batch], Sequence[Tensor]], batch: Batch, rows: int) -> list[Tensor]:
-    """Apply `function` to at most `rows` rows at a time and join its results; halve `rows` if the GPU runs out."""
+def each_pass(function: Callable[[Batch], T], batch: Batch, rows: int) -> list[T]:
+    """Apply `function` to at most `rows` rows at a time; halve `rows` if the GPU runs out."""
     while True:
         try:
-            parts = [function(chunk) for chunk in batch.chunks(rows)]
-            return [torch.cat(column) if len(column) > 1 else column[0] for column in zip(*parts, strict=True)]
+            return [function(chunk) for chunk in batch.chunks(rows)]
         except torch.OutOfMemoryError:
             if rows == 1:
                 raise
             rows = max(1, min(rows, len(batch)) // 2)
+
+
+def in_passes(function: Callable[[Batch], Sequence[Tensor]], batch: Batch, rows: int) -> list[Tensor]:
+    """As `each_pass`, with the results joined."""
+    parts = each_pass(function, batch, rows)
+    return [torch.cat(column) if len(column) > 1 else column[0] for column in zip(*parts, strict=True)]

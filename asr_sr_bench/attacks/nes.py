@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.audio.pcm import PEAK
-from asr_sr_bench.batch import Batch
+from asr_sr_bench.batch import Batch, lengths_of
 from asr_sr_bench.errors import require
 
 MAX_PROBE_SAMPLES = 2**22
@@ -57,4 +57,5 @@ class NES:
 def variants(audio: Batch, row: int, waveforms: Tensor) -> Batch:
     """`waveforms` (count, samples) as so many versions of one row. The ledger gives each a stream of its own."""
     count = len(waveforms)
-    return Batch(waveforms, audio.lengths[row].repeat(count), (audio.ids[row],) * count, (audio.seeds[row],) * count)
+    lengths = lengths_of([audio.sizes[row]] * count, waveforms.device)
+    return Batch(waveforms, lengths, (audio.ids[row],) * count, (audio.seeds[row],) * count)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.cuda_graphs import replayed
 from asr_sr_bench.defenses import kmeans_batched
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
@@ -67,7 +68,7 @@ class KMeansCompression(_Compression):
             return torch.from_numpy(assign(frames.numpy(), lengths.numpy(), clusters.numpy(), draws, *settings))
         uniform = torch.from_numpy(draws).to(frames.device, non_blocking=True)
         with torch.autocast("cuda", enabled=False):
-            return kmeans_batched.assign(frames, lengths, clusters, uniform, *settings, most)
+            return replayed(kmeans_batched.assign, (frames, lengths, clusters, uniform), *settings, most)
 
 
 class WarpedCompression(_Compression):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
-from asr_sr_bench.batch import Batch, length_mask
+from asr_sr_bench.batch import Batch, length_mask, lengths_of
 from asr_sr_bench.errors import NoAnswer, UserError, require
 
 _LOG_FLOOR = torch.finfo(torch.float32).eps
@@ -82,7 +82,7 @@ class Mfcc(nn.Module):
         lead = 0 if self.snip_edges else self.size // 2 - self.shift // 2
         slack = self.shift - self.size if self.snip_edges else self.shift // 2
         width = max(1, (audio.values.shape[1] + slack) // self.shift)
-        lengths = ((audio.lengths + slack) // self.shift).clamp_min(1)
+        lengths = lengths_of([max(1, (size + slack) // self.shift) for size in audio.sizes], audio.values.device)
         samples = _mirrored(audio, lead, (width - 1) * self.shift + self.size) * FULL_SCALE
         frames = audio.with_values(_Frames.apply(samples, self.size, self.shift), lengths)
         values = frames.values + self.dither * frames.normal("dither") if self.dither else frames.values

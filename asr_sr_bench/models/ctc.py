@@ -91,13 +91,13 @@ class CTC(Recogniser):
         """
         device = encoded.values.device
         labels = [self._tokenizer.encode(self.as_written(text), add_special_tokens=False) for text in texts]
-        flat = torch.tensor([token for label in labels for token in label], dtype=torch.long, device=device)
-        counts = torch.tensor([len(label) for label in labels], device=device)
+        flat = torch.tensor([token for label in labels for token in label], dtype=torch.long)
+        counts = [len(label) for label in labels]
         # A repeated token needs a blank between its two frames.
-        needed = counts + torch.tensor([sum(a == b for a, b in pairwise(label)) for label in labels], device=device)
-        loss = functional.ctc_loss(
-            encoded.values.transpose(0, 1), flat, encoded.lengths, counts, self._blank, "none", zero_infinity=True
-        )
+        needed = torch.tensor([len(label) + sum(a == b for a, b in pairwise(label)) for label in labels])
+        flat, needed = flat.to(device, non_blocking=True), needed.to(device, non_blocking=True)
+        frames = encoded.values.transpose(0, 1)
+        loss = functional.ctc_loss(frames, flat, encoded.sizes, counts, self._blank, "none", zero_infinity=True)  # type: ignore[arg-type]
         return loss.masked_fill(needed > encoded.lengths, torch.inf)
 
     def as_written(self, text: str) -> str:

@@ -21,10 +21,10 @@ def _unpadded(layer: Callable[[Tensor], Tensor], batch: Batch) -> list[Tensor]:
     """`layer`'s output for each row. SpeechBrain's layers let padding leak, so only equal lengths run together."""
     groups = defaultdict(list)
     outputs: dict[int, Tensor] = {}
-    for row, length in enumerate(batch.lengths.tolist()):
+    for row, length in enumerate(batch.sizes):
         groups[length].append(row)
     for length, rows in groups.items():
-        outputs.update(zip(rows, layer(batch.values[rows, :length]), strict=True))
+        outputs.update(zip(rows, layer(batch.select(rows).values[:, :length]), strict=True))
     return [outputs[row] for row in range(len(batch))]
 
 
@@ -49,7 +49,8 @@ class SpeechBrainEncoder(EmbeddingModel):
         self.network = network
 
     def embed(self, features: Batch) -> Tensor:
-        features = stretched(features, _MIN_FRAMES)
+        if min(features.sizes) < _MIN_FRAMES:
+            features = stretched(features, _MIN_FRAMES)
         if not self.training:
             return torch.stack(_unpadded(self.network, features)).flatten(1)
         # BatchNorm needs all rows at once, and more than one. Short rows loop, so that it never sees padding.
