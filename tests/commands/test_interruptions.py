@@ -1,10 +1,13 @@
 """Real processes: signals, two ranks, and two runs on one folder."""
 
 import errno
+import multiprocessing
 import os
+import random
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import filelock
@@ -53,6 +56,23 @@ def test_a_grid_killed_on_one_rank_resumes_on_two_with_the_same_rows(offsets, tm
     assert 0 < stored(tmp_path) < stored(uninterrupted)
     resumed = launch("bench.py", arguments(offsets, tmp_path, *GRID, "trainer.devices=2"))
     assert resumed.returncode == 0, resumed.stderr
+    assert_same(tmp_path, uninterrupted)
+
+
+def test_kills_at_random_moments_lose_nothing(offsets, tmp_path, uninterrupted):
+    context, chance, counts = multiprocessing.get_context("forkserver"), random.Random(0), [0]
+    context.set_forkserver_preload(["asr_sr_bench.commands.grid"])
+    for _ in range(6):
+        enough = len(list(tmp_path.rglob("*"))) + chance.randint(1, 14)
+        process = context.Process(target=bench, args=(arguments(offsets, tmp_path, *GRID),))
+        process.start()
+        while process.is_alive() and len(list(tmp_path.rglob("*"))) < enough:
+            time.sleep(chance.uniform(0, 0.005))
+        process.kill()
+        process.join()
+        counts.append(stored(tmp_path))
+    assert counts == sorted(counts) and any(0 < count < stored(uninterrupted) for count in counts)
+    run(offsets, tmp_path, *GRID)
     assert_same(tmp_path, uninterrupted)
 
 
