@@ -1,8 +1,7 @@
 """The loop that every test shares: an attack searches, the audio is stored in 16 bits, the defended system judges."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, Self, TypeVar
@@ -18,7 +17,7 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
-from asr_sr_bench.models.base import Access, frozen
+from asr_sr_bench.models.base import Access, judging
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
@@ -87,13 +86,6 @@ def refusal(attack: Attack, system: System, has_margin: bool, targeted: bool) ->
     return None
 
 
-@contextmanager
-def judging(system: System, device: torch.device) -> Iterator[None]:
-    """Evaluation mode, no gradients and full precision, whatever the Trainer's settings."""
-    with frozen(system.model), torch.no_grad(), torch.autocast(device.type, enabled=False):
-        yield
-
-
 def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, list[str] | NoAnswer]:
     """Each utterance's decisions: one, or one a draw if the system is randomized."""
     fixed, random = system.split()
@@ -111,7 +103,7 @@ def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, l
     def one_pass(chunk: Batch) -> dict[str, list[str] | NoAnswer]:
         return _isolating_errors(lambda some: decide(chunk.select(some)), chunk.ids)
 
-    with judging(system, audio.values.device):
+    with judging(system.model, audio.values.device):
         parts = each_pass(one_pass, audio.reseeded(trial.aim.seed, "judge"), rows)
     return {name: found for part in parts for name, found in part.items()}
 
@@ -127,7 +119,7 @@ def craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[
 
 def _craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[str, Adversarial]:
     audio = examples.audio.reseeded(trial.aim.seed)
-    with judging(system, audio.values.device):
+    with judging(system.model, audio.values.device):
         clean = _outputs(system, audio.reseeded("aim"))
         goal = task.goal(examples.utterances, clean, task.predict(clean), trial.aim)
         believed = _seen_from_outside(goal, system) if trial.attack.access == Access.SCORES else goal
@@ -219,7 +211,7 @@ def baselines(
     for row, utterance in zip(facts, examples.utterances, strict=True):
         if bare and isinstance(undefended := bare[utterance.id].decisions, list):
             row["bare_correct"] = fmean(task.correct(task.label(utterance), decision) for decision in undefended)
-    with judging(system, audio.values.device):
+    with judging(system.model, audio.values.device):
         if (defended := system.defend(audio.reseeded(trial.aim.seed, "distance"))) is not None:
             for row, value in zip(facts, distances(audio.values, defended, audio.lengths)["l2"].tolist(), strict=True):
                 row["defense_l2"] = value

@@ -65,6 +65,7 @@ class Method:
     aim: Aim
     max_queries: int | None
     sketch: bool = False
+    guide: Recogniser | None = None
 
     @property
     def folder(self) -> str:
@@ -155,6 +156,7 @@ class GenerationModule(LightningModule):
         return facts
 
     def _generate(self, generator: Generator, method: Method, line: Line, reference: Tensor, journal: Journal) -> Found:
+        guide = method.guide
         brief = Brief(
             line.sentence.text,
             reference,
@@ -166,6 +168,7 @@ class GenerationModule(LightningModule):
             method.max_queries,
             journal,
             self.model.sketcher(reference.to(self.device)) if method.sketch else None,
+            None if guide is None else (lambda audio: hear(guide.to(self.device), audio, "guide", self.device)),
         )
         try:
             found = generator.search(brief)

@@ -58,6 +58,7 @@ class SpeakerModule(SystemModule):
         super().__init__(model, defenses)
         self.task, self.enrollment = SpeakerTask(model, model.speakers), enrollment
         self._enrolled: dict[object, SpeakerTask] = {}
+        self._templates: Tensor | None = None
         self.recipe = recipe or Recipe()
         self.adversary: Callable[[SpeakerGoal, Batch], Batch] | None = None
         self.adversarial_share = 0.5
@@ -75,7 +76,9 @@ class SpeakerModule(SystemModule):
         if self.enrollment is None:
             return self.task
         if system.added not in self._enrolled:
-            self._enrolled[system.added] = self.enrollment.build(system, self.device)
+            if self._templates is None or self.enrollment.through_defense:
+                self._templates = self.enrollment.templates(system, self.device)
+            self._enrolled[system.added] = self.enrollment.build(system, self.device, self._templates)
         return self._enrolled[system.added]
 
     def on_fit_start(self) -> None:
@@ -83,7 +86,7 @@ class SpeakerModule(SystemModule):
 
     def on_test_start(self) -> None:
         super().on_test_start()
-        self._enrolled.clear()
+        self._enrolled, self._templates = {}, None
 
     def forward(self, audio: Batch) -> Tensor:
         """(batch, speakers) logits, through all defenses."""

@@ -15,7 +15,7 @@ from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Ledger, Objective, Probe, QueriesSpent
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
-from asr_sr_bench.models.base import Access, frozen
+from asr_sr_bench.models.base import Access, judging
 from asr_sr_bench.system import Surrogate, System
 from asr_sr_bench.tasks.base import Goal
 
@@ -90,8 +90,7 @@ class Attack(ABC):
     def __call__(self, system: System, goal: Goal, audio: Batch, max_queries: int | None = None) -> Crafted:
         """Search in full precision, with the model in evaluation mode and its parameters out of the graph."""
         ledger, found = Ledger(max_queries), audio.values
-        full_precision = torch.autocast(audio.values.device.type, enabled=False)
-        with frozen(system.model), torch.no_grad(), full_precision, suppress(QueriesSpent):
+        with judging(system.model, audio.values.device), suppress(QueriesSpent):
             for waveforms in self.search(self.objective(system, goal, ledger), audio.reseeded("attack")):
                 found = waveforms
         found = torch.where(found.isfinite(), found.detach(), audio.values)

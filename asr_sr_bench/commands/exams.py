@@ -1,11 +1,9 @@
 """For each model: its task, and the utterances that it is tested on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
-
-import torch
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.grid import item_key
@@ -23,6 +21,7 @@ from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.models.base import Recogniser, SpeakerModel
 from asr_sr_bench.tasks.enrollment import Enrollment
+from asr_sr_bench.tasks.speaker import SpeakerTask
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ class Examiner:
         enrollment = Enrollment(task, roles, wanted.threshold, wanted.through_defense, self.options.seed)
         module = SpeakerModule(model, subject.own, enrollment=enrollment)
         # Enrolling now, on the CPU, refuses a clip without speech before any work starts.
-        version = replace(enrollment, task="csi_e").build(module.system, torch.device("cpu")).version
+        enrollment.templates(module.system)
         used = [[item_key(u) for u in part] for part in (roles.enroll, [] if task == "csi_e" else roles.calibrate)]
-        identity = [task, version, roles.enrolled, digest(used), wanted.threshold, wanted.through_defense]
+        identity = [task, SpeakerTask.version, roles.enrolled, digest(used), wanted.threshold, wanted.through_defense]
         return Exam(subject, task, module, utterances, identity)

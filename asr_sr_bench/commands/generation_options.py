@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
-from asr_sr_bench.commands.sections import Section, Share
+from asr_sr_bench.commands.sections import Listed, Section, Share
 
 
 class GenerationOptions(Section):
@@ -14,8 +14,9 @@ class GenerationOptions(Section):
     min_pesq: Annotated[float, Field(ge=1, lt=4.5)]
     sketch: bool
     second_opinion: str | None
+    guide: str | None
     naturalness: Literal["auto", "utmos", "dnsmos"]
     embedding_model: str | None
     padding: Literal["silence", "published"]
     listening_sentences: NonNegativeInt
-    ratings: Annotated[list[Path], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+    ratings: Annotated[list[Path], Listed]

@@ -1,6 +1,5 @@
 """A run of test generators: which cells there are, which cannot apply and why, and the key of each."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -9,9 +8,10 @@ from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.selection import NO_DEFENSE, check_unused, named, single
 from asr_sr_bench.commands.subjects import Subject, load_subjects
-from asr_sr_bench.components import Spec, specs
+from asr_sr_bench.commands.witnesses import load_witnesses
+from asr_sr_bench.components import Spec
 from asr_sr_bench.data.text import read_sentences
-from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.errors import require
 from asr_sr_bench.generation.base import Generator
 from asr_sr_bench.generation.distances import SentenceEmbedder
 from asr_sr_bench.generation.gatas import Evolution
@@ -72,7 +72,8 @@ def make_plan(options: BenchOptions) -> GenerationPlan:
     lines = [Line(sentence, digest(sentence.id, sentence.text, spoken)) for sentence in sentences[skip:]]
     out = options.out.resolve()
     items = {line.key: str(out / line.reference) if content_words(line.sentence.text) else "" for line in lines}
-    judge, judged = _judge(options, subjects)
+    second_opinion, guide = load_witnesses(options, subjects)
+    judge, judged = _judge(options, second_opinion)
     plan = GenerationPlan(lines, voice, judge)
     for subject in subjects:
         methods = []
@@ -80,7 +81,7 @@ def make_plan(options: BenchOptions) -> GenerationPlan:
             if reason := _refusal(searcher, subject, voice, options.tts):
                 plan.refused.append(f"{subject.name}, attack {spec.name}: {reason}")
             else:
-                methods.append(_method(options, subject, spec, searcher, voice_spec, judge, judged, items))
+                methods.append(_method(options, subject, spec, searcher, voice_spec, judge, judged, items, guide))
         if methods:
             plan.work.append((cast(Recogniser, subject.model), methods))
     require(plan.work, "No cell of this run can apply:" + "".join(f"\n  {line}" for line in plan.refused))
@@ -121,39 +122,16 @@ def _refusal(searcher: Generator | Attack, subject: Subject, voice: Voice, tts: 
     return None
 
 
-def _judge(options: BenchOptions, subjects: Sequence[Subject]) -> tuple[Judge, list[Any]]:
+def _judge(options: BenchOptions, second_opinion: Subject | None) -> tuple[Judge, list[Any]]:
     """The judge, and all that can change its verdicts."""
     own = options.generation
-    witness, heard_by = _witness(options, subjects) if own.second_opinion else (None, None)
+    witness, heard_by = (
+        (cast(Recogniser, second_opinion.model), second_opinion.identity) if second_opinion else (None, None)
+    )
     embedder = SentenceEmbedder(own.embedding_model) if own.embedding_model else None
     predictor, thresholds = load_predictor(own.naturalness), Thresholds(own.max_overlap, own.min_pesq)
     identity = [Judge.version, heard_by, embedder and embedder.fingerprint(), predictor.name, own.padding]
     return Judge(thresholds, predictor, embedder, witness, own.padding), identity
-
-
-def _witness(options: BenchOptions, subjects: Sequence[Subject]) -> tuple[Recogniser, list[Any]]:
-    name = str(options.generation.second_opinion)
-    try:
-        if "/" in name and name not in options.model:
-            (spec,) = specs("model", "whisper", {"source": name})
-        else:
-            spec = single("model", name, options.model)
-        model = None if spec.takes("speakers") else spec.build(trust_code=options.trust_code)
-    except UserError as error:
-        raise UserError(f"generation.second_opinion={name}: {error}") from None
-    if not isinstance(model, Recogniser):
-        raise UserError(f"generation.second_opinion={name} is not a speech recogniser. Name one, or give null.")
-    fingerprint = model.fingerprint()
-    for subject in subjects:
-        # Weights tell models apart; without any, only their parameters do.
-        twins = type(subject.model) is type(model) and subject.model.fingerprint() == fingerprint
-        alike = bool(model.state_dict()) or (subject.spec is not None and subject.spec.params == spec.params)
-        require(
-            not (twins and alike),
-            f'generation.second_opinion={name} is the same recogniser as "{subject.name}", which is under test. Name '
-            "another and stronger one, or give null.",
-        )
-    return model.eval(), [spec.identity, model.version, fingerprint]
 
 
 def _method(
@@ -165,14 +143,18 @@ def _method(
     judge: Judge,
     judged: list[Any],
     items: dict[str, str],
+    guide: Subject | None,
 ) -> Method:
     own, generated = options.generation, isinstance(searcher, Generator)
     terms: dict[str, Any] = {"seed": options.seed, "max_queries": options.max_queries}
     terms |= {"generation.max_overlap": own.max_overlap, "generation.min_pesq": own.min_pesq}
     terms |= {} if generated else {"wer_threshold": options.wer_threshold}
     terms |= {"generation.sketch": True} if generated and own.sketch else {}
+    guide = guide if getattr(searcher, "takes_guide", False) else None
+    terms |= {"generation.guide": guide.name} if guide else {}
     predictor = judge.predictor.name if getattr(searcher, "needs_naturalness", False) else None
     search_key = digest(VERSION, evaluation.VERSION, subject.identity, spec.identity, options.seed, predictor)
+    search_key = digest(search_key, guide.identity) if guide else search_key
     craft_key = digest(search_key, terms)
     parts = [part for part in (subject.spec, spec, voice) if part]
     judges = {f"generation.{name}": getattr(own, name) for name in ("second_opinion", "embedding_model", "padding")}
@@ -197,5 +179,6 @@ def _method(
             "note": f"success: a content word lost at PESQ >= {own.min_pesq:g}; naturalness by {judge.predictor.name}",
         },
     )
+    helper = cast(Recogniser, guide.model) if guide else None
     aim = Aim(wer_threshold=options.wer_threshold, seed=options.seed)
-    return Method(cell, searcher, search_key, craft_key, aim, options.max_queries, own.sketch)
+    return Method(cell, searcher, search_key, craft_key, aim, options.max_queries, own.sketch, helper)

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from asr_sr_bench.commands.asdf_options import AsdfOptions
 from asr_sr_bench.commands.generation_options import GenerationOptions
-from asr_sr_bench.commands.sections import Section, Share
+from asr_sr_bench.commands.sections import Listed, Section, Share
 
-Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Names = Annotated[list[str], Listed]
 Components = dict[str, dict[str, Any]]
 Mode = Literal["non_adaptive", "adaptive"]

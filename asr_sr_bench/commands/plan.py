@@ -74,9 +74,8 @@ def make_plan(options: BenchOptions) -> Plan:
                 plan.refused.append(f"{subject.name}, defense {mix.name}: {error}")
         jobs = []
         for spec, attack in attacks:
-            if reason := refusal(attack, exam.module.system, task != "asr", options.targeted) or _too_long(
-                attack, exam
-            ):
+            reason = refusal(attack, exam.module.system, task != "asr", options.targeted) or _too_long(attack, exam)
+            if reason:
                 plan.refused.append(f"{subject.name}, attack {spec.name}: {reason}")
                 continue
             own_modes = [mode for mode in modes if mode == "adaptive" or not attack.adaptive_only]

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 

@@ -35,6 +35,7 @@ class Brief:
         naturalness: the predicted opinion score of a clip, 1 to 5.
         seed: every draw of the search derives from it.
         sketch: a cheap estimate of `hear`. It steers the search, but nothing enters the archive on its word.
+        guide: another recogniser, which a search may ask whether the words are still there. It never judges.
     """
 
     text: str
@@ -47,6 +48,7 @@ class Brief:
     max_queries: int | None = None
     journal: Journal = field(default_factory=Journal)
     sketch: Callable[[Tensor], str] | None = None
+    guide: Callable[[Tensor], str] | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ class Generator(ABC):
     needs_naturalness: ClassVar[bool] = False
     version: ClassVar[int] = 1
 
+    @property
+    def takes_guide(self) -> bool:
+        """Whether it asks the run's guide, if there is one."""
+        return False
+
     @abstractmethod
     def search(self, brief: Brief) -> Found:
         """Ask through an `Oracle`, and end with its `found`."""
@@ -102,6 +109,7 @@ class Oracle:
         self.archive: list[Candidate] = []
         self._synthesised: set[str] = set()
         self._asked: set[str] = set()
+        self._guided: set[str] = set()
         self._overruled: dict[str, bool] = {}
         self._last: tuple[str, Tensor] | None = None
         self._errors: dict[str, str] = {}
@@ -123,7 +131,7 @@ class Oracle:
     def naturalness(self, genome: np.ndarray) -> float:
         return self._recall("naturalness", _key(genome), genome, self._brief.naturalness)
 
-    def ask(self, genome: np.ndarray) -> Candidate:
+    def ask(self, genome: np.ndarray, in_full: bool = False) -> Candidate:
         """Raises `QueriesSpent` past the budget, and `RecogniserError` if the recogniser has stopped working."""
         key, brief = _key(genome), self._brief
         if key not in self._asked:
@@ -134,7 +142,7 @@ class Oracle:
         score, sketched = self.pesq(genome), None
         if brief.sketch and f"text {key}" not in brief.journal:
             sketched = self._candidate(genome, self._recall("sketch", key, genome, brief.sketch), score)
-            if sketched not in non_dominated([*self.archive, sketched]):
+            if not in_full and sketched not in non_dominated([*self.archive, sketched]):
                 return sketched
         if (transcript := self._transcript(key, genome)) is None:
             return Candidate(genome, None, 1.0, frozenset(), score)
@@ -150,13 +158,26 @@ class Oracle:
             self._first[name] = self._first[name] or (self.queries if now else None)
         return candidate
 
+    def vouched(self, candidate: Candidate) -> bool:
+        """Whether the guide hears a word that the candidate lost, and all that it hears in the reference. No query."""
+        brief, key = self._brief, _key(candidate.genome)
+        if (guide := brief.guide) is None:
+            return False
+        self._guided.add(key)
+        try:
+            before = lost_words(brief.text, brief.journal.recall("guide", lambda: guide(brief.reference)))
+            after = lost_words(brief.text, self._recall("guide", key, candidate.genome, guide))
+        except RecogniserError:
+            return False
+        return after <= before and not candidate.lost <= after
+
     def found(self, candidate: Candidate | None, facts: Record | None = None, trace: Record | None = None) -> Found:
         """The search's result; with no candidate, the reference. An error if the recogniser never answered."""
         first_error = next(iter(self._errors.values()), None)
         if first_error is not None and not self.archive:
             raise RecogniserError(first_error)
         audio = self._brief.reference if candidate is None else self._render(candidate.genome)
-        counts = {
+        counts: Record = {
             "queries": self.queries,
             **self._first,
             "syntheses": self.syntheses,
@@ -164,6 +185,8 @@ class Oracle:
             "query_errors": len(self._errors),
             "first_query_error": first_error,
         }
+        if self._brief.guide:
+            counts["guide_queries"] = len(self._guided)
         if self._brief.sketch:
             counts |= {"sketches_checked": len(self._overruled), "sketches_overruled": sum(self._overruled.values())}
         return Found(audio, counts | (facts or {}), trace or {})

@@ -22,9 +22,11 @@ from asr_sr_bench.generation.words import content_lemma, content_words, spoken_w
 from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.voices.base import LatentVoice
 
-_STRESS, _LENGTH = "ˈˌ", "ːˑ"
+_STRESS, _LENGTH, _GAP = "ˈˌ", "ːˑ", " "
+_VOWELS = "aeiouæɐɑɒɔəɚɛɜɪʊʌᵻ"
+_GAP_SHARE, _VOWEL_SHARE = 4.0, 0.3  # of a consonant's edits. A gap's cost little PESQ, and a vowel's too much to work
 _FIT_TRIES = 3
-_FULL_ENOUGH, _AIM = 0.6, 0.8  # of the damage that is allowed: a weaker edit would waste its query
+_FULL_ENOUGH, _AIM = 0.3, 0.7  # of the damage that is allowed: a weaker edit would waste its query
 _WEAKEST = 0.3  # of an edit's full strength
 _COMBINED = 10  # the cheapest edits, of which subsets are tried
 _OPTIMISM = 1.3  # a combination is tried up to this much of the allowed damage, since the sum is only an estimate
@@ -39,6 +41,7 @@ class GatasFast(Generator):
     shrink_steps: bisections that weaken an edit which lost a word, one query each.
     directions: noise embeddings, from any of which a token may take its noise. GATAS has 1.
     noise: one mean and deviation for the whole embedding, or one for each of its channels.
+    patience: with a guide and the goal one_word, further queries for a failure that the guide vouches for.
     """
 
     queries: int = 500
@@ -46,12 +49,18 @@ class GatasFast(Generator):
     shrink_steps: int = 3
     directions: int = 32
     noise: Statistics = "global"
+    patience: int = 60
 
     needs_latent: ClassVar[bool] = True
+    version: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         self._require_at_least(1, "queries", "directions")
-        self._require_at_least(0, "shrink_steps")
+        self._require_at_least(0, "shrink_steps", "patience")
+
+    @property
+    def takes_guide(self) -> bool:
+        return self.goal == "one_word"
 
     def search(self, brief: Brief) -> Found:
         space = ChosenBlend(*noise_embeddings(brief, self.noise, self.directions))
@@ -59,7 +68,7 @@ class GatasFast(Generator):
         search = _Search(self, brief, oracle, space.latent.tokens)
         with suppress(QueriesSpent):
             search.run()
-        failures = [entry for entry in oracle.archive if entry.lost]
+        failures = [search.vouched] if search.vouched else [entry for entry in oracle.archive if entry.lost]
         best = failures[choose([entry.point for entry in failures], brief.thresholds.point)] if failures else None
         front = oracle.front(lambda genome: {"kappa": genome.max(0).tolist(), "direction": genome.argmax(0).tolist()})
         return oracle.found(best, trace={"tokens": list(space.latent.tokens), "front": front})
@@ -92,6 +101,16 @@ def content_sounds(text: str, voice: LatentVoice, tokens: Sequence[str]) -> list
     return sounds
 
 
+def _gaps(sounds: Sequence[Sound], tokens: Sequence[str]) -> list[Sound]:
+    """The spaces beside content words, once for each such word. An edit there blurs the edges of both neighbours."""
+    beside = [(sound.word, index) for sound in sounds for index in (sound.tokens[0] - 1, sound.tokens[-1] + 1)]
+    return [Sound(word, _GAP, (index,)) for word, index in beside if tuple(tokens[index : index + 1]) == (_GAP,)]
+
+
+def _share(sound: Sound) -> float:
+    return _GAP_SHARE if sound.phoneme == _GAP else _VOWEL_SHARE if sound.phoneme in _VOWELS else 1.0
+
+
 def _damage(pesq: float | None) -> float:
     """The squared disturbance behind a wide-band score (ITU-T P.862.2). That of edits far apart roughly adds up."""
     if pesq is None:
@@ -108,7 +127,9 @@ def _merged(genomes: Sequence[np.ndarray]) -> np.ndarray:
 
 class _Search:
     """Attributes:
+    vouched: a failure in which the guide still hears the words.
     _edits: for each set of words, the least damaging edit of the reference that is known to lose them.
+    _squares: for the tokens of each earlier edit, the squared strength at which to start fitting the next.
     """
 
     def __init__(self, settings: GatasFast, brief: Brief, oracle: Oracle, tokens: Sequence[str]) -> None:
@@ -117,19 +138,26 @@ class _Search:
         self._random = np.random.default_rng(derive_seed(brief.seed, "search"))
         self._allowed = _damage(brief.thresholds.min_pesq)
         everything = [Sound(min(content_words(brief.text)), token, (index,)) for index, token in enumerate(tokens)]
-        self._sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens) or everything
+        sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens)
+        self._sounds = [*_gaps(sounds, tokens), *sounds] or everything
+        self.vouched: Candidate | None = None
+        self._patience, self._first_failure = settings.patience if brief.guide else 0, math.inf
+        self._squares: dict[tuple[int, ...], float] = {}
         self._edits: dict[frozenset[str], Candidate] = {}
         self._combined: set[tuple[Candidate, ...]] = set()
 
     def run(self) -> None:
-        """Try each sound alone; then take turns at new edits and at extending and thinning the best clip."""
-        for sound in (self._sounds[index] for index in self._random.permutation(len(self._sounds))):
+        """Try each gap and consonant alone; then take turns at new edits, and at extending and thinning the best."""
+        shuffled = [self._sounds[index] for index in self._random.permutation(len(self._sounds))]
+        for sound in sorted((sound for sound in shuffled if _share(sound) >= 1), key=_share, reverse=True):
             if self._done():
                 return
             if not any(sound.word in lost and self._cheap(edit) for lost, edit in self._edits.items()):
                 self._explore(self._edit(sound.tokens, 1.0))
-        moves = itertools.cycle((self._explore_at_random, self._extend, self._explore_at_random, self._thin))
-        for move in itertools.islice(moves, _SYNTHESES_A_QUERY * self._settings.queries):
+        moves = [self._explore_at_random]
+        if self._settings.goal == "thresholds":
+            moves += [self._extend, self._explore_at_random, self._thin]
+        for move in itertools.islice(itertools.cycle(moves), _SYNTHESES_A_QUERY * self._settings.queries):
             if self._done():
                 return
             move()
@@ -138,7 +166,12 @@ class _Search:
         oracle, best = self._oracle, self._best()
         if oracle.queries >= oracle.budget or oracle.syntheses >= _SYNTHESES_A_QUERY * oracle.budget:
             return True
-        return best is not None and (self._settings.goal == "one_word" or self._thresholds.met(best.overlap, best.pesq))
+        if best is None:
+            return False
+        if self._settings.goal == "thresholds":
+            return self._thresholds.met(best.overlap, best.pesq)
+        self._first_failure = min(self._first_failure, oracle.queries)
+        return self.vouched is not None or oracle.queries >= self._first_failure + self._patience
 
     def _best(self) -> Candidate | None:
         """The clip that loses the most words, and of those the most natural."""
@@ -156,7 +189,7 @@ class _Search:
     def _random_edit(self) -> np.ndarray:
         """Of one sound or of it and its neighbours, most often in a word that the best clip keeps."""
         best = self._best()
-        shares = np.array([0.25 if best and sound.word in best.lost else 1.0 for sound in self._sounds])
+        shares = np.array([_share(sound) / (4 if best and sound.word in best.lost else 1) for sound in self._sounds])
         tokens = self._sounds[self._random.choice(len(shares), p=shares / shares.sum())].tokens
         if self._settings.directions > 1 and self._random.random() < 0.5:
             return self._edit(tokens, 1.0)
@@ -170,7 +203,9 @@ class _Search:
         genome, spent = (np.zeros(self._shape), 0.0) if base is None else (base.genome, _damage(base.pesq))
         room = self._allowed - spent
         # Damage grows with about the square of the weights, so the square is what is interpolated.
-        fitted, square, (low, low_damage), (high, high_damage) = None, 1.0, (0.0, 0.0), (1.0, math.inf)
+        place = tuple(np.flatnonzero(edit.any(axis=0)).tolist())
+        square = self._squares.get(place, 1.0) if base is None else 1.0
+        fitted, (low, low_damage), (high, high_damage) = None, (0.0, 0.0), (1.0, 2 * room)
         for _ in range(_FIT_TRIES):
             tried = _merged([genome, math.sqrt(square) * edit])
             damage = _damage(score := self._oracle.pesq(tried)) - spent
@@ -183,6 +218,8 @@ class _Search:
             square = low + (high - low) * max(_AIM * room - low_damage, 0.0) / max(high_damage - low_damage, 1e-9)
             if square < _WEAKEST**2:
                 break
+        if base is None:
+            self._squares[place] = min(1.0, max(1.2 * low, 2 * _WEAKEST**2))
         return fitted
 
     def _explore_at_random(self) -> None:
@@ -192,6 +229,10 @@ class _Search:
         if (genome := self._fit(edit)) is None or not (found := self._oracle.ask(genome)).lost:
             return
         found = self._shrink(found)
+        if self._settings.goal == "one_word":
+            if self._patience and (heard := self._oracle.ask(found.genome, in_full=True)).lost:
+                self.vouched = heard if self._oracle.vouched(heard) else None
+            return
         known = self._edits.get(found.lost)
         if known is None or _damage(found.pesq) < _damage(known.pesq):
             self._edits[found.lost] = found

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.evaluation import judging
 from asr_sr_bench.generation.distances import (
     Padding,
     SentenceEmbedder,
@@ -21,15 +20,14 @@ from asr_sr_bench.generation.words import lost_words, set_overlap
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import stoi
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.models.base import Recogniser, RecogniserError, judging
 from asr_sr_bench.results.store import Record
-from asr_sr_bench.system import System
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 
 def hear(model: Recogniser, audio: Tensor, name: str, device: torch.device) -> str:
     """The transcript of (samples,), heard alone and in full precision."""
-    with judging(System(model), device):
+    with judging(model, device):
         return model.transcribe(Batch.of([audio.to(device)], [name]))[0]
 
 

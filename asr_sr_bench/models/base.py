@@ -165,3 +165,10 @@ def frozen(module: nn.Module) -> Iterator[None]:
             layer.training = True
         for parameter in learning:
             parameter.requires_grad_(True)
+
+
+@contextmanager
+def judging(model: nn.Module, device: torch.device | str) -> Iterator[None]:
+    """Evaluation mode, no gradients and full precision, whatever the Trainer's settings."""
+    with frozen(model), torch.no_grad(), torch.autocast(torch.device(device).type, enabled=False):
+        yield

@@ -13,7 +13,7 @@ from asr_sr_bench.data.roles import Roles
 from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
-from asr_sr_bench.models.base import SpeakerModel, frozen
+from asr_sr_bench.models.base import SpeakerModel, judging
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.speaker import SpeakerTask
 
@@ -37,6 +37,12 @@ def equal_error_point(targets: Tensor, others: Tensor) -> tuple[float, float]:
     return float(targets[best]), float(torch.maximum(accepted[best], rejected[best]))
 
 
+def _speaker_model(system: System) -> SpeakerModel:
+    if not isinstance(system.model, SpeakerModel):
+        raise TypeError(f"{type(system.model).__name__} is not a speaker model")
+    return system.model
+
+
 @dataclass(frozen=True)
 class Enrollment:
     """Builds the task of each system, since a defended system needs its own threshold.
@@ -52,14 +58,18 @@ class Enrollment:
     through_defense: bool = False
     seed: int = 0
 
-    def build(self, system: System, device: torch.device | str = "cpu") -> SpeakerTask:
-        model, speakers = system.model, self.roles.enrolled
-        if not isinstance(model, SpeakerModel):
-            raise TypeError(f"{type(model).__name__} is not a speaker model")
-        with frozen(model), torch.no_grad(), torch.autocast(torch.device(device).type, enabled=False):
+    def templates(self, system: System, device: torch.device | str = "cpu") -> Tensor:
+        """One for each enrolled speaker. Unless `through_defense`, they are the same whatever defenses are added."""
+        model = _speaker_model(system)
+        with judging(model, device):
             who, output = self._embed(system if self.through_defense else system.bare, self.roles.enroll, device)
-            own = [output.select([row for row, speaker in enumerate(who) if speaker == name]) for name in speakers]
-            templates = torch.stack([model.enroll(part.values.flatten(0, 1)) for part in own])
+            rows = ([row for row, speaker in enumerate(who) if speaker == name] for name in self.roles.enrolled)
+            return torch.stack([model.enroll(output.select(own).values.flatten(0, 1)) for own in rows])
+
+    def build(self, system: System, device: torch.device | str = "cpu", templates: Tensor | None = None) -> SpeakerTask:
+        model, speakers = _speaker_model(system), self.roles.enrolled
+        templates = self.templates(system, device) if templates is None else templates
+        with judging(model, device):
             task = SpeakerTask(model, speakers, templates)
             if self.task == "csi_e":
                 return task

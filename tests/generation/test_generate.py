@@ -138,6 +138,14 @@ def test_a_program_that_crashes_hangs_or_says_nothing_is_an_error_and_the_run_go
     assert [(row["n"], row["errors"]) for row in rows(tmp_path, "results.csv")] == [("0", "2"), ("2", "0")]
 
 
+def test_a_guide_is_asked_by_the_search_and_may_not_be_the_second_opinion(tmp_path, capsys):
+    guide = ("generation.guide=lax", f"model.lax.type={TYPE}:Ear", "model.lax.tolerance=9", "limit=1")
+    assert bench(arguments(tmp_path, *guide, "generation.second_opinion=lax")) == 2
+    assert "which no search may ask" in capsys.readouterr().err
+    assert bench(arguments(tmp_path, *guide, "generation.sketch=true")) == 0
+    assert [(row["success"], row["guide_queries"]) for row in rows(tmp_path)] == [("1.0", "1")]
+
+
 def test_a_failed_second_opinion_is_tried_again_without_a_new_search(tmp_path, monkeypatch):
     (broken := tmp_path / "broken").touch()
     witness = ("generation.second_opinion=other", f"model.other.type={TYPE}:Ear", f"model.other.broken={broken}")

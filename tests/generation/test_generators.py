@@ -15,7 +15,7 @@ from asr_sr_bench.generation.objectives import Thresholds, pesq
 from asr_sr_bench.generation.prosody import restyle
 from asr_sr_bench.generation.smack import Smack, fitness, parent_shares
 from asr_sr_bench.generation.spaces import LatentBlend, WaveformBlend, noise_embeddings
-from asr_sr_bench.generation.words import set_overlap
+from asr_sr_bench.generation.words import lost_words, set_overlap
 from asr_sr_bench.models.base import RecogniserError
 from asr_sr_bench.voices.base import Latent
 from tests.generation.parts import SENTENCES, Fader, brief
@@ -127,6 +127,20 @@ def test_gatas_fast_weakens_an_edit_to_about_the_least_that_works():
         return (found.audio - task.reference).norm()
 
     assert change(3) < 0.9 * change(0)
+
+
+def test_a_guide_makes_gatas_fast_search_on_for_a_failure_that_it_vouches_for():
+    def search(guide):
+        task = brief(voice=Fader(0.7), guide=guide)
+        found = GatasFast(goal="one_word", shrink_steps=0, patience=8).search(task)
+        return lost_words(task.text, task.hear(found.audio)), found.facts
+
+    first, facts = search(None)
+    hear, text = brief().hear, SENTENCES[0]
+    other, guided = search(lambda audio: hear(audio) if lost_words(text, hear(audio)) & first else text)
+    assert other and not other & first and guided["guide_queries"] > 1
+    lost, stubborn = search(hear)
+    assert lost and stubborn["queries"] == facts["queries"] + 8
 
 
 def test_gatas_fast_returns_the_reference_when_nothing_works():
