@@ -14,7 +14,7 @@ from asr_sr_bench.results.store import Cell, Record, Store
 from asr_sr_bench.results.summary import CellResult, summarise
 
 if TYPE_CHECKING:
-    from asr_sr_bench.report.build import Report
+    from asr_sr_bench.report.build import Picture, Report
 
 _POLL_SECONDS = 1.0
 _POLL_SHARE = 0.02  # of the run's time at most, however large the store grows
@@ -101,10 +101,7 @@ def _report_entries(report: "Report") -> dict[str, Any]:
     import wandb
 
     pictures = report.pictures | {"findings": [picture for part in report.parts for picture in part.pictures]}
-    entries: dict[str, Any] = {
-        f"report/{kind}": [wandb.Image(str(picture.path), caption=picture.caption) for picture in own]
-        for kind, own in pictures.items()
-    }
+    entries: dict[str, Any] = {f"report/{kind}": _gallery(own) for kind, own in pictures.items()}
     entries["report/examples"] = [
         wandb.Audio(clip.samples, SAMPLE_RATE, f"{clip.title}: {example.record['id']}, {example.result.cell.name}")
         for example in report.examples
@@ -115,6 +112,20 @@ def _report_entries(report: "Report") -> dict[str, Any]:
         entries["report/paired_tests"] = _table(rows)
     entries = {name: value for name, value in entries.items() if not isinstance(value, list) or value}
     return entries | {"report/flagged_cells": sum(bool(result.row["flags"]) for result in report.run.results)}
+
+
+def _gallery(pictures: "Sequence[Picture]") -> list[Any]:
+    """W&B shows a list of images properly only if they have one size, so the smaller ones get a white margin."""
+    import wandb
+    from PIL import Image
+
+    images = [Image.open(picture.path) for picture in pictures]
+    gallery = []
+    for picture, image in zip(pictures, images, strict=True):
+        page = Image.new("RGB", (max(each.width for each in images), max(each.height for each in images)), "white")
+        page.paste(image)
+        gallery.append(wandb.Image(page, caption=picture.caption))
+    return gallery
 
 
 def _table(rows: Sequence[Record]) -> Any:

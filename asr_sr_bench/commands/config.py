@@ -116,6 +116,9 @@ def _explain(problem: Any, defaults: dict[str, Any]) -> str:
     option = ".".join(str(part) for part in problem["loc"] if isinstance(part, str))
     if problem["type"] == "extra_forbidden":
         return str(unknown("option", option, ["preset", "config", *_names(defaults)]))
+    if problem["type"] == "model_type":
+        example = next((name for name in _names(defaults) if name.startswith(f"{option}.")), f"{option}.NAME")
+        return f"{option} is a group of options, but is empty or has one value. Set one such as {example}."
     return f"{option}={problem['input']}: {problem['msg']}."
 
 

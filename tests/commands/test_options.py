@@ -58,6 +58,7 @@ def test_dumped_options_read_back_the_same(tmp_path):
     [
         ("atacks=pgd", 'Did you mean "attacks"?'),
         ("data.rot=x", 'Did you mean "data.root"?'),
+        ("data=clips", "Set one such as data.root"),
         ("attacks=pdg", 'Did you mean "pgd"?'),
         ("defenses=qt+fc_ok", 'Did you mean "fc_o_k"?'),
         ("attack.pgd.step=3", 'Did you mean "attack.pgd.steps"?'),
