@@ -1,5 +1,6 @@
 """train.py: standard and adversarial training of a speaker model."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from asr_sr_bench.commands.corpus import read_utterances, report_checks, require
 from asr_sr_bench.commands.options import TrainOptions
 from asr_sr_bench.commands.selection import check_unused, combinations, single
 from asr_sr_bench.commands.session import Session, open_session, say
-from asr_sr_bench.components import Spec
+from asr_sr_bench.components import Spec, builtins
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.roles import order_speakers
@@ -88,8 +89,17 @@ def run_train(options: TrainOptions) -> Path:
             Checkpoint(model, parts.model, parts.defenses, seen).save(path)
             (options.out / "last.ckpt").unlink(missing_ok=True)
         trainer.strategy.barrier()
-    say(f"Saved {path}. Test it with:\n  python bench.py data.root={options.data.root} models={path}")
+    say(f"Saved {path}. Test it with:\n  {_test_command(options, parts, path)}")
     return path
+
+
+def _test_command(options: TrainOptions, parts: _Parts, path: Path) -> str:
+    words = ["asr-sr-bench"] if Path(sys.argv[0]).stem == "asr-sr-train" else ["python", "bench.py"]
+    words += [f"data.root={options.data.root}", f"models={path}"]
+    words += [f"data.draw={options.data.draw}", f"data.seed={options.data.seed}"] if options.data.draw else []
+    words += ["data.skip_bad=true"] if options.data.skip_bad else []
+    own = [spec for spec in (parts.model, *parts.defenses) if spec.type not in builtins(spec.kind)]
+    return shlex.join(words + [f"{spec.kind}.{spec.name}.type={spec.type}" for spec in own])
 
 
 def _parts(options: TrainOptions) -> _Parts:

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 
 import pytest
@@ -7,7 +8,7 @@ from asr_sr_bench.checkpoint import load_checkpoint
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.defenses.quantize import Quantize
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
-from tests.offsets import QUIET, table
+from tests.offsets import QUIET, table, using
 
 SHORT = ["epochs=2", "validate_every=1", "batch_size=16", "crop_seconds=0.5", *QUIET]
 
@@ -25,6 +26,14 @@ def test_the_checkpoint_holds_its_speakers_its_defense_and_what_it_has_seen(voic
     assert [sum(row["split"] == name for row in split) for name in ("train", "validation", "test")] == [48, 6, 6]
     (defense,) = SpeakerModule.load(path).system.bare.defenses
     assert isinstance(defense, Quantize) and defense.step == 128
+
+
+def test_the_suggested_command_runs_as_a_shell_would_read_it(voices, tmp_path, capsys):
+    corpus = shutil.copytree(voices, tmp_path / "Ann's clips; $HOME")
+    (corpus / "voice-01" / "empty.wav").touch()
+    trained(corpus, tmp_path / "my model", "data.skip_bad=true", "epochs=1", *using("Sound"))
+    command = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    assert command[:2] == ["python", "bench.py"] and bench([*command[2:], "dry_run=true"]) == 0
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(voices, tmp_path, monkeypatch):
