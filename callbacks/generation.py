@@ -1,17 +1,14 @@
 """Running test generators through the Trainer: sentences are dealt out among the ranks, and stored one by one."""
 
-import traceback
 from collections.abc import Sequence
 from typing import Any
 
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from torch.utils.data import DataLoader, Dataset
 
-from asr_sr_bench.errors import UserError
-from asr_sr_bench.files import write_text
+from asr_sr_bench.callbacks.failures import describe_failure
 from asr_sr_bench.lightning_modules.generation import Case, Line, Method
-from asr_sr_bench.models.base import RecogniserError
-from asr_sr_bench.results.store import Cell, Store
+from asr_sr_bench.results.store import Store
 
 
 class _Cases(Dataset[Case]):
@@ -67,12 +64,6 @@ class StoreCases(Callback):
         dataloader_idx: int = 0,
     ) -> None:
         cell, sentence = batch.method.cell, batch.line.sentence
-        record = outputs.get("record") or {"error": self._describe(cell, outputs["failure"]), "source": None}
+        record = outputs.get("record")
+        record = record or {"error": describe_failure(self._store, cell, outputs["failure"]), "source": None}
         self._store.put(cell.table, {batch.line.key: {"id": sentence.id, "label": sentence.text, **record}})
-
-    def _describe(self, cell: Cell, failure: Exception) -> str:
-        if isinstance(failure, UserError | RecogniserError):
-            return str(failure)
-        log = f"errors/{cell.key}.txt"
-        write_text(self._store.out / log, "".join([cell.name, "\n", *traceback.format_exception(failure)]))
-        return f"{type(failure).__name__}: {failure} (traceback in {log})"

@@ -1,7 +1,6 @@
 """Running a grid through the Trainer: each test batch is one cell's share of one fixed batch of utterances."""
 
 import re
-import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,11 +11,10 @@ from torch.utils.data import DataLoader
 from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.audio.io import AudioError, read_audio, write_wav
 from asr_sr_bench.callbacks.defenses import InstallDefenses, system_module
+from asr_sr_bench.callbacks.failures import describe_failure
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.errors import UserError
 from asr_sr_bench.evaluation import Adversarial, Examples, Record, Trial
-from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.loaders import whole_utterances
 from asr_sr_bench.lightning_modules.system import Outcome
@@ -87,7 +85,6 @@ class RunGrid(Callback):
     def __init__(self, data: GridDataModule, save_audio: bool) -> None:
         self.data, self.store, self.save_audio = data, data.store, save_audio
         self._recent: dict[tuple[str, str], Adversarial] = {}
-        self._reported: set[str] = set()
 
     def on_test_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -110,7 +107,7 @@ class RunGrid(Callback):
         job, ready = self.data.jobs[batch_idx], system_module(pl_module).ready
         outcome: Outcome = outputs["outcome"]
         if outcome.failure is not None:
-            error = self._describe(job, outcome.failure)
+            error = describe_failure(self.store, job.cell, outcome.failure)
             self.store.put(job.cell.table, {item_key(u): {"id": u.id, "error": error} for u in job.utterances})
             return
         fresh = {item_key(u): self._keep(job, u, outcome.crafted[u.id]) for u in job.utterances if u.id not in ready}
@@ -146,13 +143,3 @@ class RunGrid(Callback):
         except AudioError:
             return None
         return Adversarial(waveform, entry["facts"]) if audio_digest(waveform) == entry["digest"] else None
-
-    def _describe(self, job: Job, failure: Exception) -> str:
-        """The error for the records. A fault in code leaves its traceback in the run folder too."""
-        if isinstance(failure, UserError):
-            return str(failure)
-        log = f"errors/{job.cell.key}.txt"
-        if log not in self._reported:
-            self._reported.add(log)
-            write_text(self.store.out / log, "".join([job.cell.name, "\n", *traceback.format_exception(failure)]))
-        return f"{type(failure).__name__}: {failure} (traceback in {log})"

@@ -9,7 +9,6 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from typing import ClassVar, Literal, cast
 
 import numpy as np
@@ -17,14 +16,12 @@ import numpy as np
 from asr_sr_bench.attacks.objective import QueriesSpent
 from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
 from asr_sr_bench.generation.objectives import Candidate, choose
+from asr_sr_bench.generation.sounds import Sound, content_sounds, gaps, share
 from asr_sr_bench.generation.spaces import ChosenBlend, Statistics, noise_embeddings
-from asr_sr_bench.generation.words import content_lemma, content_words, spoken_words
+from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.voices.base import LatentVoice
 
-_STRESS, _LENGTH, _GAP = "ˈˌ", "ːˑ", " "
-_VOWELS = "aeiouæɐɑɒɔəɚɛɜɪʊʌᵻ"
-_GAP_SHARE, _VOWEL_SHARE = 4.0, 0.3  # of a consonant's edits. A gap's cost little PESQ, and a vowel's too much to work
 _FIT_TRIES = 3
 _FULL_ENOUGH, _AIM = 0.3, 0.7  # of the damage that is allowed: a weaker edit would waste its query
 _WEAKEST = 0.3  # of an edit's full strength
@@ -74,43 +71,6 @@ class GatasFast(Generator):
         return oracle.found(best, trace={"tokens": list(space.latent.tokens), "front": front})
 
 
-@dataclass(frozen=True)
-class Sound:
-    """A phoneme of a content word, with its stress and length marks. `tokens` are indices into the voice's."""
-
-    word: str
-    phoneme: str
-    tokens: tuple[int, ...]
-
-
-def content_sounds(text: str, voice: LatentVoice, tokens: Sequence[str]) -> list[Sound]:
-    """A voice may join or reduce words, so each word's own phonemes are aligned with those of the sentence."""
-    words = spoken_words(text)
-    alone = [(word, symbol) for word in words for symbol in f"{voice.phonemes(word)} "]
-    lemmas: dict[int, str | None] = {}
-    for _, start, end, first, last in SequenceMatcher(None, tokens, [s for _, s in alone], False).get_opcodes():
-        for index in range(start, end):
-            place = min(first + index - start, max(last - 1, 0))
-            lemmas[index] = content_lemma(alone[place][0])
-    sounds = []
-    for index, token in enumerate(tokens):
-        if token.isalpha() and token not in _STRESS + _LENGTH and (word := lemmas[index]):
-            start = index - (index > 0 and tokens[index - 1] in _STRESS)
-            end = index + 1 + (index + 1 < len(tokens) and tokens[index + 1] in _LENGTH)
-            sounds.append(Sound(word, token, tuple(range(start, end))))
-    return sounds
-
-
-def _gaps(sounds: Sequence[Sound], tokens: Sequence[str]) -> list[Sound]:
-    """The spaces beside content words, once for each such word. An edit there blurs the edges of both neighbours."""
-    beside = [(sound.word, index) for sound in sounds for index in (sound.tokens[0] - 1, sound.tokens[-1] + 1)]
-    return [Sound(word, _GAP, (index,)) for word, index in beside if tuple(tokens[index : index + 1]) == (_GAP,)]
-
-
-def _share(sound: Sound) -> float:
-    return _GAP_SHARE if sound.phoneme == _GAP else _VOWEL_SHARE if sound.phoneme in _VOWELS else 1.0
-
-
 def _damage(pesq: float | None) -> float:
     """The squared disturbance behind a wide-band score (ITU-T P.862.2). That of edits far apart roughly adds up."""
     if pesq is None:
@@ -139,7 +99,7 @@ class _Search:
         self._allowed = _damage(brief.thresholds.min_pesq)
         everything = [Sound(min(content_words(brief.text)), token, (index,)) for index, token in enumerate(tokens)]
         sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens)
-        self._sounds = [*_gaps(sounds, tokens), *sounds] or everything
+        self._sounds = [*gaps(sounds, tokens), *sounds] or everything
         self.vouched: Candidate | None = None
         self._patience, self._first_failure = settings.patience if brief.guide else 0, math.inf
         self._squares: dict[tuple[int, ...], float] = {}
@@ -149,7 +109,7 @@ class _Search:
     def run(self) -> None:
         """Try each gap and consonant alone; then take turns at new edits, and at extending and thinning the best."""
         shuffled = [self._sounds[index] for index in self._random.permutation(len(self._sounds))]
-        for sound in sorted((sound for sound in shuffled if _share(sound) >= 1), key=_share, reverse=True):
+        for sound in sorted((sound for sound in shuffled if share(sound) >= 1), key=share, reverse=True):
             if self._done():
                 return
             if not any(sound.word in lost and self._cheap(edit) for lost, edit in self._edits.items()):
@@ -189,7 +149,7 @@ class _Search:
     def _random_edit(self) -> np.ndarray:
         """Of one sound or of it and its neighbours, most often in a word that the best clip keeps."""
         best = self._best()
-        shares = np.array([_share(sound) / (4 if best and sound.word in best.lost else 1) for sound in self._sounds])
+        shares = np.array([share(sound) / (4 if best and sound.word in best.lost else 1) for sound in self._sounds])
         tokens = self._sounds[self._random.choice(len(shares), p=shares / shares.sum())].tokens
         if self._settings.directions > 1 and self._random.random() < 0.5:
             return self._edit(tokens, 1.0)

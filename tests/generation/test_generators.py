@@ -9,11 +9,12 @@ import torch
 
 from asr_sr_bench.generation import gatas, smack
 from asr_sr_bench.generation.base import Oracle
-from asr_sr_bench.generation.fast import GatasFast, content_sounds
+from asr_sr_bench.generation.fast import GatasFast
 from asr_sr_bench.generation.gatas import Gatas, Waveform
 from asr_sr_bench.generation.objectives import Thresholds, pesq
 from asr_sr_bench.generation.prosody import restyle
 from asr_sr_bench.generation.smack import Smack, fitness, parent_shares
+from asr_sr_bench.generation.sounds import content_sounds, gaps
 from asr_sr_bench.generation.spaces import LatentBlend, WaveformBlend, noise_embeddings
 from asr_sr_bench.generation.words import lost_words, set_overlap
 from asr_sr_bench.models.base import RecogniserError
@@ -160,6 +161,7 @@ def test_sounds_belong_to_content_words_even_where_the_voice_joins_words():
         *(("top", tokens) for tokens in ((1,), (2, 3), (4,))),
         *(("sea", tokens) for tokens in ((11,), (12, 13, 14))),
     ]
+    assert [(gap.word, gap.tokens) for gap in gaps(sounds, "^tˈɒp ɒvðə sˈiː.$")] == [("top", (5,)), ("sea", (10,))]
 
 
 @pytest.mark.parametrize("generator", [Gatas(population=4), Smack(), GatasFast()])
