@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from pytorch_lightning import Callback, LightningDataModule, LightningModule
 
+from asr_sr_bench.callbacks.memory import ReturnMemory
 from asr_sr_bench.callbacks.progress import NamedProgressBar
 from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.commands.options import BenchOptions
@@ -48,7 +49,7 @@ class Runner:
         describe: Callable[[int], str],
     ) -> None:
         """Run this rank's batches, then wait for the other ranks. `describe` names a batch for the progress bar."""
-        trainer = self.session.trainer([*callbacks, self._stream, NamedProgressBar(describe)])
+        trainer = self.session.trainer([*callbacks, self._stream, ReturnMemory(), NamedProgressBar(describe)])
         trainer.test(module, data, verbose=False)
         trainer.strategy.barrier()
 
