@@ -1,6 +1,7 @@
 """Listeners' ratings files, and the table of mean opinion scores."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,9 +31,11 @@ def read_ratings(paths: Sequence[Path], conditions: Mapping[str, str]) -> list[R
     """The ratings in files, or in the CSV files of folders. A row that is given twice counts once.
 
     Args:
-        conditions: by the codes of the blind page. Any other `File` is taken as the name of its condition.
+        conditions: by the codes of the blind page. Any other `File` is taken as the name of its condition,
+            in the spelling that came first.
     """
     found: dict[tuple[str, ...], tuple[Rating, str]] = {}
+    spellings: dict[str, str] = {}
     for path in _files(paths):
         rows = list(_rows(path))
         require(rows, f"{path} holds no ratings. Remove it from generation.ratings.")
@@ -44,6 +47,7 @@ def read_ratings(paths: Sequence[Path], conditions: Mapping[str, str]) -> list[R
                 f'{where}: "{clip}" is not on any page that was made in this run folder. Give the out= of the run '
                 "that made the page.",
             )
+            clip = spellings.setdefault(unicodedata.normalize("NFKC", clip).casefold().rstrip("."), clip)
             technical, semantic = (_score(*pair, where) for pair in zip(scores, _COLUMNS[3:], strict=True))
             rating = Rating(listener, sentence, conditions.get(clip.lower(), clip), technical, semantic)
             earlier, first = found.setdefault((listener, sentence, clip), (rating, where))

@@ -257,7 +257,7 @@ def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_t
 
 
 def test_ratings_are_read_as_people_save_them(tmp_path):
-    text = "Study 1\n\nFile;participant id;Folder;MOS_Semantic;MOS_Technical\nGATAS;a;1;4,0;5\n;;;;\nGATAS;b;1;;2\n"
+    text = "Study 1\n\nFile;participant id;Folder;MOS_Semantic;MOS_Technical\nGATAS;a;1;4,0;5\n;;;;\nGatas;b;1;;2\n"
     (path := tmp_path / "ratings.csv").write_text(text, encoding="utf-16")
     (row,) = ratings_table(read_ratings([path, path], {}))
     assert list(row.values()) == ["GATAS", 2, 2, "3.50 ± 1.50", 1, "4.00 ± 0.00"]
