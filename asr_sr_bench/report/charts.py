@@ -96,8 +96,10 @@ def audibility(results: Sequence[CellResult]) -> list[Plot]:
     """For each task, every cell's success rate against its mean SNR and its mean PESQ."""
     plots: list[Plot] = []
     for task, cells in group(distinct(filter(attacked, results)), lambda result: result.cell.task).items():
+        # Looks go by position, so an attack that one chart lacks comes last.
+        ordered = sorted(cells, key=lambda result: len(_AUDIBILITY.keys() - result.row.keys()))
         for column, (label, span) in _AUDIBILITY.items():
-            measured = (result for result in cells if column in result.row)
+            measured = (result for result in ordered if column in result.row)
             series = [
                 Series(attack, [Point(r.row[column], r.row["success_rate"]) for r in members], blind)
                 for (attack, blind), members in group(measured, lambda r: (r.cell.attack, _blind(r))).items()

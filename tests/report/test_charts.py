@@ -84,6 +84,13 @@ def test_distances_and_audibility_show_each_cells_means(grid):
     assert [lines(plot) for plot in charts.audibility(results)] == [{("pgd", False): {15.5: 0.5, 1.5: 0.75}}]
 
 
+def test_an_attack_without_an_snr_does_not_move_the_others_looks_between_the_charts(grid):
+    grid.add(right(1), "smack", columns=lambda row: {"pesq": 1.0})
+    grid.add(right(2), "pgd", columns=lambda row: {"pesq": 3.0, "snr_db": 35.0})
+    plots = charts.audibility(grid.run().results)
+    assert [[series.name for series in plot.series] for plot in plots] == [["pgd"], ["pgd", "smack"]]
+
+
 def test_the_pivot_reads_non_adaptive_then_adaptive_and_marks_a_missing_mode(grid):
     grid.add(right(1)).add(right(1), mode="non_adaptive").add(right(0), "auto")
     grid.add(right(2), defense="qt", clean=right(18)).add(right(17), "pgd", "qt", "non_adaptive", clean=right(18))
