@@ -77,7 +77,7 @@ def _outcomes(result: CellResult) -> Record:
         values = _column(result, name)
         return f"{sum(values):.0f} of {len(values)}" if values else ""
 
-    # A sentence that never lost a word counts as having needed more queries than any that did.
+    # A sentence that never had a success counts as having needed more queries than any that did.
     middle = median(record["queries_to_first"] or float("inf") for record in result.judged)
     return {
         "Method": result.cell.label("attack"),
@@ -85,7 +85,7 @@ def _outcomes(result: CellResult) -> Record:
         "Success": share("success"),
         "Thresholds met": share("thresholds_met"),
         "Failures confirmed": share("confirmed"),
-        "Median queries to the first lost word": "not reached" if middle == float("inf") else f"{middle:g}",
+        "Median queries to success": "not reached" if middle == float("inf") else f"{middle:g}",
         "Empty transcripts": round(sum(_column(result, "empty_transcript"))),
         "Errors": result.row["errors"],
     }
