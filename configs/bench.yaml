@@ -22,6 +22,7 @@ enrollment:  # for csi_e, sv and osi
   sessions: across  # enroll from other recordings than are tested, where the corpus allows; or within
   calibration_share: 0.3  # of the remaining utterances: they set the threshold and are not tested
   threshold: null  # a fixed threshold in place of the one at the equal error rate
+  threshold_known: false  # tell score-based attacks the threshold, which they otherwise spend queries to estimate
   through_defense: false  # pass the enrollment audio through the defense too
   sources: all  # whose utterances to attack: all, enrolled or imposters
 texts: null  # a file of sentences, one a line, to generate tests for recognisers from

@@ -70,6 +70,7 @@ class EnrollmentOptions(Section):
     sessions: Literal["across", "within"]
     calibration_share: Share
     threshold: float | None
+    threshold_known: bool
     through_defense: bool
     sources: Literal["all", "enrolled", "imposters"]
 

@@ -1,11 +1,12 @@
 """Enrolling speakers and calibrating the threshold, for `csi_e`, `sv` and `osi`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.loading import load_batch
@@ -13,7 +14,7 @@ from asr_sr_bench.data.roles import Roles
 from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
-from asr_sr_bench.models.base import SpeakerModel, judging
+from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.speaker import SpeakerTask
 
@@ -22,19 +23,26 @@ _PROBES = 4
 
 
 def equal_error_point(targets: Tensor, others: Tensor) -> tuple[float, float]:
-    """The target score at which the two error rates are closest, and the larger of them there.
+    """The threshold and the rate at which false accepts equal false rejects, on the straight lines between ROC points.
 
-    A score is accepted when it is above the threshold, here as in every decision. Where the two kinds of score do not
-    overlap, any target score would reject itself for nothing, so the threshold is the middle of the gap.
+    A score is accepted when it is above the threshold, here as in every decision. Each ROC point holds between two
+    neighbouring scores, and the threshold is the middle of that gap, for the point nearest to the crossing.
+
+    >>> equal_error_point(torch.tensor([4.0, 3.0]), torch.tensor([1.0, 0.0]))
+    (2.0, 0.0)
     """
     require(len(targets) and len(others), "Calibration needs scores of both enrolled speakers and others; add data.")
     targets, others = targets.double().sort().values, others.double().sort().values
-    if others[-1] < targets[0]:
-        return float(others[-1] + targets[0]) / 2, 0.0
-    rejected = torch.searchsorted(targets, targets, right=True).double() / len(targets)
-    accepted = 1 - torch.searchsorted(others, targets, right=True).double() / len(others)
-    best = (accepted - rejected).abs().argmin()
-    return float(targets[best]), float(torch.maximum(accepted[best], rejected[best]))
+    scores = torch.cat([targets, others]).unique()
+    # The first point accepts every score, and the last rejects them all.
+    rejected = functional.pad(torch.searchsorted(targets, scores, right=True).double() / len(targets), (1, 0))
+    accepted = 1 - functional.pad(torch.searchsorted(others, scores, right=True).double() / len(others), (1, 0))
+    excess = accepted - rejected
+    after = int((excess > 0).sum())
+    share = excess[after - 1] / (excess[after - 1] - excess[after])
+    rate = rejected[after - 1].lerp(rejected[after], share)
+    nearest = min(max(after - int(share < 0.5), 1), len(scores) - 1)
+    return float(scores[nearest - 1] + scores[nearest]) / 2, float(rate)
 
 
 def _speaker_model(system: System) -> SpeakerModel:
@@ -50,6 +58,7 @@ class Enrollment:
     Attributes:
         threshold: used as it is, in place of calibration.
         through_defense: whether the enrollment audio passes the added defenses too.
+        threshold_known: whether an attacker who sees only scores is told the threshold, or has to estimate it.
     """
 
     task: Literal["csi_e", "sv", "osi"]
@@ -57,11 +66,12 @@ class Enrollment:
     threshold: float | None = None
     through_defense: bool = False
     seed: int = 0
+    threshold_known: bool = False
 
     def templates(self, system: System, device: torch.device | str = "cpu") -> Tensor:
         """One for each enrolled speaker. Unless `through_defense`, they are the same whatever defenses are added."""
         model = _speaker_model(system)
-        with judging(model, device):
+        with system.judging(device):
             who, output = self._embed(system if self.through_defense else system.bare, self.roles.enroll, device)
             rows = ([row for row, speaker in enumerate(who) if speaker == name] for name in self.roles.enrolled)
             return torch.stack([model.enroll(output.select(own).values.flatten(0, 1)) for own in rows])
@@ -69,12 +79,14 @@ class Enrollment:
     def build(self, system: System, device: torch.device | str = "cpu", templates: Tensor | None = None) -> SpeakerTask:
         model, speakers = _speaker_model(system), self.roles.enrolled
         templates = self.templates(system, device) if templates is None else templates
-        with judging(model, device):
+        with system.judging(device):
             task = SpeakerTask(model, speakers, templates)
             if self.task == "csi_e":
                 return task
             threshold, eer = (self.threshold, None) if self.threshold is not None else self._calibrate(system, task)
         claimed = slice(1 if self.task == "sv" else None)
+        if self.threshold_known:
+            return SpeakerTask(model, speakers[claimed], templates[claimed], threshold, eer)
         # What a black-box attacker brings along to find the threshold with: anyone's speech, and none that is tested.
         strangers = [u for u in self.roles.calibrate if u.speaker not in speakers[claimed]] or self.roles.enroll
         probes = load_batch(sorted(strangers, key=lambda u: (u.samples, u.id))[:_PROBES]).to(device)
@@ -85,6 +97,7 @@ class Enrollment:
             system, self.roles.calibrate, task.templates.device if task.templates is not None else "cpu"
         )
         scores = task.scores(output).cpu()
+        require(scores.isfinite().all(), "The scores of the calibration utterances are not all finite.")
         own = torch.tensor([[speaker == name for name in task.speakers] for speaker in who])
         if self.task == "sv":
             return equal_error_point(scores[own], scores[~own])
@@ -95,9 +108,9 @@ class Enrollment:
         self, system: System, utterances: Sequence[Utterance], device: torch.device | str
     ) -> tuple[list[str | None], Batch]:
         """The speakers and the system's output, row for row."""
-        groups = by_length(utterances, _BATCH)
+        groups, system = by_length(utterances, _BATCH), replace(system, strict=True)
         rows: list[Tensor] = []
         for group in groups:
             audio = load_batch(group).to(device).reseeded(self.seed, "enrollment")
-            rows.extend(in_passes(lambda chunk: [system(chunk).values], audio, system.rows_per_pass(audio))[0])
+            rows.extend(in_passes(lambda chunk, _: [system(chunk).values], audio, system.rows_per_pass(audio))[0])
         return [utterance.speaker for group in groups for utterance in group], Batch.of(rows)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import brentq
 from scipy.special import softmax
 from sklearn.metrics import roc_curve
 
@@ -97,15 +98,34 @@ def test_error_rates_count_imposters_and_enrolled_speakers_apart():
     }
 
 
-def test_the_equal_error_point_agrees_with_scikit_learn_and_with_the_decisions():
-    generator = np.random.default_rng(0)
-    targets, others = generator.normal(1.5, 1, 500), generator.normal(0, 1, 3000)
+def eer_by_scikit_learn(targets, others):
+    far, accepted, _ = roc_curve([1] * len(targets) + [0] * len(others), [*targets, *others])
+    return brentq(lambda rate: 1 - rate - np.interp(rate, far, accepted), 0, 1, xtol=1e-12)
+
+
+@pytest.mark.parametrize("count, distance", [(5, 1), (5, 4), (40, 2), (500, 1.5), (20, -1)])
+@pytest.mark.parametrize("decimals", [1, 8])
+def test_the_equal_error_rate_is_where_scikit_learns_curve_crosses(count, distance, decimals):
+    generator = np.random.default_rng(count)
+    targets, others = generator.normal(distance, 1, count).round(decimals), generator.normal(0, 1, 900).round(decimals)
     threshold, eer = equal_error_point(torch.tensor(targets), torch.tensor(others))
-    far, accepted, _ = roc_curve([1] * 500 + [0] * 3000, [*targets, *others], drop_intermediate=False)
-    assert eer == pytest.approx(np.maximum(far, 1 - accepted).min(), abs=0.003)
-    assert threshold in targets and eer == pytest.approx(
-        max(np.mean(others > threshold), np.mean(targets <= threshold))
-    )
+    assert eer == pytest.approx(eer_by_scikit_learn(targets, others), abs=1e-9)
+
+    def imbalance(at):
+        return abs(np.mean(others > at) - np.mean(targets <= at))
+
+    assert imbalance(threshold) == pytest.approx(min(map(imbalance, [*targets, *others])))
+
+
+def test_one_stray_imposter_among_five_targets_is_a_small_error():
+    others = torch.cat([torch.linspace(0, 0.3, 199), torch.tensor([0.81])])
+    assert equal_error_point(torch.linspace(0.8, 0.9, 5), others) == pytest.approx((0.55, 0.005))
+
+
+def test_tied_scores_move_together():
+    _, eer = equal_error_point(torch.tensor([0.9, 0.8, 0.5, 0.3]), torch.tensor([0.7, 0.5, 0.4, 0.2, 0.1]))
+    assert eer == pytest.approx(1 / 3)
+    assert equal_error_point(torch.ones(3), torch.ones(4)) == (1.0, 0.5)
 
 
 def test_scores_that_do_not_overlap_have_no_errors():
