@@ -76,6 +76,11 @@ class Batch:
         return mask if self.values.dim() == 2 else mask[:, :, None]
 
     @property
+    def finite(self) -> Tensor:
+        """(batch,), whether a row is free of NaN and infinities."""
+        return self.values.detach().flatten(1).float().sum(dim=1).isfinite()
+
+    @property
     def sizes(self) -> list[int]:
         """`lengths` as numbers. Only those that were computed on a GPU have to be waited for."""
         return _on_host.get(self.lengths) or self.lengths.tolist()
@@ -98,8 +103,11 @@ class Batch:
         return not self.lengths.is_cpu or int(self.lengths.min()) < self.values.shape[1]
 
     def trimmed(self) -> Self:
-        """Without the padding that no row needs. Left as it is on a GPU, where reading a length would stall."""
-        if not self.values.is_cpu or (width := int(self.lengths.max())) == self.values.shape[1]:
+        """Without the padding that no row needs. Left as it is where reading the lengths would stall a GPU."""
+        if not self.values.is_cpu and self.lengths not in _on_host:
+            return self
+        width = max(self.sizes)
+        if width == self.values.shape[1]:
             return self
         energy = None if self.energy is None else self.energy[:, :width]
         return replace(self, values=self.values[:, :width], energy=energy)

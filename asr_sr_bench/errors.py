@@ -9,6 +9,10 @@ class NoAnswer(Exception):
     """A system gives no decision on some clip. That is recorded as an error, and never as an attack's success."""
 
 
+class NotFinite(NoAnswer, FloatingPointError):
+    """Some part of a system gave NaN or an infinity."""
+
+
 def require(condition: object, message: str) -> None:
     """Raise a `UserError` with `message` unless `condition` holds."""
     if not condition:

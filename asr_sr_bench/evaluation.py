@@ -1,7 +1,8 @@
 """The loop that every test shares: an attack searches, the audio is stored in 16 bits, the defended system judges."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, Self, TypeVar
@@ -14,10 +15,10 @@ from asr_sr_bench.attacks.base import Attack, Crafted, NoAttack
 from asr_sr_bench.attacks.threshold import estimate_threshold
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.errors import NoAnswer
+from asr_sr_bench.errors import NoAnswer, NotFinite, UserError
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
-from asr_sr_bench.models.base import Access, judging
+from asr_sr_bench.models.base import Access
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
@@ -28,7 +29,7 @@ VERSION = 1
 Record = dict[str, Any]
 T = TypeVar("T")
 
-_estimated_thresholds: WeakKeyDictionary[Task, float] = WeakKeyDictionary()
+_estimated_thresholds: WeakKeyDictionary[Task, float | UserError] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -74,25 +75,33 @@ class Adversarial:
     facts: Record
 
 
-def refusal(attack: Attack, system: System, has_margin: bool, targeted: bool) -> str | None:
+def refusal(
+    attack: Attack, system: System, has_margin: bool, targeted: bool, max_queries: int | None = None
+) -> str | None:
     """Why the attack cannot run on this system, if it cannot."""
-    if attack.access > system.model.access:
-        needed, given = attack.access.name.lower(), system.model.access.name.lower()
-        return f"the attack needs {needed}, but the model gives only {given}"
+    if attack.access > system.access:
+        needed, given = attack.access.name.lower(), system.access.name.lower()
+        others = "kenansville"
+        if system.access == Access.SCORES:
+            others = ("fakebob, siren, " if has_margin else "") + "kenansville, or pgd with attack.pgd.gradient=nes"
+        return f"the attack needs {needed}, but the model gives only {given}; use {others}"
     if attack.needs_margin and not has_margin:
         return "the attack needs a margin between scores, but a recogniser has only its own loss"
     if attack.needs_target and not targeted:
         return "the attack needs a target: set targeted=true and target="
+    least = attack.least_queries(attack.eot_draws if system.randomized else 1)
+    if max_queries is not None and max_queries < least:
+        return f"taking one step and seeing its result needs {least} queries here, but max_queries is {max_queries}"
     return None
 
 
 def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, list[str] | NoAnswer]:
     """Each utterance's decisions: one, or one a draw if the system is randomized."""
-    fixed, random = system.split()
-    draws, rows = trial.draws if system.randomized else 1, system.rows_per_pass(audio)
+    fixed, random = replace(system, strict=True).split()
+    draws = trial.draws if system.randomized else 1
 
-    def decide(chunk: Batch) -> dict[str, list[str]]:
-        shared, group = fixed(chunk), max(1, rows // len(chunk))
+    def decide(chunk: Batch, group: int) -> dict[str, list[str]]:
+        shared = fixed(chunk)
         decisions: dict[str, list[str]] = {name: [] for name in chunk.ids}
         for start in range(0, draws, group):
             copies = shared.copies(range(start, min(start + group, draws)))
@@ -100,16 +109,16 @@ def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, l
                 decisions[name].append(decision)
         return decisions
 
-    def one_pass(chunk: Batch) -> dict[str, list[str] | NoAnswer]:
-        return _isolating_errors(lambda some: decide(chunk.select(some)), chunk.ids)
+    def one_pass(chunk: Batch, group: int) -> dict[str, list[str] | NoAnswer]:
+        return _isolating_errors(lambda some: decide(chunk.select(some).trimmed(), group), chunk.ids)
 
-    with judging(system.model, audio.values.device):
-        parts = each_pass(one_pass, audio.reseeded(trial.aim.seed, "judge"), rows)
+    with system.judging(audio.values.device):
+        parts = each_pass(one_pass, audio.reseeded(trial.aim.seed, "judge"), system.rows_per_pass(audio))
     return {name: found for part in parts for name, found in part.items()}
 
 
 def craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[str, Adversarial]:
-    """Run the attack on `system`. An utterance on which it gives no answer has an `error` among its facts."""
+    """Run the attack on `system`. An utterance on which it could not run has an `error` among its facts."""
     found = _isolating_errors(lambda rows: _craft(system, task, examples.select(rows), trial), examples.audio.ids)
     return {
         name: Adversarial(clean, {"error": str(item)}) if isinstance(item := found[name], NoAnswer) else item
@@ -117,28 +126,29 @@ def craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[
     }
 
 
-def _craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[str, Adversarial]:
+def _craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[str, Adversarial | NoAnswer]:
     audio = examples.audio.reseeded(trial.aim.seed)
-    with judging(system.model, audio.values.device):
-        clean = _outputs(system, audio.reseeded("aim"))
-        goal = task.goal(examples.utterances, clean, task.predict(clean), trial.aim)
+    with system.judging(audio.values.device):
+        heard = _ask(system, audio.reseeded("aim"), lambda out: zip(out.rows(), task.predict(out), strict=True))
+        clean = Batch.of([output for output, _ in heard], audio.ids)
+        goal = task.goal(examples.utterances, clean, [prediction for _, prediction in heard], trial.aim)
         believed = _seen_from_outside(goal, system) if trial.attack.access == Access.SCORES else goal
         crafted = trial.attack(system, believed, audio, trial.max_queries)
+        if not crafted.stepped:
+            return dict.fromkeys(audio.ids, NoAnswer(f"max_queries={trial.max_queries} allowed the attack no step"))
         pairs = [] if isinstance(trial.attack, NoAttack) else zip(audio.rows(), crafted.audio.rows(), strict=True)
         listening = [Listening(before.cpu().numpy(), after.cpu().numpy()) for before, after in pairs]
-        columns = distances(audio.values, crafted.audio.values, audio.lengths) | _after_rounding(system, goal, crafted)
-    values = {name: column.tolist() for name, column in columns.items()}
-    return {
-        name: Adversarial(
-            waveform,
-            {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
-            | {key: column[row] if math.isfinite(column[row]) else None for key, column in values.items()}
-            | (listening[row].result() if listening else {})
-            | believed.facts
-            | crafted.ledger.summary(name),
-        )
-        for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True))
-    }
+        sizes = distances(audio.values, crafted.audio.values, audio.lengths)
+        columns = {name: column.tolist() for name, column in sizes.items()} | _self_checks(system, goal, crafted)
+    found: dict[str, Adversarial | NoAnswer] = {}
+    for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):
+        facts = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
+        facts |= {key: column[row] if math.isfinite(column[row]) else None for key, column in columns.items()}
+        facts |= listening[row].result() if listening else {}
+        found[name] = Adversarial(waveform, facts | believed.facts | crafted.ledger.summary(name))
+    for name in crafted.ledger.not_finite():
+        found[name] = NotFinite(f"the system gave NaN or an infinity while {name} was under attack")
+    return found
 
 
 def _seen_from_outside(goal: Goal, system: System) -> Goal:
@@ -148,30 +158,49 @@ def _seen_from_outside(goal: Goal, system: System) -> Goal:
     task = goal.task
 
     def ask(audio: Batch) -> tuple[Tensor, Tensor]:
-        output = _outputs(system, audio)
+        output = Batch.of(_ask(system, audio, Batch.rows), audio.ids)
         return task.scores(output).amax(dim=1), task.logits(output).argmax(dim=1) > 0
 
     if task not in _estimated_thresholds:
-        _estimated_thresholds[task], _ = estimate_threshold(ask, goal.task.probes.reseeded("threshold"))
-    return replace(goal, believed_threshold=_estimated_thresholds[task])
+        try:
+            _estimated_thresholds[task], _ = estimate_threshold(ask, goal.task.probes.reseeded("threshold"))
+        except UserError as error:
+            _estimated_thresholds[task] = error
+    estimate = _estimated_thresholds[task]
+    if isinstance(estimate, UserError):
+        raise estimate
+    return replace(goal, believed_threshold=estimate)
 
 
-def _outputs(system: System, audio: Batch) -> Batch:
-    rows = [row for output in each_pass(system, audio, system.rows_per_pass(audio)) for row in output.rows()]
-    return replace(Batch.of(rows, audio.ids), seeds=audio.seeds)
+def _ask(system: System, audio: Batch, read: Callable[[Batch], Iterable[T]]) -> list[T]:
+    """What `read` makes of the system's output, one entry a row. These queries are ours, and are not counted."""
+    strict = replace(system, strict=True)
+    parts = each_pass(lambda chunk, _: list(read(strict(chunk))), audio, system.rows_per_pass(audio))
+    return [entry for part in parts for entry in part]
 
 
-def _after_rounding(system: System, goal: Goal, crafted: Crafted) -> dict[str, Tensor]:
-    """The stored audio's margin on the attacked system, and whether rounding cost it a success on the same draw."""
-    if not goal.cheap:
-        return {}
-    stored = _outputs(system, crafted.audio.reseeded("rounding"))
-    lost = ~goal.met(stored)
-    if lost.any() and not torch.equal(crafted.audio.values, crafted.unrounded.values):
-        lost[lost.clone()] = goal.met(_outputs(system, crafted.unrounded.reseeded("rounding").select(lost)))
+def _self_checks(system: System, goal: Goal, crafted: Crafted) -> dict[str, list[float]]:
+    """On one draw of the attacked system: the margin, whether rounding cost a success, and whether one came late."""
+
+    def met(audio: Batch, wanted: Sequence[bool]) -> list[bool]:
+        """False, with no query, for the rows that are not wanted."""
+        some = audio.reseeded("rounding").select([row for row, want in enumerate(wanted) if want])
+        verdicts = iter(_ask(system, some, lambda output: goal.met(output).tolist()) if some else ())
+        return [want and next(verdicts) for want in wanted]
+
+    rounded = (crafted.audio.values != crafted.unrounded.values).any(dim=1).tolist()
+    columns: dict[str, list[float]] = {}
+    if goal.cheap:
+        stored = Batch.of(_ask(system, crafted.audio.reseeded("rounding"), Batch.rows), crafted.audio.ids)
+        succeeded, columns["margin"] = goal.met(stored).tolist(), goal.loss(stored, Loss("margin")).tolist()
     else:
-        lost = torch.zeros_like(lost)
-    return {"margin": goal.loss(stored, Loss("margin")), "lost_in_rounding": lost.float()}
+        succeeded = met(crafted.audio, [changed or crafted.earlier is not None for changed in rounded])
+    at_risk = [changed and not success for changed, success in zip(rounded, succeeded, strict=True)]
+    columns["lost_in_rounding"] = list(map(float, met(crafted.unrounded, at_risk)))
+    if crafted.earlier is not None:
+        early = met(crafted.earlier, succeeded)
+        columns["late_success"] = [float(now and not before) for now, before in zip(succeeded, early, strict=True)]
+    return columns
 
 
 def _isolating_errors(work: Callable[[Sequence[int]], Mapping[str, T]], ids: Sequence[str]) -> dict[str, T | NoAnswer]:
@@ -211,15 +240,25 @@ def baselines(
     for row, utterance in zip(facts, examples.utterances, strict=True):
         if bare and isinstance(undefended := bare[utterance.id].decisions, list):
             row["bare_correct"] = fmean(task.correct(task.label(utterance), decision) for decision in undefended)
-    with judging(system.model, audio.values.device):
-        if (defended := system.defend(audio.reseeded(trial.aim.seed, "distance"))) is not None:
-            for row, value in zip(facts, distances(audio.values, defended, audio.lengths)["l2"].tolist(), strict=True):
-                row["defense_l2"] = value
-        if not system.randomized and isinstance(decisions[audio.ids[0]], list):
-            first, second = (system(next(audio.chunks(1)).reseeded("twice", run)).values for run in range(2))
-            same = first.shape == second.shape and torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True)
-            facts[0]["undeclared_random"] = float(not same)
+    answered = [row for row, name in enumerate(audio.ids) if isinstance(decisions[name], list)]
+    with system.judging(audio.values.device):
+        for row in answered:
+            clip = audio.select([row]).trimmed()
+            with suppress(NoAnswer):
+                facts[row] |= _distance_from_identity(system, clip.reseeded(trial.aim.seed, "distance"))
+                if row == answered[0] and not system.randomized:
+                    facts[row]["undeclared_random"] = float(_differs_when_run_twice(system, clip))
     return {name: Baseline(decisions[name], row) for name, row in zip(audio.ids, facts, strict=True)}
+
+
+def _distance_from_identity(system: System, clip: Batch) -> Record:
+    defended = replace(system, strict=True).defend(clip)
+    return {} if defended is None else {"defense_l2": distances(clip.values, defended, clip.lengths)["l2"].item()}
+
+
+def _differs_when_run_twice(system: System, clip: Batch) -> bool:
+    first, second = (system(clip.reseeded("twice", run)).values for run in range(2))
+    return first.shape != second.shape or not torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True)
 
 
 def score(
@@ -246,8 +285,20 @@ def score(
             ]
             record |= {"clean_prediction": before[0], "prediction": after[0]}
             record |= {key: fmean(draw[key] for draw in draws) for key in draws[0]}
+            if record["success"] < 1:
+                record = _unless_attacked(record)
         records.append(record)
     return records
+
+
+def _unless_attacked(survivor: Record) -> Record:
+    """An error in place of the record of an utterance that survived only because the attack could not work."""
+    kept = {column: survivor[column] for column in ("id", "label", "queries", "dead_gradients") if column in survivor}
+    if survivor.get("dead_gradients") == 1:
+        return kept | {"error": "every gradient was zero or not finite, so the attack could not work"}
+    if survivor.get("unanswered", 0) > 0.5:
+        return kept | {"error": "the system gave no answer to most of the attack's queries"}
+    return survivor
 
 
 def _verdict(task: Task, label: str, target: str | None, clean: str, prediction: str, aim: Aim) -> dict[str, float]:

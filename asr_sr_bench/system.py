@@ -1,24 +1,44 @@
 """A model with its defenses: one chain of layers from the waveform to the model's output."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal, Self, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
 from asr_sr_bench.defenses.bpda import Layer, approximate
-from asr_sr_bench.errors import require
-from asr_sr_bench.models.base import Model, SpeakerModel
+from asr_sr_bench.errors import NotFinite, require
+from asr_sr_bench.models.base import Access, Model, SpeakerModel
+from asr_sr_bench.modes import judging
 
 Surrogate = Literal["declared", "identity", "features"]
 """BPDA's backward pass: what each defense declares, or one kind for every defense that has no gradient."""
 
 GPU_PASS_FACTOR = 16
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Quirks:
+    """Where a user's model or defense differs from what it declares. The system works round each.
+
+    Attributes:
+        padding: its output depends on padding or batch-mates, so every clip is run alone.
+        random: it is taken as randomized.
+        no_gradient: a model is taken to give scores only, and a defense to need BPDA with the identity.
+    """
+
+    padding: bool = False
+    random: bool = False
+    no_gradient: bool = False
+
+
+_NO_QUIRKS = Quirks()
 
 
 @dataclass(frozen=True)
@@ -39,12 +59,16 @@ class System:
     own: the defenses that the model was trained with. They are part of it, and always on.
     added: the defenses under test, applied by stage and then in order, ahead of the model's own.
         Several chains are each run alone, and their scores averaged.
+    quirks: of the parts that have any.
+    strict: whether an output that is not finite raises `NotFinite`. Looking stalls a GPU, so only verdicts do.
     """
 
     model: Model
     own: tuple[Defense, ...] = ()
     added: tuple[tuple[Defense, ...], ...] = ((),)
     surrogate: Surrogate = "declared"
+    quirks: Mapping[nn.Module, Quirks] = field(default_factory=dict)
+    strict: bool = False
 
     def __post_init__(self) -> None:
         stages = [WAVEFORM, *self.model.stages]
@@ -64,6 +88,10 @@ class System:
         return tuple(defense for chain in (*self.added, self.own) for defense in chain)
 
     @property
+    def access(self) -> Access:
+        return min(self.model.access, Access.SCORES) if self._quirks(self.model).no_gradient else self.model.access
+
+    @property
     def randomized(self) -> bool:
         return any(step.randomized for step in self.steps)
 
@@ -75,13 +103,17 @@ class System:
     @property
     def surrogates(self) -> tuple[Surrogate, ...]:
         """The kinds of BPDA that differ on this system, the declared one first."""
-        kinds = {d.gradient for d in self.defenses if d.stage == WAVEFORM} - {Gradient.EXACT}
+        kinds = {self._gradient(d) for d in self.defenses if d.stage == WAVEFORM} - {Gradient.EXACT}
         if not kinds or not self.model.stages:
             return ("declared",)
         return ("features", "identity") if Gradient.FEATURES in kinds else ("identity", "features")
 
     def __call__(self, audio: Batch) -> Batch:
         return run(self.steps, audio)
+
+    def judging(self, device: torch.device | str) -> AbstractContextManager[None]:
+        """Every part in evaluation mode, with no gradients and in true float32."""
+        return judging(nn.ModuleList([self.model, *self.defenses]), device)
 
     def split(self) -> tuple[Layer, Layer]:
         """The part that is the same for every random draw, and the rest."""
@@ -93,9 +125,11 @@ class System:
         chain = [(place, d) for place, d in enumerate(self.added[0]) if d.stage == WAVEFORM]
         if len(self.added) > 1 or not chain:
             return None
-        return run([_defense_step(defense, 0, place) for place, defense in chain], audio).values
+        return run([self._defense_step(defense, 0, place) for place, defense in chain], audio).values
 
     def rows_per_pass(self, audio: Batch) -> int:
+        if any(self._quirks(part).padding for part in (self.model, *self.defenses)):
+            return 1
         rows = self.model.rows_per_pass(audio.values.shape[1]) * (1 if audio.values.is_cpu else GPU_PASS_FACTOR)
         return max(1, rows // len(self.added))
 
@@ -108,33 +142,52 @@ class System:
 
     def _chain(self, defenses: Sequence[Defense], branch: int) -> list[Step]:
         def at(stage: str) -> list[tuple[Defense, Step]]:
-            return [(d, _defense_step(d, branch, place)) for place, d in enumerate(defenses) if d.stage == stage]
+            return [(d, self._defense_step(d, branch, place)) for place, d in enumerate(defenses) if d.stage == stage]
 
         waveform = at(WAVEFORM)
+        randomized = self.model.randomized or self._quirks(self.model).random
         steps = [step for _, step in waveform]
         for index, (name, stage) in enumerate(self.model.stages.items()):
-            steps.append(Step(stage, self.model.randomized and index == 0))
+            steps.append(Step(stage, randomized and index == 0))
             if index == 0 and self._spans_features([defense for defense, _ in waveform]):
-                smooth = [step for defense, step in waveform if defense.gradient is Gradient.EXACT] + steps[-1:]
+                smooth = [step for defense, step in waveform if self._gradient(defense) is Gradient.EXACT] + steps[-1:]
                 layer = partial(approximate, partial(run, steps), partial(run, smooth))
                 steps = [Step(layer, any(step.randomized for step in steps))]
             steps.extend(step for _, step in at(name))
-        return [*steps, Step(self.model.encode, self.model.randomized and not self.model.stages)]
+        return [*steps, Step(self._encode, randomized and not self.model.stages)]
+
+    def _encode(self, features: Batch) -> Batch:
+        return self._checked(self.model, self.model.encode(features))
 
     def _spans_features(self, defenses: Sequence[Defense]) -> bool:
+        kinds = set(map(self._gradient, defenses))
         if self.surrogate == "declared":
-            return any(defense.gradient is Gradient.FEATURES for defense in defenses)
-        return self.surrogate == "features" and any(defense.gradient is not Gradient.EXACT for defense in defenses)
+            return Gradient.FEATURES in kinds
+        return self.surrogate == "features" and bool(kinds - {Gradient.EXACT})
 
+    def _defense_step(self, defense: Defense, branch: int, place: int) -> Step:
+        randomized = defense.randomized or self._quirks(defense).random
+        exact = self._gradient(defense) is Gradient.EXACT
 
-def _defense_step(defense: Defense, branch: int, place: int) -> Step:
-    def layer(batch: Batch) -> Batch:
-        # The place is in the seed so that the two halves of `at+at` draw different noise.
-        own = batch.reseeded("defense", branch, place) if defense.randomized else batch
-        output = defense(own) if defense.gradient is Gradient.EXACT else approximate(defense, Batch.masked, own)
-        return replace(output, seeds=batch.seeds)
+        def layer(batch: Batch) -> Batch:
+            # The place is in the seed so that the two halves of `at+at` draw different noise.
+            own = batch.reseeded("defense", branch, place) if randomized else batch
+            output = defense(own) if exact else approximate(defense, Batch.masked, own)
+            return self._checked(defense, replace(output, seeds=batch.seeds))
 
-    return Step(layer, defense.randomized)
+        return Step(layer, randomized)
+
+    def _quirks(self, part: nn.Module) -> Quirks:
+        return self.quirks.get(part, _NO_QUIRKS)
+
+    def _gradient(self, defense: Defense) -> Gradient:
+        return Gradient.IDENTITY if self._quirks(defense).no_gradient else defense.gradient
+
+    def _checked(self, part: nn.Module, output: Batch) -> Batch:
+        if self.strict and not output.finite.all():
+            name = output.ids[output.finite.tolist().index(False)]
+            raise NotFinite(f"{type(part).__name__} gave NaN or an infinity on {name}")
+        return output
 
 
 def _side_by_side(chains: Sequence[Sequence[Step]], audio: Batch) -> Batch:
@@ -143,18 +196,21 @@ def _side_by_side(chains: Sequence[Sequence[Step]], audio: Batch) -> Batch:
     return outputs[0].with_values(torch.cat([o.values for o in outputs], dim=1), outputs[0].lengths * len(chains))
 
 
-def each_pass(function: Callable[[Batch], T], batch: Batch, rows: int) -> list[T]:
-    """Apply `function` to at most `rows` rows at a time; halve `rows` if the GPU runs out."""
+def each_pass(function: Callable[[Batch, int], T], batch: Batch, rows: int) -> list[T]:
+    """Apply `function` to at most `rows` rows at a time; halve `rows` if the GPU runs out.
+
+    `function` is also told how many copies of its rows fit in one pass, for the draws of a randomized system.
+    """
     while True:
         try:
-            return [function(chunk) for chunk in batch.chunks(rows)]
+            return [function(chunk, rows // len(chunk)) for chunk in batch.chunks(rows)]
         except torch.OutOfMemoryError:
             if rows == 1:
                 raise
             rows = max(1, min(rows, len(batch)) // 2)
 
 
-def in_passes(function: Callable[[Batch], Sequence[Tensor]], batch: Batch, rows: int) -> list[Tensor]:
+def in_passes(function: Callable[[Batch, int], Sequence[Tensor]], batch: Batch, rows: int) -> list[Tensor]:
     """As `each_pass`, with the results joined."""
     parts = each_pass(function, batch, rows)
     return [torch.cat(column) if len(column) > 1 else column[0] for column in zip(*parts, strict=True)]

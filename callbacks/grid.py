@@ -34,6 +34,7 @@ def _file_name(text: str) -> str:
 class Job:
     """Attributes:
     craft_key: the same for all the cells that judge the same adversarial audio.
+    spoiled: the items whose audio in store format 1 is not to be used, since their results were wrong.
     """
 
     cell: Cell
@@ -41,6 +42,7 @@ class Job:
     defenses: InstallDefenses
     trial: Trial
     utterances: Sequence[Utterance] = ()
+    spoiled: frozenset[str] = frozenset()
 
 
 class GridDataModule(LightningDataModule):
@@ -51,10 +53,11 @@ class GridDataModule(LightningDataModule):
     """
 
     def __init__(
-        self, cells: Sequence[Job], batches: Sequence[Sequence[Utterance]], store: Store, workers: int
+        self, cells: Sequence[Job], batches: Sequence[Sequence[Utterance]], store: Store, workers: int, save_audio: bool
     ) -> None:
         super().__init__()
         self.cells, self.batches, self.store, self.workers = cells, batches, store, workers
+        self.save_audio = save_audio
         self.jobs: list[Job] = []
         self.allow_zero_length_dataloader_with_multiple_devices = True
 
@@ -66,13 +69,21 @@ class GridDataModule(LightningDataModule):
         keys = {utterance.id: item_key(utterance) for batch in self.batches for utterance in batch}
         self.jobs = []
         for turn, jobs in enumerate(by_craft.values()):
-            pending = [(job, self.store.pending(job.cell)) for job in jobs.values()]
+            pending = self._pending(list(jobs.values()))
             # Who gets what does not depend on what is finished, so ranks agree whenever each one looks.
             for batch in self.batches[(rank + turn) % ranks :: ranks]:
                 for job, items in pending:
                     if utterances := [utterance for utterance in batch if keys[utterance.id] in items]:
                         self.jobs.append(replace(job, utterances=utterances))
         return whole_utterances([job.utterances for job in self.jobs], self.workers)
+
+    def _pending(self, jobs: Sequence[Job]) -> list[tuple[Job, set[str]]]:
+        """The items to do, for cells that judge the same audio. All of them judge a clip that is crafted again."""
+        pending = [self.store.pending(job.cell) for job in jobs]
+        spoiled = frozenset(item for job in jobs for item in self.store.outdated(job.cell))
+        again = {item for job in jobs if job.cell.traits["direct"] for item in self.store.outdated(job.cell)}
+        again |= {item for job in jobs if self.save_audio for item in self.store.lost_audio(job.cell)}
+        return [(replace(job, spoiled=spoiled), own | again) for job, own in zip(jobs, pending, strict=True)]
 
     def describe(self, batch_index: int) -> str:
         cell = self.jobs[batch_index].cell
@@ -82,8 +93,8 @@ class GridDataModule(LightningDataModule):
 class RunGrid(Callback):
     """Before each step it installs the job's defenses, attack and any audio crafted earlier; after it, it stores."""
 
-    def __init__(self, data: GridDataModule, save_audio: bool) -> None:
-        self.data, self.store, self.save_audio = data, data.store, save_audio
+    def __init__(self, data: GridDataModule) -> None:
+        self.data, self.store, self.save_audio = data, data.store, data.save_audio
         self._recent: dict[tuple[str, str], Adversarial] = {}
 
     def on_test_batch_start(
@@ -106,17 +117,16 @@ class RunGrid(Callback):
     ) -> None:
         job, ready = self.data.jobs[batch_idx], system_module(pl_module).ready
         outcome: Outcome = outputs["outcome"]
-        if outcome.failure is not None:
-            error = describe_failure(self.store, job.cell, outcome.failure)
-            self.store.put(job.cell.table, {item_key(u): {"id": u.id, "error": error} for u in job.utterances})
-            return
-        fresh = {item_key(u): self._keep(job, u, outcome.crafted[u.id]) for u in job.utterances if u.id not in ready}
+        judged = [utterance for utterance in job.utterances if utterance.id not in outcome.failures]
+        fresh = {item_key(u): self._keep(job, u, outcome.crafted[u.id]) for u in judged if u.id not in ready}
         self.store.put(f"crafts/{job.craft_key}", {item: entry for item, entry in fresh.items() if entry})
         self._recent = {(job.craft_key, name): adversarial for name, adversarial in outcome.crafted.items()}
-        pairs = zip(job.utterances, outcome.records, strict=True)
-        self.store.put(
-            job.cell.table, {item_key(u): {**record, "audio": self._audio(job, u, record)} for u, record in pairs}
-        )
+        pairs = zip(judged, outcome.records, strict=True)
+        records = {item_key(u): {**record, "audio": self._audio(job, u, record)} for u, record in pairs}
+        for failed in (utterance for utterance in job.utterances if utterance.id in outcome.failures):
+            error = describe_failure(self.store, job.cell, outcome.failures[failed.id])
+            records[item_key(failed)] = {"id": failed.id, "error": error}
+        self.store.put(job.cell.table, records)
 
     def _audio(self, job: Job, utterance: Utterance, facts: Record) -> str | None:
         """Where the adversarial audio is, relative to the run folder."""
@@ -135,7 +145,10 @@ class RunGrid(Callback):
         """From the previous step, or from an earlier run's saved file if that is still what was stored."""
         if recent := self._recent.get((job.craft_key, utterance.id)):
             return recent
-        entry = self.store.known(f"crafts/{job.craft_key}").get(item_key(utterance))
+        table, item = f"crafts/{job.craft_key}", item_key(utterance)
+        entry = (
+            None if item in job.spoiled and self.store.in_format_1(table, item) else self.store.known(table).get(item)
+        )
         if entry is None or (path := self._audio(job, utterance, entry["facts"])) is None:
             return None
         try:

@@ -1,28 +1,31 @@
 """What speaker models and recognisers share as LightningModules: being attacked and judged in `test_step`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities import rank_zero_warn
 from torch import nn
 
 from asr_sr_bench import evaluation
+from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import Defense
-from asr_sr_bench.errors import require
-from asr_sr_bench.evaluation import Adversarial, Baseline, Examples, Record, Trial
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.evaluation import Adversarial, Baseline, Examples, Record, Trial, refusal
 from asr_sr_bench.models.base import Model
-from asr_sr_bench.system import System
+from asr_sr_bench.probing import is_users_own, probe
+from asr_sr_bench.system import Quirks, System
 from asr_sr_bench.tasks.base import Task
 
 
 @dataclass
 class Outcome:
-    """What `test_step` returns: a record an utterance and the audio behind them, or why there are none."""
+    """What `test_step` returns. Each utterance has a record and the audio behind it, or else an exception."""
 
     records: list[Record] = field(default_factory=list)
     crafted: dict[str, Adversarial] = field(default_factory=dict)
-    failure: Exception | None = None
+    failures: dict[str, Exception] = field(default_factory=dict)
 
 
 class SystemModule(LightningModule):
@@ -33,7 +36,8 @@ class SystemModule(LightningModule):
         added: the defenses under test; several chains are averaged.
         trial: the attack and its terms.
         ready: audio that was crafted earlier for the next step's utterances, and need not be crafted again.
-        keep_going: return a step's exception in its outcome, so that a grid's other cells can finish.
+        keep_going: return exceptions in the outcome, so that a grid's other utterances and cells can finish.
+        quirks: of each of the user's own parts that has been probed.
     """
 
     def __init__(self, model: Model, defenses: Sequence[Defense] = ()) -> None:
@@ -44,12 +48,14 @@ class SystemModule(LightningModule):
         self.trial = Trial()
         self.ready: dict[str, Adversarial] = {}
         self.keep_going = False
+        self.quirks: dict[nn.Module, Quirks] = {}
         self.allow_zero_length_dataloader_with_multiple_devices = True
         self._baselines: dict[object, dict[str, Baseline]] = {}
 
     @property
     def system(self) -> System:
-        return System(self.model, tuple(layer for layer in self.own if isinstance(layer, Defense)), self.added)
+        own = tuple(layer for layer in self.own if isinstance(layer, Defense))
+        return System(self.model, own, self.added, quirks=self.quirks)
 
     def task_for(self, system: System) -> Task:
         """The task of this model under some defenses; each defended system may have its own threshold."""
@@ -62,27 +68,55 @@ class SystemModule(LightningModule):
         )
         self._baselines.clear()
 
+    def check_parts(self, audio: Batch) -> None:
+        """Probe the user's own parts that have not been probed yet, and refuse an attack that they rule out."""
+        parts = [part for part in (self.model, *self.system.defenses) if is_users_own(part) and part not in self.quirks]
+        for part in parts:
+            findings = probe(part, self.model, list(audio.chunks(1)))
+            self.quirks[part] = findings.quirks
+            for note in findings.notes:
+                rank_zero_warn(f"{type(part).__name__} {note}.")
+        if parts:
+            trial, attacked = self.trial, self.system if self.trial.adaptive else self.system.bare
+            has_margin = self.task_for(attacked).has_margin
+            reason = refusal(trial.attack, attacked, has_margin, trial.aim.targeted, trial.max_queries)
+            require(reason is None, f"{type(trial.attack).__name__} cannot run here: {reason}.")
+
     def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Outcome]:
+        self.check_parts(examples.audio)
+        return {"outcome": self._isolating_failures(examples)}
+
+    def _isolating_failures(self, examples: Examples) -> Outcome:
         try:
-            return {"outcome": self._evaluate(examples)}
+            return self.evaluate(self.system, self.trial, examples, self.ready)
         except Exception as error:
             if not self.keep_going or isinstance(error, OSError):
                 raise
-            return {"outcome": Outcome(failure=error)}
+            if len(examples.audio) == 1 or isinstance(error, UserError):
+                return Outcome(failures=dict.fromkeys(examples.audio.ids, error))
+        outcome = Outcome()
+        for row in range(len(examples.audio)):
+            alone = self._isolating_failures(examples.select([row]))
+            outcome.records += alone.records
+            outcome.crafted |= alone.crafted
+            outcome.failures |= alone.failures
+        return outcome
 
-    def _evaluate(self, examples: Examples) -> Outcome:
-        system, trial, crafted = self.system, self.trial, dict(self.ready)
-        clean = self._clean(system, examples)
+    def evaluate(
+        self, system: System, trial: Trial, examples: Examples, ready: Mapping[str, Adversarial] | None = None
+    ) -> Outcome:
+        """Attack the utterances that have no audio `ready`, and judge all."""
+        clean, crafted = self._clean(system, trial, examples), dict(ready or {})
         if unattacked := examples.without(crafted):
             attacked = system if trial.adaptive else system.bare
             crafted |= evaluation.craft(attacked, self.task_for(attacked), unattacked, trial)
         records = evaluation.score(system, self.task_for(system), examples.utterances, clean, crafted, trial)
         return Outcome(records, crafted)
 
-    def _clean(self, system: System, examples: Examples) -> dict[str, Baseline]:
+    def _clean(self, system: System, trial: Trial, examples: Examples) -> dict[str, Baseline]:
         """Computed once for each system and utterance, however many attacks follow."""
         known = self._baselines.setdefault(system.added, {})
         if unjudged := examples.without(known):
-            bare = self._clean(system.bare, unjudged) if any(system.added) else None
-            known |= evaluation.baselines(system, self.task_for(system), unjudged, self.trial, bare)
+            bare = self._clean(system.bare, trial, unjudged) if any(system.added) else None
+            known |= evaluation.baselines(system, self.task_for(system), unjudged, trial, bare)
         return known

@@ -80,7 +80,7 @@ def test_a_defense_used_twice_draws_independent_noise():
 def test_running_out_of_gpu_memory_halves_the_batch_and_goes_on():
     audio, sizes = noise(*[4] * 7), []
 
-    def limited(chunk):
+    def limited(chunk, copies):
         sizes.append(len(chunk))
         if len(chunk) > 2:
             raise torch.OutOfMemoryError

@@ -87,6 +87,9 @@ class APGD(BoundedAttack):
     def stops_early(self) -> bool:
         return self.early_stop
 
+    def least_queries(self, draws: int) -> int:
+        return 2 * super().least_queries(draws)
+
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         run = self.start(audio)
         for _ in self.advance(objective, run):

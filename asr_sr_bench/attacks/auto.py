@@ -1,5 +1,6 @@
 """One fixed suite of attacks, scored by the worst case for each utterance."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.attacks.apgd import APGD
-from asr_sr_bench.attacks.base import Attack
+from asr_sr_bench.attacks.base import LAST_STEPS, Attack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.fakebob import Descent
 from asr_sr_bench.attacks.nes import NES
@@ -57,7 +58,7 @@ class _Worst:
     def standing(self) -> Batch:
         return self._audio.select([row for name, row in self._rows.items() if not self.broken(name)])
 
-    def offer(self, step: str, candidates: Batch) -> None:
+    def offer(self, step: str, candidates: Batch, late: bool = False) -> None:
         """Judge the 16-bit `candidates` of the utterances that are still standing."""
         ledger, cost = self.objective.ledger, self.objective.draws
         wanted = (not self.broken(name) and ledger.affords(name, cost) for name in candidates.ids)
@@ -69,11 +70,18 @@ class _Worst:
             if rank > self._ranks[name]:
                 self._ranks[name], self.waveforms[self._rows[name]] = rank, waveform
                 if rank[0] > 0.5:
+                    if late and name not in ledger.broken_by and ledger.late is not None:
+                        ledger.late.add(name)
                     ledger.broken_by[name] = step
 
-    def follow(self, name: str, objective: Objective, run: Running, steps: Iterator[int]) -> Iterator[Tensor]:
-        """Drive one search, judging its best points on the way and at its end. Broken utterances leave it."""
-        audio, run.reserve = run.audio, self.objective.draws
+    def follow(
+        self, name: str, objective: Objective, run: Running, steps: Iterator[int], late_from: float
+    ) -> Iterator[Tensor]:
+        """Drive one search, judging its best points on the way and at its end. Broken utterances leave it.
+
+        A first success after step `late_from` counts as late.
+        """
+        audio, run.reserve, step = run.audio, self.objective.draws, 0
         informed = objective.goal.cheap and objective.system.added == self.objective.system.added
         # Under a randomized system, a few more steps after the first success make it hold on fresh draws too.
         every = 1 if audio.values.is_cpu else GPU_CHECK_EVERY
@@ -86,7 +94,7 @@ class _Worst:
                 if wanted and loss != judged[candidates.ids[row]]:
                     judged[candidates.ids[row]] = loss
                     rows.append(row)
-            self.offer(name, candidates.select(rows))
+            self.offer(name, candidates.select(rows), late=step > late_from)
 
         for step in steps:
             if step % every == 0 and (step > 0 or every == 1):
@@ -129,8 +137,13 @@ class Auto(Attack):
     def stops_early(self) -> bool:
         return True
 
+    def least_queries(self, draws: int) -> int:
+        """The clean audio's verdict, two gradients, and the verdict on what they found."""
+        return 2 * (draws + (_CHEAP.choosing_draws if draws > 1 else 1))
+
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         size = _CHEAP if objective.goal.cheap else _COSTLY
+        objective.ledger.late = set()
         objective = replace(objective, eot_draws=size.eot_draws)
         worst = _Worst(replace(objective, eot_draws=size.choosing_draws), audio)
         worst.offer("clean", audio)
@@ -140,12 +153,14 @@ class Auto(Attack):
                 return
             # The long run on the log-odds starts where `apgd` does; the others each start somewhere new.
             run = attack.start(standing if name.startswith(("apgd_log_odds", "apgd_loss")) else standing.reseeded(name))
-            yield from worst.follow(name, view, run, attack.advance(view, run))
+            late_from = LAST_STEPS * attack.steps if attack.steps > size.short else math.inf
+            yield from worst.follow(name, view, run, attack.advance(view, run), late_from)
         if standing := worst.standing():
             nes = NES(size.nes_samples, self.epsilon / 2) if self.snr_db is None else NES(size.nes_samples)
             blind = replace(_aside(objective), access=Access.SCORES, eot_draws=1, nes=nes)
             descent = Descent(standing, self.budget.radius(standing) / 2, least_rate=0.0)
-            yield from worst.follow("black_box", blind, descent, self._black_box(blind, descent, size.nes_iterations))
+            steps = self._black_box(blind, descent, size.nes_iterations)
+            yield from worst.follow("black_box", blind, descent, steps, LAST_STEPS * size.nes_iterations)
 
     def _gradient_steps(self, objective: Objective, size: _Size) -> Iterator[tuple[str, Objective, APGD]]:
         system, has_margin = objective.system, objective.goal.has_margin

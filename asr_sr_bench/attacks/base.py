@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,14 +11,18 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor
 
-from asr_sr_bench.attacks.budget import Budget
+from asr_sr_bench.attacks.budget import L2, Budget, LInf
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Ledger, Objective, Probe, QueriesSpent
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
-from asr_sr_bench.models.base import Access, judging
+from asr_sr_bench.models.base import Access
 from asr_sr_bench.system import Surrogate, System
 from asr_sr_bench.tasks.base import Goal
+
+LAST_STEPS = 0.8
+"""A first success beyond this share of a search says that the search had not converged."""
+_SNAPSHOT_GROWTH = 1.02
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,15 @@ class Crafted:
     """Attributes:
     audio: within the budget and exact in 16 bits. This is what gets judged and saved.
     unrounded: the same before rounding.
+    earlier: where the search stood after four fifths of its steps; only where its verdicts were too costly to follow.
+    stepped: whether the cap on queries let the search yield at all.
     """
 
     audio: Batch
     unrounded: Batch
     ledger: Ledger
+    earlier: Batch | None = None
+    stepped: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +86,15 @@ class Attack(ABC):
     def budget(self) -> Budget:
         return Budget()
 
+    @property
+    def converges(self) -> bool:
+        """Whether it takes several steps in a ball, so that a late success calls for more of them."""
+        return isinstance(self.budget, LInf | L2) and not self.stops_early and getattr(self, "steps", 1) > 1
+
+    def least_queries(self, draws: int) -> int:
+        """What one step costs, with any query that must follow before the step counts, at `draws` queries a look."""
+        return draws
+
     @abstractmethod
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         """Yield the best waveforms so far, shaped like `audio.values`; the last ones yielded count.
@@ -88,14 +106,32 @@ class Attack(ABC):
         return Objective(system, goal, self.access, self.eot_draws, ledger=ledger)
 
     def __call__(self, system: System, goal: Goal, audio: Batch, max_queries: int | None = None) -> Crafted:
-        """Search in full precision, with the model in evaluation mode and its parameters out of the graph."""
-        ledger, found = Ledger(max_queries), audio.values
-        with judging(system.model, audio.values.device), suppress(QueriesSpent):
+        """Search in full precision, with the system in evaluation mode and its parameters out of the graph."""
+        ledger, found, steps = Ledger(max_queries), audio.values, 0
+        snapshots = _Snapshots() if self.converges and not goal.cheap else None
+        with system.judging(audio.values.device), suppress(QueriesSpent):
             for waveforms in self.search(self.objective(system, goal, ledger), audio.reseeded("attack")):
-                found = waveforms
-        found = torch.where(found.isfinite(), found.detach(), audio.values)
-        stored, unrounded = self.budget.store(audio, found), self.budget.project(audio, found)
-        return Crafted(audio.with_values(stored), audio.with_values(unrounded), ledger)
+                found, steps = waveforms, steps + 1
+                if snapshots is not None:
+                    snapshots.offer(steps, waveforms)
+
+        def finite(waveforms: Tensor) -> Tensor:
+            return torch.where(waveforms.isfinite(), waveforms.detach(), audio.values)
+
+        stored = audio.with_values(self.budget.store(audio, finite(found)))
+        unrounded = audio.with_values(self.budget.project(audio, finite(found)))
+        earlier = audio.with_values(self.budget.store(audio, finite(snapshots[0][1]))) if snapshots else None
+        return Crafted(stored, unrounded, ledger, earlier, stepped=steps > 0 or max_queries is None)
+
+
+class _Snapshots(deque[tuple[int, Tensor]]):
+    """A dozen of a search's points at most. The first is the latest that lies before the last fifth of the steps."""
+
+    def offer(self, step: int, waveforms: Tensor) -> None:
+        if not self or step >= _SNAPSHOT_GROWTH * self[-1][0]:
+            self.append((step, waveforms.detach().clone()))
+        while len(self) > 1 and self[1][0] <= LAST_STEPS * step:
+            self.popleft()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +157,9 @@ class GradientAttack(Attack):
     def access(self) -> Access:
         return Access.SCORES if self.gradient == "nes" else Access.GRADIENTS
 
+    def least_queries(self, draws: int) -> int:
+        return draws * (1 + self.nes_samples if self.gradient == "nes" else 1)
+
     def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
         nes = NES(self.nes_samples, self.nes_sigma) if self.gradient == "nes" else None
         return Objective(replace(system, surrogate=self.surrogate), goal, self.access, self.eot_draws, nes, ledger)
@@ -129,6 +168,9 @@ class GradientAttack(Attack):
 @dataclass(frozen=True, kw_only=True)
 class NoAttack(Attack):
     """Leaves the audio as it is."""
+
+    def least_queries(self, draws: int) -> int:
+        return 0
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         yield audio.values

@@ -63,6 +63,9 @@ class CW2(GradientAttack):
     def stops_early(self) -> bool:
         return True
 
+    def least_queries(self, draws: int) -> int:
+        return 2 * super().least_queries(draws)
+
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         weight = audio.values.new_full((len(audio),), self.c, dtype=torch.float64)
         low, high = torch.zeros_like(weight), torch.full_like(weight, torch.inf)

@@ -73,6 +73,9 @@ class CWASR(GradientAttack):
     def stops_early(self) -> bool:
         return True
 
+    def least_queries(self, draws: int) -> int:
+        return 2 * super().least_queries(draws)
+
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         run, loss = _Search(audio, self.decode_below), Loss(first_token_weight=self.first_token_weight)
         allow = self.budget.store if self.quantize else self.budget.project

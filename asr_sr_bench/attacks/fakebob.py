@@ -104,6 +104,10 @@ class FakeBob(ScoreAttack):
         require(self.least_rate <= self.rate, f"least_rate ({self.least_rate}) must not exceed rate ({self.rate})")
         NES(self.nes_samples, self.nes_sigma)
 
+    def least_queries(self, draws: int) -> int:
+        iteration = draws * (1 + self.nes_samples)
+        return iteration + (iteration if self.iterations > 1 else draws)
+
     def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
         return Objective(system, goal, self.access, self.eot_draws, NES(self.nes_samples, self.nes_sigma), ledger)
 

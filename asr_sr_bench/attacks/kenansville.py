@@ -120,4 +120,5 @@ class Kenansville(Attack):
                     low = strength
             except NoAnswer:  # too little is left to decide on, which is no success
                 high = strength
+                objective.ledger.unanswered[audio.ids[0]] += objective.draws
             yield best

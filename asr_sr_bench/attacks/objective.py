@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain, compress
 
 import torch
 from torch import Tensor
@@ -52,13 +53,19 @@ class Ledger:
 
     Attributes:
         steps: for each gradient asked: the rows' ids, whether each met the goal, and whether its gradient was dead.
+        losses: of every query, with the rows' ids. NaN stands for an output that was not finite.
+        unanswered: queries on which the system raised `NoAnswer`, and after which the search went on.
         broken_by: for a suite of attacks, the step that produced each successful utterance's audio.
+        late: for a suite, the utterances that it broke only in the last fifth of a long run.
     """
 
     cap: int | None = None
     queries: Counter[str] = field(default_factory=Counter)
     steps: list[tuple[tuple[str, ...], Tensor, Tensor]] = field(default_factory=list)
+    losses: list[tuple[tuple[str, ...], Tensor]] = field(default_factory=list)
+    unanswered: Counter[str] = field(default_factory=Counter)
     broken_by: dict[str, str] = field(default_factory=dict)
+    late: set[str] | None = None
 
     def affords(self, utterance_id: str, cost: int) -> bool:
         """Whether `cost` more queries stay within the cap."""
@@ -86,14 +93,27 @@ class Ledger:
             first_success: where among its gradient steps the goal was first met, from 0 (the first) to 1 (the last);
                 None if it was met at none of them, or never judged.
             broken_by: see the attribute; None for a single attack or a failure.
+            late_success, unanswered: for a suite, whether it is in `late`; the share of its queries, if there are any.
         """
         history = self._histories.get(utterance_id, [])
         first = next((step for step, (met, _) in enumerate(history) if met), None)
-        return {
+        summary: dict[str, float | str | None] = {
             "dead_gradients": sum(dead for _, dead in history) / len(history) if history else None,
             "first_success": None if first is None else first / max(len(history) - 1, 1),
             "broken_by": self.broken_by.get(utterance_id),
         }
+        if self.late is not None:
+            summary["late_success"] = float(utterance_id in self.late)
+        if self.unanswered[utterance_id]:
+            summary["unanswered"] = self.unanswered[utterance_id] / self.queries[utterance_id]
+        return summary
+
+    def not_finite(self) -> set[str]:
+        """The utterances on which some query's output was not finite."""
+        if not self.losses:
+            return set()
+        ids, losses = zip(*self.losses, strict=True)
+        return set(compress(chain(*ids), torch.cat(losses).isnan().tolist()))
 
     @cached_property
     def _histories(self) -> dict[str, list[tuple[bool, bool]]]:
@@ -164,37 +184,42 @@ class Objective:
 
     def _ask(self, audio: Batch, loss: Loss | None, verdict: Verdict, differentiate: bool) -> list[Tensor]:
         audio = self.ledger.charge(audio, self.draws)
-        rows = self.system.rows_per_pass(audio)
+        one_pass = partial(self._pass, loss, verdict, audio.values.shape[1])
         with torch.set_grad_enabled(differentiate):
-            return in_passes(partial(self._pass, loss, verdict, audio.values.shape[1], rows), audio, rows)
+            answers = in_passes(one_pass, audio, self.system.rows_per_pass(audio))
+        self.ledger.losses.append((audio.ids, answers[0]))
+        return answers
 
     @torch.no_grad()
     def _judge(self, output: Batch, verdict: Verdict) -> Tensor:
-        if verdict is True or self.goal.cheap:
+        if self.goal.cheap:
             return self.goal.met(output).float()
         met = torch.zeros(len(output), device=output.values.device)
-        if verdict and (rows := [row for row, name in enumerate(output.ids) if name in verdict]):
+        asked = [row for row, name in enumerate(output.ids) if verdict is True or name in (verdict or ())]
+        rows = list(compress(asked, output.finite[asked].tolist())) if asked else []
+        if rows:
             met[rows] = self.goal.met(output.select(rows)).to(met)
         return met
 
-    def _pass(self, loss: Loss | None, verdict: Verdict, width: int, rows: int, audio: Batch) -> list[Tensor]:
+    def _pass(self, loss: Loss | None, verdict: Verdict, width: int, audio: Batch, copies: int) -> list[Tensor]:
         fixed, random = self.system.split()
 
         def ask(batch: Batch) -> tuple[Tensor, Tensor]:
             output = random(batch)
             met = self._judge(output, verdict)
-            return torch.zeros_like(met) if loss is None else self.goal.loss(output, loss), met
+            value = torch.zeros_like(met) if loss is None else self.goal.loss(output, loss)
+            return value.masked_fill(~output.finite, torch.nan), met
 
         leaf = audio.values.detach().requires_grad_(torch.is_grad_enabled())
         shared = fixed(audio.with_values(leaf))
         if self.draws == 1:
             value, share = ask(shared)
         else:
-            value, share = EOT.apply(shared.values, shared, ask, self.draws, max(1, rows // len(audio)))
+            value, share = EOT.apply(shared.values, shared, ask, self.draws, copies)
         if not leaf.requires_grad:
             return [value, share]
         gradient = torch.zeros_like(leaf)
-        if value.requires_grad:  # otherwise a defense cut the graph: a dead gradient, which the self-checks report
+        if value.requires_grad:  # otherwise something cut the graph, and the ledger records a dead gradient
             # A sum keeps each utterance's gradient independent of the batch size.
             (gradient,) = torch.autograd.grad(value.sum(), leaf, materialize_grads=True)
         missing = width - gradient.shape[1]

@@ -66,6 +66,10 @@ class PGD(BoundedAttack):
         super().__post_init__()
         self._require_positive("steps", "starts", "step_size")
 
+    def least_queries(self, draws: int) -> int:
+        gradient = super().least_queries(draws)
+        return gradient if self.keep == "last" else gradient + (gradient if self.steps > 1 else draws)
+
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         budget, loss, best = self.budget, Loss(self.loss, self.kappa), Best(audio)
         stride = budget.radius(audio) * (self.step_size or (0.2 if self.snr_db is None else 0.1))

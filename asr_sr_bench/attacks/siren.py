@@ -38,6 +38,9 @@ class Siren(ScoreAttack):
         super().__post_init__()
         self._require_positive("particles", "epochs", "iterations")
 
+    def least_queries(self, draws: int) -> int:
+        return draws * self.particles
+
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         return one_by_one(partial(self._search_alone, objective), audio)
 

@@ -94,6 +94,6 @@ def estimate_threshold(ask: Ask, audio: Batch, max_queries: int = 20_000) -> tup
         bracket.rejected and bracket.accepted,
         f"the threshold could not be estimated: in {spent} of at most {max_queries} queries the system "
         f"{'rejected' if bracket.accepted else 'accepted'} nothing. Check that the threshold lies within the range of "
-        "the scores, or give more imposter utterances.",
+        "the scores, give more imposter utterances, or tell the attacker with enrollment.threshold_known=true.",
     )
     return bracket.high, spent

@@ -23,7 +23,7 @@ class Gradient(Enum):
 
 
 class Defense(nn.Module, ABC):
-    """A layer with no trained parameters. It computes only its true output, and keeps the padding at zero.
+    """A layer that computes only its true output, and keeps the padding at zero.
 
     Attributes:
         stage: the waveform, or the name of the feature stage whose output it takes.

@@ -2,8 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from typing import ClassVar
 
@@ -14,6 +13,7 @@ from torch.nn import functional
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import NoAnswer
+from asr_sr_bench.modes import frozen, judging  # noqa: F401
 
 LabelledBatches = Callable[[], Iterable[tuple[Batch, Tensor]]]
 """Each call starts a pass over whole training utterances, with each row's index into the model's speakers."""
@@ -35,12 +35,14 @@ class Model(nn.Module, ABC):
             the names "original", "delta", "cmvn" and "final". Empty for a model that works on the waveform.
         randomized: whether the first stage draws random numbers (from the batch's streams), as dither does.
         min_samples: the shortest audio that the model takes.
+        external: whether it answers from outside this process, so that only a probe can tell that it has changed.
         version: raise it when the same weights and parameters start to give other outputs.
     """
 
     access: Access = Access.GRADIENTS
     randomized: bool = False
     min_samples: int = SAMPLE_RATE // 10
+    external: ClassVar[bool] = False
     version: ClassVar[int] = 1
 
     def __init__(self) -> None:
@@ -63,11 +65,7 @@ class Model(nn.Module, ABC):
 
     def fingerprint(self) -> str:
         """Changes whenever the weights do. A model with state outside its `state_dict` overrides this."""
-        state = hashlib.blake2b(digest_size=8)
-        for name, tensor in self.state_dict().items():
-            state.update(name.encode())
-            state.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
-        return state.hexdigest()
+        return fingerprint(self)
 
 
 class SpeakerModel(Model):
@@ -149,26 +147,12 @@ class RecogniserError(NoAnswer, RuntimeError):
     """A recogniser crashed, hung or gave no answer. That is never counted as a mishearing."""
 
 
-@contextmanager
-def frozen(module: nn.Module) -> Iterator[None]:
-    """Evaluation mode and no parameter gradients inside; every layer's own settings come back afterwards."""
-    training = [layer for layer in module.modules() if layer.training]
-    learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    for layer in training:
-        layer.training = False
-    for parameter in learning:
-        parameter.requires_grad_(False)
-    try:
-        yield
-    finally:
-        for layer in training:
-            layer.training = True
-        for parameter in learning:
-            parameter.requires_grad_(True)
-
-
-@contextmanager
-def judging(model: nn.Module, device: torch.device | str) -> Iterator[None]:
-    """Evaluation mode, no gradients and full precision, whatever the Trainer's settings."""
-    with frozen(model), torch.no_grad(), torch.autocast(torch.device(device).type, enabled=False):
-        yield
+def fingerprint(module: nn.Module) -> str:
+    """A digest of the names and values in a `state_dict`."""
+    state = hashlib.blake2b(digest_size=8)
+    for name, tensor in module.state_dict().items():
+        state.update(name.encode())
+        if isinstance(tensor, Tensor):
+            plain = tensor.dequantize() if tensor.is_quantized else tensor.detach()
+            state.update(plain.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return state.hexdigest()

@@ -1,14 +1,18 @@
 """The record of truth: plain JSON files, each written once, whole, by one writer.
 
     store/format.json            the format's version
-    store/grid.json              the cells of the latest command, which the exports show
-    store/<table>/<part>.json    records by item; a table is "cells/<key>" or "crafts/<key>"
+    store/grid.json              the cells of the latest command, which the exports show, and those it left out
+    store/<table>/<part>.json    records by item; a table is "cells/<key>", "crafts/<key>" or "probes/<key>"
 
 A key is a digest of all that can change a result, so a record is never stale, only unused. Nothing is locked or
 appended to, which makes the store safe for several ranks and on a network file system.
+
+A part's name begins with "t" and its time, and an item's latest result counts. Format 1 named parts at random; its
+records are read as they are, and `errata.py` knows which of them are wrong.
 """
 
 import json
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -18,59 +22,38 @@ from typing import Any
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.masking import masked
+from asr_sr_bench.results.cell import Cell, Record
+from asr_sr_bench.results.errata import erratum
 
-FORMAT = 1
-Record = dict[str, Any]
+FORMAT = 2
+_TIMED = "t"
 
 
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One (model, task, attack, defense, mode) with all its parameters.
-
-    Attributes:
-        params: by full option name, such as "attack.pgd.steps".
-        key: cells with one key share their records, as the two modes do when no defense is added.
-        items: the keys of its utterances, in order, each with the path of its clean audio ("" if it has none).
-        swept: the names in `params` that were given as a list.
-        traits: what the self-checks and the report need to know of its attack and defense.
+@dataclass
+class _Table:
+    """Attributes:
+    parts: the names of the files that have been read.
+    ranks: of each item's record, which only one of a higher rank replaces.
     """
 
-    model: str
-    task: str
-    attack: str
-    defense: str
-    mode: str
-    params: dict[str, Any]
-    key: str
-    items: Mapping[str, str]
-    swept: Sequence[str] = ()
-    traits: dict[str, Any] = field(default_factory=dict)
+    records: dict[str, Record] = field(default_factory=dict)
+    parts: set[str] = field(default_factory=set)
+    ranks: dict[str, tuple[bool, bool, str]] = field(default_factory=dict)
 
-    @property
-    def table(self) -> str:
-        return f"cells/{self.key}"
-
-    def label(self, kind: str) -> str:
-        """The name of its "model", "attack" or "defense", with the values that a sweep gave it."""
-        values = [f"{n.rsplit('.', 1)[1]}={self.params[n]}" for n in self.swept if n.startswith(f"{kind}.")]
-        return " ".join([getattr(self, kind), *values])
-
-    @property
-    def name(self) -> str:
-        return " | ".join([self.label("model"), self.task, self.label("attack"), self.label("defense"), self.mode])
-
-    @property
-    def columns(self) -> Record:
-        """The columns that both tables begin with."""
-        names = {name: getattr(self, name) for name in ("model", "task", "attack", "defense", "mode")}
-        return {**names, "params": json.dumps(self.params, ensure_ascii=False)}
+    def take(self, path: Path) -> None:
+        for item, record in _read(path).items():
+            rank = (path.name.startswith(_TIMED), "error" not in record, path.name)
+            if item not in self.ranks or rank > self.ranks[item]:
+                self.records[item], self.ranks[item] = record, rank
+        self.parts.add(path.name)
 
 
 class Store:
     def __init__(self, out: Path) -> None:
         """Opening writes nothing."""
         self.out, self._root = out, out / "store"
-        self._tables: dict[str, tuple[set[str], dict[str, Record]]] = {}
+        self._tables: dict[str, _Table] = {}
         if (marker := self._root / "format.json").exists():
             found = _read(marker)["format"]
             require(
@@ -81,56 +64,84 @@ class Store:
     def put(self, table: str, records: Mapping[str, Record]) -> None:
         """Add records, by item. Either all of them are stored or none."""
         if records:
-            path = self._root / table / f"{uuid.uuid4().hex}.json"
-            write_text(path, json.dumps(records, allow_nan=False))
+            path = self._root / table / f"{_TIMED}{time.time_ns():020d}-{uuid.uuid4().hex[:12]}.json"
+            errors = {item: r | {"error": masked(r["error"])} for item, r in records.items() if "error" in r}
+            write_text(path, json.dumps({**records, **errors}, allow_nan=False))
             if table in self._tables:
-                self._take(table, path)
+                self._tables[table].take(path)
 
     def get(self, table: str) -> dict[str, Record]:
         """One record an item, those of other processes included. A result takes the place of an `error`."""
-        read, records = self._tables.setdefault(table, (set(), {}))
-        for path in sorted(path for path in (self._root / table).glob("[!.]*.json") if path.name not in read):
-            self._take(table, path)
-        return records
+        known = self._tables.setdefault(table, _Table())
+        for path in sorted(path for path in (self._root / table).glob("[!.]*.json") if path.name not in known.parts):
+            known.take(path)
+        return known.records
 
     def known(self, table: str) -> dict[str, Record]:
         """As `get`, without looking again for what other processes have added, which takes longer as a table grows."""
-        return self._tables[table][1] if table in self._tables else self.get(table)
-
-    def _take(self, table: str, path: Path) -> None:
-        read, records = self._tables[table]
-        for item, record in _read(path).items():
-            if item not in records or "error" in records[item]:
-                records[item] = record
-        read.add(path.name)
+        return self._tables[table].records if table in self._tables else self.get(table)
 
     def forget(self, table: str) -> None:
         """Free the memory that `get` holds for a table."""
         self._tables.pop(table, None)
 
+    def in_format_1(self, table: str, item: str) -> bool:
+        """Whether the item has a record, and that was stored in format 1."""
+        return item in self.known(table) and not self._tables[table].ranks[item][0]
+
+    def outdated(self, cell: Cell) -> dict[str, str]:
+        """The items whose stored results are known to be wrong, each with the reason."""
+        records = self.known(cell.table)
+        reasons = {item: erratum(cell, records[item]) for item in cell.items if self.in_format_1(cell.table, item)}
+        return {item: reason for item, reason in reasons.items() if reason}
+
     def pending(self, cell: Cell) -> set[str]:
-        """The items that have no result yet. Errors are tried again."""
+        """The items that have no result yet, or a wrong one. Errors are tried again."""
         records = self.get(cell.table)
-        return {item for item in cell.items if item not in records or "error" in records[item]}
+        missing = {item for item in cell.items if item not in records or "error" in records[item]}
+        return missing | self.outdated(cell).keys()
+
+    def lost_audio(self, cell: Cell) -> set[str]:
+        """The items whose clip is gone from a folder that is still there. A folder may be deleted to save room."""
+        records = self.known(cell.table)
+        paths = {item: self.out / records[item]["audio"] for item in cell.items if records.get(item, {}).get("audio")}
+        return {item for item, path in paths.items() if not path.exists() and path.parent.exists()}
+
+    def superseded(self, cells: Sequence[Cell]) -> list[Cell]:
+        """Those that the last command stored results of under another key, and that now have none."""
+        if not (self._root / "grid.json").exists():
+            return []
+        before = {(cell.name, digest(cell.params)): cell for cell in self.read_grid()}
+        pairs = [(cell, before.get((cell.name, digest(cell.params)))) for cell in cells]
+        return [cell for cell, old in pairs if old and not self.known(cell.table) and self.known(old.table)]
 
     def records(self, cell: Cell) -> list[Record]:
-        """The cell's records so far, in its order."""
-        records = self.get(cell.table)
-        return [{"source": source or None, **records[item]} for item, source in cell.items.items() if item in records]
+        """The cell's records so far, in its order. One that is known to be wrong has the reason as `outdated`."""
+        stored = self.get(cell.table)
+        records = {
+            item: {"source": path or None, **stored[item]} for item, path in cell.items.items() if item in stored
+        }
+        for item, reason in self.outdated(cell).items():
+            records[item]["outdated"] = reason
+        return list(records.values())
 
-    def write_grid(self, cells: Sequence[Cell]) -> None:
+    def write_grid(self, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> None:
         write_text(self._root / "format.json", json.dumps({"format": FORMAT}))
         names = {
             identity: digest(list(items.items())) for identity, items in {id(c.items): c.items for c in cells}.items()
         }
         entries = [{f.name: getattr(c, f.name) for f in fields(c)} | {"items": names[id(c.items)]} for c in cells]
         items = {names[id(cell.items)]: cell.items for cell in cells}
-        write_text(self._root / "grid.json", json.dumps({"cells": entries, "items": items}))
+        write_text(self._root / "grid.json", json.dumps({"cells": entries, "items": items, "left_out": list(left_out)}))
 
     def read_grid(self) -> list[Cell]:
         require((self._root / "grid.json").exists(), f"{self.out} is not the output folder of a bench.py run.")
         grid = _read(self._root / "grid.json")
         return [Cell(**{**entry, "items": grid["items"][entry["items"]]}) for entry in grid["cells"]]
+
+    def left_out(self) -> list[str]:
+        """What the latest command could not run, each with its reason."""
+        return _read(self._root / "grid.json").get("left_out", [])
 
 
 def _read(path: Path) -> Any:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import NotFinite, require
 from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
@@ -78,7 +78,7 @@ class SpeakerTask(Task):
         logits = self.logits(output)
         for name, finite in zip(output.ids, logits.isfinite().all(dim=1).tolist(), strict=True):
             if not finite:
-                raise FloatingPointError(f"the scores of {name} are not finite")
+                raise NotFinite(f"the scores of {name} are not finite")
         return [self.decisions[index] for index in logits.argmax(dim=1).tolist()]
 
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
@@ -147,7 +147,8 @@ class SpeakerGoal(Goal):
         return sign * (functional.logsigmoid(log_odds) if loss.kind == "cross_entropy" else log_odds)
 
     def met(self, output: Batch) -> Tensor:
-        return (self.task.logits(output).argmax(dim=1) == self._indices(output)) == self.targeted
+        logits = self.task.logits(output)
+        return ((logits.argmax(dim=1) == self._indices(output)) == self.targeted) & logits.isfinite().all(dim=1)
 
     def target(self, utterance: str) -> str | None:
         return self.task.decisions[self.decisions[utterance]] if self.targeted else None

@@ -11,6 +11,7 @@ import yaml
 
 from asr_sr_bench.attacks.apgd import APGD
 from asr_sr_bench.attacks.base import Attack
+from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.cw2 import CW2
 from asr_sr_bench.attacks.cw_asr import CWASR
 from asr_sr_bench.attacks.fakebob import FakeBob
@@ -20,6 +21,7 @@ from asr_sr_bench.attacks.pgd import PGD
 from asr_sr_bench.attacks.siren import Siren
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.evaluation import refusal
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Loss
@@ -76,17 +78,22 @@ def test_a_model_in_training_keeps_its_mode_statistics_and_gradients(name):
 
 
 @every_attack
-@pytest.mark.parametrize("cap", [1, 130])
-def test_counted_queries_are_the_rows_that_the_model_saw_and_keep_to_the_cap(name, cap):
-    bare, audio, _ = two_speakers(0.01, 0.9)
-    system, goal, seen = defended(bare, Jitter(0.001)), goal_for(bare, audio), []
+@pytest.mark.parametrize("spare", [0, 130])
+def test_counted_queries_are_the_rows_that_the_model_saw_and_the_least_cap_buys_a_step(name, spare):
+    bare, audio, direction = two_speakers(0.01, 0.9)
+    system, goal, seen = defended(bare, Jitter(1e-5)), goal_for(bare, audio), []
     embed = bare.model.embed
     bare.model.embed = lambda batch: seen.extend(batch.ids) or embed(batch)
     attack = ATTACKS[name] if name == "auto" else replace(ATTACKS[name], eot_draws=2)
-    queries = attack(system, goal, audio, cap).ledger.queries
-    assert [queries[id_] for id_ in audio.ids] == [seen.count(id_) for id_ in audio.ids]
-    assert max(queries[id_] for id_ in audio.ids) <= cap
-    assert seen or cap == 1
+    least = attack.least_queries(attack.eot_draws)
+    crafted = attack(system, goal, audio, least + spare)
+    queries = [crafted.ledger.queries[id_] for id_ in audio.ids]
+    assert queries == [seen.count(id_) for id_ in audio.ids]
+    assert min(queries) > 0 and max(queries) <= least + spare
+    if isinstance(attack.budget, LInf | L2):  # one without a budget gives back only a success
+        assert (crafted.audio.values - audio.values)[1] @ direction < 0
+    assert refusal(attack, system, True, True, least) is None
+    assert f"needs {least} queries" in refusal(attack, system, True, True, least - 1)
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_a_failing_cell_is_recorded_the_others_finish_and_a_rerun_mends_it(offse
     options = [*using("Faulty"), "defenses=[faulty,none]", "attacks=fgsm", "modes=adaptive", "batch_size=2"]
     monkeypatch.setenv("FAULT", "raise")
     faulty, sound = run(offsets, tmp_path, *options, status=1)
-    assert (faulty["n"], faulty["errors"], faulty["flags"], sound["n"]) == ("18", "2", "incomplete", "20")
+    assert (faulty["n"], faulty["errors"], faulty["flags"], sound["n"]) == ("19", "1", "incomplete", "20")
     assert "on purpose" in next((tmp_path / "errors").iterdir()).read_text()
     monkeypatch.delenv("FAULT")
     assert [(row["n"], row["errors"]) for row in run(offsets, tmp_path, *options)] == [("20", "0")] * 2

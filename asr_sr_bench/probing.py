@@ -1,0 +1,226 @@
+"""Trying a user's own model or defense on a few clips, to see whether it behaves as it declares."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
+from asr_sr_bench.models.base import Access, Model, Recogniser, SpeakerModel
+from asr_sr_bench.modes import judging
+from asr_sr_bench.system import Quirks
+
+CLIPS = 3
+_SAME = 1e-4
+"""Outputs that differ by under this share of their size are the same. Rounding in float32 stays well below it."""
+_PROJECTIONS = 4
+_DIFFERENCE_STEPS = (1e-3, 1e-4, 1e-5, 1e-2, 1e-6)
+_SLOPE_TOLERANCE = 0.3
+
+Part = Model | Defense
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a part made of one clip, in a form that is small enough to store.
+
+    Attributes:
+        numbers: the size of its output, then a few fixed projections of it.
+    """
+
+    numbers: list[float]
+    text: str = ""
+
+    def matches(self, other: "Answer") -> bool:
+        gaps = [abs(mine - theirs) for mine, theirs in zip(self.numbers, other.numbers, strict=True)]
+        return self.text == other.text and max(gaps) <= _SAME * self.numbers[0]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Attributes:
+    answers: by the clip's id. There are none for a part whose answers cannot be repeated.
+    flags: those that the results get.
+    notes: what was found and the way out, each to follow the part's name.
+    """
+
+    answers: dict[str, Answer] = field(default_factory=dict)
+    quirks: Quirks = field(default_factory=Quirks)
+    flags: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Output:
+    values: Tensor
+    text: str = ""
+
+    @property
+    def answer(self) -> Answer:
+        values = self.values.detach().flatten().double().cpu()
+        return Answer([values.norm().item(), *(_weights(len(values)).double() @ values).tolist()], self.text)
+
+
+_Run = Callable[[Batch], list[_Output]]
+
+
+def is_users_own(part: Part) -> bool:
+    """Whether our tests cannot vouch for it."""
+    return not type(part).__module__.startswith("asr_sr_bench.") or getattr(part, "external", False)
+
+
+def probe(part: Part, model: Model, clips: Sequence[Batch]) -> Findings:
+    """Run `part`, which is `model` or a defense of it, on the first few of these single clips that it answers."""
+    device = clips[0].values.device
+    with judging(torch.nn.ModuleList([part, model]), device), torch.random.fork_rng([device] if device.index else []):
+        run: _Run = partial(_defend, part) if isinstance(part, Defense) else partial(_recognise, part)
+        inputs, answers, notes = _answer_alone(run, partial(_input_of, part, model), clips)
+        if not inputs:
+            return Findings(notes=notes)
+        again = [clip if part.randomized else clip.reseeded("again") for clip in inputs]
+        repeatable = all(_gives(run, clip, [answers[clip.ids[0]]]) is not False for clip in again)
+        external = getattr(part, "external", False)
+        padding = not repeatable or not (external or _gives(run, _padded(inputs), list(answers.values())))
+        gradient = _gradient(run, inputs[0], repeatable) if _declares_gradient(part) else "unused"
+    quirks = Quirks(padding, random=not repeatable and not part.randomized, no_gradient=gradient == "none")
+    flags = ("undeclared_random",) * quirks.random + ("wrong_gradient",) * (gradient == "wrong")
+    notes += _explain(part, quirks, repeatable, gradient)
+    return Findings(answers if repeatable else {}, quirks, flags, notes)
+
+
+def _explain(part: Part, quirks: Quirks, repeatable: bool, gradient: str) -> tuple[str, ...]:
+    notes = []
+    if not repeatable:
+        notes.append(
+            "gives two outputs for one input, so it is run as a randomized part, one clip at a time, and its results "
+            "cannot be repeated. Set randomized = True and draw from the batch, as in batch.normal()"
+        )
+    elif quirks.padding:
+        notes.append(
+            "depends on padding or batch-mates, so every clip is run alone, which is slower. Use batch.lengths or "
+            "batch.mask, and keep the padding at zero"
+        )
+    if quirks.no_gradient and isinstance(part, Defense):
+        notes.append(
+            "passes no gradient, so adaptive attacks use BPDA through it. Declare gradient = Gradient.IDENTITY"
+        )
+    elif quirks.no_gradient:
+        notes.append("passes no gradient, so only attacks on scores or decisions apply. Declare access = Access.SCORES")
+    elif gradient == "wrong":
+        notes.append(
+            "has a gradient that disagrees with finite differences, so gradient attacks may be too weak. Look for a "
+            "detach() or a custom backward pass, and compare with a score-based attack"
+        )
+    return tuple(notes)
+
+
+def _answer_alone(
+    run: _Run, prepare: Callable[[Batch], Batch], clips: Sequence[Batch]
+) -> tuple[list[Batch], dict[str, Answer], tuple[str, ...]]:
+    """The inputs that got a finite answer, those answers, and a note if one was not finite."""
+    inputs, answers, notes = list[Batch](), dict[str, Answer](), tuple[str, ...]()
+    for clip in clips:
+        # The run meets any failure again, and records it with its utterance and its traceback.
+        with suppress(Exception):
+            prepared = prepare(clip)
+            (output,) = run(prepared)
+            if output.values.isfinite().all():
+                inputs.append(prepared)
+                answers[clip.ids[0]] = output.answer
+            else:
+                notes = (
+                    f"gives NaN or an infinity on {clip.ids[0]}. Such clips count as errors; guard its arithmetic",
+                )
+        if len(inputs) == CLIPS:
+            break
+    return inputs, answers, notes
+
+
+def _input_of(part: Part, model: Model, clip: Batch) -> Batch:
+    if isinstance(part, Defense) and part.stage != WAVEFORM:
+        for name, stage in model.stages.items():
+            clip = stage(clip)
+            if name == part.stage:
+                break
+    return clip
+
+
+def _defend(defense: Defense, batch: Batch) -> list[_Output]:
+    """What it leaves on the padding is part of its output, since the next layer may read it."""
+    output = defense(batch)
+    spilled = output.values.masked_fill(output.mask, 0).flatten(1).abs().sum(dim=1)
+    return [_Output(functional.pad(r.flatten(), (0, 1)) + s) for r, s in zip(output.rows(), spilled, strict=True)]
+
+
+def _recognise(model: Model, audio: Batch) -> list[_Output]:
+    encoded = model.encode(model.features(audio))
+    if isinstance(model, SpeakerModel):
+        embeddings = encoded.values[:, 0]
+        scores = [] if model.classifier is None else [model.classifier(embeddings)]
+        return [_Output(row) for row in torch.cat([embeddings, *scores], dim=1)]
+    assert isinstance(model, Recogniser)
+    with torch.no_grad():
+        texts = model.decode(encoded.with_values(encoded.values.detach()))
+    numbers = torch.where(encoded.finite, 0.0, torch.nan)
+    if model.access >= Access.SCORES:
+        numbers = numbers + model.loss(encoded, [text or model.as_written("a") for text in texts])
+    return [_Output(number[None], text) for number, text in zip(numbers, texts, strict=True)]
+
+
+def _gives(run: _Run, batch: Batch, expected: Sequence[Answer]) -> bool | None:
+    """Whether the first rows get these answers; None if the part fails."""
+    try:
+        return all(answer.matches(output.answer) for answer, output in zip(expected, run(batch), strict=False))
+    except Exception:
+        return None
+
+
+def _padded(inputs: Sequence[Batch]) -> Batch:
+    """All in one batch, beside a longer and louder mate."""
+    rows = [single.values[0] for single in inputs]
+    longest = max(rows, key=len)
+    mate = torch.cat([longest, longest[: len(longest) // 2]]).flip(0)
+    mate = mate if mate.dim() > 1 else mate * 0.99 / mate.abs().max().clamp_min(1e-3)
+    batch = Batch.of([*rows, mate], [*(single.ids[0] for single in inputs), "mate"])
+    energies = [single.energy[0] for single in inputs if single.energy is not None]
+    energy = Batch.of([*energies, energies[0].mean().expand(len(mate))]).values if energies else None
+    return replace(batch, seeds=(*(single.seeds[0] for single in inputs), 0), energy=energy)
+
+
+def _declares_gradient(part: Part) -> bool:
+    return part.gradient is Gradient.EXACT if isinstance(part, Defense) else part.access == Access.GRADIENTS
+
+
+def _gradient(run: _Run, clip: Batch, repeatable: bool) -> str:
+    """Whether the gradient of a fixed projection of the output is "none", "wrong" or "right"."""
+
+    def projected(values: Tensor) -> Tensor:
+        output = run(clip.with_values(values))[0].values.flatten().double()
+        return _weights(len(output))[0].to(output) @ output
+
+    try:
+        with torch.enable_grad():
+            leaf = clip.values.clone().requires_grad_()
+            (gradient,) = torch.autograd.grad(projected(leaf), leaf)
+    except Exception:  # there is no graph, or the part refuses a tensor that wants one, as .numpy() does
+        return "none"
+    slope = gradient.nan_to_num(0.0, 0.0, 0.0).double().norm()
+    if slope == 0:
+        return "none"
+    for share in _DIFFERENCE_STEPS if repeatable else ():
+        size = share * clip.values.norm()
+        step = size * gradient.nan_to_num(0.0, 0.0, 0.0) / slope
+        with suppress(Exception):
+            measured = (projected(clip.values + step) - projected(clip.values - step)) / (2 * size)
+            if abs(measured / slope - 1) < _SLOPE_TOLERANCE:
+                return "right"
+    return "wrong" if repeatable else "right"
+
+
+def _weights(size: int) -> Tensor:
+    return torch.randn(_PROJECTIONS, size, generator=torch.Generator().manual_seed(0))

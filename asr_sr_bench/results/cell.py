@@ -1,0 +1,56 @@
+"""One row of a run's results, before it has any."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from asr_sr_bench.masking import masked
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One (model, task, attack, defense, mode) with all its parameters.
+
+    Attributes:
+        params: by full option name, such as "attack.pgd.steps". What looks like a secret is masked.
+        key: cells with one key share their records, as the two modes do when no defense is added.
+        items: the keys of its utterances, in order, each with the path of its clean audio ("" if it has none).
+        swept: the names in `params` that were given as a list.
+        traits: what the self-checks and the report need to know of its attack and defense.
+    """
+
+    model: str
+    task: str
+    attack: str
+    defense: str
+    mode: str
+    params: dict[str, Any]
+    key: str
+    items: Mapping[str, str]
+    swept: Sequence[str] = ()
+    traits: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "params", masked(self.params))
+
+    @property
+    def table(self) -> str:
+        return f"cells/{self.key}"
+
+    def label(self, kind: str) -> str:
+        """The name of its "model", "attack" or "defense", with the values that a sweep gave it."""
+        values = [f"{n.rsplit('.', 1)[1]}={self.params[n]}" for n in self.swept if n.startswith(f"{kind}.")]
+        return " ".join([getattr(self, kind), *values])
+
+    @property
+    def name(self) -> str:
+        return " | ".join([self.label("model"), self.task, self.label("attack"), self.label("defense"), self.mode])
+
+    @property
+    def columns(self) -> Record:
+        """The columns that both tables begin with."""
+        names = {name: getattr(self, name) for name in ("model", "task", "attack", "defense", "mode")}
+        return {**names, "params": json.dumps(self.params, ensure_ascii=False)}
