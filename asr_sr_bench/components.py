@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 import yaml
@@ -19,6 +19,14 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.hashing import digest
 
 Kind = Literal["model", "attack", "defense", "voice"]
+
+_T = TypeVar("_T")
+Added = Annotated[_T, "added"]
+"""Marks a parameter that a released component has gained: `floor: Added[float] = 0.0`.
+
+Its default must do what the component did without it. There it is left out of keys and of `Spec.params`, so that
+stored results stay valid.
+"""
 
 MAX_SWEEP = 10_000
 _PASSED_BY_US = ("speakers", "trust_code")
@@ -57,6 +65,7 @@ class Spec:
 
     Attributes:
         type: a built-in name, or "module:Class".
+        params: an `Added` one is absent at its default, unless it is swept.
         swept: the parameters that were given as a list.
     """
 
@@ -78,7 +87,7 @@ class Spec:
     @property
     def identity(self) -> list[Any]:
         """All that can change its behaviour. For a user's own class that includes the file it is written in."""
-        identity = [self.type, self.params, getattr(self.factory, "version", 1)]
+        identity = [self.type, _without_added(self.factory, self.params), getattr(self.factory, "version", 1)]
         source = None if self.type in builtins(self.kind) else inspect.getsourcefile(self.factory)
         return [*identity, digest(Path(source).read_bytes().hex())] if source and Path(source).is_file() else identity
 
@@ -86,11 +95,16 @@ class Spec:
         return parameter in inspect.signature(self.factory).parameters
 
     def build(self, **ours: Any) -> Any:
-        """`ours` are passed only to a type that takes them."""
+        """`ours` are passed only to a type that takes them.
+
+        What a component reads from its own files, such as a language, it gives as `settled_params`. They join `params`.
+        """
         try:
-            return self.factory(**{key: value for key, value in ours.items() if self.takes(key)}, **self.params)
+            built = self.factory(**{key: value for key, value in ours.items() if self.takes(key)}, **self.params)
         except ValueError as error:
             raise UserError(f'{self.kind} "{self.name}": {error}') from error
+        self.params.update(getattr(built, "settled_params", {}))
+        return built
 
 
 def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list[Spec]:
@@ -110,7 +124,7 @@ def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list
         raise unknown("option", prefix + key, [prefix + valid for valid in parameters])
     for key in parameters.keys() - settled.keys():
         raise UserError(f'{kind} "{name}" needs a value for {prefix}{key}.')
-    hints = typing.get_type_hints(factory.__init__ if inspect.isclass(factory) else factory)
+    hints = _hints(factory)
     choices, size = {}, 1
     for key, value in settled.items():
         listed = value if isinstance(value, list) else [value]
@@ -120,8 +134,19 @@ def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list
         checked = [_check(prefix + key, hints.get(key), item) for item in listed] if key in values else listed
         choices[key] = list(dict.fromkeys(checked))
     swept = tuple(key for key, value in values.items() if isinstance(value, list))
-    combinations = itertools.product(*choices.values())
-    return [Spec(kind, name, type_name, dict(zip(choices, row, strict=True)), swept) for row in combinations]
+    rows = [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]
+    return [Spec(kind, name, type_name, _without_added(factory, row, swept), swept) for row in rows]
+
+
+def _hints(factory: Callable[..., Any], marks: bool = False) -> dict[str, Any]:
+    return typing.get_type_hints(factory.__init__ if inspect.isclass(factory) else factory, include_extras=marks)
+
+
+def _without_added(factory: Callable[..., Any], params: Mapping[str, Any], kept: Iterable[str] = ()) -> dict[str, Any]:
+    """`params` without the `Added` ones that are at their defaults, apart from those in `kept`."""
+    added = {key for key, hint in _hints(factory, marks=True).items() if "added" in getattr(hint, "__metadata__", ())}
+    declared, optional = inspect.signature(factory).parameters, added.difference(kept)
+    return {key: value for key, value in params.items() if key not in optional or value != declared[key].default}
 
 
 def _check(option: str, hint: Any, value: Any) -> Any:
