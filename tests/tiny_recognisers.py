@@ -46,16 +46,16 @@ def tiny_whisper(folder, seed=0, multilingual=True, seconds=30, max_tokens=48):
     return str(folder)
 
 
-def tiny_ctc(folder, seed=0, kind=transformers.Wav2Vec2ForCTC):
-    """A wav2vec2 with a group norm and a vocabulary in capitals. Returns the `source` to load."""
+def tiny_ctc(folder, seed=0, kind=transformers.Wav2Vec2ForCTC, letters=LETTERS, **tokenizer):
+    """A wav2vec2 with a group norm and, by default, a vocabulary in capitals. Returns the `source` to load."""
     spectral = kind is transformers.Wav2Vec2BertForCTC
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "vocab.json").write_text(json.dumps({letter: index for index, letter in enumerate(LETTERS)}))
-    transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json")).save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({letter: index for index, letter in enumerate(letters)}))
+    transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"), **tokenizer).save_pretrained(folder)
     extractor = transformers.SeamlessM4TFeatureExtractor if spectral else transformers.Wav2Vec2FeatureExtractor
     extractor().save_pretrained(folder)
     config = kind.config_class(
-        vocab_size=len(LETTERS),
+        vocab_size=len(letters),
         hidden_size=16,
         num_hidden_layers=1,
         num_attention_heads=2,

@@ -11,9 +11,12 @@ from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
-from asr_sr_bench.models.base import Access, Recogniser
-from asr_sr_bench.models.hub import network_fingerprint, pretrained, pretrained_network
+from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
+from asr_sr_bench.models.ctc_text import Spelling
+from asr_sr_bench.models.hub import fetching, network_fingerprint, pretrained, pretrained_network
 
 _CONTEXT = 2 * SAMPLE_RATE
 _HOP = 26 * SAMPLE_RATE
@@ -27,28 +30,36 @@ class CTC(Recogniser):
 
     Args:
         source: a name on Hugging Face, or a folder with the model, its tokenizer and its feature extractor.
+        language: for a model with an adapter for each language, as MMS has, the one to load, such as "deu".
     """
 
-    def __init__(self, source: str = "facebook/wav2vec2-base-960h") -> None:
+    def __init__(self, source: str = "facebook/wav2vec2-base-960h", language: Added[str | None] = None) -> None:
         super().__init__()
         self.network = pretrained_network(AutoModelForCTC, source)
-        self._tokenizer = pretrained(AutoTokenizer, source)
+        config = self.network.config
+        if language is None:
+            self._tokenizer = pretrained(AutoTokenizer, source)
+        else:
+            adaptable = getattr(config, "adapter_attn_dim", None)
+            require(adaptable, f'"{source}" has no adapters, so "{language}" cannot be chosen. Leave language unset.')
+            with fetching(f"{source}, language {language}"):
+                self.network.load_adapter(language)
+                self._tokenizer = pretrained(AutoTokenizer, source, target_lang=language)
+                self._tokenizer.set_target_lang(language)  # drops the tokens saved with another language
+            config.pad_token_id = self._tokenizer.pad_token_id
         self._extractor = pretrained(AutoFeatureExtractor, source)
         rate = self._extractor.sampling_rate
         require(rate == SAMPLE_RATE, f'"{source}" takes {rate} Hz audio. Use a model for {SAMPLE_RATE} Hz.')
         self.access = Access.GRADIENTS if self.network.main_input_name == "input_values" else Access.SCORES
-        self._blank: int = self.network.config.pad_token_id
-        marks = (self._tokenizer.unk_token_id, self._tokenizer.bos_token_id, self._tokenizer.eos_token_id)
-        self._silent = {self._blank, *marks}
-        pieces = [piece for piece, index in self._tokenizer.get_vocab().items() if index not in self._silent]
-        self._alphabet = set("".join(piece for piece in pieces if not piece.startswith(("<", "["))))
+        self._spelling = Spelling(self._tokenizer, config.pad_token_id, config.vocab_size)
 
     def rows_per_pass(self, samples: int) -> int:
         return 1
 
     def fingerprint(self) -> str:
         settings = self._tokenizer.get_vocab(), self._extractor.to_json_string()
-        return network_fingerprint(self.network, *settings)
+        respelled = ["respelled"] if self._spelling.corrects_tokenizer() else []
+        return network_fingerprint(self.network, *settings, *respelled)
 
     def encode(self, features: Batch) -> Batch:
         """(batch, frames, vocabulary), log probabilities. Rows run alone: padding would leak into a group norm."""
@@ -78,10 +89,8 @@ class CTC(Recogniser):
         texts = []
         for name, row in zip(encoded.ids, encoded.rows(), strict=True):
             if row.isnan().any():
-                raise FloatingPointError(f"the scores of {name} are not finite")
-            path = [token for token, _ in groupby(row.argmax(dim=1).tolist()) if token not in self._silent]
-            text = self._tokenizer.decode(path, group_tokens=False, clean_up_tokenization_spaces=False)
-            texts.append(" ".join(text.split()))
+                raise RecogniserError(f"the scores of {name} are not finite")
+            texts.append(self._spelling.text([token for token, _ in groupby(row.argmax(dim=1).tolist())]))
         return texts
 
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
@@ -90,25 +99,22 @@ class CTC(Recogniser):
         Infinite, with a zero gradient, where a clip has too few frames for its text.
         """
         device = encoded.values.device
-        labels = [self._tokenizer.encode(self.as_written(text), add_special_tokens=False) for text in texts]
+        labels = [self._spelling.labels(text) for text in texts]
         flat = torch.tensor([token for label in labels for token in label], dtype=torch.long)
         counts = [len(label) for label in labels]
         # A repeated token needs a blank between its two frames.
         needed = torch.tensor([len(label) + sum(a == b for a, b in pairwise(label)) for label in labels])
         flat, needed = flat.to(device, non_blocking=True), needed.to(device, non_blocking=True)
-        frames = encoded.values.transpose(0, 1)
-        loss = functional.ctc_loss(frames, flat, encoded.sizes, counts, self._blank, "none", zero_infinity=True)  # type: ignore[arg-type]
+        frames, blank = encoded.values.transpose(0, 1), self.network.config.pad_token_id
+        loss = functional.ctc_loss(frames, flat, encoded.sizes, counts, blank, "none", zero_infinity=True)  # type: ignore[arg-type]
         return loss.masked_fill(needed > encoded.lengths, torch.inf)
 
     def as_written(self, text: str) -> str:
-        """In the vocabulary's case, without the punctuation that it lacks."""
-        if not any(map(str.islower, self._alphabet)):
-            text = text.upper()
-        elif not any(map(str.isupper, self._alphabet)):
-            text = text.lower()
-        unknown = sorted({c for c in text if c.isalnum()} - self._alphabet)
+        """In the vocabulary's case, without the punctuation that it lacks. Refused if that changes a word."""
+        written = self._spelling.written(text)
+        heard = self._spelling.text(self._spelling.labels(written))
         require(
-            not unknown,
-            f'the recogniser cannot write {", ".join(unknown)} in "{text}". Spell the words with its own letters.',
+            normalise(heard) == normalise(text),
+            f'the nearest that the recogniser can write to "{text}" is "{heard}". Use words that it can spell.',
         )
-        return " ".join("".join(c if c in self._alphabet else " " for c in text.replace("’", "'")).split())
+        return written

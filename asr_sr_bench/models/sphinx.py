@@ -29,6 +29,8 @@ class Sphinx(Recogniser):
     def decode(self, encoded: Batch) -> list[str]:
         texts = []
         for name, row in zip(encoded.ids, encoded.rows(), strict=True):
+            if not row.isfinite().all():  # rounding to 16 bits would hide it
+                raise RecogniserError(f"the audio of {name} is not finite")
             with _IN_USE:
                 try:
                     texts.append(_hear(to_int16(row.detach()).cpu().numpy().tobytes()))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,10 +12,11 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
-from asr_sr_bench.models.base import Access, Recogniser
+from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
 from asr_sr_bench.models.hub import network_fingerprint, pretrained, pretrained_network
-from asr_sr_bench.models.whisper_decoding import Greedy, decoder_states
+from asr_sr_bench.models.whisper_decoding import decoder_states
 from asr_sr_bench.models.whisper_encoding import Sketch, encode
+from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, search, set_up_search
 
 _REMEMBERED_DRAFTS = 1024
 _GPU_WINDOWS = 16
@@ -24,17 +24,17 @@ _FRESH_PADDING = SAMPLE_RATE // 2
 
 
 class Whisper(Recogniser):
-    """Greedy transcripts in one language, without timestamps. Audio over 30 s is heard window by window.
+    """Transcripts in one language, without timestamps. Audio over 30 s is heard window by window.
 
     Args:
         source: a name on Hugging Face, or a folder.
-        language: the code of the spoken language. It is never guessed.
+        language: the code of the spoken language. By default the checkpoint's own, or else "en". It is never guessed.
     """
 
     access = Access.GRADIENTS
     min_samples = FFT_SIZE
 
-    def __init__(self, source: str = "openai/whisper-tiny", language: str = "en") -> None:
+    def __init__(self, source: str = "openai/whisper-tiny", language: str | None = None) -> None:
         super().__init__()
         config = pretrained(AutoConfig, source)
         require(
@@ -43,7 +43,11 @@ class Whisper(Recogniser):
         )
         self.network = pretrained_network(WhisperForConditionalGeneration, source)
         self._tokenizer = pretrained(AutoTokenizer, source)
-        self._greedy = _greedy(self.network, self._tokenizer.get_vocab(), source, language)
+        vocabulary = self._tokenizer.get_vocab()
+        language = own_language(self.network, vocabulary) if language is None else language
+        self.settled_params = {"language": language}
+        self._greedy = greedy_rules(self.network, vocabulary, source, language)
+        self._search = set_up_search(self.network, self._greedy, source)
         self._positions: int = config.max_source_positions
         self.max_loss_samples = 2 * self._positions * HOP
         self._drafts: dict[tuple[str, int], list[int]] = {}
@@ -54,7 +58,8 @@ class Whisper(Recogniser):
         return 1
 
     def fingerprint(self) -> str:
-        return network_fingerprint(self.network, vars(self._greedy), self._tokenizer.get_vocab())
+        searched = [self._search] if self._search else []
+        return network_fingerprint(self.network, vars(self._greedy), self._tokenizer.get_vocab(), *searched)
 
     def encode(self, features: Batch) -> Batch:
         """(batch, windows * 1500, width), the encoder's output."""
@@ -89,9 +94,18 @@ class Whisper(Recogniser):
         return texts
 
     def _hear(self, window: tuple[str, int], heard: Tensor) -> str:
-        tokens = self._drafts[window] = self._greedy(self.network, heard[None], self._drafts.pop(window, ()))
+        try:
+            if self._search:
+                tokens = search(self.network, heard[None], self._greedy)
+            else:
+                tokens = self._drafts[window] = self._greedy(self.network, heard[None], self._drafts.pop(window, ()))
+        except FloatingPointError as error:
+            raise RecogniserError(f"{error} on {window[0]}") from None
         if len(self._drafts) > _REMEMBERED_DRAFTS:
             del self._drafts[next(iter(self._drafts))]
+        return self._text(tokens)
+
+    def _text(self, tokens: list[int]) -> str:
         return self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
 
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
@@ -123,30 +137,9 @@ class Whisper(Recogniser):
         """A person's text as Whisper would write it: a sentence, not in capitals, with a full stop."""
         text = " ".join((text.lower() if text.isupper() else text).split())
         text = re.sub(r"\bi\b", "I", text[:1].upper() + text[1:]) + ("." if text[-1:].isalnum() else "")
-        count, room = len(self._tokens(text)), self._greedy.limit - len(self._greedy.prompt)
+        tokens = self._tokens(text)
+        spelled = self._text([token for token in tokens if token < self.network.config.vocab_size])
+        require(spelled == text, f'Whisper\'s tokenizer turns "{text}" into "{spelled}". Use words that it can spell.')
+        count, room = len(tokens), self._greedy.limit - len(self._greedy.prompt)
         require(count <= room, f'"{text[:40]}..." has {count} tokens, but Whisper writes at most {room}. Shorten it.')
         return text
-
-
-def _greedy(network: Any, vocabulary: dict[str, int], source: str, language: str) -> Greedy:
-    """The prompt and the rules that the checkpoint's own generation settings give."""
-    settings, config = network.generation_config, network.config
-    require(
-        "<|notimestamps|>" in vocabulary,
-        f'"{source}" has no Whisper tokenizer. Save the tokenizer into the same folder as the model.',
-    )
-    prompt = ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]
-    # English-only checkpoints have 51,864 tokens.
-    if getattr(settings, "is_multilingual", config.vocab_size > 51_864):
-        known = [token[2:-2] for token in sorted(vocabulary) if re.fullmatch(r"<\|[a-z]{2,3}\|>", token)]
-        require(language in known, f'"{source}" has no language "{language}". Use one of: {", ".join(known)}')
-    else:
-        require(language == "en", f'"{source}" knows English only, not "{language}". Use a multilingual checkpoint.')
-        del prompt[1:3]
-    return Greedy(
-        prompt=tuple(vocabulary[token] for token in prompt),
-        end=vocabulary["<|endoftext|>"],
-        banned=tuple(settings.suppress_tokens or ()),
-        banned_first=tuple(settings.begin_suppress_tokens or ()),
-        limit=config.max_target_positions,
-    )

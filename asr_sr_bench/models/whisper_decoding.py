@@ -1,5 +1,6 @@
 """Whisper's decoder, and greedy decoding that checks many guessed tokens in one pass."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -100,8 +101,9 @@ class Greedy:
             guess = _guess(tokens[len(self.prompt) :], draft)[: self.limit - len(tokens) - 1]
             top, choices = logits(tokens[cached:] + guess, cached, len(guess) + 1, cache).topk(2)
             leads = (top[:, 0] - top[:, 1]).tolist()
-            for choice, lead, guessed in zip(choices[:, 0].tolist(), leads, [*guess, None], strict=True):
-                if not lead >= 0:
+            steps = zip(choices[:, 0].tolist(), top[:, 0].tolist(), leads, [*guess, None], strict=True)
+            for choice, best, lead, guessed in steps:
+                if not math.isfinite(best):
                     raise FloatingPointError("Whisper's logits are not finite")
                 if lead < _NEAR_TIE:  # rounding depends on how passes were cut, so settle it in a pass without history
                     choice = int(logits(tokens, 0, 1, None).argmax())

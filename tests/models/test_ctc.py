@@ -1,12 +1,18 @@
+import json
+import string
+
 import pytest
 import soundfile
 import torch
 import transformers
+from safetensors.torch import save_file
 
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import UserError
+from asr_sr_bench.components import specs
+from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.models.ctc import CTC
+from asr_sr_bench.models.hub import network_fingerprint
 from tests.tiny_recognisers import LETTERS, tiny_ctc
 from tests.toys import noise
 
@@ -68,6 +74,81 @@ def test_a_text_that_cannot_fit_has_an_infinite_loss_and_spares_its_batch_mates(
 def test_letters_outside_the_vocabulary_are_refused(model):
     with pytest.raises(UserError, match="cannot write 1, 9"):
         model.as_written("call 911")
+
+
+MARKS, SMALL = LETTERS[:4], list(string.ascii_lowercase)
+
+
+@pytest.mark.parametrize(
+    ("letters", "lower", "text", "labels", "respelled"),
+    [
+        (["|", *SMALL], True, "Go on", "go|on", True),
+        (LETTERS[4:], True, "Go on", "GO|ON", False),
+        (["|", "ch", *SMALL], False, "ich bin", ["i", "ch", "|", "b", "i", "n"], True),
+        ([" ", *SMALL], False, "go on", "go on", True),
+        (["|", "é", *SMALL], False, "cafe\u0301s", "cafés", False),
+        (["|", "\u0301", *SMALL], False, "cafés", "cafe\u0301s", False),
+        (["|", "I", *SMALL], False, "Go I", "go|I", False),
+    ],
+    ids=["do_lower_case", "capitals", "digraph", "space", "composed", "decomposed", "few_capitals"],
+)
+def test_labels_spell_the_text_and_only_a_corrected_tokenizer_has_a_new_fingerprint(
+    tmp_path, letters, lower, text, labels, respelled
+):
+    source = tiny_ctc(tmp_path, letters=MARKS + letters, do_lower_case=lower)
+    model = CTC(source)
+    encoded = model.encode(noise(8000))
+    right = torch.tensor([[(MARKS + letters).index(label) for label in labels]])
+    expected = torch.nn.functional.ctc_loss(encoded.values.transpose(0, 1), right, [24], [len(labels)], 0, "none")
+    torch.testing.assert_close(model.loss(encoded, [model.as_written(text)]), expected)
+    vocabulary = transformers.AutoTokenizer.from_pretrained(source).get_vocab()
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(source).to_json_string()
+    assert (model.fingerprint() != network_fingerprint(model.network, vocabulary, extractor)) == respelled
+
+
+@pytest.mark.parametrize(
+    ("letters", "text"),
+    [(["|", "क", "म"], "काम"), (["|", "qu", "a"], "qa"), (["|", *SMALL], "don't go"), (SMALL, "go on")],
+    ids=["vowel_sign", "half_a_piece", "apostrophe", "no_delimiter"],
+)
+def test_a_target_that_no_labels_spell_is_refused(tmp_path, letters, text):
+    with pytest.raises(UserError, match=r"[Ss]pell"):
+        CTC(tiny_ctc(tmp_path, letters=MARKS + letters)).as_written(text)
+
+
+def test_a_language_loads_its_adapter_and_its_vocabulary(tmp_path, model):
+    source, audio = tiny_ctc(tmp_path), noise(8000)
+    vocabularies = {"eng": LETTERS, "deu": ["ü", "|", "b", "e", "l", *MARKS]}
+    for language in ("deu", "eng"):
+        sizes = {"adapter_attn_dim": 4, "do_stable_layer_norm": True, "vocab_size": len(vocabularies[language])}
+        network = transformers.Wav2Vec2ForCTC(transformers.AutoConfig.from_pretrained(source, **sizes))
+        adapter = {name: v for name, v in network.state_dict().items() if "adapter" in name or "lm_head" in name}
+        save_file(adapter, tmp_path / f"adapter.{language}.safetensors")
+    network.save_pretrained(tmp_path)
+    nested = {language: {p: index for index, p in enumerate(pieces)} for language, pieces in vocabularies.items()}
+    (tmp_path / "vocab.json").write_text(json.dumps(nested))
+    transformers.Wav2Vec2CTCTokenizer(str(tmp_path / "vocab.json"), target_lang="eng").save_pretrained(tmp_path)
+
+    german = specs("model", "wav2vec2", {"source": source, "language": "deu"})[0].build()
+    options = {"target_lang": "deu", "ignore_mismatched_sizes": True, "pad_token_id": 5}
+    stock = transformers.Wav2Vec2ForCTC.from_pretrained(source, **options)
+    inputs = transformers.Wav2Vec2FeatureExtractor()(audio.values[0].numpy(), sampling_rate=16000, return_tensors="pt")
+    expected = stock(**inputs, labels=torch.tensor([[0, 2, 3, 4]])).loss
+    torch.testing.assert_close(german.loss(german.encode(audio), ["Übel"])[0], expected, atol=0, rtol=1e-4)
+    assert german.decode(Batch.of([torch.eye(9)[[0, 2, 5, 3, 1, 4]]])) == ["übe l"]
+    assert german.fingerprint() != CTC(source).fingerprint()
+    with pytest.raises(UserError, match="language fra"):
+        CTC(source, "fra")
+    with pytest.raises(UserError, match="no adapters"):
+        CTC(model.network.name_or_path, "deu")
+
+
+@pytest.mark.parametrize("kind", ["Wav2Vec2ForCTC", "Wav2Vec2BertForCTC"])
+def test_audio_that_is_not_finite_gives_no_answer(tmp_path, kind):
+    audio = noise(8000)
+    audio.values[0, 4000] = torch.nan
+    with pytest.raises(NoAnswer, match="not finite"):
+        CTC(tiny_ctc(tmp_path, kind=getattr(transformers, kind))).transcribe(audio)
 
 
 def test_a_checkpoint_without_a_trained_head_is_refused(tmp_path):

@@ -6,6 +6,7 @@ import torch
 from pocketsphinx import Decoder
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.models.sphinx import Sphinx
 from tests.toys import noise
 
@@ -13,6 +14,14 @@ from tests.toys import noise
 def test_a_copied_model_takes_the_shortest_clip():
     model = copy.deepcopy(Sphinx())
     assert model.transcribe(noise(model.min_samples, level=1e-3)) == [""]
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_audio_that_is_not_finite_gives_no_answer(value):
+    audio = noise(4000)
+    audio.values[0, 100] = value
+    with pytest.raises(NoAnswer, match="not finite"):
+        Sphinx().transcribe(audio)
 
 
 @pytest.mark.corpus

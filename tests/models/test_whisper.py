@@ -1,10 +1,14 @@
+import json
+from types import SimpleNamespace
+
 import pytest
 import soundfile
 import torch
-from transformers import AutoTokenizer, WhisperFeatureExtractor
+from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import UserError
+from asr_sr_bench.components import specs
+from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.metrics.text import word_errors
 from asr_sr_bench.models.whisper import Whisper
 from tests.tiny_recognisers import tiny_ctc, tiny_whisper
@@ -140,9 +144,74 @@ def test_the_fingerprint_follows_weights_and_language_but_not_the_folder(source,
     assert model.fingerprint() != before
 
 
-def test_audio_that_is_not_finite_gives_no_transcript(source):
-    with pytest.raises(FloatingPointError):
-        Whisper(source).transcribe(Batch.of([torch.full((8000,), torch.nan)]))
+def with_settings(folder, **settings):
+    source, file = tiny_whisper(folder, seconds=2), folder / "generation_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | settings))
+    return source
+
+
+GERMAN, TRANSLATE = 259, 260
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"language": "german"},
+        {"language": "<|de|>", "task": "translate"},
+        {"forced_decoder_ids": [[1, GERMAN], [2, TRANSLATE]]},
+        {"language": "en", "max_length": 6},
+        {"language": "en", "max_new_tokens": 3},
+        {"language": "en", "num_beams": 3, "length_penalty": 0.0},
+        {"language": "en", "repetition_penalty": 3.0},
+        {"language": "de", "no_repeat_ngram_size": 2, "max_length": 20},
+    ],
+    ids=lambda settings: "-".join(settings),
+)
+def test_a_checkpoints_generation_settings_are_followed_and_change_its_fingerprint(source, tmp_path, settings):
+    own, audio = with_settings(tmp_path, **settings), noise(4000, 16000, 25000)
+    stock = SimpleNamespace(network=WhisperForConditionalGeneration.from_pretrained(own))
+    model, plain = Whisper(own), Whisper(source)
+    assert model.transcribe(audio) == [generated(stock, own, row) for row in audio.rows()] != plain.transcribe(audio)
+    assert model.fingerprint() != plain.fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("own", "given", "heard_in"), [(None, None, "en"), ("de", None, "de"), ("de", "en", "en"), (None, "de", "de")]
+)
+def test_the_parameters_name_the_language_that_is_used(source, tmp_path, own, given, heard_in):
+    folder = with_settings(tmp_path, language=own)
+    (spec,) = specs("model", "whisper", {"source": folder} | ({"language": given} if given else {}))
+    assert spec.build().fingerprint() == Whisper(source, heard_in).fingerprint()
+    assert spec.identity == ["whisper", {"source": folder, "language": heard_in}, 1]
+
+
+def test_settings_that_are_not_followed_are_named_and_neutral_ones_change_nothing(source, tmp_path, caplog):
+    neutral = {"num_beams": 1, "repetition_penalty": 1.0, "return_timestamps": False, "use_cache": False}
+    assert Whisper(with_settings(tmp_path / "neutral", **neutral)).fingerprint() == Whisper(source).fingerprint()
+    assert "generation settings" not in caplog.text
+    Whisper(with_settings(tmp_path, do_sample=True, return_timestamps=True, no_speech_threshold=0.6))
+    assert all(name in caplog.text for name in ("do_sample=True", "return_timestamps=True", "no_speech_threshold=0.6"))
+
+
+def test_a_text_that_the_tokenizer_cannot_spell_is_refused(tmp_path):
+    source = tiny_whisper(tmp_path, seconds=2)
+    saved = json.loads((tmp_path / "tokenizer.json").read_text("utf-8"))
+    saved["model"]["vocab"]["unused"] = saved["model"]["vocab"].pop("z")
+    (tmp_path / "tokenizer.json").write_text(json.dumps(saved))
+    assert Whisper(source).as_written("grüß dich") == "Grüß dich."
+    with pytest.raises(UserError, match="tokenizer turns"):
+        Whisper(source).as_written("a zoo")
+
+
+@pytest.mark.parametrize("beams", [1, 2])
+def test_audio_or_a_decoder_that_is_not_finite_gives_no_answer(tmp_path, beams):
+    model, audio = Whisper(with_settings(tmp_path, num_beams=beams)), Batch.of(noise(8000).rows(), ["clip"])
+    with pytest.raises(NoAnswer, match="not finite on clip"):
+        model.transcribe(audio.with_values(audio.values.index_fill(1, torch.tensor(7999), torch.nan)))
+    with torch.no_grad():
+        model.network.model.decoder.layers[1].fc2.bias[0] = torch.nan
+    with pytest.raises(NoAnswer, match="not finite on clip"):
+        model.transcribe(audio)
 
 
 def test_a_wrong_language_or_architecture_is_refused(source, tmp_path):
