@@ -52,9 +52,9 @@ def masked(value: Any) -> Any:
     return _replace_secrets(value, lambda secret: MASK, partial(_without, known))
 
 
-def without_known_secrets(text: str) -> str:
-    """Masks only the values of secret variables and those given to `hiding`, so it guesses at no word of `text`."""
-    return _without(_known_secrets(), text)
+def masked_transcript(text: str) -> str:
+    """Masks only secrets that are known by their value and could not be a word, so no word heard is ever changed."""
+    return _without([secret for secret in _known_secrets() if not secret.isalpha() or len(secret) >= 16], text)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -18,9 +19,12 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.masking import hiding, is_secret_variable, masked, masked_transcript
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 
 _PLACEHOLDER = "{audio}"
+_VARIABLE = re.compile(r"\$([A-Z_][A-Z\d_]*)\b")
+_SCRIPT_FOLLOWS = re.compile(r"-[a-z]*c")
 
 
 class Command(Recogniser):
@@ -28,9 +32,14 @@ class Command(Recogniser):
 
     Args:
         command: the program and its arguments, quoted as in a shell. `{audio}` stands for a 16-bit, 16 kHz mono WAV
-            file; without it, the path comes last.
+            file; without it, the path comes last. A variable that is named as a secret, like `$API_KEY`, is read from
+            the environment when the program starts. Any other `$` is left as it is.
         timeout: seconds a clip, after which the program and its children are killed.
+
+    >>> model = Command("echo --token $API_KEY --input {audio}", timeout=30)
     """
+
+    external = True
 
     def __init__(self, command: str = "", timeout: float = 60.0) -> None:
         super().__init__()
@@ -38,10 +47,11 @@ class Command(Recogniser):
         try:
             words = shlex.split(command)
         except ValueError as error:
-            raise UserError(f"cannot split the command {command!r}: {error}. Check its quotes.") from error
+            raise UserError(f"cannot split the command {masked(command)!r}: {error}. Check its quotes.") from error
         require(words, "the command is empty. Name your recogniser's program: model.command.command=PROGRAM")
         program = shutil.which(Path(words[0]).expanduser() if words[0].startswith("~/") else words[0])
-        require(program, f'the program "{words[0]}" was not found or is not executable. Give its full path.')
+        require(program, f'the program "{masked(words[0])}" was not found or is not executable. Give its full path.')
+        self._command = command
         self._name, self._program, self._timeout = words[0], str(program), timeout
         self._arguments = words[1:] if any(_PLACEHOLDER in word for word in words[1:]) else [*words[1:], _PLACEHOLDER]
 
@@ -64,14 +74,28 @@ class Command(Recogniser):
             soundfile.write(audio, to_int16(waveform.detach()).cpu().numpy(), SAMPLE_RATE, "PCM_16")
             failure = self._run(audio, output, errors)
             text, complaint = (" ".join(file.read_text("utf-8", "replace").split()) for file in (output, errors))
-        if failure or not text:
-            said = f": {complaint[-300:]}" if complaint else ""
-            raise RecogniserError(f'"{self._name}" {failure or "printed nothing"} on {name}{said}')
-        return text
+        with hiding(self._command):
+            if failure:
+                said = f": {masked(complaint)[-300:]}" if complaint else ""
+                raise RecogniserError(f'"{self._name}" {failure} on {name}{said}{self._unset_secrets()}')
+            return masked_transcript(text)
+
+    def _unset_secrets(self) -> str:
+        names = [name for name in _VARIABLE.findall(self._command) if is_secret_variable(name)]
+        return "".join(f" (${name} is not set)" for name in dict.fromkeys(names) if name not in os.environ)
+
+    def _words(self, audio: Path) -> list[str]:
+        """A script, as in `sh -c '...'`, reads the environment itself: a secret pasted into it would be run as code."""
+        words = [self._program]
+        for argument in self._arguments:
+            is_script = _SCRIPT_FOLLOWS.fullmatch(words[-1]) and len(argument.split()) > 1
+            word = argument.replace(_PLACEHOLDER, str(audio))
+            words.append(word if is_script else _VARIABLE.sub(_read_secret, word))
+        return words
 
     def _run(self, audio: Path, output: Path, errors: Path) -> str | None:
         """What went wrong, if anything. Output goes to files, since a child left running would hold a pipe open."""
-        words = [self._program, *(word.replace(_PLACEHOLDER, str(audio)) for word in self._arguments)]
+        words = self._words(audio)
         with output.open("wb") as out, errors.open("wb") as err:
             try:
                 process = subprocess.Popen(
@@ -90,3 +114,7 @@ class Command(Recogniser):
         if status < 0:
             return f"was killed by signal {-status}"
         return f"exited with status {status}" if status else None
+
+
+def _read_secret(variable: re.Match[str]) -> str:
+    return os.environ.get(variable[1], variable[0]) if is_secret_variable(variable[1]) else variable[0]

@@ -37,12 +37,51 @@ def test_no_shell_reads_the_arguments(tmp_path):
     [
         ("print('half'); sys.exit('no model')", "status 1 on 0: no model"),
         ("os.kill(os.getpid(), 9)", "killed by signal 9"),
-        ("print(' ')", "printed nothing"),
     ],
 )
-def test_a_crash_or_silence_is_an_error_and_no_transcript(tmp_path, code, message):
+def test_a_crash_is_an_error_and_no_transcript(tmp_path, code, message):
     with pytest.raises(RecogniserError, match=message):
         program(tmp_path, code).transcribe(noise(2000))
+
+
+@pytest.mark.parametrize("code", ["print()", "print(' '); print('no speech', file=sys.stderr)", "pass"])
+def test_an_empty_answer_with_status_0_is_an_empty_transcript(tmp_path, code):
+    assert program(tmp_path, code).transcribe(noise(2000)) == [""]
+
+
+def test_a_secret_is_read_from_the_environment_when_the_program_starts(tmp_path, monkeypatch):
+    code = "print(*(word[::-1] for word in sys.argv[1:-1]), sep='|')"
+    model, seen = program(tmp_path, code, "'Bearer $SPEECH_KEY' $HOME $1"), set()
+    for secret in ("first-1", "it's a $HOME {audio}"):
+        monkeypatch.setenv("SPEECH_KEY", secret)
+        assert model.transcribe(noise(2000)) == [f"Bearer {secret}"[::-1] + "|EMOH$|1$"]
+        seen.add(model.fingerprint())
+    assert len(seen) == 1
+
+
+def test_a_shell_script_reads_its_own_variables(monkeypatch):
+    monkeypatch.setenv("SPEECH_KEY", 'a"; echo b')
+    model = Command("""sh -c 'printf %s "$SPEECH_KEY" | wc -c; basename $1' sh {audio}""")
+    assert model.transcribe(noise(2000)) == ["10 audio.wav"]
+
+
+def test_a_failure_names_a_secret_that_is_not_set(tmp_path, monkeypatch):
+    monkeypatch.delenv("SPEECH_KEY", raising=False)
+    with pytest.raises(RecogniserError, match=r"refused \(\$SPEECH_KEY is not set\)"):
+        program(tmp_path, "sys.exit('refused')", "--key $SPEECH_KEY").transcribe(noise(2000))
+
+
+@pytest.mark.parametrize("given", ["$SPEECH_KEY", "Zq81xFAKE-typed"])
+def test_a_secret_that_the_program_prints_is_masked_even_where_its_complaint_is_cut(tmp_path, monkeypatch, given):
+    monkeypatch.setenv("SPEECH_KEY", "Yw72vFAKE-read")
+    assert program(tmp_path, "print('bad', sys.argv[2])", f"--token {given}").transcribe(noise(2000)) == ["bad ***"]
+    with pytest.raises(RecogniserError, match=r"on 0: \*\*\* x{290}$"):
+        program(tmp_path, "sys.exit(sys.argv[2] + ' ' + 'x' * 290)", f"--token {given}").transcribe(noise(2000))
+
+
+def test_a_word_that_is_also_a_password_stays_in_the_transcript(tmp_path, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "swordfish")
+    assert program(tmp_path, "print('a swordfish, key: 12ab')").transcribe(noise(2000)) == ["a swordfish, key: 12ab"]
 
 
 def test_a_hang_is_an_error_and_its_children_are_killed(tmp_path):
