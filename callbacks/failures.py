@@ -4,6 +4,7 @@ import traceback
 
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.files import write_text
+from asr_sr_bench.masking import masked
 from asr_sr_bench.models.base import RecogniserError
 from asr_sr_bench.results.store import Cell, Store
 
@@ -11,7 +12,7 @@ from asr_sr_bench.results.store import Cell, Store
 def describe_failure(store: Store, cell: Cell, failure: Exception) -> str:
     """The error's text. A fault in code leaves its traceback in the run folder too."""
     if isinstance(failure, UserError | RecogniserError):
-        return str(failure)
+        return masked(str(failure))
     log = f"errors/{cell.key}.txt"
-    write_text(store.out / log, "".join([cell.name, "\n", *traceback.format_exception(failure)]))
-    return f"{type(failure).__name__}: {failure} (traceback in {log})"
+    write_text(store.out / log, masked("".join([cell.name, "\n", *traceback.format_exception(failure)])))
+    return f"{type(failure).__name__}: {masked(str(failure))} (traceback in {log})"

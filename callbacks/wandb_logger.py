@@ -4,18 +4,43 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from pytorch_lightning.loggers import WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
+from asr_sr_bench.masking import masked
+
+
+def configured_mode() -> str:
+    """The mode that `wandb offline`, `wandb disabled` or WANDB_MODE has set; "online" if none has."""
+    from wandb.sdk import wandb_setup
+
+    # W&B reads its settings once a process, and they may have changed since.
+    settings = wandb_setup.singleton().settings.model_copy(update={"silent": True})
+    settings.update_from_system_settings()
+    settings.update_from_env_vars(dict(os.environ))
+    return {"dryrun": "offline", "run": "online"}.get(settings.mode, settings.mode)
+
 
 def logged_in() -> bool:
-    """Whether W&B would find a key without asking for one."""
-    from requests.utils import get_netrc_auth
+    """Whether W&B has a key for its host. Unlike `wandb.login`, this contacts no host and writes no file."""
+    from wandb.errors import AuthenticationError
+    from wandb.sdk import wandb_setup
+    from wandb.sdk.lib.wbauth import authenticate_session
 
-    host = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
-    return bool(os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE") or get_netrc_auth(host))
+    host = wandb_setup.singleton().settings.base_url
+    try:
+        return authenticate_session(host=host, source="asr-sr-bench", prompt=False, update_session=False) is not None
+    except AuthenticationError as error:
+        print(f"W&B cannot use its key: {masked(str(error))}", file=sys.stderr)
+        return False
+
+
+def report_failure(error: Exception) -> None:
+    print(f"W&B failed, so the run goes on without it: {masked(str(error))}", file=sys.stderr)
 
 
 class SafeWandbLogger(WandbLogger):
@@ -35,14 +60,17 @@ class SafeWandbLogger(WandbLogger):
             yield
         except Exception as error:
             if not self.broken:
-                print(f"W&B failed, so the run goes on without it: {error}", file=sys.stderr)
+                report_failure(error)
             self.broken = True
 
     @property
     def experiment(self) -> Any:
-        if not self.broken:
-            with self.guard():
-                return super().experiment
+        if self.broken:
+            return None
+        if self._experiment is not None:
+            return self._experiment
+        with self.guard(), patch.object(sys, "argv", masked(sys.argv)):  # a new run records the command line
+            return super().experiment
         return None
 
     @rank_zero_only
@@ -62,4 +90,6 @@ class SafeWandbLogger(WandbLogger):
         """End the W&B run. One command may use the logger in several Trainer calls, so none of those does."""
         if self._experiment is not None:
             with self.guard():
+                logs = Path(self._experiment.dir).parent / "logs"
                 self._experiment.finish(exit_code=int(failed))
+                (logs / "debug-core.log").unlink(missing_ok=True)  # a link into the user's home, dead in a copy

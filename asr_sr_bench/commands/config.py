@@ -15,11 +15,13 @@ from asr_sr_bench.commands.options import CommonOptions
 from asr_sr_bench.components import config_texts, default_texts, unknown
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.masking import MASK, masked
 
 Options = TypeVar("Options", bound=CommonOptions)
 
 MAX_DEPTH = 8
 MAX_CHARACTERS = 100_000
+_MASKED = re.compile(rf"(?<![\w*]){re.escape(MASK)}(?![\w*])")
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -106,10 +108,26 @@ def load_options(schema: type[Options], command: str, arguments: Sequence[str]) 
         merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults, *layers), resolve=True)
     except (OmegaConfBaseException, TypeError) as error:
         raise UserError(f"The options do not fit together: {error}") from None
+    _refuse_masked(merged, from_files)
     try:
         return schema.model_validate(merged)
     except pydantic.ValidationError as error:
         raise UserError("\n".join(_explain(problem, defaults) for problem in error.errors())) from None
+
+
+def _refuse_masked(merged: dict[str, Any], from_files: Sequence[dict[str, Any]]) -> None:
+    """A run's config.yaml has lost its secrets, so a value that held one must be given again."""
+    written = {option for layer in from_files for option, value in _entries(layer) if _is_masked(value)}
+    for option, value in _entries(merged):
+        require(
+            option not in written or not _is_masked(value),
+            f"{option} has {MASK} in the config file, where a secret was masked. Give {option}=... again on the command"
+            " line. A `command` can read its secret from the environment: write $API_KEY in its place.",
+        )
+
+
+def _is_masked(value: Any) -> bool:
+    return not isinstance(value, dict) and bool(_MASKED.search(str(value)))
 
 
 def _explain(problem: Any, defaults: dict[str, Any]) -> str:
@@ -122,13 +140,19 @@ def _explain(problem: Any, defaults: dict[str, Any]) -> str:
     return f"{option}={problem['input']}: {problem['msg']}."
 
 
-def _names(options: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def _names(options: dict[str, Any]) -> list[str]:
+    return [name for name, _ in _entries(options)]
+
+
+def _entries(options: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each option and each group, under its full name."""
     for key, value in options.items():
-        yield prefix + key
+        yield f"{prefix}{key}", value
         if isinstance(value, dict):
-            yield from _names(value, f"{prefix}{key}.")
+            yield from _entries(value, f"{prefix}{key}.")
 
 
 def dump_options(options: CommonOptions) -> str:
-    """YAML that `config=` reads back as the same options."""
-    return yaml.safe_dump(options.model_dump(mode="json"), sort_keys=False, allow_unicode=True).replace("${", r"\${")
+    """YAML that `config=` reads back as the same options, but for secrets, which are masked."""
+    values = masked(options.model_dump(mode="json"))
+    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True).replace("${", r"\${")

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.files import write_text
+from asr_sr_bench.masking import masked
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
@@ -25,15 +26,33 @@ if TYPE_CHECKING:
 
 CELLS_FAILED = 1
 _ERRORS_SHOWN = 5
+_CELLS_NAMED = 3
+_ANOTHER_SYSTEM = "the stored ones belong to another system (its weights, code, answers or settings differ)"
 
 
 def list_cells(options: BenchOptions, cells: Sequence[Cell]) -> int:
     """What `dry_run` prints. It writes nothing."""
     store = Store(options.out)
+    _say_what_is_redone(store, cells)
     for cell in cells:
         say(f"{cell.name}: {len(store.pending(cell))} of {len(cell.items)} to do")
     say(f"{len(cells)} cells.")
     return 0
+
+
+def _say_what_is_redone(store: Store, cells: Sequence[Cell]) -> None:
+    """A line for each reason. It reads the last command's grid, so it comes before this one's is written."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for cell in cells:
+        for reason in store.outdated(cell).values():
+            counts[reason][cell.name] += 1
+    for cell in store.superseded(cells):
+        counts[_ANOTHER_SYSTEM][cell.name] += len(cell.items)
+    for reason, by_cell in counts.items():
+        names = "; ".join(list(by_cell)[:_CELLS_NAMED])
+        more = f" and {len(by_cell) - _CELLS_NAMED} more" if len(by_cell) > _CELLS_NAMED else ""
+        results = "1 result" if by_cell.total() == 1 else f"{by_cell.total()} results"
+        say(f"Recomputing {results}: {reason.rstrip('.')}. Cells: {names}{more}.")
 
 
 class Runner:
@@ -51,7 +70,6 @@ class Runner:
         """Run this rank's batches, then wait for the other ranks. `describe` names a batch for the progress bar."""
         trainer = self.session.trainer([*callbacks, self._stream, ReturnMemory(), NamedProgressBar(describe)])
         trainer.test(module, data, verbose=False)
-        trainer.strategy.barrier()
 
     def finish(self, sections: Callable[[Run], Sequence[Section]] = lambda run: ()) -> int:
         """Export, print and log the results, with this kind of run's own `sections`. Returns the exit status."""
@@ -84,19 +102,22 @@ def _try_report(run: Run) -> "Report | None":
     except Exception as error:
         log, where = run.out / "errors" / "report.txt", ""
         with suppress(OSError):
-            write_text(log, traceback.format_exc())
+            write_text(log, masked(traceback.format_exc()))
             where = f" (traceback in {log})"
-        print(f"The results are safe, but the report failed: {type(error).__name__}: {error}{where}", file=sys.stderr)
+        reason = masked(f"{type(error).__name__}: {error}")
+        print(f"The results are safe, but the report failed: {reason}{where}", file=sys.stderr)
         return None
 
 
 @contextmanager
-def open_runner(options: BenchOptions, cells: Sequence[Cell]) -> Iterator[Runner]:
+def open_runner(options: BenchOptions, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> Iterator[Runner]:
+    """`left_out` is what cannot be run, each with its reason."""
     store = Store(options.out)
     tags = [name for cell in cells for name in (cell.task, cell.attack, cell.defense)]
     with open_session(options, "bench", tags) as session:
         if is_rank_zero():
-            store.write_grid(cells)
+            _say_what_is_redone(store, cells)
+            store.write_grid(cells, left_out)
         done = sum(len(cell.items) - len(store.pending(cell)) for cell in cells)
         total = sum(len(cell.items) for cell in cells)
         say(f"{len(cells)} cells, {total} results in all" + (f", {done} of them already stored." if done else "."))

@@ -5,11 +5,13 @@ import inspect
 import logging
 import os
 import platform
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import filelock
@@ -22,15 +24,18 @@ from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
-from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger, logged_in
+from asr_sr_bench.callbacks.stopping import StopTogether
+from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger, configured_mode, logged_in, report_failure
 from asr_sr_bench.commands.config import dump_options
 from asr_sr_bench.commands.options import CommonOptions
 from asr_sr_bench.components import unknown
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.files import write_text
+from asr_sr_bench.masking import hiding, masked
 
 _WAIT_FOR_OTHER_RANKS = timedelta(days=30)
 _SET_BY_US = ("callbacks", "logger", "inference_mode", "use_distributed_sampler", "max_epochs", "enable_checkpointing")
+_TELLTALE_OPTIONS = {"bench": {"trust_code", "judge_draws"}, "train": {"trust_code", "epochs"}}
 
 
 def is_rank_zero() -> bool:
@@ -41,7 +46,7 @@ def is_rank_zero() -> bool:
 @rank_zero_only
 def say(message: str) -> None:
     """Print once, however many ranks there are."""
-    print(message, flush=True)
+    print(masked(message), flush=True)
 
 
 def trainer_options(options: CommonOptions) -> dict[str, Any]:
@@ -66,6 +71,7 @@ def trainer_options(options: CommonOptions) -> dict[str, Any]:
 class Session:
     options: CommonOptions
     logger: SafeWandbLogger | None
+    stop: StopTogether
 
     def trainer(self, callbacks: Sequence[Callback], **defaults: Any) -> Trainer:
         """A Trainer in which attacks can take gradients, and which a rank that finishes early does not time out."""
@@ -80,12 +86,11 @@ class Session:
             settings["strategy"] = DDPStrategy(timeout=_WAIT_FOR_OTHER_RANKS)
         if settings["accelerator"] == "auto" and not torch.cuda.is_available():
             settings["accelerator"] = "cpu"  # rather than Apple's MPS, which lacks the float64 that scores use
+        shown = [c for c in callbacks if settings.get("enable_progress_bar", True) or not isinstance(c, ProgressBar)]
         try:
             return Trainer(
                 **settings,
-                callbacks=[
-                    c for c in callbacks if settings.get("enable_progress_bar", True) or not isinstance(c, ProgressBar)
-                ],
+                callbacks=[*shown, self.stop],
                 logger=self.logger or False,
                 inference_mode=False,
                 use_distributed_sampler=False,
@@ -96,33 +101,75 @@ class Session:
 
 @contextmanager
 def open_session(options: CommonOptions, job: str, tags: Sequence[str] = ()) -> Iterator[Session]:
-    """Hold `out` against other runs, record the options and the environment in it, and close W&B at the end."""
-    for name in ("pytorch_lightning", "lightning_fabric", "lightning.pytorch"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    warnings.filterwarnings(
-        "ignore", message=".*(LeafSpec|Total length of .* across ranks is zero|exists and is not empty)"
-    )
-    torch.backends.cudnn.allow_tf32 = job == "train"  # a GPU's verdicts are in true float32 too
-    Session(options, None).trainer([])  # refuses bad trainer options before anything is written
-    with ExitStack() as stack:
+    """Hold `out` against other runs, record the options and the environment in it, and close W&B at the end.
+
+    What it sets in the process (log levels, warning filters, signal handlers, W&B's variable) ends with it.
+    """
+    stop = StopTogether(options.out)
+    with _quiet_lightning(), hiding(options.model_dump(mode="json")), ExitStack() as stack:
+        Session(options, None, stop).trainer([])  # refuses bad trainer options before anything is written
         if is_rank_zero():
             try:
                 options.out.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(filelock.FileLock(options.out / ".lock", timeout=0))
-                write_text(options.out / "config.yaml", dump_options(options))
+                stop.marker.unlink(missing_ok=True)
+                _record(options, job)
             except filelock.Timeout:
                 raise UserError(f"Another run is using {options.out}. Wait for it, or choose another out=.") from None
             except OSError as error:
                 raise UserError(f"Cannot write to out={options.out}: {error.strerror}.") from None
-            write_text(options.out / "environment.yaml", yaml.safe_dump(_environment(), sort_keys=False))
+        # W&B keeps an offline run's tables there until they are uploaded, by default under the user's home.
+        stack.enter_context(_variable("WANDB_DATA_DIR", str(options.out.resolve() / "wandb")))
         logger, failed = _logger(options, job, tags), True
         try:
-            yield Session(options, logger)
+            with stop.listening():
+                yield Session(options, logger, stop)
             failed = False
         finally:
             if logger is not None:
                 logger.close(failed)
+
+
+def own_file(out: Path, job: str, name: str) -> Path:
+    """Where `job` keeps a file that both commands write: `config.yaml`, or `config.bench.yaml` in another's folder."""
+    config, path = out / "config.yaml", out / name
+    if not config.exists():
+        return path
+    options = re.findall(r"^(\w+):", config.read_text("utf-8", "replace"), re.MULTILINE)
+    return path if _TELLTALE_OPTIONS[job] <= set(options) else path.with_suffix(f".{job}{path.suffix}")
+
+
+def _record(options: CommonOptions, job: str) -> None:
+    config = own_file(options.out, job, "config.yaml")
+    write_text(config, dump_options(options))
+    write_text(own_file(options.out, job, "environment.yaml"), yaml.safe_dump(_environment(), sort_keys=False))
+    if config.name != "config.yaml":
+        say(f"{options.out / 'config.yaml'} is not {job}.py's, so it is kept. These options are in {config}.")
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    with ExitStack() as stack, warnings.catch_warnings():
+        for name in ("pytorch_lightning", "lightning_fabric", "lightning.pytorch"):
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings(
+            "ignore", message=".*(LeafSpec|Total length of .* across ranks is zero|exists and is not empty)"
+        )
+        yield
+
+
+@contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before = {name: os.environ[name]} if name in os.environ else {}
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _environment() -> dict[str, Any]:
@@ -136,15 +183,24 @@ def _environment() -> dict[str, Any]:
     }
 
 
+def _wandb_mode(wanted: str) -> str:
+    mode = configured_mode() if wanted == "auto" else wanted
+    if mode in ("offline", "disabled") or logged_in():
+        return mode
+    if wanted == "online":
+        say("W&B stays offline, because you are not logged in. Run `wandb login`.")
+    return "offline"
+
+
 def _logger(options: CommonOptions, job: str, tags: Sequence[str]) -> SafeWandbLogger | None:
     wanted = options.wandb
-    mode = os.environ.get("WANDB_MODE", "online") if wanted.mode == "auto" else wanted.mode
+    try:
+        mode = _wandb_mode(wanted.mode)
+    except Exception as error:  # W&B refuses a bad setting with errors of several unrelated classes
+        report_failure(error)
+        return None
     if mode == "disabled":
         return None
-    if mode == "online" and not logged_in():
-        mode = "offline"
-        if wanted.mode == "online":
-            say("W&B stays offline, because you are not logged in. Run `wandb login`.")
     return SafeWandbLogger(
         save_dir=options.out,
         project=wanted.project,
@@ -154,6 +210,6 @@ def _logger(options: CommonOptions, job: str, tags: Sequence[str]) -> SafeWandbL
         job_type=job,
         tags=list(dict.fromkeys(tag[:64] for tag in [job, *tags, *wanted.tags])),
         mode=mode,
-        config=options.model_dump(mode="json"),
+        config=masked(options.model_dump(mode="json")),
         settings={"silent": mode == "offline", "console": "off"},
     )

@@ -15,6 +15,7 @@ import pytest
 import torch
 
 from asr_sr_bench.commands.main import bench
+from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.results.store import Store
 from tests.offsets import QUIET, arguments, run, table, using
 
@@ -27,7 +28,7 @@ def launch(script, options, **variables):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on "ignore"
     try:
         return subprocess.run(
-            command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=600
+            command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=600, process_group=0
         )
     finally:
         signal.signal(signal.SIGINT, previous)
@@ -82,6 +83,56 @@ def test_a_request_to_stop_ends_without_a_traceback_and_the_grid_resumes(offsets
     assert stopped.returncode == 130 and "Traceback" not in stopped.stderr and "resumes" in stopped.stderr
     run(offsets, tmp_path, *GRID)
     assert_same(tmp_path, uninterrupted)
+
+
+class Signalling(Defense):
+    """STOP holds a rank, a signal and whom to send it to. That rank sends it once, when OUT holds AFTER records."""
+
+    def forward(self, batch):
+        rank, name, whom = os.environ.get("STOP", "- - -").split()
+        if torch.distributed.is_initialized() and str(torch.distributed.get_rank()) == rank:
+            del os.environ["STOP"]
+            while stored(Path(os.environ["OUT"])) < int(os.environ["AFTER"]):
+                time.sleep(0.05)
+            time.sleep(0.5)  # for the other rank to leave its loop
+            os.kill({"group": 0, "parent": os.getppid(), "itself": os.getpid()}[whom], signal.Signals[name])
+            time.sleep(0.5)  # for it to take the signal
+        return batch
+
+
+SIGNALLING = ["defenses=signalling", "defense.signalling.type=tests.commands.test_interruptions:Signalling"]
+
+
+@pytest.mark.parametrize("stop", ["0 SIGTERM group", "1 SIGTERM parent", "1 SIGINT group"])
+def test_two_ranks_of_which_one_has_finished_stop_after_the_batch(offsets, tmp_path, stop):
+    grid = [*SIGNALLING, "attacks=fgsm", "modes=adaptive", "batch_size=2"]
+    options = arguments(offsets, tmp_path, *grid, "trainer.devices=2")
+    stopped = launch("bench.py", options, STOP=stop, OUT=str(tmp_path), AFTER="10")
+    assert stopped.returncode == 130 and "Traceback" not in stopped.stderr, stopped.stderr
+    assert stored(tmp_path) == 10 + 2 and not (tmp_path / "errors").exists()
+    assert [row["n"] for row in run(offsets, tmp_path, *grid)] == ["20"]
+    assert stored(tmp_path) == 20
+
+
+def test_training_on_two_ranks_stops_when_one_of_them_is_signalled(offsets, tmp_path):
+    options = [f"data.root={offsets}", f"out={tmp_path}", "trainer.devices=2", "batch_size=2", "crop_seconds=0.5"]
+    variables = {"STOP": "1 SIGTERM itself", "OUT": str(tmp_path), "AFTER": "0"}
+    stopped = launch("train.py", [*options, "epochs=2", *SIGNALLING, *QUIET], **variables)
+    assert stopped.returncode == 130 and "Traceback" not in stopped.stderr, stopped.stderr
+    assert not (tmp_path / "model.ckpt").exists()
+
+
+class Terminating(Defense):
+    def forward(self, batch):
+        if len(batch.ids) == 20:
+            signal.raise_signal(signal.SIGTERM)
+        return batch
+
+
+def test_a_signal_during_a_models_last_batch_is_not_lost(offsets, tmp_path):
+    defense = ["defenses=last", "defense.last.type=tests.commands.test_interruptions:Terminating"]
+    assert bench(arguments(offsets, tmp_path, *defense, "attacks=fgsm", "modes=adaptive", "batch_size=20")) == 130
+    assert stored(tmp_path) == 20
 
 
 @pytest.mark.parametrize("writes", [2, 7, 8, 9, 30])
