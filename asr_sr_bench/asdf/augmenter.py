@@ -10,7 +10,7 @@ from torch import Tensor
 from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.models.hub import pretrained, pretrained_network
+from asr_sr_bench.models.formats.hub import pretrained, pretrained_network
 
 GUESSES = 100
 _MOST_INSERTIONS = 10

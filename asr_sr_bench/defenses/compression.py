@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asr_sr_bench._kernels import kmeans_batched
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.cuda_graphs import replayed
-from asr_sr_bench.defenses import kmeans_batched
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
 
@@ -63,12 +62,12 @@ class KMeansCompression(_Compression):
     def _assign(self, frames: Tensor, lengths: Tensor, clusters: Tensor, draws: np.ndarray, most: int) -> Tensor:
         settings = (self.start == "kmeans++", self.distance == "cosine", _ROUNDS)
         if frames.is_cpu:
-            from asr_sr_bench.defenses.kmeans_compiled import assign
+            from asr_sr_bench._kernels.kmeans_compiled import assign
 
             return torch.from_numpy(assign(frames.numpy(), lengths.numpy(), clusters.numpy(), draws, *settings))
         uniform = torch.from_numpy(draws).to(frames.device, non_blocking=True)
         with torch.autocast("cuda", enabled=False):
-            return replayed(kmeans_batched.assign, (frames, lengths, clusters, uniform), *settings, most)
+            return kmeans_batched.assign(frames, lengths, clusters, uniform, *settings, most)
 
 
 class WarpedCompression(_Compression):
@@ -81,7 +80,7 @@ class WarpedCompression(_Compression):
         self.randomized = start == "random"
 
     def _assign(self, frames: Tensor, lengths: Tensor, clusters: Tensor, draws: np.ndarray, most: int) -> Tensor:
-        from asr_sr_bench.defenses.warped_kmeans import assign
+        from asr_sr_bench._kernels.warped_kmeans import assign
 
         labels = assign(frames.cpu().numpy(), lengths.cpu().numpy(), clusters.cpu().numpy(), draws, self.randomized)
         return torch.from_numpy(labels).to(frames.device)

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asr_sr_bench._kernels.mfcc import Energies, Frames
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.batch import Batch, length_mask, lengths_of
 from asr_sr_bench.errors import NoAnswer, UserError, require
@@ -84,10 +84,10 @@ class Mfcc(nn.Module):
         width = max(1, (audio.values.shape[1] + slack) // self.shift)
         lengths = lengths_of([max(1, (size + slack) // self.shift) for size in audio.sizes], audio.values.device)
         samples = _mirrored(audio, lead, (width - 1) * self.shift + self.size) * FULL_SCALE
-        frames = audio.with_values(_Frames.apply(samples, self.size, self.shift), lengths)
+        frames = audio.with_values(Frames.apply(samples, self.size, self.shift), lengths)
         values = frames.values + self.dither * frames.normal("dither") if self.dither else frames.values
         with torch.autocast(values.device.type, enabled=False):
-            bands, energy = _Energies.apply(values, self.window, self.filters, self.preemphasis)
+            bands, energy = Energies.apply(values, self.window, self.filters, self.preemphasis)
             cepstra = bands.clamp_min(_LOG_FLOOR).log() @ self.cosines
         if self.use_energy:
             cepstra = torch.cat([energy.clamp_min(_LOG_FLOOR).log(), cepstra[:, :, 1:]], dim=2)
@@ -117,51 +117,6 @@ def _mirrored(audio: Batch, lead: int, count: int) -> Tensor:
     return audio.values.gather(1, index.minimum(2 * audio.lengths[:, None] - 1 - index).clamp_min_(0))
 
 
-class _Frames(torch.autograd.Function):
-    """`unfold`, with an overlap-add by whole hops as its adjoint, which is much faster than autograd's."""
-
-    @staticmethod
-    def forward(ctx: Any, samples: Tensor, size: int, shift: int) -> Tensor:
-        ctx.shift, ctx.width = shift, samples.shape[1]
-        return samples.unfold(1, size, shift)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        rows, frames, _ = gradients[0].shape
-        parts = gradients[0].split(ctx.shift, dim=2)
-        total = gradients[0].new_zeros(rows, frames + len(parts), ctx.shift)
-        for hop, part in enumerate(parts):
-            total[:, hop : hop + frames, : part.shape[2]] += part
-        return total.flatten(1)[:, : ctx.width], None, None
-
-
-class _Energies(torch.autograd.Function):
-    """From raw frames to the power in each mel band and the frame's whole energy. The adjoint is one real FFT."""
-
-    @staticmethod
-    def forward(ctx: Any, frames: Tensor, window: Tensor, filters: Tensor, emphasis: float) -> tuple[Tensor, Tensor]:
-        centred = frames - frames.mean(dim=2, keepdim=True)
-        shaped = centred.new_zeros(*centred.shape[:2], 2 * len(filters) - 2)
-        # The window is zero at the first sample, so that sample needs no predecessor.
-        inner = shaped[:, :, 1 : len(window)]
-        torch.sub(centred[:, :, 1:], centred[:, :, :-1], alpha=emphasis, out=inner).mul_(window[1:])
-        spectrum = torch.view_as_real(torch.fft.rfft(shaped)).flatten(2)
-        paired = filters.repeat_interleave(2, dim=0)
-        ctx.save_for_backward(centred, spectrum, window, paired)
-        ctx.emphasis = emphasis
-        return spectrum.square() @ paired, torch.linalg.vector_norm(centred, dim=2, keepdim=True).square()
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
-        centred, spectrum, window, paired = ctx.saved_tensors
-        # No filter reaches 0 Hz or the Nyquist frequency, the two bins that the inverse FFT does not count twice.
-        weighted = torch.view_as_complex((gradients[0] @ paired.T).mul_(spectrum).unflatten(2, (-1, 2)))
-        shaped = torch.fft.irfft(weighted, norm="forward")[:, :, : len(window)].mul_(window)
-        result = torch.addcmul(shaped, centred, gradients[1], value=2)
-        result[:, :, :-1].sub_(shaped[:, :, 1:], alpha=ctx.emphasis)
-        return result.sub_(result.mean(dim=2, keepdim=True)), None, None, None
-
-
 class Deltas(nn.Module):
     """`add-deltas`: appends `order` derivatives, each filtered straight from the input, whose end frames repeat."""
 
@@ -180,7 +135,7 @@ class Deltas(nn.Module):
     def forward(self, features: Batch) -> Batch:
         padded = _clamped(features, self.reach, features.values.shape[1] + 2 * self.reach)
         size = padded.shape[2]
-        windows = _Frames.apply(padded.flatten(1), self.taps.shape[1] * size, size).unflatten(2, (-1, size))
+        windows = Frames.apply(padded.flatten(1), self.taps.shape[1] * size, size).unflatten(2, (-1, size))
         return features.with_values((self.taps @ windows).flatten(2)).masked()
 
 

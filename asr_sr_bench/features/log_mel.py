@@ -30,19 +30,8 @@ class LogMel(nn.Module):
         self.register_buffer("filters", filters.T.contiguous(), persistent=False)
 
     def forward(self, audio: Batch) -> Batch:
-        if audio.values.is_cpu:
-            from asr_sr_bench.features.mel_kernels import MelPower
+        from asr_sr_bench._kernels.mel import MelPower, plain_mel_power
 
-            power = MelPower.apply(audio.values, audio.lengths, self.window, self.filters, HOP, PRE_EMPHASIS)
-        else:
-            power = self.mel_power(audio)
+        mel_power = MelPower.apply if audio.values.is_cpu else plain_mel_power
+        power = mel_power(audio.values, audio.lengths, self.window, self.filters, HOP, PRE_EMPHASIS)
         return audio.with_values(10 * power.clamp_min(POWER_FLOOR).log10(), (audio.lengths - 1) // HOP + 1).masked()
-
-    def mel_power(self, audio: Batch) -> Tensor:
-        """The plain formula, for any device."""
-        emphasised = audio.values[:, 1:] - PRE_EMPHASIS * audio.values[:, :-1]
-        last = audio.lengths[:, None] - 2
-        places = torch.arange(-FFT_SIZE // 2, emphasised.shape[1] + FFT_SIZE // 2, device=last.device)
-        mirrored = emphasised.gather(1, (last - (last - places.abs()).abs()).clamp_min(0))
-        spectrum = torch.fft.rfft(mirrored.unfold(1, FFT_SIZE, HOP) * self.window)
-        return (spectrum.real.square() + spectrum.imag.square()) @ self.filters.T

@@ -13,7 +13,7 @@ from torch.nn import functional
 from asr_sr_bench.audio.espeak import phonemize
 from asr_sr_bench.generation.mel import mel_decibels
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.models.hub import network_fingerprint, pretrained, pretrained_network
+from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network
 
 Padding = Literal["silence", "published"]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.generation.mel import mel_decibels
-from asr_sr_bench.models.hub import fetching
+from asr_sr_bench.models.formats.hub import fetching
 from asr_sr_bench.voices.graph import session
 
 _DNSMOS_SECONDS = 9.01

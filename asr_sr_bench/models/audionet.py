@@ -38,7 +38,7 @@ class _Block(nn.Sequential):
         """With its ReLU, for a block that keeps the lengths."""
         learning = self.training or (torch.is_grad_enabled() and any(p.requires_grad for p in self.parameters()))
         if frames.is_cpu and frames.dtype == torch.float32 and not learning and not torch.is_autocast_enabled("cpu"):
-            from asr_sr_bench.models.winograd import RectifiedConvolution
+            from asr_sr_bench._kernels.winograd import RectifiedConvolution
 
             return RectifiedConvolution.apply(frames, lengths, *self._folded())
         return self(frames, _valid(lengths, frames.shape[1])).relu()

@@ -16,7 +16,7 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
 from asr_sr_bench.models.ctc_text import Spelling
-from asr_sr_bench.models.hub import fetching, network_fingerprint, pretrained, pretrained_network
+from asr_sr_bench.models.formats.hub import fetching, network_fingerprint, pretrained, pretrained_network
 
 _CONTEXT = 2 * SAMPLE_RATE
 _HOP = 26 * SAMPLE_RATE

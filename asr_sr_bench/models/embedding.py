@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
+from asr_sr_bench.models.backends.plda import LabelledVectors, Plda
 from asr_sr_bench.models.base import LabelledBatches, SpeakerModel
-from asr_sr_bench.models.plda import LabelledVectors, Plda
 
 Scoring = Literal["plda", "cosine"]
 Enrollment = Literal["speakerguard", "kaldi"]

@@ -7,9 +7,9 @@ from typing import Any
 
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.base import SpeakerModel
-from asr_sr_bench.models.kaldi_folder import MODEL_FILES, find, open_kaldi
-from asr_sr_bench.models.speakerguard import XVECTOR_FILE, open_speakerguard
-from asr_sr_bench.models.speechbrain_folder import HUB_NAME, HYPERPARAMS, open_speechbrain
+from asr_sr_bench.models.formats.kaldi import MODEL_FILES, find, open_kaldi
+from asr_sr_bench.models.formats.speakerguard import XVECTOR_FILE, open_speakerguard
+from asr_sr_bench.models.formats.speechbrain import HUB_NAME, HYPERPARAMS, open_speechbrain
 
 
 def open_foreign(source: str, *, trust_code: bool = False, **params: Any) -> SpeakerModel:

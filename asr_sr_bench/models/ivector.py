@@ -13,9 +13,9 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.kaldi import Deltas, Mfcc, SlidingMean, VoiceActivity
 from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.models.backends.gmm import Gmm, posteriors
 from asr_sr_bench.models.base import LabelledBatches
 from asr_sr_bench.models.embedding import EmbeddingModel, Enrollment, Remembered, Scoring, require_positive
-from asr_sr_bench.models.gmm import Gmm, posteriors
 
 _COMPONENTS_AT_ONCE = 32
 _PIECES_AT_ONCE = 128

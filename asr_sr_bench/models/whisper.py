@@ -13,7 +13,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
 from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
-from asr_sr_bench.models.hub import network_fingerprint, pretrained, pretrained_network
+from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network
 from asr_sr_bench.models.whisper_decoding import decoder_states
 from asr_sr_bench.models.whisper_encoding import Sketch, encode
 from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, search, set_up_search

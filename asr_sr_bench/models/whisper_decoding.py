@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench.models.products import linear
+from asr_sr_bench._kernels.products import linear
 
 _LONGEST_GUESS = 48
 _NEAR_TIE = 1e-3

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench.models.products import attention
+from asr_sr_bench._kernels.products import attention
 from asr_sr_bench.models.whisper_decoding import feed_forward, split_heads
 
 KeysAndValues = list[tuple[Tensor, Tensor]]

@@ -15,7 +15,7 @@ from asr_sr_bench.audio.io import resample
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import digest
-from asr_sr_bench.models.hub import fetching
+from asr_sr_bench.models.formats.hub import fetching
 
 Arrays = dict[str, np.ndarray]
 

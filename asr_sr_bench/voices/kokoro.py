@@ -8,7 +8,7 @@ from torch import Tensor
 
 from asr_sr_bench.audio.espeak import phonemize
 from asr_sr_bench.errors import require
-from asr_sr_bench.models.hub import fetching
+from asr_sr_bench.models.formats.hub import fetching
 from asr_sr_bench.voices.base import Latent, LatentVoice
 from asr_sr_bench.voices.graph import CutGraph, fetch, files_digest, to_waveform
 

@@ -8,8 +8,6 @@ import torch
 
 from asr_sr_bench.attacks.pgd import FGSM, PGD
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.cuda_graphs import replayed
-from asr_sr_bench.defenses import kmeans_batched
 from asr_sr_bench.models.audionet import AudioNet
 from asr_sr_bench.models.ecapa import Ecapa
 from asr_sr_bench.models.ivector import IVectorPlda
@@ -63,13 +61,3 @@ def test_lengths_stay_known_on_the_host_and_one_made_on_the_device_is_read():
     assert Batch.joined([audio.select([2, 0]).copies(range(2)), audio.select(slice(1, 2))]).sizes == [4, 4, 5, 5, 3]
     with pytest.raises(NotImplementedError, match="meta"):
         _ = audio.with_values(audio.values, audio.lengths - 1).sizes
-
-
-@pytest.mark.cuda
-def test_a_replayed_graph_follows_its_inputs(monkeypatch):
-    monkeypatch.setenv("ASR_SR_BENCH_CUDA_GRAPHS", "1")
-    lengths, clusters = torch.tensor([[40, 30], [8, 6]], device="cuda")
-    for _ in range(3):
-        tensors = torch.randn(2, 40, 5, device="cuda"), lengths, clusters, torch.rand(2, 40, device="cuda").double()
-        expected = kmeans_batched.assign(*tensors, True, False, 4, 8)
-        assert torch.equal(replayed(kmeans_batched.assign, tensors, True, False, 4, 8), expected)

@@ -8,8 +8,8 @@ import pytest
 import torch
 from sklearn.cluster import KMeans, kmeans_plusplus
 
+from asr_sr_bench._kernels import kmeans_batched, kmeans_compiled
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.defenses import kmeans_batched, kmeans_compiled
 from tests.defenses.catalog import build
 
 

@@ -13,8 +13,8 @@ from asr_sr_bench.audio.io import read_audio, write_wav
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.models.backends.plda import Plda
 from asr_sr_bench.models.foreign import open_foreign
-from asr_sr_bench.models.plda import Plda
 
 pytestmark = [pytest.mark.kaldi, pytest.mark.corpus]
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from asr_sr_bench._kernels.mel import plain_mel_power
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.features.log_mel import LogMel
 from asr_sr_bench.models.audionet import AudioNet
@@ -71,7 +72,8 @@ def test_training_mode_equals_the_plain_network_and_ignores_padding(model):
 def test_the_compiled_front_end_equals_the_formula_that_gpus_run():
     audio, front = noise(1600, 25_000, 7777), LogMel()
     features = front(audio)
-    torch.testing.assert_close(features.values, 10 * front.mel_power(audio).log10().nan_to_num() * features.mask)
+    power = plain_mel_power(audio.values, audio.lengths, front.window, front.filters, 160, 0.97)
+    torch.testing.assert_close(features.values, 10 * power.log10().nan_to_num() * features.mask)
 
 
 def test_the_front_end_passes_gradcheck():

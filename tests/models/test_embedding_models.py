@@ -18,11 +18,11 @@ from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models import embedding
+from asr_sr_bench.models.backends.gmm import Gmm
+from asr_sr_bench.models.backends.plda import Plda
 from asr_sr_bench.models.base import frozen
 from asr_sr_bench.models.ecapa import Ecapa
-from asr_sr_bench.models.gmm import Gmm
 from asr_sr_bench.models.ivector import Extractor, IVectorPlda
-from asr_sr_bench.models.plda import Plda
 from asr_sr_bench.models.xvector import XVectorPlda
 
 SPEAKERS = ["a", "b", "c"]

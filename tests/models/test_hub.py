@@ -6,7 +6,7 @@ from transformers.utils import logging
 
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.ctc import CTC
-from asr_sr_bench.models.hub import fetching, pretrained
+from asr_sr_bench.models.formats.hub import fetching, pretrained
 from tests.tiny_recognisers import tiny_ctc
 
 

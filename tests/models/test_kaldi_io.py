@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.models.kaldi_io import KaldiReader
+from asr_sr_bench.models.formats.kaldi_io import KaldiReader
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 forms = st.sampled_from(["F", "D", "text"])

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from asr_sr_bench.models import products
+from asr_sr_bench._kernels import products
 
 
 @pytest.fixture(autouse=True)
@@ -36,3 +36,12 @@ def test_weights_are_never_rounded_and_never_stale():
         layer.weight.copy_(change(layer.weight))
         expected = functional.linear(inputs, layer.weight, layer.bias)
         torch.testing.assert_close(layer(inputs), expected, atol=2e-6, rtol=0)
+
+
+def test_fast_layers_keep_names_order_and_tied_weights():
+    network = torch.nn.Sequential(torch.nn.Embedding(5, 4), torch.nn.Linear(4, 4), torch.nn.Linear(4, 5, bias=False))
+    network[2].weight = network[0].weight
+    before = [(name, id(value)) for name, value in network.state_dict(keep_vars=True).items()]
+    products.use_fast_products(network)
+    assert type(network[1]) is type(network[2]) is products.Linear
+    assert [(name, id(value)) for name, value in network.state_dict(keep_vars=True).items()] == before

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from asr_sr_bench._kernels.pairs import PairProducts, pairs
 
 _NEGLIGIBLE = 30.0
 """Posteriors this many nats below a frame's best are zero; as denormal floats they would slow a CPU many times."""
@@ -43,7 +44,7 @@ class Gmm(nn.Module):
         size = means.shape[1]
         linear = (precisions @ means[:, :, None])[:, :, 0]
         normaliser = precisions.logdet() - size * math.log(2 * math.pi) - (linear * means).sum(dim=1)
-        quadratic = -precisions[:, *_pairs(size, self.full, means.device)]
+        quadratic = -precisions[:, *pairs(size, self.full, means.device)]
         # Band 0 is the diagonal. With an even size, the last band meets each of its pairs twice.
         quadratic[:, [0, -1] if self.full and size % 2 == 0 else [0]] /= 2
         derived = {"constant": self.log_weights + normaliser / 2, "linear": linear, "quadratic": quadratic.flatten(1)}
@@ -52,7 +53,7 @@ class Gmm(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """(frames, components) log of weight times density, from (frames, dimensions)."""
-        products = _Products.apply(frames) if self.full else frames.square()
+        products = PairProducts.apply(frames) if self.full else frames.square()
         return torch.addmm(self.constant, frames, self.linear.T).addmm_(products, self.quadratic.T)
 
     def fit(self, frames: Tensor, iterations: int, progress: Callable[[float], None]) -> None:
@@ -71,7 +72,7 @@ class Gmm(nn.Module):
 
     def _step(self, frames: Tensor, variance: Tensor, full: bool) -> float:
         components, size = self.means.shape
-        rows, columns = _pairs(size, full, frames.device)
+        rows, columns = pairs(size, full, frames.device)
         counts, sums = variance.new_full((components,), 1e-6), variance.new_zeros(components, size)
         products, likelihood = variance.new_zeros(components, rows.numel()), variance.new_zeros(())
         for chunk in frames.split(_FRAMES_AT_ONCE):
@@ -80,7 +81,7 @@ class Gmm(nn.Module):
             likelihood += (scores.amax(dim=1) - shares.amax(dim=1).log()).sum()
             counts += shares.sum(dim=0)
             sums += shares.T @ chunk
-            products += shares.T @ (_Products.apply(chunk) if full else chunk.square())
+            products += shares.T @ (PairProducts.apply(chunk) if full else chunk.square())
         means = sums / counts[:, None]
         banded = products.view(components, -1, size) - sums[:, rows] * means[:, columns]
         scatter = variance.new_zeros(components, size, size)
@@ -98,34 +99,3 @@ def posteriors(scores: Tensor) -> Tensor:
     """The softmax of (frames, components) log-likelihoods."""
     relative = scores - scores.detach().amax(dim=1, keepdim=True)
     return torch.threshold(relative, -_NEGLIGIBLE, -torch.inf).softmax(dim=1)
-
-
-def _pairs(size: int, full: bool, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Row and column, each (bands, size), of the entries (i, i + band mod size), which cover a symmetric matrix."""
-    rows = torch.arange(size, device=device).expand(size // 2 + 1 if full else 1, size)
-    return rows, (rows + torch.arange(len(rows), device=device)[:, None]) % size
-
-
-def _rotations(frames: Tensor) -> Tensor:
-    size = frames.shape[1]
-    return torch.cat([frames, frames[:, : size // 2]], dim=1).unfold(1, size, 1)
-
-
-class _Products(torch.autograd.Function):
-    """Each frame's products in the order of `_pairs`: half of an outer product, made without a gather."""
-
-    @staticmethod
-    def forward(ctx: Any, frames: Tensor) -> Tensor:
-        ctx.save_for_backward(frames)
-        rotations = _rotations(frames)
-        return torch.mul(rotations, frames[:, None], out=frames.new_empty(rotations.shape)).flatten(1)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
-        (frames,) = ctx.saved_tensors
-        size, rotations = frames.shape[1], _rotations(frames)
-        total = frames.new_zeros(len(frames), 2, size)
-        for band, gradient in enumerate(gradients[0].split(size, dim=1)):
-            total[:, 0].addcmul_(gradient, rotations[:, band])
-            total.flatten(1)[:, band : band + size].addcmul_(gradient, frames)
-        return total.sum(dim=1)

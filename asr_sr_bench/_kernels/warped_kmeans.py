@@ -1,4 +1,4 @@
-"""Warped k-means (Leiva and Vidal, 2013), compiled by numba. Importing this module imports numba."""
+"""Warped k-means (Leiva and Vidal, 2013), compiled by numba."""
 
 import numpy as np
 from numba import njit
@@ -6,6 +6,11 @@ from numba import njit
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 _MOST_SWEEPS = 1000
 """Every move lowers the squared error, so only rounding could keep the sweeps going."""
+
+
+def plain_error(frames: np.ndarray, bounds: np.ndarray) -> float:
+    """The squared error of the runs between `bounds`. After `assign`, moving a bound by a frame cannot lower it."""
+    return sum(np.square(run - run.mean(axis=0)).sum() for run in np.split(frames, bounds[1:-1]))
 
 
 @_compiled

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from asr_sr_bench._kernels.products import use_fast_products
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.models.products import use_fast_products
 
 
 @contextmanager

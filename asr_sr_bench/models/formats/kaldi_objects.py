@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.models.gmm import Gmm
+from asr_sr_bench.models.backends.gmm import Gmm
+from asr_sr_bench.models.backends.plda import Plda
+from asr_sr_bench.models.formats.kaldi_io import KaldiReader
 from asr_sr_bench.models.ivector import Extractor
-from asr_sr_bench.models.kaldi_io import KaldiReader
-from asr_sr_bench.models.plda import Plda
 from asr_sr_bench.models.xvector import Tdnn, TdnnLayer
 
 _AFFINE = "AffineComponent"

@@ -2,6 +2,7 @@
 
 Large products go through oneDNN, since PyTorch's choice, MKL, leaves AVX-512 unused on AMD's processors. A product
 with a few rows waits for memory, so it reads a 16-bit copy of any weights that 16 bits hold exactly, as Whisper's.
+The plain formulas are PyTorch's `linear` and `scaled_dot_product_attention`.
 """
 
 import math
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.ao.nn.quantized import dynamic
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 from torch.utils.weak import WeakTensorKeyDictionary
@@ -39,17 +41,19 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 class Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         few = _FBGEMM and inputs.numel() <= _FEW_ROWS * self.in_features and _plain(inputs)
-        if few and not torch.is_grad_enabled() and (half := _packed(self.weight)) is not None:
-            product = torch.ops.quantized.linear_dynamic_fp16(inputs, half)
-            return product if self.bias is None else product + self.bias
+        half = _packed(self.weight) if few and not torch.is_grad_enabled() else None
+        if half is not None:
+            return half(inputs) if self.bias is None else half(inputs) + self.bias
         return linear(inputs, self.weight, self.bias)
 
 
 def use_fast_products(network: nn.Module) -> None:
-    """Make every plain linear layer a `Linear`. Names and weights stay as they are."""
-    for module in network.modules():
-        if type(module) is nn.Linear:
-            module.__class__ = Linear
+    """Put a `Linear` in place of every plain linear layer. It takes over the layer's name and its very parameters."""
+    for name, layer in list(network.named_modules(remove_duplicate=False)):
+        if type(layer) is nn.Linear:
+            fast = Linear(layer.in_features, layer.out_features, device="meta")
+            fast.weight, fast.bias = layer.weight, layer.bias
+            network.set_submodule(name, fast)
 
 
 def _plain(inputs: Tensor) -> bool:
@@ -60,17 +64,23 @@ def _suits(inputs: Tensor, multiplications: int) -> bool:
     return _ONEDNN and _plain(inputs) and multiplications >= _WORTHWHILE
 
 
-def _packed(weight: Tensor) -> Any:
-    """The weights in 16 bits, or None if that would round any. They are packed again once they have changed."""
+def _packed(weight: Tensor) -> nn.Module | None:
+    """A layer with the weights in 16 bits, or None if that would round any. It is made again once they have changed."""
     state = weight._version, weight.data_ptr()
     if _halves.get(weight, [None])[0] != state:
-        exact = torch.equal(weight.half().float(), weight)
-        _halves[weight] = state, torch.ops.quantized.linear_prepack_fp16(weight, None) if exact else None
+        half = None
+        if torch.equal(weight.half().float(), weight) and weight.isfinite().all():
+            half = dynamic.Linear(1, 1, dtype=torch.float16)
+            half.set_weight_bias(weight.detach(), None)
+        _halves[weight] = state, half
     return _halves[weight][1]
 
 
 def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`left @ right.T + bias`, by the operator that torch.compile emits for it."""
+    """`left @ right.T + bias`, by the PRIVATE OPERATOR that torch.compile emits for it.
+
+    The public ways to oneDNN, `to_mkldnn` and a 1 × 1 convolution, take half as long again for Whisper's gradient.
+    """
     return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
 
 
@@ -111,7 +121,8 @@ class _Attention(torch.autograd.Function):
         to_queries, to_keys, to_values = [], keys.new_zeros(keys.T.shape), values.new_zeros(values.T.shape)
         for block, above in zip(queries.split(_QUERIES_A_BLOCK), gradient.split(_QUERIES_A_BLOCK), strict=True):
             weights = _product(block, keys).softmax(1)
-            to_scores = torch._softmax_backward_data(_product(above, values), weights, 1, weights.dtype)
+            to_scores = _product(above, values).mul_(weights)
+            to_scores.addcmul_(weights, to_scores.sum(dim=1, keepdim=True), value=-1)
             to_queries.append(_product(to_scores, keys.T))
             to_keys += _product(block.T, to_scores.T)
             to_values += _product(above.T, weights.T)

@@ -1,4 +1,4 @@
-"""k-means on the CPU, compiled by numba. Importing this module imports numba."""
+"""k-means on the CPU, compiled by numba. `kmeans_batched` is its plain formula."""
 
 import numpy as np
 from numba import njit

@@ -11,9 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from asr_sr_bench.batch import length_mask
 
 _compiled = numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 _TAPS_TO_POINTS = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+
+
+def plain_rectified_convolution(frames: Tensor, lengths: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    valid = length_mask(lengths, frames.shape[1])[:, :, None]
+    return functional.conv1d((frames * valid).mT, weight, bias, padding=1).mT.relu() * valid
 
 
 class RectifiedConvolution(torch.autograd.Function):
@@ -32,7 +40,7 @@ class RectifiedConvolution(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
         output, lengths, weight = ctx.saved_tensors
         points = (_TAPS_TO_POINTS.flip(1) @ weight.flatten(0, 1).T).view(6, *weight.shape[:2])
-        passed = torch.ops.aten.threshold_backward(upstream, output, 0)
+        passed = output.sign().mul_(upstream)
         return _convolve(passed, lengths, points, weight.new_zeros(weight.shape[1]), rectify=False), None, None, None
 
 
@@ -84,14 +92,8 @@ def _from_points(tiles: np.ndarray, lengths: np.ndarray, bias: np.ndarray, floor
         own, length = frames[row], lengths[row]
         own[length:] = 0
         for t in range(0, length, 4):
-            a, b, c, d, e, f = (
-                tiles[0, tile],
-                tiles[1, tile],
-                tiles[2, tile],
-                tiles[3, tile],
-                tiles[4, tile],
-                tiles[5, tile],
-            )
+            a, b, c = tiles[0, tile], tiles[1, tile], tiles[2, tile]
+            d, e, f = tiles[3, tile], tiles[4, tile], tiles[5, tile]
             frame = own[t]
             for k in range(len(bias)):
                 frame[k] = _at_least(bias[k] + a[k] + b[k] + c[k] + d[k] + e[k], floor)

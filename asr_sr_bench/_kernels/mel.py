@@ -15,6 +15,18 @@ BLOCK = 128
 _compiled = numba.njit(cache=True, nogil=True, fastmath=True)
 
 
+def plain_mel_power(
+    waveforms: Tensor, lengths: Tensor, window: Tensor, filters: Tensor, hop: int, emphasis: float
+) -> Tensor:
+    """The formula of `MelPower`, for any device. It leaves the padding's frames as they fall."""
+    emphasised = waveforms[:, 1:] - emphasis * waveforms[:, :-1]
+    last, margin = lengths[:, None] - 2, len(window) // 2
+    places = torch.arange(-margin, emphasised.shape[1] + margin, device=last.device)
+    mirrored = emphasised.gather(1, (last - (last - places.abs()).abs()).clamp_min(0))
+    spectrum = torch.fft.rfft(mirrored.unfold(1, len(window), hop) * window)
+    return (spectrum.real.square() + spectrum.imag.square()) @ filters.T
+
+
 class MelPower(torch.autograd.Function):
     """(batch, samples) to (batch, frames, bands); zero past each utterance's last frame."""
 

@@ -1,0 +1,1 @@
+"""The statistical parts of speaker models, which are fitted without gradient descent."""

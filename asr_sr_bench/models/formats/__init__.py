@@ -1,0 +1,1 @@
+"""Reading other programs' models from their files."""

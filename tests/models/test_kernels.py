@@ -1,0 +1,57 @@
+"""Each tuned kernel gives the values and gradients of the plain formula beside it."""
+
+import numpy as np
+import pytest
+import torch
+
+from asr_sr_bench._kernels import median, mfcc, pairs, warped_kmeans, winograd
+from asr_sr_bench.features.kaldi import Mfcc
+
+
+def draw(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def joined(energies):
+    return lambda *arguments: torch.cat(energies(*arguments), dim=2)
+
+
+FRONT = Mfcc()
+CASES = {
+    "median": (median.Median.apply, median.plain_median, draw(2, 40), [7]),
+    "even_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 6), []),
+    "odd_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 5), []),
+    "frames": (mfcc.Frames.apply, lambda samples, *sizes: samples.unfold(1, *sizes), draw(2, 45), [10, 4]),
+    "energies": (
+        joined(mfcc.Energies.apply),
+        joined(mfcc.plain_energies),
+        draw(2, 3, 400) / 20,
+        [FRONT.window, FRONT.filters, 0.97],
+    ),
+    "winograd": (
+        winograd.RectifiedConvolution.apply,
+        winograd.plain_rectified_convolution,
+        draw(4, 11, 5),
+        [torch.tensor([11, 8, 6, 1]), draw(7, 5, 3), draw(7)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_gradients_are_those_of_the_plain_formula(name):
+    tuned, plain, values, settings = CASES[name]
+    values = values.clone().requires_grad_()
+    found, expected = tuned(values, *settings), plain(values, *settings)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    gradients = [torch.autograd.grad(output, values, draw(*expected.shape)) for output in (found, expected)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_no_single_move_lowers_the_error_that_warped_kmeans_leaves():
+    frames, draws = draw(1, 60, 4).cumsum(dim=1).numpy(), np.random.default_rng(0).random((1, 60))
+    labels = warped_kmeans.assign(frames, np.array([60]), np.array([8]), draws, True)
+    bounds = np.cumsum([0, *np.bincount(labels[0])])
+    steps = np.eye(9, dtype=int)[1:-1]
+    moved = [other for other in (*(bounds + steps), *(bounds - steps)) if np.diff(other).all()]
+    least = min(warped_kmeans.plain_error(frames[0], other) for other in moved)
+    assert warped_kmeans.plain_error(frames[0], bounds) < least
