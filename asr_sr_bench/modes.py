@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import nn
@@ -28,8 +29,8 @@ def frozen(module: nn.Module) -> Iterator[None]:
 @contextmanager
 def restoring_precision() -> Iterator[None]:
     """Put back how float32 is multiplied. PyTorch has two sets of switches, and fails if they disagree."""
-    backends = torch.backends
-    operators = (backends.cuda.matmul, backends.mkldnn.matmul, backends.cudnn.conv, backends.cudnn.rnn)  # type: ignore[attr-defined]
+    backends: Any = torch.backends
+    operators: tuple[Any, ...] = (backends.cuda.matmul, backends.mkldnn.matmul, backends.cudnn.conv, backends.cudnn.rnn)
     gpu, cpu, convolution, _ = saved = [operator.fp32_precision for operator in operators]
     try:
         yield

@@ -154,5 +154,5 @@ def fingerprint(module: nn.Module) -> str:
         state.update(name.encode())
         if isinstance(tensor, Tensor):
             plain = tensor.dequantize() if tensor.is_quantized else tensor.detach()
-            state.update(plain.cpu().contiguous().flatten().view(torch.uint8).numpy())
+            state.update(plain.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return state.hexdigest()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import NoAnswer, UserError, require
 from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
@@ -105,11 +105,16 @@ class _Mishear(_TextGoal):
     wer_threshold: float
 
     def loss(self, output: Batch, loss: Loss) -> Tensor:
-        texts = [
-            self.clean[name] if normalise(self.clean[name]) else self.model.as_written(normalise(self.texts[name]))
-            for name in output.ids
-        ]
-        return -self._model_loss(output, texts, loss)
+        return -self._model_loss(output, [self._to_leave(name) for name in output.ids], loss)
+
+    def _to_leave(self, utterance: str) -> str:
+        """The clean transcript or, if that has no words, the reference."""
+        if normalise(self.clean[utterance]):
+            return self.clean[utterance]
+        try:
+            return self.model.as_written(normalise(self.texts[utterance]))
+        except UserError as error:  # which costs this utterance alone
+            raise NoAnswer(str(error)) from error
 
     def succeeded(self, utterance: str, prediction: str) -> bool:
         return _misheard(self.texts[utterance], self.clean[utterance], prediction, self.wer_threshold)

@@ -150,8 +150,8 @@ def test_a_clip_that_a_defense_fails_on_is_the_only_error(offsets, tmp_path, nam
 def test_nan_under_attack_is_an_error_and_no_success(tmp_path):
     time = np.arange(4000)
     soundfile.write(tmp_path / "a.wav", (1000 + 500 * np.sin(time / 5) * (time % 400 < 200)).astype(np.int16), 16000)
-    signs = np.where(time % 40 < 20, 3000, -2990) * (time < 2000) + (time >= 2000)
-    soundfile.write(tmp_path / "b.wav", signs.astype(np.int16), 16000)
+    odd = 2 * np.random.default_rng(0).integers(-10, 10, 4000) + 1  # never 0, until a component is removed
+    soundfile.write(tmp_path / "b.wav", odd.astype(np.int16), 16000)
     (tmp_path / "manifest.csv").write_text("path,text\na.wav,up\nb.wav,up\n")
     options = [*model("Hearing"), *defense("NanOnZero"), "attacks=kenansville", "modes=adaptive"]
     run(tmp_path / "manifest.csv", tmp_path / "out", *options, status=1)
