@@ -1,7 +1,5 @@
-"""What users have stored must open in every later release. The samples are never made again; a new format adds one."""
+"""Stored files that must be refused. Those that must open are in released/."""
 
-import json
-import shutil
 import sys
 from pathlib import Path
 
@@ -11,28 +9,9 @@ import torch
 from asr_sr_bench.checkpoint import load_checkpoint
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.lightning_modules.speaker import SpeakerModule
-from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.store import Store
-from tests.offsets import table
-from tests.toys import noise
 
-SAMPLES = Path(__file__).parent / "samples"
-CHECKPOINT = SAMPLES / "checkpoint-1" / "model.ckpt"
-
-
-def test_the_sample_checkpoint_gives_the_scores_that_it_gave_when_it_was_written():
-    expected = torch.tensor(json.loads(CHECKPOINT.with_name("scores.json").read_text()))
-    torch.testing.assert_close(SpeakerModule.load(CHECKPOINT)(noise(8000, 12_000)), expected, atol=1e-3, rtol=1e-3)
-
-
-def test_the_sample_store_gives_the_tables_that_it_gave_when_it_was_written(tmp_path):
-    shutil.copytree(SAMPLES / "run-1" / "store", tmp_path / "store")
-    load_run(tmp_path).write_tables()
-    for name in ("results.csv", "utterances.csv"):
-        for found, expected in zip(table(tmp_path / name), table(SAMPLES / "run-1" / name), strict=True):
-            for column, value in expected.items():
-                assert found[column] == value or float(found[column]) == pytest.approx(float(value))
+CHECKPOINT = Path(__file__).parent / "released" / "earliest" / "checkpoint" / "model.ckpt"
 
 
 def test_newer_formats_are_refused(tmp_path):

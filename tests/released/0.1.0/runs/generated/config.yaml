@@ -1,0 +1,94 @@
+out: runs/generated
+seed: 0
+batch_size: 8
+dry_run: false
+trust_code: false
+models:
+- pocketsphinx
+defenses:
+- none
+model:
+  wav2vec2:
+    source: ctc
+attack:
+  waveform:
+    population: '2'
+defense: {}
+data:
+  root: null
+  download: []
+  draw: null
+  skip_bad: false
+  seed: 0
+  test_share: 0.1
+  validation_share: 0.1
+  workers: 0
+trainer:
+  accelerator: cpu
+  devices: '1'
+  enable_progress_bar: 'false'
+wandb:
+  mode: offline
+  project: asr-sr-bench
+  entity: null
+  group: null
+  name: null
+  tags: []
+task: null
+attacks:
+- waveform
+- kenansville
+modes:
+- non_adaptive
+- adaptive
+targeted: false
+target: random
+wer_threshold: 0.5
+limit: 1
+max_seconds: null
+test_on: unseen
+max_queries: 2
+judge_draws: 10
+save_audio: true
+save_report: true
+enrollment:
+  speakers: null
+  names: []
+  utterances: 5
+  sessions: across
+  calibration_share: 0.3
+  threshold: null
+  through_defense: false
+  sources: all
+texts: texts.txt
+tts: espeak
+voice:
+  espeak:
+    name: en-us+f3
+    rate: '150'
+generation:
+  skip: 0
+  max_overlap: 0.5
+  min_pesq: 3.5
+  sketch: false
+  second_opinion: wav2vec2
+  guide: null
+  naturalness: dnsmos
+  embedding_model: null
+  padding: silence
+  listening_sentences: 0
+  ratings: []
+mutator: null
+asdf:
+  iterations: 2
+  time_budget: null
+  batch_size: null
+  estimator: null
+  retries: 0
+  target: null
+  recompute: false
+  needs_content: true
+  language_model: google-bert/bert-base-uncased
+  examples: null
+compare: []
+save_workspace: false
