@@ -1,6 +1,7 @@
 """Streaming finished cells, and then the report, to Weights & Biases. Dashboards depend on these names."""
 
 import time
+from collections import ChainMap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,14 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger
+from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import Cell, Record, Store
 from asr_sr_bench.results.summary import CellResult, summarise
+from asr_sr_bench.tasks.measures import ACCURACY
 
 if TYPE_CHECKING:
-    from asr_sr_bench.report.build import Picture, Report
+    from asr_sr_bench.report.content import Picture, Report
 
 _POLL_SECONDS = 1.0
 _POLL_SHARE = 0.02  # of the run's time at most, however large the store grows
@@ -77,24 +80,25 @@ class StreamResults(Callback):
 
 
 def _verdict_entries(report: "Report") -> dict[str, Any]:
-    """Every ranking in one table. The single figures are those of the first ranking's leading defense."""
+    """Every ranking in one table. Each single figure is the leader's of the first ranking that has that figure."""
     rankings = [verdict.ranking for verdict in report.verdicts if verdict.ranking.attacked]
-    standings = [(ranking, standing) for ranking in rankings for standing in ranking.standings]
-    rows = [
-        {"model": s.results[0].cell.label("model"), "task": r.task, "budget": r.budget, "attacks": r.coverage}
-        | {"place": s.place, "defense": s.defense, "n": s.n}
-        | {
-            f"{name}_accuracy{suffix}": value
-            for name, rate in (("worst_case", s.worst), ("clean", s.clean))
-            for suffix, value in (("", rate.value), ("_low", rate.low), ("_high", rate.high))
-        }
-        | {"flags": " ".join(s.flags), "warnings": " ".join(r.warnings)}
-        for r, s in standings
-    ]
+    rows = [_standing_row(ranking, standing) for ranking in rankings for standing in ranking.standings]
     if not rows:
         return {}
-    entries = {f"verdict/{name}": value for name, value in rows[0].items() if name != "place"}
-    return entries | {"verdict/ranking": _table(rows)}
+    leaders = [_standing_row(ranking, ranking.contenders[0]) for ranking in rankings if ranking.contenders]
+    entries = {f"verdict/{name}": value for name, value in ChainMap(*leaders).items() if name != "place"}
+    return entries | {"verdict/ranking": _table(rows), "verdict/left_out": "; ".join(report.run.left_out)}
+
+
+def _standing_row(ranking: Ranking, standing: Standing) -> Record:
+    row: Record = {"model": standing.results[0].cell.label("model"), "task": ranking.task, "budget": ranking.budget}
+    row |= {"attacks": ranking.coverage, "place": standing.place, "defense": standing.defense}
+    row |= {"n": standing.n, "errors": standing.errors, "ranked_by": ranking.measure.name}
+    for measure in (*ranking.measures, ACCURACY):
+        if measure in standing.worst:
+            row |= standing.worst[measure].columns(f"worst_case_{measure.name}")
+            row |= standing.clean[measure].columns(measure.column("clean"))
+    return row | {"flags": " ".join(standing.flags), "warnings": " ".join(ranking.warnings)}
 
 
 def _report_entries(report: "Report") -> dict[str, Any]:

@@ -1,11 +1,10 @@
 """bench.py save_workspace=true: a ready W&B workspace for the metrics that train.py and bench.py log."""
 
-import os
 from typing import Any
 
 import yaml
 
-from asr_sr_bench.callbacks.wandb_logger import logged_in
+from asr_sr_bench.callbacks.wandb_logger import configured_mode, logged_in
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.session import say
 from asr_sr_bench.errors import UserError, require
@@ -28,6 +27,13 @@ PANELS: dict[str, list[dict[str, Any]]] = {
             "y": "verdict/worst_case_accuracy",
             "range_x": _SHARE,
             "range_y": _SHARE,
+        },
+        {"type": "BarPlot", "title": "Recognisers' WER", "metrics": ["verdict/worst_case_wer", "verdict/clean_wer"]},
+        {
+            "type": "BarPlot",
+            "title": "Verifiers' worst-case errors",
+            "metrics": ["verdict/worst_case_far", "verdict/worst_case_frr"],
+            "range_x": _SHARE,
         },
         {"type": "BarPlot", "title": "Cells that a self-check flagged", "metrics": ["report/flagged_cells"]},
         {"type": "WeavePanelSummaryTable", "table_name": "verdict/ranking"},
@@ -99,7 +105,7 @@ def save_workspace(options: BenchOptions) -> int:
         "You are not logged in to W&B, so the workspace was not saved. Run `wandb login`, or set WANDB_API_KEY. "
         "dry_run=true prints it without an account.",
     )
-    mode = os.environ.get("WANDB_MODE", "online") if wanted.mode == "auto" else wanted.mode
+    mode = configured_mode() if wanted.mode == "auto" else wanted.mode
     require(mode == "online", f"W&B's mode is {mode}, but saving a workspace needs its service. Set wandb.mode=online.")
     workspace = build_workspace(str(wanted.entity), wanted.project)
     try:

@@ -31,6 +31,11 @@ RATIOS = {
 }
 
 
+def mostly_errors(judged: int, errors: int) -> bool:
+    """Whether too few utterances have a verdict for a figure. Those few are seldom a fair sample."""
+    return errors > judged
+
+
 class _Sums(Metric):
     """The sums of some columns, and a count, over the records in which all of them are defined."""
 

@@ -4,21 +4,21 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from asr_sr_bench.files import atomic, write_text
 from asr_sr_bench.report import charts, drawing, markup, tables
-from asr_sr_bench.report.cells import UNDEFENDED, group
-from asr_sr_bench.report.comparisons import Comparison, between_defenses, between_models, headline
-from asr_sr_bench.report.examples import Example, choose_examples
+from asr_sr_bench.report.content import PAGE, Part, Picture, Report
+from asr_sr_bench.report.examples import choose_examples
 from asr_sr_bench.report.page import render
 from asr_sr_bench.report.tables import Table
-from asr_sr_bench.report.verdict import Ranking, rank
+from asr_sr_bench.results.comparisons import between_models
+from asr_sr_bench.results.flags import evidence
+from asr_sr_bench.results.grouping import UNDEFENDED, group
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section, read_sections
+from asr_sr_bench.results.verdict import verdicts
 
-PAGE = "report.html"
 MOST_FIGURES = 48
 """Of each kind."""
 
@@ -28,68 +28,6 @@ _SYNTHETIC = re.compile(r"[\\/]synthetic-v\d+-\d+x\d+[\\/]")
 _ERRORS_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class Verdict:
-    ranking: Ranking
-    comparisons: list[Comparison]
-    headline: str
-
-
-@dataclass(frozen=True)
-class Picture:
-    caption: str
-    path: Path
-
-
-@dataclass(frozen=True)
-class Part:
-    """A run's own `Section`, with those of its figures that exist."""
-
-    title: str
-    text: str
-    tables: list[Table]
-    pictures: list[Picture]
-
-
-@dataclass(frozen=True)
-class Report:
-    """Attributes:
-    pictures: by kind: "heat_maps", "curves", "distances" and "audibility".
-    synthetic: whether any cell was tested on the demonstration's voices.
-    """
-
-    run: Run
-    title: str
-    verdicts: list[Verdict]
-    successes: list[Table]
-    between_defenses: list[Table]
-    between_models: list[Table]
-    heat_maps: list[charts.HeatMap]
-    tuning: Table
-    everything: Table
-    pictures: dict[str, list[Picture]]
-    parts: list[Part]
-    examples: list[Example]
-    notes: list[str]
-    synthetic: bool
-
-    @property
-    def path(self) -> Path:
-        return self.run.out / PAGE
-
-    @property
-    def summary(self) -> list[Section]:
-        """The verdict, for the terminal."""
-        return [
-            Section(
-                f"Verdict: {verdict.ranking.title}",
-                "\n".join([verdict.headline, *(f"Warning: {warning}" for warning in verdict.ranking.warnings)]),
-                {f"Worst case over {verdict.ranking.coverage}": tables.ranking_table(verdict.ranking).rows},
-            )
-            for verdict in self.verdicts
-        ]
-
-
 def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = None, title: str = "") -> Report:
     """Replace the report in `run.out`. The old one goes first, so that a failure leaves nothing that looks current.
 
@@ -97,8 +35,8 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
         sections: by the folder that their figures are in; by default the run's own.
     """
     files, results = _Files(run.out), run.results
-    rankings = rank(results)
-    verdicts = [Verdict(r, tests := between_defenses(r), headline(r, tests)) for r in rankings]
+    judged = verdicts(results)
+    rankings = [verdict.ranking for verdict in judged]
     heat_maps = charts.heat_maps(results)
     drawn: dict[str, Sequence[charts.Plot | charts.Bars | charts.HeatMap]] = {
         "heat_maps": heat_maps,
@@ -111,9 +49,9 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
     report = Report(
         run,
         title or run.out.resolve().name,
-        verdicts,
+        judged,
         tables.success_tables(results),
-        [tables.comparison_table("defenses", v.ranking.title, v.comparisons) for v in verdicts if v.comparisons],
+        [tables.comparison_table("defenses", v.ranking.title, v.comparisons) for v in judged if v.comparisons],
         [tables.comparison_table("models", name, tests) for name, tests in between_models(rankings).items()],
         heat_maps,
         tables.tuning_table(results),
@@ -197,7 +135,7 @@ def _part(folder: Path, section: Section) -> Part:
 
 def _notes(run: Run) -> list[str]:
     noted = group((r.cell for r in run.results if r.cell.traits.get("note")), lambda cell: cell.traits["note"])
-    notes = []
+    notes = [f"Left out: {reason}." for reason in run.left_out] + evidence(run.results)
     for note, cells in noted.items():
         defenses = ", ".join(dict.fromkeys(cell.defense for cell in cells if cell.defense != UNDEFENDED))
         notes.append(f"{defenses}: {note}" if defenses else note)

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from asr_sr_bench.report.cells import UNDEFENDED, attacked, distinct, group, measure, mode, on_corpus, subject
-from asr_sr_bench.report.tables import MEASURES
-from asr_sr_bench.report.verdict import Ranking
+from asr_sr_bench.report.tables import SUCCESS, Shown, shown, under_attack
+from asr_sr_bench.results.grouping import UNDEFENDED, attacked, distinct, group, mode, on_corpus, subject
+from asr_sr_bench.results.ranking import Ranking
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.tasks.measures import ACCURACY, Measure
 
 _COLOURS_A_CHART = 8
 _CLEAN = "clean audio"
@@ -17,9 +18,14 @@ _AUDIBILITY = {"snr_db": ("SNR in dB (higher is quieter)", (10, 50)), "pesq": ("
 
 @dataclass(frozen=True)
 class Point:
+    """Attributes:
+    errors: how many results its figure leaves out.
+    """
+
     x: Any
     y: float
     interval: tuple[float, float] | None = None
+    errors: int = 0
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Series:
 @dataclass(frozen=True)
 class Plot:
     """Attributes:
-    shares: whether y lies in [0, 1].
+    shares: whether y is a rate.
     scatter: for points that no lines join, the least that the x axis spans, so that small gaps look small.
     """
 
@@ -58,13 +64,16 @@ class Bars:
 @dataclass(frozen=True)
 class HeatMap:
     """Attributes:
+    measure: the column of results.csv that it shows.
     columns: each an attack and a mode.
-    rows: by defense, the cell in each column, or None where it has no result.
+    rows: by defense, the cell in each column, or None where there is none.
     """
 
     name: str
     caption: str
+    title: str
     measure: str
+    higher_is_better: bool
     columns: list[tuple[str, str]]
     rows: dict[str, list[CellResult | None]]
 
@@ -72,23 +81,28 @@ class HeatMap:
 def heat_maps(results: Sequence[CellResult]) -> list[HeatMap]:
     maps = []
     for title, cells in group((r for r in results if on_corpus(r) and attacked(r)), subject).items():
-        column = measure(cells[0])
-        found = {(r.cell.label("defense"), r.cell.label("attack"), mode(r)): r for r in cells if column in r.row}
+        found = {(r.cell.label("defense"), r.cell.label("attack"), mode(r)): r for r in cells}
         attacks, modes = group(cells, lambda r: r.cell.label("attack")), sorted(group(cells, mode), reverse=True)
         columns = [(attack, name) for attack, own in attacks.items() for name in modes if name in map(mode, own)]
         defenses = group(cells, lambda result: result.cell.label("defense"))
         rows = {defense: [found.get((defense, *key)) for key in columns] for defense in defenses}
-        if found:
-            maps.append(HeatMap(f"heat map {title}", f"{title}: {MEASURES[column].lower()}", column, columns, rows))
+        for what in shown(cells[0]):
+            if any(what.column in result.row for result in cells):
+                name, words = f"heat map {title}{what.suffix}", under_attack(what)
+                caption = f"{title}: {words}"
+                maps.append(HeatMap(name, caption, _capital(words), what.column, what.higher_is_better, columns, rows))
     return maps
 
 
 def curves(results: Sequence[CellResult], rankings: Sequence[Ranking]) -> list[Plot]:
-    """Worst-case accuracy against the budget, then a plot for each swept parameter."""
+    """The worst case against the budget, then a plot for each swept parameter."""
     plots = list(_budget_curves(rankings))
     swept = [(name, result) for result in distinct(results) for name in result.cell.swept]
     for (name, title), pairs in group(swept, lambda pair: (pair[0], subject(_unswept(pair[1], pair[0])))).items():
-        plots += _sweep_curves(name, title, [_unswept(result, name) for _, result in pairs])
+        cells = [_unswept(result, name) for _, result in pairs]
+        plots += [_sweep_curve(name, title, cells, what) for what in shown(cells[0])]
+        if name.startswith("attack.") and name.rsplit(".", 1)[1] in _EFFORT:
+            plots.append(_margin_curve(name, title, cells))
     return [part for plot in plots if any(len(s.points) > 1 for s in plot.series) for part in _legible(plot)]
 
 
@@ -101,11 +115,11 @@ def audibility(results: Sequence[CellResult]) -> list[Plot]:
         for column, (label, span) in _AUDIBILITY.items():
             measured = (result for result in ordered if column in result.row)
             series = [
-                Series(attack, [Point(r.row[column], r.row["success_rate"]) for r in members], blind)
+                Series(attack, [Point(r.row[column], r.row["success_rate"], errors=r.missing) for r in members], blind)
                 for (attack, blind), members in group(measured, lambda r: (r.cell.attack, _blind(r))).items()
             ]
             caption = f"Task {task}: success against {label.split()[0]}"
-            plot = Plot(f"audibility {task} {column}", caption, label, MEASURES["success_rate"], series, scatter=span)
+            plot = Plot(f"audibility {task} {column}", caption, label, _capital(SUCCESS.title), series, scatter=span)
             plots += _legible(plot)
     return plots
 
@@ -126,54 +140,72 @@ def distances(results: Sequence[CellResult]) -> list[Bars]:
 
 def _budget_curves(rankings: Sequence[Ranking]) -> Iterator[Plot]:
     """Only budgets that met the same attacks lie on one curve, since a weaker attack would pass for a smaller one."""
-    bounded = [(r, r.standings[0].results[0].cell.traits) for r in rankings if r.bounded and r.standings]
+    bounded = [(r, r.standings[0].results[0].cell.traits) for r in rankings if r.bounded and r.contenders]
     for trait, label in (("epsilon", "ε"), ("snr_db", "SNR budget in dB")):
         budgets = [(ranking, traits[trait]) for ranking, traits in bounded if traits.get(trait) is not None]
         for (title, attacks), members in group(budgets, lambda pair: (pair[0].subject, _attacks(pair[0]))).items():
-            points = [(standing, x, standing.worst) for ranking, x in members for standing in ranking.standings]
-            series = [
-                Series(defense, [Point(x, rate.value, (rate.low, rate.high)) for _, x, rate in own], blind)
-                for (defense, blind), own in group(points, lambda p: (p[0].defense, not p[0].met_adaptive)).items()
-            ]
-            caption = f"{title}: worst-case accuracy against {label}, over {attacks}"
-            yield Plot(f"worst case by {trait} {title}", caption, label, "Worst-case accuracy", series)
+            first = members[0][0]
+            for measure in first.measures:
+                name = f"worst case by {trait} {title}" + ("" if measure == first.measure else f" {measure.name}")
+                caption = f"{title}: worst-case {measure.title} against {label}, over {attacks}"
+                yield Plot(name, caption, label, f"Worst-case {measure.title}", _worst_cases(members, measure))
+
+
+def _worst_cases(budgets: Sequence[tuple[Ranking, float]], measure: Measure) -> list[Series]:
+    lines: dict[tuple[str, bool], list[Point]] = {}
+    for ranking, x in budgets:
+        for standing in ranking.contenders:
+            if measure in standing.worst:
+                rate = standing.worst[measure]
+                point = Point(x, rate.value, (rate.low, rate.high), standing.errors)
+                lines.setdefault((standing.defense, not standing.met_adaptive), []).append(point)
+    return [Series(defense, points, blind) for (defense, blind), points in lines.items()]
 
 
 def _attacks(ranking: Ranking) -> str:
     return ", ".join(sorted({result.cell.attack for standing in ranking.standings for result in standing.results}))
 
 
-def _sweep_curves(name: str, title: str, cells: list[CellResult]) -> Iterator[Plot]:
-    kind, column = name.split(".")[0], measure(cells[0])
-    varying = [k for k in ("attack", "defense") if len({result.cell.label(k) for result in cells}) > 1]
-    varying = varying or ["attack" if kind == "defense" else "defense"]
+def _varying(cells: Sequence[CellResult]) -> list[str]:
+    return [kind for kind in ("attack", "defense") if len({result.cell.label(kind) for result in cells}) > 1]
+
+
+def _sweep_curve(name: str, title: str, cells: list[CellResult], what: Shown) -> Plot:
+    kind = name.split(".")[0]
+    varying = _varying(cells) or ["attack" if kind == "defense" else "defense"]
 
     def line(result: CellResult) -> str:
         return ", ".join(result.cell.label(k) for k in varying)
 
     series = [
-        Series(label, _points(members, name, column), blind)
+        Series(label, _points(members, name, what.column), blind)
         for (label, blind), members in group(filter(attacked, cells), lambda r: (line(r), _blind(r))).items()
     ]
-    if kind != "attack" and column == "adversarial_accuracy":
-        if len(series) == 1:
+    if kind != "attack" and what.clean and what.column != SUCCESS.column:
+        if len(series) == 1 and what.column == ACCURACY.column("adversarial"):
             series.append(Series("R1", _points(list(filter(attacked, cells)), name, "r1"), series[0].non_adaptive))
         defenses = group(cells, lambda result: result.cell.label("defense"))
         for label, members in defenses.items():
-            points = _points(members, name, "clean_accuracy")
+            points = _points(members, name, what.clean)
             series.append(Series(_CLEAN if len(defenses) == 1 else f"{_CLEAN}, {label}", points))
-    y_label = "Accuracy" if column == "adversarial_accuracy" else MEASURES[column]
-    yield Plot(f"curve {name} {title}", f"{title}: {y_label.lower()} against {name}", name, y_label, series)
+    caption = f"{title}: {what.title} against {name}"
+    return Plot(f"curve {name} {title}{what.suffix}", caption, name, _capital(what.title), series)
 
-    if kind == "attack" and name.rsplit(".", 1)[1] in _EFFORT:
-        # The margin is measured on the system that was attacked: in non-adaptive mode, the undefended one.
-        systems = group(cells, lambda r: (r.cell.label("attack"), UNDEFENDED if _blind(r) else r.cell.label("defense")))
-        series = [
-            Series(f"{attack}, {defense}" if "attack" in varying else defense, _points(members, name, "margin"))
-            for (attack, defense), members in systems.items()
-        ]
-        caption = f"{title}: mean margin on the attacked system against {name}. A margin below 0 is a success"
-        yield Plot(f"margin {name} {title}", caption, name, "Margin loss", series, shares=False)
+
+def _margin_curve(name: str, title: str, cells: list[CellResult]) -> Plot:
+    """The margin is measured on the system that was attacked: in non-adaptive mode, the undefended one."""
+    systems = group(cells, lambda r: (r.cell.label("attack"), UNDEFENDED if _blind(r) else r.cell.label("defense")))
+    several = "attack" in _varying(cells)
+    series = [
+        Series(f"{attack}, {defense}" if several else defense, _points(members, name, "margin"))
+        for (attack, defense), members in systems.items()
+    ]
+    caption = f"{title}: mean margin on the attacked system against {name}. A margin below 0 is a success"
+    return Plot(f"margin {name} {title}", caption, name, "Margin loss", series, shares=False)
+
+
+def _capital(words: str) -> str:
+    return words[0].upper() + words[1:]
 
 
 def _unswept(result: CellResult, name: str) -> CellResult:
@@ -189,9 +221,10 @@ def _points(results: Sequence[CellResult], name: str, column: str) -> list[Point
     """One point for each value of the parameter, from the cell that judged the most utterances."""
     points = []
     for x, same in group((r for r in results if column in r.row), lambda result: result.cell.params[name]).items():
-        row = max(same, key=lambda result: result.row["n"]).row
+        fullest = max(same, key=lambda result: result.row["n"])
+        row = fullest.row
         interval = (row[f"{column}_low"], row[f"{column}_high"]) if f"{column}_low" in row else None
-        points.append(Point(x, row[column], interval))
+        points.append(Point(x, row[column], interval, fullest.missing))
     return points
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, read_sections
-from asr_sr_bench.results.store import Record, Store
+from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
 
 
@@ -24,16 +24,16 @@ def combine(runs: dict[str, Path], out: Path) -> tuple[Run, dict[Path, list[Sect
     Models take their run's name in front, because one name can mean other weights, enrollment or audio in another
     run. Records gain their `item` key, on which runs are paired, and their audio paths become absolute.
     """
-    results, sections = [], {}
+    results, sections, left_out = [], {}, []
     for name, folder in runs.items():
-        store = Store(folder)
-        for result in load_run(folder).results:
+        run = load_run(folder)
+        left_out += [f"{name}: {reason}" for reason in run.left_out]
+        for result in run.results:
             cell = replace(result.cell, model=f"{name}: {result.cell.model}")
-            items = {record["id"]: item for item, record in store.get(cell.table).items() if item in cell.items}
-            records = [_located(record, folder) | {"item": items[record["id"]]} for record in result.records]
-            results.append(CellResult(cell, records, result.row | {"model": cell.model, "run": name}))
+            records = [_located(record, folder) | {"item": item} for item, record in result.by_item.items()]
+            results.append(CellResult(cell, records, result.row | {"model": cell.model, "run": name}, result.items))
         sections[folder] = [replace(section, title=f"{name}: {section.title}") for section in read_sections(folder)]
-    return Run(out, results), sections
+    return Run(out, results, left_out), sections
 
 
 def _located(record: Record, folder: Path) -> Record:

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from asr_sr_bench.report.charts import Bars, HeatMap, Plot
+from asr_sr_bench.results.verdict import counted_errors
 
 _INK, _MUTED = "#1c2530", "#5b6673"
 _COLOURS = ("#1f6fb2", "#d9622b", "#1a9574", "#b8528f", "#d19a00", "#56b4e9", "#6a51a3", "#5b6673")
@@ -36,9 +37,9 @@ _DPI, _WIDTH = 150, 5.4
 _LONGEST_NAME, _MOST_TICKS, _MOST_BANDS, _MOST_NUMBERS, _MOST_NAMES = 40, 9, 4, 600, 80
 
 
-def shade(value: float, measure: str) -> str:
+def shade(value: float, higher_is_better: bool) -> str:
     """A heat map's colour: orange where the attack wins, blue where the system holds."""
-    return to_hex(_RAMP(float(1 - value if measure == "success_rate" else value)))
+    return to_hex(_RAMP(float(value if higher_is_better else 1 - value)))
 
 
 def png(chart: Plot | Bars | HeatMap) -> bytes:
@@ -100,12 +101,16 @@ def _plot(figure: Figure, axes: Axes, plot: Plot) -> None:
         xs, look = [places[point.x] for point in points], looks[series.name]
         style = look | (hollow if series.non_adaptive else {})
         axes.plot(xs, [point.y for point in points], markersize=7 if plot.scatter else 5, alpha=0.9, **style)
+        for x, point in zip(xs, points, strict=True):
+            if point.errors:
+                axes.annotate(counted_errors(point.errors), (x, point.y), (4, 4), textcoords="offset points", size=8)
         intervals = [point.interval for point in points if point.interval]
         if len(plot.series) <= _MOST_BANDS and len(intervals) == len(points):
             lows, highs = zip(*intervals, strict=True)
             axes.fill_between(xs, lows, highs, color=look["color"], alpha=0.1, linewidth=0)
     if plot.shares:
-        axes.set_ylim(-0.04, 1.04)
+        top = max(1.0, *(point.y for series in plot.series for point in series.points))
+        axes.set_ylim(-0.04 * top, 1.04 * top)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     else:
         axes.axhline(0, color=_MUTED, linewidth=0.8)
@@ -139,12 +144,16 @@ def _bars(figure: Figure, axes: Axes, chart: Bars) -> None:
 
 
 def _heat_map(figure: Figure, axes: Axes, chart: HeatMap) -> None:
-    values = np.array([[cell.row[chart.measure] if cell else np.nan for cell in row] for row in chart.rows.values()])
-    ramp = _RAMP.reversed() if chart.measure == "success_rate" else _RAMP
+    cells = list(chart.rows.values())
+    values = np.array([[cell.row.get(chart.measure, np.nan) if cell else np.nan for cell in row] for row in cells])
+    errors = np.array([[cell.missing if cell else 0 for cell in row] for row in cells])
+    ramp = _RAMP if chart.higher_is_better else _RAMP.reversed()
     image = axes.imshow(values, cmap=ramp, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     if values.size <= _MOST_NUMBERS and max(values.shape) <= _MOST_NAMES:
-        for row, column in np.argwhere(~np.isnan(values)):
-            axes.text(column, row, f"{100 * values[row, column]:.1f}", ha="center", va="center", in_layout=False)
+        for row, column in np.argwhere(~np.isnan(values) | (errors > 0)):
+            number = "–" if np.isnan(values[row, column]) else f"{100 * values[row, column]:.1f}"
+            text = f"{number}\n({errors[row, column]})" if errors[row, column] else number
+            axes.text(column, row, text, ha="center", va="center", in_layout=False)
     else:
         figure.colorbar(image, format=PercentFormatter(1, decimals=0))
     every = -(-len(chart.columns) // _MOST_NAMES)
@@ -152,7 +161,9 @@ def _heat_map(figure: Figure, axes: Axes, chart: HeatMap) -> None:
     axes.set_xticks(range(0, len(chart.columns), every), labels, rotation=40, ha="right", color=_INK)
     _name_rows(axes, list(chart.rows))
     axes.spines[:].set_visible(False)
-    axes.set_title("Attack success rate (%)" if chart.measure == "success_rate" else "Accuracy under attack (%)")
+    axes.set_title(f"{chart.title} (%)" + (f"\n{counted_errors(errors.sum())}, in brackets" if errors.any() else ""))
     rows, columns = np.minimum(values.shape, _MOST_NAMES)
     names_wide, labels_high = 0.09 * max(len(_short(name)) for name in chart.rows), 0.06 * max(map(len, labels))
-    figure.set_size_inches(2.4 + names_wide + 0.55 * columns, 0.8 + labels_high + 0.28 * rows)
+    figure.set_size_inches(
+        2.4 + names_wide + 0.55 * columns, 0.8 + labels_high + (0.45 if errors.any() else 0.28) * rows
+    )

@@ -17,7 +17,7 @@ from torch import Tensor
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.report.cells import distinct, group, subject
+from asr_sr_bench.results.grouping import distinct, group, subject
 from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
 
@@ -63,7 +63,7 @@ class Example:
 def choose_examples(out: Path, results: Sequence[CellResult]) -> list[Example]:
     """Models and attacks take turns. Each cell gives a success of typical loudness, and a failure if it has none."""
     cells = [result for result in distinct(results) if any(record.get("audio") for record in result.judged)]
-    cells.sort(key=lambda result: (not result.row["success_rate"], result.cell.traits.get("direct") is False))
+    cells.sort(key=lambda result: (not result.row.get("success_rate"), result.cell.traits.get("direct") is False))
     by_subject = [
         list(_in_turn(list(group(own, lambda result: result.cell.attack).values())))
         for own in group(cells, subject).values()

@@ -2,27 +2,29 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from asr_sr_bench.report.cells import UNDEFENDED, attacked, distinct, group, measure, mode, on_corpus, subject, targeted
-from asr_sr_bench.report.comparisons import Comparison
-from asr_sr_bench.report.verdict import Ranking, Rate
+from asr_sr_bench.results.comparisons import Comparison
+from asr_sr_bench.results.grouping import (
+    UNDEFENDED,
+    attacked,
+    declared,
+    distinct,
+    group,
+    mode,
+    on_corpus,
+    subject,
+    targeted,
+)
+from asr_sr_bench.results.ranking import Ranking, Standing
+from asr_sr_bench.results.rates import Rate
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.results.tuning import best_values
+from asr_sr_bench.results.verdict import counted_errors
+from asr_sr_bench.tasks.measures import ACCURACY, SIDES, Measure, Side
 
-MEASURES = {"adversarial_accuracy": "Accuracy under attack", "success_rate": "Attack success rate"}
-_FIGURE = re.compile(r"(?:[-+<\d\s.,%()–→]|\b(?:to|vs|undefined)\b)*")
-_RATES = {
-    "clean_accuracy": "Clean",
-    "adversarial_accuracy": "Attacked",
-    "success_rate": "Success",
-    "r1": "R1",
-    "clean_wer": "Clean WER",
-    "adversarial_wer": "Attacked WER",
-    **{f"clean_{rate}": f"Clean {rate.upper()}" for rate in ("far", "frr", "ier")},
-    **{f"adversarial_{rate}": f"Attacked {rate.upper()}" for rate in ("far", "frr", "ier")},
-    "eer": "EER",
-}
+_FIGURE = re.compile(r"(?:[-+<\d\s.,%()–→]|\b(?:to|vs|undefined|errors?)\b)*")
 _MEANS = {
     "snr_db": ("SNR (dB)", ".1f"),
     "pesq": ("PESQ", ".2f"),
@@ -58,35 +60,72 @@ class Table:
         return [all(map(_FIGURE.fullmatch, column)) for column in zip(*self.body, strict=True)]
 
 
-def ranking_table(ranking: Ranking) -> Table:
-    rows = [
-        {
-            "#": standing.place,
-            "Defense": standing.defense,
-            "n": standing.n,
-            "Clean": str(standing.clean),
-            "Worst case": str(standing.worst) if ranking.attacked else None,
-            "Clean WER": _formatted(standing.clean_wer, ".1%"),
-            "Worst WER": _formatted(standing.worst_wer, ".1%") if ranking.attacked else None,
-            "SNR to break (dB)": None if ranking.bounded else _formatted(standing.snr_db, ".1f"),
-            "Flags": ", ".join(standing.flags),
-        }
-        for standing in ranking.standings
+@dataclass(frozen=True)
+class Shown:
+    """What tells how an attack did: a column of results.csv, and the one to set it against.
+
+    Attributes:
+        suffix: tells apart the files of a task's several measures.
+    """
+
+    column: str
+    title: str
+    higher_is_better: bool = False
+    clean: str | None = None
+    suffix: str = ""
+
+
+SUCCESS = Shown("success_rate", "attack success rate")
+
+
+def shown(result: CellResult) -> list[Shown]:
+    """The task's measures. They say little about a targeted attack or a generator, which go by their success."""
+    if not on_corpus(result):
+        return [SUCCESS]
+    task = declared(result)
+    if targeted(result):
+        return [replace(SUCCESS, clean=task.ranks_by.column("clean"))]
+    suffixes = {measure: "" if measure == task.ranks_by else f" {measure.name}" for measure in task.all}
+    return [
+        Shown(m.column("adversarial"), m.title, m.higher_is_better, m.column("clean"), suffix)
+        for m, suffix in suffixes.items()
     ]
-    caption = f"{ranking.title}: accuracy with 95% intervals, and its worst case over {ranking.coverage}."
+
+
+def ranking_table(ranking: Ranking) -> Table:
+    rows = [_standing_row(ranking, standing) for standing in ranking.standings]
+    titles = ", ".join(measure.title for measure in ranking.measures)
+    caption = f"{ranking.title}: {titles} with 95% intervals, clean and in the worst case over {ranking.coverage}."
     return Table(f"verdict {ranking.title}", " ".join([caption, *ranking.warnings]), rows)
 
 
+def _standing_row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
+    row = {"#": standing.place or "–", "Defense": standing.defense, "n": standing.n, "Errors": standing.errors or None}
+    for measure in ranking.measures:
+        worst = "Worst case" if measure == ACCURACY else f"Worst {measure.title}"
+        row[_heading(measure, "clean")] = standing.clean.get(measure)
+        row[worst] = standing.worst.get(measure) if ranking.attacked else None
+    bound = standing.bound if standing.errors and not ranking.only else None
+    return {heading: str(entry) if isinstance(entry, Rate) else entry for heading, entry in row.items()} | {
+        "If errors are failures": _formatted(bound, ".1%"),
+        "SNR to break (dB)": None if ranking.bounded else _formatted(standing.snr_db, ".1f"),
+        "Flags": ", ".join(standing.flags),
+    }
+
+
 def comparison_table(between: str, title: str, comparisons: Sequence[Comparison]) -> Table:
+    """The system that ranks higher comes first. For an error rate it has the lower figure."""
     rows = [
         {
             "Higher": c.first,
             "Lower": c.second,
             "Reading": _reading(c) + (", with a caveat" if c.caveat else ""),
-            "Worst case": f"{c.accuracies[0]:.1%} vs {c.accuracies[1]:.1%}",
+            "Worst case": f"{c.values[0]:.1%} vs {c.values[1]:.1%}",
+            "Measure": c.measure.title,
             "Gap in points": f"{100 * c.test.difference:.1f} ({100 * c.test.low:.1f} to {100 * c.test.high:.1f})",
+            "Errors": f"{c.errors[0]} vs {c.errors[1]}" if any(c.errors) else None,
             "n": c.test.n,
-            "p": _p_value(c.test.p_value),
+            "p": _p_value(c.p_value),
             "Adjusted p": _p_value(c.adjusted_p),
             "Caveat": c.caveat,
         }
@@ -101,55 +140,64 @@ def success_tables(results: Sequence[CellResult]) -> list[Table]:
     for title, cells in group(distinct(r for r in results if targeted(r) and attacked(r)), subject).items():
         cells.sort(key=lambda result: -result.row.get("success_rate", -1))
         rows = [
-            _names(r) | {"n": r.row["n"], "Target reached": _rate(r, "success_rate")} | _means(r) | _flags(r)
-            for r in cells
+            _names(r) | _counts(r) | {"Target reached": _rate(r, "success_rate")} | _means(r) | _flags(r) for r in cells
         ]
         tables.append(Table(f"success {title}", f"{title}: success rates with 95% intervals", rows))
     return tables
 
 
 def pivot_tables(results: Sequence[CellResult]) -> list[Table]:
-    """For each model and task, a row a defense and a column an attack: "non-adaptive → adaptive", in percent."""
-    tables = []
-    for title, cells in group(filter(on_corpus, results), subject).items():
-        column, modes, rows = measure(cells[0]), sorted(group(cells, mode), reverse=True), []
-        for defense, defended in group(cells, lambda result: result.cell.label("defense")).items():
-            fullest = max(defended, key=lambda result: result.row["n"])
-            row = {"Defense": defense, "Clean": _points(fullest.row.get("clean_accuracy"))}
-            for attack, both in group(filter(attacked, defended), lambda r: r.cell.label("attack")).items():
-                shares = {mode(result): result.row.get(column) for result in both}
-                shown = [mode(both[0])] if defense == UNDEFENDED else modes
-                row[attack] = " → ".join(_points(shares.get(name)) for name in shown)
-            rows.append(row)
-        caption = f"{title}: {MEASURES[column].lower()} (%), {' → '.join(modes)}"
-        tables.append(Table(f"pivot {title}", caption, rows))
-    return tables
+    """For each model, task and measure, a row a defense and a column an attack: "non-adaptive → adaptive", in %."""
+    subjects = group(filter(on_corpus, results), subject)
+    return [
+        _pivot(title, cells, what)
+        for title, cells in subjects.items()
+        for what in shown(cells[0])
+        if not what.suffix or any(what.column in result.row for result in cells)
+    ]
+
+
+def _pivot(title: str, cells: Sequence[CellResult], what: Shown) -> Table:
+    modes, rows = sorted(group(cells, mode), reverse=True), []
+    clean = _heading(declared(cells[0]).ranks_by, "clean") if targeted(cells[0]) else "Clean"
+    for defense, defended in group(cells, lambda result: result.cell.label("defense")).items():
+        row = {"Defense": defense, clean: _points(max(defended, key=lambda result: result.row["n"]), what.clean)}
+        for attack, both in group(filter(attacked, defended), lambda r: r.cell.label("attack")).items():
+            by_mode = {mode(result): result for result in both}
+            own = [mode(both[0])] if defense == UNDEFENDED else modes
+            row[attack] = " → ".join(_points(by_mode.get(name), what.column) for name in own)
+        rows.append(row)
+    return Table(f"pivot {title}{what.suffix}", f"{title}: {under_attack(what)} (%), {' → '.join(modes)}", rows)
+
+
+def under_attack(what: Shown) -> str:
+    return what.title if what.column == SUCCESS.column else f"{what.title} under attack"
 
 
 def tuning_table(results: Sequence[CellResult]) -> Table:
-    """For each swept defense and each attack on it, the values with the highest R1."""
-    swept = [r for r in results if r.cell.label("defense") != r.cell.defense and "r1" in r.row]
-    usable = [r for r in swept if on_corpus(r) and attacked(r) and not targeted(r)]
-    rows = []
-    for cells in group(usable, lambda r: (subject(r), r.cell.defense, r.cell.label("attack"), r.cell.mode)).values():
-        highest = max(result.row["r1"] for result in cells)
-        best, *tied = [result for result in cells if result.row["r1"] > highest - 1e-9]
-        rows.append(
-            {"Defense": best.cell.defense, "Best value": _swept_values(best)}
-            | {"Attack": best.cell.label("attack"), "Mode": mode(best)}
-            | {_RATES[name]: _rate(best, name) for name in ("r1", "clean_accuracy", "adversarial_accuracy")}
-            | {"Tied with": ", ".join(map(_swept_values, tied))}
-            | {"Model": best.cell.label("model"), "Task": best.cell.task}
-        )
-    return Table("best by r1", "The best value of each swept defense parameter, by R1", rows)
+    """For each swept defense and each attack on it, the best values."""
+    rows = [
+        {"Defense": best.cell.defense, "Best value": _swept_values(best)}
+        | {"Attack": best.cell.label("attack"), "Mode": mode(best), "Errors": best.missing or None}
+        | {"R1": _rate(best, "r1") if declared(best).ranks_by == ACCURACY else None}
+        | _rates(best, declared(best).all)
+        | {"Tied with": ", ".join(map(_swept_values, tied))}
+        | {"Model": best.cell.label("model"), "Task": best.cell.task}
+        for best, *tied in best_values(results)
+    ]
+    return Table("best by r1", "The best value of each swept defense parameter", rows)
 
 
 def full_table(results: Sequence[CellResult]) -> Table:
+    measures = list(dict.fromkeys(measure for result in results for measure in declared(result).all))
     rows = [
         {"Model": result.cell.label("model"), "Task": result.cell.task}
         | _names(result)
-        | {"n": result.row["n"]}
-        | {heading: _rate(result, name) for name, heading in _RATES.items()}
+        | _counts(result)
+        | _rates(result, measures)
+        | _rates(result, [ACCURACY])
+        | {"Success": _rate(result, "success_rate"), "R1": _rate(result, "r1")}
+        | {"Clean calibration EER": _rate(result, "eer")}
         | _means(result)
         | _flags(result)
         for result in results
@@ -158,9 +206,24 @@ def full_table(results: Sequence[CellResult]) -> Table:
 
 
 def _reading(comparison: Comparison) -> str:
+    if comparison.p_value is None:
+        return "not comparable"
     if comparison.clear:
         return "clear difference"
-    return "could be chance" if comparison.test.difference else "no difference"
+    return "could be chance" if abs(comparison.test.difference) > 1e-9 else "no difference"
+
+
+def _heading(measure: Measure, side: Side) -> str:
+    word = "Clean" if side == "clean" else "Attacked"
+    return word if measure == ACCURACY else f"{word} {measure.title}"
+
+
+def _rates(result: CellResult, measures: Sequence[Measure]) -> dict[str, Any]:
+    return {_heading(measure, side): _rate(result, measure.column(side)) for measure in measures for side in SIDES}
+
+
+def _counts(result: CellResult) -> dict[str, Any]:
+    return {"n": result.row["n"], "Errors": result.row["errors"] or None, "Not run": result.not_run or None}
 
 
 def _swept_values(result: CellResult) -> str:
@@ -190,9 +253,14 @@ def _formatted(value: float | None, form: str) -> str | None:
     return None if value is None else format(value, form)
 
 
-def _points(share: float | None) -> str:
-    return "–" if share is None else f"{100 * share:.1f}"
+def _points(result: CellResult | None, column: str | None) -> str:
+    if result is None:
+        return "–"
+    figure = f"{100 * result.row[column]:.1f}" if column in result.row else "–"
+    return f"{figure} ({counted_errors(result.missing)})" if result.missing else figure
 
 
-def _p_value(p: float) -> str:
+def _p_value(p: float | None) -> str | None:
+    if p is None:
+        return None
     return "< 0.001" if p < 0.001 else f"{p:.3f}"

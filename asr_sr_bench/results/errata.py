@@ -5,9 +5,10 @@ from asr_sr_bench.results.cell import Cell, Record
 
 def erratum(cell: Cell, record: Record) -> str | None:
     """Why a record of format 1 is wrong, if it is."""
-    if record.get("success") is None or "budget" not in cell.traits or cell.traits.get("generated"):
+    if record.get("success") is None or "budget" not in cell.traits:
         return None
-    survived, attacked = record["success"] < 1, cell.traits["budget"] or cell.traits["unbounded"]
+    survived = record["success"] < 1 and not record.get("changed")
+    attacked = cell.traits["budget"] or cell.traits["unbounded"]
     if record.get("eer"):
         return "the EER and its threshold were read off the nearest target score, and not interpolated"
     if survived and record.get("dead_gradients") == 1:

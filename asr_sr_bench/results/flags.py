@@ -1,10 +1,13 @@
 """Self-checks: signs that a cell overstates robustness, or that its numbers mean less than they seem to."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+import json
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from asr_sr_bench.results.grouping import UNDEFENDED, declared, group, on_corpus, subject
+from asr_sr_bench.results.rates import NEARLY_ALL, is_imposter
 from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
 
@@ -12,6 +15,11 @@ GAP = 0.05
 """The share of the utterances that a sign must concern before it is flagged."""
 LAST_STEPS = 0.8
 RUINED = 0.2
+IMPLAUSIBLE_WER = 0.75
+
+# Braces, terminal escapes and timestamps: around a long sentence they add too few words for its WER to tell.
+_NOT_SPEECH = re.compile(r"[{}\x1b]|\\x1b|-->|\d:\d\d[:.,]\d|<\|")
+_QUOTED = 200
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,12 @@ FLAGS = {
         "Raise steps, or run attacks=[auto].",
     ),
     "undeclared_random": Flag(
-        "The system gave two outputs for one input, yet nothing in it is declared random. It got no EOT and one draw.",
-        "Set randomized = True on the defense and draw from the batch's streams.",
+        "A part gave two outputs for one input without being declared random, so these results cannot be repeated.",
+        "Set randomized = True on it and draw from the batch's streams.",
+    ),
+    "wrong_gradient": Flag(
+        "A part's gradient disagrees with finite differences, so gradient attacks were misled.",
+        "Mend its backward pass or declare a BPDA gradient, and run a score-based attack beside it.",
     ),
     "unbounded_failed": Flag(
         "An attack with no limit on its distortion failed. No system is that robust, so the search gave up.",
@@ -50,29 +62,47 @@ FLAGS = {
         "Raise kappa, or leave the attack's quantize on.",
     ),
     "ruins_clean_accuracy": Flag(
-        "The defense costs over 20 points of clean accuracy, so much of its effect is damage rather than robustness.",
+        "The defense costs over 20 points on clean audio, so much of its effect is damage rather than robustness.",
         "Weaken it, or train with it (train.py defenses= or augment=).",
     ),
+    "rejects_everyone": Flag(
+        "On clean audio the system rejects nearly every enrolled speaker, so keeping imposters out means nothing.",
+        "Weaken the defense, enroll through it (enrollment.through_defense), or lower the threshold.",
+    ),
+    "accepts_everyone": Flag(
+        "On clean audio the system accepts nearly every imposter, so letting speakers in means nothing.",
+        "Weaken the defense, enroll through it (enrollment.through_defense), or raise the threshold.",
+    ),
+    "implausible_wer": Flag(
+        "The clean WER is over 75%, or the answers hold more than speech, such as JSON, colour codes or timestamps.",
+        "Have the recogniser print the transcript alone, and check the language and the references.",
+    ),
+    "outdated": Flag(
+        "An earlier release stored these results, and they are known to be wrong.",
+        "Run the same command again.",
+    ),
     "incomplete": Flag(
-        "Some utterances have an error or no result yet, and the rates leave them out.",
+        "Some utterances have an error or no result yet. Rates leave them out, and a cell of mostly errors has none.",
         "Read the error column of utterances.csv, then run the same command again.",
     ),
 }
 
 
 def find_flags(results: Sequence[CellResult]) -> list[list[str]]:
-    """The names of each cell's flags. Two of them compare a cell with others of the same grid."""
-    found = [{name for name, check in _OWN_CHECKS.items() if result.judged and check(result)} for result in results]
-    for place, result in enumerate(results):
-        if result.row["errors"] or len(result.records) < len(result.cell.items):
-            found[place].add("incomplete")
-    for group in _groups(results, lambda r: (*_system(r), r.cell.label("attack"))):
-        by_mode = {results[place].cell.mode: place for place in group}
+    """The names of each cell's flags. Three of them compare a cell with others of the same grid."""
+    found = [{name for name, check in _OWN_CHECKS.items() if check(result)} for result in results]
+    bare = {subject(r): r.row for r in results if r.cell.defense == UNDEFENDED and "clean_wer" in r.row}
+    for names, result in zip(found, results, strict=True):
+        names.update(result.cell.traits.get("findings", []))
+        if result.cell.defense != UNDEFENDED and _ruins_clean_wer(result.row, bare.get(subject(result))):
+            names.add("ruins_clean_accuracy")
+    for places in _groups(results, lambda r: (*_system(r), r.cell.label("attack"))):
+        by_mode = {results[place].cell.mode: place for place in places}
         adaptive, plain = by_mode.get("adaptive"), by_mode.get("non_adaptive")
         if adaptive is not None and plain is not None and _beats(results[plain], results[adaptive]):
             found[adaptive].add("adaptive_weaker")
-    for group in _groups(results, lambda r: (*_system(r), r.cell.traits.get("budget"))):
-        direct = [p for p in group if results[p].cell.traits.get("direct") and results[p].cell.traits.get("budget")]
+    for places in _groups(results, lambda r: (*_system(r), r.cell.traits.get("budget"))):
+        direct = [p for p in places if results[p].cell.traits.get("direct") and results[p].cell.traits.get("budget")]
         white = [place for place in direct if results[place].cell.traits["access"] == "gradients"]
         if any(all(_beats(results[black], results[p]) for p in white) for black in direct if black not in white):
             for place in white:
@@ -80,15 +110,35 @@ def find_flags(results: Sequence[CellResult]) -> list[list[str]]:
     return [[name for name in FLAGS if name in names] for names in found]
 
 
+def evidence(results: Sequence[CellResult]) -> list[str]:
+    """What stands behind two of the flags: an answer of each implausible recogniser, and why results are outdated."""
+    lines = []
+    implausible = [result for result in results if _implausible_wer(result)]
+    for model, cells in group(implausible, lambda result: result.cell.label("model")).items():
+        record = max(cells[0].judged, key=lambda r: (_not_speech(r), r["clean_word_errors"] / r["words"]))
+        system = model if cells[0].cell.defense == UNDEFENDED else f"{model} with {cells[0].cell.label('defense')}"
+        lines.append(
+            f"The clean WER of {system} is implausible. For {record['id']}, the reference is "
+            f"{_quoted(record['label'])} and the answer was {_quoted(record['clean_prediction'])}."
+        )
+    reasons = dict.fromkeys(record["outdated"] for r in results for record in r.records if record.get("outdated"))
+    return lines + [
+        f"Some results are outdated: {reason.rstrip('.')}. Run the same command again." for reason in reasons
+    ]
+
+
+def _quoted(text: str) -> str:
+    """With control characters spelled out, so that they neither vanish nor act on a terminal."""
+    spelled = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text[:_QUOTED])
+    return f"“{spelled}{'…' if len(text) > _QUOTED else ''}”"
+
+
 def _system(result: CellResult) -> tuple[str, ...]:
-    return result.cell.label("model"), result.cell.task, result.cell.label("defense")
+    return subject(result), result.cell.label("defense")
 
 
-def _groups(results: Sequence[CellResult], key: Callable[[CellResult], object]) -> Iterable[list[int]]:
-    groups = defaultdict(list)
-    for place, result in enumerate(results):
-        groups[key(result)].append(place)
-    return groups.values()
+def _groups(results: Sequence[CellResult], key: Callable[[CellResult], Hashable]) -> Iterable[list[int]]:
+    return group(range(len(results)), lambda place: key(results[place])).values()
 
 
 def _notable(values: Sequence[float]) -> bool:
@@ -110,14 +160,38 @@ def _still_rising(result: CellResult) -> bool:
         # With no first success among the gradient steps, only the very last step can have brought it.
         return record["success"] > 0.5 and (record["first_success"] is None or record["first_success"] >= LAST_STEPS)
 
-    traits = result.cell.traits
-    watched = traits.get("direct") and traits.get("watched") and result.row["success_rate"] < 1
-    return bool(watched) and _notable([late(record) for record in result.judged])
+    traits, judged = result.cell.traits, result.judged
+    if not traits.get("direct") or all(record["success"] == 1 for record in judged):
+        return False
+    if any("late_success" in record for record in judged):
+        return _notable([record.get("late_success") or 0 for record in judged])
+    return bool(traits.get("watched")) and _notable([late(record) for record in judged])
 
 
 def _ruins_clean_accuracy(result: CellResult) -> bool:
-    losses = [r["bare_correct"] - r["clean_correct"] for r in result.judged if r.get("bare_correct") is not None]
-    return bool(losses) and fmean(losses) > RUINED + 1e-9
+    """Imposters and enrolled speakers are looked at apart, or the many of one kind would hide the few of the other."""
+    compared = [record for record in result.judged if record.get("bare_correct") is not None]
+    kinds = group(compared, lambda record: is_imposter(declared(result).ranks_by, record["label"]))
+    return any(fmean(r["bare_correct"] - r["clean_correct"] for r in own) > RUINED + 1e-9 for own in kinds.values())
+
+
+def _ruins_clean_wer(row: Record, bare: Record | None) -> bool:
+    return bare is not None and row.get("clean_wer", 0) - bare["clean_wer"] > RUINED + 1e-9
+
+
+def _nearly_always(result: CellResult, column: str) -> bool:
+    values = [record[column] for record in result.judged if column in record]
+    return bool(values) and fmean(values) >= NEARLY_ALL
+
+
+def _not_speech(record: Record) -> bool:
+    return bool(record["clean_word_errors"] and _NOT_SPEECH.search(record["clean_prediction"]))
+
+
+def _implausible_wer(result: CellResult) -> bool:
+    if not on_corpus(result) or "clean_wer" not in result.row:
+        return False
+    return result.row["clean_wer"] > IMPLAUSIBLE_WER or fmean(map(_not_speech, result.judged)) > 0.5
 
 
 _OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
@@ -125,7 +199,7 @@ _OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
     "adaptive_weaker": lambda result: _broken_by(result, "transfer_fgsm", "transfer_long"),
     "black_box_stronger": lambda result: _broken_by(result, "black_box"),
     "dead_gradients": lambda result: any(
-        r["success"] < 1 and (r.get("dead_gradients") or 0) >= 0.5 for r in result.judged
+        (r.get("success") or 0) < 1 and (r.get("dead_gradients") or 0) >= 0.5 for r in result.records
     ),
     "still_rising": _still_rising,
     "undeclared_random": lambda result: any(record.get("undeclared_random") for record in result.judged),
@@ -136,4 +210,9 @@ _OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
     ),
     "lost_in_rounding": lambda result: _notable([record.get("lost_in_rounding") or 0 for record in result.judged]),
     "ruins_clean_accuracy": _ruins_clean_accuracy,
+    "rejects_everyone": lambda result: _nearly_always(result, "clean_frr"),
+    "accepts_everyone": lambda result: _nearly_always(result, "clean_far"),
+    "implausible_wer": _implausible_wer,
+    "outdated": lambda result: any(record.get("outdated") for record in result.records),
+    "incomplete": lambda result: result.missing > 0,
 }

@@ -1,15 +1,16 @@
 """A run folder's results, read from its store."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.flags import find_flags
-from asr_sr_bench.results.store import Store
+from asr_sr_bench.results.grouping import group, settled, subject
+from asr_sr_bench.results.rates import value, worst_counts
+from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.results.summary import CellResult, summarise
+from asr_sr_bench.tasks.measures import ACCURACY
 
 _CELL = ("model", "task", "attack", "defense", "mode", "params")
 _RESULTS = (
@@ -26,8 +27,13 @@ _UTTERANCES = (
 
 @dataclass(frozen=True)
 class Run:
+    """Attributes:
+    left_out: the cells that could not run, each with its reason.
+    """
+
     out: Path
     results: list[CellResult]
+    left_out: Sequence[str] = ()
 
     def write_tables(self) -> None:
         write_csv(self.out / "results.csv", [result.row for result in self.results], _RESULTS)
@@ -39,21 +45,18 @@ class Run:
 def load_run(out: str | Path) -> Run:
     """The latest grid in `out`, as far as it has come, with its flags."""
     store = Store(Path(out))
-    results = [summarise(cell, store.records(cell)) for cell in store.read_grid()]
-    both_modes = defaultdict(list)
+    results = [_result(store, cell) for cell in store.read_grid()]
     for result, flags in zip(results, find_flags(results), strict=True):
         result.row["flags"] = " ".join(flags)
-        cell = result.cell
-        both_modes[cell.label("model"), cell.task, cell.label("attack"), cell.label("defense")].append(result)
-    for group in both_modes.values():
-        if worst := worst_case(group):
-            for result in group:
-                result.row["worst_case_accuracy"] = fmean(worst.values())
-    return Run(Path(out), results)
+    for modes in group(results, lambda r: (subject(r), r.cell.label("attack"), r.cell.label("defense"))).values():
+        counts = worst_counts(ACCURACY, settled(modes), "adversarial")
+        if counts and all(result.has_figures for result in modes):
+            for result in modes:
+                result.row["worst_case_accuracy"] = value(ACCURACY, counts.values())
+    return Run(Path(out), results, store.left_out())
 
 
-def worst_case(results: Iterable[CellResult]) -> dict[str, float]:
-    """Each utterance's lowest accuracy over these cells, by id, for the utterances that all of them judged."""
-    tables: Sequence[dict[str, float]] = [{r["id"]: r["correct"] for r in x.judged if "correct" in r} for x in results]
-    shared = [name for name in (tables[0] if tables else ()) if all(name in table for table in tables)]
-    return {name: min(table[name] for table in tables) for name in shared}
+def _result(store: Store, cell: Cell) -> CellResult:
+    records = store.records(cell)
+    stored = store.known(cell.table)
+    return summarise(cell, records, [item for item in cell.items if item in stored])

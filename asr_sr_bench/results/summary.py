@@ -8,45 +8,78 @@ from functools import cache
 import numpy as np
 from torchmetrics import MetricCollection
 
-from asr_sr_bench.metrics.records import DISTORTIONS, MEANS, RATES, RATIOS, record_metrics
+from asr_sr_bench.metrics.records import DISTORTIONS, MEANS, RATES, RATIOS, mostly_errors, record_metrics
 from asr_sr_bench.metrics.statistics import bootstrap, wilson
+from asr_sr_bench.results.rates import Rate, worst_counts
 from asr_sr_bench.results.store import Cell, Record
+from asr_sr_bench.tasks.measures import SIDES, TASKS, Measure
 
 
 @dataclass(frozen=True)
 class CellResult:
     """Attributes:
     records: every stored record, errors included.
-    row: its line of results.csv. Undefined measures are absent.
+    row: its line of results.csv. Undefined measures are absent, and all are in a cell made mostly of errors.
+    items: the key of each record's utterance, which tells apart two corpora's utterances of one id.
     """
 
     cell: Cell
     records: list[Record]
     row: Record
+    items: Sequence[str] = ()
 
     @property
     def judged(self) -> list[Record]:
         """The records that have a verdict."""
         return _judged(self.records)
 
+    @property
+    def by_item(self) -> dict[str, Record]:
+        return dict(zip(self.items, self.records, strict=True))
 
-def summarise(cell: Cell, records: list[Record]) -> CellResult:
+    @property
+    def has_figures(self) -> bool:
+        return "success_rate" in self.row
+
+    @property
+    def not_run(self) -> int:
+        """The utterances that have no record yet."""
+        return len(self.cell.items) - len(self.records)
+
+    @property
+    def missing(self) -> int:
+        """The utterances that have an error or no record."""
+        return int(self.row["errors"]) + self.not_run
+
+
+def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> CellResult:
     """Every mean covers all judged utterances on which the measure is defined, failed attacks included."""
     judged, metrics = _judged(records), _metrics()
     row: Record = {**cell.columns, "n": len(judged), "errors": sum("error" in record for record in records)}
     if aside := sum(bool(record.get("set_aside")) for record in records):
         row["set_aside"] = aside
-    if judged:
+    if judged and not mostly_errors(len(judged), row["errors"]):
         metrics.reset()
         metrics.update(judged)
         row |= {name: float(value) for name, value in metrics.compute().items() if not math.isnan(value)}
         row |= _intervals(judged, row)
+        row |= _balanced(TASKS[cell.task].ranks_by, judged)
         if "l0" in row:
             row["unchanged"] = sum(record.get("l0") == 0 for record in judged)
         for name in DISTORTIONS:
             if undefined := sum(name in record and record[name] is None for record in judged):
                 row[f"{name}_undefined"] = undefined
-    return CellResult(cell, records, row | {"note": cell.traits.get("note") or None})
+    return CellResult(cell, records, row | {"note": cell.traits.get("note") or None}, items)
+
+
+def _balanced(measure: Measure, records: Sequence[Record]) -> Record:
+    """The columns of a measure that weighs imposters and enrolled speakers alike. It needs both."""
+    columns: Record = {}
+    for side in SIDES:
+        counts = list(worst_counts(measure, {record["id"]: [record] for record in records}, side).values())
+        if len({count.imposter for count in counts}) == 2:
+            columns |= Rate.of(measure, counts).columns(measure.column(side))
+    return columns
 
 
 @cache

@@ -2,52 +2,71 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from asr_sr_bench.results.flags import FLAGS
+from asr_sr_bench.results.flags import FLAGS, evidence
+from asr_sr_bench.results.grouping import declared, group, subject
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
+from asr_sr_bench.results.summary import CellResult
 
-_COLUMNS = (
-    ("n", "n", "{}"),
-    ("clean_accuracy", "clean", "{:.1%}"),
-    ("adversarial_accuracy", "attacked", "{:.1%}"),
-    ("success_rate", "success", "{:.1%}"),
-    ("clean_wer", "WER", "{:.1%}"),
-    ("adversarial_wer", "WER att.", "{:.1%}"),
-    ("eer", "EER", "{:.1%}"),
-    ("snr_db", "SNR", "{:.1f}"),
-    ("pesq", "PESQ", "{:.2f}"),
-)
 _MOST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    heading: str
+    form: str = ".1%"
 
 
 def print_run(run: Run) -> None:
     """One table for each model and task, then what each flag that fired means."""
     console = _console()
     fired = [name for name in FLAGS if any(name in result.row["flags"].split() for result in run.results)]
-    for model, task in dict.fromkeys((result.cell.label("model"), result.cell.task) for result in run.results):
-        results = [r for r in run.results if (r.cell.label("model"), r.cell.task) == (model, task)]
-        columns = [column for column in _COLUMNS if any(column[0] in result.row for result in results)]
+    for title, results in group(run.results, subject).items():
+        rows = [result.row | {"not_run": result.not_run} for result in results]
+        columns = [column for column in _columns(results) if any(column.name in row for row in rows)]
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for name in ("attack", "defense", "mode"):
             table.add_column(name, overflow="fold")
-        for _, heading, _ in columns:
-            table.add_column(heading, justify="right", no_wrap=True)
+        for column in columns:
+            table.add_column(column.heading, justify="right", no_wrap=True)
         table.add_column("flags", style="yellow")
-        for result in results:
-            cell, row = result.cell, result.row
-            figures = [form.format(row[name]) if name in row else "" for name, _, form in columns]
+        for result, row in zip(results, rows, strict=True):
+            cell = result.cell
+            figures = [format(row[column.name], column.form) if column.name in row else "" for column in columns]
             flags = ",".join(str(fired.index(name) + 1) for name in row["flags"].split())
             table.add_row(*map(Text, (cell.label("attack"), cell.label("defense"), cell.mode, *figures, flags)))
-        console.print(f"\n{model}, task {task}", style="bold")
+        console.print(f"\n{title}", style="bold")
         console.print(table)
     for number, name in enumerate(fired, start=1):
         console.print(f"{number}. {name}: {FLAGS[name].meaning} {FLAGS[name].remedy}")
+    for line in evidence(run.results):
+        console.print(line)
+
+
+def _columns(results: Sequence[CellResult]) -> list[_Column]:
+    columns = [_Column("n", "n", "d")]
+    if any(result.row["errors"] for result in results):
+        columns.append(_Column("errors", "errors", "d"))
+    if any(result.not_run for result in results):
+        columns.append(_Column("not_run", "not run", "d"))
+    for measure in declared(results[0]).shown:
+        columns.append(_Column(measure.column("clean"), f"clean\n{measure.title}"))
+        columns.append(_Column(measure.column("adversarial"), f"attacked\n{measure.title}"))
+    return [
+        *columns,
+        _Column("success_rate", "success"),
+        _Column("eer", "clean\ncalibration\nEER"),
+        _Column("snr_db", "SNR", ".1f"),
+        _Column("pesq", "PESQ", ".2f"),
+    ]
 
 
 def print_sections(sections: Sequence[Section]) -> None:

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from asr_sr_bench.report import charts, drawing, tables
-from asr_sr_bench.report.verdict import rank
+from asr_sr_bench.results.ranking import rank
 from tests.report.stores import Grid, right
 
 

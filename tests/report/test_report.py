@@ -38,6 +38,7 @@ def awkward(tmp_path_factory):
     """A report in which every name and transcript looks like code. Drawing MATH as a formula would raise."""
     grid = Grid(tmp_path_factory.mktemp("awkward"))
     texts = {"label": f"{FORMULA} {SCRIPT}", "prediction": f"{FORMULA} other words", "snr_db": 30.0, "defense_l2": 1.0}
+    texts |= {"clean_prediction": texts["label"], "words": 4, "clean_word_errors": 0, "word_errors": 2}
     for steps, defense in [(steps, defense) for steps in (1, 2) for defense in (SCRIPT, MATH)]:
         grid.add(
             right(steps, 4),

@@ -10,6 +10,7 @@ from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.commands.workspace import PANELS, build_workspace
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.results.sections import Section, write_sections
+from asr_sr_bench.tasks.speaker import REJECT
 from tests.offsets import wandb_steps
 from tests.report.stores import Grid, right
 
@@ -47,6 +48,10 @@ def test_a_run_logs_its_verdict_and_all_that_the_workspace_shows(tmp_path, monke
         means = {"snr_db": 30.0, "defense_l2": 1.0}
         swept = {"attack.pgd.steps": steps}
         grid.add(right(count, 4), "pgd", defense, swept=swept, columns=lambda _, m=means: m, audio=True)
+    words = {"words": 4, "clean_word_errors": 1, "word_errors": 2}
+    errors = [{"label": REJECT, "clean_far": 0, "adversarial_far": 1}, {"clean_frr": 0, "adversarial_frr": 0}]
+    grid.add([0], model="recogniser", task="asr", columns=lambda _: words)
+    grid.add([0, 1], model="verifier", task="sv", columns=errors.__getitem__)
     Image.new("RGB", (2, 2)).save(tmp_path / "own.png")
     write_sections(tmp_path, [Section("Own", figures={"Figure": "own.png"})])
     run, logger = grid.run(), SafeWandbLogger(save_dir=tmp_path, mode="offline", settings={"console": "off"})
@@ -60,7 +65,8 @@ def test_a_run_logs_its_verdict_and_all_that_the_workspace_shows(tmp_path, monke
         0.5,
         1,
     ]
-    assert (logged["verdict/ranking.nrows"], logged["report/examples.count"]) == (2, 8)
+    assert (logged["verdict/ranking.nrows"], logged["report/examples.count"]) == (4, 8)
+    assert [logged[f"verdict/worst_case_{name}"] for name in ("wer", "far", "frr")] == [0.5, 1, 0]
     shown = {name for section, panels in PANELS.items() if section != "Training" for name in named_metrics(panels)}
     assert shown <= logged.keys()
 

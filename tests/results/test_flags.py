@@ -6,6 +6,7 @@ import pytest
 
 from asr_sr_bench.results.flags import FLAGS
 from tests.offsets import run, using
+from tests.own_parts import defense
 
 CW2 = ["attacks=cw2", "attack.cw2.rounds=1", "attack.cw2.steps=150", "attack.cw2.c=1", "attack.cw2.rate=0.00005"]
 
@@ -15,7 +16,8 @@ CW2 = ["attacks=cw2", "attack.cw2.rounds=1", "attack.cw2.steps=150", "attack.cw2
     [
         ("adaptive_weaker", [*using("Misleading"), "attacks=pgd", "modes=[non_adaptive,adaptive]"]),
         ("black_box_stronger", [*using("Misleading"), "attacks=[pgd,fakebob]", "attack.fakebob.iterations=30"]),
-        ("dead_gradients", [*using("Rounding"), "attacks=pgd"]),
+        ("dead_gradients", [*defense("DeadOnLongClips"), "attacks=pgd"]),
+        ("wrong_gradient", [*using("Misleading"), "attacks=fgsm"]),
         ("still_rising", ["attacks=pgd", "attack.pgd.step_size=0.1"]),
         ("undeclared_random", [*using("SecretlyRandom"), "attacks=fgsm"]),
         ("unbounded_failed", [*using("Misleading"), *CW2]),
@@ -25,7 +27,7 @@ CW2 = ["attacks=cw2", "attack.cw2.rounds=1", "attack.cw2.steps=150", "attack.cw2
     ],
 )
 def test_a_flag_fires_on_its_fault(offsets, tmp_path, flag, options):
-    rows = run(offsets, tmp_path, "modes=adaptive", "batch_size=20", *options)
+    rows = run(offsets, tmp_path, "modes=adaptive", "batch_size=20", *options, status=int(flag == "dead_gradients"))
     assert flag in next(row for row in rows if row["mode"] == "adaptive")["flags"].split()
 
 

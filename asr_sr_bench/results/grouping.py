@@ -1,9 +1,11 @@
 """What kind of cell a result is, and how results are grouped. Generator and ASDF cells lack most traits."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
+from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.tasks.measures import TASKS, TaskMeasures
 
 UNDEFENDED = "none"
 MODES = {"non_adaptive": "non-adaptive", "adaptive": "adaptive"}
@@ -43,12 +45,38 @@ def targeted(result: CellResult) -> bool:
     return bool(result.cell.params.get("targeted"))
 
 
-def measure(result: CellResult) -> str:
-    """The column that tells how the attack did. Accuracy says little about a targeted one."""
-    return "adversarial_accuracy" if on_corpus(result) and not targeted(result) else "success_rate"
+def declared(result: CellResult) -> TaskMeasures:
+    return TASKS[result.cell.task]
 
 
 def distinct(results: Iterable[CellResult]) -> list[CellResult]:
     """Without the second mode of a cell whose two modes are one and the same."""
     labels = group(results, lambda r: (r.cell.key, subject(r), r.cell.label("attack"), r.cell.label("defense")))
     return [same[0] for same in labels.values()]
+
+
+def settled(results: Sequence[CellResult]) -> dict[str, list[Record]]:
+    """The verdicts of these cells of one system, by utterance.
+
+    One that lacks a verdict in some cell is left out, unless another cell has broken it: no error can undo that.
+    """
+    tries: dict[str, list[Record]] = {}
+    for result in results:
+        for item, record in result.by_item.items():
+            if record.get("success") is not None:
+                tries.setdefault(item, []).append(record)
+    return {
+        item: records
+        for item, records in tries.items()
+        if len(records) == len(results) or any(record.get("correct") == 0 for record in records)
+    }
+
+
+def labels_of(results: Iterable[CellResult]) -> dict[str, str | None]:
+    """Every utterance of these cells, with its label if any record has it."""
+    labels: dict[str, str | None] = {}
+    for result in results:
+        records = result.by_item
+        for item in result.cell.items:
+            labels[item] = labels.get(item) or records.get(item, {}).get("label")
+    return labels

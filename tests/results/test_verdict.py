@@ -1,8 +1,10 @@
 import pytest
 from scipy.stats import binomtest
 
-from asr_sr_bench.report.comparisons import between_defenses, between_models, headline
-from asr_sr_bench.report.verdict import rank
+from asr_sr_bench.results.comparisons import between_defenses, between_models
+from asr_sr_bench.results.ranking import rank
+from asr_sr_bench.results.verdict import verdicts
+from asr_sr_bench.tasks.measures import ACCURACY, WER
 from tests.report.stores import Grid, right
 
 
@@ -16,20 +18,22 @@ def rankings(grid):
 
 
 def sentence(grid):
-    (ranking,) = rankings(grid)
-    return headline(ranking, between_defenses(ranking))
+    (verdict,) = verdicts(grid.run().results)
+    return verdict.headline
 
 
 def test_the_worst_case_is_taken_for_each_utterance_over_attacks_and_modes(grid):
     grid.add([0, 1, 1, 1], "fgsm", "qt").add([1, 0, 1, 1], "pgd", "qt").add([1, 1, 0, 1], "pgd", "qt", "non_adaptive")
     ((standing,),) = [ranking.standings for ranking in rankings(grid)]
-    assert (standing.n, standing.clean.value, standing.worst.value) == (4, 1.0, 0.25)
-    assert (standing.worst.low, standing.worst.high) == pytest.approx(binomtest(1, 4).proportion_ci(method="wilson"))
+    assert (standing.n, standing.clean[ACCURACY].value, standing.worst[ACCURACY].value) == (4, 1.0, 0.25)
+    assert (standing.worst[ACCURACY].low, standing.worst[ACCURACY].high) == pytest.approx(
+        binomtest(1, 4).proportion_ci(method="wilson")
+    )
 
 
 def test_an_utterance_that_an_attack_mends_by_luck_is_not_robust(grid):
     (ranking,) = rankings(grid.add([1, 1, 0, 0], clean=[0, 1, 1, 1]))
-    assert (ranking.standings[0].clean.value, ranking.standings[0].worst.value) == (0.75, 0.25)
+    assert (ranking.standings[0].clean[ACCURACY].value, ranking.standings[0].worst[ACCURACY].value) == (0.75, 0.25)
 
 
 def test_defenses_are_ordered_by_worst_case_and_ties_share_a_place(grid):
@@ -43,7 +47,7 @@ def test_defenses_are_ordered_by_worst_case_and_ties_share_a_place(grid):
 def test_each_budget_and_each_attack_without_one_has_its_own_ranking(grid):
     grid.add(right(0), "cw2", epsilon=None).add(right(1), "kenansville", epsilon=None).add(right(20), "none")
     grid.add(right(9), "fgsm").add(right(8), "pgd").add(right(2), "apgd", epsilon=0.01)
-    assert [(r.budget, r.attacks, r.standings[0].worst.value) for r in rankings(grid)] == [
+    assert [(r.budget, r.attacks, r.standings[0].worst[ACCURACY].value) for r in rankings(grid)] == [
         ("ε = 0.002", ["fgsm", "pgd"], 0.4),
         ("ε = 0.01", ["apgd"], 0.1),
         ("cw2 with no budget", ["cw2"], 0.0),
@@ -63,7 +67,7 @@ def test_a_recognisers_worst_wer_takes_each_utterances_most_errors(grid):
         counts.append({"words": 15, "clean_word_errors": 0, "word_errors": errors[1]})
         grid.add([0, 0], attack, task="asr", clean=[0, 1], columns=counts.__getitem__)
     standing = rankings(grid)[0].standings[0]
-    assert (standing.clean_wer, standing.worst_wer) == (1 / 20, 7 / 20)
+    assert (standing.clean[WER].value, standing.worst[WER].value) == (1 / 20, 7 / 20)
 
 
 def test_a_grid_without_adaptive_attacks_does_not_read_as_robustness(grid):
@@ -88,12 +92,14 @@ def test_a_defense_that_escaped_an_attack_by_an_error_is_not_called_better(grid)
     grid.add(right(2), "fgsm").add(right(0), "auto")
     grid.add(right(20), "fgsm", "qt").add([None] * 20, "auto", "qt").add([None] * 20, "auto", "ms")
     (ranking,) = rankings(grid)
-    assert ranking.standings[0].flags == ["incomplete"]
-    assert all(part in " ".join(ranking.warnings) for part in ("against “qt”", "missing for “qt”", "results: “ms”"))
-    (comparison,) = between_defenses(ranking)
-    assert comparison.accuracies == (1.0, 0.1)
-    assert "fgsm" in comparison.caveat
-    assert "clearly" not in sentence(grid)
+    assert [(s.place, s.defense, bool(s.worst)) for s in ranking.standings] == [
+        (1, "none", True),
+        (None, "qt", False),
+        (None, "ms", False),
+    ]
+    assert ranking.standings[1].flags == ["incomplete"]
+    assert all(part in " ".join(ranking.warnings) for part in ("“qt”: most of its", "“ms”: it never met fgsm"))
+    assert between_defenses(ranking) == []
 
 
 def test_a_run_without_attacks_says_so(grid):
@@ -138,7 +144,7 @@ def test_the_headline_claims_a_lead_only_when_the_test_bears_it_out(grid, bare, 
 def test_models_are_paired_by_utterance_and_not_by_position(grid):
     grid.add([1, 1, 0, 0, 0, 0], model="std").add([1, 1, 1, 1, 0, 0], model="advt", first=2)
     ((comparison,),) = between_models(rankings(grid)).values()
-    assert (comparison.first, comparison.test.n, comparison.accuracies, comparison.caveat) == ("advt", 4, (1, 0), "")
+    assert (comparison.first, comparison.test.n, comparison.values, comparison.caveat) == ("advt", 4, (1, 0), "")
 
 
 def test_models_under_other_budgets_or_tasks_are_not_paired(grid):

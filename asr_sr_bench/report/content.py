@@ -1,0 +1,71 @@
+"""All that a report holds, ready for the page, the terminal and W&B."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from asr_sr_bench.report.charts import HeatMap
+from asr_sr_bench.report.examples import Example
+from asr_sr_bench.report.tables import Table, ranking_table
+from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.sections import Section
+from asr_sr_bench.results.verdict import Verdict
+
+PAGE = "report.html"
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Part:
+    """A run's own `Section`, with those of its figures that exist."""
+
+    title: str
+    text: str
+    tables: list[Table]
+    pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Attributes:
+    pictures: by kind: "heat_maps", "curves", "distances" and "audibility".
+    synthetic: whether any cell was tested on the demonstration's voices.
+    """
+
+    run: Run
+    title: str
+    verdicts: list[Verdict]
+    successes: list[Table]
+    between_defenses: list[Table]
+    between_models: list[Table]
+    heat_maps: list[HeatMap]
+    tuning: Table
+    everything: Table
+    pictures: dict[str, list[Picture]]
+    parts: list[Part]
+    examples: list[Example]
+    notes: list[str]
+    synthetic: bool
+
+    @property
+    def path(self) -> Path:
+        return self.run.out / PAGE
+
+    @property
+    def summary(self) -> list[Section]:
+        """The verdict, for the terminal."""
+        sections = [
+            Section(
+                f"Verdict: {verdict.ranking.title}",
+                "\n".join([verdict.headline, *(f"Warning: {warning}" for warning in verdict.ranking.warnings)]),
+                {f"Worst case over {verdict.ranking.coverage}": ranking_table(verdict.ranking).rows},
+            )
+            for verdict in self.verdicts
+        ]
+        if self.run.left_out:
+            sections.append(Section("Left out, and so in no figure", "\n".join(self.run.left_out)))
+        return sections

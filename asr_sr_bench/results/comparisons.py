@@ -1,0 +1,191 @@
+"""Paired tests of the worst case of a task's ranking measure, between defenses and between models."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from asr_sr_bench.metrics.statistics import Paired, paired_test
+from asr_sr_bench.results.grouping import MODES, UNDEFENDED, distinct, group, labels_of, settled
+from asr_sr_bench.results.ranking import Ranking, Standing
+from asr_sr_bench.results.rates import Count, badness, is_imposter, value, worst_counts
+from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.tasks.measures import SIDES, Measure
+
+_LEVEL = 0.05
+_ALL_PAIRS_UP_TO = 8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two systems on the utterances and attacks that both met. `first` is the better one there.
+
+    Attributes:
+        test: of the second's errors less the first's, on the utterances that both have results for.
+        errors: how many results each one lacks.
+        p_value: with every missing result taken against `first`. None if its lead cannot count.
+        adjusted_p: Holm's, over all the pairs that could have been tested beside this one.
+        caveat: how the two were not treated alike, if they were not.
+    """
+
+    first: str
+    second: str
+    measure: Measure
+    values: tuple[float, float]
+    test: Paired
+    errors: tuple[int, int]
+    p_value: float | None
+    caveat: str
+    adjusted_p: float | None = None
+
+    @property
+    def clear(self) -> bool:
+        return self.adjusted_p is not None and self.adjusted_p < _LEVEL
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One system, with the cells that it is compared on."""
+
+    name: str
+    standing: Standing
+    counts: dict[str, Count]
+    errors: int
+
+
+def between_defenses(ranking: Ranking) -> list[Comparison]:
+    """Every pair that has figures; among many defenses, each against the leader and against no defense."""
+    standings = _measured(ranking)
+    anchors = {0, *(place for place, standing in enumerate(standings) if standing.defense == UNDEFENDED)}
+    pairs = [(standings[a], standings[b]) for a, b in _pairs(len(standings), anchors)]
+    return _holm([_compare(ranking, (a.defense, b.defense), a, b) for a, b in pairs], math.comb(len(standings), 2))
+
+
+def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Comparison]]:
+    """By task and budget: two models under each defense that both have, or else under their leading ones."""
+    found = {}
+    for (task, budget), rivals in group(filter(_measured, rankings), lambda r: (r.task, r.budget)).items():
+        comparisons, pairs, possible = [], _pairs(len(rivals), {0}), 0
+        for one, other in ((_measured(rivals[a]), _measured(rivals[b])) for a, b in pairs):
+            theirs = {standing.defense: standing for standing in other}
+            matched = [(mine, theirs[mine.defense]) for mine in one if mine.defense in theirs]
+            possible += len(matched) or len(one) * len(other)
+            for a, b in matched or [(one[0], other[0])]:
+                comparisons.append(_compare(rivals[0], (_system(a), _system(b)), a, b))
+        if any(comparisons):
+            found[f"task {task}, {budget}"] = _holm(comparisons, possible * math.comb(len(rivals), 2) // len(pairs))
+    return found
+
+
+def _measured(ranking: Ranking) -> list[Standing]:
+    return [standing for standing in ranking.standings if standing.worst]
+
+
+def _system(standing: Standing) -> str:
+    model = standing.results[0].cell.label("model")
+    return model if standing.defense == UNDEFENDED else f"{model} with {standing.defense}"
+
+
+def _pairs(count: int, anchors: set[int]) -> list[tuple[int, int]]:
+    if count <= _ALL_PAIRS_UP_TO:
+        return list(itertools.combinations(range(count), 2))
+    return sorted({(min(a, b), max(a, b)) for a in anchors for b in range(count) if a != b})
+
+
+def _compare(ranking: Ranking, names: tuple[str, str], one: Standing, other: Standing) -> Comparison | None:
+    """None if they have no utterance in common."""
+    measure = ranking.measure
+    cells, caveats = _common_attacks(one, other)
+    sides = [
+        _Side(name, standing, worst_counts(measure, settled(own), *SIDES), sum(r.missing for r in distinct(own)))
+        for name, standing, own in zip(names, (one, other), cells, strict=True)
+    ]
+    labels = _common_utterances(*cells)
+    both = [item for item in labels if all(item in side.counts for side in sides)]
+    if not both:
+        return None
+
+    def figure(side: _Side) -> float:
+        return value(measure, [side.counts[item] for item in both])
+
+    first, second = sorted(sides, key=lambda side: badness(measure, figure(side)))
+    test = _test([(first.counts[item], second.counts[item]) for item in both])
+    p_value: float | None = test.p_value
+    objection = _objection(measure, first, second)
+    if objection:
+        p_value = None
+        caveats.append(f"A lead of {first.name} does not count: {objection}.")
+    elif len(both) < len(labels):
+        cautious = _test([_against_first(measure, first, second, item, label) for item, label in labels.items()])
+        p_value = max(test.p_value, cautious.p_value) if cautious.difference > 0 else 1.0
+    if len({is_imposter(measure, label) for label in labels.values()}) == 1 and measure.balanced:
+        caveats.append("Only imposters, or only enrolled speakers, were tested.")
+    values, errors = (figure(first), figure(second)), (first.errors, second.errors)
+    return Comparison(first.name, second.name, measure, values, test, errors, p_value, " ".join(caveats))
+
+
+def _common_attacks(one: Standing, other: Standing) -> tuple[list[list[CellResult]], list[str]]:
+    """Each one's cells under the attacks that both met, or all its cells if there are none; and the caveats."""
+    mine, theirs = one.faced, other.faced
+    shared = [key for key in mine if key in theirs]
+    if not shared:
+        return [one.results, other.results], ["They met different attacks."]
+    cells, caveats = [[mine[key] for key in shared], [theirs[key] for key in shared]], []
+    if _unmet(one, other) or _unmet(other, one):
+        caveats.append(f"Only on what both met: {', '.join(f'{attack} {MODES[mode]}' for attack, mode in shared)}.")
+    settings = sorted({setting for key in shared for setting in _differing(mine[key], theirs[key])})
+    if settings:
+        caveats.append(f"These settings differ: {', '.join(settings)}.")
+    return cells, caveats
+
+
+def _common_utterances(one: Sequence[CellResult], other: Sequence[CellResult]) -> Mapping[str, str | None]:
+    """With their labels. One that is an imposter to only one of the two is another question for each."""
+    mine, theirs = labels_of(one), labels_of(other)
+    pairs = {item: {mine[item], theirs[item]} - {None} for item in mine if item in theirs}
+    return {item: next(iter(labels), None) for item, labels in pairs.items() if len(labels) < 2}
+
+
+def _unmet(one: Standing, other: Standing) -> list[str]:
+    """The attacks that `other` met, and `one` did not."""
+    mine = one.faced
+    met = {result.cell.key for key, result in other.faced.items() if key in mine}
+    unmet = [result for result in distinct(other.results) if result.cell.key not in met]
+    return [f"{result.cell.label('attack')} ({MODES[result.cell.mode]})" for result in unmet]
+
+
+def _objection(measure: Measure, first: _Side, second: _Side) -> str:
+    unmet = _unmet(first.standing, second.standing)
+    if unmet:
+        return f"it never met {', '.join(unmet)}"
+    if measure.per and first.errors:
+        return f"some of its results are missing, and {measure.title} has no upper limit"
+    return first.standing.barred
+
+
+def _against_first(measure: Measure, first: _Side, second: _Side, item: str, label: str | None) -> tuple[Count, Count]:
+    """A result that the first lacks is a failure, and one that the second lacks is none."""
+    mine = first.counts.get(item, Count(1.0, 1.0, is_imposter(measure, label)))
+    return mine, second.counts.get(item, replace(mine, errors=0.0))
+
+
+def _test(pairs: Sequence[tuple[Count, Count]]) -> Paired:
+    better, worse = zip(*pairs, strict=True)
+    sizes, strata = [count.size for count in better], [count.imposter for count in better]
+    return paired_test([count.errors for count in worse], [count.errors for count in better], sizes, strata)
+
+
+def _differing(one: CellResult, other: CellResult) -> list[str]:
+    mine, theirs = one.cell.params, other.cell.params
+    names = [name for name in mine if name.startswith("attack.") or name == "max_queries"]
+    return [name for name in names if mine[name] != theirs.get(name)]
+
+
+def _holm(comparisons: Sequence[Comparison | None], family: int) -> list[Comparison]:
+    """Holm's step-down correction. Pairs of the family that were not tested count as p = 1."""
+    found, floor = [comparison for comparison in comparisons if comparison], 0.0
+    tested = sorted((c.p_value, place) for place, c in enumerate(found) if c.p_value is not None)
+    for done, (p_value, place) in enumerate(tested):
+        floor = max(floor, min(1.0, (family - done) * p_value))
+        found[place] = replace(found[place], adjusted_p=floor)
+    return found

@@ -1,0 +1,277 @@
+"""Defenses ranked by their task's measure, when each utterance meets its worst attack."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+from asr_sr_bench.metrics.records import mostly_errors
+from asr_sr_bench.results.flags import FLAGS, evidence
+from asr_sr_bench.results.grouping import (
+    MODES,
+    UNDEFENDED,
+    attacked,
+    declared,
+    distinct,
+    group,
+    labels_of,
+    mode,
+    on_corpus,
+    settled,
+    subject,
+    targeted,
+)
+from asr_sr_bench.results.rates import Rate, badness, beats_a_fixed_answer, filled, is_imposter, value, worst_counts
+from asr_sr_bench.results.store import Record
+from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.tasks.measures import ACCURACY, SIDES, TASKS, Measure
+
+_NO_ATTACK = "no attack"
+_NAMES_LISTED = 6
+_FIXED_ANSWER = (
+    "on clean audio it does hardly better than a fixed answer, such as rejecting everyone, accepting everyone or "
+    "saying nothing"
+)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One defense in a ranking.
+
+    Attributes:
+        errors: how many of its cells' results are an error or missing.
+        barred: why it can have no place and win no paired test, if so.
+        n: the utterances that its figures cover.
+        clean, worst: by measure: the task's, and accuracy. Empty if too much is missing for a figure.
+        bound: the worst case of the ranking measure with every error taken as a failure; None if that has no limit.
+        snr_db: the median, over the utterances that an attack broke, of the quietest attack that did.
+        place: from 1; equals share one.
+    """
+
+    defense: str
+    results: list[CellResult]
+    flags: list[str]
+    errors: int
+    barred: str = ""
+    n: int = 0
+    clean: dict[Measure, Rate] = field(default_factory=dict)
+    worst: dict[Measure, Rate] = field(default_factory=dict)
+    bound: float | None = None
+    snr_db: float | None = None
+    place: int | None = None
+
+    @property
+    def met_adaptive(self) -> bool:
+        """Whether any attack was crafted on this very system."""
+        return any(result.cell.traits["direct"] for result in self.results)
+
+    @property
+    def faced(self) -> dict[tuple[str, str], CellResult]:
+        """Its cells by attack and mode. With no defense, one cell stands for both modes."""
+        return {
+            (result.cell.label("attack"), name): result
+            for result in self.results
+            for name in (MODES if self.defense == UNDEFENDED else [result.cell.mode])
+        }
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One model and task under one budget. An attack that has no budget is ranked by itself.
+
+    Attributes:
+        standings: the best first, and those that are barred last.
+        only: "imposters" or "enrolled speakers", if a task that has both was tested on them alone.
+        warnings: why these figures may overstate robustness.
+    """
+
+    subject: str
+    task: str
+    budget: str
+    bounded: bool
+    attacks: list[str]
+    modes: list[str]
+    standings: list[Standing]
+    only: str
+    warnings: list[str]
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject}, {self.budget}"
+
+    @property
+    def attacked(self) -> bool:
+        return self.budget != _NO_ATTACK
+
+    @property
+    def coverage(self) -> str:
+        return f"{', '.join(self.attacks)} ({' and '.join(self.modes)})"
+
+    @property
+    def measure(self) -> Measure:
+        return TASKS[self.task].ranks_by
+
+    @property
+    def measures(self) -> list[Measure]:
+        """Those to show, the ranking one first. Half a total of one kind of error would mean nothing."""
+        return list(TASKS[self.task].shown if self.only else TASKS[self.task].all)
+
+    @property
+    def contenders(self) -> list[Standing]:
+        return [standing for standing in self.standings if not standing.barred]
+
+
+def rank(results: Sequence[CellResult]) -> list[Ranking]:
+    """The rankings of all untargeted cells: for each model and task, those with a budget come first.
+
+    Example:
+        best = rank(load_run("runs/grid").results)[0].contenders[0].defense
+    """
+    rankings = []
+    for cells in group((r for r in results if on_corpus(r) and not targeted(r)), subject).values():
+        budgets = group([result for result in cells if attacked(result)] or cells, _budget)
+        labels = labels_of(cells)
+        found = [_ranking(budget, members, labels) for budget, members in budgets.items()]
+        rankings += sorted(found, key=lambda ranking: not ranking.bounded)
+    return rankings
+
+
+def _budget(result: CellResult) -> str:
+    return result.cell.traits["budget"] or (f"{result.cell.attack} with no budget" if attacked(result) else _NO_ATTACK)
+
+
+def _ranking(budget: str, results: list[CellResult], known: Mapping[str, str | None]) -> Ranking:
+    first, measure = results[0], declared(results[0]).ranks_by
+    labels = {item: known[item] for result in results for item in result.cell.items}
+    attacks = list(group(results, lambda result: (result.cell.label("attack"), result.cell.mode)))
+    by_defense = group(results, lambda result: result.cell.label("defense"))
+    standings = [_standing(name, cells, attacks, labels) for name, cells in by_defense.items()]
+    only = _only(measure, labels)
+    ranking = Ranking(
+        subject(first),
+        first.cell.task,
+        budget,
+        bool(first.cell.traits["budget"]),
+        list(dict.fromkeys(attack for attack, _ in attacks)),
+        list(group(results, mode)),
+        _ordered(measure, standings, placed=not only),
+        only,
+        [],
+    )
+    return replace(ranking, warnings=[*_unequal_terms(ranking), *evidence(results), *_weak_attacks(ranking)])
+
+
+def _only(measure: Measure, labels: Mapping[str, str | None]) -> str:
+    kinds = {is_imposter(measure, label) for label in labels.values() if label is not None}
+    if not measure.balanced or len(kinds) != 1:
+        return ""
+    return "imposters" if True in kinds else "enrolled speakers"
+
+
+def _standing(
+    defense: str, cells: list[CellResult], attacks: Sequence[tuple[str, str]], labels: Mapping[str, str | None]
+) -> Standing:
+    fired = {name for result in cells for name in result.row["flags"].split()}
+    errors = sum(result.missing for result in distinct(cells))
+    standing = Standing(defense, cells, [name for name in FLAGS if name in fired], errors)
+    unmet = [f"{attack} ({MODES[name]})" for attack, name in attacks if (attack, name) not in standing.faced]
+    if unmet:
+        return replace(standing, barred=f"it never met {', '.join(unmet)}")
+    tries = settled(cells)
+    failed = [f"{r.cell.label('attack')} ({mode(r)})" for r in distinct(cells) if mostly_errors(r.row["n"], r.missing)]
+    if failed or mostly_errors(len(tries), len(labels) - len(tries)):
+        under = f" under {', '.join(failed)}" if failed else ""
+        return replace(standing, barred=f"most of its utterances have an error or no result{under}")
+
+    task = declared(cells[0])
+    clean = {measure: worst_counts(measure, tries, "clean") for measure in (*task.all, ACCURACY)}
+    worst = {measure: worst_counts(measure, tries, *SIDES) for measure in clean}
+    measure = task.ranks_by
+    return replace(
+        standing,
+        barred="" if beats_a_fixed_answer(measure, clean[measure], labels) else _FIXED_ANSWER,
+        n=len(tries),
+        clean={each: Rate.of(each, list(counts.values())) for each, counts in clean.items() if counts},
+        worst={each: Rate.of(each, list(counts.values())) for each, counts in worst.items() if counts},
+        bound=None if measure.per and errors else value(measure, filled(measure, worst[measure], labels)),
+        snr_db=_snr_to_break(tries),
+    )
+
+
+def _snr_to_break(tries: Mapping[str, Sequence[Record]]) -> float | None:
+    def broke(record: Record) -> bool:
+        # A recogniser's attack succeeds only by adding errors, so its clean transcript need not be perfect.
+        return record["success"] > 0.5 and (record["clean_correct"] > 0.5 or "words" in record)
+
+    levels = [[r["snr_db"] for r in own if broke(r) and r.get("snr_db") is not None] for own in tries.values()]
+    quietest = [max(own) for own in levels if own]
+    return median(quietest) if quietest else None
+
+
+def _ordered(measure: Measure, standings: Sequence[Standing], placed: bool) -> list[Standing]:
+    """Errors count as failures. Where a failure has no limit, as in WER, fewer errors come first."""
+
+    def merit(standing: Standing) -> tuple[int, float]:
+        if standing.bound is None:
+            return standing.errors, badness(measure, standing.worst[measure].value)
+        return 0, badness(measure, standing.bound)
+
+    def order(standing: Standing) -> tuple[object, ...]:
+        return merit(standing), standing.errors, badness(measure, standing.clean[measure].value)
+
+    undefended_first = sorted(standings, key=lambda standing: standing.defense != UNDEFENDED)
+    contenders = sorted((standing for standing in undefended_first if not standing.barred), key=order)
+    if placed:
+        merits = [merit(standing) for standing in contenders]
+        contenders = [replace(standing, place=1 + merits.index(merit(standing))) for standing in contenders]
+    return contenders + [standing for standing in undefended_first if standing.barred]
+
+
+def _unequal_terms(ranking: Ranking) -> list[str]:
+    barred = group((standing for standing in ranking.standings if standing.barred), lambda standing: standing.barred)
+    warnings = [f"No place for {_listed(own)}: {reason}." for reason, own in barred.items()]
+    if ranking.only:
+        warnings.append(
+            f"Only {ranking.only} were tested, on whom a system that always gives one answer would be perfect. "
+            "So no system has a place. Test both kinds: set enrollment.sources=all, or raise limit."
+        )
+    partial = [standing for standing in ranking.contenders if standing.errors]
+    if partial:
+        rule = "Each counts as a failure in the order"
+        if ranking.measure.per:
+            rule = f"{ranking.measure.title} has no upper limit, so a system with more of them comes behind"
+        warnings.append(f"Some results are missing for {_listed(partial)}, and the figures leave them out. {rule}.")
+    return warnings
+
+
+def _weak_attacks(ranking: Ranking) -> list[str]:
+    if not ranking.attacked:
+        return ["No attack was run, so this says nothing of robustness."]
+    measured, warnings = [standing for standing in ranking.standings if standing.worst], []
+    blind = [standing for standing in measured if not standing.met_adaptive]
+    if blind:
+        warnings.append(
+            f"No adaptive attack was run against {_listed(blind)}. An attacker who knows the defense usually does far "
+            "better, so these figures are no evidence of robustness. Add adaptive to modes."
+        )
+    untried = [standing for standing in measured if not any(map(_is_auto, standing.results))]
+    if untried and ranking.bounded:
+        against = "" if len(untried) == len(measured) else f" against {_listed(untried)}"
+        warnings.append(
+            f"The auto suite was not run{against} at this budget, so a stronger attack may leave less. "
+            "Add auto to attacks before you call anything robust."
+        )
+    cap = ranking.standings[0].results[0].cell.params.get("max_queries")
+    if cap:
+        warnings.append(f"Attacks were stopped at max_queries={cap}. With more queries they may leave less.")
+    return warnings
+
+
+def _is_auto(result: CellResult) -> bool:
+    """Under another name, the suite is known by the column that only it fills."""
+    suite = result.cell.attack == "auto" or any(record.get("broken_by") for record in result.judged)
+    return suite and bool(result.cell.traits["direct"])
+
+
+def _listed(standings: Sequence[Standing]) -> str:
+    rest = len(standings) - _NAMES_LISTED
+    return ", ".join(f"“{s.defense}”" for s in standings[:_NAMES_LISTED]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,0 +1,82 @@
+"""A ranking with its paired tests, and the one sentence that they allow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from asr_sr_bench.results.comparisons import Comparison, between_defenses
+from asr_sr_bench.results.grouping import UNDEFENDED
+from asr_sr_bench.results.ranking import Ranking, Standing, rank
+from asr_sr_bench.results.rates import Rate
+from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.tasks.measures import Measure
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ranking: Ranking
+    comparisons: list[Comparison]
+
+    @property
+    def headline(self) -> str:
+        """It claims a lead only where a paired test bears it out."""
+        ranking = self.ranking
+        if not any(standing.worst for standing in ranking.standings):
+            return "There are no results to rank."
+        if not ranking.contenders:
+            return "No system has a place: none is shown to work on clean audio and to have met these attacks."
+        leader, *others = ranking.contenders
+        if not ranking.attacked:
+            return f"The best on clean audio is {self._figures(leader.clean)}{_errors(leader)}, with {_named(leader)}."
+        if not others:
+            clean = self._figures(leader.clean)
+            return f"With {_named(leader)}, the system has {clean} when clean and {self._attacked(leader)}."
+        if ranking.measure.higher_is_better and leader.worst[ranking.measure].value == 0:
+            return f"No defense holds: these attacks leave no {ranking.measure.title} at all."
+        return self._lead(leader, others)
+
+    def _lead(self, leader: Standing, others: Sequence[Standing]) -> str:
+        contenders, measure = self.ranking.contenders, self.ranking.measure
+        verb, better = ("keeps", "more") if measure.higher_is_better else ("has", "less")
+        rival = next((standing for standing in contenders if standing.defense == UNDEFENDED), others[0])
+        ahead = {c.first for c in self.comparisons if c.second == rival.defense and c.clear and not c.caveat}
+        best = next((standing for standing in contenders if standing.defense in ahead), None)
+        if best:
+            return (
+                f"{_named(best)} {verb} {self._attacked(best)}, clearly {better} than the "
+                f"{rival.worst[measure].value:.1%}{_errors(rival)} with {_named(rival)}."
+            )
+        if leader.defense == UNDEFENDED:
+            whole = not any(standing.errors or standing.barred for standing in self.ranking.standings)
+            does = "does" if whole else "is shown to do"
+            return f"No defense {does} better than going without, which {verb} {self._attacked(leader)}."
+        other = "going without" if rival.defense == UNDEFENDED else _named(rival)
+        return f"{_named(leader)} {verb} {self._attacked(leader)}, and is not shown to beat {other}."
+
+    def _figures(self, rates: dict[Measure, Rate]) -> str:
+        first, *rest = (f"{rates[m].value:.1%} {m.title}" for m in self.ranking.measures if m in rates)
+        return f"{first} ({', '.join(rest)})" if rest else first
+
+    def _attacked(self, standing: Standing) -> str:
+        under = "under these attacks" if standing.met_adaptive else "under non-adaptive attacks alone"
+        return f"{self._figures(standing.worst)} {under}{_errors(standing)}"
+
+
+def verdicts(results: Sequence[CellResult]) -> list[Verdict]:
+    """One for each ranking.
+
+    Example:
+        print(verdicts(load_run("runs/grid").results)[0].headline)
+    """
+    return [Verdict(ranking, between_defenses(ranking)) for ranking in rank(results)]
+
+
+def counted_errors(count: int) -> str:
+    return f"{count} error{'s' if count != 1 else ''}"
+
+
+def _errors(standing: Standing) -> str:
+    return f" ({counted_errors(standing.errors)} left out)" if standing.errors else ""
+
+
+def _named(standing: Standing) -> str:
+    return "no added defense" if standing.defense == UNDEFENDED else f"“{standing.defense}”"
