@@ -3,6 +3,8 @@
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from asr_sr_bench.attacks.base import Attack
+from asr_sr_bench.errors import require
+from asr_sr_bench.evaluation import refusal
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 
 
@@ -18,6 +20,8 @@ class AdversarialTraining(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not isinstance(pl_module, SpeakerModule):
             raise TypeError(f"adversarial training needs a SpeakerModule, got {type(pl_module).__name__}")
+        reason = refusal(self.attack, pl_module.system, has_margin=True, targeted=False)
+        require(reason is None, f"{type(self.attack).__name__} cannot make training examples: {reason}.")
         pl_module.adversary = lambda goal, audio: self.attack(pl_module.system, goal, audio).audio
         pl_module.adversarial_share = self.share
 

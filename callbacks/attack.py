@@ -1,11 +1,13 @@
 """Attacking at test time."""
 
+import warnings
 from typing import Any
 
+import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from asr_sr_bench.attacks.base import Attack
-from asr_sr_bench.callbacks.defenses import system_module
+from asr_sr_bench.callbacks.defenses import require_only_one, system_module
 from asr_sr_bench.errors import require
 from asr_sr_bench.evaluation import Record, Trial, refusal
 from asr_sr_bench.metrics.records import record_metrics
@@ -14,6 +16,9 @@ from asr_sr_bench.tasks.base import Aim
 
 class AttackAtTest(Callback):
     """Has every test batch attacked, and logs the metrics that `trainer.test` returns.
+
+    `n` counts the utterances that were judged, and `errors` those on which the system or the attack could not run.
+    Figures cover the first kind, and there are none if most utterances are of the second.
 
     Attributes:
         records: one for each utterance that this rank tested, with the columns of utterances.csv.
@@ -25,10 +30,13 @@ class AttackAtTest(Callback):
         self.trial = Trial(attack, adaptive, aim or Aim(), max_queries)
         self.records: list[Record] = []
 
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        require_only_one(trainer, AttackAtTest, "Test each attack with a Trainer of its own.")
+
     def on_test_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = system_module(pl_module)
         has_margin = module.task_for(module.system).has_margin
-        reason = refusal(self.trial.attack, module.system, has_margin, self.trial.aim.targeted)
+        reason = refusal(self.trial.attack, module.system, has_margin, self.trial.aim.targeted, self.trial.max_queries)
         require(reason is None, f"{type(self.trial.attack).__name__} cannot run here: {reason}.")
         module.trial, self.records = self.trial, []
 
@@ -44,7 +52,20 @@ class AttackAtTest(Callback):
         self.records += outputs["outcome"].records
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        metrics = record_metrics().to(pl_module.device)
-        metrics.update(self.records)
-        pl_module.log_dict({name: value for name, value in metrics.compute().items() if not value.isnan()})
         system_module(pl_module).trial = Trial()
+        judged = [record for record in self.records if "error" not in record]
+        failed = [record for record in self.records if "error" in record]
+        counts = torch.tensor([len(judged), len(failed)], device=pl_module.device)
+        n, errors = trainer.strategy.reduce(counts, reduce_op="sum").tolist()
+        pl_module.log_dict({"n": float(n), "errors": float(errors)})
+        if failed:
+            outcome = "there are no figures" if errors > n else f"the figures cover the other {n}"
+            warnings.warn(
+                f"{errors} of {n + errors} utterances ended in an error, so {outcome}. "
+                f"{failed[0]['id']}, for one: {failed[0]['error']}",
+                stacklevel=1,
+            )
+        if errors <= n:
+            metrics = record_metrics().to(pl_module.device)
+            metrics.update(judged)
+            pl_module.log_dict({name: value for name, value in metrics.compute().items() if not value.isnan()})

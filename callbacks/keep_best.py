@@ -20,7 +20,7 @@ class KeepBest(Callback):
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.weights:
-            pl_module.load_state_dict(self.weights)
+            pl_module.load_state_dict(pl_module.state_dict() | self.weights)  # an older state holds no defenses
 
     def state_dict(self) -> dict[str, Any]:
         return {"score": self.score, "epoch": self.epoch, "weights": self.weights}

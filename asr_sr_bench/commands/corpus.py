@@ -5,7 +5,7 @@ from pathlib import Path
 from pytorch_lightning.utilities import rank_zero_only
 
 from asr_sr_bench.commands.options import DataOptions
-from asr_sr_bench.commands.session import say
+from asr_sr_bench.commands.session import own_file, say
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.data.utterance import Utterance
@@ -39,10 +39,11 @@ def require_speakers(utterances: list[Utterance]) -> None:
 
 
 @rank_zero_only
-def report_checks(checker: Checker, out: Path) -> None:
+def report_checks(checker: Checker, out: Path, job: str) -> None:
     if checker.converted:
         say(f"Converted {checker.converted} audio files to mono, 16 kHz and 16 bits on loading.")
-    (out / "skipped.csv").unlink(missing_ok=True)
+    listing = own_file(out, job, "skipped.csv")
+    listing.unlink(missing_ok=True)
     if checker.skipped:
-        write_csv(out / "skipped.csv", [{"path": str(path), "problem": why} for path, why in checker.skipped.items()])
-        say(f"Skipped {len(checker.skipped)} unusable audio files; they are listed in {out / 'skipped.csv'}.")
+        write_csv(listing, [{"path": str(path), "problem": why} for path, why in checker.skipped.items()])
+        say(f"Skipped {len(checker.skipped)} unusable audio files; they are listed in {listing}.")

@@ -1,7 +1,7 @@
 """For each model: its task, and the utterances that it is tested on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,7 +12,8 @@ from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.session import say
 from asr_sr_bench.commands.subjects import Subject
 from asr_sr_bench.data.check import Checker
-from asr_sr_bench.data.roles import assign_roles
+from asr_sr_bench.data.copies import Screen, admitted
+from asr_sr_bench.data.roles import Roles, assign_roles
 from asr_sr_bench.data.splits import assign_splits, spread
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
@@ -53,19 +54,26 @@ def task_of(subject: Subject, wanted: str | None) -> tuple[str, str | None]:
     return task, "it has no classifier; use csi_e, sv or osi" if task == "csi_ne" and not classifies else None
 
 
+def _held_out(corpus: list[Utterance]) -> list[Utterance]:
+    return [u for u in corpus if u.split == "test"] or [u for u in corpus if u.split is None]
+
+
 class Examiner:
     """Chooses utterances that none of the models has trained on, so that all are tested on the same ones."""
 
     def __init__(self, options: BenchOptions, subjects: Sequence[Subject]) -> None:
         self.options, self.subjects, self.corpus = options, subjects, read_utterances(options.data)
         self.checker = Checker(max(subject.model.min_samples for subject in subjects), options.data.skip_bad)
+        self._said: set[str] = set()
 
     def exam(self, subject: Subject, task: str) -> Exam:
         model = subject.model
         if isinstance(model, Recogniser):
             from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
 
-            return self._plain(subject, task, RecogniserModule(model), self._held_out())
+            if self.options.targeted:
+                model.as_written(self.options.target)  # refuses a target that the model cannot spell
+            return self._plain(subject, task, RecogniserModule(model), _held_out(self._divided()))
         assert isinstance(model, SpeakerModel)
         require_speakers(self.corpus)
         require(
@@ -74,18 +82,28 @@ class Examiner:
         )
         if task in ("csi_e", "sv", "osi"):
             return self._enrolled(subject, model, task)  # type: ignore[arg-type]
-        pool = self._held_out()
+        pool = _held_out(self._divided())
         if not subject.seen and not any(utterance.split for utterance in self.corpus):
             say(f"{subject.name} does not say what it was trained on. Make sure that data.root holds none of that.")
         if {utterance.id for utterance in self.corpus} & set(subject.seen.values()):
             pool = [utterance for utterance in pool if utterance.speaker in model.speakers]  # train.py speakers=N
         return self._plain(subject, task, SpeakerModule(model, subject.own), pool)
 
-    def _held_out(self) -> list[Utterance]:
-        data, corpus = self.options.data, self.corpus
+    def _divided(self) -> list[Utterance]:
+        data = self.options.data
         if self.options.test_on == "test_split":
-            corpus = assign_splits(corpus, data.seed, data.test_share, data.validation_share)
-        return [u for u in corpus if u.split == "test"] or [u for u in corpus if u.split is None]
+            return assign_splits(self.corpus, data.seed, data.test_share, data.validation_share)
+        return self.corpus
+
+    def _say_once(self, notes: Sequence[str]) -> None:
+        for note in notes:
+            if note not in self._said:
+                self._said.add(note)
+                say(note)
+
+    def _training_screens(self) -> list[Screen]:
+        trained = [subject for subject in self.subjects if subject.seen]
+        return [Screen(f"trained {s.name}", s.seen, s.sketches, getattr(s.model, "speakers", ())) for s in trained]
 
     def _plain(self, subject: Subject, name: str, module: SystemModule, pool: list[Utterance]) -> Exam:
         task, utterances = module.task_for(module.system), self._choose(pool)
@@ -93,19 +111,21 @@ class Examiner:
             task.label(utterance)  # refuses an imposter in a closed set, or a clip with no transcript
         return Exam(subject, name, module, utterances, [name, task.version])
 
-    def _choose(self, pool: list[Utterance]) -> list[Utterance]:
+    def _choose(self, pool: list[Utterance], *more: Screen) -> list[Utterance]:
+        screens = [*self._training_screens(), *more]
         options, longest = self.options, (self.options.max_seconds or float("inf")) * SAMPLE_RATE
 
         def usable(utterances: list[Utterance]) -> list[Utterance]:
             checked = self.checker.check(utterances)
-            return [u for u in checked if u.samples <= longest and all(u.digest not in s.seen for s in self.subjects)]
+            return admitted([u for u in checked if u.samples <= longest], screens)
 
         chosen = spread(pool, options.limit, options.data.seed, usable)
         self.checker.finish()
+        self._say_once([note for screen in screens for note in screen.notes()])
         require(
             chosen,
-            f"No utterance of {options.data.root} is left to test: each one trained a model of this grid, is marked "
-            "for training, or is longer than max_seconds.",
+            f"No utterance of {options.data.root} is left to test: each one trained a model of this grid, enrolled a "
+            "speaker, set the threshold, is marked for training, or is longer than max_seconds.",
         )
         return chosen
 
@@ -119,12 +139,53 @@ class Examiner:
             task != "csi_e" or wanted.sources != "imposters",
             "csi_e is a closed-set task and has no imposters. Use task=osi or task=sv, or enrollment.sources=enrolled.",
         )
+        in_play, testable = self._in_play()
+        roles = self._roles(task, in_play)
+        screens = [Screen.of(roles.enroll, "enrolled a speaker")]
+        if task != "csi_e" and wanted.threshold is None:
+            roles = self._calibrating_on_new_audio(roles)
+            screens.append(Screen.of(roles.calibrate, "set the threshold"))
+        pool = roles.test if wanted.threshold is None else roles.test + roles.calibrate
+        enrolled = roles.enrolled[:1] if task == "sv" else roles.enrolled
+        speakers = {"all": (*enrolled, *roles.imposters), "enrolled": enrolled, "imposters": roles.imposters}
+        pool = [u for u in pool if u.id in testable and u.speaker in speakers[wanted.sources]]
+        utterances = self._choose(pool, *screens)
+        say(f"{subject.name}: {len(enrolled)} enrolled ({', '.join(enrolled)}), {len(roles.imposters)} imposters.")
+        if wanted.sessions == "across" and (same := [name for name in roles.same_session if name in enrolled]):
+            say(f"Tested on the session that they enrolled from, for want of another: {', '.join(same)}.")
+        enrollment = Enrollment(
+            task, roles, wanted.threshold, wanted.through_defense, self.options.seed, wanted.threshold_known
+        )
+        module = SpeakerModule(model, subject.own, enrollment=enrollment)
+        # Enrolling now, on the CPU, refuses a clip without speech before any work starts.
+        enrollment.templates(module.system)
+        # Under a given threshold, `calibrate` still supplies the audio with which an attacker looks for it.
+        used = [[item_key(u) for u in part] for part in (roles.enroll, [] if task == "csi_e" else roles.calibrate)]
+        identity = [task, SpeakerTask.version, roles.enrolled, digest(used), wanted.threshold, wanted.through_defense]
+        if wanted.threshold_known:
+            identity.append("threshold_known")
+        return Exam(subject, task, module, utterances, identity)
+
+    def _in_play(self) -> tuple[list[Utterance], set[str]]:
+        """The utterances that may take a role, and the ids of those that may be tested."""
+        if any(utterance.role not in (None, "background") for utterance in self.corpus):
+            in_play = [u for u in self.corpus if u.role or not u.split]
+            return in_play, {u.id for u in in_play if u.split in (None, "test")}
+        corpus = self._divided()
+        testable = _held_out(corpus)
+        if not testable:
+            self._say_once(["The corpus marks no test split, so its training and validation utterances are tested."])
+            testable = corpus
+        speakers = {utterance.speaker for utterance in testable}
+        return [u for u in corpus if u.speaker in speakers or u.role], {u.id for u in testable}
+
+    def _roles(self, task: Literal["csi_e", "sv", "osi"], in_play: list[Utterance]) -> Roles:
+        wanted = self.options.enrollment
         background = {name for other in self.subjects for name in getattr(other.model, "speakers", ())}
-        marked = [utterance for utterance in self.corpus if utterance.role not in (None, "background")]
-        in_play = self.corpus if not marked else [u for u in self.corpus if u.role or not u.split]
-        checked = self.checker.check([u for u in in_play if u.speaker not in background or u in marked])
+        candidates = [u for u in in_play if u.speaker not in background or u.role not in (None, "background")]
+        checked = self.checker.check(candidates)
         self.checker.finish()
-        roles = assign_roles(
+        return assign_roles(
             checked,
             task=task,
             background=background,
@@ -135,16 +196,11 @@ class Examiner:
             sessions=wanted.sessions,
             calibration_share=wanted.calibration_share,
         )
-        enrolled = roles.enrolled[:1] if task == "sv" else roles.enrolled
-        speakers = {"all": (*enrolled, *roles.imposters), "enrolled": enrolled, "imposters": roles.imposters}
-        utterances = self._choose([u for u in roles.test if u.speaker in speakers[wanted.sources]])
-        say(f"{subject.name}: {len(enrolled)} enrolled ({', '.join(enrolled)}), {len(roles.imposters)} imposters.")
-        if wanted.sessions == "across" and (same := [name for name in roles.same_session if name in enrolled]):
-            say(f"Tested on the session that they enrolled from, for want of another: {', '.join(same)}.")
-        enrollment = Enrollment(task, roles, wanted.threshold, wanted.through_defense, self.options.seed)
-        module = SpeakerModule(model, subject.own, enrollment=enrollment)
-        # Enrolling now, on the CPU, refuses a clip without speech before any work starts.
-        enrollment.templates(module.system)
-        used = [[item_key(u) for u in part] for part in (roles.enroll, [] if task == "csi_e" else roles.calibrate)]
-        identity = [task, SpeakerTask.version, roles.enrolled, digest(used), wanted.threshold, wanted.through_defense]
-        return Exam(subject, task, module, utterances, identity)
+
+    def _calibrating_on_new_audio(self, roles: Roles) -> Roles:
+        """A copy of an enrollment or training clip scores too well, which would raise the threshold and cut the EER."""
+        screens = [*self._training_screens(), Screen.of(roles.enroll, "enrolled a speaker")]
+        kept = admitted(roles.calibrate, screens)
+        if len(kept) < len(roles.calibrate):
+            self._say_once([f"In calibration: {note}" for screen in screens for note in screen.notes()])
+        return replace(roles, calibrate=kept)

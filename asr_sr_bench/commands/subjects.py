@@ -1,10 +1,11 @@
 """From `models=` to the models under test."""
 
+import inspect
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.checkpoint import Checkpoint, load_checkpoint, weights_digest
 from asr_sr_bench.commands.options import CommonOptions
 from asr_sr_bench.commands.selection import check_unused, named
 from asr_sr_bench.components import Spec, builtins
@@ -23,6 +24,7 @@ class Subject:
         spec: if it was given by name.
         own: the defenses that it was trained with.
         seen: the ids of the utterances that trained it, by the digest of their audio, where that is known.
+        sketches: of the same utterances, by which a converted copy is known.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Subject:
     spec: Spec | None = None
     own: tuple[Defense, ...] = ()
     seen: dict[str, str] = field(default_factory=dict)
+    sketches: dict[str, str] = field(default_factory=dict)
 
 
 def load_subjects(options: CommonOptions) -> list[Subject]:
@@ -45,9 +48,14 @@ def load_subjects(options: CommonOptions) -> list[Subject]:
     return subjects
 
 
+def needs_training(spec: Spec) -> bool:
+    """A class with no constructor of its own inherits the parameter `speakers`, but has nothing to learn."""
+    return spec.takes("speakers") and inspect.getattr_static(spec.factory, "__init__") is not SpeakerModel.__init__
+
+
 def _from_spec(spec: Spec, trust_code: bool) -> Subject:
     require(
-        not spec.takes("speakers"),
+        not needs_training(spec),
         f'"{spec.name}" has no weights until it is trained. Run train.py models={spec.name}, then give bench.py the '
         "model.ckpt that it writes.",
     )
@@ -70,10 +78,17 @@ def _from_path(name: str, path: Path, options: CommonOptions) -> Subject:
         require(path.exists(), f"{name} holds no model.ckpt. If its training was cut short, run that command again.")
     trusted = [entry.get("type") for entry in (*options.model.values(), *options.defense.values())]
     if path.is_file() and (checkpoint := load_checkpoint(path, [str(t) for t in trusted], options.trust_code)):
-        model, defenses = checkpoint.model, checkpoint.defenses
-        identity = [checkpoint.spec.identity, model.fingerprint(), model.speakers, [d.identity for d in defenses]]
-        return Subject(name, model, identity, own=tuple(spec.build() for spec in defenses), seen=checkpoint.seen)
+        return _from_checkpoint(name, checkpoint)
     from asr_sr_bench.models.foreign import open_foreign
 
     model = open_foreign(str(path), trust_code=options.trust_code).eval()
     return Subject(name, model, [type(model).__name__, model.version, model.fingerprint(), model.speakers])
+
+
+def _from_checkpoint(name: str, checkpoint: Checkpoint) -> Subject:
+    model, defenses = checkpoint.model, checkpoint.defenses
+    identity = [checkpoint.spec.identity, model.fingerprint(), model.speakers, [d.identity for d in defenses]]
+    weights = weights_digest(checkpoint.layers, checkpoint.files)
+    if weights:
+        identity.append(weights)
+    return Subject(name, model, identity, own=checkpoint.layers, seen=checkpoint.seen, sketches=checkpoint.sketches)

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +18,10 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.callbacks.keep_best import KeepBest
-from asr_sr_bench.checkpoint import Checkpoint
+from asr_sr_bench.checkpoint import Checkpoint, is_whole, named_files, weights_digest
 from asr_sr_bench.commands.corpus import read_utterances, report_checks, require_speakers
 from asr_sr_bench.commands.options import TrainOptions
-from asr_sr_bench.commands.selection import check_unused, combinations, single
+from asr_sr_bench.commands.selection import Combination, check_unused, combinations, single
 from asr_sr_bench.commands.session import Session, open_session, say
 from asr_sr_bench.components import Spec, builtins
 from asr_sr_bench.data.check import Checker
@@ -36,7 +36,8 @@ from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import Recipe, SpeakerModule
-from asr_sr_bench.models.base import SpeakerModel, frozen
+from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.modes import frozen
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.system import System
 
@@ -64,30 +65,44 @@ def run_train(options: TrainOptions) -> Path:
     require(len(data.speakers) >= 2, f"Training needs at least two speakers, but found {len(data.speakers)}.")
     seed_everything(options.seed, verbose=False)
     model = parts.model.build(speakers=data.speakers)
-    defenses = InstallDefenses([spec.build() for spec in parts.defenses])
+    (layers,) = Combination("", (parts.defenses,)).build()
+    defenses, files = InstallDefenses(layers), named_files([parts.model, *parts.defenses])
     system, attack = System(model, added=defenses.chains), parts.attack.build() if parts.attack else None
     _check_recipe(options, parts, system, attack)
     counts = ", ".join(f"{len(data.split(split))} {split}" for split in ("train", "validation", "test"))
     say(f"Training {parts.model.name} on {len(data.speakers)} speakers; utterances: {counts}.")
+    if files:
+        say(f"The checkpoint will hold a copy of the file that each of these names: {', '.join(files)}.")
+    learning = any(parameter.requires_grad for layer in layers for parameter in layer.parameters())
+    if learning and model.classifier is None:
+        say(f"{parts.model.name} is not trained by gradient descent, so its defenses' weights are stored as they are.")
     if options.dry_run:
         return path
-    seen = {utterance.digest: utterance.id for utterance in utterances if utterance.split != "test"}
+    heard = [utterance for utterance in utterances if utterance.split != "test"]
+    seen, sketches = {u.digest: u.id for u in heard}, {u.digest: u.sketch for u in heard}
     recipe = digest(
         [getattr(options, name) for name in _RECIPE],
         [spec and spec.identity for spec in parts.specs],
         [(utterance.digest, utterance.speaker, utterance.split) for utterance in utterances],
     )
-    if _finished(options.out, recipe):
+    marker = recipe + weights_digest(layers, files)
+    earlier = _earlier_marker(options.out, (recipe, marker))
+    if _intact(path):
         say(f"{path} is already trained with these options.")
         return path
+    last = options.out / "last.ckpt"
+    resuming = _intact(last)
+    if resuming and learning and earlier != marker:
+        say(f"{last} is of a training that left its defenses' weights untrained, so it starts from the first epoch.")
+        resuming = False
     with open_session(options, "train", [spec.name for spec in parts.specs if spec]) as session:
-        report_checks(checker, options.out)
-        _record_start(options.out, recipe, utterances)
-        trainer = _descend(session, options, model, data, [defenses], attack, parts.augment)
+        report_checks(checker, options.out, "train")
+        _record_start(options.out, marker, utterances, resuming)
+        trainer = _descend(session, options, model, data, [defenses], attack, parts.augment, last if resuming else None)
         if trainer.is_global_zero:
             _estimate(session, model, data, trainer.strategy.root_device)
-            Checkpoint(model, parts.model, parts.defenses, seen).save(path)
-            (options.out / "last.ckpt").unlink(missing_ok=True)
+            Checkpoint(model, parts.model, parts.defenses, seen, sketches, layers, files).save(path)
+            last.unlink(missing_ok=True)
         trainer.strategy.barrier()
     say(f"Saved {path}. Test it with:\n  {_test_command(options, parts, path)}")
     return path
@@ -154,20 +169,35 @@ def _check_recipe(options: TrainOptions, parts: _Parts, system: System, attack: 
         raise UserError(f"adversarial={options.adversarial} cannot be used: {reason}.")
 
 
-def _finished(out: Path, recipe: str) -> bool:
-    """Whether `out` holds this very training, complete. Another one's weights are never overwritten or resumed."""
-    marker = out / "recipe.txt"
-    if any((out / name).exists() for name in ("model.ckpt", "last.ckpt")):
-        require(
-            marker.exists() and marker.read_text() == recipe,
-            f"{out} holds a training with other options or data (see its config.yaml). Choose another out=.",
-        )
-    return (out / "model.ckpt").exists()
+def _earlier_marker(out: Path, ours: Collection[str]) -> str | None:
+    """The recipe.txt in `out`. Another training's weights are never overwritten or resumed.
+
+    A marker is the recipe's digest, then that of any weights that the parts start from. Older ones lack the second.
+    """
+    path = out / "recipe.txt"
+    marker = path.read_text() if path.exists() else None
+    require(
+        marker in ours or not any((out / name).exists() for name in ("model.ckpt", "last.ckpt")),
+        f"{out} holds a training with other options, data or starting weights (see its config.yaml). Choose another "
+        "out=.",
+    )
+    return marker
+
+
+def _intact(checkpoint: Path) -> bool:
+    if not checkpoint.exists():
+        return False
+    whole = is_whole(checkpoint)
+    if not whole:
+        say(f"{checkpoint} is truncated or damaged, so the training that it held is done again.")
+    return whole
 
 
 @rank_zero_only
-def _record_start(out: Path, recipe: str, utterances: list[Utterance]) -> None:
-    write_text(out / "recipe.txt", recipe)
+def _record_start(out: Path, marker: str, utterances: list[Utterance], resuming: bool) -> None:
+    if not resuming:
+        (out / "last.ckpt").unlink(missing_ok=True)
+    write_text(out / "recipe.txt", marker)
     rows = [{"id": u.id, "path": str(u.path.resolve()), "speaker": u.speaker, "split": u.split} for u in utterances]
     write_csv(out / "split.csv", rows)
 
@@ -180,11 +210,12 @@ def _descend(
     callbacks: list[Callback],
     attack: Attack | None,
     augment: Spec | None,
+    resume_from: Path | None,
 ) -> Trainer:
     """Run the epochs, if the model has any use for them."""
     if model.classifier is None:
         return session.trainer([])
-    best, last = KeepBest(), options.out / "last.ckpt"
+    best = KeepBest()
     saver = ModelCheckpoint(options.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
     bar = TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 200)  # a log file keeps every redrawn bar
     callbacks = [*callbacks, best, saver, bar]
@@ -199,7 +230,7 @@ def _descend(
     recipe = Recipe(
         options.learning_rate, options.schedule, options.noise, augment.build() if augment else None, options.seed
     )
-    trainer.fit(SpeakerModule(model, recipe=recipe), data, ckpt_path=last if last.exists() else None, weights_only=True)
+    trainer.fit(SpeakerModule(model, recipe=recipe), data, ckpt_path=resume_from, weights_only=True)
     if best.weights:
         measure = "R1 of clean and adversarial accuracy" if attack else "accuracy"
         say(f"Kept the weights of epoch {best.epoch + 1}, with a validation {measure} of {best.score:.1%}.")

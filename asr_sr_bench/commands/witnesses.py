@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.selection import single
-from asr_sr_bench.commands.subjects import Subject
+from asr_sr_bench.commands.subjects import Subject, needs_training
 from asr_sr_bench.components import specs
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.base import Recogniser
@@ -26,7 +26,7 @@ def _load(options: BenchOptions, option: str, taken: Sequence[tuple[str, Subject
             (spec,) = specs("model", "whisper", {"source": name})
         else:
             spec = single("model", name, options.model)
-        model = None if spec.takes("speakers") else spec.build(trust_code=options.trust_code)
+        model = None if needs_training(spec) else spec.build(trust_code=options.trust_code)
     except UserError as error:
         raise UserError(f"generation.{option}={name}: {error}") from None
     if not isinstance(model, Recogniser):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from asr_sr_bench.audio.io import AudioError, read_recording
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
+from asr_sr_bench.data.copies import audio_sketch
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
@@ -19,6 +20,7 @@ _SILENT_SWING = 2 / FULL_SCALE  # digital silence, with dither or an offset
 class _Good:
     samples: int
     digest: str
+    sketch: str
     converted: bool
 
 
@@ -37,7 +39,7 @@ class Checker:
         self._good: dict[Path, _Good] = {}
 
     def check(self, utterances: Sequence[Utterance]) -> list[Utterance]:
-        """The good utterances, in their order, with `samples` and `digest` filled in."""
+        """The good utterances, in their order, with `samples`, `digest` and `sketch` filled in."""
         paths = dict.fromkeys(utterance.path for utterance in utterances)
         new = [path for path in paths if path not in self._good and path not in self.skipped]
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -48,7 +50,7 @@ class Checker:
                     self._good[path] = found
                     self.converted += found.converted
         return [
-            replace(utterance, samples=good.samples, digest=good.digest)
+            replace(utterance, samples=good.samples, digest=good.digest, sketch=good.sketch)
             for utterance in utterances
             if (good := self._good.get(utterance.path))
         ]
@@ -74,4 +76,4 @@ class Checker:
             return f"is too short: it holds {held:.4g} s of audio, and at least {needed:.4g} s is needed"
         if waveform.max() - waveform.min() <= _SILENT_SWING:
             return "is silent"
-        return _Good(len(waveform), audio_digest(waveform), recording.converted)
+        return _Good(len(waveform), audio_digest(waveform), audio_sketch(waveform), recording.converted)

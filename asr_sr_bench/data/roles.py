@@ -65,6 +65,8 @@ def assign_roles(
 ) -> Roles:
     """Divide checked utterances for an enrolled task. The enrolled speakers' part is the same for every task.
 
+    A speaker who has utterances outside the test split enrolls and calibrates with those first.
+
     Args:
         background: speakers that trained the model; they are never enrolled or imposters.
         speakers: how many to enroll; None is all that the corpus marks for it, or else half, at most 10.
@@ -112,7 +114,7 @@ def assign_roles(
     calibrate, test = [], []
     for group in held:
         count = min(max(1, int(len(group) * calibration_share + 0.5)), len(group) - 1) if calibration_share else 0
-        drawn = shuffled(group, seed, "calibrate")
+        drawn = sorted(shuffled(group, seed, "calibrate"), key=lambda item: item.split == "test")
         calibrate += drawn[:count]
         test += drawn[count:]
     return Roles(
@@ -195,6 +197,8 @@ def _divide(
     if marked := _with_role(group, "enroll"):
         return marked, _with_role(group, "test") or _with_role(group, None)
     longest = sorted(group, key=lambda item: (-item.samples, item.id))
+    if count <= sum(item.split != "test" for item in group) < len(group):
+        return _spare_test_split(longest, count, across)
     if across and (sessions := _enrollment_sessions(group, count, least, seed)):
         own = [item for item in longest if item.session in sessions][:count]
         return own, [item for item in group if item.session not in sessions]
@@ -202,6 +206,17 @@ def _divide(
     used = {item.session for item in own}
     beside = [item for item in rest if item.session in used]
     return own, beside if not across and len(beside) >= least else rest
+
+
+def _spare_test_split(longest: list[Utterance], count: int, across: bool) -> tuple[list[Utterance], list[Utterance]]:
+    """As `_divide`, enrolling from outside the test split: from other sessions than it has, or else from the same."""
+    tested = [item for item in longest if item.split == "test"]
+    sessions = {item.session for item in tested}
+    spare = [item for item in longest if item.split != "test"]
+    spare.sort(key=lambda item: (item.session in sessions) == across)
+    own = spare[:count]
+    avoided = {item.session for item in own} - {None} if across else set()
+    return own, tested + [item for item in spare[count:] if item.session not in avoided]
 
 
 def _enrollment_sessions(group: list[Utterance], count: int, least: int, seed: int) -> frozenset[str | None]:

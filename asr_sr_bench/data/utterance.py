@@ -12,6 +12,7 @@ class Utterance:
     split: "train", "validation" or "test", where the corpus itself says so.
     role: "background", "enroll", "test" or "imposter", where the corpus itself says so.
     samples, digest: length at 16 kHz and a hash of the decoded audio; filled in when the file is checked.
+    sketch: filled in with them; unlike the digest, it is nearly the same for a rescaled or re-encoded copy.
     """
 
     id: str
@@ -24,3 +25,4 @@ class Utterance:
     role: str | None = None
     samples: int = 0
     digest: str = ""
+    sketch: str = ""

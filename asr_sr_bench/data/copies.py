@@ -1,0 +1,124 @@
+"""Keeping audio that a system has had before out of its test, under whatever name, level or encoding it returns."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from asr_sr_bench.data.utterance import Utterance
+
+# Checkpoints hold sketches, so these three never change.
+_PERIOD = 8192
+_FIRST_BIN = 128  # 250 Hz; the last is at 1,250 Hz, within what every speech codec keeps
+_BITS = 512
+_MOST_DIFFERENT = _BITS // 4
+
+
+def audio_sketch(waveform: Tensor) -> str:
+    """512 bits, in hex, of (samples,): whether its spectrum rises from each of some frequencies to the next.
+
+    The spectrum's fine structure is as good as random, so two recordings differ in half of the bits, even of the same
+    voice and words. Gain, delay and added silence change none of them, and a codec few.
+    """
+    samples = waveform.cpu().numpy()
+    folded = np.pad(samples, (0, -len(samples) % _PERIOD)).reshape(-1, _PERIOD).sum(axis=0)
+    magnitudes = np.abs(np.fft.rfft(folded))[_FIRST_BIN : _FIRST_BIN + _BITS + 1]
+    return np.packbits(np.diff(magnitudes) > 0).tobytes().hex()
+
+
+def _words(sketches: str) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex(sketches), np.uint64).reshape(-1, _BITS // 64)
+
+
+class Screen:
+    """Turns away the checked utterances that are among some recordings, and says what it did.
+
+    For example, `Screen.of(enrollment, "enrolled a speaker").admits(utterance)`.
+
+    Args:
+        use: what the recordings did, as in "trained runs/std/model.ckpt".
+        ids, sketches: of the recordings, by the digest of their audio. Older checkpoints hold no sketches.
+        speakers: theirs. An id counts as a likeness only on an utterance of one of them.
+    """
+
+    def __init__(
+        self, use: str, ids: Mapping[str, str], sketches: Mapping[str, str], speakers: Collection[str] = ()
+    ) -> None:
+        self._use, self._ids, self._speakers = use, ids, set(speakers)
+        self._names = set(ids.values())
+        self._unsketched = {name for digest, name in ids.items() if digest not in sketches}
+        self._sketched = [ids[digest] for digest in sketches]
+        self._sketches = _words("".join(sketches.values()))
+        self._same: set[str] = set()
+        self._copies: dict[str, str] = {}
+        self._presumed: set[str] = set()
+        self._namesakes: set[str] = set()
+
+    @classmethod
+    def of(cls, utterances: Sequence[Utterance], use: str) -> Self:
+        return cls(use, {u.digest: u.id for u in utterances}, {u.digest: u.sketch for u in utterances})
+
+    def admits(self, utterance: Utterance) -> bool:
+        if utterance.digest in self._ids:
+            self._same.add(utterance.id)
+            return False
+        original = self._original(utterance)
+        if original is not None:
+            self._copies[utterance.id] = original
+            return False
+        if utterance.speaker in self._speakers and utterance.id in self._unsketched:
+            self._presumed.add(utterance.id)
+            return False
+        if utterance.speaker in self._speakers and utterance.id in self._names:
+            self._namesakes.add(utterance.id)
+        return True
+
+    def _original(self, utterance: Utterance) -> str | None:
+        if not (self._sketched and utterance.sketch):
+            return None
+        distances = np.bitwise_count(self._sketches ^ _words(utterance.sketch)).sum(axis=1)
+        return self._sketched[distances.argmin()] if distances.min() <= _MOST_DIFFERENT else None
+
+    def notes(self) -> list[str]:
+        """What the user has to know about the utterances that it was asked about."""
+        notes = []
+        if self._same:
+            notes.append(f"Left out {_some(self._same)} whose audio {self._use}.")
+        if self._copies:
+            first = min(self._copies)
+            notes.append(
+                f"Left out {_count(self._copies)} whose audio {self._use} at another level or in another encoding: "
+                f"{first}, for one, is a copy of {self._copies[first]}."
+            )
+        if self._presumed:
+            notes.append(
+                f"Left out {_some(self._presumed)} with the id and speaker of audio that {self._use}, but other "
+                "samples. The checkpoint is too old to tell a converted copy from another recording. If they are "
+                "other recordings, give them other names, or train again."
+            )
+        elif self._unsketched and not self._same:
+            notes.append(
+                f"The audio that {self._use} is known only by its ids and its exact samples. Make sure that the "
+                "corpus holds no copy of it that was both renamed and converted, or train again."
+            )
+        if self._namesakes:
+            notes.append(
+                f"Kept {_some(self._namesakes)} with the id and speaker of audio that {self._use}, but another sound. "
+                "If they were made from that audio, the figures are too good: take them out of the corpus."
+            )
+        return notes
+
+
+def _count(ids: Collection[str]) -> str:
+    return f"{len(ids)} {'utterance' if len(ids) == 1 else 'utterances'}"
+
+
+def _some(ids: Collection[str]) -> str:
+    return f"{_count(ids)} ({min(ids)}{', ...' if len(ids) > 1 else ''})"
+
+
+def admitted(utterances: Sequence[Utterance], screens: Sequence[Screen]) -> list[Utterance]:
+    """Those that pass every screen. Each screen sees them all, so that its notes are whole."""
+    refused = {utterance.id for screen in screens for utterance in utterances if not screen.admits(utterance)}
+    return [utterance for utterance in utterances if utterance.id not in refused]
