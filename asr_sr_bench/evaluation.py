@@ -286,12 +286,12 @@ def score(
             record |= {"clean_prediction": before[0], "prediction": after[0]}
             record |= {key: fmean(draw[key] for draw in draws) for key in draws[0]}
             if record["success"] < 1:
-                record = _unless_attacked(record)
+                record = unless_attacked(record)
         records.append(record)
     return records
 
 
-def _unless_attacked(survivor: Record) -> Record:
+def unless_attacked(survivor: Record) -> Record:
     """An error in place of the record of an utterance that survived only because the attack could not work."""
     kept = {column: survivor[column] for column in ("id", "label", "queries", "dead_gradients") if column in survivor}
     if survivor.get("dead_gradients") == 1:

@@ -1,6 +1,7 @@
 """The files that a user's own class is made of."""
 
 import ast
+import hashlib
 import importlib.util
 import sys
 import sysconfig
@@ -8,6 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 _LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def imported_files(factory: object) -> list[Path]:

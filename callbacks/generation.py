@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from asr_sr_bench.callbacks.failures import describe_failure
 from asr_sr_bench.lightning_modules.generation import Case, Line, Method
-from asr_sr_bench.results.store import Store
+from asr_sr_bench.results.store import Cell, Store
 
 
 class _Cases(Dataset[Case]):
@@ -34,11 +34,18 @@ class SentenceDataModule(LightningDataModule):
     def test_dataloader(self) -> DataLoader[Case]:
         rank, ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
         distinct = {method.cell.key: method for method in reversed(self.methods)}
-        pending = [(m, self.store.pending(m.cell)) for m in self.methods if distinct[m.cell.key] is m]
+        pending = [(m, self._pending(m.cell)) for m in self.methods if distinct[m.cell.key] is m]
         # Who gets what does not depend on what is finished, so ranks agree whenever each one looks.
         own = self.lines[rank::ranks]
         self._cases = [Case(method, line) for line in own for method, items in pending if line.key in items]
         return DataLoader(_Cases(self._cases), batch_size=None)
+
+    def _pending(self, cell: Cell) -> set[str]:
+        """A test case is its two clips, so one that has lost either is made again."""
+        pending, stored = self.store.pending(cell), self.store.known(cell.table)
+        clips = {item: (cell.items[item], stored[item].get("audio")) for item in cell.items.keys() - pending}
+        made = {item: paths for item, paths in clips.items() if all(paths)}
+        return pending | {item for item, paths in made.items() if not all((self.store.out / p).exists() for p in paths)}
 
     def transfer_batch_to_device(self, batch: Case, device: object, dataloader_idx: int) -> Case:
         return batch

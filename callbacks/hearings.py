@@ -16,6 +16,7 @@ from asr_sr_bench.audio.io import AudioError, read_audio, write_wav
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.panel import PanelModule, Sitting
+from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.results.store import Record, Store
 
 
@@ -26,11 +27,13 @@ class Cache:
     Attributes:
         voice: a digest of all that can change the voice's audio.
         recognisers: the same for each recogniser's transcripts, by name.
+        retries: a transcript without words holds only for as many tries as it got.
     """
 
     store: Store
     voice: str
     recognisers: Mapping[str, str]
+    retries: int = 0
 
     @property
     def speech_table(self) -> str:
@@ -44,7 +47,18 @@ class Cache:
         """How many of these texts every recogniser has answered."""
         speech, tables = self.store.get(self.speech_table), [*map(self.store.get, self.transcript_tables.values())]
         spoken = [speech[key]["digest"] for text in texts if (key := digest(text.text)) in speech]
-        return sum(all(audio in table for table in tables) for audio in spoken)
+        return sum(all(audio in table or self.wordless(audio) in table for table in tables) for audio in spoken)
+
+    def wordless(self, audio: str) -> str:
+        return f"{audio}-{self.retries}"
+
+    def read(self, audio: str) -> Tensor | None:
+        """None unless the saved file is still what was transcribed."""
+        try:
+            waveform = read_audio(self.store.out / _path(audio))
+        except AudioError:
+            return None
+        return waveform if audio_digest(waveform) == audio else None
 
     def clear(self) -> None:
         for table in (self.speech_table, *self.transcript_tables.values()):
@@ -99,9 +113,10 @@ class CacheHearings(Callback):
         sitting = self._sitting = Sitting(self.data.own[batch_idx])
         if speech := self._table(self.cache.speech_table).get(digest(sitting.text.text)):
             sitting.digest, sitting.speech_seconds = speech["digest"], speech["seconds"]
-            sitting.waveform = self._read(speech["digest"])
+            sitting.waveform = self.cache.read(speech["digest"])
             for name, table in self.cache.transcript_tables.items():
-                if record := self._table(table).get(speech["digest"]):
+                known, audio = self._table(table), speech["digest"]
+                if record := known.get(audio) or known.get(self.cache.wordless(audio)):
                     sitting.answers[name] = Answer(**record)
         self._on_disk = sitting.waveform is not None
         if len(sitting.answers) < len(self.cache.recognisers) or (self.save_audio and not self._on_disk):
@@ -135,7 +150,8 @@ class CacheHearings(Callback):
             answers[name] = answer = sitting.answers[name]
             if answer.error is None:
                 record = {"transcript": answer.transcript, "seconds": answer.seconds}
-                answers[name] = Answer(**self._first(table, audio, record))
+                item = audio if normalise(answer.transcript) else self.cache.wordless(audio)
+                answers[name] = Answer(**self._first(table, item, record))
         spoken = {"digest": audio, "seconds": sitting.speech_seconds}
         speech = self._first(self.cache.speech_table, digest(sitting.text.text), spoken)
         return Hearing(answers, speech["seconds"], _path(audio) if self.save_audio else None)
@@ -151,14 +167,6 @@ class CacheHearings(Callback):
         if table not in self._tables:
             self._tables[table] = ChainMap({}, self.cache.store.get(table))
         return self._tables[table]
-
-    def _read(self, audio: str) -> Tensor | None:
-        """None unless the saved file is still what was transcribed."""
-        try:
-            waveform = read_audio(self.cache.store.out / _path(audio))
-        except AudioError:
-            return None
-        return waveform if audio_digest(waveform) == audio else None
 
 
 def _path(audio: str) -> str:

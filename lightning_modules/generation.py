@@ -32,6 +32,8 @@ from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 from asr_sr_bench.voices.base import Voice
 
+_ATTACK_FACTS = ("queries", "dead_gradients", "unanswered")
+
 
 @dataclass(frozen=True)
 class Line:
@@ -121,7 +123,8 @@ class GenerationModule(LightningModule):
         # An ordinary attack's steps are not transcribed, so all that is known is that its last one did it.
         goals = {"queries_to_first": "success", "queries_to_thresholds": "thresholds_met"}
         unwatched = {name: facts["queries"] if verdict[goal] else None for name, goal in goals.items()}
-        return verdict | unwatched | facts | {"audio": path, "set_aside": None}
+        record = verdict | unwatched | facts | {"audio": path, "set_aside": None}
+        return record if verdict["changed"] else evaluation.unless_attacked(record)
 
     def _hear(self, audio: Tensor, line: Line) -> str:
         return hear(self.model, audio, f"line {line.sentence.id}", self.device)
@@ -129,7 +132,7 @@ class GenerationModule(LightningModule):
     def _reference(self, line: Line) -> Tensor:
         """Spoken once, so that every method starts from the same audio even if the voice is a service."""
         path, table = self.store.out / line.reference, f"references/{line.key}"
-        if (saved := _saved(path)) is not None and audio_digest(saved) in self.store.get(table):
+        if (saved := saved_audio(path)) is not None and audio_digest(saved) in self.store.get(table):
             return saved
         reference = self.voice.speak(line.sentence.text)
         write_wav(path, reference)
@@ -139,7 +142,7 @@ class GenerationModule(LightningModule):
     def _craft(self, method: Method, line: Line, reference: Tensor, path: Path) -> Record:
         """Leave the test case at `path`, unless an earlier run did, and return what it cost."""
         start, table = audio_digest(reference), f"crafts/{method.craft_key}"
-        saved = _saved(path)
+        saved = saved_audio(path)
         if saved is not None and (known := self.store.get(table).get(digest(line.key, start, audio_digest(saved)))):
             return known
         if isinstance(method.searcher, Generator):
@@ -184,7 +187,7 @@ class GenerationModule(LightningModule):
         crafted = evaluation.craft(System(self.model), self.task, examples, trial)[name]
         if "error" in crafted.facts:
             raise RecogniserError(crafted.facts["error"])
-        facts = {column: crafted.facts[column] for column in ("queries", "dead_gradients")}
+        facts = {column: crafted.facts[column] for column in _ATTACK_FACTS if column in crafted.facts}
         return Found(crafted.waveform.cpu(), facts | {"syntheses": 0, "seconds": round(time.monotonic() - started, 3)})
 
 
@@ -193,7 +196,7 @@ def _set_aside(reason: str, **columns: object) -> Record:
     return {**empty, "set_aside": reason, **columns}
 
 
-def _saved(path: Path) -> Tensor | None:
+def saved_audio(path: Path) -> Tensor | None:
     try:
         return read_audio(path)
     except AudioError:

@@ -13,8 +13,10 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.masking import masked
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.modes import judging
 from asr_sr_bench.voices.base import Voice
 
 
@@ -69,7 +71,7 @@ class PanelModule(LightningModule):
             if not waveform.isfinite().all() or not (waveform := quantize(waveform)).any():
                 raise UserError("its audio is silent or not finite")
         except Exception as error:
-            sitting.error = f"The voice failed: {_describe(error)}"
+            sitting.error = masked(f"The voice failed: {_describe(error)}")
             sitting.speech_seconds = time.perf_counter() - started
             return
         sitting.waveform = waveform
@@ -81,13 +83,14 @@ class PanelModule(LightningModule):
         for _ in range(1 + self.retries):
             try:
                 # A copy, so that a recogniser that works in place cannot change what the next one hears.
-                (transcript,) = recogniser.transcribe(audio.with_values(audio.values.clone()))
-                if normalise(transcript):
-                    return Answer(transcript, time.perf_counter() - started)
-                failure = "its transcript has no words"
+                with judging(recogniser, self.device):
+                    (transcript,) = recogniser.transcribe(audio.with_values(audio.values.clone()))
+                answer = Answer(transcript)
             except Exception as error:
-                failure = _describe(error)
-        return Answer(seconds=time.perf_counter() - started, error=f"{name}: {failure}")
+                answer = Answer(error=masked(f"{name}: {_describe(error)}"))
+            if normalise(answer.transcript):
+                break
+        return replace(answer, seconds=time.perf_counter() - started)
 
 
 def _describe(error: Exception) -> str:

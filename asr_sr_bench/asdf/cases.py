@@ -102,5 +102,7 @@ def cross_reference(text: Text, hearing: Hearing) -> Verdict:
         return Verdict(text, hearing, {}, {})
     if words not in heard.values():
         return Verdict(text, hearing, dict.fromkeys(heard, Case.INDETERMINABLE), {})
-    missed = {name: tuple(Counter(words) - Counter(other)) for name, other in heard.items() if other != words}
+    wrong = {name: other for name, other in heard.items() if other != words}
+    # An empty transcript blames no word more than another.
+    missed = {name: tuple(Counter(words) - Counter(other)) if other else () for name, other in wrong.items()}
     return Verdict(text, hearing, {name: Case.FAILED if name in missed else Case.SUCCESSFUL for name in heard}, missed)

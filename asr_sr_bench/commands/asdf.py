@@ -15,7 +15,7 @@ from asr_sr_bench.asdf.summary import metric_rows, write_summary
 from asr_sr_bench.callbacks.hearings import CacheHearings, TextsDataModule
 from asr_sr_bench.commands.asdf_plan import AsdfPlan, make_asdf_plan
 from asr_sr_bench.commands.options import BenchOptions
-from asr_sr_bench.commands.runner import Runner
+from asr_sr_bench.commands.runner import ANOTHER_SYSTEM, Runner
 from asr_sr_bench.commands.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.results.sections import write_sections
 
@@ -26,6 +26,12 @@ def run_asdf(options: BenchOptions) -> int:
     study, store, leading = plan.study, plan.cache.store, is_rank_zero()
     for text, reason in study.set_aside.items():
         say(f"Line {text.id} is set aside: {reason}.")
+    for line in plan.vetter.notes:
+        say(line)
+    before = {cell.model for cell in store.read_grid()} if (options.out / "store" / "grid.json").exists() else set()
+    for name, table in plan.cache.transcript_tables.items():
+        if name in before and not store.known(table):
+            say(f"Recomputing the transcripts of {name}: {ANOTHER_SYSTEM}.")
     done = 0 if options.asdf.recompute else plan.cache.count_done(plan.corpus)
     say(
         f"{len(plan.corpus)} corpus texts, {done} of them already stored. Recognisers: {', '.join(study.recognisers)}. "
@@ -37,6 +43,8 @@ def run_asdf(options: BenchOptions) -> int:
         if leading:
             store.write_grid([])
             write_sections(options.out, [])
+            for table, records in plan.vetter.to_store.items():
+                store.put(table, records)
         if leading and options.asdf.recompute:
             plan.cache.clear()
         # Which texts a cell has is known only as the iterations end, so cells reach W&B at the finish.

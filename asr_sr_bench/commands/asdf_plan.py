@@ -1,8 +1,12 @@
 """From the options to an ASDF study that is ready to run: everything checked and loaded, the cheapest first."""
 
 import inspect
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from torch import Tensor
 
 from asr_sr_bench.asdf.cases import Text
 from asr_sr_bench.asdf.crossasr_files import folder_name
@@ -10,11 +14,13 @@ from asr_sr_bench.asdf.estimators import Estimator, build_estimator
 from asr_sr_bench.asdf.schedule import Schedule
 from asr_sr_bench.asdf.study import Study
 from asr_sr_bench.asdf.transformations import Mutator, build_rule
+from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.callbacks.hearings import Cache
 from asr_sr_bench.commands.asdf_options import TRANSFORMATIONS
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.selection import NO_DEFENSE, check_unused, single
 from asr_sr_bench.commands.subjects import Subject, load_subjects
+from asr_sr_bench.commands.vetting import Vetter, hears_again, source_mark
 from asr_sr_bench.components import Spec, builtins
 from asr_sr_bench.data.text import read_sentences
 from asr_sr_bench.errors import UserError, require
@@ -34,6 +40,7 @@ class AsdfPlan:
     cache: Cache
     mutator: Mutator
     estimator: Estimator | None
+    vetter: Vetter
 
 
 def make_asdf_plan(options: BenchOptions) -> AsdfPlan:
@@ -59,16 +66,34 @@ def make_asdf_plan(options: BenchOptions) -> AsdfPlan:
         set_aside,
     )
     recognisers = {name: s.model for name, s in subjects.items() if isinstance(s.model, Recogniser)}
-    keys = {name: digest(subject.identity) for name, subject in subjects.items()}
+    store = Store(options.out)
+    spoken = digest(voice_spec.identity, voice.fingerprint(), *filter(None, [source_mark(voice_spec)]))
+    vetter, keys = Vetter(store), {}
+    for name, subject in subjects.items():
+        released, marked = digest(subject.identity), digest(subject.identity, *filter(None, [vetter.vet(subject).mark]))
+        heard = _stored_transcripts(Cache(store, spoken, {name: released}), corpus, voice, recognisers[name])
+        keys[name] = released if vetter.adopts(released, marked, partial(hears_again, heard)) else marked
     rules = {name: build_rule(name, asdf.language_model, asdf.examples, options.seed) for name in transformations}
     return AsdfPlan(
         study,
         corpus,
         PanelModule(voice, recognisers, asdf.retries),
-        Cache(Store(options.out), digest(voice_spec.identity, voice.fingerprint()), keys),
+        Cache(store, spoken, keys, asdf.retries),
         Mutator(rules, corpus),
         build_estimator(asdf.estimator, options.seed) if asdf.estimator else None,
+        vetter,
     )
+
+
+def _stored_transcripts(
+    cache: Cache, corpus: Sequence[Text], voice: Voice, model: Recogniser
+) -> Iterator[tuple[Recogniser, Tensor, str]]:
+    (table,) = map(cache.store.known, cache.transcript_tables.values())
+    for text in corpus if table else ():
+        audio = cache.store.known(cache.speech_table).get(digest(text.text), {}).get("digest")
+        if audio in table:
+            saved = cache.read(audio)
+            yield model, quantize(voice.speak(text.text)) if saved is None else saved, table[audio]["transcript"]
 
 
 def _transformations(options: BenchOptions) -> tuple[str, ...]:

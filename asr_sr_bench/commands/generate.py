@@ -21,9 +21,11 @@ def run_generation(options: BenchOptions) -> int:
     plan = make_plan(options)
     for line in plan.refused:
         say(f"Cannot apply: {line}.")
+    for line in plan.vetter.notes:
+        say(line)
     if options.dry_run:
         return list_cells(options, plan.cells)
-    with open_runner(options, plan.cells) as runner:
+    with open_runner(options, plan.cells, plan.refused, plan.vetter.to_store) as runner:
         for model, methods in plan.work:
             data = SentenceDataModule(methods, plan.lines, runner.store)
             module = GenerationModule(model, plan.voice, plan.judge, runner.store)

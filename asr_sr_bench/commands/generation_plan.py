@@ -1,13 +1,19 @@
 """A run of test generators: which cells there are, which cannot apply and why, and the key of each."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any, cast
+
+from torch import Tensor
 
 from asr_sr_bench import evaluation
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.selection import NO_DEFENSE, check_unused, named, single
 from asr_sr_bench.commands.subjects import Subject, load_subjects
+from asr_sr_bench.commands.vetting import Vetter, hears_again, source_mark
 from asr_sr_bench.commands.witnesses import load_witnesses
 from asr_sr_bench.components import Spec
 from asr_sr_bench.data.text import read_sentences
@@ -20,9 +26,9 @@ from asr_sr_bench.generation.naturalness import load_predictor
 from asr_sr_bench.generation.objectives import Thresholds
 from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import digest
-from asr_sr_bench.lightning_modules.generation import Line, Method
+from asr_sr_bench.lightning_modules.generation import Line, Method, saved_audio
 from asr_sr_bench.models.base import Recogniser
-from asr_sr_bench.results.store import Cell
+from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.voices.base import LatentVoice, Voice
@@ -40,6 +46,7 @@ class GenerationPlan:
     lines: list[Line]
     voice: Voice
     judge: Judge
+    vetter: Vetter
     work: list[tuple[Recogniser, list[Method]]] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
 
@@ -68,24 +75,44 @@ def make_plan(options: BenchOptions) -> GenerationPlan:
         )
     voice = voice_spec.build()
     require(isinstance(voice, Voice), f"{voice_spec.type} must subclass asr_sr_bench.voices.base.Voice.")
-    spoken = [voice_spec.identity, voice.fingerprint()]
+    spoken = [voice_spec.identity, voice.fingerprint(), *filter(None, [source_mark(voice_spec)])]
     lines = [Line(sentence, digest(sentence.id, sentence.text, spoken)) for sentence in sentences[skip:]]
     out = options.out.resolve()
     items = {line.key: str(out / line.reference) if content_words(line.sentence.text) else "" for line in lines}
     second_opinion, guide = load_witnesses(options, subjects)
     judge, judged = _judge(options, second_opinion)
-    plan = GenerationPlan(lines, voice, judge)
+    store = Store(options.out)
+    plan = GenerationPlan(lines, voice, judge, Vetter(store))
+    judge_mark, guide_mark = (helper and plan.vetter.vet(helper).mark for helper in (second_opinion, guide))
     for subject in subjects:
-        methods = []
+        methods, vetted = [], plan.vetter.vet(subject)
+        system = System(subject.model, quirks={subject.model: vetted.findings.quirks})
         for spec, searcher in searchers:
-            if reason := _refusal(searcher, subject, voice, options.tts):
+            if reason := _refusal(searcher, system, voice, options):
                 plan.refused.append(f"{subject.name}, attack {spec.name}: {reason}")
-            else:
-                methods.append(_method(options, subject, spec, searcher, voice_spec, judge, judged, items, guide))
+                continue
+            build = partial(_method, options, subject, spec, searcher, voice_spec, judge, items, guide)
+            marks = [vetted.mark, source_mark(spec), guide_mark if getattr(searcher, "takes_guide", False) else None]
+            released = build(judged, [])
+            marked = build([*judged, *filter(None, [judge_mark])], [mark for mark in marks if mark])
+            heard = _stored_transcripts(store, released.cell, cast(Recogniser, subject.model), judge.witness)
+            adopted = plan.vetter.adopts(released.cell.key, marked.cell.key, partial(hears_again, heard))
+            methods.append(released if adopted else marked)
         if methods:
             plan.work.append((cast(Recogniser, subject.model), methods))
     require(plan.work, "No cell of this run can apply:" + "".join(f"\n  {line}" for line in plan.refused))
     return plan
+
+
+def _stored_transcripts(
+    store: Store, cell: Cell, model: Recogniser, second_opinion: Recogniser | None
+) -> Iterator[tuple[Recogniser, Tensor, str]]:
+    for record in store.records(cell):
+        reference, test = (saved_audio(store.out / Path(record.get(name) or "")) for name in ("source", "audio"))
+        asked = {"clean_prediction": (model, reference), "prediction": (model, test)}
+        for column, (recogniser, audio) in {**asked, "second_opinion": (second_opinion, test)}.items():
+            if recogniser is not None and audio is not None and column in record:
+                yield recogniser, audio, record[column]
 
 
 def _refuse_grid_options(options: BenchOptions) -> None:
@@ -112,13 +139,13 @@ def _build_searcher(spec: Spec) -> Generator | Attack:
     return searcher
 
 
-def _refusal(searcher: Generator | Attack, subject: Subject, voice: Voice, tts: str) -> str | None:
+def _refusal(searcher: Generator | Attack, system: System, voice: Voice, options: BenchOptions) -> str | None:
     if isinstance(searcher, Attack):
         if searcher.needs_target:
             return "the attack needs a target, and generated tests have none"
-        return evaluation.refusal(searcher, System(subject.model), has_margin=False, targeted=False)
+        return evaluation.refusal(searcher, system, has_margin=False, targeted=False, max_queries=options.max_queries)
     if searcher.needs_latent and not isinstance(voice, LatentVoice):
-        return f"it edits the voice's embedding, and {tts} has none; use tts=piper or tts=kokoro"
+        return f"it edits the voice's embedding, and {options.tts} has none; use tts=piper or tts=kokoro"
     return None
 
 
@@ -141,9 +168,10 @@ def _method(
     searcher: Generator | Attack,
     voice: Spec,
     judge: Judge,
-    judged: list[Any],
     items: dict[str, str],
     guide: Subject | None,
+    judged: list[Any],
+    marks: Sequence[str],
 ) -> Method:
     own, generated = options.generation, isinstance(searcher, Generator)
     terms: dict[str, Any] = {"seed": options.seed, "max_queries": options.max_queries}
@@ -153,7 +181,7 @@ def _method(
     guide = guide if getattr(searcher, "takes_guide", False) else None
     terms |= {"generation.guide": guide.name} if guide else {}
     predictor = judge.predictor.name if getattr(searcher, "needs_naturalness", False) else None
-    search_key = digest(VERSION, evaluation.VERSION, subject.identity, spec.identity, options.seed, predictor)
+    search_key = digest(VERSION, evaluation.VERSION, subject.identity, spec.identity, options.seed, predictor, *marks)
     search_key = digest(search_key, guide.identity) if guide else search_key
     craft_key = digest(search_key, terms)
     parts = [part for part in (subject.spec, spec, voice) if part]

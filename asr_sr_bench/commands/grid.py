@@ -5,7 +5,7 @@ from asr_sr_bench.commands.corpus import report_checks
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.plan import make_plan
 from asr_sr_bench.commands.runner import list_cells, open_runner
-from asr_sr_bench.commands.session import is_rank_zero, say
+from asr_sr_bench.commands.session import say
 from asr_sr_bench.data.splits import by_length
 
 
@@ -18,10 +18,8 @@ def run_grid(options: BenchOptions) -> int:
         say(line)
     if options.dry_run:
         return list_cells(options, plan.cells)
-    with open_runner(options, plan.cells, plan.refused) as runner:
-        for table, records in plan.to_store.items() if is_rank_zero() else ():
-            runner.store.put(table, records)
-        report_checks(plan.checker, options.out)
+    with open_runner(options, plan.cells, plan.refused, plan.to_store) as runner:
+        report_checks(plan.checker, options.out, "bench")
         for exam, jobs in plan.exams:
             batches = by_length(exam.utterances, options.batch_size)
             data = GridDataModule(jobs, batches, runner.store, options.data.workers, options.save_audio)

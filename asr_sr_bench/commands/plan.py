@@ -14,7 +14,7 @@ from asr_sr_bench.commands.exams import Exam, Examiner, task_of
 from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.commands.selection import Combination, check_unused, combinations, named
 from asr_sr_bench.commands.subjects import load_subjects
-from asr_sr_bench.commands.vetting import Vetted, Vetter, attack_mark
+from asr_sr_bench.commands.vetting import Vetted, Vetter, source_mark
 from asr_sr_bench.components import Spec
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.errors import UserError, require
@@ -78,7 +78,7 @@ def make_plan(options: BenchOptions) -> Plan:
 
     examiner = Examiner(options, subjects)
     vetter = Vetter(Store(options.out))
-    plan = Plan(examiner.checker, to_store=vetter.to_store)
+    plan = Plan(examiner.checker, notes=vetter.notes, to_store=vetter.to_store)
     for subject in subjects:
         task, reason = task_of(subject, options.task)
         if reason:
@@ -86,7 +86,7 @@ def make_plan(options: BenchOptions) -> Plan:
             continue
         exam, fitting = examiner.exam(subject, task), []
         own = [(subject.name, subject.model, subject.spec), *((type(d).__name__, d, None) for d in subject.own)]
-        bare = [_vet(plan, vetter, exam, *part) for part in own]
+        bare = [_vet(vetter, exam, *part) for part in own]
         for mix, installer in defenses:
             try:
                 system = replace(exam.module.system, added=installer.chains)
@@ -94,7 +94,7 @@ def make_plan(options: BenchOptions) -> Plan:
                 plan.refused.append(f"{subject.name}, defense {mix.name}: {error}")
                 continue
             layers = zip(mix.specs, itertools.chain(*installer.chains), strict=True)
-            added = [_vet(plan, vetter, exam, spec.name, layer, spec) for spec, layer in layers]
+            added = [_vet(vetter, exam, spec.name, layer, spec) for spec, layer in layers]
             fitting.append(_Target(mix, installer, system, bare, added))
         jobs = []
         for spec, attack in attacks:
@@ -107,7 +107,7 @@ def make_plan(options: BenchOptions) -> Plan:
                 plan.refused.append(
                     f"attack {spec.name}, mode non_adaptive: it is adaptive only, and covers transfer itself"
                 )
-            mark = attack_mark(spec)
+            mark = source_mark(spec)
             for target, mode in itertools.product(fitting, own_modes):
                 attacked = target.system if mode == "adaptive" else target.system.bare
                 if reason := refusal(attack, attacked, task != "asr", options.targeted, options.max_queries):
@@ -119,19 +119,15 @@ def make_plan(options: BenchOptions) -> Plan:
                 jobs.append(job if mark else vetter.keep_released_key(job, released_key, exam))
         if jobs:
             plan.exams.append((exam, jobs))
-    plan.refused, plan.notes = list(dict.fromkeys(plan.refused)), list(dict.fromkeys(plan.notes))
+    plan.refused = list(dict.fromkeys(plan.refused))
     require(plan.exams, "No cell of this grid can run:" + "".join(f"\n  {line}" for line in plan.notes + plan.refused))
     return plan
 
 
-def _vet(plan: Plan, vetter: Vetter, exam: Exam, name: str, part: Part, spec: Spec | None) -> Vetted:
-    vetted = vetter.vet(part, spec, exam)
-    notes = tuple(
-        f'The {"model" if part is exam.subject.model else "defense"} "{name}" {note}.' for note in vetted.findings.notes
-    )
+def _vet(vetter: Vetter, exam: Exam, name: str, part: Part, spec: Spec | None) -> Vetted:
+    vetted = vetter.vet_part(name, part, spec, exam.subject, exam.utterances)
     exam.module.quirks[part] = vetted.findings.quirks
-    plan.notes += notes
-    return replace(vetted, findings=replace(vetted.findings, notes=notes))
+    return vetted
 
 
 def _limit_size(cells: int) -> None:

@@ -3,7 +3,7 @@
 import sys
 import traceback
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from asr_sr_bench.files import write_text
 from asr_sr_bench.masking import masked
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, write_sections
-from asr_sr_bench.results.store import Cell, Store
+from asr_sr_bench.results.store import Cell, Record, Store
 from asr_sr_bench.results.terminal import print_run, print_sections
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 CELLS_FAILED = 1
 _ERRORS_SHOWN = 5
 _CELLS_NAMED = 3
-_ANOTHER_SYSTEM = "the stored ones belong to another system (its weights, code, answers or settings differ)"
+ANOTHER_SYSTEM = "the stored ones belong to another system (its weights, code, answers or settings differ)"
 
 
 def list_cells(options: BenchOptions, cells: Sequence[Cell]) -> int:
@@ -47,7 +47,7 @@ def _say_what_is_redone(store: Store, cells: Sequence[Cell]) -> None:
         for reason in store.outdated(cell).values():
             counts[reason][cell.name] += 1
     for cell in store.superseded(cells):
-        counts[_ANOTHER_SYSTEM][cell.name] += len(cell.items)
+        counts[ANOTHER_SYSTEM][cell.name] += len(cell.items)
     for reason, by_cell in counts.items():
         names = "; ".join(list(by_cell)[:_CELLS_NAMED])
         more = f" and {len(by_cell) - _CELLS_NAMED} more" if len(by_cell) > _CELLS_NAMED else ""
@@ -110,14 +110,18 @@ def _try_report(run: Run) -> "Report | None":
 
 
 @contextmanager
-def open_runner(options: BenchOptions, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> Iterator[Runner]:
-    """`left_out` is what cannot be run, each with its reason."""
+def open_runner(
+    options: BenchOptions, cells: Sequence[Cell], left_out: Sequence[str], to_store: Mapping[str, Mapping[str, Record]]
+) -> Iterator[Runner]:
+    """`left_out` is what cannot be run, each with its reason; `to_store` what planning has learnt, by table."""
     store = Store(options.out)
     tags = [name for cell in cells for name in (cell.task, cell.attack, cell.defense)]
     with open_session(options, "bench", tags) as session:
         if is_rank_zero():
             _say_what_is_redone(store, cells)
             store.write_grid(cells, left_out)
+            for table, records in to_store.items():
+                store.put(table, records)
         done = sum(len(cell.items) - len(store.pending(cell)) for cell in cells)
         total = sum(len(cell.items) for cell in cells)
         say(f"{len(cells)} cells, {total} results in all" + (f", {done} of them already stored." if done else "."))

@@ -1,10 +1,10 @@
-"""Before a grid starts: probing the user's own parts, and telling whether stored results are theirs."""
+"""Before the work starts: probing the user's own parts, and telling whether stored results are theirs."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from torch import Tensor
@@ -12,20 +12,24 @@ from torch import Tensor
 from asr_sr_bench import evaluation
 from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.attacks.objective import Objective
+from asr_sr_bench.audio import espeak
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.grid import Job, item_key
 from asr_sr_bench.commands.exams import Exam
+from asr_sr_bench.commands.subjects import Subject
 from asr_sr_bench.components import Spec, builtins
 from asr_sr_bench.data.loading import audio_digest, load_batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.hashing import digest
-from asr_sr_bench.models.base import fingerprint
+from asr_sr_bench.models.base import Recogniser, fingerprint
+from asr_sr_bench.modes import judging
 from asr_sr_bench.probing import CLIPS, Answer, Findings, Part, is_users_own, probe
 from asr_sr_bench.results.store import Record, Store
-from asr_sr_bench.sources import imported_files
+from asr_sr_bench.sources import file_digest, imported_files
 
 _REPLAYED = 8
+_SPOKEN = ("Open the door.", "Seven boats left at noon.", "Please call me back.")
 _COMPARED = ("clean_prediction", "prediction", "clean_correct", "correct", "margin", "defense_l2", "threshold")
 
 
@@ -42,41 +46,55 @@ class Vetted:
 class Vetter:
     """Attributes:
     to_store: records by table, which the run stores once it holds its folder.
+    notes: what the probes found, in sentences.
     """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self.to_store: dict[str, dict[str, Record]] = defaultdict(dict)
+        self.notes: list[str] = []
 
-    def vet(self, part: Part, spec: Spec | None, exam: Exam) -> Vetted:
+    def vet(self, subject: Subject, utterances: Sequence[Utterance] = ()) -> Vetted:
+        """A model. A study that has no recordings probes it on three synthetic sentences."""
+        return self.vet_part(subject.name, subject.model, subject.spec, subject, utterances)
+
+    def vet_part(
+        self, name: str, part: Part, spec: Spec | None, subject: Subject, utterances: Sequence[Utterance]
+    ) -> Vetted:
         if not is_users_own(part):
             return Vetted(Findings())
-        identity = [spec.identity if spec else exam.subject.identity, part.version, fingerprint(part)]
-        table = f"probes/{digest(identity)}"
+        identity = [spec.identity if spec else subject.identity, part.version, fingerprint(part)]
+        table = f"probes/{digest(identity)}" + ("" if utterances else "-spoken")
         earlier = self._store.known(table) | self.to_store[table]
-        sources, clips = _clips(exam.utterances, list(earlier.values()))
+        sources, clips = _clips(utterances, list(earlier.values())) if utterances else _spoken_clips()
         before = _named_files(spec)
-        findings = probe(part, exam.subject.model, clips)
+        findings = probe(part, subject.model, clips)
         # A file that the part has just written to, such as a log, is none of its inputs.
         named = [content for path, content in _named_files(spec).items() if before.get(path) == content]
-        code = [_content(path) for path in imported_files(type(part))]
-        answers = {sources[name][0]: answer for name, answer in findings.answers.items()}
+        code = [file_digest(path) for path in imported_files(type(part))]
+        answers = {sources[clip][0]: answer for clip, answer in findings.answers.items()}
         label = next((label for label, entry in earlier.items() if _agree(entry, answers)), None)
         if label is None:
             label = digest([[clip, a.text, [f"{n:.4g}" for n in a.numbers]] for clip, a in answers.items()])
-            paths = [str(sources[name][1]) for name in findings.answers]
+            paths = [str(sources[clip][1]) for clip in findings.answers]
             self.to_store[table][label] = {"paths": paths, "answers": {c: asdict(a) for c, a in answers.items()}}
-        return Vetted(findings, digest(identity, code, named, label))
+        kind = "model" if part is subject.model else "defense"
+        notes = tuple(f'The {kind} "{name}" {note}.' for note in findings.notes)
+        self.notes += [note for note in notes if note not in self.notes]
+        return Vetted(replace(findings, notes=notes), digest(identity, code, named, label))
+
+    def adopts(self, released: str, key: str, borne_out: Callable[[], bool]) -> bool:
+        """Store format 1 keyed a user's part without its mark. That key serves on if its results are borne out."""
+        if released == key:
+            return True
+        owner = (self._store.known("adopted") | self.to_store["adopted"]).get(released)
+        if owner is None and borne_out():
+            owner = self.to_store["adopted"][released] = {"key": key}
+        return owner == {"key": key}
 
     def keep_released_key(self, job: Job, released: str, exam: Exam) -> Job:
-        """Store format 1 keyed a user's part without its mark. Such a cell is kept if the system still bears it out."""
-        table, cell = "adopted", replace(job.cell, key=released)
-        if released == job.cell.key:
-            return job
-        owner = (self._store.known(table) | self.to_store[table]).get(released)
-        if owner is None and self._bears_out(replace(job, cell=cell), exam):
-            owner = self.to_store[table][released] = {"key": job.cell.key}
-        return replace(job, cell=cell) if owner == {"key": job.cell.key} else job
+        old = replace(job, cell=replace(job.cell, key=released))
+        return old if self.adopts(released, job.cell.key, lambda: self._bears_out(old, exam)) else job
 
     def _bears_out(self, job: Job, exam: Exam) -> bool:
         """Whether a few stored clips, clean and attacked, get the stored decisions and margins."""
@@ -101,11 +119,24 @@ class Vetter:
         return all(_same(record.get(column), outcome.records[0].get(column)) for column in columns)
 
 
-def attack_mark(spec: Spec) -> str | None:
-    """The modules and files that a user's attack reads, if there are any."""
-    if spec.type in builtins("attack"):
+def hears_again(heard: Iterable[tuple[Recogniser, Tensor, str]]) -> bool:
+    """Whether there are stored transcripts, and each recogniser repeats its own of the first few clips."""
+    sample = list(islice(heard, _REPLAYED))
+    for model, waveform, transcript in sample:
+        try:
+            with judging(model, "cpu"):
+                if model.transcribe(Batch.of([waveform])) != [transcript]:
+                    return False
+        except Exception:
+            return False
+    return bool(sample)
+
+
+def source_mark(spec: Spec) -> str | None:
+    """The modules and files that a user's attack, generator or voice reads, if there are any."""
+    if spec.type in builtins(spec.kind):
         return None
-    contents = [*map(_content, imported_files(spec.factory)), *_named_files(spec).values()]
+    contents = [*map(file_digest, imported_files(spec.factory)), *_named_files(spec).values()]
     return digest(contents) if contents else None
 
 
@@ -131,6 +162,12 @@ def _clips(utterances: Sequence[Utterance], earlier: list[Record]) -> tuple[dict
     return sources, clips
 
 
+def _spoken_clips() -> tuple[dict[str, tuple[str, Path]], list[Batch]]:
+    waveforms = {f"probe {number}": espeak.speak(text) for number, text in enumerate(_SPOKEN, start=1)}
+    clips = [replace(Batch.of([waveform], [name]), seeds=(0,)) for name, waveform in waveforms.items()]
+    return {name: (audio_digest(waveform), Path()) for name, waveform in waveforms.items()}, clips
+
+
 def _agree(entry: Record, answers: dict[str, Answer]) -> bool:
     shared = [clip for clip in answers if clip in entry["answers"]]
     return bool(shared) and all(Answer(**entry["answers"][clip]).matches(answers[clip]) for clip in shared)
@@ -142,13 +179,8 @@ def _named_files(spec: Spec | None) -> dict[Path, str]:
     for value in spec.params.values() if spec else ():
         with suppress(OSError, ValueError):  # text that is too long or too odd for a path
             if isinstance(value, str | Path) and Path(value).is_file():
-                found[Path(value)] = _content(Path(value))
+                found[Path(value)] = file_digest(Path(value))
     return found
-
-
-def _content(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _same(stored: object, found: object) -> bool:

@@ -20,7 +20,8 @@ from asr_sr_bench.generation.words import lost_words, set_overlap
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import stoi
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.models.base import Recogniser, RecogniserError, judging
+from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.modes import judging
 from asr_sr_bench.results.store import Record
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 

@@ -13,7 +13,7 @@ from torch.nn import functional
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import NoAnswer
-from asr_sr_bench.modes import frozen, judging  # noqa: F401
+from asr_sr_bench.modes import frozen
 
 LabelledBatches = Callable[[], Iterable[tuple[Batch, Tensor]]]
 """Each call starts a pass over whole training utterances, with each row's index into the model's speakers."""

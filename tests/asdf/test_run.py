@@ -182,20 +182,19 @@ class TestRuns:
         assert run("models=[good,poor,worse]") == 0
         assert (run.work("hear"), run.cases("poor")[2]) == ([("Cats purr.", "0")], "failed")
 
-    @pytest.mark.parametrize(
-        ("command", "error"), [("false", "status 1"), ("true", "printed nothing"), ("tail -f", "no answer within")]
-    )
-    def test_a_program_that_crashes_hangs_or_prints_nothing_is_an_error(self, run, command, error):
+    @pytest.mark.parametrize(("command", "error"), [("false", "status 1"), ("tail -f", "no answer within")])
+    def test_a_program_that_crashes_or_hangs_is_an_error(self, run, command, error):
         program = [f"model.command.command={command}", f"model.command.timeout={0.2 if 'tail' in command else 30}"]
         assert run("models=[good,poor,command]", "limit=2", *program) == 1
         rows = [row for row in run.rows() if row["model"] == "command"]
         assert [(row["success"], error in row["error"]) for row in rows] == [("", True)] * 2
         assert run.cases("poor") == ["failed", "successful"]
 
-    def test_an_empty_transcript_is_an_error_unless_a_retry_mends_it(self, run, monkeypatch):
-        monkeypatch.setenv("ASDF_TEST_FAULT", "silent_once knight")
-        assert (run("limit=1"), run.cases("good"), run.cases("poor")) == (1, ["error"], ["untested"])
-        assert (run("limit=1", "asdf.retries=1"), run.cases("poor")) == (0, ["failed"])
+    def test_an_empty_transcript_is_a_failed_case_without_terms_unless_a_retry_mends_it(self, run, monkeypatch):
+        monkeypatch.setenv("ASDF_TEST_FAULT", "silent_once Dogs")
+        assert (run("limit=2"), run.cases("good")[1], run.cases("poor")[1]) == (0, "failed", "successful")
+        assert [row["terms"] for row in run.rows() if row["model"] == "good"] == ["", ""]
+        assert (run("limit=2", "asdf.retries=1"), run.cases("good")[1]) == (0, "successful")
 
     def test_odd_lines_are_set_aside_or_recorded_and_stay_text(self, run):
         run.texts.write_text("It is.\n???\nAn unspeakable word.\n=SUM(dogs)")

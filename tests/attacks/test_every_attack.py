@@ -189,7 +189,8 @@ def test_a_bad_parameter_is_refused_by_name(kind, parameter, value):
 @every_attack
 def test_runs_on_a_gpu(name):
     _, system, audio, goal = speaker_case("osi")
+    on_the_cpu = met(system, goal, ATTACKS[name](system, goal, audio).audio)
     system.model.cuda()
     found = ATTACKS[name](system, goal, audio.to("cuda")).audio
     assert found.values.is_cuda
-    assert name.startswith("kenansville") or all(met(system, goal, found))
+    assert met(system, goal, found) == on_the_cpu

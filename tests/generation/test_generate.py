@@ -127,10 +127,8 @@ def test_an_interrupted_search_resumes_within_its_sentence_and_ends_the_same(tmp
     assert [row["id"] for row in rows(tmp_path / "pieces")] == ["2"]
 
 
-@pytest.mark.parametrize(
-    ("script", "message"), [("exit 3", "status 3"), ("sleep 30", "no answer within"), ("true", "printed nothing")]
-)
-def test_a_program_that_crashes_hangs_or_says_nothing_is_an_error_and_the_run_goes_on(tmp_path, script, message):
+@pytest.mark.parametrize(("script", "message"), [("exit 3", "status 3"), ("sleep 30", "no answer within")])
+def test_a_program_that_crashes_or_hangs_is_an_error_and_the_run_goes_on(tmp_path, script, message):
     program = ("models=[command,ear]", f"model.command.command=sh -c '{script}'", "model.command.timeout=0.3")
     assert bench(arguments(tmp_path, *program, "max_queries=1", lines=SENTENCES[1:])) == 1
     found = rows(tmp_path)
@@ -166,6 +164,29 @@ def test_pgd_runs_from_the_reference_at_its_snr(tmp_path, monkeypatch):
     (row,) = rows(tmp_path)
     assert 35 <= float(row["snr_db"]) < 37
     assert (row["queries"], row["changed"], row["queries_to_first"]) == ("3", "0.0", "")
+
+
+def test_an_attack_that_cannot_work_is_no_survival(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("asr_sr_bench.models.ctc.CTC.decode", lambda self, encoded: [SENTENCES[2].upper()])
+    monkeypatch.setattr("asr_sr_bench.models.ctc.CTC.loss", lambda self, encoded, *_: 0 * encoded.values.sum((1, 2)))
+    model = ("models=[wav2vec2]", f"model.wav2vec2.source={tiny_ctc(tmp_path / 'ctc')}")
+    options = arguments(tmp_path, "attacks=[pgd]", "attack.pgd.steps=2", *model, lines=SENTENCES[2:])
+    assert bench(options) == 1
+    (row,) = rows(tmp_path)
+    assert not row["success"] and "every gradient was zero" in row["error"]
+    assert bench([*options, "attack.pgd.gradient=nes", "max_queries=3"]) == 2
+    assert "max_queries is 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("folder", ["reference", "gatas_fast-*"])
+def test_a_deleted_clip_is_made_again(tmp_path, folder):
+    options = arguments(tmp_path, "limit=1")
+    assert bench(options) == 0
+    (clip,) = tmp_path.glob(f"out/audio/{folder}/*.wav")
+    content, before = clip.read_bytes(), rows(tmp_path, without=["seconds"])
+    shutil.rmtree(clip.parent)
+    assert bench(options) == 0
+    assert (clip.read_bytes(), rows(tmp_path, without=["seconds"])) == (content, before)
 
 
 def test_two_ranks_share_the_sentences_and_finish_what_one_began(tmp_path, monkeypatch):
@@ -213,7 +234,8 @@ def test_the_presets_name_methods_that_can_be_built(preset):
     built = {name: named("attack", name, options.attack)[0].build() for name in options.attacks}
     if preset == "gatas_published":
         assert (built["gatas"].population * built["gatas"].generations, options.max_queries) == (10_000, None)
-    assert "pgd" not in built or (built["pgd"].snr_db, built["pgd"].steps) == (35, 200)
+    if preset != "gatas":
+        assert (built["pgd"].snr_db, built["pgd"].steps) == (35, 200)
 
 
 @pytest.mark.browser

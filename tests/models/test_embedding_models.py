@@ -20,10 +20,10 @@ from asr_sr_bench.errors import UserError
 from asr_sr_bench.models import embedding
 from asr_sr_bench.models.backends.gmm import Gmm
 from asr_sr_bench.models.backends.plda import Plda
-from asr_sr_bench.models.base import frozen
 from asr_sr_bench.models.ecapa import Ecapa
 from asr_sr_bench.models.ivector import Extractor, IVectorPlda
 from asr_sr_bench.models.xvector import XVectorPlda
+from asr_sr_bench.modes import frozen
 
 SPEAKERS = ["a", "b", "c"]
 SMALL = {
