@@ -142,7 +142,7 @@ def _craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict
         columns = {name: column.tolist() for name, column in sizes.items()} | _self_checks(system, goal, crafted)
     found: dict[str, Adversarial | NoAnswer] = {}
     for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):
-        facts = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
+        facts: Record = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
         facts |= {key: column[row] if math.isfinite(column[row]) else None for key, column in columns.items()}
         facts |= listening[row].result() if listening else {}
         found[name] = Adversarial(waveform, facts | believed.facts | crafted.ledger.summary(name))
@@ -237,9 +237,9 @@ def baselines(
     audio = examples.audio
     decisions = judge(system, task, audio, trial)
     facts: list[Record] = [dict(task.facts) for _ in audio.ids]
-    for row, utterance in zip(facts, examples.utterances, strict=True):
+    for own, utterance in zip(facts, examples.utterances, strict=True):
         if bare and isinstance(undefended := bare[utterance.id].decisions, list):
-            row["bare_correct"] = fmean(task.correct(task.label(utterance), decision) for decision in undefended)
+            own["bare_correct"] = fmean(task.correct(task.label(utterance), decision) for decision in undefended)
     answered = [row for row, name in enumerate(audio.ids) if isinstance(decisions[name], list)]
     with system.judging(audio.values.device):
         for row in answered:

@@ -43,7 +43,7 @@ class SentenceDataModule(LightningDataModule):
     def _pending(self, cell: Cell) -> set[str]:
         """A test case is its two clips, so one that has lost either is made again."""
         pending, stored = self.store.pending(cell), self.store.known(cell.table)
-        clips = {item: (cell.items[item], stored[item].get("audio")) for item in cell.items.keys() - pending}
+        clips = {item: (cell.items[item], stored[item].get("audio", "")) for item in cell.items.keys() - pending}
         made = {item: paths for item, paths in clips.items() if all(paths)}
         return pending | {item for item, paths in made.items() if not all((self.store.out / p).exists() for p in paths)}
 

@@ -14,7 +14,7 @@ from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.evaluation import Adversarial, Baseline, Examples, Record, Trial, refusal
 from asr_sr_bench.models.base import Model
-from asr_sr_bench.probing import is_users_own, probe
+from asr_sr_bench.probing import Part, is_users_own, probe
 from asr_sr_bench.system import Quirks, System
 from asr_sr_bench.tasks.base import Task
 
@@ -70,7 +70,8 @@ class SystemModule(LightningModule):
 
     def check_parts(self, audio: Batch) -> None:
         """Probe the user's own parts that have not been probed yet, and refuse an attack that they rule out."""
-        parts = [part for part in (self.model, *self.system.defenses) if is_users_own(part) and part not in self.quirks]
+        every: list[Part] = [self.model, *self.system.defenses]
+        parts = [part for part in every if is_users_own(part) and part not in self.quirks]
         for part in parts:
             findings = probe(part, self.model, list(audio.chunks(1)))
             self.quirks[part] = findings.quirks

@@ -85,8 +85,8 @@ def make_plan(options: BenchOptions) -> Plan:
             plan.refused.append(f"{subject.name}, task {task}: {reason}")
             continue
         exam, fitting = examiner.exam(subject, task), []
-        own = [(subject.name, subject.model, subject.spec), *((type(d).__name__, d, None) for d in subject.own)]
-        bare = [_vet(vetter, exam, *part) for part in own]
+        bare = [_vet(vetter, exam, subject.name, subject.model, subject.spec)]
+        bare += [_vet(vetter, exam, type(layer).__name__, layer, None) for layer in subject.own]
         for mix, installer in defenses:
             try:
                 system = replace(exam.module.system, added=installer.chains)

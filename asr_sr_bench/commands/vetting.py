@@ -30,7 +30,8 @@ from asr_sr_bench.sources import file_digest, imported_files
 
 _REPLAYED = 8
 _SPOKEN = ("Open the door.", "Seven boats left at noon.", "Please call me back.")
-_COMPARED = ("clean_prediction", "prediction", "clean_correct", "correct", "margin", "defense_l2", "threshold")
+_CLEAN = ["clean_prediction", "clean_correct", "defense_l2", "threshold"]
+_COMPARED = [*_CLEAN, "prediction", "correct", "margin"]
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Vetter:
             try:
                 waveform = read_audio(self._store.out / (record.get("audio") or ""))
             except AudioError:
-                columns = ("clean_prediction", "clean_correct", "defense_l2", "threshold")
+                columns = _CLEAN
         system = replace(exam.module.system, added=job.defenses.chains)
         try:
             outcome = exam.module.evaluate(system, replace(job.trial, attack=_Replay(waveform=waveform)), examples)

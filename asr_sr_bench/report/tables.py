@@ -100,7 +100,8 @@ def ranking_table(ranking: Ranking) -> Table:
 
 
 def _standing_row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
-    row = {"#": standing.place or "–", "Defense": standing.defense, "n": standing.n, "Errors": standing.errors or None}
+    row: dict[str, Any] = {"#": standing.place or "–", "Defense": standing.defense}
+    row |= {"n": standing.n, "Errors": standing.errors or None}
     for measure in ranking.measures:
         worst = "Worst case" if measure == ACCURACY else f"Worst {measure.title}"
         row[_heading(measure, "clean")] = standing.clean.get(measure)

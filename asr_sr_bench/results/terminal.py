@@ -41,7 +41,7 @@ def print_run(run: Run) -> None:
         for result, row in zip(results, rows, strict=True):
             cell = result.cell
             figures = [format(row[column.name], column.form) if column.name in row else "" for column in columns]
-            flags = ",".join(str(fired.index(name) + 1) for name in row["flags"].split())
+            flags = ",".join(str(fired.index(name) + 1) for name in result.row["flags"].split())
             table.add_row(*map(Text, (cell.label("attack"), cell.label("defense"), cell.mode, *figures, flags)))
         console.print(f"\n{title}", style="bold")
         console.print(table)
