@@ -17,6 +17,7 @@ import yaml
 
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.sources import file_digest, imported_files, named_files
 
 Kind = Literal["model", "attack", "defense", "voice"]
 
@@ -83,6 +84,21 @@ class Spec:
     def options(self) -> dict[str, Any]:
         """The parameters under their full option names."""
         return {f"{self.kind}.{self.name}.{key}": value for key, value in self.params.items()}
+
+    @property
+    def swept_options(self) -> list[str]:
+        return [f"{self.kind}.{self.name}.{key}" for key in self.swept]
+
+    @property
+    def source_mark(self) -> str | None:
+        """What a user's class adds to a key without being probed: the modules and files that it reads, if any."""
+        if self.type in builtins(self.kind):
+            return None
+        contents = [*map(file_digest, imported_files(self.factory)), *named_files(self.params).values()]
+        return digest(contents) if contents else None
+
+    def made_as(self, other: "Spec") -> bool:
+        return self.params == other.params
 
     @property
     def identity(self) -> list[Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
@@ -52,19 +52,23 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """An attack, and the terms on which it is judged.
+class Scenario:
+    """An attack, the system that it is crafted on, and the terms on which it is judged.
 
     Attributes:
-        adaptive: whether the audio is crafted on the defended system, or on the bare one.
+        mode: whether the audio is crafted on the defended system, or on the bare one.
         draws: evaluations of a randomized system. They are independent of any that the attacker sees.
     """
 
     attack: Attack = field(default_factory=NoAttack)
-    adaptive: bool = True
+    mode: Literal["non_adaptive", "adaptive"] = "adaptive"
     aim: Aim = field(default_factory=Aim)
     max_queries: int | None = None
     draws: int = 10
+
+    def attacked(self, system: System) -> System:
+        """What the attack sees of the system that will judge its audio."""
+        return system if self.mode == "adaptive" else system.bare
 
 
 @dataclass(frozen=True)
@@ -95,10 +99,10 @@ def refusal(
     return None
 
 
-def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, list[str] | NoAnswer]:
+def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[str, list[str] | NoAnswer]:
     """Each utterance's decisions: one, or one a draw if the system is randomized."""
     fixed, random = replace(system, strict=True).split()
-    draws = trial.draws if system.randomized else 1
+    draws = scenario.draws if system.randomized else 1
 
     def decide(chunk: Batch, group: int) -> dict[str, list[str]]:
         shared = fixed(chunk)
@@ -113,30 +117,30 @@ def judge(system: System, task: Task, audio: Batch, trial: Trial) -> dict[str, l
         return _isolating_errors(lambda some: decide(chunk.select(some).trimmed(), group), chunk.ids)
 
     with system.judging(audio.values.device):
-        parts = each_pass(one_pass, audio.reseeded(trial.aim.seed, "judge"), system.rows_per_pass(audio))
+        parts = each_pass(one_pass, audio.reseeded(scenario.aim.seed, "judge"), system.rows_per_pass(audio))
     return {name: found for part in parts for name, found in part.items()}
 
 
-def craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[str, Adversarial]:
+def craft(system: System, task: Task, examples: Examples, scenario: Scenario) -> dict[str, Adversarial]:
     """Run the attack on `system`. An utterance on which it could not run has an `error` among its facts."""
-    found = _isolating_errors(lambda rows: _craft(system, task, examples.select(rows), trial), examples.audio.ids)
+    found = _isolating_errors(lambda rows: _craft(system, task, examples.select(rows), scenario), examples.audio.ids)
     return {
         name: Adversarial(clean, {"error": str(item)}) if isinstance(item := found[name], NoAnswer) else item
         for name, clean in zip(examples.audio.ids, examples.audio.rows(), strict=True)
     }
 
 
-def _craft(system: System, task: Task, examples: Examples, trial: Trial) -> dict[str, Adversarial | NoAnswer]:
-    audio = examples.audio.reseeded(trial.aim.seed)
+def _craft(system: System, task: Task, examples: Examples, scenario: Scenario) -> dict[str, Adversarial | NoAnswer]:
+    audio = examples.audio.reseeded(scenario.aim.seed)
     with system.judging(audio.values.device):
         heard = _ask(system, audio.reseeded("aim"), lambda out: zip(out.rows(), task.predict(out), strict=True))
         clean = Batch.of([output for output, _ in heard], audio.ids)
-        goal = task.goal(examples.utterances, clean, [prediction for _, prediction in heard], trial.aim)
-        believed = _seen_from_outside(goal, system) if trial.attack.access == Access.SCORES else goal
-        crafted = trial.attack(system, believed, audio, trial.max_queries)
+        goal = task.goal(examples.utterances, clean, [prediction for _, prediction in heard], scenario.aim)
+        believed = _seen_from_outside(goal, system) if scenario.attack.access == Access.SCORES else goal
+        crafted = scenario.attack(system, believed, audio, scenario.max_queries)
         if not crafted.stepped:
-            return dict.fromkeys(audio.ids, NoAnswer(f"max_queries={trial.max_queries} allowed the attack no step"))
-        pairs = [] if isinstance(trial.attack, NoAttack) else zip(audio.rows(), crafted.audio.rows(), strict=True)
+            return dict.fromkeys(audio.ids, NoAnswer(f"max_queries={scenario.max_queries} allowed the attack no step"))
+        pairs = [] if isinstance(scenario.attack, NoAttack) else zip(audio.rows(), crafted.audio.rows(), strict=True)
         listening = [Listening(before.cpu().numpy(), after.cpu().numpy()) for before, after in pairs]
         sizes = distances(audio.values, crafted.audio.values, audio.lengths)
         columns = {name: column.tolist() for name, column in sizes.items()} | _self_checks(system, goal, crafted)
@@ -228,14 +232,14 @@ class Baseline:
 
 
 def baselines(
-    system: System, task: Task, examples: Examples, trial: Trial, bare: Mapping[str, Baseline] | None = None
+    system: System, task: Task, examples: Examples, scenario: Scenario, bare: Mapping[str, Baseline] | None = None
 ) -> dict[str, Baseline]:
     """Clean decisions, the waveform defenses' distance from the identity, and whether they are secretly random.
 
     With the `bare` system's baselines, also whether that was right, which tells what the defenses cost.
     """
     audio = examples.audio
-    decisions = judge(system, task, audio, trial)
+    decisions = judge(system, task, audio, scenario)
     facts: list[Record] = [dict(task.facts) for _ in audio.ids]
     for own, utterance in zip(facts, examples.utterances, strict=True):
         if bare and isinstance(undefended := bare[utterance.id].decisions, list):
@@ -245,7 +249,7 @@ def baselines(
         for row in answered:
             clip = audio.select([row]).trimmed()
             with suppress(NoAnswer):
-                facts[row] |= _distance_from_identity(system, clip.reseeded(trial.aim.seed, "distance"))
+                facts[row] |= _distance_from_identity(system, clip.reseeded(scenario.aim.seed, "distance"))
                 if row == answered[0] and not system.randomized:
                     facts[row]["undeclared_random"] = float(_differs_when_run_twice(system, clip))
     return {name: Baseline(decisions[name], row) for name, row in zip(audio.ids, facts, strict=True)}
@@ -267,11 +271,13 @@ def score(
     utterances: Sequence[Utterance],
     clean: Mapping[str, Baseline],
     crafted: Mapping[str, Adversarial],
-    trial: Trial,
+    scenario: Scenario,
 ) -> list[Record]:
     """One record an utterance. Under a randomized system, verdicts are shares of the draws."""
     changed = [u.id for u in utterances if "error" not in (facts := crafted[u.id].facts) and facts["l0"]]
-    verdicts = judge(system, task, Batch.of([crafted[i].waveform for i in changed], changed), trial) if changed else {}
+    verdicts = (
+        judge(system, task, Batch.of([crafted[i].waveform for i in changed], changed), scenario) if changed else {}
+    )
     records = []
     for utterance in utterances:
         label, facts, before = task.label(utterance), crafted[utterance.id].facts, clean[utterance.id].decisions
@@ -281,7 +287,7 @@ def score(
             record = {"id": utterance.id, "label": label, "error": str(after if isinstance(before, list) else before)}
         elif "error" not in facts:
             draws = [
-                _verdict(task, label, facts["target"], *pair, trial.aim) for pair in zip(before, after, strict=True)
+                _verdict(task, label, facts["target"], *pair, scenario.aim) for pair in zip(before, after, strict=True)
             ]
             record |= {"clean_prediction": before[0], "prediction": after[0]}
             record |= {key: fmean(draw[key] for draw in draws) for key in draws[0]}

@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import sys
 import sysconfig
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,3 +47,13 @@ def _imports(module: str, path: Path) -> list[str]:
                 )
                 names += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
     return names
+
+
+def named_files(parameters: Mapping[str, object]) -> dict[Path, str]:
+    """The content of each file that a parameter names."""
+    found = {}
+    for value in parameters.values():
+        with suppress(OSError, ValueError):  # text that is too long or too odd for a path
+            if isinstance(value, str | Path) and Path(value).is_file():
+                found[Path(value)] = file_digest(Path(value))
+    return found

@@ -9,7 +9,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.callbacks.defenses import require_only_one, system_module
 from asr_sr_bench.errors import require
-from asr_sr_bench.evaluation import Record, Trial, refusal
+from asr_sr_bench.evaluation import Record, Scenario, refusal
 from asr_sr_bench.metrics.records import record_metrics
 from asr_sr_bench.tasks.base import Aim
 
@@ -27,7 +27,7 @@ class AttackAtTest(Callback):
     def __init__(
         self, attack: Attack, adaptive: bool = True, aim: Aim | None = None, max_queries: int | None = None
     ) -> None:
-        self.trial = Trial(attack, adaptive, aim or Aim(), max_queries)
+        self.scenario = Scenario(attack, "adaptive" if adaptive else "non_adaptive", aim or Aim(), max_queries)
         self.records: list[Record] = []
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -36,9 +36,11 @@ class AttackAtTest(Callback):
     def on_test_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = system_module(pl_module)
         has_margin = module.task_for(module.system).has_margin
-        reason = refusal(self.trial.attack, module.system, has_margin, self.trial.aim.targeted, self.trial.max_queries)
-        require(reason is None, f"{type(self.trial.attack).__name__} cannot run here: {reason}.")
-        module.trial, self.records = self.trial, []
+        reason = refusal(
+            self.scenario.attack, module.system, has_margin, self.scenario.aim.targeted, self.scenario.max_queries
+        )
+        require(reason is None, f"{type(self.scenario.attack).__name__} cannot run here: {reason}.")
+        module.scenario, self.records = self.scenario, []
 
     def on_test_batch_end(
         self,
@@ -52,7 +54,7 @@ class AttackAtTest(Callback):
         self.records += outputs["outcome"].records
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        system_module(pl_module).trial = Trial()
+        system_module(pl_module).scenario = Scenario()
         judged = [record for record in self.records if "error" not in record]
         failed = [record for record in self.records if "error" in record]
         counts = torch.tensor([len(judged), len(failed)], device=pl_module.device)

@@ -31,6 +31,9 @@ class StreamResults(Callback):
         self._logger, self._store, self._waiting = logger, store, list(cells)
         self._next_poll = 0.0
 
+    def watch(self, cells: Sequence[Cell]) -> None:
+        self._waiting += cells
+
     @rank_zero_only
     def on_test_batch_end(
         self,

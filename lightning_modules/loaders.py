@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
@@ -17,6 +18,7 @@ from asr_sr_bench.hashing import derive_seed
 
 _KEPT_IN_MEMORY = 3 * 3600 * SAMPLE_RATE
 """A training set of up to this many samples (0.7 GB) is decoded only once."""
+_NO_AUDIO = Batch(torch.zeros(0, 0), torch.zeros(0, dtype=torch.long), (), ())
 
 
 class _Whole(Dataset[Examples]):
@@ -30,7 +32,7 @@ class _Whole(Dataset[Examples]):
     def __getitem__(self, index: int) -> Examples:
         utterances = tuple(self.batches[index])
         if self._last is None or self._last.utterances != utterances:  # a grid asks for one batch many times running
-            self._last = Examples(utterances, load_batch(utterances))
+            self._last = Examples(utterances, load_batch(utterances) if utterances else _NO_AUDIO)
         return self._last
 
 

@@ -198,10 +198,12 @@ class SpeakerModule(SystemModule):
         if self.trainer.state.fn == "fit":
             self._remember(examples.utterances)
         goal, audio = self._goal(examples), examples.audio.reseeded(self.recipe.seed, "validation")
-        trial = replace(self.trial, draws=1)
-        before = evaluation.judge(self.system, self.task, audio, trial)
+        scenario = replace(self.scenario, draws=1)
+        before = evaluation.judge(self.system, self.task, audio, scenario)
         after = (
-            evaluation.judge(self.system, self.task, self.adversary(goal, audio), trial) if self.adversary else before
+            evaluation.judge(self.system, self.task, self.adversary(goal, audio), scenario)
+            if self.adversary
+            else before
         )
         records = [
             {"clean_correct": before[u.id] == [u.speaker], "correct": after[u.id] == [u.speaker]}

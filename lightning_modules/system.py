@@ -11,8 +11,8 @@ from torch import nn
 from asr_sr_bench import evaluation
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import Defense
-from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.evaluation import Adversarial, Baseline, Examples, Record, Trial, refusal
+from asr_sr_bench.errors import require
+from asr_sr_bench.evaluation import Adversarial, Baseline, Examples, Record, Scenario, refusal
 from asr_sr_bench.models.base import Model
 from asr_sr_bench.probing import Part, is_users_own, probe
 from asr_sr_bench.system import Quirks, System
@@ -21,11 +21,10 @@ from asr_sr_bench.tasks.base import Task
 
 @dataclass
 class Outcome:
-    """What `test_step` returns. Each utterance has a record and the audio behind it, or else an exception."""
+    """What `test_step` returns. Each utterance has a record and the audio behind it."""
 
     records: list[Record] = field(default_factory=list)
     crafted: dict[str, Adversarial] = field(default_factory=dict)
-    failures: dict[str, Exception] = field(default_factory=dict)
 
 
 class SystemModule(LightningModule):
@@ -34,9 +33,7 @@ class SystemModule(LightningModule):
     Attributes:
         own: the defenses that are part of the model.
         added: the defenses under test; several chains are averaged.
-        trial: the attack and its terms.
-        ready: audio that was crafted earlier for the next step's utterances, and need not be crafted again.
-        keep_going: return exceptions in the outcome, so that a grid's other utterances and cells can finish.
+        scenario: the attack and its terms.
         quirks: of each of the user's own parts that has been probed.
     """
 
@@ -45,9 +42,7 @@ class SystemModule(LightningModule):
         self.model = model
         self.own = nn.ModuleList(defenses)
         self.added: tuple[tuple[Defense, ...], ...] = ((),)
-        self.trial = Trial()
-        self.ready: dict[str, Adversarial] = {}
-        self.keep_going = False
+        self.scenario = Scenario()
         self.quirks: dict[nn.Module, Quirks] = {}
         self.allow_zero_length_dataloader_with_multiple_devices = True
         self._baselines: dict[object, dict[str, Baseline]] = {}
@@ -78,46 +73,32 @@ class SystemModule(LightningModule):
             for note in findings.notes:
                 rank_zero_warn(f"{type(part).__name__} {note}.")
         if parts:
-            trial, attacked = self.trial, self.system if self.trial.adaptive else self.system.bare
+            scenario, attacked = self.scenario, self.scenario.attacked(self.system)
             has_margin = self.task_for(attacked).has_margin
-            reason = refusal(trial.attack, attacked, has_margin, trial.aim.targeted, trial.max_queries)
-            require(reason is None, f"{type(trial.attack).__name__} cannot run here: {reason}.")
+            reason = refusal(scenario.attack, attacked, has_margin, scenario.aim.targeted, scenario.max_queries)
+            require(reason is None, f"{type(scenario.attack).__name__} cannot run here: {reason}.")
 
     def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Outcome]:
         self.check_parts(examples.audio)
-        return {"outcome": self._isolating_failures(examples)}
-
-    def _isolating_failures(self, examples: Examples) -> Outcome:
-        try:
-            return self.evaluate(self.system, self.trial, examples, self.ready)
-        except Exception as error:
-            if not self.keep_going or isinstance(error, OSError):
-                raise
-            if len(examples.audio) == 1 or isinstance(error, UserError):
-                return Outcome(failures=dict.fromkeys(examples.audio.ids, error))
-        outcome = Outcome()
-        for row in range(len(examples.audio)):
-            alone = self._isolating_failures(examples.select([row]))
-            outcome.records += alone.records
-            outcome.crafted |= alone.crafted
-            outcome.failures |= alone.failures
-        return outcome
+        return {"outcome": self.evaluate(self.system, self.scenario, examples)}
 
     def evaluate(
-        self, system: System, trial: Trial, examples: Examples, ready: Mapping[str, Adversarial] | None = None
+        self, system: System, scenario: Scenario, examples: Examples, ready: Mapping[str, Adversarial] | None = None
     ) -> Outcome:
         """Attack the utterances that have no audio `ready`, and judge all."""
-        clean, crafted = self._clean(system, trial, examples), dict(ready or {})
-        if unattacked := examples.without(crafted):
-            attacked = system if trial.adaptive else system.bare
-            crafted |= evaluation.craft(attacked, self.task_for(attacked), unattacked, trial)
-        records = evaluation.score(system, self.task_for(system), examples.utterances, clean, crafted, trial)
+        clean, crafted = self._clean(system, scenario, examples), dict(ready or {})
+        unattacked = examples.without(crafted)
+        if unattacked:
+            attacked = scenario.attacked(system)
+            crafted |= evaluation.craft(attacked, self.task_for(attacked), unattacked, scenario)
+        records = evaluation.score(system, self.task_for(system), examples.utterances, clean, crafted, scenario)
         return Outcome(records, crafted)
 
-    def _clean(self, system: System, trial: Trial, examples: Examples) -> dict[str, Baseline]:
+    def _clean(self, system: System, scenario: Scenario, examples: Examples) -> dict[str, Baseline]:
         """Computed once for each system and utterance, however many attacks follow."""
         known = self._baselines.setdefault(system.added, {})
-        if unjudged := examples.without(known):
-            bare = self._clean(system.bare, trial, unjudged) if any(system.added) else None
-            known |= evaluation.baselines(system, self.task_for(system), unjudged, trial, bare)
+        unjudged = examples.without(known)
+        if unjudged:
+            bare = self._clean(system.bare, scenario, unjudged) if any(system.added) else None
+            known |= evaluation.baselines(system, self.task_for(system), unjudged, scenario, bare)
         return known

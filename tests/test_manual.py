@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from asr_sr_bench.commands.config import load_options
+from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.commands.options import BenchOptions, TrainOptions
+from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from tests.offsets import QUIET, table
 
 ROOT = Path(__file__).parents[1]
@@ -51,6 +51,6 @@ def test_every_command_has_valid_options_and_every_link_a_target(page):
     for script, *words in commands(text):
         if script in ("bench.py", "train.py"):
             given = [word for word in words if "=" in word and not word.startswith("config=")]
-            load_options(BenchOptions if script == "bench.py" else TrainOptions, script.removesuffix(".py"), given)
+            load_options(BenchOptions if script == "bench.py" else TrainOptions, given)
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target

@@ -48,7 +48,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Hearing:
+class Transcribed:
     """One text, spoken once and given to every recogniser.
 
     Attributes:
@@ -74,7 +74,7 @@ class Verdict:
     """
 
     text: Text
-    hearing: Hearing
+    transcribed: Transcribed
     cases: Mapping[str, Case]
     missed: Mapping[str, tuple[str, ...]]
 
@@ -94,15 +94,17 @@ class Verdict:
         return tuple(word for word in dict.fromkeys(self.text.words) if word in united)
 
 
-def cross_reference(text: Text, hearing: Hearing) -> Verdict:
+def cross_reference(text: Text, transcribed: Transcribed) -> Verdict:
     """A recogniser fails only where another one shows that the audio can be heard correctly."""
     words = text.words
-    heard = {name: normalise(a.transcript).split() for name, a in hearing.answers.items() if a.error is None}
+    heard = {name: normalise(a.transcript).split() for name, a in transcribed.answers.items() if a.error is None}
     if len(heard) < 2:
-        return Verdict(text, hearing, {}, {})
+        return Verdict(text, transcribed, {}, {})
     if words not in heard.values():
-        return Verdict(text, hearing, dict.fromkeys(heard, Case.INDETERMINABLE), {})
+        return Verdict(text, transcribed, dict.fromkeys(heard, Case.INDETERMINABLE), {})
     wrong = {name: other for name, other in heard.items() if other != words}
     # An empty transcript blames no word more than another.
     missed = {name: tuple(Counter(words) - Counter(other)) if other else () for name, other in wrong.items()}
-    return Verdict(text, hearing, {name: Case.FAILED if name in missed else Case.SUCCESSFUL for name in heard}, missed)
+    return Verdict(
+        text, transcribed, {name: Case.FAILED if name in missed else Case.SUCCESSFUL for name in heard}, missed
+    )

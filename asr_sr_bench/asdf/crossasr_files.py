@@ -58,11 +58,11 @@ def _write_text_files(study: Study, out: Path) -> None:
 
 def _text_files(study: Study, verdict: Verdict, out: Path) -> Iterator[tuple[str, str | Path]]:
     """Each file's path and its text, or the file to copy. An error has no transcript and no case."""
-    voice, name, hearing = study.voice, verdict.text.id, verdict.hearing
-    yield f"execution_time/audio/{voice}/{name}.txt", f"{hearing.speech_seconds:.4f}"
-    if hearing.audio:
-        yield f"data/audio/{voice}/{name}.wav", out / hearing.audio
-    for recogniser, answer in hearing.answers.items():
+    voice, name, transcribed = study.voice, verdict.text.id, verdict.transcribed
+    yield f"execution_time/audio/{voice}/{name}.txt", f"{transcribed.speech_seconds:.4f}"
+    if transcribed.audio:
+        yield f"data/audio/{voice}/{name}.wav", out / transcribed.audio
+    for recogniser, answer in transcribed.answers.items():
         stem = f"{voice}/{recogniser}/{name}"
         yield f"execution_time/transcription/{stem}.txt", f"{answer.seconds:.4f}"
         if answer.error is None:
@@ -71,8 +71,8 @@ def _text_files(study: Study, verdict: Verdict, out: Path) -> Iterator[tuple[str
             yield f"case/{stem}.txt", str(verdict.cases[recogniser].value)
         if recogniser == study.target and recogniser in verdict.missed:
             yield f"failed_test_cases/{stem}.txt", verdict.text.text
-            if hearing.audio:
-                yield f"failed_test_cases/{stem}.wav", out / hearing.audio
+            if transcribed.audio:
+                yield f"failed_test_cases/{stem}.wav", out / transcribed.audio
 
 
 def _write_results(study: Study, transformation: str, iterations: Sequence[Sequence[Verdict]], folder: Path) -> None:
@@ -94,7 +94,7 @@ def _write_results(study: Study, transformation: str, iterations: Sequence[Seque
     analysis = ten_metrics(corpus, transformed) | {"total_corpus_cases": corpus.cases}
     failed: dict[str, Any] = cases(Case.FAILED) | {
         "number_of_failed_text": running(sum(v.label is Case.FAILED for v in step) for step in iterations),
-        "total_runtime": round(sum(verdict.hearing.seconds for verdict in verdicts), 2),
+        "total_runtime": round(sum(verdict.transcribed.seconds for verdict in verdicts), 2),
         "failed_test_cases_analysis": analysis,
     }
     records = {str(n): [_record(v, mutated) for v in step] for n, step in enumerate(iterations, start=1) if step}
@@ -111,7 +111,7 @@ def _write_results(study: Study, transformation: str, iterations: Sequence[Seque
 
 
 def _record(verdict: Verdict, mutated: bool) -> dict[str, Any]:
-    text, answers = verdict.text, verdict.hearing.answers
+    text, answers = verdict.text, verdict.transcribed.answers
     record: dict[str, Any] = {
         "cases": {name: case.value for name, case in verdict.cases.items()},
         "transcriptions": {name: normalise(a.transcript) for name, a in answers.items() if a.error is None},

@@ -53,7 +53,7 @@ def tally(verdicts: Iterable[Verdict], transformation: str) -> Tally:
         cases=len(cases),
         failed_cases=cases.count(Case.FAILED),
         determinable_cases=len(cases) - cases.count(Case.INDETERMINABLE),
-        errors=sum(answer.error is not None for verdict in own for answer in verdict.hearing.answers.values()),
+        errors=sum(answer.error is not None for verdict in own for answer in verdict.transcribed.answers.values()),
     )
 
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from asr_sr_bench.asdf.cases import CORPUS, Case, Hearing, Text, Verdict, cross_reference
+from asr_sr_bench.asdf.cases import CORPUS, Case, Text, Transcribed, Verdict, cross_reference
 from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import derive_seed
 
-Hear = Callable[[Sequence[Text], float], Mapping[str, Hearing]]
-"""From distinct texts and the seconds left to hearings by spoken text. It may stop early, once it has the first."""
+Hear = Callable[[Sequence[Text], float], Mapping[str, Transcribed]]
+"""From distinct texts and the seconds left to transcripts by spoken text. It may stop early, once it has the first."""
 Transform = Callable[[Sequence[Verdict]], list[Text]]
 """From the failed corpus texts of one iteration to new texts."""
 Rank = Callable[[Sequence[Verdict], Sequence[Text]], list[Text]]
@@ -48,7 +48,7 @@ def iterate(
     transformed: list[Text] = []
     history: list[Verdict] = []
     latest: list[Verdict] = []
-    heard: dict[str, Hearing] = {}
+    heard: dict[str, Transcribed] = {}
     for number in range(1, schedule.iterations + 1):
         transformed += transform([v for v in latest if v.text.transformation == CORPUS and v.label is Case.FAILED])
         batch, pool = pool[:size], pool[size:]
@@ -62,7 +62,7 @@ def iterate(
         yield Iteration(latest, len(pool) + len(transformed))
 
 
-def _within_budget(queue: Sequence[Text], seconds: float, hear: Hear, heard: dict[str, Hearing]) -> list[Verdict]:
+def _within_budget(queue: Sequence[Text], seconds: float, hear: Hear, heard: dict[str, Transcribed]) -> list[Verdict]:
     """The start of `queue` that the budget covers. Texts that were heard beyond it wait in `heard`, uncounted."""
     verdicts = []
     for place, text in enumerate(queue):

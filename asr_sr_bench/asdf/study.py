@@ -7,6 +7,7 @@ from typing import Any
 from asr_sr_bench.asdf.cases import CORPUS, Case, Text, Verdict
 from asr_sr_bench.asdf.schedule import Iteration, Schedule
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.store import Cell, Record, Store
 
 _NOTE = "success is a failed case; n and success_rate leave out indeterminable cases"
@@ -46,13 +47,13 @@ def store_cells(study: Study, store: Store) -> list[Cell]:
     for name, params in study.recognisers.items():
         for transformation in (CORPUS, *study.transformations):
             own = [verdict for verdict in verdicts if verdict.text.transformation == transformation]
-            entries = [(_record(verdict, name), verdict.hearing.audio) for verdict in own]
+            entries = [(_record(verdict, name), verdict.transcribed.audio) for verdict in own]
             if transformation == CORPUS:
                 entries += [({**_about(text), "set_aside": reason}, None) for text, reason in study.set_aside.items()]
             records = {digest(record): record for record, _ in entries}
             sources = {digest(record): str(store.out.resolve() / audio) if audio else "" for record, audio in entries}
             attack = "asdf" if transformation == CORPUS else f"asdf_{transformation}"
-            key, traits = digest("asdf", name, transformation), {"note": _NOTE, "transformation": transformation}
+            key, traits = digest("asdf", name, transformation), Traits(note=_NOTE, transformation=transformation)
             cell = Cell(
                 name, "asr", attack, "none", "non_adaptive", {**params, **study.params}, key, sources, (), traits
             )
@@ -74,7 +75,7 @@ def _about(text: Text) -> Record:
 
 
 def _record(verdict: Verdict, recogniser: str) -> Record:
-    answer, case = verdict.hearing.answers[recogniser], verdict.cases.get(recogniser)
+    answer, case = verdict.transcribed.answers[recogniser], verdict.cases.get(recogniser)
     if answer.error is not None:
         return {**_about(verdict.text), "case": "error", "error": answer.error}
     return {
@@ -83,5 +84,5 @@ def _record(verdict: Verdict, recogniser: str) -> Record:
         "case": "untested" if case is None else case.name.lower(),
         "success": float(case is Case.FAILED) if verdict.determinable else None,
         "terms": " ".join(verdict.missed.get(recogniser, ())) or None,
-        "audio": verdict.hearing.audio if case is Case.FAILED else None,
+        "audio": verdict.transcribed.audio if case is Case.FAILED else None,
     }

@@ -80,7 +80,7 @@ def _omissions(study: Study) -> list[str]:
     counts = {
         "Lines set aside": len(study.set_aside),
         "Errors, which count as no case": sum(
-            bool(a.error) for v in study.verdicts for a in v.hearing.answers.values()
+            bool(a.error) for v in study.verdicts for a in v.transcribed.answers.values()
         ),
         "Texts left out because fewer than two recognisers answered": sum(v.label is None for v in study.verdicts),
         "Texts not reached (raise asdf.iterations or asdf.time_budget)": last.waiting,

@@ -43,14 +43,14 @@ class Heard:
 @dataclass(frozen=True)
 class Judge:
     """Attributes:
-    witness: the recogniser that gives a second opinion. No search can reach it.
+    second_opinion: the recogniser that gives a second opinion. No search can reach it.
     version: raise it when the same audio starts to give other records.
     """
 
     thresholds: Thresholds
     predictor: Predictor
     embedder: SentenceEmbedder | None = None
-    witness: Recogniser | None = None
+    second_opinion: Recogniser | None = None
     padding: Padding = "silence"
 
     version: ClassVar[int] = 1
@@ -74,7 +74,7 @@ class Judge:
             "lost_words": " ".join(sorted(lost_words(sentence, test.text))),
             "empty_transcript": float(not normalise(test.text)),
             "kind": failure_kind(sentence, test.text),
-            **(self._second_opinion(sentence, test, device) if changed else {"confirmed": None}),
+            **(self._confirmation(sentence, test, device) if changed else {"confirmed": None}),
             "pesq": score,
             **_distortion(clean.audio, test.audio),
             "naturalness": self.predictor.score(test.audio),
@@ -86,12 +86,12 @@ class Judge:
             **task.measures(sentence, clean.text, test.text),
         }
 
-    def _second_opinion(self, sentence: str, test: Heard, device: torch.device) -> Record:
+    def _confirmation(self, sentence: str, test: Heard, device: torch.device) -> Record:
         """It must hear every content word; and every word, if the tested recogniser lost only others."""
-        if self.witness is None:
+        if self.second_opinion is None:
             return {"confirmed": None}
         try:
-            text = hear(self.witness, test.audio, "the test case", device)
+            text = hear(self.second_opinion, test.audio, "the test case", device)
         except RecogniserError as error:
             raise RecogniserError(f"the second opinion failed: {error}") from error
         exact = normalise(text) == normalise(sentence)

@@ -23,7 +23,7 @@ _DISTANCES = {
 }
 
 
-def generation_sections(run: Run, thresholds: Thresholds, witness: str | None) -> list[Section]:
+def generation_sections(run: Run, thresholds: Thresholds, second_opinion: str | None) -> list[Section]:
     """One for each recogniser. The figures are drawn into the run's folder."""
     sections = []
     for model in dict.fromkeys(result.cell.label("model") for result in run.results):
@@ -40,25 +40,25 @@ def generation_sections(run: Run, thresholds: Thresholds, witness: str | None) -
                 for name, r in aside.items()
             ],
         }
-        text = _explanation(results, len(aside), thresholds, witness)
+        text = _explanation(results, len(aside), thresholds, second_opinion)
         filled = {caption: rows for caption, rows in tables.items() if rows}
         sections.append(Section(f"Generated tests for {model}", text, filled, _figures(run, judged)))
     return sections
 
 
-def _explanation(results: Sequence[CellResult], aside: int, thresholds: Thresholds, witness: str | None) -> str:
+def _explanation(results: Sequence[CellResult], aside: int, thresholds: Thresholds, second_opinion: str | None) -> str:
     parts = [
         f"{aside} of {len(results[0].cell.items)} sentences were set aside, and are in no rate.",
         f"Success means a content word lost at a PESQ of {thresholds.min_pesq:g} or more; the thresholds are met when "
         f"at most {thresholds.max_overlap:.0%} of the content words are also kept. Changed means any change.",
-        f"A failure is confirmed when {witness} still hears the sentence."
-        if witness
+        f"A failure is confirmed when {second_opinion} still hears the sentence."
+        if second_opinion
         else "No second opinion was asked, so a failure may be a true mispronunciation.",
     ]
     records = [record for result in results for record in result.judged]
     if unanswered := sum(record.get("query_errors") or 0 for record in records):
         parts.append(f"The recogniser gave no answer to {unanswered} queries. None of them counts as a failure.")
-    budgets = [result.cell.traits["queries"] for result in results if result.cell.traits.get("queries")]
+    budgets = [result.cell.traits.queries for result in results if result.cell.traits.queries]
     if budgets and max(budgets) < _PUBLISHED_QUERIES:
         far = "far " if max(budgets) <= _PUBLISHED_QUERIES / 10 else ""
         parts.append(
@@ -103,7 +103,7 @@ def _measures(result: CellResult) -> Record:
 
 def _comparisons(results: Sequence[CellResult]) -> list[Record]:
     """Each form of GATAS against every other method; if none was run, the first method against the rest."""
-    leaders = [result for result in results if result.cell.traits.get("latent")] or results[:1]
+    leaders = [result for result in results if result.cell.traits.latent] or results[:1]
     return [row for one in leaders for other in results if other is not one for row in _compare(one, other)]
 
 

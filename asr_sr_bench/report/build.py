@@ -134,12 +134,12 @@ def _part(folder: Path, section: Section) -> Part:
 
 
 def _notes(run: Run) -> list[str]:
-    noted = group((r.cell for r in run.results if r.cell.traits.get("note")), lambda cell: cell.traits["note"])
+    noted = group((r.cell for r in run.results if r.cell.traits.note), lambda cell: cell.traits.note)
     notes = [f"Left out: {reason}." for reason in run.left_out] + evidence(run.results)
     for note, cells in noted.items():
         defenses = ", ".join(dict.fromkeys(cell.defense for cell in cells if cell.defense != UNDEFENDED))
         notes.append(f"{defenses}: {note}" if defenses else note)
-    if any(result.cell.traits.get("randomized") for result in run.results):
+    if any(result.cell.traits.randomized for result in run.results):
         notes.append(
             "A randomized system is judged on several draws that the attacker never saw. An utterance counts as the "
             "share of them that were right, and the examples show the first."

@@ -142,7 +142,7 @@ def _budget_curves(rankings: Sequence[Ranking]) -> Iterator[Plot]:
     """Only budgets that met the same attacks lie on one curve, since a weaker attack would pass for a smaller one."""
     bounded = [(r, r.standings[0].results[0].cell.traits) for r in rankings if r.bounded and r.contenders]
     for trait, label in (("epsilon", "ε"), ("snr_db", "SNR budget in dB")):
-        budgets = [(ranking, traits[trait]) for ranking, traits in bounded if traits.get(trait) is not None]
+        budgets = [(ranking, getattr(own, trait)) for ranking, own in bounded if getattr(own, trait) is not None]
         for (title, attacks), members in group(budgets, lambda pair: (pair[0].subject, _attacks(pair[0]))).items():
             first = members[0][0]
             for measure in first.measures:
@@ -214,7 +214,7 @@ def _unswept(result: CellResult, name: str) -> CellResult:
 
 
 def _blind(result: CellResult) -> bool:
-    return on_corpus(result) and not result.cell.traits["direct"]
+    return on_corpus(result) and not result.cell.traits.direct
 
 
 def _points(results: Sequence[CellResult], name: str, column: str) -> list[Point]:

@@ -63,7 +63,7 @@ class Example:
 def choose_examples(out: Path, results: Sequence[CellResult]) -> list[Example]:
     """Models and attacks take turns. Each cell gives a success of typical loudness, and a failure if it has none."""
     cells = [result for result in distinct(results) if any(record.get("audio") for record in result.judged)]
-    cells.sort(key=lambda result: (not result.row.get("success_rate"), result.cell.traits.get("direct") is False))
+    cells.sort(key=lambda result: (not result.row.get("success_rate"), not result.cell.traits.direct))
     by_subject = [
         list(_in_turn(list(group(own, lambda result: result.cell.attack).values())))
         for own in group(cells, subject).values()

@@ -10,6 +10,35 @@ from asr_sr_bench.masking import masked
 Record = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What the self-checks and the report need to know of a cell's attack and system.
+
+    Attributes:
+        budget: in words; None if the attack has none, or if there is no attack.
+        direct: the audio was crafted on the system that judges it.
+        watched: each step's verdict was recorded.
+        findings: the flags that the probes of the user's own parts raised.
+        generated, latent, queries: a generator made the audio; in a voice's embedding; with at most so many.
+        transformation: of an ASDF cell's texts.
+    """
+
+    access: str = "decisions"
+    budget: str | None = None
+    epsilon: float | None = None
+    snr_db: float | None = None
+    unbounded: bool = False
+    direct: bool = False
+    watched: bool = False
+    randomized: bool = False
+    note: str = ""
+    findings: Sequence[str] = ()
+    generated: bool = False
+    latent: bool = False
+    queries: int | None = None
+    transformation: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     """One (model, task, attack, defense, mode) with all its parameters.
@@ -19,7 +48,6 @@ class Cell:
         key: cells with one key share their records, as the two modes do when no defense is added.
         items: the keys of its utterances, in order, each with the path of its clean audio ("" if it has none).
         swept: the names in `params` that were given as a list.
-        traits: what the self-checks and the report need to know of its attack and defense.
     """
 
     model: str
@@ -31,7 +59,7 @@ class Cell:
     key: str
     items: Mapping[str, str]
     swept: Sequence[str] = ()
-    traits: dict[str, Any] = field(default_factory=dict)
+    traits: Traits = field(default_factory=Traits)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", masked(self.params))

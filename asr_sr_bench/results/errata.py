@@ -5,10 +5,10 @@ from asr_sr_bench.results.cell import Cell, Record
 
 def erratum(cell: Cell, record: Record) -> str | None:
     """Why a record of format 1 is wrong, if it is."""
-    if record.get("success") is None or "budget" not in cell.traits:
+    if record.get("success") is None or cell.traits.transformation:
         return None
     survived = record["success"] < 1 and not record.get("changed")
-    attacked = cell.traits["budget"] or cell.traits["unbounded"]
+    attacked = cell.traits.budget or cell.traits.unbounded
     if record.get("eer"):
         return "the EER and its threshold were read off the nearest target score, and not interpolated"
     if survived and record.get("dead_gradients") == 1:

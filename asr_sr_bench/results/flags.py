@@ -93,7 +93,7 @@ def find_flags(results: Sequence[CellResult]) -> list[list[str]]:
     found = [{name for name, check in _OWN_CHECKS.items() if check(result)} for result in results]
     bare = {subject(r): r.row for r in results if r.cell.defense == UNDEFENDED and "clean_wer" in r.row}
     for names, result in zip(found, results, strict=True):
-        names.update(result.cell.traits.get("findings", []))
+        names.update(result.cell.traits.findings)
         if result.cell.defense != UNDEFENDED and _ruins_clean_wer(result.row, bare.get(subject(result))):
             names.add("ruins_clean_accuracy")
     for places in _groups(results, lambda r: (*_system(r), r.cell.label("attack"))):
@@ -101,9 +101,9 @@ def find_flags(results: Sequence[CellResult]) -> list[list[str]]:
         adaptive, plain = by_mode.get("adaptive"), by_mode.get("non_adaptive")
         if adaptive is not None and plain is not None and _beats(results[plain], results[adaptive]):
             found[adaptive].add("adaptive_weaker")
-    for places in _groups(results, lambda r: (*_system(r), r.cell.traits.get("budget"))):
-        direct = [p for p in places if results[p].cell.traits.get("direct") and results[p].cell.traits.get("budget")]
-        white = [place for place in direct if results[place].cell.traits["access"] == "gradients"]
+    for places in _groups(results, lambda r: (*_system(r), r.cell.traits.budget)):
+        direct = [p for p in places if results[p].cell.traits.direct and results[p].cell.traits.budget]
+        white = [place for place in direct if results[place].cell.traits.access == "gradients"]
         if any(all(_beats(results[black], results[p]) for p in white) for black in direct if black not in white):
             for place in white:
                 found[place].add("black_box_stronger")
@@ -161,11 +161,11 @@ def _still_rising(result: CellResult) -> bool:
         return record["success"] > 0.5 and (record["first_success"] is None or record["first_success"] >= LAST_STEPS)
 
     traits, judged = result.cell.traits, result.judged
-    if not traits.get("direct") or all(record["success"] == 1 for record in judged):
+    if not traits.direct or all(record["success"] == 1 for record in judged):
         return False
     if any("late_success" in record for record in judged):
         return _notable([record.get("late_success") or 0 for record in judged])
-    return bool(traits.get("watched")) and _notable([late(record) for record in judged])
+    return bool(traits.watched) and _notable([late(record) for record in judged])
 
 
 def _ruins_clean_accuracy(result: CellResult) -> bool:
@@ -204,8 +204,8 @@ _OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
     "still_rising": _still_rising,
     "undeclared_random": lambda result: any(record.get("undeclared_random") for record in result.judged),
     "unbounded_failed": lambda result: bool(
-        result.cell.traits.get("direct")
-        and result.cell.traits.get("unbounded")
+        result.cell.traits.direct
+        and result.cell.traits.unbounded
         and _notable([1 - record["success"] for record in result.judged])
     ),
     "lost_in_rounding": lambda result: _notable([record.get("lost_in_rounding") or 0 for record in result.judged]),

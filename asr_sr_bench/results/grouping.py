@@ -1,4 +1,4 @@
-"""What kind of cell a result is, and how results are grouped. Generator and ASDF cells lack most traits."""
+"""What kind of cell a result is, and how results are grouped."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
@@ -33,12 +33,12 @@ def mode(result: CellResult) -> str:
 
 def on_corpus(result: CellResult) -> bool:
     """Whether it is a cell of an attack and defense grid, rather than a generator's or ASDF's."""
-    return "budget" in result.cell.traits and not result.cell.traits.get("generated")
+    return not result.cell.traits.generated and result.cell.traits.transformation is None
 
 
 def attacked(result: CellResult) -> bool:
     """False for `attacks=none`."""
-    return not on_corpus(result) or bool(result.cell.traits["budget"] or result.cell.traits["unbounded"])
+    return not on_corpus(result) or bool(result.cell.traits.budget or result.cell.traits.unbounded)
 
 
 def targeted(result: CellResult) -> bool:

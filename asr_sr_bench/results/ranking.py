@@ -62,7 +62,7 @@ class Standing:
     @property
     def met_adaptive(self) -> bool:
         """Whether any attack was crafted on this very system."""
-        return any(result.cell.traits["direct"] for result in self.results)
+        return any(result.cell.traits.direct for result in self.results)
 
     @property
     def faced(self) -> dict[tuple[str, str], CellResult]:
@@ -136,7 +136,7 @@ def rank(results: Sequence[CellResult]) -> list[Ranking]:
 
 
 def _budget(result: CellResult) -> str:
-    return result.cell.traits["budget"] or (f"{result.cell.attack} with no budget" if attacked(result) else _NO_ATTACK)
+    return result.cell.traits.budget or (f"{result.cell.attack} with no budget" if attacked(result) else _NO_ATTACK)
 
 
 def _ranking(budget: str, results: list[CellResult], known: Mapping[str, str | None]) -> Ranking:
@@ -150,7 +150,7 @@ def _ranking(budget: str, results: list[CellResult], known: Mapping[str, str | N
         subject(first),
         first.cell.task,
         budget,
-        bool(first.cell.traits["budget"]),
+        bool(first.cell.traits.budget),
         list(dict.fromkeys(attack for attack, _ in attacks)),
         list(group(results, mode)),
         _ordered(measure, standings, placed=not only),
@@ -269,7 +269,7 @@ def _weak_attacks(ranking: Ranking) -> list[str]:
 def _is_auto(result: CellResult) -> bool:
     """Under another name, the suite is known by the column that only it fills."""
     suite = result.cell.attack == "auto" or any(record.get("broken_by") for record in result.judged)
-    return suite and bool(result.cell.traits["direct"])
+    return suite and bool(result.cell.traits.direct)
 
 
 def _listed(standings: Sequence[Standing]) -> str:

@@ -15,7 +15,7 @@ import json
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,12 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.masking import masked
-from asr_sr_bench.results.cell import Cell, Record
+from asr_sr_bench.results.cell import Cell, Record, Traits
 from asr_sr_bench.results.errata import erratum
+
+Entry = dict[str, Any]
+Tables = dict[str, dict[str, Entry]]
+"""Entries by table and item."""
 
 FORMAT = 2
 _TIMED = "t"
@@ -70,6 +74,10 @@ class Store:
             if table in self._tables:
                 self._tables[table].take(path)
 
+    def put_all(self, tables: Tables) -> None:
+        for table, records in tables.items():
+            self.put(table, records)
+
     def get(self, table: str) -> dict[str, Record]:
         """One record an item, those of other processes included. A result takes the place of an `error`."""
         known = self._tables.setdefault(table, _Table())
@@ -109,9 +117,7 @@ class Store:
 
     def superseded(self, cells: Sequence[Cell]) -> list[Cell]:
         """Those that the last command stored results of under another key, and that now have none."""
-        if not (self._root / "grid.json").exists():
-            return []
-        before = {(cell.name, digest(cell.params)): cell for cell in self.read_grid()}
+        before = {(cell.name, digest(cell.params)): cell for cell in self.last_grid()}
         pairs = [(cell, before.get((cell.name, digest(cell.params)))) for cell in cells]
         return [cell for cell, old in pairs if old and not self.known(cell.table) and self.known(old.table)]
 
@@ -130,14 +136,19 @@ class Store:
         names = {
             identity: digest(list(items.items())) for identity, items in {id(c.items): c.items for c in cells}.items()
         }
-        entries = [{f.name: getattr(c, f.name) for f in fields(c)} | {"items": names[id(c.items)]} for c in cells]
+        entries = [vars(cell) | {"items": names[id(cell.items)], "traits": vars(cell.traits)} for cell in cells]
         items = {names[id(cell.items)]: cell.items for cell in cells}
         write_text(self._root / "grid.json", json.dumps({"cells": entries, "items": items, "left_out": list(left_out)}))
+
+    def last_grid(self) -> list[Cell]:
+        return self.read_grid() if (self._root / "grid.json").exists() else []
 
     def read_grid(self) -> list[Cell]:
         require((self._root / "grid.json").exists(), f"{self.out} is not the output folder of a bench.py run.")
         grid = _read(self._root / "grid.json")
-        return [Cell(**{**entry, "items": grid["items"][entry["items"]]}) for entry in grid["cells"]]
+        return [
+            Cell(**c | {"items": grid["items"][c["items"]], "traits": Traits(**c["traits"])}) for c in grid["cells"]
+        ]
 
     def left_out(self) -> list[str]:
         """What the latest command could not run, each with its reason."""

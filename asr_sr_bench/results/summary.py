@@ -69,7 +69,7 @@ def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> C
         for name in DISTORTIONS:
             if undefined := sum(name in record and record[name] is None for record in judged):
                 row[f"{name}_undefined"] = undefined
-    return CellResult(cell, records, row | {"note": cell.traits.get("note") or None}, items)
+    return CellResult(cell, records, row | {"note": cell.traits.note or None}, items)
 
 
 def _balanced(measure: Measure, records: Sequence[Record]) -> Record:

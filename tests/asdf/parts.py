@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from asr_sr_bench.asdf.cases import Answer, Hearing, Text, cross_reference
+from asr_sr_bench.asdf.cases import Answer, Text, Transcribed, cross_reference
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.voices.base import Voice
 
@@ -13,7 +13,7 @@ from asr_sr_bench.voices.base import Voice
 def verdict(text, *transcripts, id="1", transformation="corpus"):
     """Recognisers are named a, b, c. None stands for a crash."""
     answers = [Answer(error="crashed") if heard is None else Answer(heard) for heard in transcripts]
-    return cross_reference(Text(id, text, transformation), Hearing(dict(zip("abc", answers, strict=False))))
+    return cross_reference(Text(id, text, transformation), Transcribed(dict(zip("abc", answers, strict=False))))
 
 
 def _log(line):

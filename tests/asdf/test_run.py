@@ -11,10 +11,10 @@ import pytest
 import soundfile
 import transformers
 
-from asr_sr_bench.commands.config import load_options
+from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.commands.options import BenchOptions
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.experiment.options import BenchOptions
 from asr_sr_bench.results.sections import read_sections
 from tests.asdf.tiny_bert import tiny_bert
 
@@ -66,7 +66,7 @@ def run(tmp_path, monkeypatch):
 def only_tables(monkeypatch):
     for module in ("crossasr_files", "summary"):
         monkeypatch.setattr(f"asr_sr_bench.asdf.{module}.draw_phonemes", lambda counts, path: None)
-    monkeypatch.setattr("asr_sr_bench.commands.runner._try_report", lambda run: None)
+    monkeypatch.setattr("asr_sr_bench.experiment.runner._try_report", lambda run: None)
 
 
 def test_two_rounds_give_the_figures_and_files_worked_out_by_hand(run):
@@ -256,7 +256,7 @@ def test_a_dry_run_writes_nothing(run, capsys):
 
 def options_of(tmp_path, config, *arguments):
     (tmp_path / "config.json").write_text(json.dumps(config, indent="\t"))
-    return load_options(BenchOptions, "bench", [f"config={tmp_path / 'config.json'}", *arguments])
+    return load_options(BenchOptions, [f"config={tmp_path / 'config.json'}", *arguments])
 
 
 def test_their_config_maps_to_our_options_and_the_command_line_wins(tmp_path):

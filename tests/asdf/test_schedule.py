@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from asr_sr_bench.asdf.cases import Answer, Hearing, Text
+from asr_sr_bench.asdf.cases import Answer, Text, Transcribed
 from asr_sr_bench.asdf.estimators import build_estimator, rank
 from asr_sr_bench.asdf.schedule import Schedule, iterate
 from asr_sr_bench.errors import UserError
@@ -15,7 +15,7 @@ def run(schedule, at_once=99, mutate=False, ranking=None):
     """Every text takes 3 s and fails. Returns each iteration's ids, and the texts still waiting."""
 
     def hear(texts, seconds):
-        return {t.text: Hearing({"a": Answer(t.text, 1.0), "b": Answer("no", 1.0)}, 1.0) for t in texts[:at_once]}
+        return {t.text: Transcribed({"a": Answer(t.text, 1.0), "b": Answer("no", 1.0)}, 1.0) for t in texts[:at_once]}
 
     def transform(failures):
         return [Text(f"m_{v.text.id}", f"new {v.text.text}", "tense") for v in failures if mutate]
@@ -46,7 +46,7 @@ def test_a_batch_size_without_an_estimator_still_transforms_and_only_once():
 
 def test_transformed_texts_beyond_the_budget_keep_their_place():
     def hear(texts, seconds):
-        return {t.text: Hearing({"a": Answer(t.text), "b": Answer("no")}, 1.0) for t in texts}
+        return {t.text: Transcribed({"a": Answer(t.text), "b": Answer("no")}, 1.0) for t in texts}
 
     def transform(failures):
         return [Text(f"m_{v.text.id}_{n}", f"new {n} {v.text.text}", "deletion") for v in failures for n in (1, 2)]

@@ -21,9 +21,9 @@ def attacked(monkeypatch):
     """The ids that attacks have run on."""
     ids, craft = [], evaluation.craft
 
-    def counting(system, task, examples, trial):
+    def counting(system, task, examples, scenario):
         ids.extend(examples.audio.ids)
-        return craft(system, task, examples, trial)
+        return craft(system, task, examples, scenario)
 
     monkeypatch.setattr(evaluation, "craft", counting)
     return ids

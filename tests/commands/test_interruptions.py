@@ -62,7 +62,7 @@ def test_a_grid_killed_on_one_rank_resumes_on_two_with_the_same_rows(offsets, tm
 
 def test_kills_at_random_moments_lose_nothing(offsets, tmp_path, uninterrupted):
     context, chance, counts = multiprocessing.get_context("forkserver"), random.Random(0), [0]
-    context.set_forkserver_preload(["asr_sr_bench.commands.grid"])
+    context.set_forkserver_preload(["asr_sr_bench.experiment.plans.grid"])
     for _ in range(6):
         enough = len(list(tmp_path.rglob("*"))) + chance.randint(1, 14)
         process = context.Process(target=bench, args=(arguments(offsets, tmp_path, *GRID),))

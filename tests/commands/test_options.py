@@ -4,18 +4,19 @@ import sys
 
 import pytest
 
-from asr_sr_bench.commands.config import dump_options, load_options
+from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.commands.options import BenchOptions, TrainOptions
-from asr_sr_bench.commands.selection import combinations, named
 from asr_sr_bench.components import builtins, config_texts, specs
+from asr_sr_bench.experiment.config import dump_options
+from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
+from asr_sr_bench.experiment.selection import combinations, named
 from tests.offsets import arguments
 
 CONFIG = 'seed: 4\nlimit: 7\nenrollment:\n  names: [007, no]\ntarget: "it\'s café"\n'
 
 
 def load(*given):
-    return load_options(BenchOptions, "bench", given)
+    return load_options(BenchOptions, given)
 
 
 def test_defaults_then_preset_then_file_then_arguments(tmp_path):
@@ -49,7 +50,7 @@ def test_a_config_reads_the_same_however_it_was_saved_and_text_stays_text(tmp_pa
 
 def test_dumped_options_read_back_the_same(tmp_path):
     options = load("preset=table9", "enrollment.names=[007]", r"target=\${x}: “a” #1", "trainer.devices=[0,1]")
-    (tmp_path / "config.yaml").write_text(dump_options(options), encoding="utf-8")
+    (tmp_path / "config.yaml").write_text(dump_options(options.as_data()), encoding="utf-8")
     assert load(f"config={tmp_path / 'config.yaml'}") == options
 
 
@@ -133,5 +134,5 @@ def test_every_table_preset_expands_to_valid_components(preset):
 def test_defaults_are_the_papers():
     pgd, cw_inf = (specs("attack", name)[0].build() for name in ("pgd", "cw_inf"))
     assert (pgd.epsilon, pgd.steps, pgd.random_start, cw_inf.steps, cw_inf.loss) == (0.002, 10, True, 30, "margin")
-    options = load_options(TrainOptions, "train", ["preset=published"])
+    options = load_options(TrainOptions, ["preset=published"])
     assert (options.epochs, options.batch_size, options.learning_rate, options.crop_seconds) == (300, 128, 1e-3, 5)

@@ -8,10 +8,11 @@ import warnings
 import pytest
 import torch
 
-from asr_sr_bench.commands.config import load_options
+from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.commands.options import BenchOptions
-from asr_sr_bench.commands.session import open_session
+from asr_sr_bench.experiment.options import BenchOptions
+from asr_sr_bench.experiment.session import open_session
+from asr_sr_bench.experiment.specs import Setup
 from tests.offsets import QUIET, arguments, run
 
 
@@ -55,8 +56,8 @@ def test_what_a_session_sets_in_the_process_ends_with_it(tmp_path, caplog, monke
     caplog.set_level(logging.INFO, "pytorch_lightning")
     monkeypatch.setenv("WANDB_DATA_DIR", "theirs")
     before = state()
-    options = load_options(BenchOptions, "bench", [f"out={tmp_path}", *QUIET])
-    with pytest.raises(ZeroDivisionError), open_session(options, "bench"):
+    options = load_options(BenchOptions, [f"out={tmp_path}", *QUIET])
+    with pytest.raises(ZeroDivisionError), open_session(Setup.of(options)):
         raise ZeroDivisionError
     assert state() == before
 

@@ -13,11 +13,11 @@ import soundfile
 
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.commands.config import load_options
+from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.commands.options import BenchOptions
-from asr_sr_bench.commands.selection import named
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.experiment.options import BenchOptions
+from asr_sr_bench.experiment.selection import named
 from asr_sr_bench.generation.listening import conditions_by_code
 from asr_sr_bench.generation.naturalness import Predictor, _dnsmos
 from asr_sr_bench.generation.ratings import ratings_table, read_ratings
@@ -48,8 +48,8 @@ def rows(folder, name="utterances.csv", without=()):
 def no_trimmings(monkeypatch):
     """They take most of a small run's time, and `study` has them all."""
     monkeypatch.setattr("asr_sr_bench.generation.sections._figures", lambda run, results: {})
-    monkeypatch.setattr("asr_sr_bench.commands.runner._try_report", lambda run: None)
-    monkeypatch.setattr("asr_sr_bench.commands.session._environment", dict)
+    monkeypatch.setattr("asr_sr_bench.experiment.runner._try_report", lambda run: None)
+    monkeypatch.setattr("asr_sr_bench.experiment.session._environment", dict)
     monkeypatch.setattr("asr_sr_bench.generation.naturalness._dnsmos", lambda: Predictor("flat", lambda audio: 3.0))
 
 
@@ -230,7 +230,7 @@ def test_what_cannot_apply_is_refused_before_any_work(tmp_path, capsys, option, 
 
 @pytest.mark.parametrize("preset", ["gatas", "gatas_methods", "gatas_published"])
 def test_the_presets_name_methods_that_can_be_built(preset):
-    options = load_options(BenchOptions, "bench", [f"preset={preset}"])
+    options = load_options(BenchOptions, [f"preset={preset}"])
     built = {name: named("attack", name, options.attack)[0].build() for name in options.attacks}
     if preset == "gatas_published":
         assert (built["gatas"].population * built["gatas"].generations, options.max_queries) == (10_000, None)

@@ -4,6 +4,7 @@ import torch
 
 from asr_sr_bench.audio.io import write_wav
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.store import Cell, Store
 
@@ -49,11 +50,13 @@ class Grid:
                 }
                 records[item] = {column: value for column, value in records[item].items() if value is not None}
         bounded = epsilon is not None and attack != "none"
-        usual = {
-            **{"access": "gradients", "budget": f"ε = {epsilon:g}" if bounded else None, "direct": direct},
-            **{"epsilon": epsilon if bounded else None, "unbounded": not bounded and attack != "none", "note": ""},
-        }
-        traits = usual if traits is None else traits
+        traits = traits or Traits(
+            access="gradients",
+            budget=f"ε = {epsilon:g}" if bounded else None,
+            epsilon=epsilon if bounded else None,
+            unbounded=not bounded and attack != "none",
+            direct=direct,
+        )
         self.cells.append(Cell(model, task, attack, defense, mode, params, key, items, list(swept or ()), traits))
         self.store.put(f"cells/{key}", records)
         return self

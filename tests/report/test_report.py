@@ -19,6 +19,7 @@ from asr_sr_bench.report.build import write_report
 from asr_sr_bench.report.examples import choose_examples, word_differences
 from asr_sr_bench.report.markup import latex, markdown
 from asr_sr_bench.report.tables import Table
+from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.terminal import print_sections
 from tests.offsets import run as bench_on
@@ -180,8 +181,10 @@ def test_a_targeted_run_shows_success_rates_and_no_verdict(tmp_path):
 
 def test_a_run_with_few_columns_shows_its_own_sections_and_no_file_from_outside(tmp_path):
     out, sparse = tmp_path / "run", dict.fromkeys(("clean_correct", "correct", "clean_prediction"))
-    grid = Grid(out).add([1, 0], "asdf", task="asr", traits={}, columns=lambda _: sparse, audio=True)
-    grid.add([1, 0], "gatas", task="asr", traits={}, columns=lambda _: sparse | {"success": None})
+    grid = Grid(out).add(
+        [1, 0], "asdf", task="asr", traits=Traits(transformation="corpus"), columns=lambda _: sparse, audio=True
+    )
+    grid.add([1, 0], "gatas", task="asr", traits=Traits(generated=True), columns=lambda _: sparse | {"success": None})
     (out / "figures").mkdir()
     for path in (out / "figures" / "own.png", tmp_path / "outside.png"):
         Image.new("RGB", (2, 2)).save(path)
@@ -210,7 +213,7 @@ def test_a_new_report_removes_its_stale_files_and_no_others(tmp_path):
 
 def test_synthetic_voices_and_substitute_encoders_are_named(tmp_path, awkward):
     corpus = synthesise_corpus(tmp_path, speakers=2, utterances=1).name
-    traits = {"note": "FFmpeg's encoder stands in"}
+    traits = Traits(note="FFmpeg's encoder stands in")
     page = write_report(Grid(tmp_path).add([1], defense="aac_c", corpus=corpus, traits=traits).run()).path.read_text(
         "utf-8"
     )

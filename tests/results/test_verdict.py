@@ -1,6 +1,7 @@
 import pytest
 from scipy.stats import binomtest
 
+from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.comparisons import between_defenses, between_models
 from asr_sr_bench.results.ranking import rank
 from asr_sr_bench.results.verdict import verdicts
@@ -109,8 +110,10 @@ def test_a_run_without_attacks_says_so(grid):
 
 
 def test_targeted_and_generator_cells_get_no_verdict(grid):
-    grid.add(right(20), params={"targeted": True}).add(right(20), "asdf", task="asr", traits={})
-    grid.add(right(20), "gatas", task="asr", traits={"budget": None, "unbounded": False, "generated": True})
+    grid.add(right(20), params={"targeted": True}).add(
+        right(20), "asdf", task="asr", traits=Traits(transformation="corpus")
+    )
+    grid.add(right(20), "gatas", task="asr", traits=Traits(generated=True))
     assert rankings(grid) == []
 
 

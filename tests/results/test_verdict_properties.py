@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.ranking import rank
 from asr_sr_bench.results.summary import summarise
 from asr_sr_bench.tasks.measures import TASKS
@@ -66,7 +66,7 @@ def record(task, name, label, clean, attacked):
 def places(task, labels, systems):
     """By name. A system that has no place comes behind all."""
     items, results = {f"u{row}": "" for row in range(len(labels))}, []
-    traits = {"budget": "ε = 0.002", "unbounded": False, "direct": True}
+    traits = Traits(budget="ε = 0.002", direct=True)
     for defense, outcomes in systems.items():
         for turn, attack in enumerate(ATTACKS):
             cell = Cell("net", task, attack, defense, "adaptive", {}, f"{defense} {attack}", items, (), traits)

@@ -5,9 +5,9 @@ from typing import Any
 import yaml
 
 from asr_sr_bench.callbacks.wandb_logger import configured_mode, logged_in
-from asr_sr_bench.commands.options import BenchOptions
-from asr_sr_bench.commands.session import say
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.experiment.session import say
+from asr_sr_bench.experiment.specs import Setup
 
 NAME = "asr-sr-bench"
 
@@ -90,13 +90,13 @@ def build_workspace(entity: str, project: str) -> Any:
     return workspaces.Workspace(entity=entity, project=project, name=NAME, sections=sections)
 
 
-def save_workspace(options: BenchOptions) -> int:
-    """Add it to the project as a new saved view. It never prompts. Returns the exit status."""
-    wanted = options.wandb
-    if options.dry_run:
+def save_workspace(setup: Setup) -> None:
+    """Add it to the project as a new saved view. It never prompts."""
+    wanted = setup.wandb
+    if setup.dry_run:
         spec = {"name": NAME, "entity": wanted.entity, "project": wanted.project, "sections": PANELS}
         say(yaml.dump(spec, Dumper=_NoAliases, sort_keys=False, default_flow_style=None, width=120))
-        return 0
+        return
     require(
         wanted.entity, "save_workspace needs wandb.entity=NAME, your W&B user or team. dry_run=true only prints it."
     )
@@ -116,7 +116,6 @@ def save_workspace(options: BenchOptions) -> int:
             "exists, which takes one online run, and that you may write to it."
         ) from None
     say(f"The workspace is at {address}")
-    return 0
 
 
 class _NoAliases(yaml.SafeDumper):

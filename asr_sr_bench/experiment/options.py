@@ -1,17 +1,32 @@
-"""The type and range of every option. Their defaults and meanings are in configs/{common,bench,train}.yaml."""
+"""The type and range of every option. Their defaults and meanings are in configs/*.yaml."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
-from asr_sr_bench.commands.asdf_options import AsdfOptions
-from asr_sr_bench.commands.generation_options import GenerationOptions
-from asr_sr_bench.commands.sections import Listed, Section, Share
-
+Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Share = Annotated[float, Field(ge=0, lt=1)]
 Names = Annotated[list[str], Listed]
 Components = dict[str, dict[str, Any]]
 Mode = Literal["non_adaptive", "adaptive"]
+
+
+class Section(BaseModel):
+    """Unknown names are refused, and text is converted to each option's declared type."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=(), coerce_numbers_to_str=True
+    )
 
 
 class DataOptions(Section):
@@ -35,6 +50,8 @@ class WandbOptions(Section):
 
 
 class CommonOptions(Section):
+    command: ClassVar[str]
+
     out: Path
     seed: NonNegativeInt
     batch_size: PositiveInt
@@ -49,8 +66,13 @@ class CommonOptions(Section):
     trainer: dict[str, Any]
     wandb: WandbOptions
 
+    def as_data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
 
 class TrainOptions(CommonOptions):
+    command = "train"
+
     epochs: PositiveInt
     learning_rate: PositiveFloat
     schedule: Literal["one_cycle", "constant"]
@@ -75,7 +97,36 @@ class EnrollmentOptions(Section):
     sources: Literal["all", "enrolled", "imposters"]
 
 
+class GenerationOptions(Section):
+    skip: NonNegativeInt
+    max_overlap: Share
+    min_pesq: Annotated[float, Field(ge=1, lt=4.5)]
+    sketch: bool
+    second_opinion: str | None
+    guide: str | None
+    naturalness: Literal["auto", "utmos", "dnsmos"]
+    embedding_model: str | None
+    padding: Literal["silence", "published"]
+    listening_sentences: NonNegativeInt
+    ratings: Annotated[list[Path], Listed]
+
+
+class AsdfOptions(Section):
+    iterations: Annotated[int, Field(ge=1, le=1000)]
+    time_budget: PositiveFloat | None
+    batch_size: PositiveInt | None
+    estimator: str | None
+    retries: Annotated[int, Field(ge=0, le=100)]
+    target: str | None
+    recompute: bool
+    needs_content: bool
+    language_model: str
+    examples: Path | None
+
+
 class BenchOptions(CommonOptions):
+    command = "bench"
+
     task: Literal["csi_ne", "csi_e", "sv", "osi", "asr"] | None
     attacks: Names
     modes: Annotated[list[Mode], Listed]

@@ -1,4 +1,4 @@
-"""From the command line to checked options: defaults, then a preset, then the user's file, then the arguments."""
+"""Checked options: the defaults, then a preset, then the user's file, then what the caller gives."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,11 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from asr_sr_bench.commands.asdf_config import translate
-from asr_sr_bench.commands.options import CommonOptions
 from asr_sr_bench.components import config_texts, default_texts, unknown
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.experiment.crossasr_config import translate
+from asr_sr_bench.experiment.options import BenchOptions, CommonOptions
 from asr_sr_bench.masking import MASK, masked
 
 Options = TypeVar("Options", bound=CommonOptions)
@@ -45,7 +45,7 @@ class _TextLoader(yaml.SafeLoader):
 _TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:null|~|)$"), ["n", "~", ""])
 
 
-def _parse(text: str, origin: str) -> Any:
+def parse_yaml(text: str, origin: str) -> Any:
     require(len(text) <= MAX_CHARACTERS, f"{origin} is over the limit of {MAX_CHARACTERS} characters.")
     depth = 0
     try:
@@ -58,7 +58,7 @@ def _parse(text: str, origin: str) -> Any:
         raise UserError(f"{origin} is not valid YAML: " + str(error).replace('in "<unicode string>", ', "")) from None
 
 
-def _nested(option: str, value: Any) -> dict[str, Any]:
+def nested(option: str, value: Any) -> dict[str, Any]:
     keys = option.split(".")
     require(len(keys) <= MAX_DEPTH and all(keys), f'"{option}" is not the name of an option.')
     for key in reversed(keys):
@@ -66,20 +66,13 @@ def _nested(option: str, value: Any) -> dict[str, Any]:
     return value
 
 
-def _argument(argument: str) -> dict[str, Any]:
-    option, equals, text = argument.partition("=")
-    require(equals, f'Expected option=value, got "{argument}". Lists have no spaces or are quoted; see --help.')
-    require(not option.startswith("-"), f"Options have no dashes: write {argument.lstrip('-')}.")
-    return _nested(option, _parse(text, option) if text.startswith("[") else None if text in ("", "null") else text)
-
-
 def _file(path: Path) -> list[dict[str, Any]]:
     text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
     # JSON is YAML, but for its tabs.
-    content = _parse(text.replace("\t", " ") if path.suffix.lower() == ".json" else text, str(path))
+    content = parse_yaml(text.replace("\t", " ") if path.suffix.lower() == ".json" else text, str(path))
     require(content and isinstance(content, dict), f"{path} must hold lines of the form `option: value`.")
     content = translate(content, path) or content
-    return [_nested(str(option), value) for option, value in content.items()]
+    return [nested(str(option), value) for option, value in content.items()]
 
 
 def _take(option: str, layers: Sequence[dict[str, Any]]) -> list[str]:
@@ -94,16 +87,24 @@ def _with_presets(command: str, layers: list[dict[str, Any]]) -> list[dict[str, 
     for name in _take("preset", layers):
         if name not in presets:
             raise unknown("preset", name, presets)
-        below += _with_presets(command, [_parse(presets[name], name)])
+        below += _with_presets(command, [parse_yaml(presets[name], name)])
     return below + layers
 
 
-def load_options(schema: type[Options], command: str, arguments: Sequence[str]) -> Options:
-    """Raises `UserError` for an unknown option or a value of the wrong type."""
-    layers = [_argument(argument) for argument in arguments]
+def merge_options(schema: type[Options], layers: Sequence[dict[str, Any]]) -> Options:
+    """Later layers win. Raises `UserError` for an unknown option or a value of the wrong type."""
+    options = _merge(schema, layers, {})
+    if isinstance(options, BenchOptions) and options.wants_demo:
+        return _merge(schema, layers, {"preset": "demo"})
+    return options
+
+
+def _merge(schema: type[Options], given: Sequence[dict[str, Any]], lowest: dict[str, Any]) -> Options:
+    layers = [dict(layer) for layer in given]
+    command = schema.command
     from_files = [layer for name in _take("config", layers) for layer in _file(Path(name).expanduser())]
-    layers = _with_presets(command, from_files + layers)
-    defaults = _parse("".join(default_texts(command)), command)
+    layers = _with_presets(command, [lowest, *from_files, *layers])
+    defaults = parse_yaml("".join(default_texts(command)), command)
     try:
         merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults, *layers), resolve=True)
     except (OmegaConfBaseException, TypeError) as error:
@@ -152,7 +153,6 @@ def _entries(options: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from _entries(value, f"{prefix}{key}.")
 
 
-def dump_options(options: CommonOptions) -> str:
+def dump_options(options: dict[str, Any]) -> str:
     """YAML that `config=` reads back as the same options, but for secrets, which are masked."""
-    values = masked(options.model_dump(mode="json"))
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True).replace("${", r"\${")
+    return yaml.safe_dump(masked(options), sort_keys=False, allow_unicode=True).replace("${", r"\${")

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from asr_sr_bench.checkpoint import Checkpoint, load_checkpoint, weights_digest
-from asr_sr_bench.commands.options import CommonOptions
-from asr_sr_bench.commands.selection import check_unused, named
-from asr_sr_bench.components import Spec, builtins
+from asr_sr_bench.components import Spec
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
+from asr_sr_bench.experiment.specs import ModelSpec
 from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
+from asr_sr_bench.voices.base import Voice
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A loaded model.
+class LoadedModel:
+    """A model with all that is known of it.
 
     Attributes:
         name: as the user wrote it.
@@ -36,16 +36,15 @@ class Subject:
     sketches: dict[str, str] = field(default_factory=dict)
 
 
-def load_subjects(options: CommonOptions) -> list[Subject]:
-    check_unused("model", options.models, options.model)
-    subjects = []
-    for name in dict.fromkeys(options.models):
-        path = Path(name).expanduser()
-        if name in builtins("model") or name in options.model or not (path.exists() or path.suffix or "/" in name):
-            subjects += [_from_spec(spec, options.trust_code) for spec in named("model", name, options.model)]
-        else:
-            subjects.append(_from_path(name, path, options))
-    return subjects
+def load_model(spec: ModelSpec) -> LoadedModel:
+    return _from_path(spec) if spec.component is None else _from_component(spec.name, spec.component, spec.trust_code)
+
+
+def load_voice(spec: Spec) -> tuple[Voice, list[Any]]:
+    """With all that can change its audio."""
+    voice = spec.build()
+    require(isinstance(voice, Voice), f"{spec.type} must subclass asr_sr_bench.voices.base.Voice.")
+    return voice, [spec.identity, voice.fingerprint(), *filter(None, [spec.source_mark])]
 
 
 def needs_training(spec: Spec) -> bool:
@@ -53,7 +52,7 @@ def needs_training(spec: Spec) -> bool:
     return spec.takes("speakers") and inspect.getattr_static(spec.factory, "__init__") is not SpeakerModel.__init__
 
 
-def _from_spec(spec: Spec, trust_code: bool) -> Subject:
+def _from_component(name: str, spec: Spec, trust_code: bool) -> LoadedModel:
     require(
         not needs_training(spec),
         f'"{spec.name}" has no weights until it is trained. Run train.py models={spec.name}, then give bench.py the '
@@ -64,10 +63,11 @@ def _from_spec(spec: Spec, trust_code: bool) -> Subject:
         isinstance(model, SpeakerModel | Recogniser),
         f"{spec.type} must subclass SpeakerModel or Recogniser, from asr_sr_bench.models.base.",
     )
-    return Subject(spec.name, model.eval(), [spec.identity, model.version, model.fingerprint()], spec)
+    return LoadedModel(name, model.eval(), [spec.identity, model.version, model.fingerprint()], spec)
 
 
-def _from_path(name: str, path: Path, options: CommonOptions) -> Subject:
+def _from_path(spec: ModelSpec) -> LoadedModel:
+    name, path = spec.name, Path(spec.name).expanduser()
     require(
         path.exists(),
         f"The model {name} does not exist. Give a checkpoint, a model's folder or a name from --help. "
@@ -76,19 +76,19 @@ def _from_path(name: str, path: Path, options: CommonOptions) -> Subject:
     if (path / "store").is_dir() or (path / "recipe.txt").is_file():
         path = path / "model.ckpt"
         require(path.exists(), f"{name} holds no model.ckpt. If its training was cut short, run that command again.")
-    trusted = [entry.get("type") for entry in (*options.model.values(), *options.defense.values())]
-    if path.is_file() and (checkpoint := load_checkpoint(path, [str(t) for t in trusted], options.trust_code)):
+    checkpoint = load_checkpoint(path, spec.trusted, spec.trust_code) if path.is_file() else None
+    if checkpoint:
         return _from_checkpoint(name, checkpoint)
     from asr_sr_bench.models.foreign import open_foreign
 
-    model = open_foreign(str(path), trust_code=options.trust_code).eval()
-    return Subject(name, model, [type(model).__name__, model.version, model.fingerprint(), model.speakers])
+    model = open_foreign(str(path), trust_code=spec.trust_code).eval()
+    return LoadedModel(name, model, [type(model).__name__, model.version, model.fingerprint(), model.speakers])
 
 
-def _from_checkpoint(name: str, checkpoint: Checkpoint) -> Subject:
+def _from_checkpoint(name: str, checkpoint: Checkpoint) -> LoadedModel:
     model, defenses = checkpoint.model, checkpoint.defenses
     identity = [checkpoint.spec.identity, model.fingerprint(), model.speakers, [d.identity for d in defenses]]
     weights = weights_digest(checkpoint.layers, checkpoint.files)
     if weights:
         identity.append(weights)
-    return Subject(name, model, identity, own=checkpoint.layers, seen=checkpoint.seen, sketches=checkpoint.sketches)
+    return LoadedModel(name, model, identity, own=checkpoint.layers, seen=checkpoint.seen, sketches=checkpoint.sketches)

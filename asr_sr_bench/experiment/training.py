@@ -3,7 +3,6 @@
 import shlex
 import sys
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -19,19 +18,19 @@ from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.callbacks.keep_best import KeepBest
 from asr_sr_bench.checkpoint import Checkpoint, is_whole, named_files, weights_digest
-from asr_sr_bench.commands.corpus import read_utterances, report_checks, require_speakers
-from asr_sr_bench.commands.options import TrainOptions
-from asr_sr_bench.commands.selection import Combination, check_unused, combinations, single
-from asr_sr_bench.commands.session import Session, open_session, say
-from asr_sr_bench.components import Spec, builtins
+from asr_sr_bench.components import builtins
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.splits import assign_splits, by_length
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import WAVEFORM
-from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.errors import require
 from asr_sr_bench.evaluation import refusal
+from asr_sr_bench.experiment.corpus import read_utterances, report_checks, require_speakers
+from asr_sr_bench.experiment.selection import Combination
+from asr_sr_bench.experiment.session import Session, open_session, say
+from asr_sr_bench.experiment.specs import Setup, TrainingSpec
 from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
@@ -44,107 +43,77 @@ from asr_sr_bench.system import System
 _RECIPE = ("seed", "epochs", "batch_size", "learning_rate", "schedule", "crop_seconds", "noise", "adversarial_share")
 
 
-@dataclass(frozen=True)
-class _Parts:
-    model: Spec
-    defenses: tuple[Spec, ...]
-    attack: Spec | None
-    augment: Spec | None
-
-    @property
-    def specs(self) -> list[Spec | None]:
-        return [self.model, self.attack, self.augment, *self.defenses]
-
-
-def run_train(options: TrainOptions) -> Path:
+def train(spec: TrainingSpec, setup: Setup) -> Path:
     """Train, or resume, and return the checkpoint's path."""
-    parts, path = _parts(options), options.out / "model.ckpt"
-    checker = Checker(getattr(parts.model.factory, "min_samples", 1), options.data.skip_bad)
-    utterances = _corpus(options, parts.model, checker)
-    data = CorpusDataModule(utterances, options.batch_size, options.crop_seconds, options.seed, options.data.workers)
+    path = setup.out / "model.ckpt"
+    checker = Checker(getattr(spec.model.factory, "min_samples", 1), spec.data.skip_bad)
+    utterances = _corpus(spec, checker)
+    data = CorpusDataModule(utterances, spec.batch_size, spec.crop_seconds, spec.seed, spec.data.workers)
     require(len(data.speakers) >= 2, f"Training needs at least two speakers, but found {len(data.speakers)}.")
-    seed_everything(options.seed, verbose=False)
-    model = parts.model.build(speakers=data.speakers)
-    (layers,) = Combination("", (parts.defenses,)).build()
-    defenses, files = InstallDefenses(layers), named_files([parts.model, *parts.defenses])
-    system, attack = System(model, added=defenses.chains), parts.attack.build() if parts.attack else None
-    _check_recipe(options, parts, system, attack)
+    seed_everything(spec.seed, verbose=False)
+    model = spec.model.build(speakers=data.speakers)
+    (layers,) = Combination("", (spec.defenses,)).build()
+    defenses, files = InstallDefenses(layers), named_files([spec.model, *spec.defenses])
+    system, attack = System(model, added=defenses.chains), spec.attack.build() if spec.attack else None
+    _check_recipe(spec, system, attack)
     counts = ", ".join(f"{len(data.split(split))} {split}" for split in ("train", "validation", "test"))
-    say(f"Training {parts.model.name} on {len(data.speakers)} speakers; utterances: {counts}.")
+    say(f"Training {spec.model.name} on {len(data.speakers)} speakers; utterances: {counts}.")
     if files:
         say(f"The checkpoint will hold a copy of the file that each of these names: {', '.join(files)}.")
     learning = any(parameter.requires_grad for layer in layers for parameter in layer.parameters())
     if learning and model.classifier is None:
-        say(f"{parts.model.name} is not trained by gradient descent, so its defenses' weights are stored as they are.")
-    if options.dry_run:
+        say(f"{spec.model.name} is not trained by gradient descent, so its defenses' weights are stored as they are.")
+    if setup.dry_run:
         return path
     heard = [utterance for utterance in utterances if utterance.split != "test"]
     seen, sketches = {u.digest: u.id for u in heard}, {u.digest: u.sketch for u in heard}
     recipe = digest(
-        [getattr(options, name) for name in _RECIPE],
-        [spec and spec.identity for spec in parts.specs],
+        [getattr(spec, name) for name in _RECIPE],
+        [part and part.identity for part in spec.parts],
         [(utterance.digest, utterance.speaker, utterance.split) for utterance in utterances],
     )
     marker = recipe + weights_digest(layers, files)
-    earlier = _earlier_marker(options.out, (recipe, marker))
+    earlier = _earlier_marker(setup.out, (recipe, marker))
     if _intact(path):
         say(f"{path} is already trained with these options.")
         return path
-    last = options.out / "last.ckpt"
+    last = setup.out / "last.ckpt"
     resuming = _intact(last)
     if resuming and learning and earlier != marker:
         say(f"{last} is of a training that left its defenses' weights untrained, so it starts from the first epoch.")
         resuming = False
-    with open_session(options, "train", [spec.name for spec in parts.specs if spec]) as session:
-        report_checks(checker, options.out, "train")
-        _record_start(options.out, marker, utterances, resuming)
-        trainer = _descend(session, options, model, data, [defenses], attack, parts.augment, last if resuming else None)
+    with open_session(setup, [part.name for part in spec.parts if part]) as session:
+        report_checks(checker, setup)
+        _record_start(setup.out, marker, utterances, resuming)
+        trainer = _descend(session, spec, model, data, [defenses], attack, last if resuming else None)
         if trainer.is_global_zero:
             _estimate(session, model, data, trainer.strategy.root_device)
-            Checkpoint(model, parts.model, parts.defenses, seen, sketches, layers, files).save(path)
+            Checkpoint(model, spec.model, spec.defenses, seen, sketches, layers, files).save(path)
             last.unlink(missing_ok=True)
         trainer.strategy.barrier()
-    say(f"Saved {path}. Test it with:\n  {_test_command(options, parts, path)}")
+    say(f"Saved {path}. Test it with:\n  {_test_command(spec, path)}")
     return path
 
 
-def _test_command(options: TrainOptions, parts: _Parts, path: Path) -> str:
+def _test_command(spec: TrainingSpec, path: Path) -> str:
     words = ["asr-sr-bench"] if Path(sys.argv[0]).stem == "asr-sr-train" else ["python", "bench.py"]
-    words += [f"data.root={options.data.root}", f"models={path}"]
-    words += [f"data.draw={options.data.draw}", f"data.seed={options.data.seed}"] if options.data.draw else []
-    words += ["data.skip_bad=true"] if options.data.skip_bad else []
-    own = [spec for spec in (parts.model, *parts.defenses) if spec.type not in builtins(spec.kind)]
-    return shlex.join(words + [f"{spec.kind}.{spec.name}.type={spec.type}" for spec in own])
+    words += [f"data.root={spec.data.root}", f"models={path}"]
+    words += [f"data.draw={spec.data.draw}", f"data.seed={spec.data.seed}"] if spec.data.draw else []
+    words += ["data.skip_bad=true"] if spec.data.skip_bad else []
+    own = [part for part in (spec.model, *spec.defenses) if part.type not in builtins(part.kind)]
+    return shlex.join(words + [f"{part.kind}.{part.name}.type={part.type}" for part in own])
 
 
-def _parts(options: TrainOptions) -> _Parts:
-    require(len(options.models) == 1, f"train.py trains one model at a time, but models has {len(options.models)}.")
-    model = single("model", options.models[0], options.model)
-    require(
-        isinstance(model.factory, type) and issubclass(model.factory, SpeakerModel),
-        f'"{model.name}" is not a speaker model that can be trained here. bench.py tests it as it is.',
-    )
-    combination, *others = combinations("+".join(options.defenses) or "none", options.defense)
-    require(not others and len(combination.chains) == 1, "Training takes one sequence of defenses, with no sweep.")
-    attack = (
-        None if options.adversarial in (None, "none") else single("attack", str(options.adversarial), options.attack)
-    )
-    augment = single("defense", options.augment, options.defense) if options.augment else None
-    for kind in ("model", "attack", "defense"):
-        check_unused(kind, (), getattr(options, kind))
-    return _Parts(model, combination.chains[0], attack, augment)
-
-
-def _corpus(options: TrainOptions, model: Spec, checker: Checker) -> list[Utterance]:
+def _corpus(spec: TrainingSpec, checker: Checker) -> list[Utterance]:
     """The utterances of the speakers to train on, checked and with their splits."""
-    data, utterances = options.data, read_utterances(options.data)
+    data, utterances = spec.data, read_utterances(spec.data)
     require_speakers(utterances)
     free = [utterance for utterance in utterances if utterance.role in (None, "background")]
     require(
         free, f"Every utterance of {data.root} is set aside for enrollment or testing, so none is left to train on."
     )
-    speakers, enrolls = order_speakers(free, data.seed), getattr(model.factory, "needs_enrollment", False)
-    count = options.speakers or (max(2, len(speakers) // 2) if enrolls and free == utterances else len(speakers))
+    speakers, enrolls = order_speakers(free, data.seed), getattr(spec.model.factory, "needs_enrollment", False)
+    count = spec.speakers or (max(2, len(speakers) // 2) if enrolls and free == utterances else len(speakers))
     require(count <= len(speakers), f"speakers={count}, but {data.root} has only {len(speakers)} to train on.")
     chosen = set(speakers[:count])
     # A model that enrolls is tested on other speakers, so none of its own speakers' utterances is kept for a test.
@@ -155,18 +124,16 @@ def _corpus(options: TrainOptions, model: Spec, checker: Checker) -> list[Uttera
     return [utterance for utterance in checked if utterance.speaker in trained]
 
 
-def _check_recipe(options: TrainOptions, parts: _Parts, system: System, attack: Attack | None) -> None:
+def _check_recipe(spec: TrainingSpec, system: System, attack: Attack | None) -> None:
     model = system.model
     require(
-        getattr(model, "classifier", None) is not None or not (attack or parts.augment),
-        f"{parts.model.name} is not trained by gradient descent, so adversarial= and augment= do not apply to it.",
+        getattr(model, "classifier", None) is not None or not (attack or spec.augment),
+        f"{spec.model.name} is not trained by gradient descent, so adversarial= and augment= do not apply to it.",
     )
-    require(
-        options.crop_seconds * SAMPLE_RATE >= model.min_samples, f"crop_seconds is too short for {parts.model.name}."
-    )
-    require(not parts.augment or parts.augment.build().stage == WAVEFORM, "augment must be a waveform defense.")
-    if attack and (reason := refusal(attack, system, has_margin=True, targeted=False)):
-        raise UserError(f"adversarial={options.adversarial} cannot be used: {reason}.")
+    require(spec.crop_seconds * SAMPLE_RATE >= model.min_samples, f"crop_seconds is too short for {spec.model.name}.")
+    require(not spec.augment or spec.augment.build().stage == WAVEFORM, "augment must be a waveform defense.")
+    reason = attack and refusal(attack, system, has_margin=True, targeted=False)
+    require(not reason, f"adversarial={spec.attack and spec.attack.name} cannot be used: {reason}.")
 
 
 def _earlier_marker(out: Path, ours: Collection[str]) -> str | None:
@@ -204,31 +171,30 @@ def _record_start(out: Path, marker: str, utterances: list[Utterance], resuming:
 
 def _descend(
     session: Session,
-    options: TrainOptions,
+    spec: TrainingSpec,
     model: SpeakerModel,
     data: CorpusDataModule,
     callbacks: list[Callback],
     attack: Attack | None,
-    augment: Spec | None,
     resume_from: Path | None,
 ) -> Trainer:
     """Run the epochs, if the model has any use for them."""
     if model.classifier is None:
         return session.trainer([])
     best = KeepBest()
-    saver = ModelCheckpoint(options.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
+    saver = ModelCheckpoint(session.setup.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
     bar = TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 200)  # a log file keeps every redrawn bar
     callbacks = [*callbacks, best, saver, bar]
     if attack is not None:
-        callbacks.append(AdversarialTraining(attack, options.adversarial_share))
+        callbacks.append(AdversarialTraining(attack, spec.adversarial_share))
     # Counted so that the last epoch is always validated.
-    every = max(n for n in range(1, options.validate_every + 1) if options.epochs % n == 0)
-    settings = {"max_epochs": options.epochs, "check_val_every_n_epoch": every, "enable_checkpointing": True}
+    every = max(n for n in range(1, spec.validate_every + 1) if spec.epochs % n == 0)
+    settings = {"max_epochs": spec.epochs, "check_val_every_n_epoch": every, "enable_checkpointing": True}
     trainer = session.trainer(callbacks, **settings)
     if len(data.split("validation")) < trainer.world_size:
         trainer.limit_val_batches = 0
     recipe = Recipe(
-        options.learning_rate, options.schedule, options.noise, augment.build() if augment else None, options.seed
+        spec.learning_rate, spec.schedule, spec.noise, spec.augment.build() if spec.augment else None, spec.seed
     )
     trainer.fit(SpeakerModule(model, recipe=recipe), data, ckpt_path=resume_from, weights_only=True)
     if best.weights:

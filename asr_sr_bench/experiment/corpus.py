@@ -1,15 +1,14 @@
 """From the `data.*` options to utterances, and telling the user what happened to their files."""
 
-from pathlib import Path
-
 from pytorch_lightning.utilities import rank_zero_only
 
-from asr_sr_bench.commands.options import DataOptions
-from asr_sr_bench.commands.session import own_file, say
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.experiment.options import DataOptions
+from asr_sr_bench.experiment.session import own_file, say
+from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.results.csv_files import write_csv
 
 
@@ -39,10 +38,10 @@ def require_speakers(utterances: list[Utterance]) -> None:
 
 
 @rank_zero_only
-def report_checks(checker: Checker, out: Path, job: str) -> None:
+def report_checks(checker: Checker, setup: Setup) -> None:
     if checker.converted:
         say(f"Converted {checker.converted} audio files to mono, 16 kHz and 16 bits on loading.")
-    listing = own_file(out, job, "skipped.csv")
+    listing = own_file(setup, "skipped.csv")
     listing.unlink(missing_ok=True)
     if checker.skipped:
         write_csv(listing, [{"path": str(path), "problem": why} for path, why in checker.skipped.items()])

@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -26,10 +26,10 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from asr_sr_bench.callbacks.stopping import StopTogether
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger, configured_mode, logged_in, report_failure
-from asr_sr_bench.commands.config import dump_options
-from asr_sr_bench.commands.options import CommonOptions
 from asr_sr_bench.components import unknown
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.experiment.config import dump_options
+from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.files import write_text
 from asr_sr_bench.masking import hiding, masked
 
@@ -49,27 +49,27 @@ def say(message: str) -> None:
     print(masked(message), flush=True)
 
 
-def trainer_options(options: CommonOptions) -> dict[str, Any]:
+def trainer_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """The user's `trainer.*` options with YAML's types, since Lightning's own are too loose to convert to."""
     valid = [name for name in inspect.signature(Trainer).parameters if name not in _SET_BY_US]
-    for name in options.trainer.keys() - set(valid):
+    for name in given.keys() - set(valid):
         require(name not in _SET_BY_US, f"trainer.{name} is set by the command itself; see --help for its options.")
         raise unknown("option", f"trainer.{name}", [f"trainer.{known}" for known in valid])
 
     require(
-        options.trainer.get("precision") not in ("16-true", "bf16-true", "64", "64-true"),
+        given.get("precision") not in ("16-true", "bf16-true", "64", "64-true"),
         "trainer.precision would convert the model's weights, but verdicts need float32. Use a mixed precision.",
     )
 
     def typed(value: Any) -> Any:
         return [typed(item) for item in value] if isinstance(value, list) else value and yaml.safe_load(str(value))
 
-    return {name: typed(value) for name, value in options.trainer.items()}
+    return {name: typed(value) for name, value in given.items()}
 
 
 @dataclass(frozen=True)
 class Session:
-    options: CommonOptions
+    setup: Setup
     logger: SafeWandbLogger | None
     stop: StopTogether
 
@@ -80,7 +80,7 @@ class Session:
             "enable_model_summary": False,
             "num_sanity_val_steps": 0,
         }
-        settings |= {"default_root_dir": self.options.out} | defaults | trainer_options(self.options)
+        settings |= {"default_root_dir": self.setup.out} | defaults | trainer_options(self.setup.trainer)
         several = settings["devices"] != 1 or settings.get("num_nodes", 1) != 1
         if several and settings.get("strategy", "auto") in ("auto", "ddp"):
             settings["strategy"] = DDPStrategy(timeout=_WAIT_FOR_OTHER_RANKS)
@@ -100,51 +100,55 @@ class Session:
 
 
 @contextmanager
-def open_session(options: CommonOptions, job: str, tags: Sequence[str] = ()) -> Iterator[Session]:
+def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
     """Hold `out` against other runs, record the options and the environment in it, and close W&B at the end.
 
     What it sets in the process (log levels, warning filters, signal handlers, W&B's variable) ends with it.
     """
-    stop = StopTogether(options.out)
-    with _quiet_lightning(), hiding(options.model_dump(mode="json")), ExitStack() as stack:
-        Session(options, None, stop).trainer([])  # refuses bad trainer options before anything is written
+    stop = StopTogether(setup.out)
+    with _quiet_lightning(), hiding(setup.recorded), ExitStack() as stack:
+        Session(setup, None, stop).trainer([])  # refuses bad trainer options before anything is written
         if is_rank_zero():
             try:
-                options.out.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(filelock.FileLock(options.out / ".lock", timeout=0))
+                setup.out.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(setup.out / ".lock", timeout=0))
                 stop.marker.unlink(missing_ok=True)
-                _record(options, job)
+                _record(setup)
             except filelock.Timeout:
-                raise UserError(f"Another run is using {options.out}. Wait for it, or choose another out=.") from None
+                raise UserError(f"Another run is using {setup.out}. Wait for it, or choose another out=.") from None
             except OSError as error:
-                raise UserError(f"Cannot write to out={options.out}: {error.strerror}.") from None
+                raise UserError(f"Cannot write to out={setup.out}: {error.strerror}.") from None
         # W&B keeps an offline run's tables there until they are uploaded, by default under the user's home.
-        stack.enter_context(_variable("WANDB_DATA_DIR", str(options.out.resolve() / "wandb")))
-        logger, failed = _logger(options, job, tags), True
+        stack.enter_context(_variable("WANDB_DATA_DIR", str(setup.out.resolve() / "wandb")))
+        logger, failed = _logger(setup, tags), True
         try:
             with stop.listening():
-                yield Session(options, logger, stop)
+                yield Session(setup, logger, stop)
             failed = False
+        except SystemExit as stopped:
+            if isinstance(stopped.__context__, KeyboardInterrupt):  # Lightning turns Ctrl-C into an exit
+                raise KeyboardInterrupt from None
+            raise
         finally:
             if logger is not None:
                 logger.close(failed)
 
 
-def own_file(out: Path, job: str, name: str) -> Path:
-    """Where `job` keeps a file that both commands write: `config.yaml`, or `config.bench.yaml` in another's folder."""
-    config, path = out / "config.yaml", out / name
+def own_file(setup: Setup, name: str) -> Path:
+    """Where a command keeps a file that both write: `config.yaml`, or `config.bench.yaml` in another's folder."""
+    config, path, job = setup.out / "config.yaml", setup.out / name, setup.command
     if not config.exists():
         return path
     options = re.findall(r"^(\w+):", config.read_text("utf-8", "replace"), re.MULTILINE)
     return path if _TELLTALE_OPTIONS[job] <= set(options) else path.with_suffix(f".{job}{path.suffix}")
 
 
-def _record(options: CommonOptions, job: str) -> None:
-    config = own_file(options.out, job, "config.yaml")
-    write_text(config, dump_options(options))
-    write_text(own_file(options.out, job, "environment.yaml"), yaml.safe_dump(_environment(), sort_keys=False))
+def _record(setup: Setup) -> None:
+    config = own_file(setup, "config.yaml")
+    write_text(config, dump_options(setup.recorded))
+    write_text(own_file(setup, "environment.yaml"), yaml.safe_dump(_environment(), sort_keys=False))
     if config.name != "config.yaml":
-        say(f"{options.out / 'config.yaml'} is not {job}.py's, so it is kept. These options are in {config}.")
+        say(f"{setup.out / 'config.yaml'} is not {setup.command}.py's, so it is kept. These options are in {config}.")
 
 
 @contextmanager
@@ -192,8 +196,8 @@ def _wandb_mode(wanted: str) -> str:
     return "offline"
 
 
-def _logger(options: CommonOptions, job: str, tags: Sequence[str]) -> SafeWandbLogger | None:
-    wanted = options.wandb
+def _logger(setup: Setup, tags: Sequence[str]) -> SafeWandbLogger | None:
+    wanted = setup.wandb
     try:
         mode = _wandb_mode(wanted.mode)
     except Exception as error:  # W&B refuses a bad setting with errors of several unrelated classes
@@ -202,14 +206,14 @@ def _logger(options: CommonOptions, job: str, tags: Sequence[str]) -> SafeWandbL
     if mode == "disabled":
         return None
     return SafeWandbLogger(
-        save_dir=options.out,
+        save_dir=setup.out,
         project=wanted.project,
         entity=wanted.entity,
-        name=wanted.name or options.out.resolve().name,
-        group=wanted.group or (options.data.root.resolve().name if options.data.root else None),
-        job_type=job,
-        tags=list(dict.fromkeys(tag[:64] for tag in [job, *tags, *wanted.tags])),
+        name=wanted.name,
+        group=wanted.group,
+        job_type=setup.command,
+        tags=list(dict.fromkeys(tag[:64] for tag in [setup.command, *tags, *wanted.tags])),
         mode=mode,
-        config=masked(options.model_dump(mode="json")),
+        config=masked(setup.recorded),
         settings={"silent": mode == "offline", "console": "off"},
     )

@@ -1,0 +1,27 @@
+"""What bench.py prints when its work is done."""
+
+from collections import Counter
+
+from asr_sr_bench.experiment.runner import Finished
+from asr_sr_bench.experiment.session import say
+from asr_sr_bench.results.terminal import print_run, print_sections
+
+_ERRORS_SHOWN = 5
+
+
+def print_finished(finished: Finished, compared: bool) -> bool:
+    """Returns whether any result is an error. Runs that are only `compared` have printed their own cells."""
+    run, report = finished.run, finished.report
+    records = [] if compared else [record for result in run.results for record in result.records]
+    errors = Counter(record["error"] for record in records if "error" in record)
+    if not compared:
+        print_run(run)
+    print_sections([*finished.sections, *(report.summary if report else ())])
+    for error, count in errors.most_common(_ERRORS_SHOWN):
+        say(f"Failed, {count} times: {error}")
+    say(f"Results are in {run.out / 'results.csv'} and {run.out / 'utterances.csv'}.")
+    if report:
+        say(f"The report is {report.path}")
+    if finished.closing:
+        say(finished.closing)
+    return bool(errors)

@@ -1,0 +1,1 @@
+"""From options to results: typed specs, test sets, plans, jobs, and the one runner."""

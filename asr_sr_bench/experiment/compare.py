@@ -1,0 +1,32 @@
+"""bench.py compare=[a,b]: one report over several run folders, with nothing run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from asr_sr_bench.errors import require
+from asr_sr_bench.experiment.runner import Finished
+from asr_sr_bench.experiment.session import say
+from asr_sr_bench.experiment.specs import Setup
+from asr_sr_bench.report.build import write_report
+from asr_sr_bench.report.combine import combine, name_runs
+from asr_sr_bench.results.sections import Section
+
+
+def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
+    """The folders are only read, and may still be running."""
+    runs, out = name_runs([folder.expanduser() for folder in folders]), setup.out
+    require(
+        not (out / "store").exists() and not (out / "config.yaml").exists(),
+        f"out={out} holds a run, and the comparison would replace its files. Give it an out= of its own.",
+    )
+    run, sections = combine(runs, out)
+    if setup.dry_run:
+        say(f"{len(run.results)} cells from {', '.join(runs)} would be compared in {out}.")
+        return None
+    run.write_tables()
+    report = write_report(run, sections, title=" vs ".join(runs))
+    tables = {table.caption: table.rows for table in (*report.successes, *report.between_models)}
+    closing = ""
+    if len(runs) > 1 and report.verdicts and not report.between_models:
+        closing = "No paired test across the runs: no two of them share a task, a budget and test utterances."
+    return Finished(run, [Section("Across the runs", tables=tables)] if tables else [], report, closing)

@@ -1,0 +1,154 @@
+"""The one pipeline: a plan's jobs go through the Trainer into the store, and all else is exported from that."""
+
+import sys
+import traceback
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torch import nn
+
+from asr_sr_bench.callbacks.memory import ReturnMemory
+from asr_sr_bench.callbacks.progress import NamedProgressBar
+from asr_sr_bench.callbacks.store_jobs import StoreJobs
+from asr_sr_bench.callbacks.stream_results import StreamResults
+from asr_sr_bench.experiment.session import Session, is_rank_zero, open_session, say
+from asr_sr_bench.experiment.specs import Setup
+from asr_sr_bench.experiment.vetting import Vetter
+from asr_sr_bench.files import write_text
+from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
+from asr_sr_bench.masking import masked
+from asr_sr_bench.results.run import Run, load_run
+from asr_sr_bench.results.sections import Section, write_sections
+from asr_sr_bench.results.store import Cell, Store
+
+if TYPE_CHECKING:
+    from asr_sr_bench.report.content import Report
+
+ANOTHER_SYSTEM = "the stored ones belong to another system (its weights, code, answers or settings differ)"
+_CELLS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Finished:
+    """What a study leaves. There is none after a dry run, or on any rank but the first.
+
+    Attributes:
+        sections: the tables that only this kind of study has.
+        closing: what to tell the user last.
+    """
+
+    run: Run
+    sections: Sequence[Section] = ()
+    report: "Report | None" = None
+    closing: str = ""
+
+
+@dataclass(frozen=True)
+class Runner:
+    session: Session
+    store: Store
+    stream: StreamResults
+
+    def run(self, parts: Iterable[nn.Module], shares: Iterable[Share]) -> None:
+        """Run this rank's shares, with the modules that they use on its device, then wait for the other ranks."""
+        data = JobDataModule(shares, self.session.setup.workers)
+        bar = NamedProgressBar(lambda index: data.jobs[index].title)
+        trainer = self.session.trainer([StoreJobs(self.store), self.stream, ReturnMemory(), bar])
+        trainer.test(JobModule(data, parts), data, verbose=False)
+
+
+class Plan(ABC):
+    """A study that is checked and loaded. Making one writes nothing.
+
+    Attributes:
+        cells: those that are known before the work starts.
+        left_out: what cannot run, each with its reason.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.vetter = store, Vetter(store)
+        self.cells: list[Cell] = []
+        self.left_out: list[str] = []
+
+    @abstractmethod
+    def run(self, runner: Runner) -> None:
+        """Give the runner all jobs, in as many rounds as the study needs."""
+
+    def sections(self, run: Run) -> Sequence[Section]:
+        """Write the files that only this kind of study has, and return its parts of the report."""
+        return ()
+
+    @property
+    def tags(self) -> list[str]:
+        return [name for cell in self.cells for name in (cell.task, cell.attack, cell.defense)]
+
+    def outline(self, dry_run: bool) -> list[str]:
+        """What is to be done. It reads the last command's grid, so it comes before this one's is written."""
+        pending = [len(self.store.pending(cell)) for cell in self.cells]
+        if dry_run:
+            lines = [f"{c.name}: {count} of {len(c.items)} to do" for c, count in zip(self.cells, pending, strict=True)]
+            return [*self._redone(), *lines, f"{len(self.cells)} cells."]
+        total = sum(len(cell.items) for cell in self.cells)
+        stored = f", {total - sum(pending)} of them already stored" if total > sum(pending) else ""
+        return [*self._redone(), f"{len(self.cells)} cells, {total} results in all{stored}."]
+
+    def _redone(self) -> Iterable[str]:
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for cell in self.cells:
+            for reason in self.store.outdated(cell).values():
+                counts[reason][cell.name] += 1
+        for cell in self.store.superseded(self.cells):
+            counts[ANOTHER_SYSTEM][cell.name] += len(cell.items)
+        for reason, by_cell in counts.items():
+            names = "; ".join(list(by_cell)[:_CELLS_NAMED])
+            more = f" and {len(by_cell) - _CELLS_NAMED} more" if len(by_cell) > _CELLS_NAMED else ""
+            results = "1 result" if by_cell.total() == 1 else f"{by_cell.total()} results"
+            yield f"Recomputing {results}: {reason.rstrip('.')}. Cells: {names}{more}."
+
+
+def run_plan(plan: Plan, setup: Setup) -> Finished | None:
+    store, left_out = plan.store, list(dict.fromkeys(plan.left_out))
+    for line in [
+        *(f"Cannot apply: {reason}." for reason in left_out),
+        *plan.vetter.notes,
+        *plan.outline(setup.dry_run),
+    ]:
+        say(line)
+    if setup.dry_run:
+        return None
+    with open_session(setup, plan.tags) as session:
+        if is_rank_zero():
+            store.write_grid(plan.cells, left_out)
+            store.put_all(plan.vetter.to_store)
+            write_sections(store.out, [])
+        stream = StreamResults(session.logger, store, plan.cells)
+        plan.run(Runner(session, store, stream))
+        if not is_rank_zero():
+            return None
+        run = load_run(store.out)
+        run.write_tables()
+        sections = plan.sections(run)
+        write_sections(run.out, sections)
+        report = _try_report(run) if setup.save_report else None
+        stream.finish(run, report)
+        return Finished(run, sections, report)
+
+
+def _try_report(run: Run) -> "Report | None":
+    """The results are stored and exported by now, so a report that cannot be written does not fail the run."""
+    try:
+        from asr_sr_bench.report.build import write_report
+
+        return write_report(run)
+    except Exception as error:
+        log, where = run.out / "errors" / "report.txt", ""
+        with suppress(OSError):
+            write_text(log, masked(traceback.format_exc()))
+            where = f" (traceback in {log})"
+        reason = masked(f"{type(error).__name__}: {error}")
+        print(f"The results are safe, but the report failed: {reason}{where}", file=sys.stderr)
+        return None

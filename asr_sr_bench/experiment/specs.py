@@ -1,0 +1,297 @@
+"""Options as typed specs. This is where every option is read, and planners see nothing else."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from asr_sr_bench.components import Kind, Spec, builtins, specs
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.experiment.options import (
+    AsdfOptions,
+    BenchOptions,
+    CommonOptions,
+    DataOptions,
+    EnrollmentOptions,
+    GenerationOptions,
+    Mode,
+    TrainOptions,
+    WandbOptions,
+)
+from asr_sr_bench.experiment.selection import NO_DEFENSE, Combination, check_unused, combinations, named, single
+from asr_sr_bench.models.base import Recogniser, SpeakerModel
+from asr_sr_bench.tasks.base import Aim
+
+TRANSFORMATIONS = ("homophone", "augmenter", "deletion", "plurality", "tense")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a command is carried out. None of it can change a result.
+
+    Attributes:
+        recorded: all options as plain data, for config.yaml and W&B.
+    """
+
+    command: str
+    out: Path
+    dry_run: bool
+    trainer: Mapping[str, Any]
+    wandb: WandbOptions
+    workers: int
+    save_report: bool
+    recorded: dict[str, Any]
+
+    @classmethod
+    def of(cls, options: CommonOptions) -> Self:
+        corpus = options.data.root.resolve().name if options.data.root else None
+        names = {"name": options.wandb.name or options.out.resolve().name, "group": options.wandb.group or corpus}
+        return cls(
+            options.command,
+            options.out,
+            options.dry_run,
+            options.trainer,
+            options.wandb.model_copy(update=names),
+            options.data.workers,
+            isinstance(options, BenchOptions) and options.save_report,
+            options.as_data(),
+        )
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Attributes:
+    component: None if `name` is the path of a checkpoint or of a model's folder.
+    trusted: the classes that a checkpoint may name.
+    """
+
+    name: str
+    component: Spec | None
+    trust_code: bool
+    trusted: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TestSetSpec:
+    data: DataOptions
+    task: str | None
+    limit: int | None
+    max_seconds: float | None
+    test_on: Literal["unseen", "test_split"]
+    enrollment: EnrollmentOptions
+
+
+@dataclass(frozen=True)
+class GridSpec:
+    models: list[ModelSpec]
+    attacks: list[Spec]
+    defenses: list[Combination]
+    modes: list[Mode]
+    test_set: TestSetSpec
+    aim: Aim
+    max_queries: int | None
+    judge_draws: int
+    batch_size: int
+    save_audio: bool
+
+    @classmethod
+    def of(cls, options: BenchOptions) -> Self:
+        for name in ("models", "attacks", "defenses", "modes"):
+            require(getattr(options, name), f"{name} is empty. Name at least one; see --help.")
+        attacks = _selected("attack", options.attacks, options.attack)
+        defenses = [mix for entry in dict.fromkeys(options.defenses) for mix in combinations(entry, options.defense)]
+        check_unused("defense", options.defenses, options.defense)
+        return cls(
+            _models(options),
+            attacks,
+            defenses,
+            list(dict.fromkeys(options.modes)),
+            TestSetSpec(
+                options.data, options.task, options.limit, options.max_seconds, options.test_on, options.enrollment
+            ),
+            Aim(options.targeted, options.target, options.wer_threshold, options.seed),
+            options.max_queries,
+            options.judge_draws,
+            options.batch_size,
+            options.save_audio,
+        )
+
+
+@dataclass(frozen=True)
+class GenerationSpec:
+    models: list[ModelSpec]
+    searchers: list[Spec]
+    voice: Spec
+    second_opinion: ModelSpec | None
+    guide: ModelSpec | None
+    texts: Path
+    limit: int | None
+    aim: Aim
+    max_queries: int | None
+    generation: GenerationOptions
+
+    @classmethod
+    def of(cls, options: BenchOptions) -> Self:
+        require(options.models, "models is empty. Name the recogniser to test, as in models=[whisper].")
+        require(options.attacks, "attacks is empty. Name at least one generator, as in attacks=[gatas_fast].")
+        problems = {
+            "data.root": (options.data.root, "the audio is spoken from the sentences"),
+            "defenses": (set(options.defenses) - {NO_DEFENSE}, "generated tests are for the bare recogniser"),
+            "task": (options.task not in (None, "asr"), "the task is always asr"),
+            "targeted": (options.targeted, "any change of meaning will do, so there is no target"),
+            "max_seconds": (options.max_seconds, "every sentence is spoken whole"),
+            "save_audio=false": (not options.save_audio, "each test case is judged from its saved file"),
+        }
+        for option, (given, reason) in problems.items():
+            require(not given, f"{option} does not apply with texts=: {reason}. Remove one of the two options.")
+        return cls(
+            _models(options),
+            _selected("attack", options.attacks, options.attack),
+            _voice(options),
+            _helping_model(options, "second_opinion"),
+            _helping_model(options, "guide"),
+            _texts(options),
+            options.limit,
+            Aim(wer_threshold=options.wer_threshold, seed=options.seed),
+            options.max_queries,
+            options.generation,
+        )
+
+
+@dataclass(frozen=True)
+class AsdfSpec:
+    models: list[ModelSpec]
+    voice: Spec
+    texts: Path
+    limit: int | None
+    transformations: tuple[str, ...]
+    seed: int
+    save_audio: bool
+    asdf: AsdfOptions
+
+    @classmethod
+    def of(cls, options: BenchOptions) -> Self:
+        choices = {**{name: (name,) for name in TRANSFORMATIONS}, "all": TRANSFORMATIONS, "none": ()}
+        require(options.mutator in choices, f'Unknown mutator "{options.mutator}". Choose from: {", ".join(choices)}.')
+        require(set(options.defenses) <= {NO_DEFENSE}, "ASDF tests recognisers as they are. Remove defenses=.")
+        _check_engines(options)
+        return cls(
+            _models(options),
+            _voice(options),
+            _texts(options),
+            options.limit,
+            choices[str(options.mutator)],
+            options.seed,
+            options.save_audio,
+            options.asdf,
+        )
+
+
+@dataclass(frozen=True)
+class TrainingSpec:
+    model: Spec
+    defenses: tuple[Spec, ...]
+    attack: Spec | None
+    augment: Spec | None
+    data: DataOptions
+    speakers: int | None
+    seed: int
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    schedule: Literal["one_cycle", "constant"]
+    crop_seconds: float
+    noise: float
+    adversarial_share: float
+    validate_every: int
+
+    @property
+    def parts(self) -> list[Spec | None]:
+        return [self.model, self.attack, self.augment, *self.defenses]
+
+    @classmethod
+    def of(cls, options: TrainOptions) -> Self:
+        require(len(options.models) == 1, f"train.py trains one model at a time, but models has {len(options.models)}.")
+        model = single("model", options.models[0], options.model)
+        require(
+            isinstance(model.factory, type) and issubclass(model.factory, SpeakerModel),
+            f'"{model.name}" is not a speaker model that can be trained here. bench.py tests it as it is.',
+        )
+        combination, *others = combinations("+".join(options.defenses) or NO_DEFENSE, options.defense)
+        require(not others and len(combination.chains) == 1, "Training takes one sequence of defenses, with no sweep.")
+        adversarial = None if options.adversarial == "none" else options.adversarial
+        attack = single("attack", adversarial, options.attack) if adversarial else None
+        augment = single("defense", options.augment, options.defense) if options.augment else None
+        for kind in ("model", "attack", "defense"):
+            check_unused(kind, (), getattr(options, kind))
+        parts: dict[str, Any] = {
+            "model": model,
+            "defenses": combination.chains[0],
+            "attack": attack,
+            "augment": augment,
+        }
+        return cls(**parts, **{own.name: getattr(options, own.name) for own in fields(cls) if own.name not in parts})
+
+
+def _selected(kind: Kind, names: list[str], given: Mapping[str, Mapping[str, Any]]) -> list[Spec]:
+    check_unused(kind, names, given)
+    return [spec for name in dict.fromkeys(names) for spec in named(kind, name, given)]
+
+
+def _voice(options: BenchOptions) -> Spec:
+    check_unused("voice", [options.tts], options.voice)
+    return single("voice", options.tts, options.voice)
+
+
+def _texts(options: BenchOptions) -> Path:
+    if options.texts is None:
+        raise UserError("Set texts= to a file of sentences, one a line.")
+    return options.texts.expanduser()
+
+
+def _is_path(name: str, options: CommonOptions) -> bool:
+    path = Path(name).expanduser()
+    return name not in {*builtins("model"), *options.model} and bool(path.exists() or path.suffix or "/" in name)
+
+
+def _models(options: CommonOptions) -> list[ModelSpec]:
+    check_unused("model", options.models, options.model)
+    trusted = tuple(str(entry.get("type")) for entry in (*options.model.values(), *options.defense.values()))
+    found = []
+    for name in dict.fromkeys(options.models):
+        components = [None] if _is_path(name, options) else named("model", name, options.model)
+        found += [ModelSpec(name, component, options.trust_code, trusted) for component in components]
+    return found
+
+
+def _helping_model(options: BenchOptions, option: str) -> ModelSpec | None:
+    """A name with a slash is a Whisper model's source."""
+    name = getattr(options.generation, option)
+    if not name:
+        return None
+    try:
+        is_source = "/" in name and name not in options.model
+        component = (
+            specs("model", "whisper", {"source": name})[0] if is_source else single("model", name, options.model)
+        )
+    except UserError as error:
+        raise UserError(f"generation.{option}={name}: {error}") from None
+    return ModelSpec(name, component, options.trust_code)
+
+
+def _check_engines(options: BenchOptions) -> None:
+    """All that we lack at once, since a config of ASDF's usually names several."""
+    problems = []
+    if options.tts not in builtins("voice") and "type" not in options.voice.get(options.tts, {}):
+        problems.append(f'There is no voice "{options.tts}". Set tts= to one of: {", ".join(builtins("voice"))}.')
+    known = {*builtins("model"), *options.model}
+    lacking = [name for name in options.models if name not in known and not _is_path(name, options)]
+    if lacking:
+        classes = {name: Spec("model", name, name).factory for name in builtins("model")}
+        ours = [name for name, found in classes.items() if inspect.isclass(found) and issubclass(found, Recogniser)]
+        problems.append(
+            f"There is no recogniser {', '.join(lacking)}. Set models= to two or more of: {', '.join(ours)}. Or run "
+            f"your own program: model.{lacking[0]}.type=command model.{lacking[0]}.command=PROGRAM."
+        )
+    require(not problems, "\n".join(problems))

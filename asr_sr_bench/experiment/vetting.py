@@ -1,0 +1,109 @@
+"""Before the work starts: probing the user's own parts, and telling whether stored results are theirs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from asr_sr_bench.audio import espeak
+from asr_sr_bench.audio.io import AudioError, read_audio
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.components import Spec
+from asr_sr_bench.data.loading import audio_digest
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.experiment.models import LoadedModel
+from asr_sr_bench.hashing import digest
+from asr_sr_bench.models.base import fingerprint
+from asr_sr_bench.probing import CLIPS, Answer, Findings, Part, is_users_own, probe
+from asr_sr_bench.results.store import Entry, Store, Tables
+from asr_sr_bench.sources import file_digest, imported_files, named_files
+
+_SPOKEN = ("Open the door.", "Seven boats left at noon.", "Please call me back.")
+
+
+@dataclass(frozen=True)
+class Vetted:
+    """Attributes:
+    mark: what the part adds to a key beyond its type and parameters; None for a built-in one.
+    """
+
+    findings: Findings
+    mark: str | None = None
+
+
+class Vetter:
+    """Attributes:
+    to_store: records by table, which the run stores once it holds its folder.
+    notes: what the probes found, in sentences.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.to_store: Tables = defaultdict(dict)
+        self.notes: list[str] = []
+
+    def vet(self, loaded: LoadedModel, utterances: Sequence[Utterance] = ()) -> Vetted:
+        """A model. A study that has no recordings probes it on three synthetic sentences."""
+        return self.vet_part(loaded.name, loaded.model, loaded.spec, loaded, utterances)
+
+    def vet_part(
+        self, name: str, part: Part, spec: Spec | None, loaded: LoadedModel, utterances: Sequence[Utterance]
+    ) -> Vetted:
+        if not is_users_own(part):
+            return Vetted(Findings())
+        identity = [spec.identity if spec else loaded.identity, part.version, fingerprint(part)]
+        table = f"probes/{digest(identity)}" + ("" if utterances else "-spoken")
+        earlier = self._store.known(table) | self.to_store[table]
+        sources, clips = _clips(utterances, list(earlier.values())) if utterances else _spoken_clips()
+        before = named_files(spec.params if spec else {})
+        findings = probe(part, loaded.model, clips)
+        # A file that the part has just written to, such as a log, is none of its inputs.
+        named = [
+            content for path, content in named_files(spec.params if spec else {}).items() if before.get(path) == content
+        ]
+        code = [file_digest(path) for path in imported_files(type(part))]
+        answers = {sources[clip][0]: answer for clip, answer in findings.answers.items()}
+        label = next((label for label, entry in earlier.items() if _agree(entry, answers)), None)
+        if label is None:
+            label = digest([[clip, a.text, [f"{n:.4g}" for n in a.numbers]] for clip, a in answers.items()])
+            paths = [str(sources[clip][1]) for clip in findings.answers]
+            self.to_store[table][label] = {"paths": paths, "answers": {c: asdict(a) for c, a in answers.items()}}
+        kind = "model" if part is loaded.model else "defense"
+        notes = tuple(f'The {kind} "{name}" {note}.' for note in findings.notes)
+        self.notes += [note for note in notes if note not in self.notes]
+        return Vetted(replace(findings, notes=notes), digest(identity, code, named, label))
+
+    def adopts(self, released: str, key: str, borne_out: Callable[[], bool]) -> bool:
+        """Store format 1 keyed a user's part without its mark. That key serves on if its results are borne out."""
+        if released == key:
+            return True
+        owner = (self._store.known("adopted") | self.to_store["adopted"]).get(released)
+        if owner is None and borne_out():
+            owner = self.to_store["adopted"][released] = {"key": key}
+        return owner == {"key": key}
+
+
+def _clips(utterances: Sequence[Utterance], earlier: list[Entry]) -> tuple[dict[str, tuple[str, Path]], list[Batch]]:
+    """Those of earlier probes, so that answers can be compared, then the shortest; and their digests and paths."""
+    shortest = sorted(utterances, key=lambda utterance: (utterance.samples, utterance.id))[: 2 * CLIPS]
+    names = {utterance.path.resolve(): utterance.id for utterance in utterances}
+    paths = [*(Path(path) for entry in earlier[:1] for path in entry["paths"]), *(u.path.resolve() for u in shortest)]
+    sources, clips = {}, []
+    for path in dict.fromkeys(paths):
+        with suppress(AudioError):
+            waveform, name = read_audio(path), names.get(path, str(path))
+            sources[name] = audio_digest(waveform), path
+            clips.append(replace(Batch.of([waveform], [name]), seeds=(0,)))
+    return sources, clips
+
+
+def _spoken_clips() -> tuple[dict[str, tuple[str, Path]], list[Batch]]:
+    waveforms = {f"probe {number}": espeak.speak(text) for number, text in enumerate(_SPOKEN, start=1)}
+    clips = [replace(Batch.of([waveform], [name]), seeds=(0,)) for name, waveform in waveforms.items()]
+    return {name: (audio_digest(waveform), Path()) for name, waveform in waveforms.items()}, clips
+
+
+def _agree(entry: Entry, answers: dict[str, Answer]) -> bool:
+    shared = [clip for clip in answers if clip in entry["answers"]]
+    return bool(shared) and all(Answer(**entry["answers"][clip]).matches(answers[clip]) for clip in shared)

@@ -1,0 +1,77 @@
+"""Any study as Lightning sees it: a job is a test batch, and its records are the step's output."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningDataModule, LightningModule
+from torch import nn
+from torch.utils.data import DataLoader
+
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.evaluation import Examples
+from asr_sr_bench.lightning_modules.loaders import whole_utterances
+from asr_sr_bench.results.store import Tables
+
+
+class Job(ABC):
+    """One batch of one cell's work.
+
+    Attributes:
+        utterances: the recordings that are read for it.
+    """
+
+    utterances: Sequence[Utterance] = ()
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """For the progress bar."""
+
+    @abstractmethod
+    def run(self, examples: Examples, device: torch.device) -> Tables:
+        """What to store. A failure of the system under test is a record too, so that other jobs go on."""
+
+
+Share = Sequence[Job]
+"""Jobs that use the same artifacts, and so follow each other on one rank."""
+
+
+class JobDataModule(LightningDataModule):
+    """Deals shares out among the ranks in turn.
+
+    A finished share is empty and keeps its turn, so ranks agree on who gets what whenever each one looks.
+
+    Attributes:
+        jobs: this rank's, one for each batch of its test loader.
+    """
+
+    def __init__(self, shares: Iterable[Share], workers: int = 0) -> None:
+        super().__init__()
+        self.shares, self.workers = shares, workers
+        self.jobs: list[Job] = []
+        self.allow_zero_length_dataloader_with_multiple_devices = True
+
+    def test_dataloader(self) -> DataLoader[Examples]:
+        rank, ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        self.jobs = [job for share in islice(self.shares, rank, None, ranks) for job in share]
+        return whole_utterances([job.utterances for job in self.jobs], self.workers)
+
+
+class JobModule(LightningModule):
+    """Runs the jobs of `data`. `parts` are the modules that they use, which follow this one to its device."""
+
+    def __init__(self, data: JobDataModule, parts: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.data, self.parts = data, nn.ModuleList(parts)
+        self.allow_zero_length_dataloader_with_multiple_devices = True
+
+    def on_test_start(self) -> None:
+        for part in self.parts:
+            if isinstance(part, LightningModule):
+                part.on_test_start()
+
+    def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Any]:
+        return {"tables": self.data.jobs[batch_idx].run(examples, self.device)}
