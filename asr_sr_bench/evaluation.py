@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any, Literal, Self, TypeVar
+from typing import Literal, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
@@ -19,6 +19,7 @@ from asr_sr_bench.errors import NoAnswer, NotFinite, UserError
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access
+from asr_sr_bench.records import Record, as_record, value_of
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
@@ -26,7 +27,6 @@ from asr_sr_bench.tasks.speaker import SpeakerGoal
 VERSION = 1
 """Raise it when the same components start to give other records."""
 
-Record = dict[str, Any]
 T = TypeVar("T")
 
 _estimated_thresholds: WeakKeyDictionary[Task, float | UserError] = WeakKeyDictionary()
@@ -147,8 +147,8 @@ def _craft(system: System, task: Task, examples: Examples, scenario: Scenario) -
     found: dict[str, Adversarial | NoAnswer] = {}
     for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):
         facts: Record = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
-        facts |= {key: column[row] if math.isfinite(column[row]) else None for key, column in columns.items()}
-        facts |= listening[row].result() if listening else {}
+        facts |= as_record({key: own[row] if math.isfinite(own[row]) else None for key, own in columns.items()})
+        facts |= as_record(listening[row].result()) if listening else {}
         found[name] = Adversarial(waveform, facts | believed.facts | crafted.ledger.summary(name))
     for name in crafted.ledger.not_finite():
         found[name] = NotFinite(f"the system gave NaN or an infinity while {name} was under attack")
@@ -240,7 +240,7 @@ def baselines(
     """
     audio = examples.audio
     decisions = judge(system, task, audio, scenario)
-    facts: list[Record] = [dict(task.facts) for _ in audio.ids]
+    facts: list[Record] = [task.facts.copy() for _ in audio.ids]
     for own, utterance in zip(facts, examples.utterances, strict=True):
         if bare and isinstance(undefended := bare[utterance.id].decisions, list):
             own["bare_correct"] = fmean(task.correct(task.label(utterance), decision) for decision in undefended)
@@ -282,7 +282,7 @@ def score(
     for utterance in utterances:
         label, facts, before = task.label(utterance), crafted[utterance.id].facts, clean[utterance.id].decisions
         after = verdicts.get(utterance.id, before)
-        record = {"id": utterance.id, "label": label, **facts, **clean[utterance.id].facts}
+        record: Record = {"id": utterance.id, "label": label, **facts, **clean[utterance.id].facts}
         if isinstance(before, NoAnswer) or isinstance(after, NoAnswer):
             record = {"id": utterance.id, "label": label, "error": str(after if isinstance(before, list) else before)}
         elif "error" not in facts:
@@ -290,7 +290,7 @@ def score(
                 _verdict(task, label, facts["target"], *pair, scenario.aim) for pair in zip(before, after, strict=True)
             ]
             record |= {"clean_prediction": before[0], "prediction": after[0]}
-            record |= {key: fmean(draw[key] for draw in draws) for key in draws[0]}
+            record |= as_record({key: fmean(value_of(draw, key) for draw in draws) for key in draws[0]})
             if record["success"] < 1:
                 record = unless_attacked(record)
         records.append(record)
@@ -299,7 +299,9 @@ def score(
 
 def unless_attacked(survivor: Record) -> Record:
     """An error in place of the record of an utterance that survived only because the attack could not work."""
-    kept = {column: survivor[column] for column in ("id", "label", "queries", "dead_gradients") if column in survivor}
+    kept = as_record(
+        {key: value for key, value in survivor.items() if key in ("id", "label", "queries", "dead_gradients")}
+    )
     if survivor.get("dead_gradients") == 1:
         return kept | {"error": "every gradient was zero or not finite, so the attack could not work"}
     if survivor.get("unanswered", 0) > 0.5:
@@ -307,7 +309,7 @@ def unless_attacked(survivor: Record) -> Record:
     return survivor
 
 
-def _verdict(task: Task, label: str, target: str | None, clean: str, prediction: str, aim: Aim) -> dict[str, float]:
+def _verdict(task: Task, label: str, target: str | None, clean: str, prediction: str, aim: Aim) -> Record:
     success = task.misled(label, clean, prediction, aim) if target is None else task.correct(target, prediction)
     return {
         "clean_correct": task.correct(label, clean),

@@ -2,7 +2,7 @@
 
 import time
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -10,9 +10,10 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger
+from asr_sr_bench.records import Row
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.run import Run
-from asr_sr_bench.results.store import Cell, Record, Store
+from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.results.summary import CellResult, summarise
 from asr_sr_bench.tasks.measures import ACCURACY
 
@@ -93,8 +94,8 @@ def _verdict_entries(report: "Report") -> dict[str, Any]:
     return entries | {"verdict/ranking": _table(rows), "verdict/left_out": "; ".join(report.run.left_out)}
 
 
-def _standing_row(ranking: Ranking, standing: Standing) -> Record:
-    row: Record = {"model": standing.results[0].cell.label("model"), "task": ranking.task, "budget": ranking.budget}
+def _standing_row(ranking: Ranking, standing: Standing) -> Row:
+    row: Row = {"model": standing.results[0].cell.label("model"), "task": ranking.task, "budget": ranking.budget}
     row |= {"attacks": ranking.coverage, "place": standing.place, "defense": standing.defense}
     row |= {"n": standing.n, "errors": standing.errors, "ranked_by": ranking.measure.name}
     for measure in (*ranking.measures, ACCURACY):
@@ -135,7 +136,7 @@ def _gallery(pictures: "Sequence[Picture]") -> list[Any]:
     return gallery
 
 
-def _table(rows: Sequence[Record]) -> Any:
+def _table(rows: Sequence[Mapping[str, Any]]) -> Any:
     import wandb
 
     columns = list(dict.fromkeys(name for row in rows for name in row))

@@ -12,9 +12,10 @@ from asr_sr_bench import evaluation
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
-from asr_sr_bench.evaluation import Adversarial, Baseline, Examples, Record, Scenario, refusal
+from asr_sr_bench.evaluation import Adversarial, Baseline, Examples, Scenario, refusal
 from asr_sr_bench.models.base import Model
 from asr_sr_bench.probing import Part, is_users_own, probe
+from asr_sr_bench.records import Record
 from asr_sr_bench.system import Quirks, System
 from asr_sr_bench.tasks.base import Task
 

@@ -7,8 +7,9 @@ from typing import Any
 from asr_sr_bench.asdf.cases import CORPUS, Case, Text, Verdict
 from asr_sr_bench.asdf.schedule import Iteration, Schedule
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.records import Record
 from asr_sr_bench.results.cell import Traits
-from asr_sr_bench.results.store import Cell, Record, Store
+from asr_sr_bench.results.store import Cell, Store
 
 _NOTE = "success is a failed case; n and success_rate leave out indeterminable cases"
 

@@ -14,6 +14,7 @@ from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.base import Access
+from asr_sr_bench.records import Record
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.base import Goal, Loss
 
@@ -85,7 +86,7 @@ class Ledger:
             self.queries[name] += cost
         return replace(audio, seeds=tuple(seeds))
 
-    def summary(self, utterance_id: str) -> dict[str, float | str | None]:
+    def summary(self, utterance_id: str) -> Record:
         """What the self-checks need. Ask only once the search is over.
 
         Returns:
@@ -97,7 +98,7 @@ class Ledger:
         """
         history = self._histories.get(utterance_id, [])
         first = next((step for step, (met, _) in enumerate(history) if met), None)
-        summary: dict[str, float | str | None] = {
+        summary: Record = {
             "dead_gradients": sum(dead for _, dead in history) / len(history) if history else None,
             "first_success": None if first is None else first / max(len(history) - 1, 1),
             "broken_by": self.broken_by.get(utterance_id),

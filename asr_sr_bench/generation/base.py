@@ -16,7 +16,7 @@ from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.objectives import Candidate, Thresholds, non_dominated, pesq
 from asr_sr_bench.generation.words import lost_words, set_overlap
 from asr_sr_bench.models.base import RecogniserError
-from asr_sr_bench.results.store import Record
+from asr_sr_bench.records import Record, Row, as_record
 from asr_sr_bench.voices.base import Voice
 
 Render = Callable[[np.ndarray], Tensor]
@@ -61,7 +61,7 @@ class Found:
 
     audio: Tensor
     facts: Record
-    trace: Record = field(default_factory=dict)
+    trace: Row = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,7 +171,7 @@ class Oracle:
             return False
         return after <= before and not candidate.lost <= after
 
-    def found(self, candidate: Candidate | None, facts: Record | None = None, trace: Record | None = None) -> Found:
+    def found(self, candidate: Candidate | None, facts: Record | None = None, trace: Row | None = None) -> Found:
         """The search's result; with no candidate, the reference. An error if the recogniser never answered."""
         first_error = next(iter(self._errors.values()), None)
         if first_error is not None and not self.archive:
@@ -179,7 +179,7 @@ class Oracle:
         audio = self._brief.reference if candidate is None else self._render(candidate.genome)
         counts: Record = {
             "queries": self.queries,
-            **self._first,
+            **as_record(self._first),
             "syntheses": self.syntheses,
             "pesq_failures": self._pesq_failures,
             "query_errors": len(self._errors),
@@ -191,7 +191,7 @@ class Oracle:
             counts |= {"sketches_checked": len(self._overruled), "sketches_overruled": sum(self._overruled.values())}
         return Found(audio, counts | (facts or {}), trace or {})
 
-    def front(self, describe: Callable[[np.ndarray], Record]) -> list[Record]:
+    def front(self, describe: Callable[[np.ndarray], Row]) -> list[Row]:
         """The archive, for a trace, with what `describe` says of each genome."""
         return [
             {"set_overlap": entry.overlap, "pesq": entry.pesq, "transcript": entry.transcript} | describe(entry.genome)

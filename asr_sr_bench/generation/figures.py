@@ -12,7 +12,7 @@ from torch import Tensor
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.files import atomic
 from asr_sr_bench.generation.distances import MEL_HOP, mel_spectrograms
-from asr_sr_bench.results.store import Record
+from asr_sr_bench.records import Record, value_of
 
 
 def draw_spectrograms(path: Path, reference: Tensor, test: Tensor) -> None:
@@ -52,7 +52,7 @@ def draw_cumulative_success(path: Path, methods: Mapping[str, Sequence[Record]])
     for name, records in evolved.items():
         last = max(record["generations"] for group in evolved.values() for record in group)
         for column, words, style in (("thresholds_met", "both thresholds", "-"), ("changed", "any change", "--")):
-            moments = [record["generations"] if record[column] else None for record in records]
+            moments = [record["generations"] if value_of(record, column) else None for record in records]
             _curve(others[0], moments, last, f"{name}: {words}", colours[name], style)
         others[0].set(title="Searches that had ended in success", xlabel="Generation")
     for axes in (by_query, *others):

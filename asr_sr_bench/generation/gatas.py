@@ -18,7 +18,7 @@ from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
 from asr_sr_bench.generation.objectives import Candidate, choose
 from asr_sr_bench.generation.spaces import LatentBlend, Statistics, WaveformBlend
 from asr_sr_bench.hashing import derive_seed
-from asr_sr_bench.results.store import Record
+from asr_sr_bench.records import Record, Row
 
 _HYPERVOLUME_CORNER = (1.1, 1.1)
 
@@ -79,7 +79,7 @@ class Evolution(Generator):
         )
 
 
-def _progress(scored: list[Candidate], oracle: Oracle) -> Record:
+def _progress(scored: list[Candidate], oracle: Oracle) -> Row:
     points, front = np.array([entry.point for entry in scored]), np.array([entry.point for entry in oracle.archive])
     return {
         "queries": oracle.queries,

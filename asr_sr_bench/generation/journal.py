@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from asr_sr_bench.results.store import Record, Store
+from asr_sr_bench.records import Row
+from asr_sr_bench.results.store import Store
 
 _FLUSH_SECONDS = 20.0
 
@@ -19,7 +20,7 @@ class Journal:
         self._store, self._table = store, table
         self._earlier = dict(store.get(table)) if store else {}
         self._known: dict[str, Any] = {}
-        self._unwritten: dict[str, Record] = {}
+        self._unwritten: dict[str, Row] = {}
         self._started = self._flushed = time.monotonic()
         self._replayed = 0.0
 

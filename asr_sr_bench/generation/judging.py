@@ -22,7 +22,7 @@ from asr_sr_bench.metrics.perceptual import stoi
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 from asr_sr_bench.modes import judging
-from asr_sr_bench.results.store import Record
+from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 
@@ -102,7 +102,7 @@ class Judge:
 def _distortion(clean: Tensor, test: Tensor) -> Record:
     """Measures that compare sample with sample. They are undefined for clips of different lengths."""
     if len(clean) != len(test):
-        return dict.fromkeys(("l0", "l1", "l2", "linf", "snr_db", "peak_snr_db", "stoi"))
+        return as_record(dict.fromkeys(("l0", "l1", "l2", "linf", "snr_db", "peak_snr_db", "stoi")))
     columns = distances(clean[None], test[None], torch.tensor([len(clean)]))
     values = {name: column.item() if column.isfinite() else None for name, column in columns.items()}
-    return values | {"stoi": stoi(clean.numpy(), test.numpy())}
+    return as_record(values) | {"stoi": stoi(clean.numpy(), test.numpy())}

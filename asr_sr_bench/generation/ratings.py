@@ -10,7 +10,7 @@ from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, rec
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.generation.statistics import spread
-from asr_sr_bench.results.store import Record
+from asr_sr_bench.records import Row
 
 CODE_PREFIX = "clip-"
 _COLUMNS = ("Participant_ID", "Folder", "File", "MOS_Technical", "MOS_Semantic")
@@ -58,7 +58,7 @@ def read_ratings(paths: Sequence[Path], conditions: Mapping[str, str]) -> list[R
     return [rating for rating, _ in found.values()]
 
 
-def ratings_table(ratings: Sequence[Rating]) -> list[Record]:
+def ratings_table(ratings: Sequence[Rating]) -> list[Row]:
     """A row a condition: the mean and the population's standard deviation of each question."""
     rows = []
     for condition in sorted({rating.condition for rating in ratings}):

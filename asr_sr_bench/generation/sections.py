@@ -9,9 +9,9 @@ from asr_sr_bench.generation.distances import KINDS
 from asr_sr_bench.generation.figures import draw_cumulative_success, draw_spectrograms
 from asr_sr_bench.generation.objectives import Thresholds
 from asr_sr_bench.generation.statistics import advantage, spread
+from asr_sr_bench.records import Row, value_of
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
-from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
 
 _PUBLISHED_QUERIES = 10_000
@@ -69,10 +69,10 @@ def _explanation(results: Sequence[CellResult], aside: int, thresholds: Threshol
 
 
 def _column(result: CellResult, name: str) -> list[float]:
-    return [record[name] for record in result.judged if record.get(name) is not None]
+    return [value_of(record, name) for record in result.judged if record.get(name) is not None]
 
 
-def _outcomes(result: CellResult) -> Record:
+def _outcomes(result: CellResult) -> Row:
     def share(name: str) -> str:
         values = _column(result, name)
         return f"{sum(values):.0f} of {len(values)}" if values else ""
@@ -91,7 +91,7 @@ def _outcomes(result: CellResult) -> Record:
     }
 
 
-def _measures(result: CellResult) -> Record:
+def _measures(result: CellResult) -> Row:
     columns = {"naturalness": (result.judged[0]["naturalness_predictor"], 3), "pesq": ("PESQ", 2)}
     columns |= {name: (heading, 3) for name, heading in _DISTANCES.items()}
     columns |= {"set_overlap": ("SetOverlap", 2), "adversarial_wer": ("WER", 2), "seconds": ("Seconds", 1)}
@@ -101,16 +101,17 @@ def _measures(result: CellResult) -> Record:
     }
 
 
-def _comparisons(results: Sequence[CellResult]) -> list[Record]:
+def _comparisons(results: Sequence[CellResult]) -> list[Row]:
     """Each form of GATAS against every other method; if none was run, the first method against the rest."""
     leaders = [result for result in results if result.cell.traits.latent] or results[:1]
     return [row for one in leaders for other in results if other is not one for row in _compare(one, other)]
 
 
-def _compare(first: CellResult, second: CellResult) -> list[Record]:
+def _compare(first: CellResult, second: CellResult) -> list[Row]:
     theirs, rows = {record["id"]: record for record in second.judged}, []
+    shared = [(record, theirs[record["id"]]) for record in first.judged if record["id"] in theirs]
     for name, heading in ({"naturalness": first.judged[0]["naturalness_predictor"]} | _DISTANCES).items():
-        pairs = [(r[name], theirs[r["id"]][name]) for r in first.judged if r["id"] in theirs and r[name] is not None]
+        pairs = [(value_of(mine, name), value_of(other, name)) for mine, other in shared if mine.get(name) is not None]
         if pairs:
             found = advantage([a for a, _ in pairs], [b for _, b in pairs], higher_is_better=name == "naturalness")
             rows.append(
@@ -127,7 +128,7 @@ def _compare(first: CellResult, second: CellResult) -> list[Record]:
     return rows
 
 
-def _kinds(result: CellResult) -> Record:
+def _kinds(result: CellResult) -> Row:
     counts = Counter(record["kind"] for record in result.judged)
     named = {kind.replace("_", " ").capitalize(): counts[kind] for kind in KINDS}
     return {"Method": result.cell.label("attack"), **named, "No failure": counts[None]}

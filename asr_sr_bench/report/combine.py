@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, read_sections
-from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
 
 
@@ -37,4 +37,5 @@ def combine(runs: dict[str, Path], out: Path) -> tuple[Run, dict[Path, list[Sect
 
 
 def _located(record: Record, folder: Path) -> Record:
-    return record | {column: str(folder / record[column]) for column in ("source", "audio") if record.get(column)}
+    paths = {"source": record.get("source"), "audio": record.get("audio")}
+    return record | as_record({column: str(folder / path) for column, path in paths.items() if path})

@@ -17,8 +17,8 @@ from torch import Tensor
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
 from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.records import Record, value_of
 from asr_sr_bench.results.grouping import distinct, group, subject
-from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
 
 MOST_EXAMPLES = 6
@@ -135,7 +135,7 @@ def _example(out: Path, result: CellResult, record: Record) -> Example | None:
 
 
 def _decision(result: CellResult, record: Record, column: str) -> list[tuple[str, str]]:
-    label, decision = record.get("label"), record.get(column)
+    label, decision = record.get("label"), value_of(record, column)
     if decision is None:
         return []
     if result.cell.task == "asr" and label is not None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from asr_sr_bench.masking import masked
-
-Record = dict[str, Any]
+from asr_sr_bench.records import Row
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Cell:
         return " | ".join([self.label("model"), self.task, self.label("attack"), self.label("defense"), self.mode])
 
     @property
-    def columns(self) -> Record:
+    def columns(self) -> Row:
         """The columns that both tables begin with."""
         names = {name: getattr(self, name) for name in ("model", "task", "attack", "defense", "mode")}
         return {**names, "params": json.dumps(self.params, ensure_ascii=False)}

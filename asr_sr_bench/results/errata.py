@@ -1,6 +1,7 @@
 """Results of store format 1 that are wrong. They are flagged when read, and the same command recomputes them."""
 
-from asr_sr_bench.results.cell import Cell, Record
+from asr_sr_bench.records import Record
+from asr_sr_bench.results.cell import Cell
 
 
 def erratum(cell: Cell, record: Record) -> str | None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from asr_sr_bench.records import Record, Row, value_of
 from asr_sr_bench.results.grouping import UNDEFENDED, declared, group, on_corpus, subject
 from asr_sr_bench.results.rates import NEARLY_ALL, is_imposter
-from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
 
 GAP = 0.05
@@ -175,12 +175,12 @@ def _ruins_clean_accuracy(result: CellResult) -> bool:
     return any(fmean(r["bare_correct"] - r["clean_correct"] for r in own) > RUINED + 1e-9 for own in kinds.values())
 
 
-def _ruins_clean_wer(row: Record, bare: Record | None) -> bool:
+def _ruins_clean_wer(row: Row, bare: Row | None) -> bool:
     return bare is not None and row.get("clean_wer", 0) - bare["clean_wer"] > RUINED + 1e-9
 
 
 def _nearly_always(result: CellResult, column: str) -> bool:
-    values = [record[column] for record in result.judged if column in record]
+    values = [value_of(record, column) for record in result.judged if column in record]
     return bool(values) and fmean(values) >= NEARLY_ALL
 
 

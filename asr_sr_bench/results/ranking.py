@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 from asr_sr_bench.metrics.records import mostly_errors
+from asr_sr_bench.records import Record
 from asr_sr_bench.results.flags import FLAGS, evidence
 from asr_sr_bench.results.grouping import (
     MODES,
@@ -21,7 +22,6 @@ from asr_sr_bench.results.grouping import (
     targeted,
 )
 from asr_sr_bench.results.rates import Rate, badness, beats_a_fixed_answer, filled, is_imposter, value, worst_counts
-from asr_sr_bench.results.store import Record
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.measures import ACCURACY, SIDES, TASKS, Measure
 
@@ -202,8 +202,9 @@ def _snr_to_break(tries: Mapping[str, Sequence[Record]]) -> float | None:
         # A recogniser's attack succeeds only by adding errors, so its clean transcript need not be perfect.
         return record["success"] > 0.5 and (record["clean_correct"] > 0.5 or "words" in record)
 
-    levels = [[r["snr_db"] for r in own if broke(r) and r.get("snr_db") is not None] for own in tries.values()]
-    quietest = [max(own) for own in levels if own]
+    levels = [[record.get("snr_db") for record in own if broke(record)] for own in tries.values()]
+    defined = [[level for level in own if level is not None] for own in levels]
+    quietest = [max(own) for own in defined if own]
     return median(quietest) if quietest else None
 
 

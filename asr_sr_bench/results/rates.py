@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from asr_sr_bench.metrics.statistics import bootstrap, wilson
-from asr_sr_bench.results.store import Record
+from asr_sr_bench.records import Record, value_of
 from asr_sr_bench.tasks.measures import Measure, Side
 from asr_sr_bench.tasks.speaker import REJECT
 
@@ -71,7 +71,7 @@ def worst_counts(measure: Measure, tries: Mapping[str, Sequence[Record]], *sides
         found = [measure.errors(record, side) for record in records for side in sides]
         errors = [each for each in found if each is not None]
         if errors:
-            size = records[0][measure.per] if measure.per else 1.0
+            size = value_of(records[0], measure.per) if measure.per else 1.0
             counts[item] = Count(max(errors), size, is_imposter(measure, records[0].get("label")))
     return counts
 

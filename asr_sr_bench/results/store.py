@@ -23,11 +23,12 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.masking import masked
-from asr_sr_bench.results.cell import Cell, Record, Traits
+from asr_sr_bench.records import Record, as_record
+from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.errata import erratum
 
 Entry = dict[str, Any]
-Tables = dict[str, dict[str, Entry]]
+Tables = dict[str, dict[str, Any]]
 """Entries by table and item."""
 
 FORMAT = 2
@@ -41,7 +42,7 @@ class _Table:
     ranks: of each item's record, which only one of a higher rank replaces.
     """
 
-    records: dict[str, Record] = field(default_factory=dict)
+    records: dict[str, Entry] = field(default_factory=dict)
     parts: set[str] = field(default_factory=set)
     ranks: dict[str, tuple[bool, bool, str]] = field(default_factory=dict)
 
@@ -65,7 +66,7 @@ class Store:
                 f"{out} has store format {found}, but this release reads up to {FORMAT}. Upgrade asr-sr-bench.",
             )
 
-    def put(self, table: str, records: Mapping[str, Record]) -> None:
+    def put(self, table: str, records: Mapping[str, Any]) -> None:
         """Add records, by item. Either all of them are stored or none."""
         if records:
             path = self._root / table / f"{_TIMED}{time.time_ns():020d}-{uuid.uuid4().hex[:12]}.json"
@@ -78,14 +79,14 @@ class Store:
         for table, records in tables.items():
             self.put(table, records)
 
-    def get(self, table: str) -> dict[str, Record]:
+    def get(self, table: str) -> dict[str, Entry]:
         """One record an item, those of other processes included. A result takes the place of an `error`."""
         known = self._tables.setdefault(table, _Table())
         for path in sorted(path for path in (self._root / table).glob("[!.]*.json") if path.name not in known.parts):
             known.take(path)
         return known.records
 
-    def known(self, table: str) -> dict[str, Record]:
+    def known(self, table: str) -> dict[str, Entry]:
         """As `get`, without looking again for what other processes have added, which takes longer as a table grows."""
         return self._tables[table].records if table in self._tables else self.get(table)
 
@@ -100,7 +101,9 @@ class Store:
     def outdated(self, cell: Cell) -> dict[str, str]:
         """The items whose stored results are known to be wrong, each with the reason."""
         records = self.known(cell.table)
-        reasons = {item: erratum(cell, records[item]) for item in cell.items if self.in_format_1(cell.table, item)}
+        reasons = {
+            item: erratum(cell, as_record(records[item])) for item in cell.items if self.in_format_1(cell.table, item)
+        }
         return {item: reason for item, reason in reasons.items() if reason}
 
     def pending(self, cell: Cell) -> set[str]:
@@ -129,7 +132,7 @@ class Store:
         }
         for item, reason in self.outdated(cell).items():
             records[item]["outdated"] = reason
-        return list(records.values())
+        return list(map(as_record, records.values()))
 
     def write_grid(self, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> None:
         write_text(self._root / "format.json", json.dumps({"format": FORMAT}))

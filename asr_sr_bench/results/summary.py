@@ -10,8 +10,9 @@ from torchmetrics import MetricCollection
 
 from asr_sr_bench.metrics.records import DISTORTIONS, MEANS, RATES, RATIOS, mostly_errors, record_metrics
 from asr_sr_bench.metrics.statistics import bootstrap, wilson
+from asr_sr_bench.records import Record, Row, value_of
 from asr_sr_bench.results.rates import Rate, worst_counts
-from asr_sr_bench.results.store import Cell, Record
+from asr_sr_bench.results.store import Cell
 from asr_sr_bench.tasks.measures import SIDES, TASKS, Measure
 
 
@@ -25,7 +26,7 @@ class CellResult:
 
     cell: Cell
     records: list[Record]
-    row: Record
+    row: Row
     items: Sequence[str] = ()
 
     @property
@@ -55,7 +56,7 @@ class CellResult:
 def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> CellResult:
     """Every mean covers all judged utterances on which the measure is defined, failed attacks included."""
     judged, metrics = _judged(records), _metrics()
-    row: Record = {**cell.columns, "n": len(judged), "errors": sum("error" in record for record in records)}
+    row: Row = {**cell.columns, "n": len(judged), "errors": sum("error" in record for record in records)}
     if aside := sum(bool(record.get("set_aside")) for record in records):
         row["set_aside"] = aside
     if judged and not mostly_errors(len(judged), row["errors"]):
@@ -67,14 +68,14 @@ def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> C
         if "l0" in row:
             row["unchanged"] = sum(record.get("l0") == 0 for record in judged)
         for name in DISTORTIONS:
-            if undefined := sum(name in record and record[name] is None for record in judged):
+            if undefined := sum(name in record and value_of(record, name) is None for record in judged):
                 row[f"{name}_undefined"] = undefined
     return CellResult(cell, records, row | {"note": cell.traits.note or None}, items)
 
 
-def _balanced(measure: Measure, records: Sequence[Record]) -> Record:
+def _balanced(measure: Measure, records: Sequence[Record]) -> Row:
     """The columns of a measure that weighs imposters and enrolled speakers alike. It needs both."""
-    columns: Record = {}
+    columns: Row = {}
     for side in SIDES:
         counts = list(worst_counts(measure, {record["id"]: [record] for record in records}, side).values())
         if len({count.imposter for count in counts}) == 2:
@@ -91,9 +92,9 @@ def _judged(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.get("success") is not None]
 
 
-def _intervals(records: Sequence[Record], row: Record) -> Record:
+def _intervals(records: Sequence[Record], row: Row) -> Row:
     def column(name: str) -> list[float]:
-        return [record[name] for record in records if record.get(name) is not None]
+        return [value_of(record, name) for record in records if record.get(name) is not None]
 
     bounds = {name: wilson(column(MEANS[name])) for name in RATES if name in row}
     bounds |= {name: bootstrap([*map(column, pair)], np.divide) for name, pair in RATIOS.items() if name in row}

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.records import Record
 
 LossKind = Literal["default", "log_odds", "cross_entropy", "margin"]
 
@@ -53,7 +54,7 @@ class Goal(ABC):
         return None
 
     @property
-    def facts(self) -> dict[str, float]:
+    def facts(self) -> Record:
         """Columns that say what the attacker was told."""
         return {}
 
@@ -88,11 +89,11 @@ class Task(ABC):
         return not self.correct(label, prediction)
 
     @property
-    def facts(self) -> dict[str, float]:
+    def facts(self) -> Record:
         """Columns that are the same for every utterance, such as a threshold."""
         return {}
 
-    def measures(self, label: str, clean_prediction: str, prediction: str) -> dict[str, float]:
+    def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
         """Further per-utterance columns, such as word errors."""
         return {}
 

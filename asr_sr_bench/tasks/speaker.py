@@ -12,6 +12,7 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NotFinite, require
 from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 
 REJECT = "-1"
@@ -38,8 +39,10 @@ class SpeakerTask(Task):
     probes: Batch | None = None
 
     @property
-    def facts(self) -> dict[str, float]:
-        return {name: value for name in ("threshold", "eer") if (value := getattr(self, name)) is not None}
+    def facts(self) -> Record:
+        return as_record(
+            {name: getattr(self, name) for name in ("threshold", "eer") if getattr(self, name) is not None}
+        )
 
     @property
     def decisions(self) -> tuple[str, ...]:
@@ -97,7 +100,7 @@ class SpeakerTask(Task):
         speakers = [index for index in wrong if self.decisions[index] != REJECT] or wrong
         return (max if aim.target == "simplest" else min)(speakers, key=logits.__getitem__)
 
-    def measures(self, label: str, clean_prediction: str, prediction: str) -> dict[str, float]:
+    def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
         if self.threshold is None:
             return {}
         measures = {}
@@ -107,7 +110,7 @@ class SpeakerTask(Task):
             else:
                 measures[f"{prefix}_frr"] = float(decision == REJECT)
                 measures[f"{prefix}_ier"] = float(decision not in (REJECT, label))
-        return measures
+        return as_record(measures)
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ class SpeakerGoal(Goal):
     believed_threshold: float | None = None
 
     @property
-    def facts(self) -> dict[str, float]:
+    def facts(self) -> Record:
         return {} if self.believed_threshold is None else {"estimated_threshold": self.believed_threshold}
 
     def _indices(self, output: Batch) -> Tensor:

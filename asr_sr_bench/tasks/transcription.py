@@ -13,6 +13,7 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoAnswer, UserError, require
 from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
 from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 
 
@@ -54,7 +55,7 @@ class TranscriptionTask(Task):
     def misled(self, label: str, clean_prediction: str, prediction: str, aim: Aim) -> bool:
         return _misheard(label, clean_prediction, prediction, aim.wer_threshold)
 
-    def measures(self, label: str, clean_prediction: str, prediction: str) -> dict[str, float]:
+    def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
         """Counts, to be summed over a corpus, and this utterance's own WER: as it is, and capped at 1."""
         (clean, words), (errors, _) = word_errors(label, clean_prediction), word_errors(label, prediction)
         clean_characters, characters = character_errors(label, clean_prediction)

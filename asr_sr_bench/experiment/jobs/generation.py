@@ -29,8 +29,9 @@ from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import derive_seed, digest
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.grouping import group
-from asr_sr_bench.results.store import Cell, Record, Store, Tables
+from asr_sr_bench.results.store import Cell, Store, Tables
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.transcription import TranscriptionTask
@@ -171,7 +172,7 @@ class GenerationJob(Job):
         artifact = Artifact(self.store, path, f"crafts/{method.craft_key}", lambda end: digest(line.key, start, end))
         earlier = artifact.find()
         if earlier:
-            return earlier[1]
+            return as_record(earlier[1])
         if isinstance(method.searcher, Generator):
             journal = Journal(self.store, f"journals/{digest(method.search_key, line.key, start)}")
             found = self._generate(method.searcher, reference, journal)
@@ -181,7 +182,7 @@ class GenerationJob(Job):
         if found.trace:
             facts = facts | {"search": line.file(f"searches/{method.folder}", ".json")}
             write_text(self.store.out / facts["search"], json.dumps(found.trace, ensure_ascii=False))
-        self.store.put_all(artifact.write(found.audio, facts))  # at once, since judging it may fail
+        self.store.put_all(artifact.write(found.audio, dict(facts)))  # at once, since judging it may fail
         return facts
 
     def _generate(self, generator: Generator, reference: Tensor, journal: Journal) -> Found:
@@ -213,10 +214,10 @@ class GenerationJob(Job):
         crafted = evaluation.craft(System(self.shared.model), self.task, examples, scenario)[name]
         if "error" in crafted.facts:
             raise RecogniserError(crafted.facts["error"])
-        facts = {column: value for column, value in crafted.facts.items() if column in _ATTACK_FACTS}
+        facts = as_record({column: value for column, value in crafted.facts.items() if column in _ATTACK_FACTS})
         return Found(crafted.waveform.cpu(), facts | {"syntheses": 0, "seconds": round(time.monotonic() - started, 3)})
 
 
 def _set_aside(reason: str) -> Record:
     empty = dict.fromkeys(("success", "changed", "thresholds_met", "set_overlap", "queries_to_first", "confirmed"))
-    return {**empty, "set_aside": reason}
+    return as_record(empty) | {"set_aside": reason}

@@ -1,0 +1,117 @@
+"""One item's result in one cell: a row of utterances.csv. The manual explains the columns."""
+
+from typing import Any, TypedDict, cast
+
+Row = dict[str, Any]
+"""A row of any other table, whose columns depend on the task."""
+
+
+class Record(TypedDict, total=False):
+    """A column that does not apply is absent, and one that is undefined is None. Verdicts are shares of the draws."""
+
+    id: str
+    label: str
+    # The paths of the clean and the adversarial audio, or None.
+    source: Any
+    audio: Any
+    error: str
+    set_aside: str | None
+    outdated: str
+    item: str
+
+    # The verdict. `success` is a float if there is one, and else None or absent.
+    target: str | None
+    clean_prediction: str
+    prediction: str
+    clean_correct: float
+    correct: float
+    success: Any
+
+    # The task's own measures.
+    threshold: float
+    eer: float
+    clean_far: float
+    clean_frr: float
+    clean_ier: float
+    adversarial_far: float
+    adversarial_frr: float
+    adversarial_ier: float
+    words: float
+    characters: float
+    clean_word_errors: float
+    word_errors: float
+    clean_character_errors: float
+    character_errors: float
+    clean_wer: float
+    adversarial_wer: float
+    clean_wer_capped: float
+    adversarial_wer_capped: float
+
+    # What the attack cost, and how loud it is.
+    queries: int
+    l0: int | None
+    l1: float | None
+    l2: float | None
+    linf: float | None
+    snr_db: float | None
+    peak_snr_db: float | None
+    pesq: float | None
+    stoi: float | None
+
+    # What the self-checks read.
+    margin: float | None
+    estimated_threshold: float
+    dead_gradients: float | None
+    first_success: float | None
+    late_success: float
+    lost_in_rounding: float
+    broken_by: str | None
+    unanswered: float
+    undeclared_random: float
+    bare_correct: float
+    defense_l2: float
+
+    # Generated tests.
+    changed: float | None
+    thresholds_met: float | None
+    confirmed: float | None
+    second_opinion: str
+    set_overlap: float | None
+    lost_words: str
+    empty_transcript: float
+    kind: str | None
+    naturalness: float
+    clean_naturalness: float
+    naturalness_predictor: str
+    spectrogram_distance: float
+    raw_distance: float
+    embedding_distance: float | None
+    queries_to_first: int | None
+    queries_to_thresholds: int | None
+    query_errors: int
+    first_query_error: str | None
+    pesq_failures: int
+    guide_queries: int
+    sketches_checked: int
+    sketches_overruled: int
+    generations: int
+    syntheses: int
+    seconds: float
+    search: str
+
+    # ASDF.
+    transformation: str
+    original_text: str | None
+    original_terms: str | None
+    case: str
+    terms: str | None
+
+
+def as_record(columns: Row) -> Record:
+    """For columns whose names are computed or read from a file."""
+    return cast(Record, columns)
+
+
+def value_of(record: Record, name: str) -> Any:
+    """The value under a computed name; None if it is absent."""
+    return record.get(name)
