@@ -195,4 +195,4 @@ def _load_weights(path: Path, spec: Spec, part: nn.Module, weights: Mapping[str,
 
 def _describe(spec: Spec) -> dict[str, Any]:
     params = {key: str(value) if isinstance(value, Path) else value for key, value in spec.params.items()}
-    return {"name": spec.name, "type": spec.type, "params": params}
+    return {"name": spec.name, "type": str(spec.type), "params": params}

@@ -6,18 +6,19 @@ import itertools
 import pkgutil
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import pydantic
 import yaml
 
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.hashing import digest
-from asr_sr_bench.sources import file_digest, imported_files, named_files
+from asr_sr_bench.sources import code_digest, file_digest, imported_files, named_files
 
 Kind = Literal["model", "attack", "defense", "voice"]
 
@@ -30,8 +31,9 @@ stored results stay valid.
 """
 
 MAX_SWEEP = 10_000
+_OBJECT = "(an object in Python)"
 _PASSED_BY_US = ("speakers", "trust_code")
-_STRICT_NUMBERS = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+_STRICT_NUMBERS = pydantic.ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 
 
 def config_texts(*folder: str) -> dict[str, str]:
@@ -60,12 +62,24 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> UserError:
     return UserError(f'Unknown {what} "{name}". {hint}')
 
 
+class Given(str):
+    """A component's `type` that is a class or an object from Python. The text is what files record of it."""
+
+    thing: Any
+
+    @classmethod
+    def of(cls, thing: object) -> Self:
+        given = cls(f"{thing.__module__}:{thing.__qualname__}" if isinstance(thing, type) else _OBJECT)
+        given.thing = thing
+        return given
+
+
 @dataclass(frozen=True)
 class Spec:
     """A component with every parameter settled.
 
     Attributes:
-        type: a built-in name, or "module:Class".
+        type: a built-in name, "module:Class", or a `Given`.
         params: an `Added` one is absent at its default, unless it is swept.
         swept: the parameters that were given as a list.
     """
@@ -81,6 +95,11 @@ class Spec:
         return _factory(self.kind, self.type)
 
     @property
+    def instance(self) -> Any:
+        """The object, if it was given already built."""
+        return self.type.thing if isinstance(self.type, Given) and self.type == _OBJECT else None
+
+    @property
     def options(self) -> dict[str, Any]:
         """The parameters under their full option names."""
         return {f"{self.kind}.{self.name}.{key}": value for key, value in self.params.items()}
@@ -92,20 +111,30 @@ class Spec:
     @property
     def source_mark(self) -> str | None:
         """What a user's class adds to a key without being probed: the modules and files that it reads, if any."""
+        if self.instance is not None:
+            return code_digest(self.instance)
         if self.type in builtins(self.kind):
             return None
         contents = [*map(file_digest, imported_files(self.factory)), *named_files(self.params).values()]
         return digest(contents) if contents else None
 
     def made_as(self, other: "Spec") -> bool:
-        return self.params == other.params
+        return self.params == other.params and self.instance is other.instance
 
     @property
     def identity(self) -> list[Any]:
-        """All that can change its behaviour. For a user's own class that includes the file it is written in."""
-        identity = [self.type, _without_added(self.factory, self.params), getattr(self.factory, "version", 1)]
-        source = None if self.type in builtins(self.kind) else inspect.getsourcefile(self.factory)
-        return [*identity, digest(Path(source).read_bytes().hex())] if source and Path(source).is_file() else identity
+        """Its type, parameters and version. For a user's own class, also its file or else its code."""
+        factory, version = self.factory, getattr(self.factory, "version", 1)
+        if self.instance is not None:
+            return [factory.__qualname__, getattr(self.instance, "version", 1)]
+        identity = [str(self.type), _without_added(factory, self.params), version]
+        if self.type in builtins(self.kind):
+            return identity
+        in_script = isinstance(self.type, Given) and factory.__module__ == "__main__"
+        with suppress(OSError, TypeError):  # it was defined in a notebook
+            if not in_script and "<locals>" not in self.type:
+                return [*identity, digest(Path(inspect.getsourcefile(factory) or "").read_bytes().hex())]
+        return [*identity, code_digest(factory)]
 
     def takes(self, parameter: str) -> bool:
         return parameter in inspect.signature(self.factory).parameters
@@ -115,8 +144,10 @@ class Spec:
 
         What a component reads from its own files, such as a language, it gives as `settled_params`. They join `params`.
         """
+        if self.instance is not None:
+            return self.instance
         try:
-            built = self.factory(**{key: value for key, value in ours.items() if self.takes(key)}, **self.params)
+            built = self.factory(**{key: value for key, value in ours.items() if self.takes(key)} | self.params)
         except ValueError as error:
             raise UserError(f'{self.kind} "{self.name}": {error}') from error
         self.params.update(getattr(built, "settled_params", {}))
@@ -126,21 +157,31 @@ class Spec:
 def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list[Spec]:
     """One spec for each combination of the lists in `given`, checked against the type's constructor."""
     values = dict(given or {})
-    type_name = str(values.pop("type", name))
+    type_name = values.pop("type", name)
+    type_name = type_name if isinstance(type_name, Given) else str(type_name)
     factory = _factory(kind, type_name)
+    if type_name == _OBJECT:
+        require(
+            not values, f'{kind} "{name}" is an object, so {kind}.{name}.{min(values, default="")} cannot change it.'
+        )
+        return [Spec(kind, name, type_name)]
+    configured = {key: value for key, value in builtins(kind).get(type_name, {}).items() if key != "type"}
     parameters = {
         key: parameter
         for key, parameter in inspect.signature(factory).parameters.items()
-        if key not in _PASSED_BY_US and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if (key not in _PASSED_BY_US or key in configured)
+        and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
     defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
-    configured = {key: value for key, value in builtins(kind).get(type_name, {}).items() if key != "type"}
     settled, prefix = {**defaults, **configured, **values}, f"{kind}.{name}."
     for key in settled.keys() - parameters.keys():
         raise unknown("option", prefix + key, [prefix + valid for valid in parameters])
     for key in parameters.keys() - settled.keys():
         raise UserError(f'{kind} "{name}" needs a value for {prefix}{key}.')
     hints = _hints(factory)
+    for key, value in settled.items():
+        if typing.get_origin(hints.get(key)) is tuple and isinstance(value, list):  # one value, and no sweep
+            settled[key] = values[key] = tuple(value)
     choices, size = {}, 1
     for key, value in settled.items():
         listed = value if isinstance(value, list) else [value]
@@ -176,6 +217,9 @@ def _check(option: str, hint: Any, value: Any) -> Any:
 
 
 def _factory(kind: Kind, type_name: str) -> Callable[..., Any]:
+    if isinstance(type_name, Given):
+        return type_name.thing if isinstance(type_name.thing, type) else type(type_name.thing)
+    require(type_name != _OBJECT, f"That run's {kind} was an object in Python, so only its Python call can repeat it.")
     if type_name in builtins(kind):
         return pkgutil.resolve_name(builtins(kind)[type_name]["type"])
     if ":" not in type_name:

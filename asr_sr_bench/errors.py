@@ -2,7 +2,12 @@
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The message names the item, what was found and the way out."""
+    """A mistake that the user can mend. The message names the item, what was found and the way out.
+
+    >>> asb.evaluate(model, clips, attacks="pdg")
+    Traceback (most recent call last):
+    asr_sr_bench.errors.UserError: Unknown attack "pdg". Did you mean "pgd"?
+    """
 
 
 class NoAnswer(Exception):

@@ -11,6 +11,8 @@ from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.models.adapters import Adapter, WrongOutput
 from asr_sr_bench.models.base import Access, Model, Recogniser, SpeakerModel
 from asr_sr_bench.modes import judging
 from asr_sr_bench.system import Quirks
@@ -71,15 +73,21 @@ _Run = Callable[[Batch], list[_Output]]
 
 def is_users_own(part: Part) -> bool:
     """Whether our tests cannot vouch for it."""
-    return not type(part).__module__.startswith("asr_sr_bench.") or getattr(part, "external", False)
+    built_in = type(part).__module__.startswith("asr_sr_bench.")
+    return not built_in or isinstance(part, Adapter) or getattr(part, "external", False)
 
 
 def probe(part: Part, model: Model, clips: Sequence[Batch]) -> Findings:
-    """Run `part`, which is `model` or a defense of it, on the first few of these single clips that it answers."""
+    """Run `part`, which is `model` or a defense of it, on the first few of these single clips that it answers.
+
+    Raises `UserError` for an adapter that gives a wrong kind of output, or fails on every clip.
+    """
     device = clips[0].values.device
     with judging(torch.nn.ModuleList([part, model]), device), torch.random.fork_rng([device] if device.index else []):
         run: _Run = partial(_defend, part) if isinstance(part, Defense) else partial(_recognise, part)
-        inputs, answers, notes = _answer_alone(run, partial(_input_of, part, model), clips)
+        inputs, answers, notes, errors = _answer_alone(run, partial(_input_of, part, model), clips)
+        if isinstance(part, Adapter):
+            _refuse_broken(errors, len(clips))
         if not inputs:
             return Findings(notes=notes)
         again = [clip if part.randomized else clip.reseeded("again") for clip in inputs]
@@ -93,13 +101,26 @@ def probe(part: Part, model: Model, clips: Sequence[Batch]) -> Findings:
     return Findings(answers if repeatable else {}, quirks, flags, notes)
 
 
+def _refuse_broken(errors: dict[str, Exception], clips: int) -> None:
+    for name, error in errors.items():
+        if isinstance(error, WrongOutput):
+            raise UserError(f"On {name}, {error}") from error
+    if len(errors) == clips:
+        name, error = next(iter(errors.items()))
+        cause = error if isinstance(error, UserError) else f"it raises {type(error).__name__}: {error}"
+        raise UserError(f"The model answers none of the {clips} clips tried. On {name}, {cause}") from error
+
+
 def _explain(part: Part, quirks: Quirks, repeatable: bool, gradient: str) -> tuple[str, ...]:
-    notes = []
+    notes, adapter = [], isinstance(part, Adapter)
     if not repeatable:
+        remedy = "Set randomized = True and draw from the batch, as in batch.normal()"
         notes.append(
             "gives two outputs for one input, so it is run as a randomized part, one clip at a time, and its results "
-            "cannot be repeated. Set randomized = True and draw from the batch, as in batch.normal()"
+            f"cannot be repeated. {'Look for dither, sampling or dropout that stays on' if adapter else remedy}"
         )
+    elif quirks.padding and adapter:
+        notes.append("depends on batch-mates or takes one clip at a time, so every clip is run alone, which is slower")
     elif quirks.padding:
         notes.append(
             "depends on padding or batch-mates, so every clip is run alone, which is slower. Use batch.lengths or "
@@ -110,7 +131,8 @@ def _explain(part: Part, quirks: Quirks, repeatable: bool, gradient: str) -> tup
             "passes no gradient, so adaptive attacks use BPDA through it. Declare gradient = Gradient.IDENTITY"
         )
     elif quirks.no_gradient:
-        notes.append("passes no gradient, so only attacks on scores or decisions apply. Declare access = Access.SCORES")
+        remedy = "" if adapter else ". Declare access = Access.SCORES"
+        notes.append(f"passes no gradient, so only attacks on scores or decisions apply{remedy}")
     elif gradient == "wrong":
         notes.append(
             "has a gradient that disagrees with finite differences, so gradient attacks may be too weak. Look for a "
@@ -121,24 +143,24 @@ def _explain(part: Part, quirks: Quirks, repeatable: bool, gradient: str) -> tup
 
 def _answer_alone(
     run: _Run, prepare: Callable[[Batch], Batch], clips: Sequence[Batch]
-) -> tuple[list[Batch], dict[str, Answer], tuple[str, ...]]:
-    """The inputs that got a finite answer, those answers, and a note if one was not finite."""
-    inputs, answers, notes = list[Batch](), dict[str, Answer](), tuple[str, ...]()
+) -> tuple[list[Batch], dict[str, Answer], tuple[str, ...], dict[str, Exception]]:
+    """The inputs that got a finite answer, those answers, a note if one was not finite, and what others raised."""
+    inputs, answers, notes, errors = list[Batch](), dict[str, Answer](), tuple[str, ...](), dict[str, Exception]()
     for clip in clips:
-        # The run meets any failure again, and records it with its utterance and its traceback.
-        with suppress(Exception):
+        try:
             prepared = prepare(clip)
             (output,) = run(prepared)
-            if output.values.isfinite().all():
-                inputs.append(prepared)
-                answers[clip.ids[0]] = output.answer
-            else:
-                notes = (
-                    f"gives NaN or an infinity on {clip.ids[0]}. Such clips count as errors; guard its arithmetic",
-                )
+        except Exception as error:  # the run meets it again, and records it with its utterance and its traceback
+            errors[clip.ids[0]] = error
+            continue
+        if output.values.isfinite().all():
+            inputs.append(prepared)
+            answers[clip.ids[0]] = output.answer
+        else:
+            notes = (f"gives NaN or an infinity on {clip.ids[0]}. Such clips count as errors; guard its arithmetic",)
         if len(inputs) == CLIPS:
             break
-    return inputs, answers, notes
+    return inputs, answers, notes, errors
 
 
 def _input_of(part: Part, model: Model, clip: Batch) -> Batch:
@@ -181,15 +203,16 @@ def _gives(run: _Run, batch: Batch, expected: Sequence[Answer]) -> bool | None:
 
 
 def _padded(inputs: Sequence[Batch]) -> Batch:
-    """All in one batch, beside a longer and louder mate."""
+    """All in one batch, beside two louder mates: one longer than all, and one with the length and id of the first."""
     rows = [single.values[0] for single in inputs]
     longest = max(rows, key=len)
     mate = torch.cat([longest, longest[: len(longest) // 2]]).flip(0)
-    mate = mate if mate.dim() > 1 else mate * 0.99 / mate.abs().max().clamp_min(1e-3)
-    batch = Batch.of([*rows, mate], [*(single.ids[0] for single in inputs), "mate"])
+    mates = [mate, mate[: len(rows[0])]]
+    mates = [row if row.dim() > 1 else row * 0.99 / row.abs().max().clamp_min(1e-3) for row in mates]
+    batch = Batch.of([*rows, *mates], [*(single.ids[0] for single in inputs), "longer mate", inputs[0].ids[0]])
     energies = [single.energy[0] for single in inputs if single.energy is not None]
-    energy = Batch.of([*energies, energies[0].mean().expand(len(mate))]).values if energies else None
-    return replace(batch, seeds=(*(single.seeds[0] for single in inputs), 0), energy=energy)
+    energy = Batch.of([*energies, *(energies[0].mean().expand(len(row)) for row in mates)]).values if energies else None
+    return replace(batch, seeds=(*(single.seeds[0] for single in inputs), 0, 1), energy=energy)
 
 
 def _declares_gradient(part: Part) -> bool:

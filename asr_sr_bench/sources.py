@@ -1,15 +1,62 @@
-"""The files that a user's own class is made of."""
+"""What a user's own part is made of, as digests for its key: files, code in memory, and the values that it reaches."""
 
 import ast
 import hashlib
 import importlib.util
+import re
 import sys
-import sysconfig
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from enum import Enum
 from pathlib import Path
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
 
-_LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+import numpy as np
+import torch
+from torch import Tensor
+
+from asr_sr_bench.hashing import digest
+from asr_sr_bench.reach import CONSTANTS, home, is_installed, is_users, names_in, walk
+
+_FILE = "file "
+
+
+def code_parts(thing: object) -> dict[str, str]:
+    """A digest of each value that `thing` reaches, by its path, and of each of the user's files behind them.
+
+    Addresses, line numbers, devices and `training` flags are left out, so that every process finds the same.
+    """
+    parts, modules = {}, set[str]()
+    for path, value, first in walk(thing):
+        parts[path] = digest(_describe(value) if first == path else ["same as", first])
+        if first == path and isinstance(value, type | FunctionType | ModuleType) and is_users(home(value)):
+            imported = names_in(value.__code__, "IMPORT_NAME") if isinstance(value, FunctionType) else []
+            modules.update([home(value), *filter(is_users, imported)])
+    # A script's own file also holds the call that starts the run, whose options are no part of the system.
+    files = _files(sorted(modules - {"__main__", "__mp_main__"}))
+    return parts | {_FILE + name: file_digest(path) for name, path in files.items()}
+
+
+def code_digest(thing: object, before: Mapping[str, str] | None = None) -> str:
+    """Changes when the behaviour of `thing` can.
+
+    Args:
+        before: its `code_parts` from before it was called. What has changed since, such as a counter or a log, is left
+            out with all that it holds.
+
+    >>> code_digest(torch.nn.AvgPool1d(4, stride=2)) == code_digest(torch.nn.AvgPool1d(4, stride=4))
+    False
+    """
+    parts = code_parts(thing)
+    earlier = parts if before is None else before
+    steady: dict[str, str] = {}
+    for path, part in parts.items():  # a value comes after the one that holds it
+        held = not path or path.rpartition("/")[0] in steady
+        if path.startswith(_FILE) or (held and earlier.get(path) == part):
+            steady[path] = part
+    return digest(steady)
 
 
 def file_digest(path: Path) -> str:
@@ -17,21 +64,63 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _describe(value: Any) -> Any:
+    """The value itself, without what `walk` finds inside it."""
+    if isinstance(value, dict):
+        return ["dict", [_literal(key) for key in value]]
+    if isinstance(value, list | tuple | deque):
+        return [type(value).__name__, len(value)]
+    if isinstance(value, Tensor) and not (torch.nn.parameter.is_lazy(value) or value.is_meta):
+        dense = (value.dequantize() if value.is_quantized else value.detach().to_dense()).resolve_conj().cpu()
+        content = dense.contiguous().flatten().view(torch.uint8).numpy().data
+        return [str(value.dtype), value.shape, hashlib.blake2b(content).hexdigest()]
+    if isinstance(value, np.ndarray):
+        items = repr(_literal(tuple(value.flat))).encode() if value.dtype.hasobject else value.tobytes()
+        return [str(value.dtype), value.shape, hashlib.blake2b(items).hexdigest()]
+    if isinstance(value, FunctionType) and is_users(home(value)):
+        return _literal(value.__code__)
+    return _literal(value)
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, (*CONSTANTS, Enum)):
+        return repr(value)
+    if isinstance(value, re.Pattern):
+        return [repr(value.pattern), value.flags]
+    if isinstance(value, tuple):
+        return [_literal(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(repr(_literal(item)) for item in value)
+    if isinstance(value, CodeType):
+        names = value.co_names, value.co_varnames, value.co_freevars, value.co_argcount
+        return _literal((value.co_code, value.co_exceptiontable, value.co_consts, names))
+    if isinstance(value, type | FunctionType | ModuleType):
+        return value.__name__ if is_users(home(value)) else [home(value), value.__name__]
+    if isinstance(value, BuiltinFunctionType | np.ufunc):
+        return value.__name__
+    return type(value).__name__
+
+
 def imported_files(factory: object) -> list[Path]:
     """The user's own modules that the factory's module imports, directly or through others. Libraries are not."""
     start = getattr(factory, "__module__", "")
+    return [path for name, path in _files([start]).items() if name != start]
+
+
+def _files(starts: list[str]) -> dict[str, Path]:
+    """Those of these modules and of what they import. Their own packages count even where they are installed."""
+    packages = {name.partition(".")[0] for name in starts}
     files: dict[str, Path] = {}
-    waiting = [start]
+    waiting = list(starts)
     while waiting:
         name = waiting.pop()
         path = Path(getattr(sys.modules.get(name), "__file__", None) or "").resolve()
         package = name.partition(".")[0]
-        installed = "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARIES))
-        own = package != "asr_sr_bench" and (package == start.partition(".")[0] or not installed)
+        own = package != "asr_sr_bench" and (package in packages or not is_installed(str(path)))
         if own and name not in files and path.suffix == ".py" and path.is_file():
             files[name] = path
             waiting += _imports(name, path)
-    return [path for name, path in sorted(files.items()) if name != start]
+    return dict(sorted(files.items()))
 
 
 def _imports(module: str, path: Path) -> list[str]:

@@ -48,6 +48,12 @@ def read_manifest(path: Path) -> list[Utterance]:
     return _named(utterances, path.parent)
 
 
+def path_column(names: list[str]) -> str | None:
+    """The one of these column names that a manifest would find the audio under."""
+    position = _fields(names, "data").get("path")
+    return None if position is None else names[position]
+
+
 def locate(written: str, folder: Path) -> Path:
     """The absolute path of a file that a list in `folder` names, with Windows' backslashes or without."""
     return Path(os.path.normpath(folder / os.path.expanduser(written.replace("\\", "/"))))  # noqa: PTH111

@@ -67,6 +67,7 @@ class LowPass(_Butterworth):
             f"the low-pass edges are {pass_high} and {stop_high} Hz, but need 0 < pass_high < stop_high < {_NYQUIST}",
         )
         super().__init__("lowpass", pass_high, stop_high)
+        self.stop_high, self.pass_high = stop_high, pass_high
 
 
 class BandPass(_Butterworth):
@@ -81,3 +82,4 @@ class BandPass(_Butterworth):
             f"but need 0 < stop_low < pass_low < pass_high < stop_high <= {_NYQUIST}",
         )
         super().__init__("bandpass", [pass_low, pass_high], [stop_low, stop_high])
+        self.stop_low, self.stop_high, self.pass_low, self.pass_high = stop_low, stop_high, pass_low, pass_high

@@ -42,6 +42,7 @@ class Opus(_Codec):
     def __init__(self, bitrate: float = 8.0) -> None:
         _require_between("the Opus bitrate", bitrate, 6, 256)
         super().__init__(InProcess("libopus", _constant(bitrate), "libopus", "s16"))
+        self.bitrate = bitrate
 
 
 class Speex(_Codec):
@@ -51,6 +52,7 @@ class Speex(_Codec):
         _require_between("the Speex bitrate", bitrate, 4, 44)
         # Larger packets hold the same frames, and cost ffmpeg less.
         super().__init__(SpeexProgram("libspeex", (*_constant(bitrate), ("frames_per_packet", "8"))))
+        self.bitrate = bitrate
 
 
 class Amr(_Codec):
@@ -59,6 +61,7 @@ class Amr(_Codec):
     def __init__(self, bitrate: float = 6.6) -> None:
         _require_among("the AMR-WB bitrate", bitrate, _AMR_RATES)
         super().__init__(AmrProgram("libvo_amrwbenc", _constant(bitrate)))
+        self.bitrate = bitrate
 
 
 class AacVariable(_Codec):
@@ -67,6 +70,7 @@ class AacVariable(_Codec):
     def __init__(self, quality: int = 1) -> None:
         _require_among("the AAC quality", quality, tuple(_AAC_SCALES))
         super().__init__(InProcess("aac", _variable(_AAC_SCALES[quality]), "aac", "fltp"))
+        self.quality = quality
         self.note = f"FFmpeg's aac encoder at quality scale {_AAC_SCALES[quality]} stands in for libfdk_aac"
 
 
@@ -76,6 +80,7 @@ class AacConstant(_Codec):
     def __init__(self, bitrate: float = 15.0) -> None:
         _require_between("the AAC bitrate", bitrate, 8, 96)
         super().__init__(InProcess("aac", _constant(bitrate), "aac", "fltp"))
+        self.bitrate = bitrate
 
 
 class Mp3Variable(_Codec):
@@ -84,12 +89,14 @@ class Mp3Variable(_Codec):
     def __init__(self, quality: int = 4) -> None:
         _require_between("the MP3 quality", quality, 0, 9)
         super().__init__(InProcess("libmp3lame", _variable(quality), "mp3float", "s16p"))
+        self.quality = quality
 
 
 class Mp3Constant(_Codec):
     def __init__(self, bitrate: float = 24.0) -> None:
         _require_among("the MP3 bitrate", bitrate, _MP3_RATES)
         super().__init__(InProcess("libmp3lame", _constant(bitrate), "mp3float", "s16p"))
+        self.bitrate = bitrate
 
 
 class AnyCodec(Defense):

@@ -77,7 +77,7 @@ class WarpedCompression(_Compression):
         self, ratio: float = 0.35, stage: Stage = "original", start: Literal["random", "even"] = "random"
     ) -> None:
         super().__init__(ratio, stage)
-        self.randomized = start == "random"
+        self.start, self.randomized = start, start == "random"
 
     def _assign(self, frames: Tensor, lengths: Tensor, clusters: Tensor, draws: np.ndarray, most: int) -> Tensor:
         from asr_sr_bench._kernels.warped_kmeans import assign

@@ -23,7 +23,7 @@ class Downsample(Defense):
     def __init__(self, ratio: float = 0.45) -> None:
         super().__init__()
         require(0.01 <= ratio < 1, f"the down-sampling ratio is {ratio}, but must be at least 0.01 and below 1")
-        self.rate = int(SAMPLE_RATE * ratio + 1e-6)
+        self.ratio, self.rate = ratio, int(SAMPLE_RATE * ratio + 1e-6)
         self._down, self._up = _Resampler(SAMPLE_RATE, self.rate), _Resampler(self.rate, SAMPLE_RATE)
 
     def forward(self, batch: Batch) -> Batch:

@@ -10,7 +10,10 @@ from asr_sr_bench.components import Spec
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.specs import ModelSpec
+from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
+from asr_sr_bench.sources import code_digest
 from asr_sr_bench.voices.base import Voice
 
 
@@ -49,6 +52,8 @@ def load_voice(spec: Spec) -> tuple[Voice, list[Any]]:
 
 def needs_training(spec: Spec) -> bool:
     """A class with no constructor of its own inherits the parameter `speakers`, but has nothing to learn."""
+    if spec.instance is not None or "speakers" in spec.params:
+        return False
     return spec.takes("speakers") and inspect.getattr_static(spec.factory, "__init__") is not SpeakerModel.__init__
 
 
@@ -59,10 +64,18 @@ def _from_component(name: str, spec: Spec, trust_code: bool) -> LoadedModel:
         "model.ckpt that it writes.",
     )
     model = spec.build(trust_code=trust_code)
+    if isinstance(model, SpeakerModule):
+        own = model.system.own
+        identity = [type(model.model).__name__, code_digest(own)]
+        return LoadedModel(name, model.model.eval(), identity, spec, own, model.seen, model.sketches)
     require(
         isinstance(model, SpeakerModel | Recogniser),
-        f"{spec.type} must subclass SpeakerModel or Recogniser, from asr_sr_bench.models.base.",
+        f'The model "{name}" is a {type(model).__name__}. It must subclass SpeakerModel or Recogniser, from '
+        "asr_sr_bench.models.base, or be wrapped in an adapter: Embedder, Classifier or Transcriber.",
     )
+    if isinstance(model, Adapter):  # known by what it wraps, whether that came from Python or from `source=`
+        model.find_modules()
+        return LoadedModel(name, model.eval(), [type(model).__name__, model.version], spec)
     return LoadedModel(name, model.eval(), [spec.identity, model.version, model.fingerprint()], spec)
 
 

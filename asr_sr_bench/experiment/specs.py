@@ -223,6 +223,12 @@ class TrainingSpec:
         adversarial = None if options.adversarial == "none" else options.adversarial
         attack = single("attack", adversarial, options.attack) if adversarial else None
         augment = single("defense", options.augment, options.defense) if options.augment else None
+        for part in (model, *combination.specs):
+            require(
+                part.instance is None,
+                f'The checkpoint must build the {part.kind} "{part.name}" again, so give its class in place of an '
+                f'object, and its parameters as {part.kind}={{"{part.name}": {{...}}}}.',
+            )
         for kind in ("model", "attack", "defense"):
             check_unused(kind, (), getattr(options, kind))
         parts: dict[str, Any] = {

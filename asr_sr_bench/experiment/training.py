@@ -69,7 +69,7 @@ def train(spec: TrainingSpec, setup: Setup) -> Path:
     seen, sketches = {u.digest: u.id for u in heard}, {u.digest: u.sketch for u in heard}
     recipe = digest(
         [getattr(spec, name) for name in _RECIPE],
-        [part and part.identity for part in spec.parts],
+        [part and (part.identity if part.instance is None else part.source_mark) for part in spec.parts],
         [(utterance.digest, utterance.speaker, utterance.split) for utterance in utterances],
     )
     marker = recipe + weights_digest(layers, files)

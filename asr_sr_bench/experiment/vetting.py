@@ -14,10 +14,11 @@ from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.experiment.models import LoadedModel
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import fingerprint
 from asr_sr_bench.probing import CLIPS, Answer, Findings, Part, is_users_own, probe
 from asr_sr_bench.results.store import Entry, Store, Tables
-from asr_sr_bench.sources import file_digest, imported_files, named_files
+from asr_sr_bench.sources import code_digest, code_parts, file_digest, imported_files, named_files
 
 _SPOKEN = ("Open the door.", "Seven boats left at noon.", "Please call me back.")
 
@@ -50,19 +51,26 @@ class Vetter:
     def vet_part(
         self, name: str, part: Part, spec: Spec | None, loaded: LoadedModel, utterances: Sequence[Utterance]
     ) -> Vetted:
+        in_memory = isinstance(part, Adapter) or (spec is not None and spec.instance is not None)
         if not is_users_own(part):
-            return Vetted(Findings())
-        identity = [spec.identity if spec else loaded.identity, part.version, fingerprint(part)]
+            return Vetted(Findings(), code_digest(part) if in_memory else None)
+        identity = [
+            loaded.identity if part is loaded.model or not spec else spec.identity,
+            part.version,
+            fingerprint(part),
+        ]
         table = f"probes/{digest(identity)}" + ("" if utterances else "-spoken")
         earlier = self._store.known(table) | self.to_store[table]
         sources, clips = _clips(utterances, list(earlier.values())) if utterances else _spoken_clips()
         before = named_files(spec.params if spec else {})
+        held = code_parts(part) if in_memory else None
         findings = probe(part, loaded.model, clips)
         # A file that the part has just written to, such as a log, is none of its inputs.
         named = [
             content for path, content in named_files(spec.params if spec else {}).items() if before.get(path) == content
         ]
         code = [file_digest(path) for path in imported_files(type(part))]
+        code += [code_digest(part, held)] if in_memory else []
         answers = {sources[clip][0]: answer for clip, answer in findings.answers.items()}
         label = next((label for label, entry in earlier.items() if _agree(entry, answers)), None)
         if label is None:

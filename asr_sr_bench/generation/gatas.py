@@ -18,7 +18,7 @@ from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
 from asr_sr_bench.generation.objectives import Candidate, choose
 from asr_sr_bench.generation.spaces import LatentBlend, Statistics, WaveformBlend
 from asr_sr_bench.hashing import derive_seed
-from asr_sr_bench.records import Record, Row
+from asr_sr_bench.records import Row
 
 _HYPERVOLUME_CORNER = (1.1, 1.1)
 
@@ -51,7 +51,7 @@ class Evolution(Generator):
             start[1] = 0.0
         algorithm = NSGA2(pop_size=self.population, sampling=start)
         algorithm.setup(problem, seed=derive_seed(brief.seed, "evolution"), termination=NoTermination())
-        history: list[Record] = []
+        history: list[Row] = []
         archived: list[Individual] = []
         while len(history) < self.generations and oracle.queries < oracle.budget:
             if (offspring := algorithm.ask()) is None:  # mating gave nothing but duplicates

@@ -74,7 +74,7 @@ def choose_examples(out: Path, results: Sequence[CellResult]) -> list[Example]:
         records = [record for record in _typical_first(result) if record["audio"] not in shown]
         records.sort(key=lambda r: (_merit(r), any(r["id"] == example.record["id"] for example in examples)))
         present = (record for record in records if all(path.is_file() for path in _paths(out, record).values()))
-        tried = (_example(out, result, record) for record in itertools.islice(present, _FILES_TRIED))
+        tried = (example_of(out, result, record) for record in itertools.islice(present, _FILES_TRIED))
         if example := next(filter(None, tried), None):
             examples.append(example)
             shown.add(example.record["audio"])
@@ -118,7 +118,7 @@ def _paths(out: Path, record: Record) -> dict[str, Path]:
     return paths if len({path.resolve() for path in paths.values()}) > 1 else {"prediction": paths["prediction"]}
 
 
-def _example(out: Path, result: CellResult, record: Record) -> Example | None:
+def example_of(out: Path, result: CellResult, record: Record) -> Example | None:
     paths = _paths(out, record)
     try:
         whole = [read_audio(path) for path in paths.values()]

@@ -16,9 +16,10 @@ from asr_sr_bench.tasks.measures import TASKS
 from asr_sr_bench.tasks.speaker import REJECT
 
 MOST_ROWS = 1000
+_FOLDER = files("asr_sr_bench.report")
 
 
-def render(report: Report) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -28,11 +29,15 @@ def render(report: Report) -> str:
         "speaker": _speaker,
         "errors": counted_errors,
     }
-    folder, results = files("asr_sr_bench.report"), report.run.results
+    return environment.from_string(_FOLDER.joinpath(name).read_text("utf-8"))
+
+
+def render(report: Report) -> str:
+    results = report.run.results
     fired = {name for result in results for name in result.row["flags"].split()}
-    return environment.from_string((folder / "page.html").read_text("utf-8")).render(
+    return template("page.html").render(
         report=report,
-        style=(folder / "page.css").read_text("utf-8"),
+        style=_FOLDER.joinpath("page.css").read_text("utf-8"),
         subjects=grouping.group(report.verdicts, lambda verdict: verdict.ranking.subject),
         counts={
             "model": len({result.cell.label("model") for result in results}),

@@ -1,9 +1,10 @@
 """A run folder's results, read from its store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from asr_sr_bench.records import Row
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.flags import find_flags
 from asr_sr_bench.results.grouping import group, settled, subject
@@ -35,11 +36,17 @@ class Run:
     results: list[CellResult]
     left_out: Sequence[str] = ()
 
+    def tables(self) -> dict[str, tuple[Sequence[str], Iterator[Row]]]:
+        """By the name of its CSV file: a table's first columns, and its rows."""
+        cells = [(result.cell.columns, result.records) for result in self.results]
+        return {
+            "results": (_RESULTS, (result.row for result in self.results)),
+            "utterances": (_UTTERANCES, ({**cell, **record} for cell, records in cells for record in records)),
+        }
+
     def write_tables(self) -> None:
-        write_csv(self.out / "results.csv", [result.row for result in self.results], _RESULTS)
-        columns = [result.cell.columns for result in self.results]
-        rows = (cell | record for cell, result in zip(columns, self.results, strict=True) for record in result.records)
-        write_csv(self.out / "utterances.csv", rows, _UTTERANCES)
+        for name, (first, rows) in self.tables().items():
+            write_csv(self.out / f"{name}.csv", rows, first)
 
 
 def load_run(out: str | Path) -> Run:

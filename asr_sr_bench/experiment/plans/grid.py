@@ -17,7 +17,6 @@ from asr_sr_bench.evaluation import Scenario, refusal
 from asr_sr_bench.experiment.corpus import report_checks
 from asr_sr_bench.experiment.jobs.grid import Grid, GridCell
 from asr_sr_bench.experiment.models import load_model
-from asr_sr_bench.experiment.options import Mode
 from asr_sr_bench.experiment.replay import judges_again
 from asr_sr_bench.experiment.runner import Plan, Runner
 from asr_sr_bench.experiment.selection import Combination
@@ -130,7 +129,7 @@ class GridPlan(Plan):
                 cells.append(self._cell(test_set, attacker, defended, mode))
         return cells
 
-    def _cell(self, test_set: TestSet, attacker: _Attacker, defended: _Defended, mode: Mode) -> GridCell:
+    def _cell(self, test_set: TestSet, attacker: _Attacker, defended: _Defended, mode: str) -> GridCell:
         spec, aim, loaded, mix = self._spec, self._spec.aim, test_set.loaded, defended.mix
         adaptive = mode == "adaptive" and bool(mix.specs) and not isinstance(attacker.attack, NoAttack)
         terms: dict[str, Any] = {"seed": aim.seed, "targeted": aim.targeted, "max_queries": spec.max_queries}

@@ -1,0 +1,75 @@
+"""Leaving a Python caller's process, and its modules, as they were found."""
+
+import logging
+import os
+import random
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import torch
+from torch import nn
+
+from asr_sr_bench.modes import restoring_precision
+
+
+@contextmanager
+def keeping_logging() -> Iterator[None]:
+    """Libraries add warning filters and log handlers when they are imported. Only their own loggers keep them."""
+    known = [logging.root, *logging.root.manager.loggerDict.values()]
+    loggers = {each: (each.level, list(each.handlers)) for each in known if isinstance(each, logging.Logger)}
+    try:
+        with warnings.catch_warnings():
+            yield
+    finally:
+        for logger, (level, handlers) in loggers.items():
+            logger.setLevel(level)
+            logger.handlers[:] = handlers
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """PyTorch's usual defaults inside; the caller's settings, random streams and environment afterwards."""
+    with ExitStack() as stack:
+        stack.callback(_set_environment, dict(os.environ))
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        stack.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+        deterministic = torch.are_deterministic_algorithms_enabled()
+        only_warning = torch.is_deterministic_algorithms_warn_only_enabled()
+        stack.callback(torch.use_deterministic_algorithms, deterministic, warn_only=only_warning)
+        stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
+        for context in (keeping_logging(), restoring_precision(), torch.inference_mode(False), torch.enable_grad()):
+            stack.enter_context(context)
+        torch.set_default_dtype(torch.float32)
+        yield
+
+
+def _set_environment(variables: dict[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
+
+
+@contextmanager
+def borrowed(module: nn.Module) -> Iterator[None]:
+    """On the CPU inside, where planning runs. Each layer's mode, device and gradients come back afterwards."""
+    modes = {layer: layer.training for layer in module.modules()}
+    parameters = [(each, each.device, each.grad) for each in module.parameters()]
+    buffers = [(layer, name, each.device) for layer in modes for name, each in layer.named_buffers(recurse=False)]
+    for parameter, _, _ in parameters:
+        parameter.grad = None
+    try:
+        module.cpu()
+        yield
+    finally:
+        for layer, training in modes.items():
+            layer.training = training
+        for parameter, device, gradient in parameters:
+            parameter.data = parameter.data.to(device)
+            parameter.grad = gradient
+        for layer, name, device in buffers:
+            setattr(layer, name, getattr(layer, name).to(device))

@@ -1,0 +1,5 @@
+# Your own speaker classifier: (clips, samples) in, logits out.
+type: asr_sr_bench.models.adapter_sources:classifier
+source: null  # module:name, or an .onnx or .pt2 file
+speakers: []  # their names in the corpus, in the order of the logits
+sample_rate: 16000  # the rate that it expects

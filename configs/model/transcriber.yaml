@@ -1,0 +1,4 @@
+# Your own function as a recogniser: one NumPy clip in, text out.
+type: asr_sr_bench.models.adapter_sources:transcriber
+source: null  # module:name, or an .onnx file whose output is text
+sample_rate: 16000  # the rate that it expects
