@@ -13,9 +13,9 @@ def __getattr__(name: str) -> Any:
     """PyTorch is imported only when one of them is wanted, which keeps `--help` quick."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from asr_sr_bench.process_state import keeping_logging
+    from asr_sr_bench.process_state import isolated
 
-    with keeping_logging():
+    with isolated():
         return pkgutil.resolve_name(f"asr_sr_bench.api:{name}")
 
 

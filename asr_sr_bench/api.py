@@ -30,7 +30,7 @@ from asr_sr_bench.experiment.config import Options
 from asr_sr_bench.experiment.keywords import options_of
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
-from asr_sr_bench.process_state import borrowed, isolated, keeping_logging
+from asr_sr_bench.process_state import borrowed, isolated
 from asr_sr_bench.reach import reached_modules
 from asr_sr_bench.results import run as stored
 from asr_sr_bench.results.verdict import verdicts
@@ -90,7 +90,7 @@ class Run(stored.Run):
         return players(self.out, [everything[place] for place in rows.index])
 
     def _frame(self, table: str) -> "pandas.DataFrame":
-        with keeping_logging():
+        with isolated():
             import pandas
 
         first, rows = self.tables().get(table, ((), iter(())))
@@ -102,7 +102,7 @@ class Run(stored.Run):
         return "\n".join([f"<Run of {len(self.results)} cells in {self.out}>", *lines])
 
     def _repr_html_(self) -> str:
-        with keeping_logging():
+        with isolated():
             from asr_sr_bench.report.notebook import overview
 
             return overview(self)

@@ -250,8 +250,10 @@ def baselines(
             clip = audio.select([row]).trimmed()
             with suppress(NoAnswer):
                 facts[row] |= _distance_from_identity(system, clip.reseeded(scenario.aim.seed, "distance"))
-                if row == answered[0] and not system.randomized:
-                    facts[row]["undeclared_random"] = float(_differs_when_run_twice(system, clip))
+                if row == answered[0] and not system.randomized:  # one clip tells for the whole batch
+                    differs = float(_differs_when_run_twice(system, clip))
+                    for each in answered:
+                        facts[each]["undeclared_random"] = differs
     return {name: Baseline(decisions[name], row) for name, row in zip(audio.ids, facts, strict=True)}
 
 

@@ -15,7 +15,7 @@ from asr_sr_bench.modes import restoring_precision
 
 
 @contextmanager
-def keeping_logging() -> Iterator[None]:
+def _keeping_logging() -> Iterator[None]:
     """Libraries add warning filters and log handlers when they are imported. Only their own loggers keep them."""
     known = [logging.root, *logging.root.manager.loggerDict.values()]
     loggers = {each: (each.level, list(each.handlers)) for each in known if isinstance(each, logging.Logger)}
@@ -42,7 +42,7 @@ def isolated() -> Iterator[None]:
         only_warning = torch.is_deterministic_algorithms_warn_only_enabled()
         stack.callback(torch.use_deterministic_algorithms, deterministic, warn_only=only_warning)
         stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
-        for context in (keeping_logging(), restoring_precision(), torch.inference_mode(False), torch.enable_grad()):
+        for context in (_keeping_logging(), restoring_precision(), torch.inference_mode(False), torch.enable_grad()):
             stack.enter_context(context)
         torch.set_default_dtype(torch.float32)
         yield

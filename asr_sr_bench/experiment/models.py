@@ -80,10 +80,10 @@ def _from_component(name: str, spec: Spec, trust_code: bool) -> LoadedModel:
 
 
 def _from_path(spec: ModelSpec) -> LoadedModel:
-    name, path = spec.name, Path(spec.name).expanduser()
+    name, path = spec.name, Path(spec.path or spec.name).expanduser()
     require(
         path.exists(),
-        f"The model {name} does not exist. Give a checkpoint, a model's folder or a name from --help. "
+        f"The model {spec.path or name} does not exist. Give a checkpoint, a model's folder or a name from --help. "
         f"For a hub name, write models=mine model.mine.type=whisper model.mine.source={name}, with its own type.",
     )
     if (path / "store").is_dir() or (path / "recipe.txt").is_file():

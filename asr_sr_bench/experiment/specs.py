@@ -64,12 +64,14 @@ class ModelSpec:
     """Attributes:
     component: None if `name` is the path of a checkpoint or of a model's folder.
     trusted: the classes that a checkpoint may name.
+    path: of such a model, if it has a name of its own.
     """
 
     name: str
     component: Spec | None
     trust_code: bool
     trusted: tuple[str, ...] = ()
+    path: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -266,6 +268,10 @@ def _models(options: CommonOptions) -> list[ModelSpec]:
     trusted = tuple(str(entry.get("type")) for entry in (*options.model.values(), *options.defense.values()))
     found = []
     for name in dict.fromkeys(options.models):
+        source = options.model.get(name, {}).get("type")
+        if isinstance(source, str) and ":" not in source and _is_path(source, options):
+            found.append(ModelSpec(name, None, options.trust_code, trusted, Path(source)))
+            continue
         components = [None] if _is_path(name, options) else named("model", name, options.model)
         found += [ModelSpec(name, component, options.trust_code, trusted) for component in components]
     return found

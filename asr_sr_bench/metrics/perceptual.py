@@ -4,6 +4,7 @@ This module does not import torch, so that worker processes start quickly.
 """
 
 import math
+import multiprocessing
 import os
 import threading
 import time
@@ -94,7 +95,8 @@ class Listening:
 
     def _submit(self) -> "Future[dict[str, float | None]]":
         workers, alone = min(8, os.cpu_count() or 1), {"OMP_NUM_THREADS": "1"}
-        pool = get_reusable_executor(workers, timeout=300, initializer=_end_with, initargs=(os.getpid(),), env=alone)
+        idle = 300 if multiprocessing.parent_process() is None else 2  # a child process cannot end before its workers
+        pool = get_reusable_executor(workers, timeout=idle, initializer=_end_with, initargs=(os.getpid(),), env=alone)
         return pool.submit(_both, *self._pair)
 
     def result(self) -> dict[str, float | None]:

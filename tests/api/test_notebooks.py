@@ -10,7 +10,8 @@ import logging, random, warnings
 import numpy as np, torch
 
 noise = np.random.default_rng(0).normal(0, 0.1, (16, 6000)).astype("float32")
-clips = [{"audio": np.cumsum(row)[: 4000 + 500 * (n % 3)] % 0.2 if n % 2 else row, "speaker": n % 2} for n, row in enumerate(noise)]
+noise[1::2] = noise[1::2].cumsum(axis=1) % 0.2
+clips = [{"audio": row[: 4000 + 500 * (n % 3)], "speaker": n % 2} for n, row in enumerate(noise)]
 
 def state():
     seeds = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()

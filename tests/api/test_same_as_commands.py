@@ -92,7 +92,7 @@ class Halved(FGSM):
 def test_objects_that_would_share_a_name_are_kept_apart(offsets):
     changed = Quantize(2)
     changed.forward = lambda batch: batch.with_values(-batch.values)
-    attacks = ["fgsm", FGSM(epsilon=0.001), Halved(epsilon=0.002), PGD(steps=1, epsilon=1e-9), PGD()]
+    attacks = ["fgsm", FGSM(epsilon=0.001), Halved(epsilon=0.002), PGD(steps=1, epsilon=1e-4), PGD()]
     model = asb.Classifier(parts.net, SPEAKERS)
     run = asb.evaluate(model, offsets, attacks=attacks, defenses=[Quantize(2), changed], modes="adaptive", **QUIET)
     cells = run.cells.query("defense == 'qt'")

@@ -47,8 +47,6 @@ class Reader(Recogniser):
         text = bytes((samples[1:] / samples[0]).round().int().tolist()).decode()
         fault, _, word = os.environ.get("ASDF_TEST_FAULT", "").partition(" ")
         if word and word in text and not self.deaf:
-            if fault == "interrupt":
-                raise KeyboardInterrupt
             if fault == "crash":
                 raise ConnectionError("the server is down")
             if fault == "silent_once" and text not in self.asked:

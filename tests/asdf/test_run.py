@@ -2,8 +2,6 @@
 
 import csv
 import json
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -127,18 +125,6 @@ class TestRuns:
         assert run.cases("worse") == ["indeterminable", "failed", "indeterminable"]
         assert [(row["n"], row["success_rate"]) for row in run.rows("results.csv")] == [("1", "0.0"), ("1", "1.0")]
 
-    def test_stopping_loses_no_finished_sentence_and_changes_no_result(self, run, monkeypatch):
-        options = ["mutator=deletion", "model.poor.deaf=town sings"]
-        assert run(*options, f"out={run.out}-whole") == 0
-        whole = Path(f"{run.out}-whole/utterances.csv").read_text().replace("out-whole", "out")
-        with monkeypatch.context() as patch:
-            patch.setenv("ASDF_TEST_FAULT", "interrupt Cats")
-            patch.setattr("signal.signal", lambda *arguments: None)  # Lightning ignores Ctrl-C from then on
-            assert run(*options) == 130
-        assert run(*options) == 0
-        assert run.work("speak")[0][0] == "Cats purr."
-        assert (run.out / "utterances.csv").read_text() == whole
-
     def test_the_cache_goes_by_content_and_not_by_line(self, run):
         run("asdf.target=poor")
         run.texts.write_text("Birds fly up.\nFish swim.")
@@ -214,19 +200,6 @@ class TestRuns:
         assert results["number_of_processed_texts"] == [2, 4, 5, 5, 5]
         first = json.loads((folder / "all_test_cases.json").read_text())["1"][0]
         assert (first["filename"], first["ground_truth"]) == ("1", LINES[0])
-
-
-def test_two_ranks_resume_one_ranks_run_and_give_its_rows(run, only_tables):
-    # Round 2 has a single text, which leaves one rank with nothing to do.
-    options = ["mutator=deletion", "model.poor.deaf=sings"]
-    assert run(*options, f"out={run.out}-one") == run(*options, "limit=1") == 0
-    run.log.write_text("")
-    root = Path(__file__).parents[2]
-    arguments = run.arguments(*options, "trainer.devices=2", "trainer.accelerator=cpu")
-    subprocess.run([sys.executable, "bench.py", *arguments], cwd=root, check=True, timeout=600)
-    assert sorted(run.work("speak")) == sorted([*zip(LINES[1:], "1010", strict=True), ("A sings.", "0")])
-    alone = Path(f"{run.out}-one/utterances.csv").read_text().replace("out-one", "out")
-    assert (run.out / "utterances.csv").read_text() == alone
 
 
 @pytest.mark.parametrize(

@@ -52,14 +52,6 @@ def assert_same(out, expected):
     assert stored(out) == stored(expected) == 4 * 19
 
 
-def test_a_grid_killed_on_one_rank_resumes_on_two_with_the_same_rows(offsets, tmp_path, uninterrupted):
-    assert launch("bench.py", arguments(offsets, tmp_path, *GRID), FAULT="SIGKILL").returncode == -signal.SIGKILL
-    assert 0 < stored(tmp_path) < stored(uninterrupted)
-    resumed = launch("bench.py", arguments(offsets, tmp_path, *GRID, "trainer.devices=2"))
-    assert resumed.returncode == 0, resumed.stderr
-    assert_same(tmp_path, uninterrupted)
-
-
 def test_kills_at_random_moments_lose_nothing(offsets, tmp_path, uninterrupted):
     context, chance, counts = multiprocessing.get_context("forkserver"), random.Random(0), [0]
     context.set_forkserver_preload(["asr_sr_bench.experiment.plans.grid"])
@@ -73,14 +65,6 @@ def test_kills_at_random_moments_lose_nothing(offsets, tmp_path, uninterrupted):
         process.join()
         counts.append(stored(tmp_path))
     assert counts == sorted(counts) and any(0 < count < stored(uninterrupted) for count in counts)
-    run(offsets, tmp_path, *GRID)
-    assert_same(tmp_path, uninterrupted)
-
-
-@pytest.mark.parametrize("sent", ["SIGINT", "SIGTERM"])
-def test_a_request_to_stop_ends_without_a_traceback_and_the_grid_resumes(offsets, tmp_path, uninterrupted, sent):
-    stopped = launch("bench.py", arguments(offsets, tmp_path, *GRID), FAULT=sent)
-    assert stopped.returncode == 130 and "Traceback" not in stopped.stderr and "resumes" in stopped.stderr
     run(offsets, tmp_path, *GRID)
     assert_same(tmp_path, uninterrupted)
 
@@ -103,7 +87,7 @@ class Signalling(Defense):
 SIGNALLING = ["defenses=signalling", "defense.signalling.type=tests.commands.test_interruptions:Signalling"]
 
 
-@pytest.mark.parametrize("stop", ["0 SIGTERM group", "1 SIGTERM parent", "1 SIGINT group"])
+@pytest.mark.parametrize("stop", ["0 SIGINT group", "1 SIGTERM parent"])
 def test_two_ranks_of_which_one_has_finished_stop_after_the_batch(offsets, tmp_path, stop):
     grid = [*SIGNALLING, "attacks=fgsm", "modes=adaptive", "batch_size=2"]
     options = arguments(offsets, tmp_path, *grid, "trainer.devices=2")

@@ -1,6 +1,5 @@
 """A voice with an embedding and a recogniser whose weak spots are known, cheap enough for hundreds of queries."""
 
-import os
 import re
 from functools import cache
 from pathlib import Path
@@ -58,9 +57,9 @@ class Ear(Recogniser):
     heard = 0
     stop_at = None
 
-    def __init__(self, tolerance: float = 0.1, broken: str = "", log: str = ""):
+    def __init__(self, tolerance: float = 0.1, broken: str = ""):
         super().__init__()
-        self.tolerance, self.broken, self.log = tolerance, broken, log
+        self.tolerance, self.broken = tolerance, broken
 
     def decode(self, encoded):
         if encoded.ids[0].startswith("probe"):
@@ -74,8 +73,6 @@ class Ear(Recogniser):
         if self.broken and Path(self.broken).exists():
             raise RecogniserError("out of order")
         text = min(SENTENCES, key=lambda text: abs(len(spoken(text)) - len(audio)))
-        if self.log:
-            (Path(self.log) / f"{SENTENCES.index(text)}-{os.environ.get('LOCAL_RANK', 0)}").touch()
         if len(audio) != len(clean := spoken(text)):
             return "Something else."
         owners = _owners(text, len(audio))

@@ -3,8 +3,6 @@
 import csv
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pesq
@@ -187,22 +185,6 @@ def test_a_deleted_clip_is_made_again(tmp_path, folder):
     shutil.rmtree(clip.parent)
     assert bench(options) == 0
     assert (clip.read_bytes(), rows(tmp_path, without=["seconds"])) == (content, before)
-
-
-def test_two_ranks_share_the_sentences_and_finish_what_one_began(tmp_path, monkeypatch):
-    monkeypatch.setattr("asr_sr_bench.generation.naturalness._dnsmos", _dnsmos)  # as the other processes have it
-    (log := tmp_path / "log").mkdir()
-    common = (f"model.ear.log={log}", "attacks=[gatas]", "attack.gatas.population=2", "max_queries=2")
-    assert bench(arguments(tmp_path / "one", *common)) == 0
-    assert bench(arguments(tmp_path / "two", *common, "limit=1")) == 0
-    for path in log.iterdir():
-        path.unlink()
-    root = Path(__file__).parents[2]
-    command = [sys.executable, str(root / "bench.py"), *arguments(tmp_path / "two", *common, "trainer.devices=2")]
-    subprocess.run(command, cwd=root, check=True, timeout=600)
-    assert sorted(path.name for path in log.iterdir()) == ["1-1", "2-0"]
-    apart = ("source", "seconds", "spectrogram_distance", "stoi", "naturalness", "clean_naturalness")
-    assert rows(tmp_path / "two", without=apart) == rows(tmp_path / "one", without=apart)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,91 @@
+"""Each kind of study is killed, stopped, resumed and shared among ranks in the same way. Real processes."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests import offsets as toy
+from tests.asdf import test_run as asdf
+from tests.commands import watched
+from tests.generation import test_generate as generation
+
+ROOT = Path(__file__).parents[2]
+INEXACT = ("source", "seconds", "spectrogram_distance", "stoi", "naturalness", "clean_naturalness")
+
+
+def grid(folder):
+    corpus = toy.write_corpus(folder / "corpus")
+    return toy.arguments(corpus, folder, "defenses=[at,qt]", "attacks=pgd", "batch_size=3", "limit=10")
+
+
+def generated(folder):
+    search = ["attacks=[gatas]", "attack.gatas.population=2", "max_queries=2"]
+    return generation.arguments(folder, *search, lines=[*generation.SENTENCES, "Ships sail far!"])
+
+
+def differential(folder):
+    # The second iteration has a single text, which leaves one rank with nothing to do.
+    return asdf.Bench(folder).arguments("mutator=deletion", "model.poor.deaf=sings")
+
+
+@dataclass
+class Study:
+    arguments: list[str]
+    folder: Path
+
+    def options(self, *more):
+        (self.folder / "jobs").mkdir(exist_ok=True)
+        return [*self.arguments, f"out={self.folder / 'out'}", "save_report=false", "trainer.accelerator=cpu", *more]
+
+    def run(self, sent=None):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["asr_sr_bench.experiment.plans.grid"])
+        process = context.Process(target=watched.main, args=(self.options(), self.folder / "jobs", sent))
+        process.start()
+        process.join()
+        return process.exitcode
+
+    def run_on_two_ranks(self):
+        command = [sys.executable, "-m", watched.__name__, *self.options("trainer.devices=2")]
+        subprocess.run(command, cwd=ROOT, env=os.environ | {"JOBS": str(self.folder / "jobs")}, check=True, timeout=600)
+
+    @property
+    def ranks_of_jobs(self):
+        return [path.name[0] for path in (self.folder / "jobs").iterdir()]
+
+    @property
+    def outcome(self):
+        """Its rows, and how many jobs they took in all."""
+        tables = [toy.table(self.folder / "out" / name) for name in ("results.csv", "utterances.csv")]
+        rows = [{k: v for k, v in row.items() if not k.startswith(INEXACT)} for table in tables for row in table]
+        return rows, len(self.ranks_of_jobs)
+
+
+@pytest.fixture(scope="module", params=[grid, generated, differential])
+def whole(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    study = Study(request.param(folder), folder)
+    assert study.run() == 0 and len(study.ranks_of_jobs) >= 4
+    return study
+
+
+def test_a_killed_study_resumes_on_two_ranks_with_the_same_rows_and_no_job_done_twice(whole, tmp_path):
+    study = Study(whole.arguments, tmp_path)
+    assert study.run("SIGKILL") == -signal.SIGKILL and study.ranks_of_jobs == ["0", "0"]
+    study.run_on_two_ranks()
+    assert study.outcome == whole.outcome
+    assert study.ranks_of_jobs.count("0") > 2 and "1" in study.ranks_of_jobs
+
+
+@pytest.mark.parametrize("sent", ["SIGINT", "SIGTERM"])
+def test_a_request_to_stop_ends_after_the_job_and_the_study_resumes(whole, tmp_path, sent):
+    study = Study(whole.arguments, tmp_path)
+    assert study.run(sent) == 130 and len(study.ranks_of_jobs) == 2
+    assert study.run() == 0
+    assert study.outcome == whole.outcome

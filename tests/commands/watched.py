@@ -1,0 +1,31 @@
+"""bench.py, which notes the rank of each job in the folder JOBS, and can signal itself after its second job."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from asr_sr_bench.callbacks.store_jobs import StoreJobs
+from asr_sr_bench.commands.main import bench
+
+
+def main(arguments, jobs, sent=None):
+    store = StoreJobs.on_test_batch_end
+    done = []
+
+    def watched(self, trainer, module, outputs, *rest):
+        store(self, trainer, module, outputs, *rest)
+        if not outputs["tables"]:  # it found all its answers in the store
+            return
+        done.append(Path(jobs, f"{trainer.global_rank}-{os.getpid()}-{len(done)}"))
+        done[-1].touch()
+        if sent and len(done) == 2:
+            signal.raise_signal(signal.Signals[sent])
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+    StoreJobs.on_test_batch_end = watched
+    sys.exit(bench(arguments))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:], os.environ["JOBS"])
