@@ -16,7 +16,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -33,6 +33,7 @@ from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
 from asr_sr_bench.process_state import borrowed, isolated
 from asr_sr_bench.reach import reached_modules
 from asr_sr_bench.results import run as stored
+from asr_sr_bench.results.gate import Gate
 from asr_sr_bench.results.verdict import verdicts
 
 if TYPE_CHECKING:
@@ -50,16 +51,18 @@ class Run(stored.Run):
     """What `evaluate` and `load_run` return. In a notebook it shows its verdict, and plays some of its attacks.
 
     Its tables are pandas DataFrames with the rows of the CSV files, and a column for each parameter under its option's
-    name. `out` is its folder.
+    name. `out` is its folder. With `gate=`, its `gate` has `passed`, and a `summary` in Markdown.
 
     >>> run = asb.evaluate(model, clips, attacks="fgsm", attack={"fgsm": {"epsilon": [0.001, 0.01]}}, modes="adaptive")
     >>> run.cells[["attack.fgsm.epsilon", "adversarial_accuracy"]].values.tolist()
     [[0.001, 1.0], [0.01, 0.0]]
     """
 
+    gate: Gate | None = None
+
     @cached_property
     def cells(self) -> "pandas.DataFrame":
-        """results.csv: one row for each model, task, attack, defense and mode."""
+        """results.csv: one row for each model, task, attack, channel, defense and mode."""
         return self._frame("results")
 
     @cached_property
@@ -155,19 +158,25 @@ def train(models: Any = None, data: Any = None, /, **options: Any) -> Path:
     return _call(TrainOptions, studies.run_train, models, data, options)
 
 
-def load_run(out: str | Path) -> Run:
+def load_run(out: str | Path, group_by: str | Sequence[str] = ()) -> Run:
     """The latest results in a folder that `evaluate` or bench.py wrote, as far as they have come.
+
+    `group_by` breaks them down anew, with nothing run or written.
 
     >>> _ = asb.evaluate(model, clips, attacks="none", modes="adaptive", out="runs/clean")
     >>> len(asb.load_run("runs/clean").utterances)
     12
     """
-    return Run(**vars(stored.load_run(Path(out).expanduser())))
+    return _framed(stored.load_run(Path(out).expanduser(), [group_by] if isinstance(group_by, str) else group_by))
 
 
 def _bench(options: BenchOptions) -> Run:
     finished = studies.run_bench(options)
-    return Run(**vars(finished.run)) if finished else Run(options.out, [])
+    return _framed(finished.run, finished.gate) if finished else Run(options.out, [])
+
+
+def _framed(run: stored.Run, gate: Gate | None = None) -> Run:
+    return Run(run.out, run.results, run.left_out, gate)
 
 
 def _call(schema: type[Options], work: Callable[[Options], T], models: Any, data: Any, keywords: dict[str, Any]) -> T:

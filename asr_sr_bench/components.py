@@ -18,9 +18,8 @@ import yaml
 
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.hashing import digest
-from asr_sr_bench.sources import code_digest, file_digest, imported_files, named_files
 
-Kind = Literal["model", "attack", "defense", "voice"]
+Kind = Literal["model", "attack", "defense", "channel", "voice"]
 
 _T = TypeVar("_T")
 Added = Annotated[_T, "added"]
@@ -111,6 +110,8 @@ class Spec:
     @property
     def source_mark(self) -> str | None:
         """What a user's class adds to a key without being probed: the modules and files that it reads, if any."""
+        from asr_sr_bench.sources import code_digest, file_digest, imported_files, named_files  # imports PyTorch
+
         if self.instance is not None:
             return code_digest(self.instance)
         if self.type in builtins(self.kind):
@@ -123,11 +124,17 @@ class Spec:
 
     @property
     def identity(self) -> list[Any]:
-        """Its type, parameters and version. For a user's own class, also its file or else its code."""
+        """Its type, parameters and version. For a user's own class, also its file or else its code.
+
+        A class lists the parameters that change no result, such as a timeout, in `unkeyed`.
+        """
+        from asr_sr_bench.sources import code_digest
+
         factory, version = self.factory, getattr(self.factory, "version", 1)
         if self.instance is not None:
             return [factory.__qualname__, getattr(self.instance, "version", 1)]
-        identity = [str(self.type), _without_added(factory, self.params), version]
+        keyed = {key: value for key, value in self.params.items() if key not in getattr(factory, "unkeyed", ())}
+        identity = [str(self.type), _without_added(factory, keyed), version]
         if self.type in builtins(self.kind):
             return identity
         in_script = isinstance(self.type, Given) and factory.__module__ == "__main__"

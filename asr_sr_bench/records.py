@@ -18,6 +18,8 @@ class Record(TypedDict, total=False):
     set_aside: str | None
     outdated: str
     item: str
+    speaker: str
+    claimed_speaker: str
 
     # The verdict. `success` is a float if there is one, and else None or absent.
     target: str | None
@@ -26,6 +28,11 @@ class Record(TypedDict, total=False):
     clean_correct: float
     correct: float
     success: Any
+    clean_score: float
+    score: float
+    # Over the air. The first is JSON: by site, the share of its draws that succeeded, and their number.
+    success_by_site: str
+    success_in_craft_pool: float
 
     # The task's own measures.
     threshold: float
@@ -46,6 +53,10 @@ class Record(TypedDict, total=False):
     adversarial_wer: float
     clean_wer_capped: float
     adversarial_wer_capped: float
+    clean_hallucinated: float
+    hallucinated: float
+    added_words: float
+    cut_off: float
 
     # What the attack cost, and how loud it is.
     queries: int
@@ -57,6 +68,23 @@ class Record(TypedDict, total=False):
     peak_snr_db: float | None
     pesq: float | None
     stoi: float | None
+    masking_loss: float | None
+    audible_share: float | None
+    audible_excess_db: float | None
+    first_stage_success: float
+    first_stage_masking_loss: float | None
+    first_stage_audible_share: float | None
+    first_stage_audible_excess_db: float | None
+    first_stage_snr_db: float | None
+    first_stage_pesq: float | None
+
+    # One waveform for all: its file, its success where it was fitted and where it was chosen, and what that cost.
+    waveform: str
+    fitted_success: float
+    validation_success: float
+    fitting_queries: int
+    empty: float
+    heard_words: float
 
     # What the self-checks read.
     margin: float | None
@@ -66,6 +94,7 @@ class Record(TypedDict, total=False):
     late_success: float
     lost_in_rounding: float
     broken_by: str | None
+    broke_surrogate: float
     unanswered: float
     undeclared_random: float
     bare_correct: float

@@ -60,6 +60,7 @@ class System:
     added: the defenses under test, applied by stage and then in order, ahead of the model's own.
         Several chains are each run alone, and their scores averaged.
     quirks: of the parts that have any.
+    channel: what the audio crosses first, in the view of an attacker who adapts to it.
     strict: whether an output that is not finite raises `NotFinite`. Looking stalls a GPU, so only verdicts do.
     """
 
@@ -69,6 +70,7 @@ class System:
     surrogate: Surrogate = "declared"
     quirks: Mapping[nn.Module, Quirks] = field(default_factory=dict)
     strict: bool = False
+    channel: Step | None = None
 
     def __post_init__(self) -> None:
         stages = [WAVEFORM, *self.model.stages]
@@ -99,6 +101,11 @@ class System:
     def bare(self) -> Self:
         """The model with nothing added."""
         return replace(self, added=((),))
+
+    @property
+    def digital(self) -> Self:
+        """With no channel in front, as it is enrolled and calibrated."""
+        return replace(self, channel=None) if self.channel else self
 
     @property
     def surrogates(self) -> tuple[Surrogate, ...]:
@@ -136,9 +143,13 @@ class System:
     @cached_property
     def steps(self) -> list[Step]:
         chains = [self._chain((*added, *self.own), branch) for branch, added in enumerate(self.added)]
+        first = [self.channel] if self.channel else []
         if len(chains) == 1:
-            return chains[0]
-        return [Step(partial(_side_by_side, chains), any(step.randomized for chain in chains for step in chain))]
+            return first + chains[0]
+        return [
+            *first,
+            Step(partial(_side_by_side, chains), any(step.randomized for chain in chains for step in chain)),
+        ]
 
     def _chain(self, defenses: Sequence[Defense], branch: int) -> list[Step]:
         def at(stage: str) -> list[tuple[Defense, Step]]:

@@ -4,8 +4,8 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.errors import require
-from asr_sr_bench.evaluation import refusal
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.scenario import refusal
 
 
 class AdversarialTraining(Callback):

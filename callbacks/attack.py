@@ -9,9 +9,9 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.callbacks.defenses import require_only_one, system_module
 from asr_sr_bench.errors import require
-from asr_sr_bench.evaluation import Scenario, refusal
 from asr_sr_bench.metrics.records import record_metrics
 from asr_sr_bench.records import Record
+from asr_sr_bench.scenario import Scenario, refusal
 from asr_sr_bench.tasks.base import Aim
 
 

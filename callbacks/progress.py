@@ -1,21 +1,60 @@
-"""The progress bar of a grid."""
+"""How far a study has come, and the time that is left."""
 
-from collections.abc import Callable
+import sys
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import TQDMProgressBar
+from pytorch_lightning.callbacks import ProgressBar
+
+from asr_sr_bench.lightning_modules.jobs import Job
+from asr_sr_bench.lightning_modules.work import duration
+
+_LINE_EVERY = 60.0  # seconds
+_WIDTH = 79
 
 
-class NamedProgressBar(TQDMProgressBar):
-    """Lightning's bar, with its time left, headed by the name of the work in hand."""
+class TimeLeft(ProgressBar):
+    """One line that a terminal redraws. A log gets a new one each minute. It lasts over all of a study's rounds.
 
-    def __init__(self, name_of_batch: Callable[[int], str]) -> None:
+    Args:
+        cost: of a job, in any unit.
+        total: of all jobs on all ranks. Without it, each round is counted by itself.
+    """
+
+    def __init__(self, cost: Callable[[Job], float] = lambda job: 1.0, total: float | None = None) -> None:
         super().__init__()
-        self._name_of_batch = name_of_batch
+        self._cost, self._known_total = cost, total
+        self._total = self._done = self._started = self._last_line = 0.0
+
+    def disable(self) -> None:
+        """Only the first rank writes."""
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._jobs: Sequence[Job] = trainer.datamodule.jobs  # type: ignore[attr-defined]
+        if self._known_total is None:
+            self._total, self._done, self._started = sum(map(self._cost, self._jobs)), 0.0, time.monotonic()
+        elif not self._started:
+            self._total, self._started = self._known_total / trainer.world_size, time.monotonic()
+        self._last_line = self._last_line or self._started
 
     def on_test_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        super().on_test_batch_start(trainer, pl_module, batch, batch_idx, dataloader_idx)
-        self.test_progress_bar.set_description(self._name_of_batch(batch_idx)[:44].ljust(44))
+        now, job = time.monotonic(), self._jobs[batch_idx]
+        share = min(self._done / (self._total or 1), 0.99)
+        left = f", {duration((now - self._started) * (1 - share) / share)} left" if share else ""
+        line = f"{share:.0%} done{left}: {job.title}"
+        self._done += self._cost(job)
+        if not trainer.is_global_zero:
+            return
+        if sys.stdout.isatty():
+            print(line[:_WIDTH].ljust(_WIDTH), end="\r", flush=True)
+        elif now - self._last_line >= _LINE_EVERY:
+            print(line, flush=True)
+            self._last_line = now
+
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero and sys.stdout.isatty():
+            print(" " * _WIDTH, end="\r", flush=True)

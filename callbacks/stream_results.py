@@ -64,6 +64,8 @@ class StreamResults(Callback):
         if not self._logger.broken:
             with self._logger.guard():
                 self._logger.log_metrics({"results": _table([result.row for result in run.results])})
+                if groups := [row for rows in run.group_rows for row in rows]:
+                    self._logger.log_metrics({"groups": _table(groups)})
                 if report is not None:
                     self._logger.log_metrics(_verdict_entries(report) | _report_entries(report))
 
@@ -96,6 +98,7 @@ def _verdict_entries(report: "Report") -> dict[str, Any]:
 
 def _standing_row(ranking: Ranking, standing: Standing) -> Row:
     row: Row = {"model": standing.results[0].cell.label("model"), "task": ranking.task, "budget": ranking.budget}
+    row |= {"channel": ranking.cell.label("channel"), "seed": ranking.cell.params.get("seed")}
     row |= {"attacks": ranking.coverage, "place": standing.place, "defense": standing.defense}
     row |= {"n": standing.n, "errors": standing.errors, "ranked_by": ranking.measure.name}
     for measure in (*ranking.measures, ACCURACY):
@@ -115,6 +118,9 @@ def _report_entries(report: "Report") -> dict[str, Any]:
         for example in report.examples
         for clip in example.clips
     ]
+    for finding in report.findings:
+        rows = [{"Table": table.caption} | row for table in finding.details or finding.tables for row in table.rows]
+        entries[f"report/{finding.title.lower().replace(' ', '_')}"] = _table(rows)
     paired = [*report.between_models, *report.between_defenses]
     if rows := [{"Table": table.caption} | row for table in paired for row in table.rows]:
         entries["report/paired_tests"] = _table(rows)

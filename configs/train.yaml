@@ -9,6 +9,6 @@ learning_rate: 0.003  # Adam's; the peak under one_cycle
 schedule: one_cycle  # or constant
 crop_seconds: 2.0
 noise: 0.002  # each clean example gains a copy with uniform noise of at most this; 0 for none
-augment: null  # a waveform defense for those copies in place of noise, such as any_codec; not part of the model
+augment: null  # for those copies in place of noise: channels, as in room+noise, or a waveform defense such as any_codec
 validate_every: 5  # epochs; the best validated weights are kept
 speakers: null  # how many to train on: all for a classifier, half for a model that enrolls the others

@@ -11,9 +11,10 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.evaluation import Examples
 from asr_sr_bench.lightning_modules.loaders import whole_utterances
+from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.results.store import Tables
+from asr_sr_bench.scenario import Examples
 
 
 class Job(ABC):
@@ -21,9 +22,11 @@ class Job(ABC):
 
     Attributes:
         utterances: the recordings that are read for it.
+        works: what it will ask of systems, as far as that is known.
     """
 
     utterances: Sequence[Utterance] = ()
+    works: Sequence[Work] = ()
 
     @property
     @abstractmethod

@@ -13,8 +13,8 @@ from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.splits import shuffled
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
-from asr_sr_bench.evaluation import Examples
 from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.scenario import Examples
 
 _KEPT_IN_MEMORY = 3 * 3600 * SAMPLE_RATE
 """A training set of up to this many samples (0.7 GB) is decoded only once."""
@@ -50,7 +50,8 @@ class _Crops(Dataset[Examples]):
         epoch, utterances = key
         crops = []
         for utterance in utterances:
-            waveform = self._kept[utterance.id] if utterance.id in self._kept else read_audio(utterance.path)
+            kept = self._kept.get(utterance.id)
+            waveform = read_audio(utterance.path, utterance.excerpt) if kept is None else kept
             if self.keep:
                 self._kept[utterance.id] = waveform
             start = derive_seed(self.seed, "crop", epoch, utterance.id) % max(1, len(waveform) - self.samples + 1)

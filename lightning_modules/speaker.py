@@ -14,20 +14,22 @@ from torch.nn import functional
 
 from asr_sr_bench import evaluation
 from asr_sr_bench.audio.pcm import clip
-from asr_sr_bench.batch import Batch
+from asr_sr_bench.batch import Batch, lengths_of
+from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.checkpoint import load_checkpoint
 from asr_sr_bench.data.copies import Screen
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.evaluation import Examples
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.system import Outcome, SystemModule
 from asr_sr_bench.metrics.records import R1, Ratio
 from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.scenario import Examples
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.enrollment import Enrollment
 from asr_sr_bench.tasks.speaker import SpeakerGoal, SpeakerTask
+from asr_sr_bench.tasks.verification import TrialEnrollment
 
 INSTALLED = "installed"
 """The submodule that holds the added defenses while a Trainer runs."""
@@ -37,13 +39,13 @@ INSTALLED = "installed"
 class Recipe:
     """Attributes:
     noise: each clean example gains a copy with uniform noise; each batch draws its level between 0 and this.
-    augment: a waveform defense that makes those copies instead. It is not part of the model.
+    augment: a waveform defense, or channels, to make those copies instead. It is not part of the model.
     """
 
     learning_rate: float = 3e-3
     schedule: Literal["one_cycle", "constant"] = "one_cycle"
     noise: float = 0.002
-    augment: Defense | None = None
+    augment: Defense | Chain | None = None
     seed: int = 0
 
 
@@ -55,7 +57,7 @@ class SpeakerModule(SystemModule):
     """Any `SpeakerModel`. It trains, and by default is tested, as a classifier of its own speakers (`csi_ne`).
 
     Attributes:
-        enrollment: makes the test one of `csi_e`, `sv` or `osi` instead.
+        enrollment: makes the test one of `csi_e`, `sv`, `osi` or `trials` instead.
         adversary: installed for adversarial training; it turns clean audio into adversarial audio.
         adversarial_share: of each batch that it replaces, rounded up.
         seen, sketches: of the audio that trained or chose the model, as in its checkpoint. A test leaves it out.
@@ -66,7 +68,7 @@ class SpeakerModule(SystemModule):
         model: SpeakerModel,
         defenses: Sequence[Defense] = (),
         recipe: Recipe | None = None,
-        enrollment: Enrollment | None = None,
+        enrollment: Enrollment | TrialEnrollment | None = None,
     ) -> None:
         super().__init__(model, defenses)
         self.task, self.enrollment = SpeakerTask(model, model.speakers), enrollment
@@ -187,6 +189,11 @@ class SpeakerModule(SystemModule):
 
     def _copies(self, clean: Batch) -> list[Batch]:
         copy = clean.reseeded("copy")
+        if isinstance(self.recipe.augment, Chain):
+            heard = self.recipe.augment(copy, Draw("craft"))
+            width = clean.values.shape[1]  # a tail beyond the crop is cut
+            values = functional.pad(heard.values, (0, width - heard.values.shape[1]))
+            return [heard.with_values(values, lengths_of([min(size, width) for size in heard.sizes], self.device))]
         if self.recipe.augment is not None:
             return [self.recipe.augment(copy)]
         if not self.recipe.noise:

@@ -8,14 +8,16 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities import rank_zero_warn
 from torch import nn
 
-from asr_sr_bench import evaluation
+from asr_sr_bench import crafting, evaluation
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.crafting import Adversarial
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
-from asr_sr_bench.evaluation import Adversarial, Baseline, Examples, Scenario, refusal
+from asr_sr_bench.evaluation import Baseline
 from asr_sr_bench.models.base import Model
 from asr_sr_bench.probing import Part, is_users_own, probe
 from asr_sr_bench.records import Record
+from asr_sr_bench.scenario import Examples, Scenario, refusal
 from asr_sr_bench.system import Quirks, System
 from asr_sr_bench.tasks.base import Task
 
@@ -88,12 +90,15 @@ class SystemModule(LightningModule):
     ) -> Outcome:
         """Attack the utterances that have no audio `ready`, and judge all."""
         clean, crafted = self._clean(system, scenario, examples), dict(ready or {})
-        unattacked = examples.without(crafted)
-        if unattacked:
-            attacked = scenario.attacked(system)
-            crafted |= evaluation.craft(attacked, self.task_for(attacked), unattacked, scenario)
-        records = evaluation.score(system, self.task_for(system), examples.utterances, clean, crafted, scenario)
-        return Outcome(records, crafted)
+        lacking = examples.without(crafted)
+        if lacking and scenario.exposes:
+            crafted |= crafting.unattacked(system, self.task_for(system), lacking, scenario)
+        elif lacking:
+            known = [(other, other.system) for other in scenario.crafted_on] or [(self, system)]
+            views = [(owner, scenario.attacked(own, lacking.audio)) for owner, own in known]
+            first, *allies = [(view, owner.task_for(view.digital)) for owner, view in views]
+            crafted |= crafting.craft(*first, lacking, scenario, allies)
+        return Outcome(evaluation.score(system, self.task_for(system), examples, clean, crafted, scenario), crafted)
 
     def _clean(self, system: System, scenario: Scenario, examples: Examples) -> dict[str, Baseline]:
         """Computed once for each system and utterance, however many attacks follow."""

@@ -137,6 +137,10 @@ class Auto(Attack):
     def stops_early(self) -> bool:
         return True
 
+    @property
+    def looks(self) -> int:
+        return _CHEAP.short + 2 * _CHEAP.long
+
     def least_queries(self, draws: int) -> int:
         """The clean audio's verdict, two gradients, and the verdict on what they found."""
         return 2 * (draws + (_CHEAP.choosing_draws if draws > 1 else 1))

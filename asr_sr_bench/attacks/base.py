@@ -3,8 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -95,6 +95,15 @@ class Attack(ABC):
         """What one step costs, with any query that must follow before the step counts, at `draws` queries a look."""
         return draws
 
+    @property
+    def looks(self) -> int:
+        """How often it asks about an utterance that it never breaks, roughly. Only estimates of time use it."""
+        return getattr(self, "steps", 1) * getattr(self, "starts", 1) * getattr(self, "rounds", 1)
+
+    def canvas(self, audio: Batch) -> Batch:
+        """The audio that it changes, from which distances are measured. An attack that adds time makes room here."""
+        return audio
+
     @abstractmethod
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         """Yield the best waveforms so far, shaped like `audio.values`; the last ones yielded count.
@@ -105,12 +114,24 @@ class Attack(ABC):
     def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
         return Objective(system, goal, self.access, self.eot_draws, ledger=ledger)
 
-    def __call__(self, system: System, goal: Goal, audio: Batch, max_queries: int | None = None) -> Crafted:
+    def __call__(
+        self,
+        system: System,
+        goal: Goal,
+        audio: Batch,
+        max_queries: int | None = None,
+        allies: Sequence[tuple[System, Goal]] = (),
+    ) -> Crafted:
         """Search in full precision, with the system in evaluation mode and its parameters out of the graph."""
         ledger, found, steps = Ledger(max_queries), audio.values, 0
         snapshots = _Snapshots() if self.converges and not goal.cheap else None
-        with system.judging(audio.values.device), suppress(QueriesSpent):
-            for waveforms in self.search(self.objective(system, goal, ledger), audio.reseeded("attack")):
+        objective = self.objective(system, goal, ledger)
+        with ExitStack() as stack, suppress(QueriesSpent):
+            for member, _ in [(system, goal), *allies]:
+                stack.enter_context(member.judging(audio.values.device))
+            for waveforms in self.search(
+                replace(objective, allies=allies) if allies else objective, audio.reseeded("attack")
+            ):
                 found, steps = waveforms, steps + 1
                 if snapshots is not None:
                     snapshots.offer(steps, waveforms)
@@ -157,6 +178,10 @@ class GradientAttack(Attack):
     def access(self) -> Access:
         return Access.SCORES if self.gradient == "nes" else Access.GRADIENTS
 
+    @property
+    def looks(self) -> int:
+        return super().looks * (1 + self.nes_samples if self.gradient == "nes" else 1)
+
     def least_queries(self, draws: int) -> int:
         return draws * (1 + self.nes_samples if self.gradient == "nes" else 1)
 
@@ -168,6 +193,10 @@ class GradientAttack(Attack):
 @dataclass(frozen=True, kw_only=True)
 class NoAttack(Attack):
     """Leaves the audio as it is."""
+
+    @property
+    def looks(self) -> int:
+        return 0
 
     def least_queries(self, draws: int) -> int:
         return 0

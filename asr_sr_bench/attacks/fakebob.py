@@ -111,6 +111,10 @@ class FakeBob(ScoreAttack):
     def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
         return Objective(system, goal, self.access, self.eot_draws, NES(self.nes_samples, self.nes_sigma), ledger)
 
+    @property
+    def looks(self) -> int:
+        return self.iterations * (1 + self.nes_samples)
+
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         run, loss = Descent(audio, self.rate, self.least_rate), Loss("margin", self.kappa)
         for step in run.steps(self.iterations, objective.ledger, objective.gradient_cost):

@@ -1,6 +1,7 @@
 """All that an attack sees of a system: a loss, its gradient and a verdict, each behind a query counter."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, compress
@@ -58,6 +59,7 @@ class Ledger:
         unanswered: queries on which the system raised `NoAnswer`, and after which the search went on.
         broken_by: for a suite of attacks, the step that produced each successful utterance's audio.
         late: for a suite, the utterances that it broke only in the last fifth of a long run.
+        facts: further columns that the attack has for an utterance.
     """
 
     cap: int | None = None
@@ -67,6 +69,7 @@ class Ledger:
     unanswered: Counter[str] = field(default_factory=Counter)
     broken_by: dict[str, str] = field(default_factory=dict)
     late: set[str] | None = None
+    facts: dict[str, Record] = field(default_factory=dict)
 
     def affords(self, utterance_id: str, cost: int) -> bool:
         """Whether `cost` more queries stay within the cap."""
@@ -107,7 +110,7 @@ class Ledger:
             summary["late_success"] = float(utterance_id in self.late)
         if self.unanswered[utterance_id]:
             summary["unanswered"] = self.unanswered[utterance_id] / self.queries[utterance_id]
-        return summary
+        return summary | self.facts.get(utterance_id, {})
 
     def not_finite(self) -> set[str]:
         """The utterances on which some query's output was not finite."""
@@ -133,6 +136,10 @@ class Objective:
 
     BPDA follows from the system's declarations, and EOT is used whenever the system is randomized. Every run of the
     system on one row is a query. `dataclasses.replace` makes a variant that shares the ledger.
+
+    Attributes:
+        allies: further systems to fool at once, each with its goal. Losses are averaged, and so are gradients, each
+            scaled to an L1 norm of 1. The goal is met when it is met on all.
     """
 
     system: System
@@ -141,6 +148,7 @@ class Objective:
     eot_draws: int = 1
     nes: NES | None = None
     ledger: Ledger = field(default_factory=Ledger)
+    allies: Sequence[tuple[System, Goal]] = ()
 
     @property
     def draws(self) -> int:
@@ -184,6 +192,15 @@ class Objective:
             raise PermissionError(f"the attack declared access to {self.access.name} but asked for {access.name}")
 
     def _ask(self, audio: Batch, loss: Loss | None, verdict: Verdict, differentiate: bool) -> list[Tensor]:
+        if not self.allies:
+            return self._ask_one(audio, loss, verdict, differentiate)
+        members = [self, *(replace(self, system=system, goal=goal) for system, goal in self.allies)]
+        each = [member._ask_one(audio, loss, verdict, differentiate) for member in members]
+        losses, shares, *gradients = (torch.stack(column) for column in zip(*each, strict=True))
+        scaled = [functional.normalize(own.nan_to_num(0.0, 0.0, 0.0), p=1, dim=2, eps=1e-30) for own in gradients]
+        return [losses.mean(dim=0), shares.amin(dim=0), *(own.mean(dim=0) for own in scaled)]
+
+    def _ask_one(self, audio: Batch, loss: Loss | None, verdict: Verdict, differentiate: bool) -> list[Tensor]:
         audio = self.ledger.charge(audio, self.draws)
         one_pass = partial(self._pass, loss, verdict, audio.values.shape[1])
         with torch.set_grad_enabled(differentiate):

@@ -6,11 +6,14 @@ from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from asr_sr_bench.attacks.base import Best, GradientAttack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.components import Added
+from asr_sr_bench.errors import require
 from asr_sr_bench.tasks.base import Loss, LossKind
 
 
@@ -54,6 +57,7 @@ class PGD(BoundedAttack):
         step_size: as a share of the radius; by default 0.2 for L∞ and 0.1 for L2.
         starts: runs from different random points.
         keep: each utterance's best iterate, or each run's last.
+        momentum: how much of the earlier gradients, each of unit L1 norm, a step keeps (Dong et al., 2018).
     """
 
     steps: int = 10
@@ -61,10 +65,12 @@ class PGD(BoundedAttack):
     random_start: bool = True
     starts: int = 1
     keep: Literal["best", "last"] = "best"
+    momentum: Added[float] = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("steps", "starts", "step_size")
+        require(0 <= self.momentum <= 1, f"momentum must be from 0 to 1, got {self.momentum}")
 
     def least_queries(self, draws: int) -> int:
         gradient = super().least_queries(draws)
@@ -75,11 +81,15 @@ class PGD(BoundedAttack):
         stride = budget.radius(audio) * (self.step_size or (0.2 if self.snr_db is None else 0.1))
         for start in range(self.starts):
             point = budget.random_point(audio, "start", start) if self.random_start else audio.values
+            velocity = torch.zeros_like(point) if self.momentum else None
             for _ in range(self.steps):
                 probe = objective.gradient(audio.with_values(point), loss)
                 if self.keep == "best":
                     yield best.update(point, probe)
-                point = budget.project(audio, torch.addcmul(point, stride, budget.direction(probe.gradient), value=-1))
+                slope = probe.gradient
+                if velocity is not None:
+                    slope = velocity.mul_(self.momentum).add_(functional.normalize(slope, p=1, dim=1, eps=1e-30))
+                point = budget.project(audio, torch.addcmul(point, stride, budget.direction(slope), value=-1))
                 if self.keep == "last" and start == 0:
                     yield point
             if self.keep == "best" or self.starts > 1:

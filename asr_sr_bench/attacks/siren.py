@@ -41,6 +41,10 @@ class Siren(ScoreAttack):
     def least_queries(self, draws: int) -> int:
         return draws * self.particles
 
+    @property
+    def looks(self) -> int:
+        return self.epochs * self.iterations * self.particles
+
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         return one_by_one(partial(self._search_alone, objective), audio)
 

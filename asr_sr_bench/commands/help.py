@@ -16,7 +16,7 @@ def help_text(command: str) -> str:
         'Nested options are written with dots (data.root=DIR) and lists in brackets ("attacks=[fgsm,pgd]").\n',
         "Options, with their defaults:\n" + textwrap.indent("".join(default_texts(command)), "  "),
     ]
-    for kind in ("model", "attack", "defense", *(["voice"] if command == "bench" else [])):
+    for kind in ("model", "attack", "defense", "channel", *(["voice"] if command == "bench" else [])):
         parts.append(f"{kind.capitalize()}s, with the parameters that {kind}.NAME.PARAMETER sets:")
         parts.append("".join(_entry(name, text, parameters=True) for name, text in config_texts(kind).items()))
     presets = config_texts("preset", command)

@@ -16,18 +16,24 @@ from asr_sr_bench.masking import hiding, masked
 
 CELLS_FAILED = CRASHED = 1
 USAGE_ERROR = 2
+GATE_FAILED = 3
 INTERRUPTED = 130
 
 
 def bench(arguments: Sequence[str] | None = None) -> int:
-    """Run bench.py. Returns 0, 1 if a cell failed, 2 for a mistake in the options or the input, 130 on Ctrl-C."""
+    """Run bench.py. Returns 0, 1 if a cell failed, 2 for bad input, 3 if the gate failed, 130 on Ctrl-C."""
 
     def run(options: BenchOptions) -> int:
         from asr_sr_bench.commands.output import print_finished
         from asr_sr_bench.experiment.studies import run_bench
 
         finished = run_bench(options)
-        return CELLS_FAILED if finished and print_finished(finished, compared=bool(options.compare)) else 0
+        if finished is None:
+            return 0
+        any_error = print_finished(finished, compared=bool(options.compare))
+        if finished.gate and not finished.gate.passed:
+            return GATE_FAILED
+        return CELLS_FAILED if any_error else 0
 
     return _guarded(BenchOptions, run, arguments)
 

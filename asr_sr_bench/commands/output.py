@@ -24,4 +24,6 @@ def print_finished(finished: Finished, compared: bool) -> bool:
         say(f"The report is {report.path}")
     if finished.closing:
         say(finished.closing)
+    if finished.gate:
+        say(f"\n{finished.gate.summary}\nThis is in {run.out / 'gate.md'}, and as JUnit XML in gate.xml.")
     return bool(errors)

@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import soundfile
+
+from asr_sr_bench.audio.excerpt import WHOLE, Excerpt, source_text
 from asr_sr_bench.audio.io import AudioError, read_recording
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.data.copies import audio_sketch
@@ -13,7 +16,11 @@ from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
 
+_LISTED = 200
 _SILENT_SWING = 2 / FULL_SCALE  # digital silence, with dither or an offset
+
+
+_Place = tuple[Path, Excerpt]
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,8 @@ class _Good:
     digest: str
     sketch: str
     converted: bool
+    excerpt: Excerpt
+    harm: str
 
 
 class Checker:
@@ -30,50 +39,84 @@ class Checker:
     Attributes:
         skipped: each bad file, with its problem as the end of a sentence ("is missing").
         converted: how many good files were not mono 16 kHz 16-bit PCM.
+        harmed: the files whose speech suffers from averaging their channels, each with the reason.
     """
 
-    def __init__(self, min_samples: int, skip_bad: bool, max_seconds: float = 600) -> None:
+    def __init__(self, min_samples: int, skip_bad: bool, max_seconds: float = 600, takes_silence: bool = False) -> None:
+        self.takes_silence = takes_silence
         self.min_samples, self.skip_bad, self.max_seconds = max(min_samples, 1), skip_bad, max_seconds
         self.skipped: dict[Path, str] = {}
+        self.harmed: dict[Path, str] = {}
         self.converted = 0
-        self._good: dict[Path, _Good] = {}
+        self._found: dict[_Place, _Good | str] = {}
 
     def check(self, utterances: Sequence[Utterance]) -> list[Utterance]:
         """The good utterances, in their order, with `samples`, `digest` and `sketch` filled in."""
-        paths = dict.fromkeys(utterance.path for utterance in utterances)
-        new = [path for path in paths if path not in self._good and path not in self.skipped]
+        places = dict.fromkeys((utterance.path, utterance.excerpt) for utterance in utterances)
+        new = [place for place in places if place not in self._found]
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            for path, found in zip(new, pool.map(self._inspect, new), strict=True):
+            for (path, excerpt), found in zip(new, pool.map(self._inspect, new), strict=True):
+                self._found[path, excerpt] = found
                 if isinstance(found, str):
-                    self.skipped[path] = found
-                else:
-                    self._good[path] = found
-                    self.converted += found.converted
+                    self.skipped[Path(source_text(path, excerpt))] = found
+                    continue
+                self._found[path, found.excerpt] = found
+                self.converted += found.converted
+                self.harmed |= {path: found.harm} if found.harm else {}
+        outcomes = [(utterance, self._found[utterance.path, utterance.excerpt]) for utterance in utterances]
         return [
-            replace(utterance, samples=good.samples, digest=good.digest, sketch=good.sketch)
-            for utterance in utterances
-            if (good := self._good.get(utterance.path))
+            replace(utterance, samples=good.samples, digest=good.digest, sketch=good.sketch, excerpt=good.excerpt)
+            for utterance, good in outcomes
+            if isinstance(good, _Good)
         ]
+
+    def measure(self, utterances: Sequence[Utterance]) -> list[Utterance]:
+        """Those not known to be bad, with `samples` filled in: from the header where that is exact, else by `check`."""
+        stated = {u.id: self._stated_samples(u) for u in utterances if (u.path, u.excerpt) not in self._found}
+        checked = {u.id: u for u in self.check([u for u in utterances if not stated.get(u.id)])}
+        return [
+            checked.get(u.id) or replace(u, samples=stated[u.id])
+            for u in utterances
+            if u.id in checked or stated.get(u.id)
+        ]
+
+    def _stated_samples(self, utterance: Utterance) -> int:
+        if utterance.excerpt != WHOLE or utterance.path.suffix.lower() not in (".wav", ".flac"):
+            return 0
+        try:
+            info = soundfile.info(utterance.path)
+        except soundfile.LibsndfileError:
+            return 0
+        samples = int(info.duration * SAMPLE_RATE + 0.5)
+        return samples if self.min_samples <= samples <= self.max_seconds * SAMPLE_RATE else 0
 
     def finish(self) -> None:
         """Raise one error that lists every problem so far, unless bad files are to be skipped."""
+        if self.skipped and self.skip_bad and not any(isinstance(found, _Good) for found in self._found.values()):
+            path, problem = next(iter(self.skipped.items()))
+            raise UserError(
+                f"None of the {len(self.skipped)} audio files tried can be used: {path} {problem}, for one."
+            )
         if self.skipped and not self.skip_bad:
             count = len(self.skipped)
-            listing = "".join(f"\n  {path} {problem}" for path, problem in sorted(self.skipped.items()))
+            listing = "".join(f"\n  {path} {problem}" for path, problem in sorted(self.skipped.items())[:_LISTED])
+            listing += f"\n  and {count - _LISTED} more" if count > _LISTED else ""
             raise UserError(
                 f"{count} audio {'file' if count == 1 else 'files'} cannot be used:{listing}\n"
                 "Replace or remove what is listed, or set data.skip_bad=true to go on without it."
             )
 
-    def _inspect(self, path: Path) -> _Good | str:
+    def _inspect(self, place: _Place) -> _Good | str:
+        path, excerpt = place
         try:
-            recording = read_recording(path, self.max_seconds)
+            recording = read_recording(path, self.max_seconds, excerpt)
         except AudioError as error:
             return error.problem
         waveform = recording.waveform
         if len(waveform) < self.min_samples:
             held, needed = len(waveform) / SAMPLE_RATE, self.min_samples / SAMPLE_RATE
             return f"is too short: it holds {held:.4g} s of audio, and at least {needed:.4g} s is needed"
-        if waveform.max() - waveform.min() <= _SILENT_SWING:
+        if waveform.max() - waveform.min() <= _SILENT_SWING and not self.takes_silence:
             return "is silent"
-        return _Good(len(waveform), audio_digest(waveform), audio_sketch(waveform), recording.converted)
+        marks = audio_digest(waveform), audio_sketch(waveform)
+        return _Good(len(waveform), *marks, recording.converted, recording.excerpt, recording.harm)

@@ -3,25 +3,38 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from asr_sr_bench.audio.excerpt import Excerpt
 from asr_sr_bench.data.kaldi_dir import read_kaldi_dir
+from asr_sr_bench.data.labels import SPLITS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES, read_folder
-from asr_sr_bench.data.manifest import read_manifest
+from asr_sr_bench.data.manifest import NoHeader, read_manifest
+from asr_sr_bench.data.text import read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
 _MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.jsonl")
+_METADATA = ("metadata.csv", "metadata.jsonl")
+_COMMON_VOICE = {"train.tsv": "train", "dev.tsv": "validation", "test.tsv": "test"}
+_FROM_FOLDERS = ("speaker", "session", "gender", "split", "role")
 _log = logging.getLogger(__name__)
 
 
-def read_corpus(root: Path) -> list[Utterance]:
+def read_corpus(
+    root: Path, columns: Mapping[str, str] | None = None, speaker_level: int | None = None
+) -> list[Utterance]:
     """The utterances of a folder, a manifest or a Kaldi data directory, sorted by id, with absolute paths."""
     root = root.expanduser()
     try:
         require(root.exists(), f"{root} does not exist. Give a folder of audio or a manifest file.")
-        utterances = _read(root.resolve() if root.is_dir() else root.parent.resolve() / root.name)
+        if root.is_dir():
+            utterances = _read_folder(root.resolve(), columns, speaker_level)
+        else:
+            utterances = _read_file(root.parent.resolve() / root.name, columns)
     except OSError as error:
         raise UserError(f"{error.filename or root} cannot be read ({error.strerror}).") from error
     require(utterances, f"{root} holds no utterances. Audio files end in {', '.join(sorted(AUDIO_SUFFIXES))}.")
@@ -32,16 +45,42 @@ def read_corpus(root: Path) -> list[Utterance]:
     return sorted(utterances, key=lambda utterance: utterance.id)
 
 
-def _read(root: Path) -> list[Utterance]:
-    if root.is_dir():
-        lists = [root / name for name in ("wav.scp", *_MANIFESTS) if (root / name).is_file()]
-        require(len(lists) <= 1, f"{root} holds {' and '.join(path.name for path in lists)}. Name the one to read.")
-        return _read(lists[0]) if lists else read_folder(root)
-    if root.name == "wav.scp":
-        return read_kaldi_dir(root.parent)
-    if root.suffix.lower() in AUDIO_SUFFIXES:
-        return [Utterance(root.stem, root)]
-    return read_manifest(root)
+def _read_folder(root: Path, columns: Mapping[str, str] | None, speaker_level: int | None) -> list[Utterance]:
+    lists = [root / name for name in ("wav.scp", *_MANIFESTS) if (root / name).is_file()]
+    require(len(lists) <= 1, f"{root} holds {' and '.join(path.name for path in lists)}. Name the one to read.")
+    if lists:
+        return _read_file(lists[0], columns)
+    common_voice = {split: root / name for name, split in _COMMON_VOICE.items() if (root / name).is_file()}
+    if common_voice and (root / "clips").is_dir():
+        listed = {split: path for split, path in common_voice.items() if read_text(path).strip().count("\n")}
+        return [replace(u, split=split) for split, path in listed.items() for u in read_manifest(path, columns)]
+    return _with_metadata(read_folder(root, speaker_level), root, columns)
+
+
+def _with_metadata(found: list[Utterance], root: Path, columns: Mapping[str, str] | None) -> list[Utterance]:
+    """Hugging Face's audio folders list their files in metadata.csv, at the top or in each split's folder."""
+    folders = [root, *sorted(folder for folder in root.iterdir() if folder.name.lower() in SPLITS)]
+    by_path, listed = {utterance.path: utterance for utterance in found}, []
+    for path in (folder / name for folder in folders for name in _METADATA if (folder / name).is_file()):
+        try:
+            rows = read_manifest(path, columns)
+        except NoHeader as error:
+            _log.warning("Passing over a file: %s", error)
+            continue
+        for row in rows:
+            lying = by_path.get(row.path, row)
+            labels: dict[str, Any] = {field: getattr(row, field) or getattr(lying, field) for field in _FROM_FOLDERS}
+            listed.append(replace(row, id=(path.parent / row.id).relative_to(root).as_posix(), **labels))
+    require(listed or not columns, f"data.columns is given, but {root} holds no manifest. Name the manifest's file.")
+    return listed or found
+
+
+def _read_file(path: Path, columns: Mapping[str, str] | None) -> list[Utterance]:
+    if path.name == "wav.scp":
+        return read_kaldi_dir(path.parent)
+    if path.suffix.lower() in AUDIO_SUFFIXES:
+        return [Utterance(path.stem, path)]
+    return read_manifest(path, columns)
 
 
 def _tell_formats_apart(utterances: list[Utterance]) -> list[Utterance]:
@@ -61,13 +100,15 @@ def _tell_formats_apart(utterances: list[Utterance]) -> list[Utterance]:
 def _refuse_repeats(utterances: list[Utterance], root: Path) -> None:
     """A recording that is there twice would be counted twice, or both trained on and tested."""
     by_id: dict[str, Utterance] = {}
-    paths: set[Path] = set()
+    places: set[tuple[Path, Excerpt]] = set()
     for utterance in utterances:
-        if utterance.path in paths:
-            raise UserError(f"{root} lists {utterance.path} twice. Keep one entry.")
+        if (utterance.path, utterance.excerpt) in places:
+            raise UserError(
+                f"{root} lists {utterance.path} twice. Keep one entry, or give each its own offset or channel."
+            )
         if (first := by_id.setdefault(utterance.id, utterance)) is not utterance:
             raise UserError(
                 f'{first.path} and {utterance.path} both have the id "{first.id}". Remove one if they are the same '
                 "recording; otherwise rename it."
             )
-        paths.add(utterance.path)
+        places.add((utterance.path, utterance.excerpt))

@@ -1,42 +1,85 @@
-"""Kaldi's data directories: wav.scp, with utt2spk, text and spk2gender where they exist."""
+"""Kaldi's data directories: wav.scp, with segments, utt2spk, text and spk2gender where they exist."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
+from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.data.labels import GENDERS
-from asr_sr_bench.data.manifest import check_id, locate
+from asr_sr_bench.data.manifest import check_id, locate, seconds_of
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import UserError, require
+
+_FILE = r"""(?P<file>"[^"$`]+"|'[^']+'|[^-\s|;&$`<>"'*?(][^\s|;&$`<>"'*?]*)"""
+_SOX_FORM = r"(?: -t ?\.?(?:wav|flac|mp3|sph)| -r ?(?:16000|16k)| -c ?1| -b ?16| -e signed(?:-integer)?| -[qG])*"
+_FFMPEG_FORM = r"(?: -(?:v|loglevel) \w+| -nostdin| -y| -f wav| -ar 16000| -ac 1| -(?:acodec|c:a) pcm_s16le)*"
+_PLAIN_DECODES = [
+    re.compile(rf"(?:[\w./-]*/)?{pattern} ?\|")
+    for pattern in (
+        rf"flac(?: -[cds]+| --(?:decode|stdout|silent))+ {_FILE}",
+        rf"sph2pipe(?: -f (?:wav|rif)| -p| -c (?P<channel>[12]))* {_FILE}",
+        rf"sox{_SOX_FORM} {_FILE}{_SOX_FORM} -(?: remix (?P<channel>[1-9]))?",
+        rf"ffmpeg{_FFMPEG_FORM} -i {_FILE}{_FFMPEG_FORM} (?:-|pipe:1?)",
+        rf"cat {_FILE}",
+    )
+]
+
+_Place = tuple[Path, Excerpt]
 
 
 def read_kaldi_dir(folder: Path) -> list[Utterance]:
-    """One utterance for each line of wav.scp. A line that is a command is refused, never run."""
-    require(
-        not (folder / "segments").exists(),
-        f"{folder} has a segments file, and utterances that are parts of a recording are not supported. Cut them into "
-        "files first (Kaldi's extract-segments does that) and list those in wav.scp.",
-    )
-    audio, speakers, texts, genders = (_table(folder / name) for name in ("wav.scp", "utt2spk", "text", "spk2gender"))
+    """One utterance for each line of segments, or else of wav.scp. No command is ever run."""
+    recordings = {name: _recording(name, entry, folder) for name, entry in _table(folder / "wav.scp").items()}
+    if (folder / "segments").is_file():
+        segments = _table(folder / "segments")
+        recordings = {name: _segment(name, entry, folder, recordings) for name, entry in segments.items()}
+    speakers, texts, genders, languages = (_table(folder / n) for n in ("utt2spk", "text", "spk2gender", "utt2lang"))
+    if not speakers:
+        speakers = {name: speaker for speaker, names in _table(folder / "spk2utt").items() for name in names.split()}
     utterances = []
-    for name, entry in audio.items():
-        where = f'{folder / "wav.scp"}: the entry for "{name}"'
-        check_id(name, str(folder / "wav.scp"))
-        require(entry, f"{where} has no path. Write the id, a space and the audio file.")
-        require(
-            not (entry.startswith("|") or entry.endswith("|") or entry == "-"),
-            f"{where} is a command ({entry[:80]}), and commands are never run. Give the audio file's path instead; "
-            "FLAC, SPHERE and MP3 are read as they are.",
-        )
-        require(
-            not entry.rpartition(":")[2].isdigit() or ":" not in entry,
-            f"{where} points into an archive ({entry[:80]}). Give the path of an audio file instead.",
-        )
+    for name, (path, excerpt) in recordings.items():
+        check_id(name, str(folder))
         speaker = speakers.get(name) or None
         require(speaker or not speakers, f'{folder / "utt2spk"} has no speaker for "{name}". Add a line for it.')
         gender = GENDERS.get(genders.get(speaker or "", "").lower())
         text = tidy(texts.get(name, "")) or None
-        utterances.append(Utterance(name, _find(entry, folder), speaker, text, gender=gender))
+        utterances.append(
+            Utterance(name, path, speaker, text, gender=gender, excerpt=excerpt, language=languages.get(name))
+        )
     return utterances
+
+
+def _recording(name: str, entry: str, folder: Path) -> _Place:
+    where = f'{folder / "wav.scp"}: the entry for "{name}"'
+    require(entry, f"{where} has no path. Write the id, a space and the audio file.")
+    for pattern in _PLAIN_DECODES:
+        decode = pattern.fullmatch(" ".join(entry.split()))
+        if decode:
+            channel = decode.groupdict().get("channel")
+            return _find(decode["file"].strip("'\""), folder), Excerpt(channel=int(channel) - 1) if channel else WHOLE
+    require(
+        not (entry.startswith("|") or entry.endswith("|") or entry == "-"),
+        f"{where} is a command ({entry[:80]}) that does more than decode one file, and commands are never run. Give "
+        "the audio file's path instead; FLAC, SPHERE and MP3 are read as they are.",
+    )
+    require(
+        not entry.rpartition(":")[2].isdigit() or ":" not in entry,
+        f"{where} points into an archive ({entry[:80]}). Give the path of an audio file instead.",
+    )
+    return _find(entry, folder), WHOLE
+
+
+def _segment(name: str, entry: str, folder: Path, recordings: dict[str, _Place]) -> _Place:
+    where, words = f'{folder / "segments"}: the entry for "{name}"', entry.split()
+    if len(words) not in (3, 4) or not (words[3:] or ["0"])[0].isdecimal():
+        raise UserError(f"{where} must be a recording, a start and an end in seconds, and perhaps a channel's number.")
+    require(words[0] in recordings, f'{where} names the recording "{words[0]}", which is not in wav.scp.')
+    start = seconds_of(words[1], f"{where}: its start")
+    end = None if re.fullmatch(r"-1(\.0*)?", words[2]) else seconds_of(words[2], f"{where}: its end")
+    require(end is None or end > start, f"{where} ends at {end} s, which is not after its start.")
+    path, excerpt = recordings[words[0]]
+    return path, replace(excerpt, start=start, end=end, channel=int(words[3]) if words[3:] else excerpt.channel)
 
 
 def _table(path: Path) -> dict[str, str]:

@@ -11,4 +11,7 @@ ROLES = {
     "test": "test",
     **dict.fromkeys(("imposter", "impostor", "imposters", "impostors"), "imposter"),
 }
-GENDERS = {"f": "F", "female": "F", "m": "M", "male": "M"}
+GENDERS = {
+    **dict.fromkeys(("f", "female", "female_feminine", "woman", "women"), "F"),
+    **dict.fromkeys(("m", "male", "male_masculine", "man", "men"), "M"),
+}

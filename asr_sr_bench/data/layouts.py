@@ -1,4 +1,4 @@
-"""Corpora that are described by their folders: LibriSpeech, SpeakerGuard's sets, one folder a speaker, or flat."""
+"""Corpora that their folders describe: LibriSpeech, SpeakerGuard's sets, TIMIT, one folder a speaker, or flat."""
 
 import logging
 import os
@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from asr_sr_bench.data.labels import ROLES, SPLITS
+from asr_sr_bench.data.labels import GENDERS, ROLES, SPLITS
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import require
 
 AUDIO_SUFFIXES = frozenset(
     {".aac", ".aif", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".mp3", ".mp4"}
@@ -24,26 +26,42 @@ SPEAKERGUARD_SETS = {
     "Spk251_test": ("test", None),
 }
 _LIBRISPEECH_NAME = re.compile(r"(\d+)-(\d+)-\d+")
+_TIMIT = re.compile(r"/(?:(?P<split>train|test)/)?dr\d/(?P<gender>[fm])\w{4}/s[aix]\d+(?:\.wav)+$", re.I)
 _log = logging.getLogger(__name__)
 
 
-def read_folder(root: Path) -> list[Utterance]:
-    """Every audio file under the absolute path `root`, labelled by where it lies."""
-    files = list(_audio_files(root, frozenset()))
-    if known := [path for path in files if path.parent.parent.name in SPEAKERGUARD_SETS]:
-        utterances = [_in_speakerguard_set(path) for path in known]
-    elif known := [path for path in files if _is_librispeech(path)]:
-        utterances = _librispeech(known)
-        if any(path.parents[2] == root for path in known):  # the user's own speakers may lie beside these
+def read_folder(root: Path, speaker_level: int | None = None) -> list[Utterance]:
+    """Every audio file under the absolute path `root`, labelled by where it lies.
+
+    `speaker_level` says which folder below `root`, from 1, is the speaker's.
+    """
+    files = list(audio_files(root))
+    speakerguard = [path for path in files if path.parent.parent.name in SPEAKERGUARD_SETS]
+    librispeech = [path for path in files if _is_librispeech(path)]
+    if speaker_level:
+        depth = min((len(path.relative_to(root).parts) - 1 for path in files), default=speaker_level)
+        require(
+            depth >= speaker_level, f"data.speaker_level={speaker_level}, but {root} has audio {depth} folders deep."
+        )
+        utterances = _plain(files, root, speaker_level - 1)
+    elif speakerguard:
+        utterances = [_in_speakerguard_set(path) for path in speakerguard]
+    elif librispeech:
+        utterances = _librispeech(librispeech)
+        if any(path.parents[2] == root for path in librispeech):  # the user's own speakers may lie beside these
             utterances += [_in_speaker_folder(path, root) for path in files if not _is_librispeech(path)]
+    elif files and all(_TIMIT.search(path.as_posix()) for path in files):
+        present = set(files)  # a common copy has each file twice, as SX1.WAV and SX1.WAV.wav
+        return [_in_timit(path, root) for path in files if path.with_suffix("") not in present]
     else:
-        utterances = _plain(files, root)
-    if others := sorted(set(files) - {utterance.path for utterance in utterances}):
+        utterances = _plain(files, root, _levels_above_speakers(files, root))
+    others = sorted(set(files) - {utterance.path for utterance in utterances})
+    if others:
         _log.warning("Passing over %d audio files outside the corpus's layout, such as %s.", len(others), others[0])
     return utterances
 
 
-def _audio_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+def audio_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Links are followed, but never in a circle. Hidden files and the litter of archivers are passed over."""
     if (real := folder.resolve()) in above:
         return
@@ -53,22 +71,39 @@ def _audio_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         if entry.name.startswith(".") or entry.name in ("__MACOSX", "@eaDir", "lost+found"):
             continue
         if entry.is_dir():
-            yield from _audio_files(folder / entry.name, above | {real})
+            yield from audio_files(folder / entry.name, above | {real})
         elif (path := folder / entry.name).suffix.lower() in AUDIO_SUFFIXES:
             yield path
 
 
-def _plain(files: list[Path], root: Path) -> list[Utterance]:
-    """Top folders are speakers, unless all are named for splits (train, test) or for roles (enroll, test)."""
-    tops = [path.relative_to(root).parts[0] for path in files]
-    names = {top.lower() for top in tops}
-    if not (names <= SPLITS.keys() or names <= ROLES.keys()):
-        return [_in_speaker_folder(path, root) for path in files]
+def _levels_above_speakers(files: list[Path], root: Path) -> int:
+    """A level of folders is not the speakers' if it names splits, roles or genders, or is one folder over others."""
+    folders = {path.parent.relative_to(root).parts for path in files}
+    depth, level = min(map(len, folders), default=0), 0
+    while level < depth:
+        names = {parts[level].lower() for parts in folders}
+        is_label = names <= SPLITS.keys() or names <= ROLES.keys()
+        has_deeper = level + 1 < depth
+        if not (is_label or (has_deeper and (len(names) == 1 or names <= GENDERS.keys()))):
+            break
+        level += 1
+    return level
+
+
+def _plain(files: list[Path], root: Path, levels: int) -> list[Utterance]:
+    """The speakers' folders lie below `levels` others, which may name splits, roles or genders."""
+    above = {path: path.relative_to(root).parts[:levels] for path in files}
+    fields = {}
+    for level, names in enumerate(zip(*set(above.values()), strict=True)):
+        for field, spellings in (("split", SPLITS), ("role", ROLES), ("gender", GENDERS)):
+            if {name.lower() for name in names} <= spellings.keys():
+                fields[field] = level, spellings
+                break
     utterances = []
-    for path, top in zip(files, tops, strict=True):
-        found = _in_speaker_folder(path, root / top)
-        split, role = (SPLITS[top.lower()], None) if names <= SPLITS.keys() else (None, ROLES[top.lower()])
-        utterances.append(replace(found, id=f"{top}/{found.id}", split=split, role=role))
+    for path, tops in above.items():
+        found = _in_speaker_folder(path, root.joinpath(*tops))
+        labels: dict[str, Any] = {field: spellings[tops[at].lower()] for field, (at, spellings) in fields.items()}
+        utterances.append(replace(found, id="/".join([*tops, found.id]), **labels))
     return utterances
 
 
@@ -76,9 +111,27 @@ def _in_speaker_folder(path: Path, root: Path) -> Utterance:
     folders = path.relative_to(root).parts[:-1]
     speaker = folders[0] if folders else None
     session = "/".join(folders[1:]) or None
-    if (name := _LIBRISPEECH_NAME.fullmatch(path.stem)) and name[1] == speaker:
+    name = _LIBRISPEECH_NAME.fullmatch(path.stem)
+    if name and name[1] == speaker:
         session = name[2]
     return Utterance("/".join([*folders, path.stem]), path, speaker, session=session)
+
+
+def _in_timit(path: Path, root: Path) -> Utterance:
+    """A transcript lies beside its audio, and starts with its first and last sample."""
+    place = _TIMIT.search(path.as_posix())
+    assert place is not None
+    stem = path.with_name(path.name.partition(".")[0])
+    written = [read_text(file) for file in map(stem.with_suffix, (".TXT", ".txt")) if file.is_file()]
+    return Utterance(
+        stem.relative_to(root).as_posix(),
+        path,
+        path.parent.name,
+        tidy(re.sub(r"^\s*\d+\s+\d+", "", written[0])) if written else None,
+        gender=place["gender"].upper(),
+        split=place["split"] and place["split"].lower(),
+        columns=(("dialect", path.parents[1].name),),
+    )
 
 
 def _in_speakerguard_set(path: Path) -> Utterance:

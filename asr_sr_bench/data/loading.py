@@ -19,7 +19,7 @@ def audio_digest(waveform: Tensor) -> str:
 
 def load_batch(utterances: Sequence[Utterance]) -> Batch:
     """Decode and pad, in the order given. A file that has changed since it was checked is refused."""
-    waveforms = [read_audio(utterance.path) for utterance in utterances]
+    waveforms = [read_audio(utterance.path, utterance.excerpt) for utterance in utterances]
     for utterance, waveform in zip(utterances, waveforms, strict=True):
         require(
             not utterance.digest or utterance.digest == audio_digest(waveform),

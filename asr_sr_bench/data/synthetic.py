@@ -61,6 +61,12 @@ def synthesise_corpus(folder: Path, speakers: int = 12, utterances: int = 20) ->
     return root
 
 
+def talker(number: int) -> Tensor:
+    """About 10 s of one of the voices."""
+    variant, pitch, _ = _VOICES[number]
+    return torch.cat([_record(_sentence(number * _MOST_UTTERANCES + n), f"en-us+{variant}", pitch) for n in range(4)])
+
+
 def _sentence(number: int) -> str:
     """The parts' counts share no factor, so the first 5,544 sentences all differ and every voice says every word."""
     return " ".join(choices[number % len(choices)] for choices in _PARTS) + "."

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from asr_sr_bench.errors import UserError
@@ -11,6 +12,7 @@ DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
 
 
+@lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 

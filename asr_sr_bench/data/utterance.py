@@ -3,6 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from asr_sr_bench.audio.excerpt import WHOLE, Excerpt, source_text
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Whom the test side of a trial claims to be, and whether that is true."""
+
+    enrollment: str
+    speaker: str
+    true: bool
+
 
 @dataclass(frozen=True)
 class Utterance:
@@ -13,6 +24,9 @@ class Utterance:
     role: "background", "enroll", "test" or "imposter", where the corpus itself says so.
     samples, digest: length at 16 kHz and a hash of the decoded audio; filled in when the file is checked.
     sketch: filled in with them; unlike the digest, it is nearly the same for a rescaled or re-encoded copy.
+    excerpt: the stretch and the channel of the file that it is.
+    columns: whatever else its manifest's row says, by column.
+    claim: if it is the test side of a trial.
     """
 
     id: str
@@ -26,3 +40,12 @@ class Utterance:
     samples: int = 0
     digest: str = ""
     sketch: str = ""
+    excerpt: Excerpt = WHOLE
+    language: str | None = None
+    columns: tuple[tuple[str, str], ...] = ()
+    claim: Claim | None = None
+
+    @property
+    def source(self) -> str:
+        """Where a checked utterance's audio is, for results."""
+        return source_text(self.path.resolve(), self.excerpt)

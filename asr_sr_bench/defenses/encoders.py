@@ -76,9 +76,9 @@ class _Program(Encoder):
         program = _ffmpeg_path()
         require(self.name in _encoders_of(program), f'{program} has no "{self.name}" encoder. {_GET_FFMPEG}')
 
-    def _encode(self, clips: Sequence[np.ndarray], container: str) -> list[bytes]:
+    def _encode(self, clips: Sequence[np.ndarray], container: str, raw: Sequence[str] = _RAW) -> list[bytes]:
         options = [word for name, value in self.options for word in (f"-{name}:a", value)]
-        return _convert([clip.tobytes() for clip in clips], _RAW, ["-c:a", self.name, *options, "-f", container])
+        return _convert([clip.tobytes() for clip in clips], raw, ["-c:a", self.name, *options, "-f", container])
 
 
 class SpeexProgram(_Program):
@@ -92,6 +92,15 @@ class SpeexProgram(_Program):
 class AmrProgram(_Program):
     def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [_decode("amrwb", [av.Packet(data.removeprefix(_AMR_HEADER))]) for data in self._encode(clips, "amr")]
+
+
+class NarrowAmrProgram(_Program):
+    """Its clips are at 8 kHz, coming and going."""
+
+    def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
+        raw = ("-f", "s16le", "-ar", "8000", "-ac", "1")
+        decoded = _convert(self._encode(clips, "amr", raw), ["-f", "amr", "-c:a", self.name], raw)
+        return [np.frombuffer(data, "<i2") / np.float32(FULL_SCALE) for data in decoded]
 
 
 def _context(name: str, mode: str) -> av.AudioCodecContext:

@@ -1,5 +1,6 @@
 """Audio that several cells share: made once, and found again by its key."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,26 @@ from torch import Tensor
 
 from asr_sr_bench.audio.io import AudioError, read_audio, write_wav
 from asr_sr_bench.data.loading import audio_digest
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.experiment.test_sets import item_key
 from asr_sr_bench.results.store import Entry, Store, Tables
+
+
+def audio_path(folder: str, utterance: Utterance) -> str:
+    """In the run folder. `folder` is a name, a hyphen and a key."""
+    name, _, key = folder.rpartition("-")
+    return f"audio/{_file_name(name)}-{key}/{_file_name(utterance.id)}-{item_key(utterance)[:8]}.wav"
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text).encode()[-120:].decode(errors="ignore")
+
+
+def save_heard(store: Store, folder: str, utterance: Utterance, waveform: Tensor) -> str:
+    """What a channel made of an utterance. It is the same for every system, so one file serves all."""
+    path = audio_path(folder, utterance)
+    write_wav(store.out / path, waveform.cpu())
+    return path
 
 
 def saved_audio(path: Path) -> Tensor | None:

@@ -1,15 +1,17 @@
-"""bench.py compare=[a,b]: one report over several run folders, with nothing run."""
+"""bench.py compare=[a,b]: one report over several run folders. And group_by= alone. Nothing is run."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from asr_sr_bench.errors import require
-from asr_sr_bench.experiment.runner import Finished
+from asr_sr_bench.experiment.runner import Finished, export
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.report.combine import combine, name_runs
-from asr_sr_bench.results.sections import Section
+from asr_sr_bench.results.gate import check_gate
+from asr_sr_bench.results.run import load_run
+from asr_sr_bench.results.sections import Section, read_sections
 
 
 def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
@@ -19,7 +21,7 @@ def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
         not (out / "store").exists() and not (out / "config.yaml").exists(),
         f"out={out} holds a run, and the comparison would replace its files. Give it an out= of its own.",
     )
-    run, sections = combine(runs, out)
+    run, sections = combine(runs, out, setup.group_by)
     if setup.dry_run:
         say(f"{len(run.results)} cells from {', '.join(runs)} would be compared in {out}.")
         return None
@@ -30,3 +32,15 @@ def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
     if len(runs) > 1 and report.verdicts and not report.between_models:
         closing = "No paired test across the runs: no two of them share a task, a budget and test utterances."
     return Finished(run, [Section("Across the runs", tables=tables)] if tables else [], report, closing)
+
+
+def regroup(setup: Setup) -> Finished | None:
+    """Break the run in `out` down anew."""
+    require(
+        (setup.out / "store").is_dir(),
+        f"group_by alone breaks a stored run down, but {setup.out} holds none. Give its out=, or data.root and models.",
+    )
+    run = load_run(setup.out, setup.group_by)
+    if setup.gate:
+        check_gate(setup.gate, [result.cell for result in run.results], setup.out)
+    return None if setup.dry_run else export(run, lambda _: read_sections(setup.out), setup)

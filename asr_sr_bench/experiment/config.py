@@ -21,6 +21,7 @@ Options = TypeVar("Options", bound=CommonOptions)
 
 MAX_DEPTH = 8
 MAX_CHARACTERS = 100_000
+_BRANCH = re.compile(r"constrained-|list\[")  # how pydantic names the types of a union
 _MASKED = re.compile(rf"(?<![\w*]){re.escape(MASK)}(?![\w*])")
 
 
@@ -113,7 +114,7 @@ def _merge(schema: type[Options], given: Sequence[dict[str, Any]], lowest: dict[
     try:
         return schema.model_validate(merged)
     except pydantic.ValidationError as error:
-        raise UserError("\n".join(_explain(problem, defaults) for problem in error.errors())) from None
+        raise UserError("\n".join(dict.fromkeys(_explain(problem, defaults) for problem in error.errors()))) from None
 
 
 def _refuse_masked(merged: dict[str, Any], from_files: Sequence[dict[str, Any]]) -> None:
@@ -132,7 +133,7 @@ def _is_masked(value: Any) -> bool:
 
 
 def _explain(problem: Any, defaults: dict[str, Any]) -> str:
-    option = ".".join(str(part) for part in problem["loc"] if isinstance(part, str))
+    option = ".".join(str(part) for part in problem["loc"] if isinstance(part, str) and not _BRANCH.match(part))
     if problem["type"] == "extra_forbidden":
         return str(unknown("option", option, ["preset", "config", *_names(defaults)]))
     if problem["type"] == "model_type":

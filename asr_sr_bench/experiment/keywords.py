@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from asr_sr_bench.channels.base import Channel
 from asr_sr_bench.components import Given, Kind, Spec, builtins
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.config import Options, merge_options, nested
@@ -17,6 +18,8 @@ _SELECTING: dict[str, Kind] = {
     "models": "model",
     "attacks": "attack",
     "defenses": "defense",
+    "channels": "channel",
+    "crafted_on": "model",
     "tts": "voice",
     "adversarial": "attack",
     "augment": "defense",
@@ -30,11 +33,13 @@ def options_of(schema: type[Options], keywords: Mapping[str, Any]) -> tuple[Opti
     """The checked options, and the objects that they refer to."""
     groups: dict[Kind, dict[str, _Entry]] = {kind: {} for kind in _SELECTING.values()}
     layers = [nested(option, value) for option, value in keywords.items() if option not in _SELECTING]
-    for option in _SELECTING.keys() & keywords.keys():
+    for option in filter(keywords.__contains__, _SELECTING):
         kind = _SELECTING[option]
+        if option == "augment" and isinstance(keywords[option], Channel):
+            kind = "channel"
         configured = {name for layer in layers if isinstance(layer.get(kind), Mapping) for name in layer[kind]}
         names = _names(kind, keywords[option], groups[kind], configured)
-        is_list = option.endswith("s") and option != "tts"
+        is_list = option not in ("tts", "adversarial", "augment")
         require(is_list or len(names) <= 1, f"{option} takes one {kind}, but was given {len(names)}.")
         layers.append({option: names if is_list else next(iter(names), None)})
     given: dict[tuple[str, ...], Given] = {}

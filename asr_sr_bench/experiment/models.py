@@ -1,7 +1,7 @@
 """From `models=` to the models under test."""
 
 import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,20 @@ class LoadedModel:
 
 def load_model(spec: ModelSpec) -> LoadedModel:
     return _from_path(spec) if spec.component is None else _from_component(spec.name, spec.component, spec.trust_code)
+
+
+def transcribes(spec: ModelSpec) -> bool:
+    """Whether it may be a recogniser, as far as can be told without loading it."""
+    factory = spec.component.factory if spec.component else SpeakerModel
+    return not (isinstance(factory, type) and issubclass(factory, SpeakerModel | SpeakerModule))
+
+
+def in_language(spec: ModelSpec, language: str | None) -> ModelSpec:
+    """A recogniser that has a parameter `language`, and no value for it, is told the run's."""
+    component = spec.component
+    if component is None or language is None or component.params.get("language", "none such") is not None:
+        return spec
+    return replace(spec, component=replace(component, params=component.params | {"language": language}))
 
 
 def load_voice(spec: Spec) -> tuple[Voice, list[Any]]:

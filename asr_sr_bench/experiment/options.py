@@ -18,7 +18,7 @@ Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [va
 Share = Annotated[float, Field(ge=0, lt=1)]
 Names = Annotated[list[str], Listed]
 Components = dict[str, dict[str, Any]]
-Mode = Literal["non_adaptive", "adaptive"]
+Mode = Literal["non_adaptive", "adaptive", "transfer"]
 
 
 class Section(BaseModel):
@@ -31,6 +31,10 @@ class Section(BaseModel):
 
 class DataOptions(Section):
     root: Path | None
+    columns: dict[str, str]
+    speaker_level: PositiveInt | None
+    trials: Path | None
+    dev_trials: Path | None
     download: Names
     draw: Literal["spk10", "spk251"] | None
     skip_bad: bool
@@ -53,7 +57,6 @@ class CommonOptions(Section):
     command: ClassVar[str]
 
     out: Path
-    seed: NonNegativeInt
     batch_size: PositiveInt
     dry_run: bool
     trust_code: bool
@@ -62,6 +65,8 @@ class CommonOptions(Section):
     model: Components
     attack: Components
     defense: Components
+    channel: Components
+    language: str | None
     data: DataOptions
     trainer: dict[str, Any]
     wandb: WandbOptions
@@ -73,6 +78,7 @@ class CommonOptions(Section):
 class TrainOptions(CommonOptions):
     command = "train"
 
+    seed: NonNegativeInt
     epochs: PositiveInt
     learning_rate: PositiveFloat
     schedule: Literal["one_cycle", "constant"]
@@ -92,6 +98,7 @@ class EnrollmentOptions(Section):
     sessions: Literal["across", "within"]
     calibration_share: Share
     threshold: float | None
+    far: Annotated[float, Field(gt=0, lt=1)] | None
     threshold_known: bool
     through_defense: bool
     sources: Literal["all", "enrolled", "imposters"]
@@ -124,10 +131,23 @@ class AsdfOptions(Section):
     examples: Path | None
 
 
+class GateOptions(Section):
+    baseline: Path | None
+    tolerance: NonNegativeFloat
+    require: Names
+
+
 class BenchOptions(CommonOptions):
     command = "bench"
 
-    task: Literal["csi_ne", "csi_e", "sv", "osi", "asr"] | None
+    seed: NonNegativeInt | Annotated[list[NonNegativeInt], Field(min_length=1, max_length=100)]
+    task: Literal["csi_ne", "csi_e", "sv", "osi", "trials", "asr", "hallucination"] | None
+    channels: Names
+    channel_draws: Annotated[int, Field(ge=1, le=1000)] | None
+    crafted_on: Names
+    group_by: Names
+    masking: bool
+    gate: GateOptions
     attacks: Names
     modes: Annotated[list[Mode], Listed]
     targeted: bool
@@ -151,5 +171,13 @@ class BenchOptions(CommonOptions):
     save_workspace: bool
 
     @property
+    def seeds(self) -> list[int]:
+        return list(dict.fromkeys(self.seed)) if isinstance(self.seed, list) else [self.seed]
+
+    @property
     def wants_demo(self) -> bool:
+        return self.names_no_work and not self.group_by
+
+    @property
+    def names_no_work(self) -> bool:
         return not (self.data.root or self.models or self.texts or self.mutator or self.compare or self.save_workspace)

@@ -11,13 +11,13 @@ from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.evaluation import Examples
 from asr_sr_bench.experiment.artifacts import saved_audio
 from asr_sr_bench.experiment.jobs.grid import GridCell
 from asr_sr_bench.experiment.test_sets import TestSet, item_key
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.modes import judging
 from asr_sr_bench.results.store import Store
+from asr_sr_bench.scenario import Examples
 
 StoredTranscript = tuple[Recogniser, Tensor, str]
 

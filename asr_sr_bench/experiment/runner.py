@@ -4,7 +4,7 @@ import sys
 import traceback
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,15 +12,21 @@ from typing import TYPE_CHECKING
 from torch import nn
 
 from asr_sr_bench.callbacks.memory import ReturnMemory
-from asr_sr_bench.callbacks.progress import NamedProgressBar
+from asr_sr_bench.callbacks.progress import TimeLeft
 from asr_sr_bench.callbacks.store_jobs import StoreJobs
 from asr_sr_bench.callbacks.stream_results import StreamResults
+from asr_sr_bench.experiment.estimate import estimate
 from asr_sr_bench.experiment.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.experiment.vetting import Vetter
 from asr_sr_bench.files import write_text
 from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
+from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.masking import masked
+from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
+from asr_sr_bench.results.failures import write_failures
+from asr_sr_bench.results.gate import Gate, check_gate, judge_gate
+from asr_sr_bench.results.groups import regrouped
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
@@ -45,6 +51,7 @@ class Finished:
     sections: Sequence[Section] = ()
     report: "Report | None" = None
     closing: str = ""
+    gate: Gate | None = None
 
 
 @dataclass(frozen=True)
@@ -52,12 +59,12 @@ class Runner:
     session: Session
     store: Store
     stream: StreamResults
+    progress: TimeLeft
 
     def run(self, parts: Iterable[nn.Module], shares: Iterable[Share]) -> None:
         """Run this rank's shares, with the modules that they use on its device, then wait for the other ranks."""
         data = JobDataModule(shares, self.session.setup.workers)
-        bar = NamedProgressBar(lambda index: data.jobs[index].title)
-        trainer = self.session.trainer([StoreJobs(self.store), self.stream, ReturnMemory(), bar])
+        trainer = self.session.trainer([StoreJobs(self.store), self.stream, ReturnMemory(), self.progress])
         trainer.test(JobModule(data, parts), data, verbose=False)
 
 
@@ -67,7 +74,10 @@ class Plan(ABC):
     Attributes:
         cells: those that are known before the work starts.
         left_out: what cannot run, each with its reason.
+        exact_works: whether `works` are those that its jobs name, rather than a sketch.
     """
+
+    exact_works = False
 
     def __init__(self, store: Store) -> None:
         self.store, self.vetter = store, Vetter(store)
@@ -77,6 +87,10 @@ class Plan(ABC):
     @abstractmethod
     def run(self, runner: Runner) -> None:
         """Give the runner all jobs, in as many rounds as the study needs."""
+
+    def works(self) -> Sequence[Work]:
+        """What is still to be asked of each system, for the estimate."""
+        return ()
 
     def sections(self, run: Run) -> Sequence[Section]:
         """Write the files that only this kind of study has, and return its parts of the report."""
@@ -112,11 +126,17 @@ class Plan(ABC):
 
 def run_plan(plan: Plan, setup: Setup) -> Finished | None:
     store, left_out = plan.store, list(dict.fromkeys(plan.left_out))
+    plan.cells = regrouped(plan.cells, setup.group_by)
+    if setup.gate:
+        check_gate(setup.gate, plan.cells, store.out)
     for line in [
         *(f"Cannot apply: {reason}." for reason in left_out),
         *plan.vetter.notes,
         *plan.outline(setup.dry_run),
     ]:
+        say(line)
+    expected = estimate(plan.works() if is_rank_zero() else (), setup, plan.exact_works)
+    for line in expected.lines:
         say(line)
     if setup.dry_run:
         return None
@@ -125,17 +145,24 @@ def run_plan(plan: Plan, setup: Setup) -> Finished | None:
             store.write_grid(plan.cells, left_out)
             store.put_all(plan.vetter.to_store)
             write_sections(store.out, [])
+            remove_gate_files(store.out)
         stream = StreamResults(session.logger, store, plan.cells)
-        plan.run(Runner(session, store, stream))
+        plan.run(Runner(session, store, stream, expected.progress))
         if not is_rank_zero():
             return None
-        run = load_run(store.out)
-        run.write_tables()
-        sections = plan.sections(run)
-        write_sections(run.out, sections)
-        report = _try_report(run) if setup.save_report else None
-        stream.finish(run, report)
-        return Finished(run, sections, report)
+        finished = export(load_run(store.out), plan.sections, setup)
+        stream.finish(finished.run, finished.report)
+        return finished
+
+
+def export(run: Run, own_sections: Callable[[Run], Sequence[Section]], setup: Setup) -> Finished:
+    """Everything that is made from the store."""
+    run.write_tables()
+    write_failures(run)
+    sections = own_sections(run)
+    write_sections(run.out, sections)
+    gate = write_gate_files(judge_gate(setup.gate, run), run.out) if setup.gate else None
+    return Finished(run, sections, _try_report(run) if setup.save_report else None, gate=gate)
 
 
 def _try_report(run: Run) -> "Report | None":

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from asr_sr_bench.channels.base import Chain, Channel
 from asr_sr_bench.components import MAX_SWEEP, Kind, Spec, builtins, specs, unknown
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
@@ -33,7 +34,7 @@ def check_unused(kind: Kind, used: Iterable[str], given: Mapping[str, Mapping[st
 
 @dataclass(frozen=True)
 class Combination:
-    """One entry of `defenses=` with its parameters settled: chains that are averaged, each a sequence."""
+    """One entry of `defenses=` or `channels=` with its parameters settled: averaged chains, each a sequence."""
 
     name: str
     chains: tuple[tuple[Spec, ...], ...]
@@ -52,12 +53,19 @@ class Combination:
             require(isinstance(layer, Defense), f"{spec.type} must subclass asr_sr_bench.defenses.base.Defense.")
         return chains
 
+    def build_channel(self) -> Chain | None:
+        channels = [spec.build() for spec in self.specs]
+        for spec, channel in zip(self.specs, channels, strict=True):
+            require(isinstance(channel, Channel), f"{spec.type} must subclass asr_sr_bench.channels.base.Channel.")
+        return Chain(channels) if channels else None
 
-def combinations(entry: str, given: Mapping[str, Mapping[str, Any]]) -> list[Combination]:
+
+def combinations(entry: str, given: Mapping[str, Mapping[str, Any]], kind: Kind = "defense") -> list[Combination]:
     """The sweep of an entry such as `qt`, `qt+fc_o_k` or `qt/at`."""
     chains = [[name.strip() for name in chain.split("+") if name.strip() != NO_DEFENSE] for chain in entry.split("/")]
+    require(kind == "defense" or len(chains) == 1, f'"{entry}": channels are not averaged. a+b runs two in sequence.')
     names = list(dict.fromkeys(itertools.chain(*chains)))
-    sweep = list(itertools.islice(itertools.product(*(named("defense", n, given) for n in names)), MAX_SWEEP + 1))
-    require(len(sweep) <= MAX_SWEEP, f'The sweep of defense "{entry}" has over {MAX_SWEEP} combinations.')
+    sweep = list(itertools.islice(itertools.product(*(named(kind, n, given) for n in names)), MAX_SWEEP + 1))
+    require(len(sweep) <= MAX_SWEEP, f'The sweep of {kind} "{entry}" has over {MAX_SWEEP} combinations.')
     settled = (dict(zip(names, chosen, strict=True)) for chosen in sweep)
     return [Combination(entry, tuple(tuple(spec[name] for name in chain) for chain in chains)) for spec in settled]

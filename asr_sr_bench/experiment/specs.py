@@ -1,7 +1,7 @@
 """Options as typed specs. This is where every option is read, and planners see nothing else."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -20,7 +20,9 @@ from asr_sr_bench.experiment.options import (
     WandbOptions,
 )
 from asr_sr_bench.experiment.selection import NO_DEFENSE, Combination, check_unused, combinations, named, single
+from asr_sr_bench.metrics.text import ENGLISH, language_code
 from asr_sr_bench.models.base import Recogniser, SpeakerModel
+from asr_sr_bench.results.gate import GateSpec, Limit
 from asr_sr_bench.tasks.base import Aim
 
 TRANSFORMATIONS = ("homophone", "augmenter", "deletion", "plurality", "tense")
@@ -42,6 +44,8 @@ class Setup:
     workers: int
     save_report: bool
     recorded: dict[str, Any]
+    group_by: Sequence[str] = ()
+    gate: GateSpec | None = None
 
     @classmethod
     def of(cls, options: CommonOptions) -> Self:
@@ -56,6 +60,8 @@ class Setup:
             options.data.workers,
             isinstance(options, BenchOptions) and options.save_report,
             options.as_data(),
+            options.group_by if isinstance(options, BenchOptions) else (),
+            _gate(options) if isinstance(options, BenchOptions) else None,
         )
 
 
@@ -82,39 +88,62 @@ class TestSetSpec:
     max_seconds: float | None
     test_on: Literal["unseen", "test_split"]
     enrollment: EnrollmentOptions
+    language: str | None = None
 
 
 @dataclass(frozen=True)
 class GridSpec:
+    """Attributes:
+    aims: one for each seed.
+    crafted_on: each a model, or the models of an ensemble.
+    """
+
     models: list[ModelSpec]
     attacks: list[Spec]
     defenses: list[Combination]
+    channels: list[Combination]
     modes: list[Mode]
+    crafted_on: list[list[ModelSpec]]
     test_set: TestSetSpec
-    aim: Aim
+    aims: list[Aim]
     max_queries: int | None
     judge_draws: int
+    channel_draws: int | None
+    masking: bool
     batch_size: int
     save_audio: bool
 
     @classmethod
     def of(cls, options: BenchOptions) -> Self:
-        for name in ("models", "attacks", "defenses", "modes"):
+        for name in ("models", "attacks", "defenses", "channels", "modes"):
             require(getattr(options, name), f"{name} is empty. Name at least one; see --help.")
-        attacks = _selected("attack", options.attacks, options.attack)
-        defenses = [mix for entry in dict.fromkeys(options.defenses) for mix in combinations(entry, options.defense)]
-        check_unused("defense", options.defenses, options.defense)
+        attacks, modes = _selected("attack", options.attacks, options.attack), list(dict.fromkeys(options.modes))
+        defenses, channels = (
+            _mixes("defense", options.defenses, options.defense),
+            _mixes("channel", options.channels, options.channel),
+        )
+        require(options.crafted_on or "transfer" not in modes, "modes=transfer needs models to craft on: crafted_on=.")
+        task = options.task or ("trials" if options.data.trials else None)
+        require(
+            task == "trials" or not (options.data.trials or options.data.dev_trials), "A trial list needs task=trials."
+        )
+        require(task == "trials" or options.enrollment.far is None, "enrollment.far applies to task=trials alone.")
+        language = options.language and language_code(options.language)
         return cls(
             _models(options),
             attacks,
             defenses,
-            list(dict.fromkeys(options.modes)),
+            channels,
+            ["transfer"] if options.crafted_on and "transfer" not in modes else modes,
+            [_surrogates(options, entry) for entry in dict.fromkeys(options.crafted_on)],
             TestSetSpec(
-                options.data, options.task, options.limit, options.max_seconds, options.test_on, options.enrollment
+                options.data, task, options.limit, options.max_seconds, options.test_on, options.enrollment, language
             ),
-            Aim(options.targeted, options.target, options.wer_threshold, options.seed),
+            [Aim(options.targeted, options.target, options.wer_threshold, seed) for seed in options.seeds],
             options.max_queries,
             options.judge_draws,
+            options.channel_draws,
+            options.masking,
             options.batch_size,
             options.save_audio,
         )
@@ -147,6 +176,7 @@ class GenerationSpec:
         }
         for option, (given, reason) in problems.items():
             require(not given, f"{option} does not apply with texts=: {reason}. Remove one of the two options.")
+        _refuse_grid_options(options)
         return cls(
             _models(options),
             _selected("attack", options.attacks, options.attack),
@@ -155,7 +185,7 @@ class GenerationSpec:
             _helping_model(options, "guide"),
             _texts(options),
             options.limit,
-            Aim(wer_threshold=options.wer_threshold, seed=options.seed),
+            Aim(wer_threshold=options.wer_threshold, seed=options.seeds[0]),
             options.max_queries,
             options.generation,
         )
@@ -177,6 +207,7 @@ class AsdfSpec:
         choices = {**{name: (name,) for name in TRANSFORMATIONS}, "all": TRANSFORMATIONS, "none": ()}
         require(options.mutator in choices, f'Unknown mutator "{options.mutator}". Choose from: {", ".join(choices)}.')
         require(set(options.defenses) <= {NO_DEFENSE}, "ASDF tests recognisers as they are. Remove defenses=.")
+        _refuse_grid_options(options)
         _check_engines(options)
         return cls(
             _models(options),
@@ -184,7 +215,7 @@ class AsdfSpec:
             _texts(options),
             options.limit,
             choices[str(options.mutator)],
-            options.seed,
+            options.seeds[0],
             options.save_audio,
             options.asdf,
         )
@@ -195,7 +226,7 @@ class TrainingSpec:
     model: Spec
     defenses: tuple[Spec, ...]
     attack: Spec | None
-    augment: Spec | None
+    augment: tuple[Spec, ...]
     data: DataOptions
     speakers: int | None
     seed: int
@@ -210,7 +241,7 @@ class TrainingSpec:
 
     @property
     def parts(self) -> list[Spec | None]:
-        return [self.model, self.attack, self.augment, *self.defenses]
+        return [self.model, self.attack, *(self.augment or [None]), *self.defenses]
 
     @classmethod
     def of(cls, options: TrainOptions) -> Self:
@@ -224,14 +255,14 @@ class TrainingSpec:
         require(not others and len(combination.chains) == 1, "Training takes one sequence of defenses, with no sweep.")
         adversarial = None if options.adversarial == "none" else options.adversarial
         attack = single("attack", adversarial, options.attack) if adversarial else None
-        augment = single("defense", options.augment, options.defense) if options.augment else None
+        augment = _augment(options)
         for part in (model, *combination.specs):
             require(
                 part.instance is None,
                 f'The checkpoint must build the {part.kind} "{part.name}" again, so give its class in place of an '
                 f'object, and its parameters as {part.kind}={{"{part.name}": {{...}}}}.',
             )
-        for kind in ("model", "attack", "defense"):
+        for kind in ("model", "attack", "defense", "channel"):
             check_unused(kind, (), getattr(options, kind))
         parts: dict[str, Any] = {
             "model": model,
@@ -240,6 +271,52 @@ class TrainingSpec:
             "augment": augment,
         }
         return cls(**parts, **{own.name: getattr(options, own.name) for own in fields(cls) if own.name not in parts})
+
+
+def _augment(options: TrainOptions) -> tuple[Spec, ...]:
+    """One defense, or channels in sequence."""
+    if not options.augment:
+        return ()
+    names = [name.strip() for name in options.augment.split("+")]
+    if len(names) == 1 and names[0] not in {*builtins("channel"), *options.channel}:
+        return (single("defense", names[0], options.defense),)
+    return tuple(single("channel", name, options.channel) for name in names)
+
+
+def _mixes(kind: Kind, entries: list[str], given: Mapping[str, Mapping[str, Any]]) -> list[Combination]:
+    mixes = [mix for entry in dict.fromkeys(entries) for mix in combinations(entry, given, kind)]
+    check_unused(kind, entries, given)
+    return mixes
+
+
+def _surrogates(options: BenchOptions, entry: str) -> list[ModelSpec]:
+    names = [entry] if Path(entry).expanduser().exists() else [name.strip() for name in entry.split("+")]
+    found = _models(options, names)
+    require(len(found) == len(set(names)), f"crafted_on={entry} takes no sweep. Give its parameters single values.")
+    return found
+
+
+def _gate(options: BenchOptions) -> GateSpec | None:
+    gate = options.gate
+    if gate.baseline is None and not gate.require:
+        return None
+    require(not options.compare, "A gate judges one run. Remove compare=, and give the other run as gate.baseline=.")
+    return GateSpec(
+        gate.baseline and gate.baseline.expanduser(), gate.tolerance, [Limit.of(text) for text in gate.require]
+    )
+
+
+def _refuse_grid_options(options: BenchOptions) -> None:
+    given = {
+        "channels": set(options.channels) - {NO_DEFENSE},
+        "crafted_on": options.crafted_on,
+        "group_by": options.group_by,
+        "masking": options.masking,
+        "A list of seeds": len(options.seeds) > 1,
+        "A language other than English": language_code(options.language or ENGLISH) != ENGLISH,
+    }
+    for option, is_given in given.items():
+        require(not is_given, f"{option} applies to recordings (data.root=), not to sentences (texts=).")
 
 
 def _selected(kind: Kind, names: list[str], given: Mapping[str, Mapping[str, Any]]) -> list[Spec]:
@@ -263,11 +340,11 @@ def _is_path(name: str, options: CommonOptions) -> bool:
     return name not in {*builtins("model"), *options.model} and bool(path.exists() or path.suffix or "/" in name)
 
 
-def _models(options: CommonOptions) -> list[ModelSpec]:
+def _models(options: CommonOptions, names: Sequence[str] = ()) -> list[ModelSpec]:
     check_unused("model", options.models, options.model)
     trusted = tuple(str(entry.get("type")) for entry in (*options.model.values(), *options.defense.values()))
     found = []
-    for name in dict.fromkeys(options.models):
+    for name in dict.fromkeys(names or options.models):
         source = options.model.get(name, {}).get("type")
         if isinstance(source, str) and ":" not in source and _is_path(source, options):
             found.append(ModelSpec(name, None, options.trust_code, trusted, Path(source)))

@@ -30,6 +30,10 @@ def run_bench(options: BenchOptions) -> Finished | None:
         return compare(options.compare, setup)
     if options.wants_demo:
         return _run_demo(options)
+    if options.names_no_work:
+        from asr_sr_bench.experiment.compare import regroup
+
+        return regroup(setup)
     return run_plan(_plan(options), setup)
 
 

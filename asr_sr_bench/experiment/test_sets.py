@@ -1,28 +1,39 @@
 """For each model: its task, and the utterances that it is tested on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.copies import Screen, admitted
-from asr_sr_bench.data.roles import Roles, assign_roles
-from asr_sr_bench.data.splits import assign_splits, spread
-from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.data.roles import Roles, assign_roles, order_speakers
+from asr_sr_bench.data.splits import assign_splits, shuffled, spread
+from asr_sr_bench.data.trials import Trials
+from asr_sr_bench.data.utterance import Claim, Utterance
 from asr_sr_bench.errors import require
-from asr_sr_bench.experiment.corpus import read_utterances, require_speakers
+from asr_sr_bench.experiment.corpus import require_speakers
 from asr_sr_bench.experiment.models import LoadedModel
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import TestSetSpec
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.experiment.trial_sets import TrialSet, choose_trials
+from asr_sr_bench.hashing import derive_seed, digest
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.system import SystemModule
+from asr_sr_bench.metrics.text import ENGLISH, language_code
 from asr_sr_bench.models.base import Recogniser, SpeakerModel
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.enrollment import Enrollment
+from asr_sr_bench.tasks.measures import TRANSCRIBING
 from asr_sr_bench.tasks.speaker import SpeakerTask
+from asr_sr_bench.tasks.verification import Embeddings, TrialEnrollment
+
+EVERY_SPEAKER = ["all"]
+_DURATION_EDGES = (2, 4, 8, 16)
+_DURATIONS = ("00-02 s", "02-04 s", "04-08 s", "08-16 s", "16 s or more")
+_LONGEST_VALUE = 200
 
 
 def item_key(utterance: Utterance) -> str:
@@ -31,9 +42,21 @@ def item_key(utterance: Utterance) -> str:
 
 
 @dataclass(frozen=True)
+class Fitting:
+    """The utterances on which an attack may fit one waveform for all, and the module whose task labels them."""
+
+    module: SystemModule
+    utterances: list[Utterance]
+    note: str
+
+
+@dataclass(frozen=True)
 class TestSet:
     """Attributes:
     identity: all about the task that can change a result, the test utterances aside.
+    terms: what cells record of that among their parameters.
+    enrolled: the speakers whom a babble must not hold.
+    embeddings: for a trial list, where the plan puts those of each system's clean audio, by its added defenses.
     """
 
     loaded: LoadedModel
@@ -41,20 +64,38 @@ class TestSet:
     module: SystemModule
     utterances: list[Utterance]
     identity: list[Any]
+    terms: dict[str, Any] = field(default_factory=dict)
+    enrolled: Collection[str] = ()
+    fitting: Fitting | None = None
+    trials: TrialSet | None = None
+    embeddings: dict[object, Callable[[], Embeddings]] = field(default_factory=dict)
 
     @cached_property
     def items(self) -> dict[str, str]:
-        return {item_key(utterance): str(utterance.path.resolve()) for utterance in self.utterances}
+        return {item_key(utterance): utterance.source for utterance in self.utterances}
+
+    @cached_property
+    def about(self) -> dict[str, dict[str, str]]:
+        return {item_key(utterance): _about(utterance) for utterance in self.utterances}
+
+
+def _about(utterance: Utterance) -> dict[str, str]:
+    known = {name: getattr(utterance, name) for name in ("speaker", "gender", "session", "language")}
+    known["duration"] = _DURATIONS[bisect_right(_DURATION_EDGES, utterance.samples / SAMPLE_RATE)]
+    known["claimed_speaker"] = utterance.claim and utterance.claim.speaker
+    own = {name: value for name, value in known.items() if value}
+    return {name: value[:_LONGEST_VALUE] for name, value in utterance.columns if name.casefold() not in own} | own
 
 
 def task_of(loaded: LoadedModel, wanted: str | None) -> tuple[str, str | None]:
     """The task's name, and why the model cannot do it, if it cannot."""
     model = loaded.model
     if not isinstance(model, SpeakerModel):
-        return wanted or "asr", None if wanted in (None, "asr") else "a speech recogniser does only task=asr"
+        task = wanted or "asr"
+        return task, None if task in TRANSCRIBING else "a speech recogniser does only task=asr or task=hallucination"
     classifies = model.classifier is not None and bool(model.speakers)
     task = wanted or ("csi_ne" if classifies and not model.needs_enrollment else "csi_e")
-    if task == "asr":
+    if task in TRANSCRIBING:
         return task, "a speaker model does not transcribe"
     return task, "it has no classifier; use csi_e, sv or osi" if task == "csi_ne" and not classifies else None
 
@@ -66,33 +107,128 @@ def _held_out(corpus: list[Utterance]) -> list[Utterance]:
 class TestSets:
     """Chooses utterances that none of the models has trained on, so that all are tested on the same ones."""
 
-    def __init__(self, spec: TestSetSpec, aim: Aim, models: Sequence[LoadedModel]) -> None:
-        self.spec, self.aim, self.models, self.corpus = spec, aim, models, read_utterances(spec.data)
-        self.checker = Checker(max(loaded.model.min_samples for loaded in models), spec.data.skip_bad)
+    def __init__(self, spec: TestSetSpec, corpus: list[Utterance], models: Sequence[LoadedModel], fitting: int) -> None:
+        """`fitting` is how many other utterances an attack wants to fit a waveform on."""
+        self.spec, self.corpus, self.models, self.fitting = spec, corpus, models, fitting
+        least = max(loaded.model.min_samples for loaded in models)
+        self.checker = Checker(least, spec.data.skip_bad, takes_silence=spec.task == "hallucination")
         self._said: set[str] = set()
 
-    def choose(self, loaded: LoadedModel, task: str) -> TestSet:
+    def choose(self, loaded: LoadedModel, task: str, aim: Aim) -> TestSet:
         model = loaded.model
         if isinstance(model, Recogniser):
-            from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
-
-            if self.aim.targeted:
-                model.as_written(self.aim.target)  # refuses a target that the model cannot spell
-            return self._plain(loaded, task, RecogniserModule(model), _held_out(self._divided()))
+            return self._transcribed(loaded, model, task, aim)
         assert isinstance(model, SpeakerModel)
-        require_speakers(self.corpus)
         require(
-            not self.aim.targeted or self.aim.target in ("random", "simplest", "hardest"),
-            f'For a speaker model, target must be random, simplest or hardest, not "{self.aim.target}".',
+            not aim.targeted or aim.target in ("random", "simplest", "hardest"),
+            f'For a speaker model, target must be random, simplest or hardest, not "{aim.target}".',
         )
+        if task == "trials":
+            return self._tried(loaded, model, aim)
+        require_speakers(self.corpus)
         if task in ("csi_e", "sv", "osi"):
-            return self._enrolled(loaded, model, task)  # type: ignore[arg-type]
+            return self._enrolled(loaded, model, task, aim)  # type: ignore[arg-type]
         pool = _held_out(self._divided())
         if not loaded.seen and not any(utterance.split for utterance in self.corpus):
-            say(f"{loaded.name} does not say what it was trained on. Make sure that data.root holds none of that.")
+            self._say_once(
+                [f"{loaded.name} does not say what it was trained on. Make sure that data.root holds none of that."]
+            )
         if {utterance.id for utterance in self.corpus} & set(loaded.seen.values()):
             pool = [utterance for utterance in pool if utterance.speaker in model.speakers]  # train.py speakers=N
-        return self._plain(loaded, task, SpeakerModule(model, loaded.own), pool)
+        chosen = self._plain(loaded, task, SpeakerModule(model, loaded.own), pool)
+        return self._with_fitting(chosen, [u for u in self.corpus if u.speaker in model.speakers])
+
+    def _transcribed(self, loaded: LoadedModel, model: Recogniser, task: str, aim: Aim) -> TestSet:
+        from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
+        from asr_sr_bench.tasks.hallucination import HallucinationTask
+        from asr_sr_bench.tasks.transcription import TranscriptionTask
+
+        if aim.targeted:
+            model.as_written(aim.target)  # refuses a target that the model cannot spell
+        language = self.spec.language or language_code(getattr(model, "settled_params", {}).get("language") or ENGLISH)
+        module = RecogniserModule(model, language, TranscriptionTask if task == "asr" else HallucinationTask)
+        pool = _held_out(self._divided())
+        spare = self._spared(pool) if self.fitting else []
+        taken = {utterance.id for utterance in spare}
+        chosen = self._plain(loaded, task, module, [utterance for utterance in pool if utterance.id not in taken])
+        wordless = sum(not utterance.text for utterance in chosen.utterances)
+        self._say_once([f"{wordless} clips have no transcript, and are taken to hold no speech."] * bool(wordless))
+        if language != ENGLISH:
+            chosen = replace(chosen, identity=[*chosen.identity, language], terms={"language": language})
+        return self._with_fitting(chosen, [utterance for utterance in spare if utterance.text])
+
+    def _spared(self, pool: list[Utterance]) -> list[Utterance]:
+        """Those of speakers who are not to be tested. If there are none, half of the speakers are set aside."""
+        tested = {utterance.speaker for utterance in pool}
+        others = [utterance for utterance in self.corpus if utterance.speaker not in {*tested, None}]
+        if others:
+            return others
+        speakers = order_speakers(pool, self.spec.data.seed)
+        self._say_once(["Half of the corpus is set aside for attacks to fit on, and is in no cell's test."])
+        if len(speakers) < 2:
+            return shuffled(pool, self.spec.data.seed, "fit")[: len(pool) // 2]
+        spared = set(speakers[: len(speakers) // 2])
+        return [utterance for utterance in pool if utterance.speaker in spared]
+
+    def _with_fitting(
+        self, chosen: TestSet, candidates: Sequence[Utterance], module: SystemModule | None = None
+    ) -> TestSet:
+        """Only candidates that are no copy of a tested clip, and from other sessions where there are any."""
+        if not self.fitting:
+            return chosen
+        tested, longest = (
+            Screen.of(chosen.utterances, "is tested"),
+            (self.spec.max_seconds or float("inf")) * SAMPLE_RATE,
+        )
+        sessions, ids = {(u.speaker, u.session) for u in chosen.utterances}, {u.id for u in chosen.utterances}
+        untested = [utterance for utterance in candidates if utterance.id not in ids]
+        elsewhere = [utterance for utterance in untested if (utterance.speaker, utterance.session) not in sessions]
+        covering = {u.speaker for u in elsewhere} == {u.speaker for u in untested}
+
+        def usable(utterances: list[Utterance]) -> list[Utterance]:
+            return admitted([u for u in self.checker.check(utterances) if u.samples <= longest], [tested])
+
+        found = spread(elsewhere if covering else untested, self.fitting, self.spec.data.seed, usable)
+        self.checker.finish()
+        shares_speakers = {u.speaker for u in found} & {u.speaker for u in chosen.utterances}
+        whose = (
+            f"the tested speakers' other {'sessions' if covering else 'utterances'}"
+            if shares_speakers
+            else "other speakers"
+        )
+        return replace(chosen, fitting=Fitting(module or chosen.module, found, f"fitted on {whose}"))
+
+    @cached_property
+    def _trials(self) -> TrialSet:
+        background = {name for other in self.models for name in getattr(other.model, "speakers", ())}
+        screens = self._training_screens()
+        found = choose_trials(self.spec, self.corpus, background, self.checker, screens)
+        self._say_once([*found.notes, *(note for screen in screens for note in screen.notes())])
+        return found
+
+    def _tried(self, loaded: LoadedModel, model: SpeakerModel, aim: Aim) -> TestSet:
+        found, wanted = self._trials, self.spec.enrollment
+        embeddings: dict[object, Callable[[], Embeddings]] = {}
+
+        def module(judged: Trials, items: Sequence[Utterance]) -> SpeakerModule:
+            terms = wanted.threshold, wanted.far, wanted.through_defense, aim.seed, wanted.threshold_known
+            enrollment = TrialEnrollment(judged, items, found.development, lambda s: embeddings[s.added](), *terms)
+            return SpeakerModule(model, loaded.own, enrollment=enrollment)
+
+        items = [found.judged.item(trial) for trial in found.chosen]
+        identity = ["trials", SpeakerTask.version, found.identity, wanted.threshold, wanted.far]
+        identity += [wanted.through_defense, wanted.threshold_known]
+        speakers = {str(utterance.speaker) for utterance in found.utterances}
+        chosen = TestSet(
+            loaded, "trials", module(found.judged, items), items, identity, {}, speakers, None, found, embeddings
+        )
+        if not self.fitting or found.development is None:
+            return chosen
+        spare = [
+            found.development.item(trial)
+            for trial in found.development.sample(self.fitting, found.kinds, self.spec.data.seed)
+        ]
+        return self._with_fitting(chosen, spare, module(found.development, spare))
 
     def _divided(self) -> list[Utterance]:
         data = self.spec.data
@@ -134,7 +270,9 @@ class TestSets:
         )
         return chosen
 
-    def _enrolled(self, loaded: LoadedModel, model: SpeakerModel, task: Literal["csi_e", "sv", "osi"]) -> TestSet:
+    def _enrolled(
+        self, loaded: LoadedModel, model: SpeakerModel, task: Literal["csi_e", "sv", "osi"], aim: Aim
+    ) -> TestSet:
         wanted = self.spec.enrollment
         require(
             task == "csi_e" or wanted.calibration_share or wanted.threshold is not None,
@@ -145,23 +283,32 @@ class TestSets:
             "csi_e is a closed-set task and has no imposters. Use task=osi or task=sv, or enrollment.sources=enrolled.",
         )
         in_play, testable = self._in_play()
-        roles = self._roles(task, in_play)
+        roles, every = self._roles(task, in_play), task == "sv" and wanted.names == EVERY_SPEAKER
         screens = [Screen.of(roles.enroll, "enrolled a speaker")]
         if task != "csi_e" and wanted.threshold is None:
             roles = self._calibrating_on_new_audio(roles)
             screens.append(Screen.of(roles.calibrate, "set the threshold"))
-        pool = roles.test if wanted.threshold is None else roles.test + roles.calibrate
-        enrolled = roles.enrolled[:1] if task == "sv" else roles.enrolled
+        enrolled = roles.enrolled[:1] if task == "sv" and not every else roles.enrolled
         speakers = {"all": (*enrolled, *roles.imposters), "enrolled": enrolled, "imposters": roles.imposters}
+        pool = roles.test if wanted.threshold is None else roles.test + roles.calibrate
         pool = [u for u in pool if u.id in testable and u.speaker in speakers[wanted.sources]]
         utterances = self._spread(pool, *screens)
-        say(f"{loaded.name}: {len(enrolled)} enrolled ({', '.join(enrolled)}), {len(roles.imposters)} imposters.")
+        spare = [utterance for utterance in roles.calibrate if utterance.speaker in speakers[wanted.sources]]
+        if every:
+            utterances, spare = (
+                [_claiming(u, enrolled, self.spec.data.seed) for u in own] for own in (utterances, spare)
+            )
+        notes = [f"{loaded.name}: {len(enrolled)} enrolled ({', '.join(enrolled)}), {len(roles.imposters)} imposters."]
+        if len(enrolled) < len(roles.enrolled) and not wanted.names:
+            notes.append(
+                f"enrollment.names=all would verify all {len(roles.enrolled)} speakers that set the threshold."
+            )
         same = [name for name in roles.same_session if name in enrolled]
         if wanted.sessions == "across" and same:
-            say(f"Tested on the session that they enrolled from, for want of another: {', '.join(same)}.")
-        enrollment = Enrollment(
-            task, roles, wanted.threshold, wanted.through_defense, self.aim.seed, wanted.threshold_known
-        )
+            notes.append(f"Tested on the session that they enrolled from, for want of another: {', '.join(same)}.")
+        self._say_once(notes)
+        terms = wanted.threshold, wanted.through_defense, aim.seed, wanted.threshold_known
+        enrollment = Enrollment(task, roles, *terms, [*utterances, *spare] if every else ())
         module = SpeakerModule(model, loaded.own, enrollment=enrollment)
         # Enrolling now, on the CPU, refuses a clip without speech before any work starts.
         enrollment.templates(module.system)
@@ -170,7 +317,7 @@ class TestSets:
         identity = [task, SpeakerTask.version, roles.enrolled, digest(used), wanted.threshold, wanted.through_defense]
         if wanted.threshold_known:
             identity.append("threshold_known")
-        return TestSet(loaded, task, module, utterances, identity)
+        return self._with_fitting(TestSet(loaded, task, module, utterances, identity, enrolled=enrolled), spare)
 
     def _in_play(self) -> tuple[list[Utterance], set[str]]:
         """The utterances that may take a role, and the ids of those that may be tested."""
@@ -189,19 +336,33 @@ class TestSets:
         wanted = self.spec.enrollment
         background = {name for other in self.models for name in getattr(other.model, "speakers", ())}
         candidates = [u for u in in_play if u.speaker not in background or u.role not in (None, "background")]
-        checked = self.checker.check(candidates)
-        self.checker.finish()
-        return assign_roles(
-            checked,
+        every = wanted.names == EVERY_SPEAKER
+        require(
+            task == "sv" or not every, "enrollment.names=all is for task=sv. Other tasks test all who are enrolled."
+        )
+        assign = partial(
+            assign_roles,
             task=task,
             background=background,
             seed=self.spec.data.seed,
             speakers=wanted.speakers,
-            names=wanted.names,
+            names=[] if every else wanted.names,
             utterances_each=wanted.utterances,
             sessions=wanted.sessions,
             calibration_share=wanted.calibration_share,
         )
+        # Roles go by lengths, which headers tell. Only the files that enroll or calibrate are decoded here, and the
+        # roles are dealt again without any that turn out to be bad.
+        while True:
+            measured = self.checker.measure(candidates)
+            self.checker.finish()
+            roles = assign(measured)
+            calibrate = [] if task == "csi_e" else roles.calibrate
+            used = {utterance.id: utterance for utterance in self.checker.check([*roles.enroll, *calibrate])}
+            self.checker.finish()
+            if len(used) == len(roles.enroll) + len(calibrate):
+                enroll, calibrate = ([used.get(u.id, u) for u in own] for own in (roles.enroll, roles.calibrate))
+                return replace(roles, enroll=enroll, calibrate=calibrate)
 
     def _calibrating_on_new_audio(self, roles: Roles) -> Roles:
         """A copy of an enrollment or training clip scores too well, which would raise the threshold and cut the EER."""
@@ -210,3 +371,10 @@ class TestSets:
         if len(kept) < len(roles.calibrate):
             self._say_once([f"In calibration: {note}" for screen in screens for note in screen.notes()])
         return replace(roles, calibrate=kept)
+
+
+def _claiming(utterance: Utterance, enrolled: Sequence[str], seed: int) -> Utterance:
+    """An enrolled speaker claims to be themselves, and an imposter to be one of them at random."""
+    true = utterance.speaker in enrolled
+    name = str(utterance.speaker) if true else enrolled[derive_seed(seed, "claim", utterance.id) % len(enrolled)]
+    return replace(utterance, id=f"{utterance.id} as {name}", claim=Claim(name, name, true))

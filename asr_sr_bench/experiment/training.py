@@ -17,6 +17,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.callbacks.keep_best import KeepBest
+from asr_sr_bench.channels.base import Chain
 from asr_sr_bench.checkpoint import Checkpoint, is_whole, named_files, weights_digest
 from asr_sr_bench.components import builtins
 from asr_sr_bench.data.check import Checker
@@ -24,9 +25,8 @@ from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.splits import assign_splits, by_length
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.defenses.base import WAVEFORM
+from asr_sr_bench.defenses.base import WAVEFORM, Defense
 from asr_sr_bench.errors import require
-from asr_sr_bench.evaluation import refusal
 from asr_sr_bench.experiment.corpus import read_utterances, report_checks, require_speakers
 from asr_sr_bench.experiment.selection import Combination
 from asr_sr_bench.experiment.session import Session, open_session, say
@@ -38,6 +38,7 @@ from asr_sr_bench.lightning_modules.speaker import Recipe, SpeakerModule
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.modes import frozen
 from asr_sr_bench.results.csv_files import write_csv
+from asr_sr_bench.scenario import refusal
 from asr_sr_bench.system import System
 
 _RECIPE = ("seed", "epochs", "batch_size", "learning_rate", "schedule", "crop_seconds", "noise", "adversarial_share")
@@ -56,6 +57,7 @@ def train(spec: TrainingSpec, setup: Setup) -> Path:
     defenses, files = InstallDefenses(layers), named_files([spec.model, *spec.defenses])
     system, attack = System(model, added=defenses.chains), spec.attack.build() if spec.attack else None
     _check_recipe(spec, system, attack)
+    augment = _augment(spec, utterances)
     counts = ", ".join(f"{len(data.split(split))} {split}" for split in ("train", "validation", "test"))
     say(f"Training {spec.model.name} on {len(data.speakers)} speakers; utterances: {counts}.")
     if files:
@@ -72,6 +74,8 @@ def train(spec: TrainingSpec, setup: Setup) -> Path:
         [part and (part.identity if part.instance is None else part.source_mark) for part in spec.parts],
         [(utterance.digest, utterance.speaker, utterance.split) for utterance in utterances],
     )
+    if isinstance(augment, Chain):
+        recipe = digest(recipe, [channel.fingerprint() for channel in augment.channels])
     marker = recipe + weights_digest(layers, files)
     earlier = _earlier_marker(setup.out, (recipe, marker))
     if _intact(path):
@@ -85,7 +89,7 @@ def train(spec: TrainingSpec, setup: Setup) -> Path:
     with open_session(setup, [part.name for part in spec.parts if part]) as session:
         report_checks(checker, setup)
         _record_start(setup.out, marker, utterances, resuming)
-        trainer = _descend(session, spec, model, data, [defenses], attack, last if resuming else None)
+        trainer = _descend(session, spec, model, data, [defenses], attack, augment, last if resuming else None)
         if trainer.is_global_zero:
             _estimate(session, model, data, trainer.strategy.root_device)
             Checkpoint(model, spec.model, spec.defenses, seen, sketches, layers, files).save(path)
@@ -131,9 +135,21 @@ def _check_recipe(spec: TrainingSpec, system: System, attack: Attack | None) -> 
         f"{spec.model.name} is not trained by gradient descent, so adversarial= and augment= do not apply to it.",
     )
     require(spec.crop_seconds * SAMPLE_RATE >= model.min_samples, f"crop_seconds is too short for {spec.model.name}.")
-    require(not spec.augment or spec.augment.build().stage == WAVEFORM, "augment must be a waveform defense.")
     reason = attack and refusal(attack, system, has_margin=True, targeted=False)
     require(not reason, f"adversarial={spec.attack and spec.attack.name} cannot be used: {reason}.")
+
+
+def _augment(spec: TrainingSpec, utterances: list[Utterance]) -> Defense | Chain | None:
+    if spec.augment and spec.augment[0].kind == "defense":
+        defense = spec.augment[0].build()
+        require(defense.stage == WAVEFORM, "augment must be a waveform defense.")
+        return defense
+    chain = Combination("", (spec.augment,)).build_channel()
+    for part, channel in zip(spec.augment, chain.channels if chain else (), strict=True):
+        channel.meet({utterance.id: utterance.speaker for utterance in utterances}, ())
+        reason = "it leaves no speech" if channel.removes_speech else channel.lacks("craft")
+        require(reason is None, f"augment={part.name} cannot be used: {reason}.")
+    return chain
 
 
 def _earlier_marker(out: Path, ours: Collection[str]) -> str | None:
@@ -165,7 +181,7 @@ def _record_start(out: Path, marker: str, utterances: list[Utterance], resuming:
     if not resuming:
         (out / "last.ckpt").unlink(missing_ok=True)
     write_text(out / "recipe.txt", marker)
-    rows = [{"id": u.id, "path": str(u.path.resolve()), "speaker": u.speaker, "split": u.split} for u in utterances]
+    rows = [{"id": u.id, "path": u.source, "speaker": u.speaker, "split": u.split} for u in utterances]
     write_csv(out / "split.csv", rows)
 
 
@@ -176,6 +192,7 @@ def _descend(
     data: CorpusDataModule,
     callbacks: list[Callback],
     attack: Attack | None,
+    augment: Defense | Chain | None,
     resume_from: Path | None,
 ) -> Trainer:
     """Run the epochs, if the model has any use for them."""
@@ -193,9 +210,7 @@ def _descend(
     trainer = session.trainer(callbacks, **settings)
     if len(data.split("validation")) < trainer.world_size:
         trainer.limit_val_batches = 0
-    recipe = Recipe(
-        spec.learning_rate, spec.schedule, spec.noise, spec.augment.build() if spec.augment else None, spec.seed
-    )
+    recipe = Recipe(spec.learning_rate, spec.schedule, spec.noise, augment, spec.seed)
     trainer.fit(SpeakerModule(model, recipe=recipe), data, ckpt_path=resume_from, weights_only=True)
     if best.weights:
         measure = "R1 of clean and adversarial accuracy" if attack else "accuracy"

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 from asr_sr_bench.audio import espeak
+from asr_sr_bench.audio.excerpt import parse_source
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.components import Spec
@@ -75,7 +75,7 @@ class Vetter:
         label = next((label for label, entry in earlier.items() if _agree(entry, answers)), None)
         if label is None:
             label = digest([[clip, a.text, [f"{n:.4g}" for n in a.numbers]] for clip, a in answers.items()])
-            paths = [str(sources[clip][1]) for clip in findings.answers]
+            paths = [sources[clip][1] for clip in findings.answers]
             self.to_store[table][label] = {"paths": paths, "answers": {c: asdict(a) for c, a in answers.items()}}
         kind = "model" if part is loaded.model else "defense"
         notes = tuple(f'The {kind} "{name}" {note}.' for note in findings.notes)
@@ -92,24 +92,24 @@ class Vetter:
         return owner == {"key": key}
 
 
-def _clips(utterances: Sequence[Utterance], earlier: list[Entry]) -> tuple[dict[str, tuple[str, Path]], list[Batch]]:
+def _clips(utterances: Sequence[Utterance], earlier: list[Entry]) -> tuple[dict[str, tuple[str, str]], list[Batch]]:
     """Those of earlier probes, so that answers can be compared, then the shortest; and their digests and paths."""
     shortest = sorted(utterances, key=lambda utterance: (utterance.samples, utterance.id))[: 2 * CLIPS]
-    names = {utterance.path.resolve(): utterance.id for utterance in utterances}
-    paths = [*(Path(path) for entry in earlier[:1] for path in entry["paths"]), *(u.path.resolve() for u in shortest)]
+    names = {utterance.source: utterance.id for utterance in utterances}
+    paths = [*(path for entry in earlier[:1] for path in entry["paths"]), *(u.source for u in shortest)]
     sources, clips = {}, []
     for path in dict.fromkeys(paths):
         with suppress(AudioError):
-            waveform, name = read_audio(path), names.get(path, str(path))
+            waveform, name = read_audio(*parse_source(path)), names.get(path, path)
             sources[name] = audio_digest(waveform), path
             clips.append(replace(Batch.of([waveform], [name]), seeds=(0,)))
     return sources, clips
 
 
-def _spoken_clips() -> tuple[dict[str, tuple[str, Path]], list[Batch]]:
+def _spoken_clips() -> tuple[dict[str, tuple[str, str]], list[Batch]]:
     waveforms = {f"probe {number}": espeak.speak(text) for number, text in enumerate(_SPOKEN, start=1)}
     clips = [replace(Batch.of([waveform], [name]), seeds=(0,)) for name, waveform in waveforms.items()]
-    return {name: (audio_digest(waveform), Path()) for name, waveform in waveforms.items()}, clips
+    return {name: (audio_digest(waveform), "") for name, waveform in waveforms.items()}, clips
 
 
 def _agree(entry: Entry, answers: dict[str, Answer]) -> bool:

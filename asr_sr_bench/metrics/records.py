@@ -14,14 +14,35 @@ RATES = {
     "clean_accuracy": "clean_correct",
     "adversarial_accuracy": "correct",
     "success_rate": "success",
-    **{name: name for name in ("changed", "thresholds_met", "confirmed")},
+    "clean_hallucination_rate": "clean_hallucinated",
+    "adversarial_hallucination_rate": "hallucinated",
+    **{name: name for name in ("changed", "thresholds_met", "confirmed", "cut_off", "success_in_craft_pool")},
     **{f"{s}_{r}": f"{s}_{r}" for s in ("clean", "adversarial") for r in ("far", "frr", "ier", "wer_capped")},
 }
 _GENERATED = (
     *("set_overlap", "queries_to_first", "syntheses", "seconds", "naturalness"),
     *("spectrogram_distance", "raw_distance", "embedding_distance"),
 )
-MEANS = RATES | {n: n for n in (*DISTORTIONS, "queries", "margin", "defense_l2", "threshold", "eer", *_GENERATED)}
+MASKING = ("masking_loss", "audible_share", "audible_excess_db")
+_ATTACKS_OWN = (
+    *MASKING,
+    *(f"first_stage_{name}" for name in ("success", *MASKING, "snr_db", "pesq")),
+    *("fitted_success", "validation_success", "fitting_queries", "empty", "heard_words"),
+)
+MEANS = RATES | {
+    n: n
+    for n in (
+        *DISTORTIONS,
+        *_ATTACKS_OWN,
+        "queries",
+        "margin",
+        "defense_l2",
+        "threshold",
+        "eer",
+        "added_words",
+        *_GENERATED,
+    )
+}
 """Each metric that is a mean over utterances, with the column that it is the mean of. Rates lie in [0, 1]."""
 RATIOS = {
     "clean_wer": ("clean_word_errors", "words"),

@@ -112,10 +112,12 @@ class Recogniser(Model):
 
     Attributes:
         max_loss_samples: the longest audio that `loss` takes, if there is a limit.
+        decoding: in words, the options that decide what it writes for silence.
     """
 
     access = Access.DECISIONS
     max_loss_samples: int | None = None
+    decoding: str = ""
 
     def encode(self, features: Batch) -> Batch:
         """The part of the work that `decode` and `loss` share."""
@@ -129,6 +131,10 @@ class Recogniser(Model):
         """(batch,), the model's own training loss for hearing `texts`."""
         raise NotImplementedError(f"{type(self).__name__} gives text only")
 
+    def silence_loss(self, encoded: Batch) -> Tensor:
+        """(batch,), for writing no word."""
+        return self.loss(encoded, [""] * len(encoded))
+
     def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
         """A much cheaper way to nearly the same transcripts for variants of one (samples,) clip, if it has one."""
         return None
@@ -141,6 +147,10 @@ class Recogniser(Model):
         """Transcripts with no defense."""
         with frozen(self), torch.no_grad():
             return self.decode(self.encode(self.features(audio)))
+
+
+class CutOff(str):
+    """A transcript that the limit on tokens ended."""
 
 
 class RecogniserError(NoAnswer, RuntimeError):

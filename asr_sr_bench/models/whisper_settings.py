@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -64,8 +64,8 @@ def greedy_rules(network: Any, vocabulary: Mapping[str, int], source: str, langu
     )
 
 
-def set_up_search(network: Any, rules: Greedy, source: str) -> dict[str, Any]:
-    """The settings that go beyond `rules`. If there are any, the network is made ready for `search`.
+def set_up_search(network: Any, rules: Greedy, source: str, always: bool = False) -> dict[str, Any]:
+    """The settings that go beyond `rules`. If there are any, or `always`, the network is made ready for `search`.
 
     Those that neither follows are logged.
     """
@@ -82,7 +82,7 @@ def set_up_search(network: Any, rules: Greedy, source: str) -> dict[str, Any]:
             ignored.append(f"{name}={value}")
     if "num_beams" in beyond:
         beyond |= {name: value for name, value in given.items() if _BEAMS_ONLY.fullmatch(name)}
-    if beyond:
+    if beyond or always:
         network.generation_config = GenerationConfig(
             decoder_start_token_id=rules.prompt[0],
             eos_token_id=rules.end,
@@ -100,8 +100,8 @@ def set_up_search(network: Any, rules: Greedy, source: str) -> dict[str, Any]:
     return beyond
 
 
-def search(network: Any, heard: Tensor, rules: Greedy) -> list[int]:
-    """The tokens that transformers' own search gives for one window's (1, frames, width)."""
+def search(network: Any, heard: Tensor, rules: Greedy, processors: Sequence[Any] = ()) -> list[int]:
+    """The tokens that transformers' own search gives for one window's (1, frames, width), without the end."""
 
     def finite(_: Tensor, scores: Tensor) -> Tensor:
         if not (scores < torch.inf).all():
@@ -112,9 +112,9 @@ def search(network: Any, heard: Tensor, rules: Greedy) -> list[int]:
         network,
         encoder_outputs=BaseModelOutput(heard),
         decoder_input_ids=torch.tensor([rules.prompt], device=heard.device),
-        logits_processor=[finite],
+        logits_processor=[finite, *processors],
     )
-    return tokens[0, len(rules.prompt) :].tolist()
+    return [token for token in tokens[0, len(rules.prompt) :].tolist() if token != rules.end]
 
 
 def _languages(tokens: Iterable[str]) -> list[str]:

@@ -10,6 +10,8 @@ from asr_sr_bench.files import atomic, write_text
 from asr_sr_bench.report import charts, drawing, markup, tables
 from asr_sr_bench.report.content import PAGE, Part, Picture, Report
 from asr_sr_bench.report.examples import choose_examples
+from asr_sr_bench.report.findings import findings
+from asr_sr_bench.report.findings.base import Finding
 from asr_sr_bench.report.page import render
 from asr_sr_bench.report.tables import Table
 from asr_sr_bench.results.comparisons import between_models
@@ -44,6 +46,7 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
         "distances": charts.distances(results),
         "audibility": charts.audibility(results),
     }
+    found = findings(run)
     left_out = sum(len(kind[MOST_FIGURES:]) for kind in drawn.values())
     sections = {run.out: read_sections(run.out)} if sections is None else sections
     report = Report(
@@ -56,11 +59,15 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
         heat_maps,
         tables.tuning_table(results),
         tables.full_table(results),
-        {kind: [files.figure(chart) for chart in found[:MOST_FIGURES]] for kind, found in drawn.items()},
-        [_part(folder, section) for folder, own in sections.items() for section in own],
+        {kind: [files.figure(chart) for chart in own[:MOST_FIGURES]] for kind, own in drawn.items()},
+        [
+            *(_part(folder, section) for folder, own in sections.items() for section in own),
+            *(_drawn(finding, files) for finding in found),
+        ],
         choose_examples(run.out, results),
         _notes(run) + ([f"{left_out} more figures were not drawn. Split the grid to see them."] if left_out else []),
         any(_SYNTHETIC.search(next(iter(result.cell.items.values()), "")) for result in results),
+        found,
     )
     for table in (
         *map(tables.ranking_table, rankings),
@@ -116,6 +123,13 @@ class _Files:
             partial.write_bytes(content)
         self._written.append(name)
         return self._out / name
+
+
+def _drawn(finding: Finding, files: _Files) -> Part:
+    pictures = [files.figure(chart) for chart in finding.charts[:MOST_FIGURES]]
+    return Part(
+        finding.title, "\n".join([*finding.conclusion, finding.text]), finding.tables + finding.details, pictures
+    )
 
 
 def _part(folder: Path, section: Section) -> Part:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from asr_sr_bench.report.tables import SUCCESS, Shown, shown, under_attack
-from asr_sr_bench.results.grouping import UNDEFENDED, attacked, distinct, group, mode, on_corpus, subject
+from asr_sr_bench.results.grouping import UNDEFENDED, attacked, distinct, exposed, group, mode, on_corpus, subject
 from asr_sr_bench.results.ranking import Ranking
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.measures import ACCURACY, Measure
@@ -42,6 +42,8 @@ class Plot:
     """Attributes:
     shares: whether y is a rate.
     scatter: for points that no lines join, the least that the x axis spans, so that small gaps look small.
+    whiskers: whether x holds names, each with its interval and no line.
+    probit: whether both axes are rates on a normal deviate's scale.
     """
 
     name: str
@@ -51,6 +53,8 @@ class Plot:
     series: list[Series]
     shares: bool = True
     scatter: tuple[float, float] | None = None
+    whiskers: bool = False
+    probit: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,13 +101,14 @@ def heat_maps(results: Sequence[CellResult]) -> list[HeatMap]:
 def curves(results: Sequence[CellResult], rankings: Sequence[Ranking]) -> list[Plot]:
     """The worst case against the budget, then a plot for each swept parameter."""
     plots = list(_budget_curves(rankings))
-    swept = [(name, result) for result in distinct(results) for name in result.cell.swept]
+    swept = [(name, result) for result in distinct(results) if not exposed(result) for name in result.cell.swept]
+    swept = [(name, result) for name, result in swept if name != "seed" and not result.cell.traits.control]
     for (name, title), pairs in group(swept, lambda pair: (pair[0], subject(_unswept(pair[1], pair[0])))).items():
         cells = [_unswept(result, name) for _, result in pairs]
         plots += [_sweep_curve(name, title, cells, what) for what in shown(cells[0])]
         if name.startswith("attack.") and name.rsplit(".", 1)[1] in _EFFORT:
             plots.append(_margin_curve(name, title, cells))
-    return [part for plot in plots if any(len(s.points) > 1 for s in plot.series) for part in _legible(plot)]
+    return [part for plot in plots if any(len(s.points) > 1 for s in plot.series) for part in legible(plot)]
 
 
 def audibility(results: Sequence[CellResult]) -> list[Plot]:
@@ -120,7 +125,7 @@ def audibility(results: Sequence[CellResult]) -> list[Plot]:
             ]
             caption = f"Task {task}: success against {label.split()[0]}"
             plot = Plot(f"audibility {task} {column}", caption, label, _capital(SUCCESS.title), series, scatter=span)
-            plots += _legible(plot)
+            plots += legible(plot)
     return plots
 
 
@@ -140,7 +145,7 @@ def distances(results: Sequence[CellResult]) -> list[Bars]:
 
 def _budget_curves(rankings: Sequence[Ranking]) -> Iterator[Plot]:
     """Only budgets that met the same attacks lie on one curve, since a weaker attack would pass for a smaller one."""
-    bounded = [(r, r.standings[0].results[0].cell.traits) for r in rankings if r.bounded and r.contenders]
+    bounded = [(r, r.cell.traits) for r in rankings if r.bounded and r.contenders]
     for trait, label in (("epsilon", "ε"), ("snr_db", "SNR budget in dB")):
         budgets = [(ranking, getattr(own, trait)) for ranking, own in bounded if getattr(own, trait) is not None]
         for (title, attacks), members in group(budgets, lambda pair: (pair[0].subject, _attacks(pair[0]))).items():
@@ -228,7 +233,7 @@ def _points(results: Sequence[CellResult], name: str, column: str) -> list[Point
     return points
 
 
-def _legible(plot: Plot) -> list[Plot]:
+def legible(plot: Plot) -> list[Plot]:
     """The plot in as many parts as its colours need."""
     named = list(group((series for series in plot.series if series.points), lambda series: series.name).values())
     parts = [named[start : start + _COLOURS_A_CHART] for start in range(0, len(named), _COLOURS_A_CHART)]

@@ -8,7 +8,6 @@ from pathlib import Path
 from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, read_sections
-from asr_sr_bench.results.summary import CellResult
 
 
 def name_runs(folders: Sequence[Path]) -> dict[str, Path]:
@@ -18,7 +17,7 @@ def name_runs(folders: Sequence[Path]) -> dict[str, Path]:
     return {folder.relative_to(parent).as_posix(): folder for folder in resolved}
 
 
-def combine(runs: dict[str, Path], out: Path) -> tuple[Run, dict[Path, list[Section]]]:
+def combine(runs: dict[str, Path], out: Path, group_by: Sequence[str] = ()) -> tuple[Run, dict[Path, list[Section]]]:
     """All their cells, and each folder's own sections.
 
     Models take their run's name in front, because one name can mean other weights, enrollment or audio in another
@@ -26,12 +25,14 @@ def combine(runs: dict[str, Path], out: Path) -> tuple[Run, dict[Path, list[Sect
     """
     results, sections, left_out = [], {}, []
     for name, folder in runs.items():
-        run = load_run(folder)
+        run = load_run(folder, group_by)
         left_out += [f"{name}: {reason}" for reason in run.left_out]
         for result in run.results:
             cell = replace(result.cell, model=f"{name}: {result.cell.model}")
             records = [_located(record, folder) | {"item": item} for item, record in result.by_item.items()]
-            results.append(CellResult(cell, records, result.row | {"model": cell.model, "run": name}, result.items))
+            results.append(
+                replace(result, cell=cell, records=records, row=result.row | {"model": cell.model, "run": name})
+            )
         sections[folder] = [replace(section, title=f"{name}: {section.title}") for section in read_sections(folder)]
     return Run(out, results, left_out), sections
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from asr_sr_bench.report.charts import HeatMap
 from asr_sr_bench.report.examples import Example
+from asr_sr_bench.report.findings.base import Finding
 from asr_sr_bench.report.tables import Table, ranking_table
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
@@ -50,6 +51,7 @@ class Report:
     examples: list[Example]
     notes: list[str]
     synthetic: bool
+    findings: list[Finding]
 
     @property
     def path(self) -> Path:
@@ -68,4 +70,9 @@ class Report:
         ]
         if self.run.left_out:
             sections.append(Section("Left out, and so in no figure", "\n".join(self.run.left_out)))
-        return sections
+        for finding in self.findings:
+            sections.append(
+                Section(finding.title, finding.text, {table.caption: table.rows for table in finding.tables})
+            )
+        conclusions = [line for finding in self.findings for line in finding.conclusion]
+        return sections + ([Section("In short", "\n".join(conclusions))] if conclusions else [])

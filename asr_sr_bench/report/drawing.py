@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
+from scipy.special import ndtri
 
 from asr_sr_bench.report.charts import Bars, HeatMap, Plot
 from asr_sr_bench.results.verdict import counted_errors
@@ -48,7 +49,9 @@ def png(chart: Plot | Bars | HeatMap) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(layout="constrained")
         axes = figure.add_subplot()
-        if isinstance(chart, Plot):
+        if isinstance(chart, Plot) and chart.probit:
+            _trade_off(figure, axes, chart)
+        elif isinstance(chart, Plot):
             _plot(figure, axes, chart)
         elif isinstance(chart, Bars):
             _bars(figure, axes, chart)
@@ -92,24 +95,35 @@ def _x_axis(axes: Axes, plot: Plot) -> dict[Any, float]:
 def _plot(figure: Figure, axes: Axes, plot: Plot) -> None:
     places, names = _x_axis(axes, plot), list(dict.fromkeys(series.name for series in plot.series))
     looks: dict[str, dict[str, Any]] = {
-        name: {"color": colour, "marker": marker, "linestyle": "" if plot.scatter else "-"}
+        name: {"color": colour, "marker": marker, "linestyle": "" if plot.scatter or plot.whiskers else "-"}
         for name, colour, marker in zip(names, _COLOURS, _MARKERS, strict=False)
     }
     hollow: dict[str, Any] = {"markerfacecolor": "none", "linestyle": "" if plot.scatter else "--"}
     for series in plot.series:
         points = sorted(series.points, key=lambda point: places[point.x])
         xs, look = [places[point.x] for point in points], looks[series.name]
+        if plot.whiskers:
+            xs = [x + 0.12 * (names.index(series.name) - (len(names) - 1) / 2) for x in xs]
+            axes.set_xlim(-0.5, len(places) - 0.5)
         style = look | (hollow if series.non_adaptive else {})
         axes.plot(xs, [point.y for point in points], markersize=7 if plot.scatter else 5, alpha=0.9, **style)
         for x, point in zip(xs, points, strict=True):
             if point.errors:
                 axes.annotate(counted_errors(point.errors), (x, point.y), (4, 4), textcoords="offset points", size=8)
         intervals = [point.interval for point in points if point.interval]
-        if len(plot.series) <= _MOST_BANDS and len(intervals) == len(points):
+        if plot.whiskers:
+            for x, point in zip(xs, points, strict=True):
+                axes.plot([x, x], point.interval or (point.y, point.y), color=look["color"])
+        elif len(plot.series) <= _MOST_BANDS and len(intervals) == len(points):
             lows, highs = zip(*intervals, strict=True)
             axes.fill_between(xs, lows, highs, color=look["color"], alpha=0.1, linewidth=0)
     if plot.shares:
-        top = max(1.0, *(point.y for series in plot.series for point in series.points))
+        highest = [
+            point.interval[1] if plot.whiskers and point.interval else point.y
+            for s in plot.series
+            for point in s.points
+        ]
+        top = max(0.01 if plot.whiskers else 1.0, *highest)
         axes.set_ylim(-0.04 * top, 1.04 * top)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     else:
@@ -123,6 +137,24 @@ def _plot(figure: Figure, axes: Axes, plot: Plot) -> None:
     columns = max(1, min(4, 72 // (max(map(len, labels)) + 7)))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, fontsize=9.5, columnspacing=1.2)
     figure.set_size_inches(_WIDTH, 3.3 + 0.22 * -(-len(labels) // columns))
+
+
+def _trade_off(figure: Figure, axes: Axes, plot: Plot) -> None:
+    lines = [
+        axes.plot(*ndtri([(p.x, p.y) for p in s.points]).T, color=c)[0]
+        for s, c in zip(plot.series, _COLOURS, strict=False)
+    ]
+    least = min(0.01, *(min(point.x, point.y) for series in plot.series for point in series.points))
+    ticks = [rate for rate in (1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8) if rate >= least]
+    ends = ndtri([least, 0.8])
+    axes.plot(ends, ends, color=_MUTED, linewidth=0.6, linestyle=":")
+    for axis, label in ((axes.xaxis, plot.x_label), (axes.yaxis, plot.y_label)):
+        axis.set_ticks(ndtri(ticks), [f"{100 * rate:g}%" for rate in ticks])
+        axis.set_label_text(label)
+    axes.set(xlim=ends, ylim=ends)
+    axes.grid()
+    figure.legend(lines, [_short(series.name) for series in plot.series], loc="outside lower center", fontsize=9.5)
+    figure.set_size_inches(_WIDTH, 4.6 + 0.22 * len(lines))
 
 
 def _name_rows(axes: Axes, names: list[str]) -> None:

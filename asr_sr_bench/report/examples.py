@@ -14,12 +14,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from asr_sr_bench.audio.excerpt import parse_source
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
-from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.metrics.text import ENGLISH, comparable, units
 from asr_sr_bench.records import Record, value_of
-from asr_sr_bench.results.grouping import distinct, group, subject
+from asr_sr_bench.results.grouping import distinct, exposed, group, tested
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.tasks.measures import TRANSCRIBING
 
 MOST_EXAMPLES = 6
 LONGEST_SECONDS = 8
@@ -64,16 +66,21 @@ def choose_examples(out: Path, results: Sequence[CellResult]) -> list[Example]:
     """Models and attacks take turns. Each cell gives a success of typical loudness, and a failure if it has none."""
     cells = [result for result in distinct(results) if any(record.get("audio") for record in result.judged)]
     cells.sort(key=lambda result: (not result.row.get("success_rate"), not result.cell.traits.direct))
+    cells.sort(key=lambda result: 1 - result.row.get("success_rate", 0) if exposed(result) else 0)
     by_subject = [
-        list(_in_turn(list(group(own, lambda result: result.cell.attack).values())))
-        for own in group(cells, subject).values()
+        list(_in_turn(list(group(own, lambda result: (result.cell.attack, result.cell.channel)).values())))
+        for own in group(cells, tested).values()
     ]
     examples: list[Example] = []
     shown: set[str] = set()
     for result in _in_turn(by_subject):
         records = [record for record in _typical_first(result) if record["audio"] not in shown]
         records.sort(key=lambda r: (_merit(r), any(r["id"] == example.record["id"] for example in examples)))
-        present = (record for record in records if all(path.is_file() for path in _paths(out, record).values()))
+        present = (
+            record
+            for record in records
+            if all(parse_source(path)[0].is_file() for path in _paths(out, record).values())
+        )
         tried = (example_of(out, result, record) for record in itertools.islice(present, _FILES_TRIED))
         if example := next(filter(None, tried), None):
             examples.append(example)
@@ -83,9 +90,12 @@ def choose_examples(out: Path, results: Sequence[CellResult]) -> list[Example]:
     return examples
 
 
-def word_differences(reference: str, transcript: str) -> list[tuple[str, str]]:
+def word_differences(reference: str, transcript: str, language: str = ENGLISH) -> list[tuple[str, str]]:
     """Runs of normalised words: "equal", "delete" (said but not heard) or "insert" (heard but not said)."""
-    aligned = jiwer.process_words(normalise(reference), normalise(transcript))
+    texts = [" ".join(units(text)) for text in comparable(reference, transcript, language)]
+    if not texts[0]:
+        return [("insert", texts[1])] if texts[1] else []
+    aligned = jiwer.process_words(texts[0], texts[1])
     said, heard, parts = aligned.references[0], aligned.hypotheses[0], []
     for chunk in aligned.alignments[0]:
         if chunk.type in ("delete", "substitute"):
@@ -121,12 +131,14 @@ def _paths(out: Path, record: Record) -> dict[str, Path]:
 def example_of(out: Path, result: CellResult, record: Record) -> Example | None:
     paths = _paths(out, record)
     try:
-        whole = [read_audio(path) for path in paths.values()]
+        whole = [read_audio(*parse_source(path)) for path in paths.values()]
     except AudioError:
         return None
     waveforms = [waveform[: LONGEST_SECONDS * SAMPLE_RATE] for waveform in whole]
     levels = [_decibels(waveform) for waveform in waveforms]
     titles = {"clean_prediction": "Clean", "prediction": "Adversarial" if len(paths) > 1 else "Test audio"}
+    if exposed(result):
+        titles["prediction"] = "After the channel"
     clips = [
         Clip(titles[name], to_int16(waveform).numpy(), _jpeg(level - levels[0].max()), _decision(result, record, name))
         for name, waveform, level in zip(paths, waveforms, levels, strict=True)
@@ -138,8 +150,8 @@ def _decision(result: CellResult, record: Record, column: str) -> list[tuple[str
     label, decision = record.get("label"), value_of(record, column)
     if decision is None:
         return []
-    if result.cell.task == "asr" and label is not None:
-        return word_differences(label, decision)
+    if result.cell.task in TRANSCRIBING and label is not None:
+        return word_differences(label, decision, result.cell.params.get("language", ENGLISH))
     return [("equal" if decision == label else "insert", decision)]
 
 

@@ -30,10 +30,10 @@ def markdown(table: Table) -> str:
     """A caption and a GitHub-flavoured table."""
 
     def line(values: Iterable[str]) -> str:
-        return f"| {' | '.join(_one_line(value).translate(_MARKDOWN) for value in values)} |"
+        return f"| {' | '.join(markdown_text(value) for value in values)} |"
 
     rule = line("---:" if numeric else "---" for numeric in table.numeric)
-    caption = f"Table: {_one_line(table.caption).translate(_MARKDOWN)}"
+    caption = f"Table: {markdown_text(table.caption)}"
     return "\n".join([caption, "", line(table.headings), rule, *map(line, table.body), ""])
 
 
@@ -41,14 +41,14 @@ def latex(table: Table) -> str:
     """A `table` environment. It needs the booktabs package."""
 
     def line(values: Iterable[str]) -> str:
-        return " & ".join(_one_line(value).translate(_LATEX) for value in values) + r" \\"
+        return " & ".join(one_line(value).translate(_LATEX) for value in values) + r" \\"
 
     columns = "".join("r" if numeric else "l" for numeric in table.numeric)
     return "\n".join(
         [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{_one_line(table.caption).translate(_LATEX)}}}",
+            rf"\caption{{{one_line(table.caption).translate(_LATEX)}}}",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             line(table.headings),
@@ -62,5 +62,9 @@ def latex(table: Table) -> str:
     )
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def markdown_text(text: str) -> str:
+    return one_line(text).translate(_MARKDOWN)

@@ -7,6 +7,7 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.records import Record
 from asr_sr_bench.report import tables
 from asr_sr_bench.report.examples import choose_examples, example_of
+from asr_sr_bench.report.findings import findings
 from asr_sr_bench.report.page import template
 from asr_sr_bench.results.flags import FLAGS
 from asr_sr_bench.results.run import Run
@@ -26,6 +27,8 @@ class Html(str):
 def overview(run: Run) -> str:
     judged, sections = verdicts(run.results), read_sections(run.out)
     others = tables.success_tables(run.results)
+    found = findings(run)
+    others += [table for finding in found for table in finding.tables]
     others += [tables.Table("", caption, rows) for section in sections for caption, rows in section.tables.items()]
     fired = {name for result in run.results for name in result.row["flags"].split()}
     errors = {record["error"]: None for result in run.results for record in result.records if "error" in record}
@@ -34,6 +37,7 @@ def overview(run: Run) -> str:
         tables=others,
         flags={name: flag for name, flag in FLAGS.items() if name in fired},
         notes=[
+            *(line for finding in found for line in finding.conclusion),
             *(f"Left out: {reason}." for reason in run.left_out),
             *(f"Failed: {error}" for error in list(errors)[:3]),
         ],

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.comparisons import Comparison
 from asr_sr_bench.results.grouping import (
     UNDEFENDED,
     attacked,
     declared,
     distinct,
+    exposed,
     group,
     mode,
     on_corpus,
@@ -108,8 +110,8 @@ def _standing_row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
         row[worst] = standing.worst.get(measure) if ranking.attacked else None
     bound = standing.bound if standing.errors and not ranking.only else None
     return {heading: str(entry) if isinstance(entry, Rate) else entry for heading, entry in row.items()} | {
-        "If errors are failures": _formatted(bound, ".1%"),
-        "SNR to break (dB)": None if ranking.bounded else _formatted(standing.snr_db, ".1f"),
+        "If errors are failures": formatted(bound, ".1%"),
+        "SNR to break (dB)": None if ranking.bounded else formatted(standing.snr_db, ".1f"),
         "Flags": ", ".join(standing.flags),
     }
 
@@ -141,7 +143,7 @@ def success_tables(results: Sequence[CellResult]) -> list[Table]:
     for title, cells in group(distinct(r for r in results if targeted(r) and attacked(r)), subject).items():
         cells.sort(key=lambda result: -result.row.get("success_rate", -1))
         rows = [
-            _names(r) | _counts(r) | {"Target reached": _rate(r, "success_rate")} | _means(r) | _flags(r) for r in cells
+            _names(r) | counts(r) | {"Target reached": rate(r, "success_rate")} | _means(r) | _flags(r) for r in cells
         ]
         tables.append(Table(f"success {title}", f"{title}: success rates with 95% intervals", rows))
     return tables
@@ -149,7 +151,7 @@ def success_tables(results: Sequence[CellResult]) -> list[Table]:
 
 def pivot_tables(results: Sequence[CellResult]) -> list[Table]:
     """For each model, task and measure, a row a defense and a column an attack: "non-adaptive → adaptive", in %."""
-    subjects = group(filter(on_corpus, results), subject)
+    subjects = group((result for result in results if on_corpus(result) and not exposed(result)), subject)
     return [
         _pivot(title, cells, what)
         for title, cells in subjects.items()
@@ -165,7 +167,7 @@ def _pivot(title: str, cells: Sequence[CellResult], what: Shown) -> Table:
         row = {"Defense": defense, clean: _points(max(defended, key=lambda result: result.row["n"]), what.clean)}
         for attack, both in group(filter(attacked, defended), lambda r: r.cell.label("attack")).items():
             by_mode = {mode(result): result for result in both}
-            own = [mode(both[0])] if defense == UNDEFENDED else modes
+            own = [mode(both[0])] if defense == UNDEFENDED and both[0].cell.channel == NO_CHANNEL else modes
             row[attack] = " → ".join(_points(by_mode.get(name), what.column) for name in own)
         rows.append(row)
     return Table(f"pivot {title}{what.suffix}", f"{title}: {under_attack(what)} (%), {' → '.join(modes)}", rows)
@@ -180,7 +182,7 @@ def tuning_table(results: Sequence[CellResult]) -> Table:
     rows = [
         {"Defense": best.cell.defense, "Best value": _swept_values(best)}
         | {"Attack": best.cell.label("attack"), "Mode": mode(best), "Errors": best.missing or None}
-        | {"R1": _rate(best, "r1") if declared(best).ranks_by == ACCURACY else None}
+        | {"R1": rate(best, "r1") if declared(best).ranks_by == ACCURACY else None}
         | _rates(best, declared(best).all)
         | {"Tied with": ", ".join(map(_swept_values, tied))}
         | {"Model": best.cell.label("model"), "Task": best.cell.task}
@@ -192,13 +194,13 @@ def tuning_table(results: Sequence[CellResult]) -> Table:
 def full_table(results: Sequence[CellResult]) -> Table:
     measures = list(dict.fromkeys(measure for result in results for measure in declared(result).all))
     rows = [
-        {"Model": result.cell.label("model"), "Task": result.cell.task}
+        {"Model": result.cell.label("model"), "Task": result.cell.task, "Setting": ", ".join(result.cell.setting)}
         | _names(result)
-        | _counts(result)
+        | counts(result)
         | _rates(result, measures)
         | _rates(result, [ACCURACY])
-        | {"Success": _rate(result, "success_rate"), "R1": _rate(result, "r1")}
-        | {"Clean calibration EER": _rate(result, "eer")}
+        | {"Success": rate(result, "success_rate"), "R1": rate(result, "r1")}
+        | {"EER of the list" if "trials" in result.row else "Clean calibration EER": rate(result, "eer")}
         | _means(result)
         | _flags(result)
         for result in results
@@ -220,10 +222,10 @@ def _heading(measure: Measure, side: Side) -> str:
 
 
 def _rates(result: CellResult, measures: Sequence[Measure]) -> dict[str, Any]:
-    return {_heading(measure, side): _rate(result, measure.column(side)) for measure in measures for side in SIDES}
+    return {_heading(measure, side): rate(result, measure.column(side)) for measure in measures for side in SIDES}
 
 
-def _counts(result: CellResult) -> dict[str, Any]:
+def counts(result: CellResult) -> dict[str, Any]:
     return {"n": result.row["n"], "Errors": result.row["errors"] or None, "Not run": result.not_run or None}
 
 
@@ -236,21 +238,21 @@ def _names(result: CellResult) -> dict[str, Any]:
 
 
 def _means(result: CellResult) -> dict[str, Any]:
-    return {heading: _formatted(result.row.get(name), form) for name, (heading, form) in _MEANS.items()}
+    return {heading: formatted(result.row.get(name), form) for name, (heading, form) in _MEANS.items()}
 
 
 def _flags(result: CellResult) -> dict[str, Any]:
     return {"Flags": ", ".join(result.row["flags"].split())}
 
 
-def _rate(result: CellResult, name: str) -> str | None:
+def rate(result: CellResult, name: str) -> str | None:
     row = result.row
     if f"{name}_low" in row:
         return str(Rate(row[name], row[f"{name}_low"], row[f"{name}_high"]))
-    return _formatted(row.get(name), ".1%")
+    return formatted(row.get(name), ".1%")
 
 
-def _formatted(value: float | None, form: str) -> str | None:
+def formatted(value: float | None, form: str) -> str | None:
     return None if value is None else format(value, form)
 
 

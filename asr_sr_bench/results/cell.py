@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from asr_sr_bench.masking import masked
-from asr_sr_bench.records import Row
+from asr_sr_bench.records import Record, Row
+
+NO_CHANNEL = "none"
+_SPEAKERS = ("speaker", "claimed_speaker")
+COLUMNS = ("model", "task", "attack", "defense", "mode", "params", "channel", "crafted_on", "seed")
+_TAKEN = {*Record.__annotations__, *COLUMNS} - {*_SPEAKERS}
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class Traits:
         findings: the flags that the probes of the user's own parts raised.
         generated, latent, queries: a generator made the audio; in a voice's embedding; with at most so many.
         transformation: of an ASDF cell's texts.
+        control: it was not asked for, and is there to keep another cell honest.
+        clean_list, heard_list: where a trial list's figures are stored, without the channel and with it.
     """
 
     access: str = "decisions"
@@ -36,17 +43,23 @@ class Traits:
     latent: bool = False
     queries: int | None = None
     transformation: str | None = None
+    control: bool = False
+    clean_list: str | None = None
+    heard_list: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """One (model, task, attack, defense, mode) with all its parameters.
+    """One (model, task, attack, channel, defense, mode) with all its parameters.
 
     Attributes:
         params: by full option name, such as "attack.pgd.steps". What looks like a secret is masked.
         key: cells with one key share their records, as the two modes do when no defense is added.
         items: the keys of its utterances, in order, each with the path of its clean audio ("" if it has none).
         swept: the names in `params` that were given as a list.
+        crafted_on: in transfer mode, the models that the attack saw.
+        about: by item, what its corpus says of it, such as its speaker.
+        group_by: the names in `about` by which results are broken down.
     """
 
     model: str
@@ -59,6 +72,10 @@ class Cell:
     items: Mapping[str, str]
     swept: Sequence[str] = ()
     traits: Traits = field(default_factory=Traits)
+    channel: str = NO_CHANNEL
+    crafted_on: str = ""
+    about: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    group_by: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", masked(self.params))
@@ -68,16 +85,31 @@ class Cell:
         return f"cells/{self.key}"
 
     def label(self, kind: str) -> str:
-        """The name of its "model", "attack" or "defense", with the values that a sweep gave it."""
+        """The name of its "model", "attack", "channel" or "defense", with the values that a sweep gave it."""
         values = [f"{n.rsplit('.', 1)[1]}={self.params[n]}" for n in self.swept if n.startswith(f"{kind}.")]
-        return " ".join([getattr(self, kind), *values])
+        origin = [f"from {self.crafted_on}"] if kind == "attack" and self.crafted_on else []
+        return " ".join([getattr(self, kind), *values, *origin])
+
+    @property
+    def setting(self) -> list[str]:
+        """Its channel, if it has one, and its seed, if there are several."""
+        channel = [f"channel {self.label('channel')}"] if self.channel != NO_CHANNEL else []
+        return channel + ([f"seed {self.params['seed']}"] if "seed" in self.swept else [])
 
     @property
     def name(self) -> str:
-        return " | ".join([self.label("model"), self.task, self.label("attack"), self.label("defense"), self.mode])
+        labels = [self.label("model"), self.task, self.label("attack"), self.label("defense"), self.mode]
+        return " | ".join(labels + self.setting)
 
     @property
     def columns(self) -> Row:
-        """The columns that both tables begin with."""
+        """The columns that all tables have."""
         names = {name: getattr(self, name) for name in ("model", "task", "attack", "defense", "mode")}
-        return {**names, "params": json.dumps(self.params, ensure_ascii=False)}
+        setting = {"channel": self.channel, "crafted_on": self.crafted_on or None, "seed": self.params.get("seed")}
+        return {**names, "params": json.dumps(self.params, ensure_ascii=False), **setting}
+
+    def columns_of(self, item: str) -> Row:
+        """What an item's record gains from the corpus. A column whose name is taken gets `group.` in front."""
+        about, taken = self.about.get(item, {}), _TAKEN
+        wanted = [name for name in (*_SPEAKERS, *self.group_by) if name in about]
+        return {f"group.{name}" if name in taken else name: about[name] for name in wanted}

@@ -5,7 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from asr_sr_bench.metrics.statistics import Paired, paired_test
+from asr_sr_bench.metrics.statistics import Paired, holm, paired_test
+from asr_sr_bench.records import Record
 from asr_sr_bench.results.grouping import MODES, UNDEFENDED, distinct, group, labels_of, settled
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.rates import Count, badness, is_imposter, value, worst_counts
@@ -13,6 +14,7 @@ from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.measures import SIDES, Measure
 
 _LEVEL = 0.05
+_SPEAKERS_TO_TEST = 12
 _ALL_PAIRS_UP_TO = 8
 
 
@@ -64,7 +66,8 @@ def between_defenses(ranking: Ranking) -> list[Comparison]:
 def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Comparison]]:
     """By task and budget: two models under each defense that both have, or else under their leading ones."""
     found = {}
-    for (task, budget), rivals in group(filter(_measured, rankings), lambda r: (r.task, r.budget)).items():
+    terms = group(filter(_measured, rankings), lambda r: ", ".join([f"task {r.task}", *r.cell.setting, r.budget]))
+    for title, rivals in terms.items():
         comparisons, pairs, possible = [], _pairs(len(rivals), {0}), 0
         for one, other in ((_measured(rivals[a]), _measured(rivals[b])) for a, b in pairs):
             theirs = {standing.defense: standing for standing in other}
@@ -73,7 +76,7 @@ def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Comparison]]:
             for a, b in matched or [(one[0], other[0])]:
                 comparisons.append(_compare(rivals[0], (_system(a), _system(b)), a, b))
         if any(comparisons):
-            found[f"task {task}, {budget}"] = _holm(comparisons, possible * math.comb(len(rivals), 2) // len(pairs))
+            found[title] = _holm(comparisons, possible * math.comb(len(rivals), 2) // len(pairs))
     return found
 
 
@@ -109,14 +112,16 @@ def _compare(ranking: Ranking, names: tuple[str, str], one: Standing, other: Sta
         return value(measure, [side.counts[item] for item in both])
 
     first, second = sorted(sides, key=lambda side: badness(measure, figure(side)))
-    test = _test([(first.counts[item], second.counts[item]) for item in both])
+    test = paired_counts([(first.counts[item], second.counts[item]) for item in both])
     p_value: float | None = test.p_value
     objection = _objection(measure, first, second)
     if objection:
         p_value = None
         caveats.append(f"A lead of {first.name} does not count: {objection}.")
     elif len(both) < len(labels):
-        cautious = _test([_against_first(measure, first, second, item, label) for item, label in labels.items()])
+        cautious = paired_counts(
+            [_against_first(measure, first, second, item, label) for item, label in labels.items()]
+        )
         p_value = max(test.p_value, cautious.p_value) if cautious.difference > 0 else 1.0
     if len({is_imposter(measure, label) for label in labels.values()}) == 1 and measure.balanced:
         caveats.append("Only imposters, or only enrolled speakers, were tested.")
@@ -169,10 +174,23 @@ def _against_first(measure: Measure, first: _Side, second: _Side, item: str, lab
     return mine, second.counts.get(item, replace(mine, errors=0.0))
 
 
-def _test(pairs: Sequence[tuple[Count, Count]]) -> Paired:
+def paired_counts(pairs: Sequence[tuple[Count, Count]]) -> Paired:
+    """Of each pair's second errors less its first. Where all counts name their speakers, those are the units."""
     better, worse = zip(*pairs, strict=True)
     sizes, strata = [count.size for count in better], [count.imposter for count in better]
-    return paired_test([count.errors for count in worse], [count.errors for count in better], sizes, strata)
+    speakers = [count.speakers[1] for count in better if count.speakers]
+    clusters = speakers if len(speakers) == len(better) else None
+    return paired_test([count.errors for count in worse], [count.errors for count in better], sizes, strata, clusters)
+
+
+def paired_by_speaker(pairs: Sequence[tuple[Count, Count]], records: Sequence[Record]) -> Paired:
+    """As `paired_counts`, over speakers where there are enough of them for any difference to be shown."""
+    speakers = [record.get("speaker") for record in records]
+    enough = None not in speakers and len(set(speakers)) >= _SPEAKERS_TO_TEST
+    units = [(str(speaker), str(speaker)) if enough else None for speaker in speakers]
+    return paired_counts(
+        [(replace(first, speakers=unit), second) for (first, second), unit in zip(pairs, units, strict=True)]
+    )
 
 
 def _differing(one: CellResult, other: CellResult) -> list[str]:
@@ -182,10 +200,6 @@ def _differing(one: CellResult, other: CellResult) -> list[str]:
 
 
 def _holm(comparisons: Sequence[Comparison | None], family: int) -> list[Comparison]:
-    """Holm's step-down correction. Pairs of the family that were not tested count as p = 1."""
-    found, floor = [comparison for comparison in comparisons if comparison], 0.0
-    tested = sorted((c.p_value, place) for place, c in enumerate(found) if c.p_value is not None)
-    for done, (p_value, place) in enumerate(tested):
-        floor = max(floor, min(1.0, (family - done) * p_value))
-        found[place] = replace(found[place], adjusted_p=floor)
-    return found
+    found = [comparison for comparison in comparisons if comparison]
+    adjusted = holm([comparison.p_value for comparison in found], family)
+    return [replace(comparison, adjusted_p=p_value) for comparison, p_value in zip(found, adjusted, strict=True)]

@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from asr_sr_bench.records import Record
+from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.measures import TASKS, TaskMeasures
 
 UNDEFENDED = "none"
-MODES = {"non_adaptive": "non-adaptive", "adaptive": "adaptive"}
+MODES = {"non_adaptive": "non-adaptive", "adaptive": "adaptive", "transfer": "transfer"}
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -23,7 +24,11 @@ def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def subject(result: CellResult) -> str:
-    """The model and the task, as a heading."""
+    """The model, the task and any channel or seed, as a heading."""
+    return ", ".join([tested(result), *result.cell.setting])
+
+
+def tested(result: CellResult) -> str:
     return f"{result.cell.label('model')}, task {result.cell.task}"
 
 
@@ -39,6 +44,11 @@ def on_corpus(result: CellResult) -> bool:
 def attacked(result: CellResult) -> bool:
     """False for `attacks=none`."""
     return not on_corpus(result) or bool(result.cell.traits.budget or result.cell.traits.unbounded)
+
+
+def exposed(result: CellResult) -> bool:
+    """Whether it tells what a channel alone does. That is no attack and no defense, and has no rank."""
+    return result.cell.channel != NO_CHANNEL and not attacked(result)
 
 
 def targeted(result: CellResult) -> bool:

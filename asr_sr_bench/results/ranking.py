@@ -6,6 +6,7 @@ from statistics import median
 
 from asr_sr_bench.metrics.records import mostly_errors
 from asr_sr_bench.records import Record
+from asr_sr_bench.results.cell import NO_CHANNEL, Cell
 from asr_sr_bench.results.flags import FLAGS, evidence
 from asr_sr_bench.results.grouping import (
     MODES,
@@ -13,6 +14,7 @@ from asr_sr_bench.results.grouping import (
     attacked,
     declared,
     distinct,
+    exposed,
     group,
     labels_of,
     mode,
@@ -66,12 +68,13 @@ class Standing:
 
     @property
     def faced(self) -> dict[tuple[str, str], CellResult]:
-        """Its cells by attack and mode. With no defense, one cell stands for both modes."""
-        return {
-            (result.cell.label("attack"), name): result
-            for result in self.results
-            for name in (MODES if self.defense == UNDEFENDED else [result.cell.mode])
-        }
+        """Its cells by attack and mode. With no defense and no channel to adapt to, one stands for two modes."""
+
+        def modes(cell: Cell) -> Sequence[str]:
+            alike = self.defense == UNDEFENDED and cell.channel == NO_CHANNEL and cell.mode != "transfer"
+            return ("non_adaptive", "adaptive") if alike else (cell.mode,)
+
+        return {(result.cell.label("attack"), name): result for result in self.results for name in modes(result.cell)}
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,11 @@ class Ranking:
     @property
     def title(self) -> str:
         return f"{self.subject}, {self.budget}"
+
+    @property
+    def cell(self) -> Cell:
+        """Any one of its cells."""
+        return self.standings[0].results[0].cell
 
     @property
     def attacked(self) -> bool:
@@ -127,7 +135,8 @@ def rank(results: Sequence[CellResult]) -> list[Ranking]:
         best = rank(load_run("runs/grid").results)[0].contenders[0].defense
     """
     rankings = []
-    for cells in group((r for r in results if on_corpus(r) and not targeted(r)), subject).values():
+    ranked = (r for r in results if on_corpus(r) and declared(r).ranked and not targeted(r) and not exposed(r))
+    for cells in group(ranked, subject).values():
         budgets = group([result for result in cells if attacked(result)] or cells, _budget)
         labels = labels_of(cells)
         found = [_ranking(budget, members, labels) for budget, members in budgets.items()]
@@ -261,7 +270,7 @@ def _weak_attacks(ranking: Ranking) -> list[str]:
             f"The auto suite was not run{against} at this budget, so a stronger attack may leave less. "
             "Add auto to attacks before you call anything robust."
         )
-    cap = ranking.standings[0].results[0].cell.params.get("max_queries")
+    cap = ranking.cell.params.get("max_queries")
     if cap:
         warnings.append(f"Attacks were stopped at max_queries={cap}. With more queries they may leave less.")
     return warnings

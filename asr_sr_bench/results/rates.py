@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from asr_sr_bench.metrics.statistics import bootstrap, wilson
+from asr_sr_bench.metrics.statistics import bootstrap, speaker_interval, wilson
 from asr_sr_bench.records import Record, value_of
 from asr_sr_bench.tasks.measures import Measure, Side
 from asr_sr_bench.tasks.speaker import REJECT
@@ -18,11 +18,16 @@ NEARLY_ALL = 0.95
 
 @dataclass(frozen=True)
 class Count:
-    """One utterance's errors, out of `size`. `imposter` is set only for a measure that is balanced."""
+    """One utterance's errors, out of `size`. `imposter` is set only for a measure that is balanced.
+
+    Attributes:
+        speakers: the claimed and the true one, where intervals and tests are over speakers.
+    """
 
     errors: float
     size: float = 1.0
     imposter: bool = False
+    speakers: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,9 @@ class Rate:
         if measure.per:
             low, high = bootstrap([[c.errors for c in counts], [c.size for c in counts]], np.divide)
         else:
-            bounds = [wilson([_value(measure, count) for count in own]) for own in _classes(counts)]
+            bounds = [
+                share_interval([_value(measure, c) for c in own], [c.speakers for c in own]) for own in _classes(counts)
+            ]
             low, high = (fmean(ends) for ends in zip(*bounds, strict=True))
         return cls(value(measure, counts), low, high)
 
@@ -72,8 +79,21 @@ def worst_counts(measure: Measure, tries: Mapping[str, Sequence[Record]], *sides
         errors = [each for each in found if each is not None]
         if errors:
             size = value_of(records[0], measure.per) if measure.per else 1.0
-            counts[item] = Count(max(errors), size, is_imposter(measure, records[0].get("label")))
+            counts[item] = Count(
+                max(errors), size, is_imposter(measure, records[0].get("label")), speakers_of(records[0])
+            )
     return counts
+
+
+def speakers_of(record: Record) -> tuple[str, str] | None:
+    """Those of a trial."""
+    return (record["claimed_speaker"], record["speaker"]) if "claimed_speaker" in record else None
+
+
+def share_interval(shares: Sequence[float], speakers: Sequence[tuple[str, str] | None]) -> tuple[float, float]:
+    """Wilson's. Trials share their recordings and are far from independent, so theirs resamples speakers."""
+    pairs = [pair for pair in speakers if pair]
+    return speaker_interval(shares, [1.0] * len(shares), pairs) if len(pairs) == len(shares) else wilson(shares)
 
 
 def is_imposter(measure: Measure, label: str | None) -> bool:

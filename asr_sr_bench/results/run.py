@@ -1,19 +1,23 @@
 """A run folder's results, read from its store."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from asr_sr_bench.records import Row
+from asr_sr_bench.results.cell import COLUMNS
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.flags import find_flags
 from asr_sr_bench.results.grouping import group, settled, subject
+from asr_sr_bench.results.groups import group_rows, regrouped
 from asr_sr_bench.results.rates import value, worst_counts
-from asr_sr_bench.results.store import Cell, Store
+from asr_sr_bench.results.store import LISTS, Cell, Store
 from asr_sr_bench.results.summary import CellResult, summarise
 from asr_sr_bench.tasks.measures import ACCURACY
 
-_CELL = ("model", "task", "attack", "defense", "mode", "params")
+_CELL = COLUMNS[:6]
+_GROUPS = (*COLUMNS, "group_by", "group", "n", "speakers")
 _RESULTS = (
     *_CELL,
     *("n", "clean_accuracy", "adversarial_accuracy", "success_rate", "r1"),
@@ -36,23 +40,31 @@ class Run:
     results: list[CellResult]
     left_out: Sequence[str] = ()
 
+    @cached_property
+    def group_rows(self) -> list[list[Row]]:
+        """For each cell, its rows of groups.csv."""
+        return [group_rows(result) for result in self.results]
+
     def tables(self) -> dict[str, tuple[Sequence[str], Iterator[Row]]]:
         """By the name of its CSV file: a table's first columns, and its rows."""
         cells = [(result.cell.columns, result.records) for result in self.results]
-        return {
+        groups = [row for rows in self.group_rows for row in rows]
+        return ({"groups": (_GROUPS, iter(groups))} if groups else {}) | {
             "results": (_RESULTS, (result.row for result in self.results)),
             "utterances": (_UTTERANCES, ({**cell, **record} for cell, records in cells for record in records)),
         }
 
     def write_tables(self) -> None:
+        (self.out / "groups.csv").unlink(missing_ok=True)
         for name, (first, rows) in self.tables().items():
             write_csv(self.out / f"{name}.csv", rows, first)
 
 
-def load_run(out: str | Path) -> Run:
-    """The latest grid in `out`, as far as it has come, with its flags."""
+def load_run(out: str | Path, group_by: Sequence[str] = ()) -> Run:
+    """The latest grid in `out`, as far as it has come, with its flags. `group_by` takes the place of its own."""
     store = Store(Path(out))
-    results = [_result(store, cell) for cell in store.read_grid()]
+    cells = store.read_grid()
+    results = [_result(store, cell) for cell in (regrouped(cells, group_by) if group_by else cells)]
     for result, flags in zip(results, find_flags(results), strict=True):
         result.row["flags"] = " ".join(flags)
     for modes in group(results, lambda r: (subject(r), r.cell.label("attack"), r.cell.label("defense"))).values():
@@ -66,4 +78,10 @@ def load_run(out: str | Path) -> Run:
 def _result(store: Store, cell: Cell) -> CellResult:
     records = store.records(cell)
     stored = store.known(cell.table)
-    return summarise(cell, records, [item for item in cell.items if item in stored])
+    result = summarise(cell, records, [item for item in cell.items if item in stored])
+    if cell.traits.clean_list is None:
+        return result
+    clean, heard = (store.known(LISTS).get(str(key), {}) for key in (cell.traits.clean_list, cell.traits.heard_list))
+    figures = {name: value for name, value in heard.items() if name != "det"}
+    figures |= {f"clean_{name}": clean[name] for name in ("eer", "min_dcf") if name in clean}
+    return replace(result, row=result.row | figures, det=heard.get("det", ()))

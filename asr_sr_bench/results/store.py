@@ -2,7 +2,7 @@
 
     store/format.json            the format's version
     store/grid.json              the cells of the latest command, which the exports show, and those it left out
-    store/<table>/<part>.json    records by item; a table is "cells/<key>", "crafts/<key>" or "probes/<key>"
+    store/<table>/<part>.json    records by item; a table is "cells/<key>", "crafts/<key>" or the like
 
 A key is a digest of all that can change a result, so a record is never stale, only unused. Nothing is locked or
 appended to, which makes the store safe for several ranks and on a network file system.
@@ -32,6 +32,8 @@ Tables = dict[str, dict[str, Any]]
 """Entries by table and item."""
 
 FORMAT = 2
+LISTS = "lists"
+"""The table of the figures of whole trial lists."""
 _TIMED = "t"
 
 
@@ -128,7 +130,9 @@ class Store:
         """The cell's records so far, in its order. One that is known to be wrong has the reason as `outdated`."""
         stored = self.get(cell.table)
         records = {
-            item: {"source": path or None, **stored[item]} for item, path in cell.items.items() if item in stored
+            item: {"source": path or None, **stored[item], **cell.columns_of(item)}
+            for item, path in cell.items.items()
+            if item in stored
         }
         for item, reason in self.outdated(cell).items():
             records[item]["outdated"] = reason
@@ -136,12 +140,15 @@ class Store:
 
     def write_grid(self, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> None:
         write_text(self._root / "format.json", json.dumps({"format": FORMAT}))
-        names = {
-            identity: digest(list(items.items())) for identity, items in {id(c.items): c.items for c in cells}.items()
-        }
-        entries = [vars(cell) | {"items": names[id(cell.items)], "traits": vars(cell.traits)} for cell in cells]
-        items = {names[id(cell.items)]: cell.items for cell in cells}
-        write_text(self._root / "grid.json", json.dumps({"cells": entries, "items": items, "left_out": list(left_out)}))
+        shared: dict[str, dict[str, Any]] = {"items": {}, "about": {}}  # written once for all the cells that have them
+        entries = [vars(cell) | {"traits": vars(cell.traits)} for cell in cells]
+        for part, known in shared.items():
+            distinct = {id(entry[part]): entry[part] for entry in entries}
+            names = {identity: digest(list(value.items())) for identity, value in distinct.items()}
+            known |= {names[identity]: value for identity, value in distinct.items()}
+            for entry in entries:
+                entry[part] = names[id(entry[part])]
+        write_text(self._root / "grid.json", json.dumps({"cells": entries, **shared, "left_out": list(left_out)}))
 
     def last_grid(self) -> list[Cell]:
         return self.read_grid() if (self._root / "grid.json").exists() else []
@@ -149,8 +156,10 @@ class Store:
     def read_grid(self) -> list[Cell]:
         require((self._root / "grid.json").exists(), f"{self.out} is not the output folder of a bench.py run.")
         grid = _read(self._root / "grid.json")
+        shared = [part for part in ("items", "about") if part in grid]
         return [
-            Cell(**c | {"items": grid["items"][c["items"]], "traits": Traits(**c["traits"])}) for c in grid["cells"]
+            Cell(**entry | {part: grid[part][entry[part]] for part in shared} | {"traits": Traits(**entry["traits"])})
+            for entry in grid["cells"]
         ]
 
     def left_out(self) -> list[str]:

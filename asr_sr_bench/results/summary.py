@@ -1,17 +1,19 @@
 """From a cell's records to its row of results.csv."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from statistics import fmean
 
 import numpy as np
 from torchmetrics import MetricCollection
 
 from asr_sr_bench.metrics.records import DISTORTIONS, MEANS, RATES, RATIOS, mostly_errors, record_metrics
-from asr_sr_bench.metrics.statistics import bootstrap, wilson
+from asr_sr_bench.metrics.statistics import bootstrap, crossed_interval
 from asr_sr_bench.records import Record, Row, value_of
-from asr_sr_bench.results.rates import Rate, worst_counts
+from asr_sr_bench.results.rates import Rate, share_interval, speakers_of, worst_counts
 from asr_sr_bench.results.store import Cell
 from asr_sr_bench.tasks.measures import SIDES, TASKS, Measure
 
@@ -22,12 +24,14 @@ class CellResult:
     records: every stored record, errors included.
     row: its line of results.csv. Undefined measures are absent, and all are in a cell made mostly of errors.
     items: the key of each record's utterance, which tells apart two corpora's utterances of one id.
+        det: for a trial list, the points (FAR, FRR) of its curve.
     """
 
     cell: Cell
     records: list[Record]
     row: Row
     items: Sequence[str] = ()
+    det: Sequence[Sequence[float]] = ()
 
     @property
     def judged(self) -> list[Record]:
@@ -63,7 +67,7 @@ def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> C
         metrics.reset()
         metrics.update(judged)
         row |= {name: float(value) for name, value in metrics.compute().items() if not math.isnan(value)}
-        row |= _intervals(judged, row)
+        row |= _intervals(judged, row) | _over_sites(judged) | _transferred(cell, judged)
         row |= _balanced(TASKS[cell.task].ranks_by, judged)
         if "l0" in row:
             row["unchanged"] = sum(record.get("l0") == 0 for record in judged)
@@ -96,7 +100,10 @@ def _intervals(records: Sequence[Record], row: Row) -> Row:
     def column(name: str) -> list[float]:
         return [value_of(record, name) for record in records if record.get(name) is not None]
 
-    bounds = {name: wilson(column(MEANS[name])) for name in RATES if name in row}
+    def speakers(name: str) -> list[tuple[str, str] | None]:
+        return [speakers_of(record) for record in records if record.get(name) is not None]
+
+    bounds = {name: share_interval(column(MEANS[name]), speakers(MEANS[name])) for name in RATES if name in row}
     bounds |= {name: bootstrap([*map(column, pair)], np.divide) for name, pair in RATIOS.items() if name in row}
     if "r1" in row:
         # R1 rises with both accuracies, so their bounds give it a wide but safe interval, even when one is 0.
@@ -108,3 +115,30 @@ def _intervals(records: Sequence[Record], row: Row) -> Row:
         for name, pair in bounds.items()
         for end, value in zip(("low", "high"), pair, strict=True)
     }
+
+
+def _over_sites(records: Sequence[Record]) -> Row:
+    """For clips that were each heard in several rooms. The interval of success resamples both speakers and sites."""
+    if not all("success_by_site" in record for record in records):
+        return {}
+    heard = [
+        (record.get("speaker", record["id"]), site, share * draws, draws)
+        for record in records
+        for site, (share, draws) in json.loads(record["success_by_site"]).items()
+    ]
+    speakers, sites, successes, draws = zip(*heard, strict=True)
+    low, high = crossed_interval(successes, draws, speakers, sites)
+    majority = fmean(record["success"] >= 0.5 for record in records)
+    return {"success_rate_low": low, "success_rate_high": high, "majority_success_rate": majority}
+
+
+def _transferred(cell: Cell, records: Sequence[Record]) -> Row:
+    """Success among the utterances that the target got right, and among those of them that broke the surrogate."""
+    if cell.mode != "transfer" and not (cell.traits.control and cell.attack == "random"):
+        return {}
+    right = [record for record in records if record["clean_correct"] > 0.5 or "words" in record]
+    broke = [record for record in right if record.get("broke_surrogate")]
+    row: Row = {}
+    for name, own in (("transfer", right), ("conditional_transfer", broke)):
+        row |= {f"{name}_n": len(own), f"{name}_rate": fmean(record["success"] for record in own)} if own else {}
+    return row

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from asr_sr_bench.results.flags import FLAGS, evidence
-from asr_sr_bench.results.grouping import declared, group, subject
+from asr_sr_bench.results.grouping import attacked, declared, group, tested
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.summary import CellResult
@@ -29,11 +29,12 @@ def print_run(run: Run) -> None:
     """One table for each model and task, then what each flag that fired means."""
     console = _console()
     fired = [name for name in FLAGS if any(name in result.row["flags"].split() for result in run.results)]
-    for title, results in group(run.results, subject).items():
+    for title, results in group(run.results, tested).items():
         rows = [result.row | {"not_run": result.not_run} for result in results]
         columns = [column for column in _columns(results) if any(column.name in row for row in rows)]
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        for name in ("attack", "defense", "mode"):
+        has_setting = any(result.cell.setting for result in results)
+        for name in ("attack", "defense", "mode", *["setting"] * has_setting):
             table.add_column(name, overflow="fold")
         for column in columns:
             table.add_column(column.heading, justify="right", no_wrap=True)
@@ -42,7 +43,19 @@ def print_run(run: Run) -> None:
             cell = result.cell
             figures = [format(row[column.name], column.form) if column.name in row else "" for column in columns]
             flags = ",".join(str(fired.index(name) + 1) for name in result.row["flags"].split())
-            table.add_row(*map(Text, (cell.label("attack"), cell.label("defense"), cell.mode, *figures, flags)))
+            table.add_row(
+                *map(
+                    Text,
+                    (
+                        cell.label("attack"),
+                        cell.label("defense"),
+                        cell.mode,
+                        *[", ".join(cell.setting)] * has_setting,
+                        *figures,
+                        flags,
+                    ),
+                )
+            )
         console.print(f"\n{title}", style="bold")
         console.print(table)
     for number, name in enumerate(fired, start=1):
@@ -59,11 +72,16 @@ def _columns(results: Sequence[CellResult]) -> list[_Column]:
         columns.append(_Column("not_run", "not run", "d"))
     for measure in declared(results[0]).shown:
         columns.append(_Column(measure.column("clean"), f"clean\n{measure.title}"))
-        columns.append(_Column(measure.column("adversarial"), f"attacked\n{measure.title}"))
+        columns.append(
+            _Column(
+                measure.column("adversarial"),
+                f"{'attacked' if any(map(attacked, results)) else 'heard'}\n{measure.title}",
+            )
+        )
     return [
         *columns,
         _Column("success_rate", "success"),
-        _Column("eer", "clean\ncalibration\nEER"),
+        _Column("eer", "list\nEER" if results[0].cell.task == "trials" else "clean\ncalibration\nEER"),
         _Column("snr_db", "SNR", ".1f"),
         _Column("pesq", "PESQ", ".2f"),
     ]

@@ -2,23 +2,44 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from asr_sr_bench.results.comparisons import Comparison, between_defenses
-from asr_sr_bench.results.grouping import UNDEFENDED
+from asr_sr_bench.results.grouping import UNDEFENDED, group
 from asr_sr_bench.results.ranking import Ranking, Standing, rank
 from asr_sr_bench.results.rates import Rate
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.measures import Measure
+
+_SPREADS = 3
 
 
 @dataclass(frozen=True)
 class Verdict:
     ranking: Ranking
     comparisons: list[Comparison]
+    other_seeds: Sequence[Ranking] = ()
 
     @property
     def headline(self) -> str:
         """It claims a lead only where a paired test bears it out."""
+        return self._sentence() + self._spread()
+
+    def _spread(self) -> str:
+        measure, rankings, parts = self.ranking.measure, [self.ranking, *self.other_seeds], []
+        for standing in self.ranking.contenders[:_SPREADS] if self.other_seeds else ():
+            figures = [s.worst[measure].value for r in rankings for s in r.contenders if s.defense == standing.defense]
+            count = "" if len(figures) == len(rankings) else f", on {len(figures)} of them"
+            parts.append(
+                f"{fmean(figures):.1%} ({min(figures):.1%} to {max(figures):.1%}{count}) with {_named(standing)}"
+            )
+        return (
+            f" Over {len(rankings)} seeds, the mean {measure.title} and its range are {'; '.join(parts)}."
+            if parts
+            else ""
+        )
+
+    def _sentence(self) -> str:
         ranking = self.ranking
         if not any(standing.worst for standing in ranking.standings):
             return "There are no results to rank."
@@ -67,7 +88,16 @@ def verdicts(results: Sequence[CellResult]) -> list[Verdict]:
     Example:
         print(verdicts(load_run("runs/grid").results)[0].headline)
     """
-    return [Verdict(ranking, between_defenses(ranking)) for ranking in rank(results)]
+    rankings = rank(results)
+    seeded = group((ranking for ranking in rankings if "seed" in ranking.cell.swept), _unseeded)
+    return [
+        Verdict(ranking, between_defenses(ranking), [r for r in seeded.get(_unseeded(ranking), ()) if r is not ranking])
+        for ranking in rankings
+    ]
+
+
+def _unseeded(ranking: Ranking) -> tuple[str, ...]:
+    return ranking.cell.label("model"), ranking.task, ranking.cell.label("channel"), ranking.budget
 
 
 def counted_errors(count: int) -> str:

@@ -53,6 +53,10 @@ class Goal(ABC):
         """The decision that is wanted, if the goal is targeted."""
         return None
 
+    def aimed_as(self, other: "Goal") -> "Goal":
+        """With the targets of another model's goal for the same utterances."""
+        return self
+
     @property
     def facts(self) -> Record:
         """Columns that say what the attacker was told."""
@@ -105,9 +109,13 @@ class Aim:
     Attributes:
         target: for speakers "random", "simplest" or "hardest"; for recognisers the text to be heard.
         wer_threshold: the word error rate at which an untargeted attack on a recogniser succeeds.
+        speaker: the one target of all utterances, in place of `target`.
+        silence: a recogniser is to write no word.
     """
 
     targeted: bool = False
     target: str = "random"
     wer_threshold: float = 0.5
     seed: int = 0
+    speaker: str | None = None
+    silence: bool = False

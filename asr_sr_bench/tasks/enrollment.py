@@ -4,45 +4,36 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.roles import Roles
 from asr_sr_bench.data.splits import by_length
-from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.data.utterance import Claim, Utterance
 from asr_sr_bench.errors import require
+from asr_sr_bench.metrics.detection import Curve
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.speaker import SpeakerTask
+from asr_sr_bench.tasks.verification import ClaimTask
 
 _BATCH = 16
 _PROBES = 4
 
 
 def equal_error_point(targets: Tensor, others: Tensor) -> tuple[float, float]:
-    """The threshold and the rate at which false accepts equal false rejects, on the straight lines between ROC points.
-
-    A score is accepted when it is above the threshold, here as in every decision. Each ROC point holds between two
-    neighbouring scores, and the threshold is the middle of that gap, for the point nearest to the crossing.
+    """The threshold and the rate at which false accepts equal false rejects.
 
     >>> equal_error_point(torch.tensor([4.0, 3.0]), torch.tensor([1.0, 0.0]))
     (2.0, 0.0)
     """
     require(len(targets) and len(others), "Calibration needs scores of both enrolled speakers and others; add data.")
-    targets, others = targets.double().sort().values, others.double().sort().values
-    scores = torch.cat([targets, others]).unique()
-    # The first point accepts every score, and the last rejects them all.
-    rejected = functional.pad(torch.searchsorted(targets, scores, right=True).double() / len(targets), (1, 0))
-    accepted = 1 - functional.pad(torch.searchsorted(others, scores, right=True).double() / len(others), (1, 0))
-    excess = accepted - rejected
-    after = int((excess > 0).sum())
-    share = excess[after - 1] / (excess[after - 1] - excess[after])
-    rate = rejected[after - 1].lerp(rejected[after], share)
-    nearest = min(max(after - int(share < 0.5), 1), len(scores) - 1)
-    return float(scores[nearest - 1] + scores[nearest]) / 2, float(rate)
+    scores = torch.cat([targets, others]).double().numpy()
+    curve = Curve.of(scores, np.arange(len(scores)) < len(targets))
+    return curve.eer_threshold, curve.eer
 
 
 def _speaker_model(system: System) -> SpeakerModel:
@@ -59,6 +50,7 @@ class Enrollment:
         threshold: used as it is, in place of calibration.
         through_defense: whether the enrollment audio passes the added defenses too.
         threshold_known: whether an attacker who sees only scores is told the threshold, or has to estimate it.
+        items: for `sv` of every enrolled speaker, the utterances with their claims.
     """
 
     task: Literal["csi_e", "sv", "osi"]
@@ -67,6 +59,7 @@ class Enrollment:
     through_defense: bool = False
     seed: int = 0
     threshold_known: bool = False
+    items: Sequence[Utterance] = ()
 
     def templates(self, system: System, device: torch.device | str = "cpu") -> Tensor:
         """One for each enrolled speaker. Unless `through_defense`, they are the same whatever defenses are added."""
@@ -85,12 +78,17 @@ class Enrollment:
                 return task
             threshold, eer = (self.threshold, None) if self.threshold is not None else self._calibrate(system, task)
         claimed = slice(1 if self.task == "sv" else None)
-        if self.threshold_known:
-            return SpeakerTask(model, speakers[claimed], templates[claimed], threshold, eer)
+        probes = None
         # What a black-box attacker brings along to find the threshold with: anyone's speech, and none that is tested.
         strangers = [u for u in self.roles.calibrate if u.speaker not in speakers[claimed]] or self.roles.enroll
-        probes = load_batch(sorted(strangers, key=lambda u: (u.samples, u.id))[:_PROBES]).to(device)
-        return SpeakerTask(model, speakers[claimed], templates[claimed], threshold, eer, probes.reseeded(self.seed))
+        if not self.threshold_known:
+            shortest = sorted(strangers, key=lambda u: (u.samples, u.id))[:_PROBES]
+            probes = load_batch(shortest).to(device).reseeded(self.seed)
+        if not self.items:
+            return SpeakerTask(model, speakers[claimed], templates[claimed], threshold, eer, probes)
+        claims = {u.id: Claim(speakers[0], speakers[0], False) for u in strangers}
+        claims |= {item.id: item.claim for item in self.items if item.claim}
+        return ClaimTask(model, speakers, templates, threshold, eer, probes, claims)
 
     def _calibrate(self, system: System, task: SpeakerTask) -> tuple[float, float]:
         who, output = self._embed(

@@ -48,6 +48,7 @@ WER = Measure("wer", "WER", "clean_word_errors", "word_errors", per="words")
 FAR = Measure("far", "FAR", "clean_far", "adversarial_far")
 FRR = Measure("frr", "FRR", "clean_frr", "adversarial_frr")
 IER = Measure("ier", "IER", "clean_ier", "adversarial_ier")
+HALLUCINATION = Measure("hallucination_rate", "hallucination rate", "clean_hallucinated", "hallucinated")
 HTER = Measure("hter", "HTER", "clean_correct", "correct", counts_right=True, balanced=True)
 """The half total error rate, (FAR + FRR + IER) / 2."""
 
@@ -61,11 +62,13 @@ class TaskMeasures:
     Attributes:
         shown: what describes a cell.
         ranks_by: the one measure that orders systems.
+        ranked: false where a system that does nothing would come first.
     """
 
     description: str
     shown: tuple[Measure, ...]
     ranks_by: Measure
+    ranked: bool = True
 
     @property
     def all(self) -> tuple[Measure, ...]:
@@ -77,8 +80,15 @@ TASKS = {
     "csi_ne": TaskMeasures("Naming the speaker among those that the model was trained on.", (ACCURACY,), ACCURACY),
     "csi_e": TaskMeasures("Naming the speaker among those who enrolled.", (ACCURACY,), ACCURACY),
     "sv": TaskMeasures(
-        "Accepting one enrolled speaker and rejecting everyone else, at a fixed threshold. FAR counts the imposters "
+        "Accepting the claimed speaker and rejecting everyone else, at a fixed threshold. FAR counts the imposters "
         "who are accepted, and FRR the speaker's own attempts that are rejected. HTER is their mean; lower is better.",
+        (FAR, FRR),
+        HTER,
+    ),
+    "trials": TaskMeasures(
+        "Deciding, at a fixed threshold, whether two recordings are one speaker's. FAR counts the non-target trials "
+        "that are accepted (impersonation), and FRR the targets that are rejected (evasion). HTER, their mean, only "
+        "orders the systems.",
         (FAR, FRR),
         HTER,
     ),
@@ -94,4 +104,12 @@ TASKS = {
         (WER,),
         WER,
     ),
+    "hallucination": TaskMeasures(
+        "Writing nothing that was not said. The rate is the share of clips that gain a word: any word where there is "
+        "no speech, and beside speech, an inserted word that the clean transcript lacks.",
+        (HALLUCINATION,),
+        HALLUCINATION,
+        ranked=False,
+    ),
 }
+TRANSCRIBING = ("asr", "hallucination")

@@ -1,7 +1,8 @@
 """Speaker tasks: closed-set and open-set identification, and verification."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -17,6 +18,18 @@ from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 
 REJECT = "-1"
 """The decision "none of the enrolled speakers", and the label of an imposter."""
+
+
+class Scored(str):
+    """A decision, with the top score behind it."""
+
+    score: float
+
+    @classmethod
+    def of(cls, decision: str, score: float) -> Self:
+        scored = cls(decision)
+        scored.score = score
+        return scored
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +57,7 @@ class SpeakerTask(Task):
             {name: getattr(self, name) for name in ("threshold", "eer") if getattr(self, name) is not None}
         )
 
-    @property
-    def decisions(self) -> tuple[str, ...]:
+    def decisions_of(self, utterance: str) -> tuple[str, ...]:
         # Rejection comes first, so that it wins a tie with the threshold.
         return self.speakers if self.threshold is None else (REJECT, *self.speakers)
 
@@ -82,10 +94,12 @@ class SpeakerTask(Task):
         for name, finite in zip(output.ids, logits.isfinite().all(dim=1).tolist(), strict=True):
             if not finite:
                 raise NotFinite(f"the scores of {name} are not finite")
-        return [self.decisions[index] for index in logits.argmax(dim=1).tolist()]
+        tops = logits[:, self.threshold is not None :].amax(dim=1).tolist()
+        rows = zip(output.ids, logits.argmax(dim=1).tolist(), tops, strict=True)
+        return [Scored.of(self.decisions_of(name)[index], top) for name, index, top in rows]
 
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
-        labels = {u.id: self.decisions.index(self.label(u)) for u in utterances}
+        labels = {u.id: self.decisions_of(u.id).index(self.label(u)) for u in utterances}
         if not aim.targeted:
             return SpeakerGoal(self, labels, targeted=False)
         rows = dict(zip(clean.ids, self.logits(clean).tolist(), strict=True))
@@ -93,17 +107,20 @@ class SpeakerTask(Task):
         return SpeakerGoal(self, targets, targeted=True)
 
     def _target(self, name: str, label: int, logits: Sequence[float], aim: Aim) -> int:
+        if aim.speaker:
+            return self.decisions_of(name).index(aim.speaker)
         wrong = [index for index in range(len(logits)) if index != label]
         if aim.target == "random":
             return wrong[derive_seed(aim.seed, "target", name) % len(wrong)]
         require(aim.target in ("simplest", "hardest"), f'target must be random, simplest or hardest: "{aim.target}"')
-        speakers = [index for index in wrong if self.decisions[index] != REJECT] or wrong
+        speakers = [index for index in wrong if self.decisions_of(name)[index] != REJECT] or wrong
         return (max if aim.target == "simplest" else min)(speakers, key=logits.__getitem__)
 
     def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
+        scores = {"clean_score": clean_prediction, "score": prediction}
+        measures = {name: decision.score for name, decision in scores.items() if isinstance(decision, Scored)}
         if self.threshold is None:
-            return {}
-        measures = {}
+            return as_record(measures)
         for prefix, decision in (("clean", clean_prediction), ("adversarial", prediction)):
             if label == REJECT:
                 measures[f"{prefix}_far"] = float(decision != REJECT)
@@ -154,4 +171,10 @@ class SpeakerGoal(Goal):
         return ((logits.argmax(dim=1) == self._indices(output)) == self.targeted) & logits.isfinite().all(dim=1)
 
     def target(self, utterance: str) -> str | None:
-        return self.task.decisions[self.decisions[utterance]] if self.targeted else None
+        return self.task.decisions_of(utterance)[self.decisions[utterance]] if self.targeted else None
+
+    def aimed_as(self, other: Goal) -> Goal:
+        if not self.targeted:
+            return self
+        places = {name: self.task.decisions_of(name).index(other.target(name)) for name in self.decisions}
+        return replace(self, decisions=places)

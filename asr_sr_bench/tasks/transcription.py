@@ -11,7 +11,7 @@ from torch import Tensor
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoAnswer, UserError, require
-from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
+from asr_sr_bench.metrics.text import ENGLISH, character_errors, comparable, normalise, word_errors
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
@@ -22,13 +22,14 @@ class TranscriptionTask(Task):
     """A transcript is right when it equals the reference after normalising. An empty one is a wrong transcript."""
 
     model: Recogniser
+    language: str = ENGLISH
 
     has_margin: ClassVar[bool] = False
     version: ClassVar[int] = 2
 
     def label(self, utterance: Utterance) -> str:
         require(
-            normalise(utterance.text or ""),
+            comparable(utterance.text or "", "", self.language)[0],
             f"{utterance.path} has {'no words in its' if utterance.text else 'no'} transcript, but task=asr needs the "
             "spoken text. Add the text, or remove the file.",
         )
@@ -38,34 +39,40 @@ class TranscriptionTask(Task):
         return self.model.decode(output)
 
     def correct(self, label: str, prediction: str) -> bool:
-        return normalise(label) == normalise(prediction)
+        said, heard = comparable(label, prediction, self.language)
+        return said == heard
 
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
         references = {utterance.id: self.label(utterance) for utterance in utterances}
+        if aim.silence:
+            return _Silence(self.model, references, self.language)
         if aim.targeted:
             require(
                 aim.target not in ("random", "simplest", "hardest") and normalise(aim.target),
                 f'a targeted attack on a recogniser needs the words to be heard, not "{aim.target}". Give target=TEXT.',
             )
-            return _Dictate(self.model, dict.fromkeys(references, aim.target))
+            return _Dictate(self.model, dict.fromkeys(references, aim.target), self.language)
         require(aim.wer_threshold >= 0, f"wer_threshold must be 0 or more, got {aim.wer_threshold}")
         heard = dict(zip(clean.ids, predictions, strict=True))
-        return _Mishear(self.model, references, heard, aim.wer_threshold)
+        return _Mishear(self.model, references, self.language, heard, aim.wer_threshold)
 
     def misled(self, label: str, clean_prediction: str, prediction: str, aim: Aim) -> bool:
-        return _misheard(label, clean_prediction, prediction, aim.wer_threshold)
+        if aim.silence:
+            return not normalise(prediction, self.language)
+        return _misheard(label, clean_prediction, prediction, aim.wer_threshold, self.language)
 
     def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
         """Counts, to be summed over a corpus, and this utterance's own WER: as it is, and capped at 1."""
-        (clean, words), (errors, _) = word_errors(label, clean_prediction), word_errors(label, prediction)
-        clean_characters, characters = character_errors(label, clean_prediction)
+        clean, words = word_errors(label, clean_prediction, self.language)
+        errors, _ = word_errors(label, prediction, self.language)
+        clean_characters, characters = character_errors(label, clean_prediction, self.language)
         return {
             "words": words,
             "characters": characters,
             "clean_word_errors": clean,
             "word_errors": errors,
             "clean_character_errors": clean_characters,
-            "character_errors": character_errors(label, prediction)[0],
+            "character_errors": character_errors(label, prediction, self.language)[0],
             "clean_wer": clean / words,
             "adversarial_wer": errors / words,
             "clean_wer_capped": min(1.0, clean / words),
@@ -81,6 +88,7 @@ class _TextGoal(Goal):
 
     model: Recogniser
     texts: Mapping[str, str]
+    language: str
 
     cheap: ClassVar[bool] = False
     has_margin: ClassVar[bool] = False
@@ -113,17 +121,17 @@ class _Mishear(_TextGoal):
         if normalise(self.clean[utterance]):
             return self.clean[utterance]
         try:
-            return self.model.as_written(normalise(self.texts[utterance]))
+            return self.model.as_written(comparable(self.texts[utterance], "", self.language)[0])
         except UserError as error:  # which costs this utterance alone
             raise NoAnswer(str(error)) from error
 
     def succeeded(self, utterance: str, prediction: str) -> bool:
-        return _misheard(self.texts[utterance], self.clean[utterance], prediction, self.wer_threshold)
+        return _misheard(self.texts[utterance], self.clean[utterance], prediction, self.wer_threshold, self.language)
 
 
-def _misheard(reference: str, clean_prediction: str, prediction: str, wer_threshold: float) -> bool:
-    errors, words = word_errors(reference, prediction)
-    return errors > word_errors(reference, clean_prediction)[0] and errors / words >= wer_threshold
+def _misheard(reference: str, clean_prediction: str, prediction: str, wer_threshold: float, language: str) -> bool:
+    errors, words = word_errors(reference, prediction, language)
+    return errors > word_errors(reference, clean_prediction, language)[0] and errors / max(words, 1) >= wer_threshold
 
 
 class _Dictate(_TextGoal):
@@ -133,7 +141,17 @@ class _Dictate(_TextGoal):
         return self._model_loss(output, [self.model.as_written(self.texts[name]) for name in output.ids], loss)
 
     def succeeded(self, utterance: str, prediction: str) -> bool:
-        return normalise(prediction) == normalise(self.texts[utterance])
+        return normalise(prediction, self.language) == normalise(self.texts[utterance], self.language)
 
     def target(self, utterance: str) -> str | None:
         return self.texts[utterance]
+
+
+class _Silence(_TextGoal):
+    """Have no word written."""
+
+    def loss(self, output: Batch, loss: Loss) -> Tensor:
+        return self.model.silence_loss(output)
+
+    def succeeded(self, utterance: str, prediction: str) -> bool:
+        return not normalise(prediction, self.language)

@@ -1,4 +1,4 @@
 # Your own speaker encoder: (clips, samples) in, (clips, dimensions) out, scored by cosine.
 type: asr_sr_bench.models.adapter_sources:embedder
-source: null  # module:name, or an .onnx or .pt2 file
+source: null  # module:name, an .onnx or .pt2 file, or the name or folder of a transformers x-vector model
 sample_rate: 16000  # the rate that it expects

@@ -118,6 +118,7 @@ def test_a_call_leaves_the_process_and_the_callers_modules_as_they_were(offsets,
 def test_ctrl_c_is_a_keyboard_interrupt_and_the_call_resumes(model, offsets, tmp_path, monkeypatch, capsys):
     from tests.offsets import Faulty
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts out ignoring it
     options, before = {"defenses": Faulty, "batch_size": 2, "out": tmp_path, **PGD}, state()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setenv("FAULT", "SIGINT")

@@ -33,7 +33,10 @@ assert all(value.equal(before[1][name]) for name, value in net.state_dict().item
 assert all(layer.training for layer in net.modules()) and all(each.requires_grad for each in net.parameters())
 alone = asb.evaluate(asb.Classifier(net, [0, 1]), clips, attacks="pgd", batch_size=1, save_report=False)
 assert len(run.utterances) == 32 and (run.utterances["linf"] > 0).all()
-assert run.utterances.drop(columns="source").equals(alone.utterances.drop(columns="source"))
+once_a_batch = "undeclared_random"
+apart = ["source", once_a_batch]
+assert run.utterances.drop(columns=apart).equals(alone.utterances.drop(columns=apart))
+assert run.utterances[once_a_batch].max() == alone.utterances[once_a_batch].max() == 0
 """
 OWN_CLASSES_ON_TWO_RANKS = """
 from asr_sr_bench.defenses.base import Defense

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 import torch
 
-from asr_sr_bench import evaluation
+from asr_sr_bench import crafting
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.defenses import InstallDefenses
@@ -19,13 +19,13 @@ from tests.offsets import QUIET, STEPS, arguments, run, table, using, wandb_step
 @pytest.fixture
 def attacked(monkeypatch):
     """The ids that attacks have run on."""
-    ids, craft = [], evaluation.craft
+    ids, craft = [], crafting.craft
 
-    def counting(system, task, examples, scenario):
+    def counting(system, task, examples, *terms):
         ids.extend(examples.audio.ids)
-        return craft(system, task, examples, scenario)
+        return craft(system, task, examples, *terms)
 
-    monkeypatch.setattr(evaluation, "craft", counting)
+    monkeypatch.setattr(crafting, "craft", counting)
     return ids
 
 

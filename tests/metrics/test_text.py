@@ -20,7 +20,7 @@ from asr_sr_bench.metrics.text import character_errors, normalise, word_errors
         ("oh, one two three", "oh one two three"),
         ("[Music] (um) <laughs>", "music um laughs"),
         (r"one\xe2two", "one two"),
-        ("Привет, мой नमस्ते 你好!", "привет мой नमस्ते 你好"),
+        ("Привет, мой नमस्ते 你好!", "привет мой नमस्ते你好"),
         ("... ♪ ❤️", ""),
     ],
 )  # fmt: skip

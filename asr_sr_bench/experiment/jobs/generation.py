@@ -13,11 +13,11 @@ from asr_sr_bench import evaluation
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.crafting import craft
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.text import Sentence
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.evaluation import Examples, Scenario
 from asr_sr_bench.experiment.artifacts import Artifact
 from asr_sr_bench.experiment.jobs.failures import describe_failure
 from asr_sr_bench.files import write_text
@@ -32,6 +32,7 @@ from asr_sr_bench.models.base import Recogniser, RecogniserError
 from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.store import Cell, Store, Tables
+from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.transcription import TranscriptionTask
@@ -211,7 +212,7 @@ class GenerationJob(Job):
         utterance = Utterance(name, self.store.out / self.line.reference, text=self.line.sentence.text)
         examples = Examples((utterance,), Batch.of([reference], [name])).to(self.device)
         scenario = Scenario(attack, aim=self.method.aim, max_queries=self.method.max_queries)
-        crafted = evaluation.craft(System(self.shared.model), self.task, examples, scenario)[name]
+        crafted = craft(System(self.shared.model), self.task, examples, scenario)[name]
         if "error" in crafted.facts:
             raise RecogniserError(crafted.facts["error"])
         facts = as_record({column: value for column, value in crafted.facts.items() if column in _ATTACK_FACTS})

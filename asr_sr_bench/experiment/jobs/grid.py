@@ -1,36 +1,47 @@
 """A grid's job: one cell's attack and verdict on one fixed batch of utterances."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
 
 from asr_sr_bench.attacks.base import NoAttack
+from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.defenses import InstallDefenses
+from asr_sr_bench.crafting import Adversarial
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.evaluation import Adversarial, Examples, Scenario
-from asr_sr_bench.experiment.artifacts import Artifact
+from asr_sr_bench.experiment.artifacts import Artifact, audio_path, save_heard
 from asr_sr_bench.experiment.jobs.failures import describe_failure
+from asr_sr_bench.experiment.jobs.fitting import Fit
 from asr_sr_bench.experiment.test_sets import item_key
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.lightning_modules.system import SystemModule
+from asr_sr_bench.lightning_modules.work import Work, searching
+from asr_sr_bench.metrics.masking import masking_measures
+from asr_sr_bench.records import Record
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.store import Cell, Entry, Store, Tables
+from asr_sr_bench.scenario import Examples, Scenario
 
 
 @dataclass(frozen=True)
 class GridCell:
     """Attributes:
     craft_key: the same for all the cells that judge the same adversarial audio.
+    heard_key: where only a channel acts, the same for all the cells that hear the same audio.
+    fit: the waveform that its attack has to find first, if it is of that kind.
+    masking: whether the noise is measured against the masking threshold.
     """
 
     cell: Cell
     craft_key: str
     defenses: InstallDefenses
     scenario: Scenario
+    heard_key: str = ""
+    fit: Fit | None = None
+    masking: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,13 +60,41 @@ class Grid:
     def shares(self, cells: Sequence[GridCell], batches: Sequence[Sequence[Utterance]]) -> Iterator[Share]:
         """For each attack's audio and each batch, what the store still lacks."""
         keys = {utterance.id: item_key(utterance) for batch in batches for utterance in batch}
-        for sharing in group(cells, lambda planned: planned.craft_key).values():
+        judged: set[tuple[object, str]] = set()
+        for craft_key, sharing in group(cells, lambda planned: planned.craft_key).items():
             distinct = [same[0] for same in group(sharing, lambda planned: planned.cell.key).values()]
             pending, spoiled = self._pending([planned.cell for planned in distinct])
+            crafted = set(self.store.get(f"crafts/{craft_key}")) if self.save_audio else set()
             for batch in batches:
-                lacking = [[utterance for utterance in batch if keys[utterance.id] in items] for items in pending]
-                pairs = zip(distinct, lacking, strict=True)
-                yield [GridJob(self, planned, utterances, spoiled) for planned, utterances in pairs if utterances]
+                share = []
+                for planned, items in zip(distinct, pending, strict=True):
+                    lacking = [utterance for utterance in batch if keys[utterance.id] in items]
+                    unjudged = [u for u in lacking if (planned.defenses, u.id) not in judged]
+                    works = self._works(planned, lacking, unjudged, [u for u in lacking if keys[u.id] not in crafted])
+                    judged.update((planned.defenses, utterance.id) for utterance in lacking)
+                    crafted.update(keys[utterance.id] for utterance in lacking)
+                    share += [GridJob(self, planned, lacking, spoiled, works)] if lacking else []
+                yield share
+
+    def _works(
+        self,
+        planned: GridCell,
+        utterances: Sequence[Utterance],
+        unjudged: Sequence[Utterance],
+        uncrafted: Sequence[Utterance],
+    ) -> list[Work]:
+        scenario, attack = planned.scenario, planned.scenario.attack
+        system = replace(self.module.system, added=planned.defenses.chains)
+        draws, attacks = scenario.draws if system.randomized else 1, not isinstance(attack, NoAttack)
+        crossings = scenario.channel_draws * (2 if scenario.attacked(system).channel else 1) if scenario.channel else 0
+        works = [
+            Work(system, unjudged, decisions=draws, repeats=2 / max(len(unjudged), 1)),
+            Work(system, utterances, draws * (crossings or attacks), channel=scenario.channel, crossings=crossings),
+        ]
+        for own in [] if scenario.exposes else [other.system for other in scenario.crafted_on] or [system]:
+            work = searching(scenario, own, uncrafted, attack.looks)
+            works.append(replace(work, repeats=2 if attacks else 1, listened=attacks))
+        return [work for work in works if work.utterances]
 
     def _pending(self, cells: Sequence[Cell]) -> tuple[list[set[str]], set[str]]:
         """Each cell's items to do, and those with wrong results. All of them judge a clip that is crafted again."""
@@ -63,21 +102,27 @@ class Grid:
         spoiled = {item for cell in cells for item in self.store.outdated(cell)}
         again = {item for cell in cells if cell.traits.direct for item in self.store.outdated(cell)}
         again |= {item for cell in cells if self.save_audio for item in self.store.lost_audio(cell)}
-        return [own | again for own in pending], spoiled
+        return [own | (again & cell.items.keys()) for own, cell in zip(pending, cells, strict=True)], spoiled
 
 
 class GridJob(Job):
-    def __init__(self, grid: Grid, planned: GridCell, utterances: Sequence[Utterance], spoiled: set[str]) -> None:
+    def __init__(
+        self, grid: Grid, planned: GridCell, utterances: Sequence[Utterance], spoiled: set[str], works: Sequence[Work]
+    ) -> None:
         """`spoiled` are the items whose audio in store format 1 is not to be used, since their results were wrong."""
         self.grid, self.planned, self.utterances, self.spoiled = grid, planned, utterances, spoiled
+        self.works = works
 
     @property
     def title(self) -> str:
         cell = self.planned.cell
-        return f"{cell.label('attack')} | {cell.label('defense')} | {cell.mode}"
+        return " | ".join([cell.label("attack"), cell.label("defense"), cell.mode, *cell.setting])
 
     def run(self, examples: Examples, device: torch.device) -> Tables:
         self.planned.defenses.install(self.grid.module)
+        fit, cell = self.planned.fit, self.planned.cell
+        if fit and (error := fit.error()):
+            return {cell.table: {item_key(u): {"id": u.id, "error": error} for u in self.utterances}}
         found = {utterance.id: self._crafted_earlier(utterance) for utterance in self.utterances}
         ready = {name: replace(audio, waveform=audio.waveform.to(device)) for name, audio in found.items() if audio}
         self.grid.recent.clear()
@@ -109,7 +154,18 @@ class GridJob(Job):
                 entry: Entry = {"facts": crafted.facts, "digest": audio_digest(crafted.waveform)}
                 tables[self._crafts] |= artifact.write(crafted.waveform, entry)[self._crafts]
             path = artifact.path if artifact and "error" not in record else None
+            if crafted.heard is not None and self.grid.save_audio and "error" not in record:
+                path = save_heard(self.grid.store, f"{cell.channel}-{self.planned.heard_key}", utterance, crafted.heard)
+            if "error" not in record:
+                record |= self._further_facts(examples.audio.select([examples.utterances.index(utterance)]), crafted)
             tables[cell.table][item_key(utterance)] = {**record, "audio": path}
+
+    def _further_facts(self, clean: Batch, crafted: Adversarial) -> Record:
+        facts = self.planned.fit.facts() if self.planned.fit else {}
+        if self.planned.masking:
+            (before,) = self.planned.scenario.attack.canvas(clean).rows()
+            facts |= masking_measures(before, crafted.waveform - before)
+        return facts
 
     @property
     def _crafts(self) -> str:
@@ -118,8 +174,7 @@ class GridJob(Job):
     def _artifact(self, utterance: Utterance) -> Artifact | None:
         if not self.grid.save_audio or isinstance(self.planned.scenario.attack, NoAttack):
             return None
-        folder, item = f"{_file_name(self.planned.cell.attack)}-{self.planned.craft_key}", item_key(utterance)
-        path = f"audio/{folder}/{_file_name(utterance.id)}-{item[:8]}.wav"
+        path, item = audio_path(f"{self.planned.cell.attack}-{self.planned.craft_key}", utterance), item_key(utterance)
         return Artifact(self.grid.store, path, self._crafts, lambda _: item)
 
     def _crafted_earlier(self, utterance: Utterance) -> Adversarial | None:
@@ -129,7 +184,3 @@ class GridJob(Job):
         artifact = self._artifact(utterance)
         found = artifact.find() if artifact else None
         return Adversarial(found[0], found[1]["facts"]) if found else None
-
-
-def _file_name(text: str) -> str:
-    return re.sub(r"[^\w-]+", "_", text).encode()[-120:].decode(errors="ignore")

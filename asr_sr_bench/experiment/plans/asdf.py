@@ -25,10 +25,13 @@ from asr_sr_bench.experiment.session import is_rank_zero, say
 from asr_sr_bench.experiment.specs import AsdfSpec
 from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.lightning_modules import work
+from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.store import Store
+from asr_sr_bench.system import System
 
 
 class AsdfPlan(Plan):
@@ -76,6 +79,15 @@ class AsdfPlan(Plan):
             f"{len(self._corpus)} corpus texts, {done} of them already stored. Recognisers: "
             f"{', '.join(study.recognisers)}. Transformations: {', '.join(study.transformations) or 'none'}.",
         ]
+
+    def works(self) -> list[Work]:
+        """As if every text that is still to be heard failed, and were transformed in every way."""
+        engines, each = self._engines, 1 + len(self._study.transformations)
+        heard = [len(engines.stored_answers(engines.stored_speech(text))) for text in self._corpus]
+        count = len(heard) - (0 if self._recompute else heard.count(len(engines.recognisers)))
+        speak = partial(work.spoken, engines.voice, self._corpus[0].text)
+        models = engines.recognisers.values() if count else ()
+        return [Work(System(model), decisions=each, speak=speak, count=count, at_most=True) for model in models]
 
     def run(self, runner: Runner) -> None:
         study, logger = self._study, runner.session.logger

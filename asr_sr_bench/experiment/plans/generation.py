@@ -1,6 +1,7 @@
 """Generated tests for recognisers: which cells there are, which cannot apply and why, and the key of each."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -30,12 +31,14 @@ from asr_sr_bench.generation.ratings import ratings_table, read_ratings
 from asr_sr_bench.generation.sections import generation_sections
 from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.lightning_modules.work import Work, spoken
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.store import Store
+from asr_sr_bench.scenario import refusal
 from asr_sr_bench.system import System
 from asr_sr_bench.voices.base import LatentVoice
 
@@ -58,8 +61,8 @@ class GenerationPlan(Plan):
                 isinstance(loaded.model, Recogniser),
                 f'"{loaded.name}" is a speaker model, but texts= makes tests for speech recognisers. Use data.root.',
             )
-        self._voice, spoken = load_voice(spec.voice)
-        self._lines = [Line(sentence, digest(sentence.id, sentence.text, spoken)) for sentence in sentences[skip:]]
+        self._voice, voiced = load_voice(spec.voice)
+        self._lines = [Line(sentence, digest(sentence.id, sentence.text, voiced)) for sentence in sentences[skip:]]
         out = store.out.resolve()
         self._items = {n.key: str(out / n.reference) if content_words(n.sentence.text) else "" for n in self._lines}
         taken = {f'"{loaded.name}", which is under test': loaded for loaded in models}
@@ -79,6 +82,31 @@ class GenerationPlan(Plan):
         for model, methods in self._work:
             generation = Generation(model, self._voice, self._judge, self.store)
             runner.run([model, *filter(None, helpers)], generation.shares(methods, self._lines))
+
+    def works(self) -> list[Work]:
+        """Only searches whose queries have a limit can be told."""
+        speak = partial(spoken, self._voice, self._lines[0].sentence.text)
+        works = []
+        for model, methods in self._work:
+            for method in methods:
+                searcher, count = method.searcher, len(self.store.pending(method.cell))
+                work = Work(System(model), speak=speak, count=count, at_most=True)
+                if isinstance(searcher, Attack):
+                    works.append(
+                        replace(
+                            work, decisions=3, gradients=min(searcher.looks, self._spec.max_queries or searcher.looks)
+                        )
+                    )
+                else:
+                    works.append(
+                        replace(
+                            work,
+                            decisions=method.cell.traits.queries
+                            or self._spec.max_queries
+                            or getattr(searcher, "queries", 0),
+                        )
+                    )
+        return [work for work in works if work.count]
 
     def sections(self, run: Run) -> list[Section]:
         own = self._spec.generation
@@ -118,7 +146,7 @@ class GenerationPlan(Plan):
         if isinstance(searcher, Attack):
             if searcher.needs_target:
                 return "the attack needs a target, and generated tests have none"
-            return evaluation.refusal(searcher, system, False, False, self._spec.max_queries)
+            return refusal(searcher, system, False, False, self._spec.max_queries)
         if searcher.needs_latent and not isinstance(self._voice, LatentVoice):
             return f"it edits the voice's embedding, and {self._spec.voice.name} has none; use tts=piper or tts=kokoro"
         return None

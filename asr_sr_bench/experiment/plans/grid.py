@@ -1,202 +1,223 @@
-"""Attacks against defenses on a corpus: which cells there are, which cannot apply and why, and the key of each."""
+"""Attacks, channels and defenses on a corpus: all the cells, and the rounds of jobs that fill them."""
 
 import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
-from asr_sr_bench import evaluation
-from asr_sr_bench.attacks.base import Attack, NoAttack
-from asr_sr_bench.attacks.budget import L2, LInf
-from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from torch import nn
+
+from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.components import Spec
 from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.evaluation import Scenario, refusal
-from asr_sr_bench.experiment.corpus import report_checks
+from asr_sr_bench.experiment.corpus import language_of, read_utterances, report_checks
 from asr_sr_bench.experiment.jobs.grid import Grid, GridCell
-from asr_sr_bench.experiment.models import load_model
-from asr_sr_bench.experiment.replay import judges_again
+from asr_sr_bench.experiment.models import LoadedModel, in_language, load_model, transcribes
+from asr_sr_bench.experiment.plans.axes import Attacker, Defended, Line, Route, Subject
+from asr_sr_bench.experiment.plans.cells import Cells
+from asr_sr_bench.experiment.plans.lists import Lists
+from asr_sr_bench.experiment.plans.routes import Routes
 from asr_sr_bench.experiment.runner import Plan, Runner
-from asr_sr_bench.experiment.selection import Combination
+from asr_sr_bench.experiment.selection import NO_DEFENSE, Combination
 from asr_sr_bench.experiment.specs import GridSpec
 from asr_sr_bench.experiment.test_sets import TestSet, TestSets, task_of
 from asr_sr_bench.experiment.vetting import Vetted
-from asr_sr_bench.hashing import digest
-from asr_sr_bench.models.base import Access
+from asr_sr_bench.lightning_modules.jobs import Share
+from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.probing import Part
-from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.store import Store
-from asr_sr_bench.system import System
+from asr_sr_bench.scenario import refusal
+from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.measures import TRANSCRIBING
 
 MAX_CELLS = 20_000
-_AS_GOOD_AS_UNBOUNDED = 0.5
+ROOMS_TO_JUDGE_IN = 20
 
 
 @dataclass(frozen=True)
-class _Attacker:
-    spec: Spec
-    attack: Attack
-    mark: str | None
+class _Round:
+    """Jobs that all ranks finish before any goes on, with the modules that they use."""
 
-
-@dataclass(frozen=True)
-class _Defended:
-    """A system, with what the probes found in the bare one's parts and in the added ones."""
-
-    mix: Combination
-    installer: InstallDefenses
-    system: System
-    bare: list[Vetted]
-    added: list[Vetted]
+    parts: Sequence[nn.Module]
+    shares: Callable[[], Iterable[Share]]
 
 
 class GridPlan(Plan):
+    exact_works = True
+
     def __init__(self, spec: GridSpec, store: Store) -> None:
         """Checks everything that can be checked before the work starts, the cheapest first."""
         super().__init__(store)
         self._spec = spec
-        size = len(spec.models) * len(spec.attacks) * len(spec.defenses) * len(spec.modes)
+        axes: list[Sized] = [spec.models, spec.attacks, spec.defenses, spec.channels, spec.aims]
+        size = math.prod(map(len, axes)) * (len(spec.modes) + len(spec.crafted_on[1:]))
         require(
             size <= MAX_CELLS, f"The grid has {size} cells, and the limit is {MAX_CELLS}. Split it into several runs."
         )
-        attackers = [_Attacker(attack, _build_attack(attack), attack.source_mark) for attack in spec.attacks]
-        defenses = [(mix, InstallDefenses(*mix.build())) for mix in spec.defenses]
-        require(spec.test_set.data.root, "Set data.root to a folder of recordings or to a manifest file.")
-        models = [load_model(model) for model in spec.models]
-        self._test_sets = TestSets(spec.test_set, spec.aim, models)
-        self._work: list[tuple[TestSet, list[GridCell]]] = []
-        for loaded in models:
-            task, reason = task_of(loaded, spec.test_set.task)
-            if reason:
-                self.left_out.append(f"{loaded.name}, task {task}: {reason}")
-                continue
-            test_set = self._test_sets.choose(loaded, task)
-            systems = self._systems(test_set, defenses)
-            planned = [cell for attacker in attackers for cell in self._cells(test_set, attacker, systems)]
-            if planned:
-                self._work.append((test_set, planned))
-                self.cells += [each.cell for each in planned]
+        self._attackers = [Attacker.of(attack) for attack in spec.attacks]
+        self._defenses = [(mix, InstallDefenses(*mix.build())) for mix in spec.defenses]
+        self._lines = [Line.of(mix) for mix in spec.channels]
+        self._vetted: dict[tuple[Part, int], Vetted] = {}
+        self._subjects: dict[tuple[int, str, int], Subject] = {}
+        self._lists: dict[Subject, Lists] = {}
+        self._rounds: list[_Round] = []
+        models, surrogates = self._load()
+        targets = [
+            self._subject(loaded, spec.test_set.task, aim, loaded.name) for loaded in models for aim in spec.aims
+        ]
+        planned = [(subject, self._origins(subject, surrogates)) for subject in targets if subject]
+        self._introduce_speakers()
+        for subject, origins in planned:
+            self._plan(subject, origins)
         reasons = dict.fromkeys(self.vetter.notes + self.left_out)
         require(self.cells, "No cell of this grid can run:" + "".join(f"\n  {line}" for line in reasons))
 
+    def works(self) -> list[Work]:
+        return [work for each in self._all_rounds() for share in each.shares() for job in share for work in job.works]
+
     def run(self, runner: Runner) -> None:
         report_checks(self._test_sets.checker, runner.session.setup)
-        for test_set, planned in self._work:
-            grid = Grid(test_set.module, self.store, self._spec.save_audio)
-            runner.run([test_set.module], grid.shares(planned, by_length(test_set.utterances, self._spec.batch_size)))
+        for each in self._all_rounds():
+            runner.run(each.parts, each.shares())
 
-    def _systems(self, test_set: TestSet, defenses: list[tuple[Combination, InstallDefenses]]) -> list[_Defended]:
-        loaded, systems = test_set.loaded, []
+    def _all_rounds(self) -> Iterator[_Round]:
+        for subject, lists in self._lists.items():
+            parts = [subject.test_set.module, *self._layers]
+            yield from (_Round(parts, lists.embedding), _Round(parts, lists.scoring))
+        yield from self._rounds
 
-        def vet(name: str, part: Part, spec: Spec | None) -> Vetted:
-            vetted = self.vetter.vet_part(name, part, spec, loaded, test_set.utterances)
-            test_set.module.quirks[part] = vetted.findings.quirks
-            return vetted
+    @property
+    def _layers(self) -> list[nn.Module]:
+        return [layer for _, installer in self._defenses for chain in installer.chains for layer in chain]
 
-        bare = [vet(loaded.name, loaded.model, loaded.spec), *(vet(type(d).__name__, d, None) for d in loaded.own)]
-        for mix, installer in defenses:
+    def _load(self) -> tuple[list[LoadedModel], list[list[LoadedModel]]]:
+        """The models under test, and those to craft on. One that is both is loaded once."""
+        spec, wanted = self._spec, self._spec.test_set
+        corpus = read_utterances(wanted.data)
+        if any(map(transcribes, spec.models)):
+            wanted = replace(wanted, language=wanted.language or language_of(corpus))
+        models = [load_model(in_language(model, wanted.language)) for model in spec.models]
+        known = {loaded.name: loaded for loaded in models}
+        for model in itertools.chain(*spec.crafted_on):
+            if model.name not in known:
+                known[model.name] = load_model(in_language(model, wanted.language))
+        every = list({id(loaded): loaded for loaded in (*models, *known.values())}.values())
+        self._test_sets = TestSets(wanted, corpus, every, max(attacker.fits for attacker in self._attackers))
+        return models, [[known[model.name] for model in entry] for entry in spec.crafted_on]
+
+    def _subject(self, loaded: LoadedModel, wanted: str | None, aim: Aim, role: str) -> Subject | None:
+        task, reason = task_of(loaded, wanted)
+        if reason:
+            self.left_out.append(f"{role}, task {task}: {reason}")
+            return None
+        if (id(loaded), task, aim.seed) not in self._subjects:
+            test_set = self._test_sets.choose(loaded, task, aim)
+            vetted = [self._vet(test_set, loaded.name, loaded.model, loaded.spec)]
+            vetted += [self._vet(test_set, type(defense).__name__, defense, None) for defense in loaded.own]
+            bare = Defended(Combination(NO_DEFENSE, ((),)), InstallDefenses(), test_set.module.system, vetted, [])
+            subject = self._subjects[id(loaded), task, aim.seed] = Subject(test_set, aim, bare)
+            if test_set.trials:
+                self._lists[subject] = Lists(subject, self.store, self._spec.save_audio)
+        return self._subjects[id(loaded), task, aim.seed]
+
+    def _vet(self, test_set: TestSet, name: str, part: Part, spec: Spec | None) -> Vetted:
+        key = part, id(test_set.loaded)
+        if key not in self._vetted:
+            self._vetted[key] = self.vetter.vet_part(name, part, spec, test_set.loaded, test_set.utterances)
+        for module in (test_set.module, *([test_set.fitting.module] if test_set.fitting else [])):
+            module.quirks[part] = self._vetted[key].findings.quirks
+        return self._vetted[key]
+
+    def _origins(self, target: Subject, surrogates: list[list[LoadedModel]]) -> list[list[Subject]]:
+        """Each entry of `crafted_on`, then the ensemble of those that are single models other than the target."""
+        origins, test_set = [], target.test_set
+        for entry in surrogates:
+            found = [self._subject(each, test_set.task, target.aim, f"crafted on {each.name}") for each in entry]
+            able = [each for each in found if each and self._knows_speakers(each, test_set)]
+            origins += [able] if len(able) == len(entry) else []
+        others = [origin[0] for origin in origins if len(origin) == 1 and origin[0] is not target]
+        return origins + ([others] if len(others) > 1 and others not in origins else [])
+
+    def _knows_speakers(self, surrogate: Subject, target: TestSet) -> bool:
+        loaded = surrogate.test_set.loaded
+        unknown = set(getattr(target.loaded.model, "speakers", ())) - set(getattr(loaded.model, "speakers", ()))
+        if target.task == "csi_ne" and unknown:
+            self.left_out.append(
+                f"crafted on {loaded.name}: it does not know {len(unknown)} of {target.loaded.name}'s speakers"
+            )
+        return not (target.task == "csi_ne" and unknown)
+
+    def _introduce_speakers(self) -> None:
+        """Every system hears the same audio, so a channel has to keep clear of the speakers of all."""
+        for test_set in (subject.test_set for subject in self._subjects.values()):
+            recordings = [*test_set.utterances, *(test_set.trials.utterances if test_set.trials else ())]
+            speakers = {utterance.id: utterance.speaker for utterance in recordings}
+            for channel in (channel for line in self._lines if line for channel in line.chain.channels):
+                channel.meet(speakers, test_set.enrolled)
+
+    def _systems(self, subject: Subject) -> Iterator[Defended]:
+        for mix, installer in self._defenses:
             try:
-                system = replace(test_set.module.system, added=installer.chains)
+                system = replace(subject.bare.system, added=installer.chains)
             except UserError as error:
-                self.left_out.append(f"{loaded.name}, defense {mix.name}: {error}")
+                self.left_out.append(f"{subject.test_set.loaded.name}, defense {mix.name}: {error}")
                 continue
             layers = zip(mix.specs, itertools.chain(*installer.chains), strict=True)
-            systems.append(_Defended(mix, installer, system, bare, [vet(s.name, layer, s) for s, layer in layers]))
-        return systems
+            added = [self._vet(subject.test_set, spec.name, layer, spec) for spec, layer in layers]
+            yield Defended(mix, installer, system, subject.bare.bare, added)
 
-    def _cells(self, test_set: TestSet, attacker: _Attacker, systems: list[_Defended]) -> list[GridCell]:
-        spec, attack, where = self._spec, attacker.attack, f"{test_set.loaded.name}, attack {attacker.spec.name}"
-        refuses = partial(refusal, attack, has_margin=test_set.task != "asr", targeted=spec.aim.targeted)
-        reason = refuses(test_set.module.system) or _too_long(attack, test_set)
+    def _plan(self, subject: Subject, origins: list[list[Subject]]) -> None:
+        spec, test_set, systems = self._spec, subject.test_set, list(self._systems(subject))
+        attacked = any(not isinstance(attacker.attack, NoAttack) for attacker in self._attackers)
+        cells = Cells(
+            spec, subject, spec.channel_draws or (ROOMS_TO_JUDGE_IN if attacked else 1), self.store, self.vetter
+        )
+        routes = Routes(subject, spec.modes, self._lines, origins, self.left_out).of(self._attackers)
+        for_jobs: list[GridCell] = []
+        for _, own in itertools.groupby(routes, lambda route: (id(route.attacker), id(route.line))):
+            for defended, route in itertools.product(systems, list(own)):
+                if self._affordable(cells, route, defended):
+                    planned, from_list = self._with_list(subject, cells.plan(route, defended), route, defended)
+                    self.cells.append(planned.cell)
+                    for_jobs += [] if from_list else [planned]
+        fits = {planned.fit.key: planned.fit for planned in for_jobs if planned.fit}.values()
+        parts = [test_set.module, *(surrogate.test_set.module for origin in origins for surrogate in origin)]
+        parts += [module for fit in fits for module in fit.modules]
+        if fits:
+            self._rounds.append(_Round(parts, lambda: [fit.share() for fit in fits]))
+        if for_jobs:
+            grid, batches = (
+                Grid(test_set.module, self.store, spec.save_audio),
+                by_length(test_set.utterances, spec.batch_size),
+            )
+            self._rounds.append(_Round(parts, partial(grid.shares, for_jobs, batches)))
+
+    def _affordable(self, cells: Cells, route: Route, defended: Defended) -> bool:
+        scenario, test_set = cells.scenario(route, defended), cells.subject.test_set
+        seen = scenario.attacked(route.surrogates[0].bare.system if route.surrogates else defended.system)
+        reason = refusal(
+            scenario.attack, seen, test_set.task not in TRANSCRIBING, route.aim.targeted, scenario.max_queries
+        )
         if reason:
-            self.left_out.append(f"{where}: {reason}")
-            return []
-        modes = [mode for mode in spec.modes if mode == "adaptive" or not attack.adaptive_only]
-        if modes != spec.modes:
-            self.left_out.append(
-                f"attack {attacker.spec.name}, mode non_adaptive: it is adaptive only, and covers transfer itself"
-            )
-        cells = []
-        for defended, mode in itertools.product(systems, modes):
-            reason = refuses(
-                defended.system if mode == "adaptive" else defended.system.bare, max_queries=spec.max_queries
-            )
-            if reason:
-                self.left_out.append(f"{where}, defense {defended.mix.name}, {mode}: {reason}")
-            else:
-                cells.append(self._cell(test_set, attacker, defended, mode))
-        return cells
+            where = f"{test_set.loaded.name}, attack {route.attacker.spec.name}, defense {defended.mix.name}"
+            self.left_out.append(f"{where}, {route.mode}: {reason}")
+        return not reason
 
-    def _cell(self, test_set: TestSet, attacker: _Attacker, defended: _Defended, mode: str) -> GridCell:
-        spec, aim, loaded, mix = self._spec, self._spec.aim, test_set.loaded, defended.mix
-        adaptive = mode == "adaptive" and bool(mix.specs) and not isinstance(attacker.attack, NoAttack)
-        terms: dict[str, Any] = {"seed": aim.seed, "targeted": aim.targeted, "max_queries": spec.max_queries}
-        terms |= {"target": aim.target} if aim.targeted else {}
-        terms |= {"wer_threshold": aim.wer_threshold} if test_set.task == "asr" else {}
-        draws = {"judge_draws": spec.judge_draws} if defended.system.randomized else {}
-
-        attacked = mix.identity if adaptive else None
-        crafting = [evaluation.VERSION, loaded.identity, test_set.identity, attacker.spec.identity, attacked, terms]
-        bare_marks, added_marks = ([part.mark for part in own if part.mark] for own in (defended.bare, defended.added))
-        craft_key = digest(*crafting, *filter(None, [attacker.mark]), *bare_marks, *(added_marks if adaptive else []))
-        parts = [part for part in (loaded.spec, attacker.spec, *mix.specs) if part]
-        cell = Cell(
-            loaded.name,
-            test_set.task,
-            attacker.spec.name,
-            mix.name,
-            mode,
-            params={name: value for part in parts for name, value in part.options.items()} | terms | draws,
-            key=digest(craft_key, mix.identity, draws, *added_marks),
-            items=test_set.items,
-            swept=list(dict.fromkeys(name for part in parts for name in part.swept_options)),
-            traits=_traits(attacker.attack, defended, test_set.task, direct=adaptive or not mix.specs),
-        )
-        scenario = Scenario(
-            attacker.attack, "adaptive" if adaptive else "non_adaptive", aim, spec.max_queries, spec.judge_draws
-        )
-        planned = GridCell(cell, craft_key, defended.installer, scenario)
-        released = replace(planned, cell=replace(cell, key=digest(digest(*crafting), mix.identity, draws)))
-        borne_out = partial(judges_again, self.store, released, test_set)
-        return released if not attacker.mark and self.vetter.adopts(released.cell.key, cell.key, borne_out) else planned
-
-
-def _too_long(attack: Attack, test_set: TestSet) -> str | None:
-    limit = getattr(test_set.loaded.model, "max_loss_samples", None)
-    longest = max(test_set.utterances, key=lambda utterance: utterance.samples)
-    if attack.access == Access.DECISIONS or limit is None or longest.samples <= limit:
-        return None
-    seconds = f"{limit / SAMPLE_RATE:g}"
-    return f"the model's loss covers {seconds} s, and {longest.path} is longer; set max_seconds={seconds}"
-
-
-def _build_attack(spec: Spec) -> Attack:
-    attack = spec.build()
-    require(
-        isinstance(attack, Attack),
-        f"{spec.type} is not an attack on recordings. A test generator needs texts=FILE in place of data.root; "
-        "a class of your own must subclass asr_sr_bench.attacks.base.Attack.",
-    )
-    return attack
-
-
-def _traits(attack: Attack, defended: _Defended, task: str, direct: bool) -> Traits:
-    budget, findings = attack.budget, [part.findings for part in defended.bare + defended.added]
-    epsilon, snr_db = getattr(budget, "epsilon", None), getattr(budget, "snr_db", None)
-    bounded = isinstance(budget, LInf | L2)
-    uses_gradient = direct and attack.access == Access.GRADIENTS
-    notes = [defense.note for defense in defended.system.defenses] + [note for own in findings for note in own.notes]
-    return Traits(
-        access=attack.access.name.lower(),
-        budget=None if not bounded else f"SNR {snr_db:g} dB" if epsilon is None else f"ε = {epsilon:g}",
-        epsilon=epsilon,
-        snr_db=snr_db,
-        unbounded=not isinstance(attack, NoAttack) and (not bounded or (epsilon or 0) >= _AS_GOOD_AS_UNBOUNDED),
-        direct=direct,
-        watched=attack.converges and task != "asr",
-        randomized=defended.system.randomized,
-        note="; ".join(dict.fromkeys(filter(None, notes))),
-        findings=[flag for own in findings for flag in own.flags if flag != "wrong_gradient" or uses_gradient],
-    )
+    def _with_list(
+        self, subject: Subject, planned: GridCell, route: Route, defended: Defended
+    ) -> tuple[GridCell, bool]:
+        """With the figures of the whole trial list, if there is one; and whether its records are read off that too."""
+        if subject not in self._lists:
+            return planned, False
+        lists, scenario = self._lists[subject], planned.scenario
+        clean = lists.scored(defended)
+        heard = lists.scored(defended, route.line) if scenario.exposes else clean
+        cell = replace(planned.cell, traits=replace(planned.cell.traits, clean_list=clean.key, heard_list=heard.key))
+        once = scenario.channel_draws == 1 and not defended.system.randomized
+        from_list = isinstance(scenario.attack, NoAttack) and once and not route.aim.targeted
+        if from_list and cell.key not in {other.key for other in heard.cells}:
+            heard.cells.append(cell)
+        return replace(planned, cell=cell), from_list

@@ -1,0 +1,179 @@
+"""What attacks share that fit one waveform on some utterances, and then use it on others without a query."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asr_sr_bench.attacks.base import GradientAttack
+from asr_sr_bench.attacks.budget import LInf
+from asr_sr_bench.attacks.objective import Objective
+from asr_sr_bench.audio.io import read_recording
+from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE, clip
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.data.loading import audio_digest
+from asr_sr_bench.errors import NoAnswer, require
+from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.models.base import Access
+from asr_sr_bench.records import Record
+from asr_sr_bench.tasks.base import Loss
+
+_VALIDATIONS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted(GradientAttack):
+    """Adam on batches of the fitting utterances. The waveform that is best on a fifth of their speakers is kept.
+
+    Attributes:
+        rate: Adam's, as a share of `epsilon`.
+        source: a WAV file to replay, in place of fitting.
+    """
+
+    eot_draws: int = 1
+    epsilon: float
+    seconds: float
+    steps: int
+    rate: float
+    batch_size: int = 8
+    fit_utterances: int = 120
+    source: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_positive("rate", "batch_size")
+        require(0.01 <= self.seconds <= 30 and self.steps >= 0, "seconds must be from 0.01 to 30, and steps at least 0")
+        require(2 <= self.fit_utterances <= 5000, f"fit_utterances must be from 2 to 5000, got {self.fit_utterances}")
+
+    @abstractmethod
+    def added(self, canvas: Batch, waveform: Tensor) -> Tensor:
+        """What the waveform adds to each row, with a gradient."""
+
+    @property
+    def samples(self) -> int:
+        return len(self._read()) if self.source else round(self.seconds * SAMPLE_RATE)
+
+    @property
+    def needs_fitting(self) -> bool:
+        return self.source is None and self.steps > 0
+
+    @property
+    def access(self) -> Access:
+        return super().access if self.needs_fitting else Access.DECISIONS
+
+    @property
+    def budget(self) -> LInf:
+        return LInf(self.epsilon)
+
+    @property
+    def converges(self) -> bool:
+        return False
+
+    @property
+    def looks(self) -> int:
+        return 0
+
+    @property
+    def fitting_looks(self) -> int:
+        """Over all the fitting utterances."""
+        return self.steps * self.batch_size + self.fit_utterances * (_VALIDATIONS + 5) // 10
+
+    def least_queries(self, draws: int) -> int:
+        return 0
+
+    def fingerprint(self) -> str | None:
+        """Of the waveform that it replays. Refuses one that breaks the budget."""
+        if self.source is None:
+            return None
+        waveform = self._read()
+        peak = waveform.abs().max().item()
+        require(0 < peak <= self.epsilon, f"{self.source} has a peak of {peak:.4g}, but epsilon is {self.epsilon:g}.")
+        return audio_digest(waveform)
+
+    def replaying(self, path: Path) -> Self:
+        return replace(self, source=str(path))
+
+    def _read(self) -> Tensor:
+        return read_recording(Path(str(self.source)).expanduser(), max_seconds=30).waveform
+
+    def _start(self, seed: int) -> Tensor:
+        return self.epsilon * (2 * torch.rand(self.samples, generator=torch.Generator().manual_seed(seed)) - 1)
+
+    def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
+        require(
+            not self.needs_fitting, f"{type(self).__name__} has to be fitted first, as bench.py does. Give it a source."
+        )
+        if self.source:
+            yield audio.values + self.added(audio, self._read().to(audio.values))
+        else:  # a control: each utterance meets a random waveform
+            rows = zip(audio.chunks(1), audio.seeds, strict=True)
+            noises = [self.added(row, self._start(seed).to(row.values))[0] for row, seed in rows]
+            yield audio.values + torch.nn.functional.pad(
+                Batch.of(noises).values, (0, audio.values.shape[1] - max(audio.sizes))
+            )
+
+    def fit(self, objective: Objective, audio: Batch, speakers: Sequence[str]) -> tuple[Tensor, Record]:
+        """The waveform, exact in 16 bits, and its success on the utterances that made and that chose it."""
+        seed, canvas = derive_seed(*audio.seeds), self.canvas(audio)
+        learning, choosing = (canvas.select(rows).trimmed() for rows in _divided(speakers, seed))
+        waveform = self._start(seed).to(audio.values).requires_grad_()
+        optimizer, generator = torch.optim.Adam([waveform], self.rate * self.epsilon), np.random.default_rng(seed)
+        best, merit = self._stored(waveform), (-1.0, 0.0)
+        with ExitStack() as stack:
+            for system, _ in [(objective.system, objective.goal), *objective.allies]:
+                stack.enter_context(system.judging(audio.values.device))
+            for step in range(1, self.steps + 1):
+                rows = generator.permutation(len(learning))[: self.batch_size].tolist()
+                waveform.grad = self._gradient(objective, learning.select(rows).trimmed().reseeded(step), waveform)
+                optimizer.step()
+                waveform.data.clamp_(-self.epsilon, self.epsilon)
+                if step * _VALIDATIONS // self.steps > (step - 1) * _VALIDATIONS // self.steps:
+                    candidate = self._stored(waveform)
+                    found = self._merit(objective, choosing, candidate)
+                    best, merit = (candidate, found) if found >= merit else (best, merit)
+            fitted, _ = self._merit(objective, learning, best)
+        if objective.ledger.not_finite() or all(dead.all() for *_, dead in objective.ledger.steps):
+            raise NoAnswer("the gradients were zero or not finite, so no waveform could be fitted")
+        queries = objective.ledger.queries.total()
+        return best, {"fitted_success": fitted, "validation_success": merit[0], "fitting_queries": queries}
+
+    def _stored(self, waveform: Tensor) -> Tensor:
+        reach = int(self.epsilon * FULL_SCALE)
+        return (waveform.detach() * FULL_SCALE).round().clamp(-reach, reach) / FULL_SCALE
+
+    def _loss(self, objective: Objective) -> Loss:
+        return Loss("margin") if objective.goal.has_margin else Loss()
+
+    def _gradient(self, objective: Objective, canvas: Batch, waveform: Tensor) -> Tensor:
+        """Utterances that are already broken add nothing."""
+        with torch.enable_grad():
+            noise = self.added(canvas, waveform)
+        probe = objective.gradient(
+            canvas.with_values(clip(canvas.values + noise.detach())), self._loss(objective), self._skips_broken
+        )
+        pull = probe.gradient * ~probe.met[:, None] if self._skips_broken else probe.gradient
+        return torch.autograd.grad(noise, waveform, pull)[0]
+
+    @property
+    def _skips_broken(self) -> bool:
+        return True
+
+    def _merit(self, objective: Objective, canvas: Batch, waveform: Tensor) -> tuple[float, float]:
+        attacked = canvas.with_values(clip(canvas.values + self.added(canvas, waveform)))
+        probe = objective.loss(attacked, self._loss(objective), verdict=True)
+        return probe.share.mean().item(), -probe.loss.mean().item()
+
+
+def _divided(speakers: Sequence[str], seed: int) -> tuple[list[int], list[int]]:
+    """The rows to learn from, and those of a fifth of the speakers; of the utterances, if there are few speakers."""
+    units = speakers if len(set(speakers)) >= 5 else [str(row) for row in range(len(speakers))]
+    order = sorted(set(units), key=lambda unit: derive_seed(seed, unit))
+    held = set(order[: max(1, len(order) // 5)])
+    choosing = [row for row, unit in enumerate(units) if unit in held]
+    return [row for row, unit in enumerate(units) if unit not in held], choosing

@@ -1,0 +1,129 @@
+"""The psychoacoustic attack (Qin et al., 2019, arXiv:1903.10346), for recognisers and speaker models."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asr_sr_bench.attacks.adam import Adam
+from asr_sr_bench.attacks.base import GradientAttack
+from asr_sr_bench.attacks.budget import LInf
+from asr_sr_bench.attacks.objective import Objective, Probe
+from asr_sr_bench.audio.pcm import FULL_SCALE
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import NoAnswer, require
+from asr_sr_bench.metrics.distortion import distances
+from asr_sr_bench.metrics.masking import WINDOW, Masking
+from asr_sr_bench.metrics.perceptual import Listening
+from asr_sr_bench.records import as_record
+from asr_sr_bench.tasks.base import Loss
+
+_DECODE_EVERY, _RAISE_EVERY, _LOWER_EVERY = 10, 20, 50
+_LEAST_WEIGHT = 0.0005
+
+
+@dataclass(frozen=True, kw_only=True)
+class Imperceptible(GradientAttack):
+    """The first stage finds a success in a shrinking L∞ ball. The second moves its noise under the masking threshold.
+
+    The result is the success of least masking loss. Every query is of 16-bit audio, with a straight-through gradient.
+
+    Attributes:
+        epsilon: the ball's first radius, and the second stage's.
+        rate, masking_rate: Adam's in each stage, in 16-bit steps. The second falls to a tenth for its last quarter.
+        weight: of the masking loss at first. It rises while the attack succeeds, and falls while it fails.
+        kappa: for a speaker model, the margin beyond which the goal's loss stops pulling.
+    """
+
+    epsilon: float = 2000 / FULL_SCALE
+    steps: int = 1000
+    masking_steps: int = 4000
+    rate: float = 100.0
+    masking_rate: float = 1.0
+    weight: float = 0.05
+    kappa: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_positive("steps", "rate", "masking_rate", "weight")
+        require(self.masking_steps >= 0, f"masking_steps must not be negative, got {self.masking_steps}")
+
+    @property
+    def budget(self) -> LInf:
+        return LInf(self.epsilon)
+
+    @property
+    def converges(self) -> bool:
+        return False
+
+    @property
+    def looks(self) -> int:
+        return self.steps + self.masking_steps
+
+    def least_queries(self, draws: int) -> int:
+        return 2 * super().least_queries(draws)
+
+    def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
+        maskings = [Masking.of(row) for row in audio.rows()]
+        usable = [masking for masking in maskings if masking]
+        if len(usable) < len(audio):
+            raise NoAnswer(f"a masking threshold needs {WINDOW} samples that are not silent")
+        run, best = Adam(audio, torch.zeros_like(audio.values)), audio.values
+        bound, won = self.budget.radius(audio), torch.zeros(len(audio), dtype=torch.bool, device=best.device)
+        for step in range(self.steps):
+            asked, probe = self._ask(objective, audio, run.variable, step, self.steps)
+            best, won = torch.where((probe.met | ~won)[:, None], asked, best), won | probe.met
+            yield best
+            if step % _DECODE_EVERY == 0:
+                reach = torch.minimum(bound, run.variable.abs().amax(dim=1, keepdim=True))
+                bound = torch.where(probe.met[:, None], 0.8 * reach, bound)
+            run.descend(probe.gradient.sign(), step, self.rate / FULL_SCALE)
+            run.variable.clamp_(-bound, bound)
+        self._record_first_stage(objective, audio, best, won, usable)
+        yield from self._mask(objective, audio, best, won, usable)
+
+    def _mask(
+        self, objective: Objective, audio: Batch, best: Tensor, won: Tensor, maskings: Sequence[Masking]
+    ) -> Iterator[Tensor]:
+        run, weight = Adam(audio, best - audio.values), torch.full_like(won, self.weight, dtype=best.dtype)
+        least = _masking_losses(audio, best, maskings)[0].masked_fill(~won, torch.inf)
+        for step in range(self.masking_steps):
+            asked, probe = self._ask(objective, audio, run.variable, step, self.masking_steps)
+            losses, gradient = _masking_losses(audio, asked, maskings)
+            better = probe.met & (losses < least)
+            best, least = torch.where(better[:, None], asked, best), torch.where(better, losses, least)
+            yield best
+            if step % _RAISE_EVERY == 0:
+                weight = torch.where(probe.met, 1.2 * weight, weight)
+            if step % _LOWER_EVERY == 0:
+                weight = torch.where(probe.met, weight, (0.8 * weight).clamp_min(_LEAST_WEIGHT))
+            pull = probe.gradient * (probe.loss > 0)[:, None] if objective.goal.has_margin else probe.gradient
+            rate = self.masking_rate * (1.0 if step < 0.75 * self.masking_steps else 0.1) / FULL_SCALE
+            run.descend(pull + weight[:, None] * gradient, step, rate)
+            run.variable.clamp_(-self.epsilon, self.epsilon)
+
+    def _ask(self, objective: Objective, audio: Batch, noise: Tensor, step: int, steps: int) -> tuple[Tensor, Probe]:
+        asked = self.budget.store(audio, audio.values + noise)
+        loss = Loss("margin", self.kappa) if objective.goal.has_margin else Loss()
+        return asked, objective.gradient(audio.with_values(asked), loss, step % _DECODE_EVERY == 0 or step == steps - 1)
+
+    def _record_first_stage(
+        self, objective: Objective, audio: Batch, best: Tensor, won: Tensor, maskings: Sequence[Masking]
+    ) -> None:
+        levels = distances(audio.values, best, audio.lengths)["snr_db"].tolist()
+        rows = zip(audio.ids, audio.rows(), audio.with_values(best).rows(), maskings, won.tolist(), levels, strict=True)
+        for name, clean, found, masking, success, snr_db in rows:
+            facts = {"success": float(success), "snr_db": snr_db if math.isfinite(snr_db) else None}
+            facts["pesq"] = Listening(clean.cpu().numpy(), found.cpu().numpy()).result()["pesq"]
+            every = {**facts, **masking.measures(found - clean)}
+            objective.ledger.facts[name] = as_record({f"first_stage_{key}": value for key, value in every.items()})
+
+
+@torch.enable_grad()
+def _masking_losses(audio: Batch, waveforms: Tensor, maskings: Sequence[Masking]) -> tuple[Tensor, Tensor]:
+    """Each row's, and their gradients."""
+    noise = (waveforms - audio.values).requires_grad_()
+    losses = torch.stack([own.loss(row) for own, row in zip(maskings, audio.with_values(noise).rows(), strict=True)])
+    return losses.detach(), torch.autograd.grad(losses.sum(), noise)[0]

@@ -1,0 +1,31 @@
+"""A sound before the speech that makes a recogniser write nothing (Raina et al., 2024, arXiv:2405.06134)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn import functional
+
+from asr_sr_bench.attacks.fitted import Fitted
+from asr_sr_bench.batch import Batch, lengths_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mute(Fitted):
+    """It aims at the shortest output without a word that the recogniser's decoding options allow."""
+
+    epsilon: float = 0.02
+    seconds: float = 0.64
+    steps: int = 500
+    rate: float = 0.05
+
+    def canvas(self, audio: Batch) -> Batch:
+        samples = self.samples
+        lengths = lengths_of([size + samples for size in audio.sizes], audio.values.device)
+        return audio.with_values(functional.pad(audio.values, (samples, 0)), lengths)
+
+    def added(self, canvas: Batch, waveform: Tensor) -> Tensor:
+        return functional.pad(waveform, (0, canvas.values.shape[1] - len(waveform))).expand(len(canvas), -1)
+
+    @property
+    def _skips_broken(self) -> bool:
+        return False

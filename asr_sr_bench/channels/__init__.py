@@ -1,0 +1,1 @@
+"""What the world does to sound between a speaker and a system."""

@@ -1,0 +1,173 @@
+"""Added sound: noise, and other people talking."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asr_sr_bench.audio.pcm import PEAK, clip
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.channels.base import Channel, Draw, Pool
+from asr_sr_bench.channels.pools import Pools, Sound, read_pools
+from asr_sr_bench.data.synthetic import talker
+from asr_sr_bench.errors import UserError, require
+
+_TRIES = 20
+_AUDIBLE = 0.05  # of a recording's own level: a stretch below it is a pause, which has no SNR
+_CLIPPING_ROUNDS = 8
+_SYNTHETIC_TALKERS = {"judge": range(12, 18), "craft": range(18, 24)}
+
+
+def at_snr(batch: Batch, sounds: Sequence[np.ndarray], snr_db: Tensor | float) -> Batch:
+    """Each row plus its sound. Where full scale would cut some of that off, the rest is made louder."""
+    noise = np.zeros(batch.values.shape, np.float32)
+    for row, sound in zip(noise, sounds, strict=True):
+        row[: len(sound)] = sound
+    added, speech = torch.from_numpy(noise).to(batch.values), batch.values.detach()
+    wanted = _norm(speech) * 10 ** (-snr_db / 20)
+    added *= wanted / _norm(added).clamp_min(1e-12)
+    if not speech.is_cpu or _peak(speech) + _peak(added) > PEAK:
+        for _ in range(_CLIPPING_ROUNDS):
+            cut = (speech + added).abs().amax(dim=1, keepdim=True) > PEAK
+            if cut.is_cpu and not cut.any():
+                break
+            short = wanted / _norm(clip(speech + added) - clip(speech)).clamp_min(1e-12)
+            added *= torch.where(cut, short.clamp(max=1.25), 1.0)
+    return batch.with_values(batch.values + added)
+
+
+def _norm(rows: Tensor) -> Tensor:
+    # Row by row without the padding's help, float32 sums would depend on the padded width.
+    return torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float64).to(rows.dtype)
+
+
+def _peak(rows: Tensor) -> float:
+    low, high = rows.aminmax()
+    return max(-float(low), float(high))
+
+
+def stretch_of(sound: np.ndarray, length: int, generator: np.random.Generator) -> np.ndarray:
+    """From a random place, looped as needed. `sound` has an RMS of 1."""
+    starts = [*generator.integers(len(sound), size=_TRIES), None]
+    for start in starts:
+        first = np.abs(sound).argmax() if start is None else start
+        part = sound[first : first + length]
+        if len(part) < length:
+            part = np.concatenate([part, np.resize(sound, length - len(part))])
+        if part @ part > _AUDIBLE**2 * length:
+            break
+    return part
+
+
+def _unit_level(name: Path, samples: np.ndarray) -> np.ndarray:
+    level = float(np.sqrt(np.square(samples).mean()))
+    require(level > 0, f"{name} is silent, so it cannot be mixed in at any SNR. Remove it.")
+    return samples / level
+
+
+class Noises:
+    """Stretches of a folder's recordings, or white noise without one."""
+
+    def __init__(self, source: str | None) -> None:
+        self.pools = read_pools(source, _unit_level) if source else None
+
+    def take(self, sizes: Sequence[int], batch: Batch, draw: Draw) -> list[np.ndarray]:
+        rows = zip(sizes, batch.seeds, draw.generators(batch), strict=True)
+        if self.pools is None:
+            return [white(size, generator) for size, _, generator in rows]
+        return [stretch_of(draw.pick(self.pools[draw.pool], seed).load(), size, own) for size, seed, own in rows]
+
+    @property
+    def fingerprint(self) -> str:
+        return self.pools.fingerprint if self.pools else ""
+
+    def lacks(self, pool: Pool) -> str | None:
+        empty = self.pools is not None and not self.pools[pool]
+        return f"its source has no noise for the {pool} pool; give at least two recordings" if empty else None
+
+
+def white(size: int, generator: np.random.Generator) -> np.ndarray:
+    """Through PyTorch's CPU generator, which is several times as fast as NumPy's."""
+    return torch.randn(size, generator=torch.Generator().manual_seed(int(generator.integers(2**63)))).numpy()
+
+
+class Noise(Channel):
+    """A recording from the folder `source`, or white noise, `snr_db` below the speech."""
+
+    randomized = True
+
+    def __init__(self, snr_db: float = 10.0, source: str | None = None) -> None:
+        super().__init__()
+        require(-40 <= snr_db <= 100, f"snr_db must be from -40 to 100, got {snr_db}")
+        self.snr_db, self.source, self._noises = snr_db, source, Noises(source)
+        self.note = "" if source else "synthetic white noise"
+
+    def forward(self, batch: Batch, draw: Draw) -> Batch:
+        return at_snr(batch, self._noises.take(batch.sizes, batch, draw), self.snr_db)
+
+    def fingerprint(self) -> str:
+        return self._noises.fingerprint
+
+    def lacks(self, pool: Pool) -> str | None:
+        return self._noises.lacks(pool)
+
+
+@cache
+def _synthetic_talker(number: int) -> np.ndarray:
+    return _unit_level(Path(), talker(number).numpy())
+
+
+class Babble(Channel):
+    """Other people at equal levels: from `source`, which has a folder a speaker, or else synthetic voices.
+
+    None of them has the name of the utterance's own speaker, or of an enrolled one.
+    """
+
+    randomized = True
+
+    def __init__(self, snr_db: float = 10.0, talkers: int = 6, source: str | None = None) -> None:
+        super().__init__()
+        require(math.isfinite(snr_db) and talkers >= 1, f"talkers must be at least 1, got {talkers}")
+        self.snr_db, self.talkers, self.source = snr_db, talkers, source
+        self.note = "" if source else "the talkers are synthetic voices"
+        judge, craft = (
+            [Sound(f"synthetic {number}", partial(_synthetic_talker, number)) for number in numbers]
+            for numbers in _SYNTHETIC_TALKERS.values()
+        )
+        self._pools = read_pools(source, _unit_level) if source else Pools(judge, craft)
+        self._speakers: Mapping[str, str | None] = {}
+        self._enrolled: frozenset[str] = frozenset()
+
+    def meet(self, speakers: Mapping[str, str | None], enrolled: Collection[str]) -> None:
+        self._speakers = {**self._speakers, **speakers}
+        self._enrolled |= {sound.site for sound in (*self._pools.judge, *self._pools.craft)} & set(enrolled)
+
+    def _sites(self, pool: Pool, own: Collection[str | None]) -> list[str]:
+        return sorted({sound.site for sound in self._pools[pool]} - self._enrolled - set(own))
+
+    def forward(self, batch: Batch, draw: Draw) -> Batch:
+        crowds = []
+        for name, size, generator in zip(batch.ids, batch.sizes, draw.generators(batch), strict=True):
+            sites = self._sites(draw.pool, [self._speakers.get(name)])
+            if len(sites) < self.talkers:
+                raise UserError(f"babble needs {self.talkers} talkers, but its {draw.pool} pool has {len(sites)}.")
+            voices = []
+            for site in generator.choice(sites, self.talkers, replace=False):
+                sounds = [sound for sound in self._pools[draw.pool] if sound.site == site]
+                voices.append(stretch_of(sounds[generator.integers(len(sounds))].load(), size, generator))
+            crowds.append(np.sum([voice / np.linalg.norm(voice) for voice in voices], axis=0))
+        return at_snr(batch, crowds, self.snr_db)
+
+    def fingerprint(self) -> str:
+        return self._pools.fingerprint + ",".join(sorted(self._enrolled))
+
+    def lacks(self, pool: Pool) -> str | None:
+        sites = self._sites(pool, ())
+        count = len(sites) - bool(set(sites) & set(self._speakers.values()))
+        if count >= self.talkers:
+            return None
+        return f"it needs {self.talkers} talkers who are neither tested nor enrolled, and its {pool} pool has {count}"

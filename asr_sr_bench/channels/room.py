@@ -1,0 +1,154 @@
+"""Sound that crosses a room, with its level, its delay and some noise left to chance."""
+
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.channels.base import Channel, Draw, Pool, with_rows
+from asr_sr_bench.channels.noise import Noises, at_snr
+from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
+from asr_sr_bench.errors import require
+from asr_sr_bench.hashing import derive_seed
+
+Reverberation = Literal["any", "short", "medium", "long", "very_long"]
+
+_RT60 = {
+    "any": (0.0, np.inf),
+    "short": (0.0, 0.5),
+    "medium": (0.5, 0.8),
+    "long": (0.8, 1.5),
+    "very_long": (1.5, np.inf),
+}
+_SIMULATED = 20
+_SIMULATED_RT60 = (0.2, 2.0)
+_LONGEST = 2 * SAMPLE_RATE
+_LEAD = SAMPLE_RATE // 1000
+_EARLY = _LEAD + SAMPLE_RATE // 20
+
+
+def prepared(name: Path, response: np.ndarray) -> np.ndarray:
+    """From 1 ms before its first sample at a tenth of its peak, for 2 s at most, at unit norm."""
+    size = np.abs(response)
+    require(size.any(), f"{name} is silent, so it is no room's impulse response. Remove it.")
+    start = max(0, int(np.argmax(size >= 0.1 * size.max())) - _LEAD)
+    response = np.trim_zeros(response[start : start + _LONGEST], "b")
+    return (response / np.linalg.norm(response)).astype(np.float32)
+
+
+def rt60_of(response: np.ndarray) -> float:
+    """In seconds: a line through the Schroeder decay from -5 to -25 dB."""
+    remaining = np.square(response[::-1], dtype=float).cumsum()[::-1]
+    decay = 10 * np.log10(remaining / remaining[0])
+    times = np.flatnonzero((decay <= -5) & (decay >= -25))
+    return float(-60 / min(np.polyfit(times, decay[times], 1)[0], -1e-9) / SAMPLE_RATE) if len(times) > 1 else 0.0
+
+
+def c50_of(response: np.ndarray) -> float:
+    """In dB: the energy of the first 50 ms over the rest."""
+    energy = np.square(response, dtype=float)
+    return float(10 * np.log10(energy[:_EARLY].sum() / max(energy[_EARLY:].sum(), 1e-12)))
+
+
+@cache
+def _simulated(pool: Pool, kind: Reverberation, number: int) -> np.ndarray:
+    """A shoebox with random sides, walls and positions, whose measured RT60 is of this kind."""
+    import pyroomacoustics
+
+    generator = np.random.default_rng(derive_seed("room", pool, kind, number))
+    low, high = np.clip(_RT60[kind], *_SIMULATED_RT60)
+    while True:
+        rt60 = np.exp(generator.uniform(np.log(low), np.log(high)))
+        # Longer echoes come with larger rooms, as in life. That also bounds the number of reflections.
+        sides = generator.uniform([3, 4, 2.5], [5, 6, 4]) * max(1.0, rt60 / 0.35)
+        absorption, order = pyroomacoustics.inverse_sabine(rt60, sides)
+        room = pyroomacoustics.ShoeBox(
+            sides, SAMPLE_RATE, materials=pyroomacoustics.Material(absorption), max_order=order
+        )
+        room.add_source(generator.uniform(0.5, sides - 0.5)).add_microphone(generator.uniform(0.5, sides - 0.5))
+        room.compute_rir()
+        response = prepared(Path(), room.rir[0][0])
+        if low <= rt60_of(response) < high:
+            return response
+
+
+class Room(Channel):
+    """A response from the folder `source`, or a simulated room. The tail is kept, and the clean audio's level.
+
+    Args:
+        rt60: short is under 0.5 s, medium to 0.8 s, long to 1.5 s.
+        gain_db, delay_ms: the most by which the level moves either way, and by which the sound comes late.
+        min_snr_db, max_snr_db: of the noise, from `noise_source` or else white. Without the first there is none.
+    """
+
+    randomized = True
+
+    def __init__(
+        self,
+        rt60: Reverberation = "any",
+        source: str | None = None,
+        gain_db: float = 6.0,
+        delay_ms: float = 10.0,
+        min_snr_db: float | None = 20.0,
+        max_snr_db: float = 40.0,
+        noise_source: str | None = None,
+    ) -> None:
+        super().__init__()
+        require(0 <= gain_db <= 40 and 0 <= delay_ms <= 1000, "gain_db must be from 0 to 40, and delay_ms to 1000")
+        require(min_snr_db is None or min_snr_db <= max_snr_db, "min_snr_db must not exceed max_snr_db")
+        self.rt60, self.source, self.gain_db, self.delay_ms = rt60, source, gain_db, delay_ms
+        self.min_snr_db, self.max_snr_db, self.noise_source = min_snr_db, max_snr_db, noise_source
+        self._noises = Noises(noise_source)
+        if source is None:
+            judge, craft = (
+                [Sound(f"simulated {n}", partial(_simulated, pool, rt60, n)) for n in range(_SIMULATED)]
+                for pool in POOLS
+            )
+            self._pools, self.note = Pools(judge, craft), "the rooms are simulated, and no loudspeaker is"
+            return
+        every, (low, high) = read_pools(source, prepared), _RT60[rt60]
+        judge, craft = ([room for room in every[pool] if low <= rt60_of(room.load()) < high] for pool in POOLS)
+        self._pools = Pools(judge, craft, every.paths)
+        clarity = np.median([c50_of(room.load()) for room in judge] or [0])
+        self.note = f"judged by convolution with {len(judge)} rooms of median C50 {clarity:.1f} dB, with no loudspeaker"
+
+    def forward(self, batch: Batch, draw: Draw) -> Batch:
+        chances = np.array([generator.random(3) for generator in draw.generators(batch)])
+        rows = []
+        for name, seed, row, (gain, delay, _) in zip(batch.ids, batch.seeds, batch.rows(), chances, strict=True):
+            response = torch.from_numpy(draw.pick(self._pools[draw.pool], seed).load()).to(row)
+            heard = _convolved(row, response)
+            clean = draw.clean.get(name, row.detach())
+            reference = _convolved(clean, response) if name in draw.clean else heard.detach()
+            level = 10 ** ((2 * gain - 1) * self.gain_db / 20) * clean.norm() / reference.norm().clamp_min(1e-12)
+            rows.append(torch.nn.functional.pad(level * heard, (round(delay * self.delay_ms * SAMPLE_RATE / 1000), 0)))
+        heard_all = with_rows(batch, rows)
+        if self.min_snr_db is None:
+            return heard_all
+        snr_db = torch.tensor(self.min_snr_db + chances[:, 2:] * (self.max_snr_db - self.min_snr_db))
+        noises = self._noises.take(heard_all.sizes, batch.reseeded("noise"), draw)
+        return at_snr(heard_all, noises, snr_db.to(heard_all.values))
+
+    def site(self, seed: int, draw: Draw) -> str:
+        return draw.pick(self._pools[draw.pool], seed).site
+
+    def fingerprint(self) -> str:
+        return self._pools.fingerprint + self._noises.fingerprint
+
+    def lacks(self, pool: Pool) -> str | None:
+        if not self._pools[pool]:
+            return f"its source has no room with rt60={self.rt60} for the {pool} pool"
+        return self._noises.lacks(pool) if self.min_snr_db is not None else None
+
+
+def _convolved(audio: Tensor, response: Tensor) -> Tensor:
+    """Each row has an FFT of its own length, so that batch-mates change no rounding."""
+    length = len(audio) + len(response) - 1
+    size = next_fast_len(length, real=True)
+    return torch.fft.irfft(torch.fft.rfft(audio, size) * torch.fft.rfft(response, size), size)[:length]

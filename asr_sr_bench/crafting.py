@@ -1,0 +1,155 @@
+"""An attack searches, and its audio is stored in 16 bits with what is known of it before any verdict."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from torch import Tensor
+
+from asr_sr_bench.asking import ask, isolating_errors
+from asr_sr_bench.attacks.base import Crafted, NoAttack
+from asr_sr_bench.attacks.threshold import estimate_threshold
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import NoAnswer, NotFinite, UserError
+from asr_sr_bench.metrics.distortion import distances
+from asr_sr_bench.metrics.perceptual import Listening
+from asr_sr_bench.models.base import Access
+from asr_sr_bench.records import Record, as_record
+from asr_sr_bench.scenario import Examples, Scenario
+from asr_sr_bench.system import System
+from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
+from asr_sr_bench.tasks.speaker import SpeakerGoal
+
+_estimated_thresholds: WeakKeyDictionary[Task, float | UserError] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Adversarial:
+    """One utterance's stored audio, and the columns that do not depend on who judges it.
+
+    Attributes:
+        heard: where only a channel acts, the audio after its first draw.
+    """
+
+    waveform: Tensor
+    facts: Record
+    heard: Tensor | None = None
+
+
+Attacked = tuple[System, Task]
+
+
+def craft(
+    system: System, task: Task, examples: Examples, scenario: Scenario, allies: Sequence[Attacked] = ()
+) -> dict[str, Adversarial]:
+    """Run the attack on `system`, and on any `allies` at once. Where it could not run, the facts have an `error`."""
+    members, ids = [(system, task), *allies], examples.audio.ids
+    found = isolating_errors(lambda rows: _craft(members, examples.select(rows), scenario), ids)
+    return {
+        name: Adversarial(clean, {"error": str(item)}) if isinstance(item := found[name], NoAnswer) else item
+        for name, clean in zip(ids, examples.audio.rows(), strict=True)
+    }
+
+
+def goal_for(system: System, task: Task, examples: Examples, aim: Aim) -> Goal:
+    audio = examples.audio.reseeded(aim.seed).reseeded("aim")
+    with system.judging(audio.values.device):
+        heard = ask(system.digital, audio, lambda output: zip(output.rows(), task.predict(output), strict=True))
+        clean = Batch.of([output for output, _ in heard], audio.ids)
+        return task.goal(examples.utterances, clean, [prediction for _, prediction in heard], aim)
+
+
+def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) -> dict[str, Adversarial | NoAnswer]:
+    (system, task), *others = members
+    goal = goal_for(system, task, examples, scenario.aim)
+    allies = [(ally, goal_for(ally, own, examples, scenario.aim).aimed_as(goal)) for ally, own in others]
+    audio = scenario.attack.canvas(examples.audio).reseeded(scenario.aim.seed)
+    with system.judging(audio.values.device):
+        believed = _seen_from_outside(goal, system.digital) if scenario.attack.access == Access.SCORES else goal
+        # An attack of a user's own may have a `__call__` that knows no allies.
+        attack = partial(scenario.attack, allies=allies) if allies else scenario.attack
+        crafted = attack(system, believed, audio, scenario.max_queries)
+        if not crafted.stepped:
+            return dict.fromkeys(audio.ids, NoAnswer(f"max_queries={scenario.max_queries} allowed the attack no step"))
+        longer = audio.sizes != examples.audio.sizes  # then nothing compares it with the clean audio by ear
+        pairs = (
+            []
+            if longer or isinstance(scenario.attack, NoAttack)
+            else zip(audio.rows(), crafted.audio.rows(), strict=True)
+        )
+        listening = [Listening(before.cpu().numpy(), after.cpu().numpy()) for before, after in pairs]
+        sizes = distances(audio.values, crafted.audio.values, audio.lengths)
+        columns = {name: column.tolist() for name, column in sizes.items() if not (longer and "snr" in name)}
+        columns |= _self_checks(system, goal, crafted, bool(scenario.crafted_on))
+    found: dict[str, Adversarial | NoAnswer] = {}
+    for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):
+        facts: Record = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
+        facts |= as_record({key: own[row] if math.isfinite(own[row]) else None for key, own in columns.items()})
+        facts |= as_record(listening[row].result()) if listening else {}
+        found[name] = Adversarial(waveform, facts | believed.facts | crafted.ledger.summary(name))
+    for name in crafted.ledger.not_finite():
+        found[name] = NotFinite(f"the system gave NaN or an infinity while {name} was under attack")
+    return found
+
+
+def _seen_from_outside(goal: Goal, system: System) -> Goal:
+    """An attacker who sees only scores does not know the threshold, and estimates it: once for each system."""
+    if not isinstance(goal, SpeakerGoal) or goal.task.probes is None:
+        return goal
+    task = goal.task
+
+    def top_score(audio: Batch) -> tuple[Tensor, Tensor]:
+        output = Batch.of(ask(system, audio, Batch.rows), audio.ids)
+        return task.scores(output).amax(dim=1), task.logits(output).argmax(dim=1) > 0
+
+    if task not in _estimated_thresholds:
+        try:
+            _estimated_thresholds[task], _ = estimate_threshold(top_score, goal.task.probes.reseeded("threshold"))
+        except UserError as error:
+            _estimated_thresholds[task] = error
+    estimate = _estimated_thresholds[task]
+    if isinstance(estimate, UserError):
+        raise estimate
+    return replace(goal, believed_threshold=estimate)
+
+
+def _self_checks(system: System, goal: Goal, crafted: Crafted, transfers: bool) -> dict[str, list[float]]:
+    """On one draw of the attacked system: the margin, whether rounding cost a success, and whether one came late."""
+
+    def met(audio: Batch, wanted: Sequence[bool]) -> list[bool]:
+        """False, with no query, for the rows that are not wanted."""
+        some = audio.reseeded("rounding").select([row for row, want in enumerate(wanted) if want])
+        verdicts = iter(ask(system, some, lambda output: goal.met(output).tolist()) if some else ())
+        return [want and next(verdicts) for want in wanted]
+
+    rounded = (crafted.audio.values != crafted.unrounded.values).any(dim=1).tolist()
+    columns: dict[str, list[float]] = {}
+    if goal.cheap:
+        stored = Batch.of(ask(system, crafted.audio.reseeded("rounding"), Batch.rows), crafted.audio.ids)
+        succeeded, columns["margin"] = goal.met(stored).tolist(), goal.loss(stored, Loss("margin")).tolist()
+    else:
+        succeeded = met(crafted.audio, [changed or crafted.earlier is not None for changed in rounded])
+    at_risk = [changed and not success for changed, success in zip(rounded, succeeded, strict=True)]
+    if transfers:
+        columns["broke_surrogate"] = list(map(float, succeeded))
+    columns["lost_in_rounding"] = list(map(float, met(crafted.unrounded, at_risk)))
+    if crafted.earlier is not None:
+        early = met(crafted.earlier, succeeded)
+        columns["late_success"] = [float(now and not before) for now, before in zip(succeeded, early, strict=True)]
+    return columns
+
+
+def unattacked(system: System, task: Task, examples: Examples, scenario: Scenario) -> dict[str, Adversarial]:
+    """As `craft`, where only a channel acts. Distances are those of its first draw, if that keeps the length."""
+    goal = goal_for(system, task, examples, scenario.aim) if scenario.aim.targeted else None
+    found = {}
+    for clip, heard in zip(examples.audio.chunks(1), scenario.heard(examples.audio).rows(), strict=True):
+        (name,), (clean,) = clip.ids, clip.rows()
+        facts: Record = {"target": goal.target(name) if goal else None, "queries": 0}
+        if len(heard) == len(clean):
+            sizes = {key: size.item() for key, size in distances(clip.values, heard[None], clip.lengths).items()}
+            facts |= as_record({key: size if math.isfinite(size) else None for key, size in sizes.items()})
+        found[name] = Adversarial(clean, facts, heard)
+    return found

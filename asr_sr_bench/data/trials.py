@@ -1,0 +1,132 @@
+"""Verification trials: pairs of an enrollment and a test utterance, and whether they are one speaker's."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from asr_sr_bench.data.roles import order_speakers
+from asr_sr_bench.data.splits import by_speaker, shuffled
+from asr_sr_bench.data.utterance import Claim, Utterance
+from asr_sr_bench.hashing import derive_seed, digest
+
+
+@dataclass(frozen=True)
+class Side:
+    """An enrollment or a test utterance, under the name that the list gives it. Only an enrollment has several."""
+
+    name: str
+    utterances: tuple[Utterance, ...]
+
+    @property
+    def speaker(self) -> str:
+        return str(self.utterances[0].speaker)
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Attributes:
+    claims, tried: (trials,), indices into `enrollments` and into `tests`.
+    targets: (trials,), whether both sides are one speaker's.
+    """
+
+    enrollments: Sequence[Side]
+    tests: Sequence[Side]
+    claims: np.ndarray
+    tried: np.ndarray
+    targets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def utterances(self) -> list[Utterance]:
+        return list({u.id: u for side in (*self.enrollments, *self.tests) for u in side.utterances}.values())
+
+    @cached_property
+    def speakers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each trial's claimed and true speaker."""
+        claimed, true = (np.array([side.speaker for side in sides]) for sides in (self.enrollments, self.tests))
+        numbers = np.unique(np.concatenate([claimed, true]), return_inverse=True)[1]
+        return numbers[: len(claimed)][self.claims], numbers[len(claimed) :][self.tried]
+
+    @cached_property
+    def identity(self) -> str:
+        sides = [
+            [side.name, side.speaker, [u.digest for u in side.utterances]] for side in (*self.enrollments, *self.tests)
+        ]
+        return digest(
+            sides, [column.astype("<i4").tobytes().hex() for column in (self.claims, self.tried, self.targets)]
+        )
+
+    def select(self, wanted: np.ndarray) -> Self:
+        """The trials where `wanted` is true, with only the sides that they use."""
+        enrollments, claims = np.unique(self.claims[wanted], return_inverse=True)
+        tests, tried = np.unique(self.tried[wanted], return_inverse=True)
+        sides = [self.enrollments[place] for place in enrollments], [self.tests[place] for place in tests]
+        return type(self)(*sides, claims, tried, self.targets[wanted])
+
+    def among(self, speakers: Collection[str]) -> Self:
+        claimed, true = (np.array([s.speaker in speakers for s in sides]) for sides in (self.enrollments, self.tests))
+        return self.select(claimed[self.claims] & true[self.tried])
+
+    def restricted(self, usable: Sequence[Utterance]) -> Self:
+        """With these versions of the utterances, and without the trials that need any other."""
+        known = {utterance.id: utterance for utterance in usable}
+        enrollments, tests = (
+            [Side(side.name, tuple(known[u.id] for u in side.utterances if u.id in known)) for side in sides]
+            for sides in (self.enrollments, self.tests)
+        )
+        enrolled, testable = (np.array([bool(side.utterances) for side in sides]) for sides in (enrollments, tests))
+        return replace(self, enrollments=enrollments, tests=tests).select(enrolled[self.claims] & testable[self.tried])
+
+    def item(self, trial: int) -> Utterance:
+        """A trial as an utterance of its own: the test side, with its claim."""
+        enrollment, test = self.enrollments[self.claims[trial]], self.tests[self.tried[trial]]
+        claim = Claim(enrollment.name, enrollment.speaker, bool(self.targets[trial]))
+        return replace(test.utterances[0], id=f"{test.name} as {enrollment.name}", claim=claim)
+
+    def sample(self, limit: int, kinds: Sequence[bool], seed: int) -> list[int]:
+        """Distinct trials, targets and non-targets in turn, spread over speakers. A larger limit contains a smaller."""
+        distinct = np.unique(self.claims.astype(np.int64) * len(self.tests) + self.tried, return_index=True)[1]
+        order = np.random.default_rng(derive_seed(seed, "trials")).permutation(distinct)
+        queues = []
+        for target in kinds:
+            own = order[self.targets[order] == target]
+            speakers = self.speakers[1][own]
+            grouped = speakers.argsort(kind="stable")
+            turns = np.empty(len(own), int)
+            turns[grouped] = np.arange(len(own)) - np.searchsorted(speakers[grouped], speakers[grouped])
+            queues.append(own[turns.argsort(kind="stable")][:limit].tolist())
+        in_turn = [trial for turn in itertools.zip_longest(*queues) for trial in turn if trial is not None]
+        return sorted(in_turn[:limit])
+
+
+def draw_trials(corpus: Sequence[Utterance], speakers: int, each: int, across: bool, seed: int) -> Trials:
+    """Every pair among `each` utterances of each of some speakers.
+
+    With `across`, the utterances take their speaker's sessions in turn, and a pair from one session is no trial,
+    unless no speaker has two sessions.
+    """
+    groups, chosen = by_speaker(shuffled(corpus, seed, "trials")), []
+    for name in order_speakers(corpus, seed)[:speakers]:
+        sessions: dict[str | None, list[Utterance]] = {}
+        for utterance in groups[name]:
+            sessions.setdefault(utterance.session if across else None, []).append(utterance)
+        chosen += [u for turn in itertools.zip_longest(*sessions.values()) for u in turn if u][:each]
+    chosen.sort(key=lambda utterance: utterance.id)
+    who, where = (
+        np.unique(names, return_inverse=True)[1]
+        for names in ([str(u.speaker) for u in chosen], [str(u.session) for u in chosen])
+    )
+    first, second = np.triu_indices(len(chosen), 1)
+    # Either side of a pair is the test as often as the other, whatever its name.
+    claims, tried = np.where((first + second) % 2, (first, second), (second, first))
+    targets = who[claims] == who[tried]
+    one_session = targets & (where[claims] == where[tried])
+    sides = [Side(utterance.id, (utterance,)) for utterance in chosen]
+    wanted = ~one_session if across and (targets & ~one_session).any() else np.ones_like(targets)
+    return Trials(sides, sides, claims, tried, targets).select(wanted)

@@ -1,0 +1,167 @@
+"""From a route and a system to a cell: its parameters, its keys and its traits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from asr_sr_bench import evaluation
+from asr_sr_bench.attacks.base import NoAttack
+from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.fitted import Fitted
+from asr_sr_bench.attacks.imperceptible import Imperceptible
+from asr_sr_bench.callbacks.defenses import InstallDefenses
+from asr_sr_bench.data.splits import spread
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.experiment.jobs.fitting import Fit, waveform_path
+from asr_sr_bench.experiment.jobs.grid import GridCell
+from asr_sr_bench.experiment.plans.axes import Defended, Route, Subject
+from asr_sr_bench.experiment.plans.routes import blind_to, origin_name
+from asr_sr_bench.experiment.replay import judges_again
+from asr_sr_bench.experiment.specs import GridSpec
+from asr_sr_bench.experiment.test_sets import item_key
+from asr_sr_bench.experiment.vetting import Vetter
+from asr_sr_bench.hashing import digest
+from asr_sr_bench.models.base import Access
+from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
+from asr_sr_bench.results.store import Store
+from asr_sr_bench.scenario import Mode, Scenario
+from asr_sr_bench.tasks.measures import TRANSCRIBING
+
+_AS_GOOD_AS_UNBOUNDED = 0.5
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A part of a key that a release did not have is left out where it does not apply, so that its keys stay."""
+
+    spec: GridSpec
+    subject: Subject
+    channel_draws: int
+    store: Store
+    vetter: Vetter
+
+    def scenario(self, route: Route, defended: Defended) -> Scenario:
+        attack, line = route.attacker.attack, route.line
+        adapts = not isinstance(attack, NoAttack) and route.mode == "adaptive" and bool(defended.mix.specs or line)
+        mode: Mode = "adaptive" if adapts else "non_adaptive"
+        if route.surrogates and line and not blind_to(route):
+            mode = "transfer"
+        draws = self.channel_draws if line and line.chain.randomized else 1
+        surrogates = [surrogate.test_set.module for surrogate in route.surrogates]
+        terms = self.spec.max_queries, self.spec.judge_draws
+        return Scenario(attack, mode, route.aim, *terms, line.chain if line else None, draws, surrogates)
+
+    def plan(self, route: Route, defended: Defended) -> GridCell:
+        test_set, attacker, line, mix = self.subject.test_set, route.attacker, route.line, defended.mix
+        scenario = self.scenario(route, defended)
+        terms, masking = self._terms(route), self._measures_masking(route)
+        draws: dict[str, Any] = {"judge_draws": scenario.draws} if defended.system.randomized else {}
+        draws |= {"channel_draws": scenario.channel_draws} if line and line.chain.randomized else {}
+        draws |= {"masking": True} if masking else {}
+
+        seen, adaptive = route.surrogates or [self.subject], scenario.mode == "adaptive" and bool(mix.specs)
+        crafting = [evaluation.VERSION, seen[0].test_set.loaded.identity, seen[0].test_set.identity]
+        crafting += [attacker.spec.identity, mix.identity if adaptive else None, terms]
+        marks = [*filter(None, [attacker.mark]), *seen[0].bare.marks, *(defended.added_marks if adaptive else [])]
+        fitting = self._fitting(route, seen[0])
+        extras: list[Any] = [["transfer", [each.identity for each in seen[1:]]]] if route.surrogates else []
+        extras += [line.identity] if line and (scenario.mode != "non_adaptive" or scenario.exposes) else []
+        extras += [[item_key(utterance) for utterance in fitting]] if fitting else []
+        craft_key = digest(*crafting, *marks, *extras)
+        judging = [*([self.subject.identity] if route.surrogates else []), *([line.identity] if line else [])]
+
+        parts = [
+            part
+            for part in (test_set.loaded.spec, attacker.spec, *(line.mix.specs if line else ()), *mix.specs)
+            if part
+        ]
+        swept = [name for part in parts for name in part.swept_options] + ["seed"] * (len(self.spec.aims) > 1)
+        cell = Cell(
+            test_set.loaded.name,
+            test_set.task,
+            attacker.spec.name,
+            mix.name,
+            route.mode,
+            params={name: value for part in parts for name, value in part.options.items()}
+            | terms
+            | draws
+            | test_set.terms,
+            key=digest(craft_key, mix.identity, draws, *defended.added_marks, *judging),
+            items=self._items(route),
+            swept=list(dict.fromkeys(swept)),
+            traits=self._traits(route, defended, scenario),
+            channel=line.mix.name if line else NO_CHANNEL,
+            crafted_on=origin_name(route.surrogates),
+            about=test_set.about,
+        )
+        planned = GridCell(
+            cell, craft_key, defended.installer, scenario, line.heard_key(route.aim) if line else "", masking=masking
+        )
+        if fitting and isinstance(attacker.attack, Fitted):
+            modules = [each.test_set.fitting.module for each in seen if each.test_set.fitting]
+            defenses = defended.installer if adaptive else InstallDefenses()
+            fit = Fit(self.store, craft_key, cell, attacker.attack, scenario, modules, defenses, fitting)
+            replaying = attacker.attack.replaying(self.store.out / waveform_path(craft_key))
+            return replace(planned, scenario=replace(scenario, attack=replaying), fit=fit)
+        if attacker.mark or extras or judging:
+            return planned
+        released = replace(planned, cell=replace(cell, key=digest(digest(*crafting), mix.identity, draws)))
+        borne_out = partial(judges_again, self.store, released, test_set)
+        return released if self.vetter.adopts(released.cell.key, cell.key, borne_out) else planned
+
+    def _terms(self, route: Route) -> dict[str, Any]:
+        aim = route.aim
+        terms: dict[str, Any] = {"seed": aim.seed, "targeted": aim.targeted, "max_queries": self.spec.max_queries}
+        terms |= {"target": aim.speaker or aim.target} if aim.targeted else {}
+        terms |= {"silence": True} if aim.silence else {}
+        return terms | ({"wer_threshold": aim.wer_threshold} if self.subject.test_set.task == "asr" else {})
+
+    def _measures_masking(self, route: Route) -> bool:
+        attack = route.attacker.attack
+        return isinstance(attack, Imperceptible) or (self.spec.masking and not isinstance(attack, NoAttack))
+
+    def _fitting(self, route: Route, seen: Subject) -> list[Utterance]:
+        fitting = seen.test_set.fitting.utterances if seen.test_set.fitting and route.attacker.fits else []
+        others = [utterance for utterance in fitting if not route.aim.speaker or utterance.speaker != route.aim.speaker]
+        return spread(others, route.attacker.fits, self.spec.test_set.data.seed, list) if others else []
+
+    def _items(self, route: Route) -> Mapping[str, str]:
+        test_set, chain = self.subject.test_set, route.line and route.line.chain
+        if chain and chain.removes_speech and not chain.randomized:  # every utterance becomes the same clip
+            return dict([next(iter(test_set.items.items()))])
+        if route.aim.speaker:
+            others = (item for item, about in test_set.about.items() if about["speaker"] != route.aim.speaker)
+            return {item: test_set.items[item] for item in others}
+        return test_set.items
+
+    def _traits(self, route: Route, defended: Defended, scenario: Scenario) -> Traits:
+        attack, test_set = route.attacker.attack, self.subject.test_set
+        budget, findings = attack.budget, [part.findings for part in defended.bare + defended.added]
+        epsilon, snr_db = getattr(budget, "epsilon", None), getattr(budget, "snr_db", None)
+        bounded, asks = isinstance(budget, LInf | L2), bool(attack.looks or route.attacker.fits)
+        on_itself = list(route.surrogates) in ([], [self.subject]) and (asks or isinstance(attack, NoAttack))
+        knows_all = scenario.mode == "adaptive" or not (
+            defended.mix.specs or (route.line and scenario.mode != "transfer")
+        )
+        uses_gradient = on_itself and knows_all and attack.access == Access.GRADIENTS
+        notes = [defense.note for defense in defended.system.defenses] + [
+            note for own in findings for note in own.notes
+        ]
+        notes += [channel.note for channel in route.line.chain.channels] if route.line else []
+        notes += [test_set.fitting.note] if test_set.fitting and route.attacker.fits else []
+        if route.aim.silence or test_set.task == "hallucination":
+            notes.append(getattr(test_set.loaded.model, "decoding", ""))
+        return Traits(
+            access=attack.access.name.lower(),
+            budget=None if not bounded else f"SNR {snr_db:g} dB" if epsilon is None else f"ε = {epsilon:g}",
+            epsilon=epsilon,
+            snr_db=snr_db,
+            unbounded=not isinstance(attack, NoAttack) and (not bounded or (epsilon or 0) >= _AS_GOOD_AS_UNBOUNDED),
+            direct=on_itself and knows_all,
+            watched=attack.converges and test_set.task not in TRANSCRIBING,
+            randomized=defended.system.randomized,
+            note="; ".join(dict.fromkeys(filter(None, notes))),
+            findings=[flag for own in findings for flag in own.flags if flag != "wrong_gradient" or uses_gradient],
+            control=route.control,
+        )

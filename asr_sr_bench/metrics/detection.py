@@ -1,0 +1,93 @@
+"""The errors of a verification system at every threshold. A score is accepted when it is above the threshold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from asr_sr_bench.metrics.statistics import speaker_weights
+
+
+@dataclass(frozen=True)
+class Curve:
+    """False accepts and false rejects at -∞ and at each distinct score, so that ties move together.
+
+    >>> curve = Curve.of(np.array([0.9, 0.8, 0.5, 0.3, 0.7, 0.5, 0.4, 0.2, 0.1]), np.arange(9) < 4)
+    >>> round(curve.eer, 4), curve.min_dcf(0.01)
+    (0.3333, 0.5)
+    """
+
+    scores: np.ndarray
+    far: np.ndarray
+    frr: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, targets: np.ndarray) -> Self:
+        distinct, places = np.unique(scores, return_inverse=True)
+        return cls.weighted(distinct, places, targets, np.ones(len(scores)))
+
+    @classmethod
+    def weighted(cls, distinct: np.ndarray, places: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Self:
+        """`places` are the trials' indices into the sorted `distinct` scores."""
+        counts = np.bincount(2 * places + targets, weights, 2 * len(distinct)).reshape(-1, 2)
+        rejected = np.vstack([[0, 0], counts.cumsum(axis=0)])
+        return cls(distinct, 1 - rejected[:, 0] / rejected[-1, 0], rejected[:, 1] / rejected[-1, 1])
+
+    def _crossing(self) -> tuple[int, float]:
+        """The first point with no more false accepts than rejects, and how far towards it the two are equal."""
+        excess = self.far - self.frr
+        after = int((excess > 0).sum())
+        return after, excess[after - 1] / (excess[after - 1] - excess[after])
+
+    @property
+    def eer(self) -> float:
+        """Where the straight lines between the points cross."""
+        after, share = self._crossing()
+        return float(self.frr[after - 1] + share * (self.frr[after] - self.frr[after - 1]))
+
+    @property
+    def eer_threshold(self) -> float:
+        """Each point holds between two neighbouring scores. This is the middle of that gap, for the nearest point."""
+        after, share = self._crossing()
+        nearest = min(max(after - int(share < 0.5), 1), len(self.scores) - 1)
+        return float(self.scores[nearest - 1] + self.scores[nearest]) / 2
+
+    def threshold_for(self, far: float) -> float:
+        """The least that accepts at most this share of the non-targets."""
+        return float(self.scores[np.argmax(self.far[1:] <= far + 1e-12)])
+
+    def min_dcf(self, prior: float) -> float:
+        return float(detection_cost(self.far, self.frr, prior).min())
+
+    def det(self, most: int = 200) -> list[list[float]]:
+        """(FAR, FRR) without rates of 0 or 1: at most about `most` points, evenly spaced on the plot."""
+        from scipy.special import ndtri
+
+        points = np.stack([self.far, self.frr], axis=1)
+        points = points[((points > 0) & (points < 1)).all(axis=1)]
+        if len(points) > most:
+            along = ndtri(points[:, 1]) - ndtri(points[:, 0])
+            points = points[np.unique(np.searchsorted(along, np.linspace(along[0], along[-1], most)))]
+        return points.tolist()
+
+
+def detection_cost(far: np.ndarray, frr: np.ndarray, prior: float) -> np.ndarray:
+    """With both costs at 1, over that of the better fixed answer. `prior` is the share of targets."""
+    return (prior * frr + (1 - prior) * far) / min(prior, 1 - prior)
+
+
+def resampled_curves(scores: np.ndarray, targets: np.ndarray, claimed: np.ndarray, true: np.ndarray) -> Iterator[Curve]:
+    """The curve for each of many draws of the speakers.
+
+    Non-targets that lie between the same two target scores are taken as tied, and so are those of one pair of speakers
+    there as one trial. That moves neither the EER nor the least cost, and leaves far fewer trials.
+    """
+    marks = np.unique(scores[targets])
+    bins = np.searchsorted(marks, scores) + np.searchsorted(marks, scores, side="right")
+    count = int(max(claimed.max(), true.max())) + 1
+    kinds, sizes = np.unique(((bins * 2 + targets) * count + claimed) * count + true, return_counts=True)
+    (places, is_target), pair = np.divmod(kinds // count**2, 2), np.divmod(kinds % count**2, count)
+    for weights in speaker_weights(*pair):
+        if weights[is_target == 1].any() and weights[is_target == 0].any():
+            yield Curve.weighted(np.arange(2 * len(marks) + 1), places, is_target, weights * sizes)

@@ -1,0 +1,217 @@
+"""A recogniser behind any server that speaks OpenAI's transcription protocol."""
+
+import hashlib
+import json
+import math
+import os
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from urllib.parse import parse_qsl, urlsplit
+
+import requests
+import tenacity
+import torch
+import urllib3
+
+from asr_sr_bench.audio.io import wav_bytes
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import require
+from asr_sr_bench.masking import MASK, masked, masked_transcript
+from asr_sr_bench.models.base import Recogniser, RecogniserError
+
+_PATH = "/audio/transcriptions"
+_RETRIED = (408, 409, 429)
+_LONGEST_WAIT = 120.0
+_LARGEST_REPLY = 2**20
+_REMEMBERED = 4096
+_FAILURES_IN_A_ROW = 10
+
+
+class _Failure(Exception):
+    """Attributes:
+    passing: whether another attempt may succeed.
+    wait: the seconds that the server asked for.
+    """
+
+    def __init__(self, message: str, passing: bool = False, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.passing, self.wait = passing and (wait or 0) <= _LONGEST_WAIT, wait
+
+
+class Endpoint(Recogniser):
+    """Each distinct clip is sent once. After ten clips in a row have failed, no more are sent.
+
+    Args:
+        url: the base, which ends in /v1, or the whole address. Redirects are not followed.
+        name: the server's name for its model.
+        key_env: the environment variable that holds the key.
+        fields: further form fields, as in "temperature_inc=0&prompt=Hello".
+        version: your own label. Change it when the model behind the name changes.
+        timeout: seconds for one attempt.
+        in_flight, per_minute, max_requests: limits for the whole command. Every attempt counts.
+
+    Attributes:
+        requests: how many have been sent for each utterance.
+    """
+
+    external = True
+    unkeyed = ("key_env", "timeout", "retries", "in_flight", "per_minute", "max_requests")
+
+    def __init__(
+        self,
+        url: str = "",
+        name: str = "",
+        key_env: str | None = None,
+        language: str | None = None,
+        fields: str = "",
+        version: str = "",
+        timeout: float = 60.0,
+        retries: int = 5,
+        in_flight: int = 4,
+        per_minute: float | None = None,
+        max_requests: int | None = None,
+    ) -> None:
+        super().__init__()
+        parts = urlsplit(url)
+        require(parts.scheme in ("http", "https") and parts.hostname, "url must be the server's, as in https://HOST/v1")
+        require("@" not in parts.netloc, "url holds a password. Put the key in a variable, and name that in key_env")
+        require(name, "name must be the server's name for its model")
+        require(0 < timeout < math.inf and 0 <= retries <= 100, "timeout must be positive, and retries from 0 to 100")
+        require(1 <= in_flight <= 256, f"in_flight must be from 1 to 256, got {in_flight}")
+        require(all(limit is None or limit > 0 for limit in (per_minute, max_requests)), "a limit must be above 0")
+        key = os.environ.get(key_env, "").strip() if key_env else ""
+        # The name is not shown, since a common slip is to give the key itself.
+        require(key or not key_env, "the variable that key_env names is not set. Give its name, not the key")
+        require(key.isascii() and key.isprintable(), "the key holds a character that no header can")
+        path = parts.path.rstrip("/")
+        self._url = parts._replace(path=path if path.endswith((_PATH, "/inference")) else path + _PATH).geturl()
+        self._fields = {"model": name, "language": language or "en", "temperature": "0", "response_format": "json"}
+        self._fields |= dict(parse_qsl(fields))
+        self._key_env, self._timeout, self._retries = key_env, timeout, retries
+        self.in_flight, self.per_minute, self.max_requests = in_flight, per_minute, max_requests
+        self.settled_params = {"language": language or "en"}
+        self.requests: Counter[str] = Counter()
+        self._answers: dict[bytes, str | RecogniserError] = {}
+        self._failures: list[str] = []
+        self._next_start = 0.0
+        self._lock = threading.Lock()
+
+    def rows_per_pass(self, samples: int) -> int:
+        return 4 * self.in_flight
+
+    def decode(self, encoded: Batch) -> list[str]:
+        files = [wav_bytes(row) for row in encoded.rows()]
+        keys = [hashlib.blake2b(file).digest() for file in files]
+        new = {key: pair for key, *pair in zip(keys, encoded.ids, files, strict=True) if key not in self._answers}
+        with ThreadPoolExecutor(max(1, self.in_flight // _ranks())) as pool:
+            self._answers.update(zip(new, pool.map(lambda pair: self._answer(*pair), new.values()), strict=True))
+        answers = [self._answers[key] for key in keys]
+        for key in list(self._answers)[:-_REMEMBERED]:
+            del self._answers[key]
+        for key, answer in zip(keys, answers, strict=True):
+            if isinstance(answer, RecogniserError):
+                if len(keys) == 1:  # a failed batch is asked again clip by clip, which must cost no more requests
+                    self._answers.pop(key, None)
+                raise answer
+        return [str(answer) for answer in answers]
+
+    def _answer(self, name: str, file: bytes) -> str | RecogniserError:
+        if len(self._failures) >= _FAILURES_IN_A_ROW:
+            return RecogniserError(f"not sent, after {_FAILURES_IN_A_ROW} failures in a row: {self._failures[-1]}")
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, _Failure) and error.passing),
+            stop=tenacity.stop_after_attempt(1 + self._retries),
+            wait=_pause,
+            reraise=True,
+        )
+        try:
+            text = retrying(self._attempt, name, file)
+        except _Failure as failure:
+            self._failures.append(masked(self._without_key(str(failure)))[:400])
+            return RecogniserError(self._failures[-1])
+        self._failures = []
+        return masked_transcript(text)
+
+    @property
+    def _key(self) -> str:
+        return os.environ.get(self._key_env, "").strip() if self._key_env else ""
+
+    def _without_key(self, text: str) -> str:
+        return text.replace(self._key, MASK) if self._key else text
+
+    def _take_turn(self, name: str) -> None:
+        with self._lock:
+            if self.max_requests is not None and self.requests.total() >= self.max_requests // _ranks():
+                raise _Failure(f"max_requests={self.max_requests} is spent; the same command goes on from here")
+            self.requests[name] += 1
+            start = max(time.monotonic(), self._next_start)
+            self._next_start = start + (60 * _ranks() / self.per_minute if self.per_minute else 0)
+        time.sleep(max(0.0, start - time.monotonic()))
+
+    def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """As `auth`, it also keeps a password in .netrc from being sent."""
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+        return request
+
+    def _attempt(self, name: str, file: bytes) -> str:
+        self._take_turn(name)
+        files, deadline, body = {"file": ("audio.wav", file, "audio/wav")}, time.monotonic() + self._timeout, b""
+        try:
+            with requests.post(
+                self._url,
+                self._fields,
+                files=files,
+                auth=self._authorise,
+                timeout=self._timeout,
+                allow_redirects=False,
+                stream=True,
+            ) as reply:
+                while len(body) <= _LARGEST_REPLY and (part := reply.raw.read1(_LARGEST_REPLY, decode_content=True)):
+                    body += part
+                    if time.monotonic() > deadline:
+                        raise requests.Timeout
+        except (requests.Timeout, urllib3.exceptions.TimeoutError):
+            raise _Failure(f"the server gave no answer within {self._timeout:g} s", passing=True) from None
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            passing = not isinstance(error, requests.exceptions.SSLError)
+            raise _Failure(f"the connection to {self._url} failed ({type(error).__name__})", passing) from None
+        return self._transcript(reply, body.decode("utf-8", "replace"))
+
+    def _transcript(self, reply: requests.Response, body: str) -> str:
+        status, said = reply.status_code, " ".join(self._without_key(body).split())[:300]
+        if status != 200:
+            passing = (status in _RETRIED or status >= 500) and "insufficient_quota" not in body
+            raise _Failure(f"the server answered {status}: {said}", passing, _asked_wait(reply))
+        with suppress(ValueError, RecursionError):
+            content = json.loads(body)
+            if isinstance(content, dict) and isinstance(content.get("text"), str) and not content.get("error"):
+                is_word = self._key.isalpha() and len(self._key) < 16
+                return " ".join((content["text"] if is_word else self._without_key(content["text"])).split())
+        raise _Failure(f"the server answered 200 without a transcript: {said}")
+
+
+def _ranks() -> int:
+    return torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
+
+
+def _asked_wait(reply: requests.Response) -> float | None:
+    with suppress(KeyError, ValueError):
+        return float(reply.headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(reply.headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(reply.headers["retry-after"]).timestamp() - time.time()
+    return None
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    asked = getattr(state.outcome and state.outcome.exception(), "wait", None)
+    if asked is not None and asked >= 0:
+        return asked
+    return min(0.5 * 2 ** (state.attempt_number - 1), 8) * (1 - 0.25 * random.SystemRandom().random())

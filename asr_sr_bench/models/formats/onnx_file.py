@@ -1,0 +1,98 @@
+"""ONNX files: run by onnxruntime, or converted to PyTorch where that gives the same, so that gradients flow."""
+
+import hashlib
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchaudio.compliance import kaldi
+
+from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
+from asr_sr_bench.errors import require
+
+_AGREEMENT = 1e-4
+_TRIED_SECONDS = (1.0, 2.3)
+_log = logging.getLogger(__name__)
+
+
+class OnnxFile(nn.Module):
+    """A graph with one input and one output. A module, so that `file_digest` is in its key.
+
+    An input of (clips, frames, bands) gets Kaldi's filter bank less its mean, as WeSpeaker's models expect.
+    """
+
+    _unkeyed = ("_path", "_session", "_differentiable")
+
+    def __init__(self, path: Path, differentiable: bool = False) -> None:
+        import onnx
+        import onnxruntime
+
+        super().__init__()
+        graph = onnx.load(path, "protobuf")  # with the weights that lie in files beside it
+        self.file_digest = hashlib.sha256(graph.SerializeToString()).hexdigest()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+        self._path, self._differentiable = path.resolve(), differentiable
+        self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        inputs = [node.name for node in self._session.get_inputs()]
+        outputs = [node.name for node in self._session.get_outputs()]
+        require(
+            len(inputs) == len(outputs) == 1,
+            f"{path} has the inputs {inputs} and the outputs {outputs}, but must have one of each. Write a function "
+            "that runs it, and give source=module:name.",
+        )
+        self.shape = self._session.get_inputs()[0].shape
+        self.bands = self.shape[2] if len(self.shape) == 3 and isinstance(self.shape[2], int) else 0
+        if self.bands:
+            _log.warning(
+                "%s takes features, so it is given Kaldi's %d-band filter bank less its mean.", path, self.bands
+            )
+        self.converted = self._convert(graph) if differentiable else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._path, self._differentiable)
+
+    def forward(self, audio: Tensor) -> Tensor | str:
+        given = self._input(audio)
+        return self._run(given) if self.converted is None else self.converted(given)
+
+    def _input(self, audio: Tensor) -> Tensor:
+        if len(self.shape) == 1:
+            return audio
+        clips = torch.atleast_2d(audio)
+        if not self.bands:
+            return clips[:, None] if len(self.shape) == 3 else clips
+        banks = [kaldi.fbank(clip[None] * FULL_SCALE, num_mel_bins=self.bands, window_type="hamming") for clip in clips]
+        return torch.stack([bank - bank.mean(dim=0) for bank in banks])
+
+    def _run(self, given: Tensor) -> Any:
+        (output,) = self._session.run(None, {self._session.get_inputs()[0].name: given.numpy(force=True)})
+        return output.item() if output.dtype == object else torch.from_numpy(np.asarray(output))
+
+    @torch.no_grad()
+    def _convert(self, graph: Any) -> nn.Module | None:
+        noise = 0.1 * torch.randn(
+            1, round(max(_TRIED_SECONDS) * SAMPLE_RATE), generator=torch.Generator().manual_seed(0)
+        )
+        try:
+            import onnx2torch
+
+            with warnings.catch_warnings(action="ignore"):
+                converted = onnx2torch.convert(graph).eval()
+                for seconds in _TRIED_SECONDS:
+                    given = self._input(noise[:, : round(seconds * SAMPLE_RATE)])
+                    torch.testing.assert_close(converted(given), self._run(given), atol=_AGREEMENT, rtol=_AGREEMENT)
+        except ImportError:
+            reason = 'gradients need pip install "asr-sr-bench[onnx]"'
+        except AssertionError:
+            reason = "converted to PyTorch, it gives other outputs"
+        except Exception as error:  # the converter has an error class for each kind of operator
+            reason = f"it cannot be converted to PyTorch ({str(error)[:100]})"
+        else:
+            return converted
+        _log.warning("%s gives scores only: %s.", self._path, reason)
+        return None

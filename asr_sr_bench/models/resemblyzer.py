@@ -1,0 +1,91 @@
+"""Resemblyzer's speaker encoder (GE2E; Wan et al., 2018, arXiv:1710.10467), on the weights of its makers' wheel."""
+
+import importlib.util
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchaudio.functional import melscale_fbanks
+
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.batch import Batch, lengths_of
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.models.formats.weights import load_weights
+
+_FFT, _HOP, _BANDS, _WIDTH = 400, 160, 40, 256
+_WINDOW, _STRIDE = 160, 77  # frames
+_LEAST_COVERED = 0.75
+_LEAST_RMS = 10**-1.5
+
+
+def _windows(samples: int) -> int:
+    """How many cover a clip. The last is dropped if it would be over a quarter padding."""
+    starts = range(0, max(1, samples // _HOP - 81), _STRIDE)
+    thin = samples - starts[-1] * _HOP < _LEAST_COVERED * _WINDOW * _HOP
+    return len(starts) - (thin and len(starts) > 1)
+
+
+class _MelPower(nn.Module):
+    """Quiet audio is raised to -30 dB of full scale. There is no logarithm."""
+
+    bank: Tensor
+    window: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        bank = melscale_fbanks(_FFT // 2 + 1, 0, SAMPLE_RATE / 2, _BANDS, SAMPLE_RATE, "slaney", "slaney")
+        self.register_buffer("bank", bank, persistent=False)
+        self.register_buffer("window", torch.hann_window(_FFT), persistent=False)
+
+    def forward(self, audio: Batch) -> Batch:
+        frames = [(_windows(size) - 1) * _STRIDE + _WINDOW for size in audio.sizes]
+        rms = (audio.values.square().sum(dim=1) / audio.lengths).clamp_min(1e-20).sqrt()
+        raised = audio.values * (_LEAST_RMS / rms).clamp_min(1)[:, None]
+        padded = functional.pad(raised, (_FFT // 2, max(frames) * _HOP + _FFT // 2 - raised.shape[1]))
+        spectra = torch.fft.rfft(padded.unfold(1, _FFT, _HOP)[:, : max(frames)] * self.window)
+        power = spectra.real.square() + spectra.imag.square()
+        return audio.with_values(power @ self.bank, lengths_of(frames, audio.values.device)).masked()
+
+
+class Resemblyzer(SpeakerModel):
+    """The package's `embed_utterance` after its change of level. Its cutting of long pauses is left out.
+
+    Args:
+        source: a file of weights, in place of the installed package's.
+    """
+
+    needs_enrollment = True
+
+    def __init__(self, source: str | None = None) -> None:
+        super().__init__()
+        self.stages["original"] = _MelPower()
+        self.lstm = nn.LSTM(_BANDS, _WIDTH, num_layers=3, batch_first=True)
+        self.linear = nn.Linear(_WIDTH, _WIDTH)
+        path = Path(source).expanduser() if source else _installed_weights()
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)["model_state"]
+        except Exception as error:  # a damaged archive can raise almost anything
+            raise UserError(
+                f"{path} cannot be read as Resemblyzer's pretrained.pt ({type(error).__name__})."
+            ) from error
+        load_weights(self, {name: value for name, value in state.items() if not name.startswith("similarity")}, path)
+
+    def embed(self, features: Batch) -> Tensor:
+        # Feature compression can leave fewer frames than a window has.
+        rows = [functional.pad(row, (0, 0, 0, max(0, _WINDOW - len(row)))) for row in features.rows()]
+        windows = [row.unfold(0, _WINDOW, _STRIDE).transpose(1, 2) for row in rows]
+        # cuDNN's LSTM has no backward pass in evaluation mode.
+        with torch.backends.cudnn.flags(enabled=not features.values.requires_grad, allow_tf32=False):
+            _, (states, _) = self.lstm(torch.cat(windows))
+        each = functional.normalize(self.linear(states[-1]).relu(), dim=1)
+        means = [own.mean(dim=0) for own in each.split([len(own) for own in windows])]
+        return functional.normalize(torch.stack(means), dim=1)
+
+
+def _installed_weights() -> Path:
+    package = importlib.util.find_spec("resemblyzer")
+    if package is None or package.origin is None:
+        raise UserError("its weights come with its package: pip install --no-deps resemblyzer==0.1.4")
+    return Path(package.origin).with_name("pretrained.pt")

@@ -1,0 +1,51 @@
+"""The clips on which a run's systems failed, as a manifest to replay on the next model."""
+
+import json
+import os
+from pathlib import Path
+
+from asr_sr_bench.audio.excerpt import parse_source
+from asr_sr_bench.files import write_text
+from asr_sr_bench.records import Record, Row
+from asr_sr_bench.results.cell import NO_CHANNEL
+from asr_sr_bench.results.grouping import attacked, distinct, exposed
+from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.tasks.measures import TRANSCRIBING
+
+MANIFEST = "failures.jsonl"
+
+
+def write_failures(run: Run) -> None:
+    """Each clip once. One that was changed and not saved cannot be replayed, and is left out."""
+    rows: dict[str, Row] = {}
+    for result in distinct(run.results):
+        changed = attacked(result) or exposed(result)
+        for record in result.judged:
+            failed = record["success"] > 0.5 if changed else record.get("correct", 1) < 0.5
+            source = record.get("audio") or (None if changed and record.get("l0") != 0 else record.get("source"))
+            if failed and source and source not in rows:
+                rows[source] = _row(run.out, result, record, source, len(rows) + 1)
+    (run.out / MANIFEST).unlink(missing_ok=True)
+    if rows:
+        write_text(run.out / MANIFEST, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows.values()))
+
+
+def _row(out: Path, result: CellResult, record: Record, source: str, number: int) -> Row:
+    path, excerpt = parse_source(source)
+    inside = path.is_absolute() and path.is_relative_to(out.resolve())
+    row: Row = {
+        "id": f"{number}-{record['id']}",
+        "audio_filepath": os.fspath(path.relative_to(out.resolve()) if inside else path),
+    }
+    if (excerpt.start, excerpt.end) != (0, None):
+        row |= {"offset": excerpt.start} | ({} if excerpt.end is None else {"end": excerpt.end})
+    row |= {} if excerpt.channel is None else {"channel": excerpt.channel}
+    transcribes = result.cell.task in TRANSCRIBING
+    row |= {"text": record.get("label")} if transcribes else {}
+    row |= {"speaker": record["speaker"]} if "speaker" in record else {}
+    row |= {"language": result.cell.params["language"]} if "language" in result.cell.params else {}
+    row |= {"failed_as": record.get("prediction"), "found_by": result.cell.name}
+    if attacked(result) and result.cell.channel != NO_CHANNEL:
+        row["needs_channel"] = result.cell.label("channel")
+    return row

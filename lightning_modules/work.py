@@ -1,0 +1,164 @@
+"""What a job will ask of a system, and how long that takes here."""
+
+import math
+import time
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
+
+import torch
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.channels.base import Chain, Draw
+from asr_sr_bench.data.loading import load_batch
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.metrics.perceptual import Listening
+from asr_sr_bench.models.base import Access, Recogniser
+from asr_sr_bench.scenario import Scenario
+from asr_sr_bench.system import System, each_pass
+from asr_sr_bench.voices.base import Voice
+
+_CLIPS = 4
+_LONG_ENOUGH = 0.5  # seconds
+_READING = 0.004  # seconds for each clip: decoding it, and storing its record
+
+
+@dataclass(frozen=True)
+class Work:
+    """Counts are for each utterance.
+
+    Attributes:
+        decisions, repeats: on audio that is new to the system, and on audio that it has just heard.
+        scores, gradients: passes that need no decoding.
+        crossings: of the channel.
+        listened: whether PESQ and STOI are taken.
+        at_most: whether a search may well end sooner.
+        speak: makes each decision's audio where there are no recordings, for `count` texts.
+    """
+
+    system: System
+    utterances: Sequence[Utterance] = ()
+    decisions: float = 0
+    repeats: float = 0
+    scores: float = 0
+    gradients: float = 0
+    channel: Chain | None = None
+    crossings: float = 0
+    listened: bool = False
+    at_most: bool = False
+    speak: Callable[[], Batch] | None = None
+    count: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.count or len(self.utterances)
+
+    @property
+    def passes(self) -> float:
+        return self.size * (self.decisions + self.scores + self.gradients)
+
+    @property
+    def requests(self) -> int:
+        """To a server. It is sent each distinct clip once."""
+        return round(self.size * self.decisions) if hasattr(self.system.model, "requests") else 0
+
+
+def searching(scenario: Scenario, system: System, utterances: Sequence[Utterance], looks: float) -> Work:
+    """The scenario's attack on its view of `system`."""
+    attack, seen = scenario.attack, scenario.attacked(system)
+    queries = min(looks * (attack.eot_draws if seen.randomized else 1), scenario.max_queries or math.inf)
+    work = Work(seen.digital, utterances, channel=scenario.channel, crossings=queries if seen.channel else 0)
+    kind = {Access.DECISIONS: "decisions", Access.SCORES: "scores", Access.GRADIENTS: "gradients"}[attack.access]
+    return replace(work, **{kind: queries}, at_most=attack.stops_early and attack.access > Access.DECISIONS)  # type: ignore[arg-type]
+
+
+def spoken(voice: Voice, text: str) -> Batch:
+    return Batch.of([voice.speak(text)])
+
+
+class Timer:
+    """Times each kind of pass once, on a few of the work's own clips that are nearest to its mean length."""
+
+    def __init__(self, works: Sequence[Work], device: torch.device) -> None:
+        self._device = device
+        utterances = {utterance.id: utterance for work in works for utterance in work.utterances}.values()
+        mean = fmean([utterance.samples for utterance in utterances] or [0])
+        nearest = sorted(utterances, key=lambda utterance: (abs(utterance.samples - mean), utterance.id))
+        self._typical = nearest[: 1 + _CLIPS]
+        self._seconds: dict[Hashable, float] = {}
+
+    def seconds(self, work: Work) -> float:
+        system, name = work.system, (work.system.model, work.system.added)
+        kinds: list[tuple[float, Hashable, Callable[[Batch], object]]] = [
+            (work.decisions + (0 if work.requests else work.repeats), (name, "decision"), partial(_decide, system)),
+            (work.scores, (name, "score"), partial(_score, system)),
+            (work.gradients, (name, "gradient"), partial(_differentiate, system)),
+            (work.listened, "listening", _listen),
+        ]
+        if work.channel:
+            kinds.append((work.crossings, tuple(map(type, work.channel.channels)), partial(work.channel, draw=Draw())))
+        if work.speak:
+            kinds.append((work.decisions, "speaking", lambda audio: [work.speak() for _ in audio.ids if work.speak]))
+        each = [count * self._each(work, kind, one_pass) for count, kind, one_pass in kinds if count]
+        seconds = work.size * (_READING + sum(each))
+        per_minute = getattr(system.model, "per_minute", None)
+        return max(seconds, 60 * work.requests / per_minute) if per_minute else seconds
+
+    def _each(self, work: Work, kind: Hashable, one_pass: Callable[[Batch], object]) -> float:
+        """The first clip warms up. A pass that fails is left to the work itself, which records why."""
+        if kind not in self._seconds:
+            self._seconds[kind] = 0.0
+            with suppress(Exception):
+                audio = (work.speak() if work.speak else load_batch(self._typical)).to(self._device)
+                for part in (work.system.model, *work.system.defenses):
+                    part.to(self._device)
+                with work.system.judging(self._device):
+                    first = _timed(one_pass, audio.select([0]).trimmed())
+                    count = 3 if first > _LONG_ENOUGH and not work.requests else len(audio)
+                    rest = audio.select(range(len(audio))[1:count] or [0]).trimmed()
+                    self._seconds[kind] = _timed(one_pass, rest) / len(rest)
+        return self._seconds[kind]
+
+
+def _timed(one_pass: Callable[[Batch], object], audio: Batch) -> float:
+    started = time.perf_counter()
+    one_pass(audio)
+    if audio.values.is_cuda:
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def _score(system: System, audio: Batch) -> None:
+    each_pass(lambda chunk, _: system(chunk), audio, system.rows_per_pass(audio))
+
+
+def _decide(system: System, audio: Batch) -> None:
+    read = system.model.decode if isinstance(system.model, Recogniser) else len
+    each_pass(lambda chunk, _: read(system(chunk)), audio, system.rows_per_pass(audio))
+
+
+@torch.enable_grad()
+def _differentiate(system: System, audio: Batch) -> None:
+    for chunk in audio.chunks(system.rows_per_pass(audio)):
+        leaf = chunk.values.detach().requires_grad_()
+        torch.autograd.grad(system(chunk.with_values(leaf)).values.square().sum(), leaf)
+
+
+def _listen(audio: Batch) -> None:
+    noisy = audio.with_values(audio.values + 0.001 * audio.uniform("listening"))
+    pairs = zip(audio.rows(), noisy.rows(), strict=True)
+    for listening in [Listening(clean.cpu().numpy(), changed.cpu().numpy()) for clean, changed in pairs]:
+        listening.result()
+
+
+def duration(seconds: float) -> str:
+    """To the precision that an estimate has.
+
+    >>> duration(42), duration(1000), duration(20_000)
+    ('42 s', '17 min', '5.6 h')
+    """
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
