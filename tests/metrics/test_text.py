@@ -48,3 +48,29 @@ def test_edits_are_counted_also_against_empty_texts():
     assert character_errors("Kitten!", "sitting") == (3, 6)
     assert word_errors("a b", "") == (2, 2)
     assert word_errors("", "a b") == (2, 0)
+
+
+@pytest.mark.parametrize(
+    "reference", ["WE LEFT <COMMA> THEN CAME BACK <PERIOD>", "[noise] we left {breath} then came back ++UM++"]
+)
+def test_a_references_tags_are_not_words(reference):
+    assert word_errors(reference, "We left, then came back.") == (0, 5)
+
+
+@pytest.mark.parametrize(
+    "one, other, language",
+    [
+        ("-5", "five", "en"),
+        ("1½", "eleven two", "en"),
+        ("C#", "C", "en"),
+        ("2+2", "2 2", "en"),
+        (".5", "5", "en"),
+        ("schön", "schon", "de"),
+        ("1,5", "1 5", "de"),
+        ("5", "five", "de"),
+        ("dr", "doctor", "fr"),
+        ("-5", "5", "fr"),
+    ],
+)
+def test_normalising_never_merges_what_differs(one, other, language):
+    assert normalise(one, language) != normalise(other, language)

@@ -1,0 +1,79 @@
+"""Trial lists as people have them, and trials drawn from a corpus."""
+
+from pathlib import Path
+
+import pytest
+
+from asr_sr_bench.data.trial_lists import read_trials
+from asr_sr_bench.data.trials import draw_trials
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import UserError
+
+CORPUS = [
+    Utterance(f"{who}/{video}/{take}", Path(f"/vox/wav/{who}/{video}/{take}.m4a"), who, session=video)
+    for who in ("id1", "id2", "id3")
+    for video in ("x", "y")
+    for take in ("01", "02")
+]
+EXPECTED = [("id1/x/01", "id1/y/02", True), ("id1/x/01", "id2/x/01", False)]
+
+
+def read(tmp_path, text, corpus=CORPUS, encoding="utf-8"):
+    (tmp_path / "trials").write_bytes(text.encode(encoding))
+    return read_trials(tmp_path / "trials", corpus)
+
+
+def listed(trials):
+    sides = zip(trials.claims, trials.tried, trials.targets, strict=True)
+    return [(trials.enrollments[a].utterances[0].id, trials.tests[b].utterances[0].id, same) for a, b, same in sides]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 id1/x/01.wav id1/y/02.wav\n0 id1/x/01.wav id2/x/01.wav\n",
+        "id1/x/01 id1/y/02 target\r\n\r\nid1/x/01   id2/x/01 nontarget",
+        "label,enroll,test\n1,id1/x/01.wav,id1/y/02.wav\n0,id1/x/01.wav,id2/x/01.wav\n,,\n",
+        "# mine\n1\twav\\id1\\x\\01.m4a\t./id1/y/02.wav\n0\twav\\id1\\x\\01.m4a\t/vox/wav/id2/x/01.m4a\n",
+    ],
+)
+def test_every_form_gives_the_same_trials(tmp_path, text, encoding):
+    assert listed(read(tmp_path, text, encoding=encoding)) == EXPECTED
+
+
+def test_a_speaker_enrolls_from_their_utterances_that_are_not_tested(tmp_path):
+    (side,) = read(tmp_path, "id1 id1/y/02 target\nid1 id2/x/01 nontarget\n").enrollments
+    assert [utterance.id for utterance in side.utterances] == ["id1/x/01", "id1/x/02", "id1/y/01"]
+
+
+def test_without_speakers_the_targets_tell_who_is_who(tmp_path):
+    corpus = [Utterance(name, Path(f"/{name}.wav")) for name in "abcd"]
+    trials = read(tmp_path, "1 a b\n1 c b\n0 a d\n", corpus)
+    assert len({utterance.speaker for utterance in trials.utterances}) == 2
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ("", "holds no trial"),
+        ("id1/x/01.wav id1/y/02.wav\n", "line 1.*is not a trial"),
+        ("1 id1/x/01 id1/y/02\n2 id1/x/01 id2/x/01\n", "line 2.*is not a trial"),
+        ("1 id1/x/01 id9/y/02\n", '"id9/y/02", which is no id'),
+        ("1 id1/x/01 02.wav\n", "Write more of its path"),
+        ("1 id1/x/01 id1/y/02\n0 id1/x/01 id1/y/02\n", "both as a target and as a non-target"),
+        ("0 id1/x/01 id1/y/02\n1 id1/x/01 id2/x/01\n", "opposite"),
+    ],
+)
+def test_a_bad_list_is_refused_with_its_cause(tmp_path, text, cause):
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path, text)
+
+
+def test_drawn_targets_cross_sessions_and_a_sample_is_balanced_and_grows():
+    trials = draw_trials(CORPUS, speakers=3, each=4, across=True, seed=0)
+    assert (trials.targets.sum(), len(trials)) == (3 * 4, 3 * 4 + 3 * 16)
+    assert all(a.split("/")[1] != b.split("/")[1] for a, b, same in listed(trials) if same)
+    small, large = (trials.sample(limit, (True, False), 0) for limit in (6, 12))
+    assert set(small) < set(large) and trials.targets[small].sum() == 3
+    assert len({trials.item(trial).speaker for trial in small if trials.targets[trial]}) == 3

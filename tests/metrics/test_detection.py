@@ -1,0 +1,54 @@
+"""EER, minDCF, the DET curve and their intervals."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import interpolate, optimize
+from sklearn.metrics import det_curve, roc_curve
+
+from asr_sr_bench.metrics.detection import Curve, resampled_curves
+from asr_sr_bench.metrics.statistics import speaker_draws, speaker_interval, wilson
+
+
+def trials(seed, decimals=2):
+    generator = np.random.default_rng(seed)
+    claimed, true = generator.integers(6, size=(2, 300))
+    return (generator.normal(size=300) + 1.5 * (claimed == true)).round(decimals), claimed == true, claimed, true
+
+
+def eer(scores, targets):
+    far, accepted, _ = roc_curve(targets, scores)
+    return optimize.brentq(lambda rate: 1 - rate - interpolate.interp1d(far, accepted)(rate), 0, 1)
+
+
+@pytest.mark.parametrize("seed, decimals", [(0, 0), (1, 1), (2, 6)])
+def test_the_curve_is_scikit_learns_and_the_cost_speechbrains(seed, decimals):
+    from speechbrain.utils.metric_stats import minDCF
+
+    scores, targets, *_ = trials(seed, decimals)
+    curve = Curve.of(scores, targets)
+    assert curve.eer == pytest.approx(eer(scores, targets), abs=1e-9)
+    for prior in (0.01, 0.05):
+        cost, _ = minDCF(torch.tensor(scores[targets]), torch.tensor(scores[~targets]), p_target=prior)
+        assert curve.min_dcf(prior) == pytest.approx(cost / prior, abs=1e-5)
+    inner = [point for point in zip(*det_curve(targets, scores)[:2], strict=True) if 0 < min(point) <= max(point) < 1]
+    np.testing.assert_allclose(curve.det(most=1000), inner, atol=1e-12)
+
+
+def test_the_threshold_for_a_far_is_the_least_that_keeps_it():
+    scores, targets, *_ = trials(0, 6)
+    threshold = Curve.of(scores, targets).threshold_for(0.1)
+    assert (scores[~targets] > threshold).mean() <= 0.1 < (scores[~targets] >= threshold).mean()
+
+
+def test_resampling_speakers_is_repeating_their_trials():
+    scores, targets, claimed, true = trials(3)
+    repeats = [np.where(targets, own[true], own[true] * own[claimed]).astype(int) for own in speaker_draws(6)]
+    for times, curve in zip(repeats[:20], resampled_curves(scores, targets, claimed, true), strict=False):
+        repeated = scores.repeat(times), targets.repeat(times)
+        assert curve.eer == pytest.approx(eer(*repeated), abs=1e-9)
+        assert curve.min_dcf(0.05) == pytest.approx(Curve.of(*repeated).min_dcf(0.05), abs=1e-9)
+    wrong, pairs = (scores > 1) != targets, list(zip(map(str, claimed), map(str, true), strict=True))
+    expected = np.quantile([wrong.repeat(times).mean() for times in repeats], [0.025, 0.975])
+    assert speaker_interval(wrong, np.ones(300), pairs) == pytest.approx(expected, abs=1e-6)
+    assert speaker_interval(np.zeros(300), np.ones(300), pairs) == wilson([0] * 6)
