@@ -20,7 +20,7 @@ import urllib3
 
 from asr_sr_bench.audio.io import wav_bytes
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.masking import MASK, masked, masked_transcript
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 
@@ -147,7 +147,8 @@ class Endpoint(Recogniser):
     def _take_turn(self, name: str) -> None:
         with self._lock:
             if self.max_requests is not None and self.requests.total() >= self.max_requests // _ranks():
-                raise _Failure(f"max_requests={self.max_requests} is spent; the same command goes on from here")
+                # No `RecogniserError`, which a search would take for one query's bad luck, and go on without.
+                raise UserError(f"max_requests={self.max_requests} is spent; the same command goes on from here")
             self.requests[name] += 1
             start = max(time.monotonic(), self._next_start)
             self._next_start = start + (60 * _ranks() / self.per_minute if self.per_minute else 0)

@@ -35,7 +35,9 @@ _SUCCESS = Measure("success_rate", "attack success", "success", "success")
 
 @dataclass(frozen=True)
 class Limit:
-    """>>> Limit.of("adversarial_wer <= 30%").bound
+    """A bound on a column of results.csv.
+
+    >>> Limit.of("adversarial_wer <= 30%").bound
     0.3
     """
 

@@ -24,7 +24,7 @@ class CellResult:
     records: every stored record, errors included.
     row: its line of results.csv. Undefined measures are absent, and all are in a cell made mostly of errors.
     items: the key of each record's utterance, which tells apart two corpora's utterances of one id.
-        det: for a trial list, the points (FAR, FRR) of its curve.
+    det: for a trial list, the points (FAR, FRR) of its curve.
     """
 
     cell: Cell

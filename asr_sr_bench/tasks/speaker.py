@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -18,18 +17,6 @@ from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 
 REJECT = "-1"
 """The decision "none of the enrolled speakers", and the label of an imposter."""
-
-
-class Scored(str):
-    """A decision, with the top score behind it."""
-
-    score: float
-
-    @classmethod
-    def of(cls, decision: str, score: float) -> Self:
-        scored = cls(decision)
-        scored.score = score
-        return scored
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +44,13 @@ class SpeakerTask(Task):
             {name: getattr(self, name) for name in ("threshold", "eer") if getattr(self, name) is not None}
         )
 
-    def decisions_of(self, utterance: str) -> tuple[str, ...]:
+    @property
+    def decisions(self) -> tuple[str, ...]:
         # Rejection comes first, so that it wins a tie with the threshold.
         return self.speakers if self.threshold is None else (REJECT, *self.speakers)
+
+    def decisions_of(self, utterance: str) -> tuple[str, ...]:
+        return self.decisions
 
     def scores(self, output: Batch) -> Tensor:
         """(batch, speakers), averaged over the chains of an averaged defense."""
@@ -94,9 +85,8 @@ class SpeakerTask(Task):
         for name, finite in zip(output.ids, logits.isfinite().all(dim=1).tolist(), strict=True):
             if not finite:
                 raise NotFinite(f"the scores of {name} are not finite")
-        tops = logits[:, self.threshold is not None :].amax(dim=1).tolist()
-        rows = zip(output.ids, logits.argmax(dim=1).tolist(), tops, strict=True)
-        return [Scored.of(self.decisions_of(name)[index], top) for name, index, top in rows]
+        rows = zip(output.ids, logits.argmax(dim=1).tolist(), strict=True)
+        return [self.decisions_of(name)[index] for name, index in rows]
 
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
         labels = {u.id: self.decisions_of(u.id).index(self.label(u)) for u in utterances}
@@ -117,10 +107,9 @@ class SpeakerTask(Task):
         return (max if aim.target == "simplest" else min)(speakers, key=logits.__getitem__)
 
     def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
-        scores = {"clean_score": clean_prediction, "score": prediction}
-        measures = {name: decision.score for name, decision in scores.items() if isinstance(decision, Scored)}
         if self.threshold is None:
-            return as_record(measures)
+            return {}
+        measures = {}
         for prefix, decision in (("clean", clean_prediction), ("adversarial", prediction)):
             if label == REJECT:
                 measures[f"{prefix}_far"] = float(decision != REJECT)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from asr_sr_bench.data.utterance import Claim, Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.detection import Curve
 from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.speaker import REJECT, SpeakerTask
 
@@ -22,6 +24,18 @@ Embeddings = Mapping[str, Tensor]
 
 _TRIALS_A_PASS = 2048
 _PROBES = 4
+
+
+class Scored(str):
+    """A decision, with the score behind it."""
+
+    score: float
+
+    @classmethod
+    def of(cls, decision: str, score: float) -> Self:
+        scored = cls(decision)
+        scored.score = score
+        return scored
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +63,14 @@ class ClaimTask(SpeakerTask):
         assert self.templates is not None
         rows = np.array([self.rows[self.claims[name].enrollment] for name in output.ids])
         return _pair_scores(self.model, output.values, self.templates, rows)[:, None]
+
+    def predict(self, output: Batch) -> list[str]:
+        return list(map(Scored.of, super().predict(output), self.scores(output)[:, 0].tolist()))
+
+    def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
+        decisions = {"clean_score": clean_prediction, "score": prediction}
+        scores = {name: decision.score for name, decision in decisions.items() if isinstance(decision, Scored)}
+        return as_record(scores) | super().measures(label, clean_prediction, prediction)
 
 
 def _pair_scores(model: SpeakerModel, embeddings: Tensor, templates: Tensor, rows: np.ndarray) -> Tensor:
@@ -123,9 +145,8 @@ class TrialEnrollment:
         templates = self.templates(system, device) if templates is None else templates
         claims = {item.id: item.claim for item in self.items if item.claim}
         probes = None
-        if (
-            not self.threshold_known
-        ):  # what a black-box attacker looks for the threshold with: any speech, under one claim
+        if not self.threshold_known:
+            # A black-box attacker looks for it with any speech, under one claim.
             speech = sorted((self.development or self.judged).utterances, key=lambda u: (u.samples, u.id))[:_PROBES]
             claims = dict.fromkeys((u.id for u in speech), next(iter(claims.values()))) | claims
             probes = load_batch(speech).to(device).reseeded(self.seed)

@@ -90,10 +90,9 @@ def test_noise_is_mixed_as_torchaudio_mixes_it_and_severities_differ_in_strength
 def test_a_silent_stretch_of_a_noise_is_drawn_again(tmp_path):
     burst = np.concatenate([np.zeros(60000), tone(900)[:4000]])
     source = folder_of(tmp_path, one=burst, two=burst[::-1])
+    clean = tone(200, 0.01)[:3000]
     for number in range(10):
-        assert snr_db(tone(200)[:3000], heard("noise", tone(200)[:3000], Draw(number=number), source=source)) == (
-            pytest.approx(10, abs=0.01)
-        )
+        assert snr_db(clean, heard("noise", clean, Draw(number=number), source=source)) == pytest.approx(10, abs=0.01)
 
 
 @pytest.mark.parametrize("layout", ["{site}_{take}", "{site}__{take}"])

@@ -9,9 +9,13 @@ import torch
 
 from asr_sr_bench.channels.base import Channel
 from asr_sr_bench.commands.main import bench, train
+from asr_sr_bench.components import builtins
+from asr_sr_bench.experiment.config import merge_options
+from asr_sr_bench.experiment.options import BenchOptions
+from asr_sr_bench.experiment.specs import GridSpec
 from asr_sr_bench.models.base import CutOff, Recogniser
-from tests.offsets import QUIET, run, table, using, wandb_steps
 from tests.channels.test_channels import BARE_ROOM, folder_of, snr_db
+from tests.offsets import QUIET, run, table, using, wandb_steps
 
 POOLS_USED = []
 
@@ -36,10 +40,12 @@ class Imaginative(Recogniser):
     """Writes a word for silence, runs on after 20 s of it, and adds one after any speech that is over 3 s long."""
 
     def decode(self, encoded):
-        return [
-            ("hello there" + " you" * (len(row) > 48000) if row.any() else CutOff("you you") if len(row) > 320000 else "you")
-            for row in encoded.rows()
-        ]
+        return [self._hear(row) for row in encoded.rows()]
+
+    def _hear(self, row):
+        if row.any():
+            return "hello there" + " you" * (len(row) > 48000)
+        return CutOff("you you") if len(row) > 320000 else "you"
 
 
 SHIFT = "channel.shift.type=tests.channels.test_in_grids:Shift"
@@ -58,7 +64,7 @@ def test_severities_give_a_curve_a_breaking_point_and_clips_but_no_ranking_or_fl
     assert "worst under shift steps=200 (50.0%)" in said and "gives way under 1 of 1 channels" in said
     assert "by severity" in page and "<audio" in page
     logged = " ".join(json.dumps(step) for step in wandb_steps(tmp_path))
-    assert "severity" in logged and "what_hurts" in logged.replace(" ", "_").replace("-", "_")
+    assert "by severity" in logged and "report/everyday_conditions" in logged
 
 
 def test_all_systems_hear_the_same_audio_at_its_snr_whatever_the_batch_size(offsets, tmp_path):
@@ -66,7 +72,9 @@ def test_all_systems_hear_the_same_audio_at_its_snr_whatever_the_batch_size(offs
     heard = []
     for size in (1, 8):
         out = tmp_path / str(size)
-        assert run(offsets, out, *more, "modes=non_adaptive", f"batch_size={size}")[0]["note"] == "synthetic white noise"
+        assert (
+            run(offsets, out, *more, "modes=non_adaptive", f"batch_size={size}")[0]["note"] == "synthetic white noise"
+        )
         rows = table(out / "utterances.csv")
         assert len(rows) == 80 and len({(row["channel"], row["id"], row["audio"]) for row in rows}) == 40
         heard.append([(row["prediction"], (out / row["audio"]).read_bytes()) for row in rows])
@@ -76,8 +84,15 @@ def test_all_systems_hear_the_same_audio_at_its_snr_whatever_the_batch_size(offs
     assert heard[0] == heard[1]
 
 
-def test_enrollment_and_threshold_are_made_without_the_channel(voices, audionet, tmp_path):
-    more = ["models=resemblyzer", "task=sv", "attacks=none", "channels=[none,low_pass]", "enrollment.utterances=2"]
+def test_enrollment_and_threshold_are_made_without_the_channel(voices, tmp_path):
+    more = [
+        "models=resemblyzer",
+        "task=sv",
+        "enrollment.names=all",
+        "attacks=none",
+        "channels=[none,low_pass]",
+        "enrollment.utterances=2",
+    ]
     assert bench([f"data.root={voices}", f"out={tmp_path}", *more, "limit=6", "save_report=false", *QUIET]) == 0
     rows = table(tmp_path / "utterances.csv")
     assert len({row["threshold"] for row in rows}) == 1
@@ -99,13 +114,13 @@ def test_through_an_impulse_an_attack_has_its_digital_result_and_a_room_that_inv
     impulse = np.zeros(2000)
     impulse[0] = 0.5
     room = [f"channel.room.{name}={'null' if value is None else value}" for name, value in BARE_ROOM.items()]
-    for sign, expected in ((1, (0.6, 0.6, 0.0)), (-1, (1.0, 0.4, 1.0))):
+    for sign, attacked, alone in ((1, 0.6, 0.0), (-1, 1.0, 1.0)):
         rooms = {f"{pool}__{pool}{n}": sign * impulse for pool in ("craft", "judge") for n in range(2)}
         source = f"channel.room.source={folder_of(tmp_path / f'rooms{sign}', **rooms)}"
         more = ["attacks=pgd", "modes=adaptive", "channels=room", source, *room, "channel_draws=2"]
-        rows = run(offsets, tmp_path / str(sign), *more, "attack.pgd.eot_draws=1", "save_report=true")
-        assert (float(rows[0]["success_rate"]), float(rows[0]["majority_success_rate"])) == (expected[0],) * 2
-        assert float(rows[1]["success_rate"]) == expected[2]
+        pgd, none, digital = run(offsets, tmp_path / str(sign), *more, "attack.pgd.eot_draws=1", "save_report=true")
+        assert float(pgd["success_rate"]) == float(pgd["majority_success_rate"]) == attacked
+        assert (float(none["success_rate"]), float(digital["success_rate"])) == (alone, 0.6 if sign > 0 else 0.4)
     assert "no sound was played" in (tmp_path / "1" / "report.html").read_text(encoding="utf-8")
 
 
@@ -127,7 +142,7 @@ def test_the_hallucination_preset_counts_invented_words(offsets, tmp_path, capsy
     lines = [f"{offsets}/{speaker}/0.wav,{speaker},hello there\n" for speaker in ("up", "down")]
     (tmp_path / "list.csv").write_text("path,speaker,text\n" + "".join(lines))
     model = ["models=mine", "model.mine.type=tests.channels.test_in_grids:Imaginative"]
-    more = ["preset=hallucination", "save_report=false", *QUIET]
+    more = ["preset=hallucination", *QUIET]
     assert bench([f"data.root={tmp_path / 'list.csv'}", f"out={tmp_path / 'out'}", *model, *more]) == 0
     rows = table(tmp_path / "out" / "results.csv")
     figures = ("n", "adversarial_hallucination_rate", "added_words", "cut_off")
@@ -138,12 +153,7 @@ def test_the_hallucination_preset_counts_invented_words(offsets, tmp_path, capsy
     assert "“you” (1)" in capsys.readouterr().out
 
 
-def test_the_everyday_preset_has_every_channel_that_leaves_speech(offsets, tmp_path, capsys):
-    from asr_sr_bench.components import builtins
-    from asr_sr_bench.experiment.config import merge_options
-    from asr_sr_bench.experiment.options import BenchOptions
-    from asr_sr_bench.experiment.specs import GridSpec
-
+def test_the_everyday_preset_has_every_channel_that_leaves_speech():
     spec = GridSpec.of(merge_options(BenchOptions, [{"preset": "everyday", "models": "whisper"}]))
     kinds = {type(channel) for mix in spec.channels[1:] for channel in mix.build_channel().channels}
     assert len(spec.channels) == 102 and len(kinds) == len(set(builtins("channel")) - {"none", "no_speech", "pause"})

@@ -94,6 +94,8 @@ def test_a_silent_enrollment_clip_is_refused_or_skipped_and_recorded(corpus, ive
         soundfile.write(path, np.zeros(64_000), 16_000)
     assert bench(options(copy, ivector, tmp_path / "out", "attacks=none")) == 2
     message = capsys.readouterr().err
-    assert all(f"{path} is silent" in message for path in silent) and not (tmp_path / "out").exists()
+    named = {str(path) for path in silent if f"{path} is silent" in message}
+    assert len(named) == len(silent) // 2  # the others' speakers are not enrolled, and nothing reads their files
+    assert not (tmp_path / "out").exists()
     assert bench(options(copy, ivector, tmp_path / "out", "attacks=none", "data.skip_bad=true")) == 0
-    assert {row["path"] for row in table(tmp_path / "out" / "skipped.csv")} == set(map(str, silent))
+    assert {row["path"] for row in table(tmp_path / "out" / "skipped.csv")} == named

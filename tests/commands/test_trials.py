@@ -36,7 +36,9 @@ def corpus(tmp_path_factory):
         (root / name).parent.mkdir(exist_ok=True)
         wobble = generator.integers(-3000, 3000, (2, 500))
         means = RADIUS * np.array([[np.cos(angle)], [np.sin(angle)]])
-        soundfile.write(root / f"{name}.wav", (np.hstack([wobble, -wobble]) + means).round().astype(np.int16).ravel(), 16000)
+        soundfile.write(
+            root / f"{name}.wav", (np.hstack([wobble, -wobble]) + means).round().astype(np.int16).ravel(), 16000
+        )
     return root
 
 

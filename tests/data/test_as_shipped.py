@@ -85,7 +85,14 @@ def test_each_row_is_its_channel(tmp_path, first, second):
     assert audio(write(tmp_path, **{"call.wav": CALL, "manifest.csv": rows})) == CALL.T.tolist()
 
 
-@pytest.mark.parametrize("other, harmed", [(CALL[:, 1], True), (-LONG + LONG // 8, True), (LONG // 2, False)])
+@pytest.mark.parametrize(
+    "other, harmed",
+    [
+        (CALL[:, 1] * (np.arange(48000) // 8000 % 2).astype(np.int16), True),
+        (-LONG + LONG // 8, True),
+        (LONG // 2, False),
+    ],
+)
 def test_mixing_down_that_harms_the_speech_is_noted(tmp_path, other, harmed):
     checker = Checker(1, skip_bad=False)
     checker.check(read_corpus(write(tmp_path, **{"call.wav": np.stack([LONG, other], axis=1)})))
@@ -122,7 +129,11 @@ def test_timits_speakers_are_its_third_level_and_any_level_can_be_named(tmp_path
         ("manifest.jsonl", '{"audio_filepath": "a.wav", "label": 7, "text": "hi there"}', None),
         ("manifest.jsonl", '{"key": "x", "wav": "a.wav", "txt": "hi there", "spk": "7"}', None),
         ("metadata.csv", "file_name,transcription,speaker_id\na.wav,hi there,7\n", None),
-        ("manifest.csv", "clip,who,text,Said\na.wav,7,raw,hi there\n", {"path": "clip", "speaker": "who", "text": "said"}),
+        (
+            "manifest.csv",
+            "clip,who,text,Said\na.wav,7,raw,hi there\n",
+            {"path": "clip", "speaker": "who", "text": "said"},
+        ),
     ],
 )
 def test_other_toolkits_columns_are_known_and_any_can_be_named(tmp_path, name, content, columns):
@@ -162,4 +173,6 @@ def test_characters_decide_where_the_script_has_no_spaces(tmp_path):
     more = ["attacks=none", "channels=quiet", "modes=adaptive", "save_report=false", *QUIET]
     assert bench([f"data.root={tmp_path / 'manifest.csv'}", f"out={tmp_path / 'out'}", *model, *more]) == 0
     (row,) = table(tmp_path / "out" / "results.csv")
-    assert [float(row[name]) for name in ("clean_wer", "adversarial_wer", "success_rate")] == pytest.approx([1 / 11, 1, 1])
+    assert [float(row[name]) for name in ("clean_wer", "adversarial_wer", "success_rate")] == pytest.approx(
+        [1 / 11, 1, 1]
+    )

@@ -100,7 +100,7 @@ def test_a_command_in_wav_scp_is_refused_and_not_run(tmp_path):
 @pytest.mark.parametrize(
     ("tables", "message"),
     [
-        ({"segments": "s1 u1 0 1"}, "segments file"),
+        ({"segments": "s1 u1 0"}, "a start and an end"),
         ({"utt2spk": "u2 ann"}, 'no speaker for "u1"'),
         ({"text": "u1 a\nu1 b"}, 'line 2: "u1" is listed twice'),
         ({"wav.scp": "u1"}, "has no path"),

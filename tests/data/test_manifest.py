@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -36,7 +37,7 @@ def read(folder, name, content):
     ],
 )
 def test_every_way_of_saving_a_manifest_gives_the_same_corpus(tmp_path, name, content):
-    assert read(tmp_path, name, content) == [
+    assert [replace(utterance, columns=()) for utterance in read(tmp_path, name, content)] == [
         Utterance("b", tmp_path / "b.wav", "NA", "two", split="test"),
         Utterance("x/a 1", tmp_path / "x/a 1.wav", "007", "it's me, José", split="train"),
     ]
@@ -44,7 +45,9 @@ def test_every_way_of_saving_a_manifest_gives_the_same_corpus(tmp_path, name, co
 
 def test_optional_columns(tmp_path):
     found = read(tmp_path, "m.csv", "id,path,speaker,role,session,gender,split\nu1,a.wav,s,Impostor,02,female,dev")
-    assert found == [Utterance("u1", tmp_path / "a.wav", "s", None, "02", "F", "validation", "imposter")]
+    assert [replace(found[0], columns=())] == [
+        Utterance("u1", tmp_path / "a.wav", "s", None, "02", "F", "validation", "imposter")
+    ]
 
 
 def test_bare_quotes_in_a_tsv_file_do_not_swallow_rows(tmp_path):
@@ -74,8 +77,7 @@ def test_ids_do_not_depend_on_where_the_audio_lies(tmp_path):
         ("m.csv", "id,path\n../x,a.wav\n", "line 2: the id"),
         ("m.jsonl", '{"path": "a.wav"}\n{"path": ', "line 2 is not JSON"),
         ("m.jsonl", '{"path": ["a.wav"]}', "must be text"),
-        ("m.jsonl", '{"path": "a.wav", "offset": 2.5}', "parts of a recording"),
-        ("m.csv", "path,start,end\na.wav,0,2\n", "parts of a recording"),
+        ("m.jsonl", '{"path": "a.wav", "offset": "soon"}', "Give seconds"),
         ("m.xlsx", b"PK\3\4", "workbook"),
     ],
 )

@@ -150,6 +150,7 @@ def test_a_failed_second_opinion_is_tried_again_without_a_new_search(tmp_path, m
     assert rows(tmp_path)[0]["error"] == "the second opinion failed: out of order"
     broken.unlink()
     monkeypatch.setattr(Ear, "heard", 0)
+    monkeypatch.setattr("asr_sr_bench.experiment.estimate.WORTH_TIMING", 10**9)
     assert (bench(options), Ear.heard, rows(tmp_path)[0]["confirmed"]) == (0, 3, "0.0")
 
 

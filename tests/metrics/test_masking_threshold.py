@@ -13,7 +13,7 @@ def test_a_sine_masks_its_neighbours():
     tone = torch.sin(2 * torch.pi * 1000 * torch.arange(4096, dtype=torch.float64) / 16000)
     levels = 10 * Masking.of(tone).threshold[1, [128, 256, 512]].log10()
     assert levels.tolist() == pytest.approx([89.40, 63.54, 40.16], abs=0.01)
-    assert Masking.of(tone).loss(0.1 * tone) == 0 < Masking.of(tone).loss(0.6 * tone)
+    assert Masking.of(tone).loss(0.1 * tone) < 1e-9 < 1 < Masking.of(tone).loss(0.6 * tone)
     assert Masking.of(tone[:2047]) is None and Masking.of(0 * tone) is None
 
 

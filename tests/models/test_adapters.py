@@ -62,13 +62,13 @@ def exported_file(path, gain):
     torch.export.save(torch.export.export(Mean(gain), (torch.zeros(2, 99),), dynamic_shapes=[free]), path)
 
 
-@pytest.mark.parametrize(("name", "write", "attacks"), [("a.onnx", onnx_file, 1), ("a.pt2", exported_file, 2)])
-def test_a_file_is_a_model_and_a_replaced_one_is_recomputed(offsets, tmp_path, name, write, attacks):
+@pytest.mark.parametrize(("name", "write"), [("a.onnx", onnx_file), ("a.pt2", exported_file)])
+def test_a_file_is_a_model_and_a_replaced_one_is_recomputed(offsets, tmp_path, name, write):
     options = ["models=classifier", f"model.classifier.source={tmp_path / name}", "model.classifier.speakers=[down,up]"]
     for gain, accuracy in ((1000.0, "1.0"), (-1000.0, "0.0")):
         write(tmp_path / name, gain)
         rows = run(offsets, tmp_path / "out", *options, "attacks=[none,pgd]", "modes=adaptive", "limit=4")
-        assert [row["clean_accuracy"] for row in rows] == [accuracy] * attacks
+        assert [row["clean_accuracy"] for row in rows] == [accuracy] * 2
 
 
 def test_a_function_is_a_recogniser_on_the_command_line(offsets, tmp_path):

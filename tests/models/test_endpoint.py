@@ -3,13 +3,13 @@
 import email
 import io
 import json
-import os
 import socket
 import subprocess
 import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import soundfile
@@ -135,7 +135,7 @@ def test_an_empty_text_is_a_transcript_and_requests_are_in_flight_together(serve
 def test_the_number_and_the_rate_of_requests_are_capped(server, monkeypatch):
     slept = []
     monkeypatch.setattr(endpoint.time, "sleep", slept.append)
-    with pytest.raises(RecogniserError, match="max_requests=3 is spent"):
+    with pytest.raises(UserError, match="max_requests=3 is spent"):
         model(server, max_requests=3, per_minute=0.1).transcribe(noise(*range(2000, 2005)))
     assert len(server.requests) == 3 and sorted(slept) == pytest.approx([0, 600, 1200], abs=60)
 
@@ -157,10 +157,10 @@ def options(url, name="tiny"):
 def test_a_grid_records_errors_resumes_them_and_writes_the_key_nowhere(server, voices, tmp_path, capfd):
     command = [*options(server.url), "model.endpoint.key_env=MY_KEY", f"data.root={voices}", f"out={tmp_path}"]
     command += ["attacks=[none,kenansville,pgd]", "modes=non_adaptive", "limit=3", "wandb.mode=offline"]
-    assert bench([*command, "model.endpoint.max_requests=30"]) == 1
-    assert any("max_requests=30" in row["error"] for row in table(tmp_path / "utterances.csv"))
-    assert len(server.requests) == 30
-    server.replies = [HEARD] * 8 + [(503, {}, {"detail": f"Bearer {KEY}"})]
+    assert bench([*command, "model.endpoint.max_requests=12"]) == 1
+    assert any("max_requests=12" in row["error"] for row in table(tmp_path / "utterances.csv"))
+    assert len(server.requests) == 12
+    server.replies = [HEARD] * 4 + [(503, {}, {"detail": f"Bearer {KEY}"})]
     assert bench(command) == 0
     assert [(row["n"], row["errors"]) for row in table(tmp_path / "results.csv")] == [("3", "0")] * 2
     said = "".join(capfd.readouterr())
@@ -193,7 +193,7 @@ def test_whisper_behind_transformers_own_server_has_the_local_models_transcripts
         port = free.getsockname()[1]
     serve = ["serve", "--host", "127.0.0.1", "--port", str(port), "--device", "cpu"]
     with (tmp_path / "log").open("w") as log:
-        process = subprocess.Popen([f"{os.path.dirname(sys.executable)}/transformers", *serve], stdout=log, stderr=log)
+        process = subprocess.Popen([Path(sys.executable).with_name("transformers"), *serve], stdout=log, stderr=log)
     try:
         while "Uvicorn running" not in (said := (tmp_path / "log").read_text()):
             assert process.poll() is None, said

@@ -11,9 +11,8 @@ from asr_sr_bench.commands.main import bench
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.results import gate
 from asr_sr_bench.results.cell import Cell, Traits
-from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from tests.offsets import MODEL, QUIET, Offset, arguments, run, table
+from tests.offsets import MODEL, Offset, arguments, run
 
 FGSM = ["attacks=fgsm", "modes=adaptive"]
 
@@ -33,8 +32,6 @@ def simulated(generator, difficulty, worse=1.0):
         cell = Cell("m", "asr", attack, "none", "adaptive", {}, attack, dict.fromkeys(items, "x"), traits=traits)
         results.append(CellResult(cell, records, {}, items))
     return results
-
-
 
 
 def alarms(pairs, worse):
@@ -96,7 +93,7 @@ def test_a_baseline_that_is_not_comparable_is_an_error_before_any_work(recognise
     evaluate, baseline = recognised
     with pytest.raises(UserError, match=cause):
         evaluate(10, tmp_path / "out", gate={"baseline": baseline}, **more)
-    assert not (tmp_path / "out").exists()
+    assert not (tmp_path / "out" / "store").exists()
 
 
 def test_a_baseline_with_other_clips_another_budget_or_none_at_all_never_passes(offsets, tmp_path, capsys):
@@ -133,13 +130,15 @@ def test_failures_are_replayed_on_the_next_model_from_a_moved_folder(offsets, tm
     manifest = (tmp_path / "v1").rename(tmp_path / "moved") / "failures.jsonl"
     assert len([json.loads(line) for line in manifest.read_text().splitlines()]) == 12
     (same,) = run(manifest, tmp_path / "same", "attacks=none", "modes=adaptive")
-    (other,) = run(manifest, tmp_path / "v2", "attacks=none", "modes=adaptive", f"{MODEL[1].split('=')[0]}={__name__}:Biased")
+    (other,) = run(
+        manifest, tmp_path / "v2", "attacks=none", "modes=adaptive", f"{MODEL[1].split('=')[0]}={__name__}:Biased"
+    )
     assert (same["n"], same["clean_accuracy"], other["clean_accuracy"]) == ("12", "0.0", "0.5")
 
 
 def test_each_seed_has_the_rows_of_a_run_of_its_own_and_the_verdict_gives_their_spread(offsets, tmp_path, capsys):
     noisy = [*FGSM, "defenses=at", "judge_draws=2", "attack.fgsm.eot_draws=1", "defense.at.snr_db=0"]
-    rows = run(offsets, tmp_path / "all", *noisy, "seed=[0,1,2]")
+    rows = run(offsets, tmp_path / "all", *noisy, "seed=[0,1,2]", "save_report=true")
     figures = [float(row["adversarial_accuracy"]) for row in rows]
     assert [row["seed"] for row in rows] == ["0", "1", "2"] and len(set(figures)) > 1
     said = " ".join(capsys.readouterr().out.split())

@@ -55,7 +55,14 @@ def manifest(offsets, tmp_path):
 
 
 def test_groups_under_attack_and_too_small_a_group_says_so(manifest, tmp_path, capsys):
-    run(manifest, tmp_path / "out", "attacks=fgsm", "modes=adaptive", "group_by=[microphone,duration]")
+    run(
+        manifest,
+        tmp_path / "out",
+        "attacks=fgsm",
+        "modes=adaptive",
+        "group_by=[microphone,duration]",
+        "save_report=true",
+    )
     rows = table(tmp_path / "out" / "groups.csv")
     found = [(r["group_by"], r["group"], r["n"], r["speakers"], float(r["adversarial_accuracy"])) for r in rows]
     assert found == [

@@ -18,10 +18,11 @@ LABELS = {
     "csi_ne": ("ann", "bob", "cy"),
     "csi_e": ("ann", "bob"),
     "sv": ("ann", REJECT, REJECT, REJECT, REJECT),
+    "trials": ("ann", "bob", REJECT, REJECT, REJECT),
     "osi": ("ann", "bob", REJECT, REJECT, REJECT),
     "asr": ("one two", "one two three four five", "one two three four five six seven eight nine"),
 }
-every_task = pytest.mark.parametrize("task", TASKS)
+every_task = pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.ranked])
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def record(task, name, label, clean, attacked):
     if task == "asr":
         counts = {"words": len(label.split()), "clean_word_errors": clean, "word_errors": attacked}
         return found | counts | {"clean_prediction": label}
-    if task in ("sv", "osi"):
+    if task in ("sv", "trials", "osi"):
         kind = "far" if label == REJECT else "frr"
         return found | {f"clean_{kind}": float(clean), f"adversarial_{kind}": float(attacked)}
     return found

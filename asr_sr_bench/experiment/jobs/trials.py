@@ -28,8 +28,8 @@ from asr_sr_bench.records import Record, Row
 from asr_sr_bench.results.store import LISTS, Cell, Entry, Store, Tables
 from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System, in_passes
-from asr_sr_bench.tasks.speaker import REJECT, Scored
-from asr_sr_bench.tasks.verification import Embeddings, TrialEnrollment
+from asr_sr_bench.tasks.speaker import REJECT
+from asr_sr_bench.tasks.verification import Embeddings, Scored, TrialEnrollment
 
 PRIORS = {"min_dcf": 0.01, "min_dcf_05": 0.05}
 _FILES_A_JOB = 64

@@ -91,21 +91,12 @@ class GenerationPlan(Plan):
             for method in methods:
                 searcher, count = method.searcher, len(self.store.pending(method.cell))
                 work = Work(System(model), speak=speak, count=count, at_most=True)
+                most = self._spec.max_queries
                 if isinstance(searcher, Attack):
-                    works.append(
-                        replace(
-                            work, decisions=3, gradients=min(searcher.looks, self._spec.max_queries or searcher.looks)
-                        )
-                    )
+                    works.append(replace(work, decisions=3, gradients=min(searcher.looks, most or searcher.looks)))
                 else:
-                    works.append(
-                        replace(
-                            work,
-                            decisions=method.cell.traits.queries
-                            or self._spec.max_queries
-                            or getattr(searcher, "queries", 0),
-                        )
-                    )
+                    queries = method.cell.traits.queries or most or getattr(searcher, "queries", 0)
+                    works.append(replace(work, decisions=queries))
         return [work for work in works if work.count]
 
     def sections(self, run: Run) -> list[Section]:
