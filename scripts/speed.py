@@ -23,6 +23,7 @@ ROWS = {
     "feco_eot": "attacks",
     "fakebob": "attacks",
     "codec": "codecs",
+    "channels": "channels",
     "ivector": "models",
     "whisper_query": "models",
 }

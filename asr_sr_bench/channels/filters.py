@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 import torch
-from scipy import fft, signal
+from scipy import signal
+from torch import Tensor
 from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw, with_rows
+from asr_sr_bench.channels.convolution import convolved
 from asr_sr_bench.defenses.downsample import Downsample
+from asr_sr_bench.defenses.linear import apply_linear
 from asr_sr_bench.errors import require
 
 _TAPS = 511
-_SHELF_TAPS = 8192
 
 
 class Filter(Channel):
@@ -22,15 +24,10 @@ class Filter(Channel):
 
     def __init__(self, taps: np.ndarray, delay: int) -> None:
         super().__init__()
-        self._taps, self._delay = torch.from_numpy(taps).float(), delay
+        self._taps, self._delay = taps.astype(np.float32), delay
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
-        rows, taps = [], self._taps.to(batch.values)
-        for row in batch.rows():  # an FFT of its own length, so that batch-mates change no rounding
-            size = fft.next_fast_len(len(row) + len(taps), real=True)
-            filtered = torch.fft.irfft(torch.fft.rfft(row, size) * torch.fft.rfft(taps, size), size)
-            rows.append(filtered[self._delay : self._delay + len(row)])
-        return with_rows(batch, rows)
+        return with_rows(batch, [convolved(row, self._taps)[self._delay :][: len(row)] for row in batch.rows()])
 
 
 def sinc_filter(cutoff_hz: float | tuple[float, float], kind: str) -> tuple[np.ndarray, int]:
@@ -53,33 +50,34 @@ class HighPass(Filter):
         self.cutoff_hz = cutoff_hz
 
 
-def _shelf(gain_db: float, hertz: float, side: int) -> tuple[np.ndarray, int]:
-    """The impulse response of a biquad shelf of slope 0.5. `side` is 1 for the bass and -1 for the treble."""
-    require(abs(gain_db) <= 60, f"gain_db must be from -60 to 60, got {gain_db}")
-    gain, angle = 10 ** (gain_db / 40), 2 * math.pi * hertz / SAMPLE_RATE
-    cosine, width = side * math.cos(angle), math.sin(angle) * math.sqrt(gain * (gain + 1 / gain + 2))
-    more, less = gain + 1, gain - 1
-    above = gain * np.array(
-        [more - less * cosine + width, 2 * side * (less - more * cosine), more - less * cosine - width]
-    )
-    below = [more + less * cosine + width, -2 * side * (less + more * cosine), more + less * cosine - width]
-    return signal.lfilter(above, below, signal.unit_impulse(_SHELF_TAPS)), 0
+class Shelf(Channel):
+    """A biquad of slope 0.5 that raises all below `hertz` if `side` is 1, and all above it if `side` is -1."""
+
+    def __init__(self, gain_db: float, hertz: float, side: int) -> None:
+        super().__init__()
+        require(abs(gain_db) <= 60, f"gain_db must be from -60 to 60, got {gain_db}")
+        self.gain_db, gain, angle = gain_db, 10 ** (gain_db / 40), 2 * math.pi * hertz / SAMPLE_RATE
+        cosine, width = side * math.cos(angle), math.sin(angle) * math.sqrt(gain * (gain + 1 / gain + 2))
+        more, less = gain + 1, gain - 1
+        above = [more - less * cosine + width, 2 * side * (less - more * cosine), more - less * cosine - width]
+        below = [more + less * cosine + width, -2 * side * (less + more * cosine), more + less * cosine - width]
+        self._coefficients = gain * np.array(above), below
+
+    def forward(self, batch: Batch, draw: Draw) -> Batch:
+        return batch.with_values(apply_linear(batch, self._filter, lambda x: self._filter(x.flip(1)).flip(1)))
+
+    def _filter(self, values: Tensor) -> Tensor:
+        return torch.from_numpy(signal.lfilter(*self._coefficients, values.numpy(force=True))).to(values)
 
 
-class Bass(Filter):
-    """A shelf below 100 Hz."""
-
+class Bass(Shelf):
     def __init__(self, gain_db: float = 30.0) -> None:
-        super().__init__(*_shelf(gain_db, 100, 1))
-        self.gain_db = gain_db
+        super().__init__(gain_db, 100, 1)
 
 
-class Treble(Filter):
-    """A shelf above 3 kHz."""
-
+class Treble(Shelf):
     def __init__(self, gain_db: float = 23.0) -> None:
-        super().__init__(*_shelf(gain_db, 3000, -1))
-        self.gain_db = gain_db
+        super().__init__(gain_db, 3000, -1)
 
 
 class Resample(Channel):

@@ -6,12 +6,11 @@ from typing import Literal
 
 import numpy as np
 import torch
-from scipy.fft import next_fast_len
-from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw, Pool, with_rows
+from asr_sr_bench.channels.convolution import convolved
 from asr_sr_bench.channels.noise import Noises, at_snr
 from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
 from asr_sr_bench.errors import require
@@ -122,10 +121,10 @@ class Room(Channel):
         chances = np.array([generator.random(3) for generator in draw.generators(batch)])
         rows = []
         for name, seed, row, (gain, delay, _) in zip(batch.ids, batch.seeds, batch.rows(), chances, strict=True):
-            response = torch.from_numpy(draw.pick(self._pools[draw.pool], seed).load()).to(row)
-            heard = _convolved(row, response)
+            response = draw.pick(self._pools[draw.pool], seed).load()
+            heard = convolved(row, response)
             clean = draw.clean.get(name, row.detach())
-            reference = _convolved(clean, response) if name in draw.clean else heard.detach()
+            reference = convolved(clean, response) if name in draw.clean else heard.detach()
             level = 10 ** ((2 * gain - 1) * self.gain_db / 20) * clean.norm() / reference.norm().clamp_min(1e-12)
             rows.append(torch.nn.functional.pad(level * heard, (round(delay * self.delay_ms * SAMPLE_RATE / 1000), 0)))
         heard_all = with_rows(batch, rows)
@@ -145,10 +144,3 @@ class Room(Channel):
         if not self._pools[pool]:
             return f"its source has no room with rt60={self.rt60} for the {pool} pool"
         return self._noises.lacks(pool) if self.min_snr_db is not None else None
-
-
-def _convolved(audio: Tensor, response: Tensor) -> Tensor:
-    """Each row has an FFT of its own length, so that batch-mates change no rounding."""
-    length = len(audio) + len(response) - 1
-    size = next_fast_len(length, real=True)
-    return torch.fft.irfft(torch.fft.rfft(audio, size) * torch.fft.rfft(response, size), size)[:length]

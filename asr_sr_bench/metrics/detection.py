@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from asr_sr_bench.metrics.statistics import speaker_weights
 
@@ -25,14 +26,13 @@ class Curve:
     @classmethod
     def of(cls, scores: np.ndarray, targets: np.ndarray) -> Self:
         distinct, places = np.unique(scores, return_inverse=True)
-        return cls.weighted(distinct, places, targets, np.ones(len(scores)))
+        return cls.counted(distinct, np.bincount(2 * places + targets, minlength=2 * len(distinct)).reshape(-1, 2))
 
     @classmethod
-    def weighted(cls, distinct: np.ndarray, places: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Self:
-        """`places` are the trials' indices into the sorted `distinct` scores."""
-        counts = np.bincount(2 * places + targets, weights, 2 * len(distinct)).reshape(-1, 2)
-        rejected = np.vstack([[0, 0], counts.cumsum(axis=0)])
-        return cls(distinct, 1 - rejected[:, 0] / rejected[-1, 0], rejected[:, 1] / rejected[-1, 1])
+    def counted(cls, distinct: np.ndarray, counts: np.ndarray) -> Self:
+        """`counts` are (scores, 2): the non-targets and the targets at each of the sorted `distinct` scores."""
+        others, targets = (np.concatenate([[0], column.cumsum()]) for column in counts.T)
+        return cls(distinct, 1 - others / others[-1], targets / targets[-1])
 
     def _crossing(self) -> tuple[int, float]:
         """The first point with no more false accepts than rejects, and how far towards it the two are equal."""
@@ -80,14 +80,17 @@ def detection_cost(far: np.ndarray, frr: np.ndarray, prior: float) -> np.ndarray
 def resampled_curves(scores: np.ndarray, targets: np.ndarray, claimed: np.ndarray, true: np.ndarray) -> Iterator[Curve]:
     """The curve for each of many draws of the speakers.
 
-    Non-targets that lie between the same two target scores are taken as tied, and so are those of one pair of speakers
-    there as one trial. That moves neither the EER nor the least cost, and leaves far fewer trials.
+    Neighbouring scores of one kind are taken as tied, and those of one pair of speakers among them as one trial. That
+    moves neither the EER nor the least cost, and leaves far fewer trials.
     """
-    marks = np.unique(scores[targets])
-    bins = np.searchsorted(marks, scores) + np.searchsorted(marks, scores, side="right")
+    places = np.unique(scores, return_inverse=True)[1]
+    share = np.bincount(places, targets) / np.bincount(places)
+    runs = np.concatenate([[0], np.cumsum((share[1:] != share[:-1]) | (share[1:] % 1 > 0))])
     count = int(max(claimed.max(), true.max())) + 1
-    kinds, sizes = np.unique(((bins * 2 + targets) * count + claimed) * count + true, return_counts=True)
-    (places, is_target), pair = np.divmod(kinds // count**2, 2), np.divmod(kinds % count**2, count)
-    for weights in speaker_weights(*pair):
-        if weights[is_target == 1].any() and weights[is_target == 0].any():
-            yield Curve.weighted(np.arange(2 * len(marks) + 1), places, is_target, weights * sizes)
+    pairs, of_trial = np.unique(claimed * count + true, return_inverse=True)
+    shape = 2 * (runs[-1] + 1), len(pairs)
+    trials = csr_array((np.ones(len(scores)), (2 * runs[places] + targets, of_trial)), shape=shape)
+    for weights in speaker_weights(*np.divmod(pairs, count)):
+        counts = (trials @ weights).reshape(-1, 2)
+        if counts[:, 0].any() and counts[:, 1].any():
+            yield Curve.counted(np.arange(len(counts)), counts)
