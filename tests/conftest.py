@@ -11,7 +11,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 NEEDS = {
-    "corpus": ("ASR_SR_BENCH_DATA", "a folder with librispeech-mini, audio-forms and harvard-sentences.txt"),
+    "corpus": ("ASR_SR_BENCH_DATA", "a folder with librispeech-mini, audio-forms, rooms and harvard-sentences.txt"),
     "kaldi": ("ASR_SR_BENCH_KALDI", "the folder with Kaldi's programs"),
     "browser": ("ASR_SR_BENCH_CHROMIUM", "a Chromium executable"),
     "hub": ("ASR_SR_BENCH_HUB", "1, to let tests download public models"),

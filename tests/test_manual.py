@@ -41,6 +41,7 @@ def test_the_examples_of_own_components_run(voices, audionet, tmp_path, monkeypa
             runpy.run_path(script, run_name="__main__")
     assert len(table(tmp_path / "runs/gate/results.csv")) == 8
     assert float(table(tmp_path / "runs/momentum/results.csv")[0]["success_rate"]) >= 0.5
+    assert {row["n"] for row in table(tmp_path / "runs/hum/results.csv")} == {"4"}
     assert table(tmp_path / "runs/mine_grid/results.csv")[0]["n"] == "6"
     assert "adversarial_accuracy" in capsys.readouterr().out.rsplit("Test metric", 1)[1]
 
