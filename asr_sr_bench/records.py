@@ -107,6 +107,7 @@ class Record(TypedDict, total=False):
     second_opinion: str
     set_overlap: float | None
     lost_words: str
+    misheard_words: str
     empty_transcript: float
     kind: str | None
     naturalness: float

@@ -4,7 +4,7 @@ generation:  # for tests that are generated from `texts`
   min_pesq: 3.5  # with at least this PESQ against the reference
   sketch: false  # steer searches by Whisper's approximate encoder, several times faster; findings are heard in full
   second_opinion: openai/whisper-small  # confirms failures: a Whisper's hub name or folder, a model's name, or null
-  guide: null  # a third recogniser, named likewise, by which gatas_fast prefers failures that are not mispronunciations
+  guide: null  # tells gatas_fast mispronunciations; named likewise, or none. null is Whisper base beside Whisper small
   naturalness: auto  # utmos, dnsmos, or auto: UTMOS if it is installed and its weights can be had
   embedding_model: sentence-transformers/all-MiniLM-L6-v2  # for the distance in meaning; or null
   padding: silence  # of the shorter spectrogram; or published, with 0 dB

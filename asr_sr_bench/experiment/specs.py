@@ -149,13 +149,22 @@ class GridSpec:
         )
 
 
+_USUAL_GUIDES: dict[str | None, str] = {"openai/whisper-small": "openai/whisper-base"}
+"""By the second opinion. Whoever names another may be offline, or want no other Whisper."""
+
+
 @dataclass(frozen=True)
 class GenerationSpec:
+    """Attributes:
+    guide_is_default: whether nobody asked for the guide, so that a run that cannot have it goes on without.
+    """
+
     models: list[ModelSpec]
     searchers: list[Spec]
     voice: Spec
     second_opinion: ModelSpec | None
     guide: ModelSpec | None
+    guide_is_default: bool
     texts: Path
     limit: int | None
     aim: Aim
@@ -177,12 +186,14 @@ class GenerationSpec:
         for option, (given, reason) in problems.items():
             require(not given, f"{option} does not apply with texts=: {reason}. Remove one of the two options.")
         _refuse_grid_options(options)
+        own = options.generation
         return cls(
             _models(options),
             _selected("attack", options.attacks, options.attack),
             _voice(options),
-            _helping_model(options, "second_opinion"),
-            _helping_model(options, "guide"),
+            _helping_model(options, "second_opinion", own.second_opinion),
+            _helping_model(options, "guide", own.guide or _USUAL_GUIDES.get(own.second_opinion)),
+            own.guide is None,
             _texts(options),
             options.limit,
             Aim(wer_threshold=options.wer_threshold, seed=options.seeds[0]),
@@ -354,10 +365,9 @@ def _models(options: CommonOptions, names: Sequence[str] = ()) -> list[ModelSpec
     return found
 
 
-def _helping_model(options: BenchOptions, option: str) -> ModelSpec | None:
+def _helping_model(options: BenchOptions, option: str, name: str | None) -> ModelSpec | None:
     """A name with a slash is a Whisper model's source."""
-    name = getattr(options.generation, option)
-    if not name:
+    if not name or name == "none":
         return None
     try:
         is_source = "/" in name and name not in options.model

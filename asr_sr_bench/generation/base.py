@@ -14,7 +14,7 @@ from asr_sr_bench.attacks.objective import QueriesSpent
 from asr_sr_bench.errors import require
 from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.objectives import Candidate, Thresholds, non_dominated, pesq
-from asr_sr_bench.generation.words import lost_words, set_overlap
+from asr_sr_bench.metrics.words import lost_words, set_overlap
 from asr_sr_bench.models.base import RecogniserError
 from asr_sr_bench.records import Record, Row, as_record
 from asr_sr_bench.voices.base import Voice
@@ -30,12 +30,13 @@ class Brief:
     """One sentence to make a test of.
 
     Attributes:
-        reference: (samples,), the voice's own reading, which the recogniser hears correctly.
+        reference: (samples,), the voice's own reading.
         hear: one query. Raises `RecogniserError` when there is no answer.
         naturalness: the predicted opinion score of a clip, 1 to 5.
         seed: every draw of the search derives from it.
         sketch: a cheap estimate of `hear`. It steers the search, but nothing enters the archive on its word.
         guide: another recogniser, which a search may ask whether the words are still there. It never judges.
+        misheard: the content words that the recogniser gets wrong in the reference. They are not tested.
     """
 
     text: str
@@ -49,6 +50,7 @@ class Brief:
     journal: Journal = field(default_factory=Journal)
     sketch: Callable[[Tensor], str] | None = None
     guide: Callable[[Tensor], str] | None = None
+    misheard: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -165,8 +167,10 @@ class Oracle:
             return False
         self._guided.add(key)
         try:
-            before = lost_words(brief.text, brief.journal.recall("guide", lambda: guide(brief.reference)))
-            after = lost_words(brief.text, self._recall("guide", key, candidate.genome, guide))
+            before = lost_words(
+                brief.text, brief.journal.recall("guide", lambda: guide(brief.reference)), brief.misheard
+            )
+            after = lost_words(brief.text, self._recall("guide", key, candidate.genome, guide), brief.misheard)
         except RecogniserError:
             return False
         return after <= before and not candidate.lost <= after
@@ -199,8 +203,8 @@ class Oracle:
         ]
 
     def _candidate(self, genome: np.ndarray, transcript: str, score: float | None) -> Candidate:
-        text = self._brief.text
-        return Candidate(genome, transcript, set_overlap(text, transcript), lost_words(text, transcript), score)
+        compared = self._brief.text, transcript, self._brief.misheard
+        return Candidate(genome, transcript, set_overlap(*compared), lost_words(*compared), score)
 
     def _transcript(self, key: str, genome: np.ndarray) -> str | None:
         if key in self._errors:

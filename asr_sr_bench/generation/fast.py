@@ -18,8 +18,8 @@ from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
 from asr_sr_bench.generation.objectives import Candidate, choose
 from asr_sr_bench.generation.sounds import Sound, content_sounds, gaps, share
 from asr_sr_bench.generation.spaces import ChosenBlend, Statistics, noise_embeddings
-from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.metrics.words import content_words
 from asr_sr_bench.voices.base import LatentVoice
 
 _FIT_TRIES = 3
@@ -38,7 +38,7 @@ class GatasFast(Generator):
     shrink_steps: bisections that weaken an edit which lost a word, one query each.
     directions: noise embeddings, from any of which a token may take its noise. GATAS has 1.
     noise: one mean and deviation for the whole embedding, or one for each of its channels.
-    patience: with a guide and the goal one_word, further queries for a failure that the guide vouches for.
+    patience: with a guide, the queries to go on for once a clip that it does not vouch for has met the goal.
     """
 
     queries: int = 500
@@ -57,7 +57,7 @@ class GatasFast(Generator):
 
     @property
     def takes_guide(self) -> bool:
-        return self.goal == "one_word"
+        return True
 
     def search(self, brief: Brief) -> Found:
         space = ChosenBlend(*noise_embeddings(brief, self.noise, self.directions))
@@ -87,7 +87,7 @@ def _merged(genomes: Sequence[np.ndarray]) -> np.ndarray:
 
 class _Search:
     """Attributes:
-    vouched: a failure in which the guide still hears the words.
+    vouched: the best failure in which the guide still hears the words.
     _edits: for each set of words, the least damaging edit of the reference that is known to lose them.
     _squares: for the tokens of each earlier edit, the squared strength at which to start fitting the next.
     """
@@ -97,11 +97,15 @@ class _Search:
         self._shape = settings.directions, len(tokens)
         self._random = np.random.default_rng(derive_seed(brief.seed, "search"))
         self._allowed = _damage(brief.thresholds.min_pesq)
-        everything = [Sound(min(content_words(brief.text)), token, (index,)) for index, token in enumerate(tokens)]
+        everything = [
+            Sound(min(content_words(brief.text) - brief.misheard), token, (index,))
+            for index, token in enumerate(tokens)
+        ]
         sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens)
+        sounds = [sound for sound in sounds if sound.word not in brief.misheard]
         self._sounds = [*gaps(sounds, tokens), *sounds] or everything
         self.vouched: Candidate | None = None
-        self._patience, self._first_failure = settings.patience if brief.guide else 0, math.inf
+        self._guided, self._first_met = bool(brief.guide and settings.patience), math.inf
         self._squares: dict[tuple[int, ...], float] = {}
         self._edits: dict[frozenset[str], Candidate] = {}
         self._combined: set[tuple[Candidate, ...]] = set()
@@ -123,19 +127,39 @@ class _Search:
             move()
 
     def _done(self) -> bool:
-        oracle, best = self._oracle, self._best()
+        oracle = self._oracle
         if oracle.queries >= oracle.budget or oracle.syntheses >= _SYNTHESES_A_QUERY * oracle.budget:
             return True
-        if best is None:
+        if not any(map(self._meets_goal, oracle.archive)):
             return False
-        if self._settings.goal == "thresholds":
-            return self._thresholds.met(best.overlap, best.pesq)
-        self._first_failure = min(self._first_failure, oracle.queries)
-        return self.vouched is not None or oracle.queries >= self._first_failure + self._patience
+        if not self._guided or (self.vouched and self._meets_goal(self.vouched)):
+            return True
+        self._first_met = min(self._first_met, oracle.queries)
+        return oracle.queries >= self._first_met + self._settings.patience
+
+    def _meets_goal(self, candidate: Candidate) -> bool:
+        if self._settings.goal == "one_word":
+            return bool(candidate.lost)
+        return self._thresholds.met(candidate.overlap, candidate.pesq)
 
     def _best(self) -> Candidate | None:
-        """The clip that loses the most words, and of those the most natural."""
-        return min((entry for entry in self._oracle.archive if entry.lost), key=lambda c: c.point, default=None)
+        """The clip that loses the most words, and of those the most natural. One that is vouched for comes first."""
+        failures = (entry for entry in self._oracle.archive if entry.lost)
+        return self.vouched or min(failures, key=lambda entry: entry.point, default=None)
+
+    def _vouch(self, found: Candidate) -> bool:
+        """Whether the guide vouches for it, in which case it may be the new best."""
+        heard = self._oracle.ask(found.genome, in_full=True)
+        if not (heard.lost and self._oracle.vouched(heard)):
+            return False
+        if self.vouched is None or heard.point < self.vouched.point:
+            self.vouched = heard
+        return True
+
+    def _consider(self, found: Candidate | None) -> None:
+        """The guide is asked only about a clip that would be the best."""
+        if self._guided and found and found.lost and (self.vouched is None or found.point < self.vouched.point):
+            self._vouch(found)
 
     def _cheap(self, edit: Candidate) -> bool:
         """Whether it leaves room for others, so that its word can wait until all have been tried."""
@@ -189,9 +213,7 @@ class _Search:
         if (genome := self._fit(edit)) is None or not (found := self._oracle.ask(genome)).lost:
             return
         found = self._shrink(found)
-        if self._settings.goal == "one_word":
-            if self._patience and (heard := self._oracle.ask(found.genome, in_full=True)).lost:
-                self.vouched = heard if self._oracle.vouched(heard) else None
+        if (self._guided and not self._vouch(found)) or self._settings.goal == "one_word":
             return
         known = self._edits.get(found.lost)
         if known is None or _damage(found.pesq) < _damage(known.pesq):
@@ -234,16 +256,16 @@ class _Search:
             boost = min(1.2, max(1.0, 0.95 * math.sqrt(self._allowed / max(damage, 1e-9))))
             union = np.minimum(1.0, boost * _merged([edit.genome for edit in edits]))
             if (genome := self._fit(union)) is not None:
-                self._oracle.ask(genome)
+                self._consider(self._oracle.ask(genome))
 
     def _extend(self) -> None:
         """A word may give way only once its neighbours have: add a new edit to the best clip."""
         if (best := self._best()) and (genome := self._fit(self._random_edit(), best)) is not None:
-            self._oracle.ask(genome)
+            self._consider(self._oracle.ask(genome))
 
     def _thin(self) -> None:
         """Weaken one token of the best clip, which makes room if the same words stay lost."""
         if (best := self._best()) and best.genome.any():
             genome = best.genome.copy()
             genome.flat[self._random.choice(np.flatnonzero(genome))] *= self._random.choice([0.0, 0.5, 0.75, 0.9])
-            self._ask_if_better(genome.round(3), best)
+            self._consider(self._ask_if_better(genome.round(3), best))

@@ -16,10 +16,10 @@ from asr_sr_bench.generation.distances import (
 )
 from asr_sr_bench.generation.naturalness import Predictor
 from asr_sr_bench.generation.objectives import Thresholds, pesq
-from asr_sr_bench.generation.words import lost_words, set_overlap
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import stoi
 from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.metrics.words import lost_words, set_overlap
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 from asr_sr_bench.modes import judging
 from asr_sr_bench.records import Record, as_record
@@ -58,8 +58,12 @@ class Judge:
     def __call__(
         self, task: TranscriptionTask, sentence: str, clean: Heard, test: Heard, device: torch.device
     ) -> Record:
-        """`success` means that a content word is lost at a PESQ that meets its threshold."""
-        overlap, score = set_overlap(sentence, test.text), pesq(clean.audio, test.audio)
+        """`success` means that a content word is lost at a PESQ that meets its threshold.
+
+        Only the words that the clean transcript has are tested.
+        """
+        misheard = lost_words(sentence, clean.text)
+        overlap, score = set_overlap(sentence, test.text, misheard), pesq(clean.audio, test.audio)
         changed = not task.correct(clean.text, test.text)
         embedding = self.embedder.distance(clean.text, test.text) if self.embedder else None
         return {
@@ -71,10 +75,11 @@ class Judge:
             "changed": float(changed),
             "thresholds_met": float(self.thresholds.met(overlap, score)),
             "set_overlap": overlap,
-            "lost_words": " ".join(sorted(lost_words(sentence, test.text))),
+            "lost_words": " ".join(sorted(lost_words(sentence, test.text, misheard))),
+            "misheard_words": " ".join(sorted(misheard)),
             "empty_transcript": float(not normalise(test.text)),
-            "kind": failure_kind(sentence, test.text),
-            **(self._confirmation(sentence, test, device) if changed else {"confirmed": None}),
+            "kind": failure_kind(clean.text, test.text),
+            **(self._confirmation(sentence, misheard, test, device) if changed else {"confirmed": None}),
             "pesq": score,
             **_distortion(clean.audio, test.audio),
             "naturalness": self.predictor.score(test.audio),
@@ -86,8 +91,8 @@ class Judge:
             **task.measures(sentence, clean.text, test.text),
         }
 
-    def _confirmation(self, sentence: str, test: Heard, device: torch.device) -> Record:
-        """It must hear every content word; and every word, if the tested recogniser lost only others."""
+    def _confirmation(self, sentence: str, misheard: frozenset[str], test: Heard, device: torch.device) -> Record:
+        """It must hear every content word that is tested; and every word, if the tested recogniser lost only others."""
         if self.second_opinion is None:
             return {"confirmed": None}
         try:
@@ -95,7 +100,7 @@ class Judge:
         except RecogniserError as error:
             raise RecogniserError(f"the second opinion failed: {error}") from error
         exact = normalise(text) == normalise(sentence)
-        enough = lost_words(sentence, test.text) and not lost_words(sentence, text)
+        enough = lost_words(sentence, test.text, misheard) and not lost_words(sentence, text, misheard)
         return {"confirmed": float(exact or bool(enough)), "second_opinion": text}
 
 

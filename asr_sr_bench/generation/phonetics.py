@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
-import cmudict
-
 from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.metrics.words import dictionary
 
 _VOWEL_AGAINST_CONSONANT = 1000.0
 # Saliences and scales of ALINE (Kondrak, 2000): manner, place, voicing, nasal, lateral, syllabic, aspirated.
@@ -37,19 +36,14 @@ _ASPIRATED = ("P", "T", "K")
 _VOICELESS = ("P", "T", "K", "CH", "F", "TH", "S", "SH", "HH")
 
 
-@cache
-def _dictionary() -> dict[str, list[list[str]]]:
-    return cmudict.dict()
-
-
 def _unstressed(phonemes: Sequence[str]) -> list[str]:
     return [phoneme.rstrip("012") for phoneme in phonemes]
 
 
 def arpabet(text: str) -> list[str]:
     """Each word's first pronunciation, without stress. Words outside CMUdict are skipped."""
-    words = (word for word in normalise(text).split() if word in _dictionary())
-    return [phoneme for word in words for phoneme in _unstressed(_dictionary()[word][0])]
+    words = (word for word in normalise(text).split() if word in dictionary())
+    return [phoneme for word in words for phoneme in _unstressed(dictionary()[word][0])]
 
 
 def aligned(first: Sequence[str], second: Sequence[str]) -> list[tuple[str, str]]:
@@ -78,7 +72,7 @@ def _alternations() -> tuple[Counter[frozenset[str]], Counter[str]]:
     """How often two phonemes are aligned between variants of one word, and how often each occurs in those."""
     pairs: Counter[frozenset[str]] = Counter()
     counts: Counter[str] = Counter()
-    for variants in _dictionary().values():
+    for variants in dictionary().values():
         for first, second in itertools.combinations(variants, 2):
             plain = _unstressed(first), _unstressed(second)
             pairs.update(map(frozenset, aligned(*plain)))

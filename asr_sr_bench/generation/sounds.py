@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from asr_sr_bench.generation.words import content_lemma, spoken_words
+from asr_sr_bench.metrics.words import content_lemma, spoken_words
 from asr_sr_bench.voices.base import LatentVoice
 
 _STRESS, _LENGTH, _GAP = "ˈˌ", "ːˑ", " "

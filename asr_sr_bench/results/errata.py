@@ -1,6 +1,7 @@
 """Results of store format 1 that are wrong. They are flagged when read, and the same command recomputes them."""
 
 from asr_sr_bench.metrics.text import word_errors
+from asr_sr_bench.metrics.words import lost_words
 from asr_sr_bench.records import Record
 from asr_sr_bench.results.cell import Cell
 
@@ -13,6 +14,10 @@ def erratum(cell: Cell, record: Record) -> str | None:
     attacked = cell.traits.budget or cell.traits.unbounded
     if "words" in record and not cell.traits.generated and _miscounted(record):
         return "a reference's tags, a sign, a fraction or a script without spaces was scored wrongly"
+    if record.get("lost_words") and set(record["lost_words"].split()) - lost_words(
+        record["label"], record["prediction"]
+    ):
+        return "a word that was only spelled another way counted as lost"
     if record.get("eer"):
         return "the EER and its threshold were read off the nearest target score, and not interpolated"
     if survived and record.get("dead_gradients") == 1:

@@ -1,6 +1,7 @@
 """bench.py with texts=, end to end, and the listening study."""
 
 import csv
+import json
 import os
 import shutil
 from pathlib import Path
@@ -19,11 +20,13 @@ from asr_sr_bench.experiment.selection import named
 from asr_sr_bench.generation.listening import conditions_by_code
 from asr_sr_bench.generation.naturalness import Predictor, _dnsmos
 from asr_sr_bench.generation.ratings import ratings_table, read_ratings
+from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.sections import read_sections
 from tests.generation.parts import SENTENCES, TYPE, Ear, spoken
 from tests.tiny_recognisers import tiny_ctc
 
 HEADER = "Participant_ID,Folder,File,MOS_Technical,MOS_Semantic\n"
+LAX = (f"model.lax.type={TYPE}:Ear", "model.lax.tolerance=9")
 
 
 def arguments(folder, *more, lines=SENTENCES):
@@ -93,8 +96,23 @@ def test_a_changed_transcript_is_reported_apart_from_meeting_the_thresholds(stud
 def test_sentences_without_content_words_or_misheard_at_first_are_set_aside(study):
     aside = [row for row in rows(study[0]) if row["attack"] == "gatas" and row["set_aside"]]
     reasons = {row["id"]: row["set_aside"] for row in aside}
-    assert reasons == {"2": "it has no content words", "3": "it is misheard before any edit"}
+    assert reasons == {"2": "it has no content words", "3": "every content word is misheard before any edit"}
     assert not any(row[name] for row in aside for name in ("success", "changed", "thresholds_met", "set_overlap"))
+
+
+class Deaf(Ear):
+    def _hear(self, audio):
+        return super()._hear(audio).replace("foxes", "boxes")
+
+
+def test_a_sentence_that_is_partly_wrong_is_tested_on_its_other_words(tmp_path):
+    deaf = (f"model.ear.type={__name__}:Deaf", "attack.gatas_fast.goal=thresholds", "limit=1")
+    assert bench(arguments(tmp_path, *deaf, "generation.second_opinion=lax", *LAX)) == 0
+    (row,) = rows(tmp_path)
+    lost = row["lost_words"].split()
+    assert row["misheard_words"] == "fox" and len(lost) >= 2 and set(lost) <= {"red", "chase", "hen"}
+    assert float(row["set_overlap"]) == pytest.approx(1 - len(lost) / 3)
+    assert [row[name] for name in ("set_aside", "clean_correct", "success", "confirmed")] == ["", "0.0", "1.0", "1.0"]
 
 
 def test_the_report_gets_tables_figures_and_a_note_on_the_budget(study):
@@ -134,8 +152,35 @@ def test_a_program_that_crashes_or_hangs_is_an_error_and_the_run_goes_on(tmp_pat
     assert [(row["n"], row["errors"]) for row in rows(tmp_path, "results.csv")] == [("0", "2"), ("2", "0")]
 
 
+def test_the_default_guide_is_used_unless_it_is_under_test_or_the_folder_began_without(tmp_path, monkeypatch, capsys):
+    def guided(name, *more):
+        assert bench(arguments(tmp_path / name, *LAX, "limit=1", *more)) == 0
+        return "guide_queries" in rows(tmp_path / name)[0]
+
+    assert not guided("old")
+    for part in (tmp_path / "old/out/store/cells").rglob("t*.json"):
+        part.rename(part.with_name(part.name[1:]))  # as store format 1 names it
+    monkeypatch.setattr("asr_sr_bench.experiment.specs._USUAL_GUIDES", {None: "lax"})
+    assert guided("new") and not guided("refused", "generation.guide=none")
+    assert not guided("twin", "model.ear.tolerance=9", "max_queries=2") and "has no guide" in capsys.readouterr().out
+    assert not guided("old") and guided("old", "generation.guide=lax")
+
+
+def test_a_stored_failure_that_was_only_a_homophone_is_searched_for_again(tmp_path):
+    assert bench(arguments(tmp_path, "limit=1")) == 0
+    (right,) = rows(tmp_path, without=["seconds"])
+    (part,) = (tmp_path / "out/store/cells").rglob("t*.json")
+    wrong = {"prediction": "Read foxes chase a hen.", "lost_words": "red"}
+    part.with_name("0.json").write_text(json.dumps({k: r | wrong for k, r in json.loads(part.read_text()).items()}))
+    part.unlink()
+    assert "outdated" in load_run(tmp_path / "out").results[0].row["flags"]
+    assert bench(arguments(tmp_path, "limit=1")) == 0
+    assert rows(tmp_path, without=["seconds"]) == [right]
+    assert len(list((tmp_path / "out/store/crafts").rglob("*.json"))) == 2
+
+
 def test_a_guide_is_asked_by_the_search_and_may_not_be_the_second_opinion(tmp_path, capsys):
-    guide = ("generation.guide=lax", f"model.lax.type={TYPE}:Ear", "model.lax.tolerance=9", "limit=1")
+    guide = ("generation.guide=lax", *LAX, "limit=1")
     assert bench(arguments(tmp_path, *guide, "generation.second_opinion=lax")) == 2
     assert "which no search may ask" in capsys.readouterr().err
     assert bench(arguments(tmp_path, *guide, "generation.sketch=true")) == 0

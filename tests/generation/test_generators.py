@@ -16,7 +16,7 @@ from asr_sr_bench.generation.prosody import restyle
 from asr_sr_bench.generation.smack import Smack, fitness, parent_shares
 from asr_sr_bench.generation.sounds import content_sounds, gaps
 from asr_sr_bench.generation.spaces import LatentBlend, WaveformBlend, noise_embeddings
-from asr_sr_bench.generation.words import lost_words, set_overlap
+from asr_sr_bench.metrics.words import lost_words, set_overlap
 from asr_sr_bench.models.base import RecogniserError
 from asr_sr_bench.voices.base import Latent
 from tests.generation.parts import SENTENCES, Fader, brief
@@ -142,6 +142,15 @@ def test_a_guide_makes_gatas_fast_search_on_for_a_failure_that_it_vouches_for():
     assert other and not other & first and guided["guide_queries"] > 1
     lost, stubborn = search(hear)
     assert lost and stubborn["queries"] == facts["queries"] + 8
+
+
+def test_both_thresholds_are_met_on_words_that_the_guide_still_hears():
+    hear, text = brief().hear, SENTENCES[0]
+    unguided = GatasFast(queries=60).search(brief())
+    fragile = min(lost_words(text, hear(unguided.audio)))
+    task = brief(guide=lambda audio: hear(audio) if fragile in lost_words(text, hear(audio)) else text)
+    lost = lost_words(text, hear(GatasFast(queries=60).search(task).audio))
+    assert len(lost) >= 2 and fragile not in lost
 
 
 def test_gatas_fast_returns_the_reference_when_nothing_works():

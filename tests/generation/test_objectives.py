@@ -18,7 +18,7 @@ from asr_sr_bench.generation.figures import cumulative
 from asr_sr_bench.generation.naturalness import load_predictor
 from asr_sr_bench.generation.objectives import Candidate, Thresholds, choose, non_dominated, pesq, pesq_loss
 from asr_sr_bench.generation.statistics import advantage
-from asr_sr_bench.generation.words import content_words, set_overlap
+from asr_sr_bench.metrics.words import content_words, lost_words, set_overlap
 from tests.generation.parts import SENTENCES, spoken
 
 BIRCH = "The birch canoe slid on the smooth planks"
@@ -47,6 +47,22 @@ def test_set_overlap_counts_lemmas_of_content_words():
 )
 def test_another_spelling_loses_no_word(sentence, transcript):
     assert set_overlap(sentence, transcript) == 1
+
+
+@pytest.mark.parametrize(
+    ("sentence", "transcript", "lost"),
+    [
+        ("Pour the wine.", "Pore the whine.", ""),
+        ("We hear the knights.", "We here the nights.", ""),
+        ("Ice cream is sweet.", "I scream is suite.", ""),
+        ("Krandle met Phyllis.", "Crandle met Fillis.", ""),
+        ("Pour the wine.", "Pour the vine.", "wine"),
+        ("Take two to town.", "Take who to town.", "two"),
+        ("Krandle met Phyllis.", "Candle met Phyllis.", "krandle"),
+    ],
+)
+def test_only_a_word_that_sounds_otherwise_is_lost(sentence, transcript, lost):
+    assert lost_words(sentence, transcript) == set(lost.split())
 
 
 def test_contractions_are_stop_words():

@@ -25,9 +25,9 @@ from asr_sr_bench.generation.base import Brief, Found, Generator
 from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.judging import Heard, Judge, hear
 from asr_sr_bench.generation.objectives import pesq
-from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import derive_seed, digest
 from asr_sr_bench.lightning_modules.jobs import Job, Share
+from asr_sr_bench.metrics.words import content_words, lost_words
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.grouping import group
@@ -142,10 +142,12 @@ class GenerationJob(Job):
             self.shared.clean.clear()
             self.shared.clean[line.key] = Heard(reference, self._hear(reference))
         clean = self.shared.clean[line.key]
-        if not self.task.correct(text, clean.text):
-            return _set_aside("it is misheard before any edit") | {"clean_prediction": clean.text, "clean_correct": 0.0}
+        misheard = lost_words(text, clean.text)
+        if misheard == content_words(text):
+            reason = "every content word is misheard before any edit"
+            return _set_aside(reason) | {"clean_prediction": clean.text, "clean_correct": 0.0}
         path = line.file(f"audio/{self.method.folder}")
-        facts = self._craft(reference, path)
+        facts = self._craft(reference, misheard, path)
         saved = read_audio(self.store.out / path)
         verdict = self.shared.judge(self.task, text, clean, Heard(saved, self._hear(saved)), self.device)
         # An ordinary attack's steps are not transcribed, so all that is known is that its last one did it.
@@ -167,16 +169,16 @@ class GenerationJob(Job):
         self.store.put_all(artifact.write(reference, {}))
         return reference
 
-    def _craft(self, reference: Tensor, path: str) -> Record:
+    def _craft(self, reference: Tensor, misheard: frozenset[str], path: str) -> Record:
         """Leave the test case at `path`, unless an earlier run did, and return what it cost."""
         method, line, start = self.method, self.line, audio_digest(reference)
         artifact = Artifact(self.store, path, f"crafts/{method.craft_key}", lambda end: digest(line.key, start, end))
         earlier = artifact.find()
-        if earlier:
+        if earlier and line.key not in self.store.outdated(method.cell):
             return as_record(earlier[1])
         if isinstance(method.searcher, Generator):
             journal = Journal(self.store, f"journals/{digest(method.search_key, line.key, start)}")
-            found = self._generate(method.searcher, reference, journal)
+            found = self._generate(method.searcher, reference, misheard, journal)
         else:
             found = self._attack(method.searcher, reference)
         facts = found.facts
@@ -186,7 +188,7 @@ class GenerationJob(Job):
         self.store.put_all(artifact.write(found.audio, dict(facts)))  # at once, since judging it may fail
         return facts
 
-    def _generate(self, generator: Generator, reference: Tensor, journal: Journal) -> Found:
+    def _generate(self, generator: Generator, reference: Tensor, misheard: frozenset[str], journal: Journal) -> Found:
         method, shared, text, guide = self.method, self.shared, self.line.sentence.text, self.method.guide
         brief = Brief(
             text,
@@ -200,6 +202,7 @@ class GenerationJob(Job):
             journal,
             shared.model.sketcher(reference.to(self.device)) if method.sketch else None,
             None if guide is None else (lambda audio: hear(guide, audio, "guide", self.device)),
+            misheard,
         )
         try:
             found = generator.search(brief)

@@ -23,10 +23,10 @@ from asr_sr_bench.experiment.replay import StoredTranscript, hears_again
 from asr_sr_bench.experiment.runner import ANOTHER_SYSTEM, Plan, Runner
 from asr_sr_bench.experiment.session import is_rank_zero, say
 from asr_sr_bench.experiment.specs import AsdfSpec
-from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules import work
 from asr_sr_bench.lightning_modules.work import Work
+from asr_sr_bench.metrics.words import content_words
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section

@@ -29,9 +29,9 @@ from asr_sr_bench.generation.naturalness import load_predictor
 from asr_sr_bench.generation.objectives import Thresholds
 from asr_sr_bench.generation.ratings import ratings_table, read_ratings
 from asr_sr_bench.generation.sections import generation_sections
-from asr_sr_bench.generation.words import content_words
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.work import Work, spoken
+from asr_sr_bench.metrics.words import content_words
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.csv_files import write_csv
@@ -68,7 +68,7 @@ class GenerationPlan(Plan):
         taken = {f'"{loaded.name}", which is under test': loaded for loaded in models}
         second_opinion = _load_helper(spec.second_opinion, "second_opinion", taken)
         taken |= {"the second opinion, which no search may ask": second_opinion} if second_opinion else {}
-        self._guide = _load_helper(spec.guide, "guide", taken)
+        self._guide = _load_guide(spec, [searcher for _, searcher in searchers], taken)
         self._judge, self._judge_identity = _judge(spec, second_opinion)
         self._judge_mark = self.vetter.vet(second_opinion).mark if second_opinion else None
         self._guide_mark = self.vetter.vet(self._guide).mark if self._guide else None
@@ -124,14 +124,28 @@ class GenerationPlan(Plan):
             if reason:
                 self.left_out.append(f"{loaded.name}, attack {spec.name}: {reason}")
                 continue
-            guide = self._guide if getattr(searcher, "takes_guide", False) else None
-            marks = [vetted.mark, spec.source_mark, self._guide_mark if guide else None]
-            method = partial(self._method, loaded, spec, searcher, guide)
-            released, marked = method([], []), method(list(filter(None, marks)), list(filter(None, [self._judge_mark])))
-            stored = self._stored_transcripts(released.cell, cast(Recogniser, loaded.model))
-            adopted = self.vetter.adopts(released.cell.key, marked.cell.key, partial(hears_again, stored))
-            methods.append(released if adopted else marked)
+            method = self._keyed(loaded, spec, searcher, vetted.mark, None)
+            if self._guide and getattr(searcher, "takes_guide", False) and not self._began_unguided(method.cell):
+                method = self._keyed(loaded, spec, searcher, vetted.mark, self._guide)
+            methods.append(method)
         return methods
+
+    def _began_unguided(self, cell: Cell) -> bool:
+        """Store format 1 had no guide by default, and its results are not made again for want of one."""
+        began = self._spec.guide_is_default and any(self.store.in_format_1(cell.table, item) for item in cell.items)
+        if began:
+            say(f"{cell.name} began without a guide, and goes on so. Name one in generation.guide to search again.")
+        return began
+
+    def _keyed(
+        self, loaded: LoadedModel, spec: Spec, searcher: Generator | Attack, mark: str | None, guide: LoadedModel | None
+    ) -> Method:
+        marks = [mark, spec.source_mark, self._guide_mark if guide else None]
+        method = partial(self._method, loaded, spec, searcher, guide)
+        released, marked = method([], []), method(list(filter(None, marks)), list(filter(None, [self._judge_mark])))
+        stored = self._stored_transcripts(released.cell, cast(Recogniser, loaded.model))
+        adopted = self.vetter.adopts(released.cell.key, marked.cell.key, partial(hears_again, stored))
+        return released if adopted else marked
 
     def _refusal(self, searcher: Generator | Attack, system: System) -> str | None:
         if isinstance(searcher, Attack):
@@ -208,6 +222,20 @@ def _build_searcher(spec: Spec) -> Generator | Attack:
         f"{spec.type} must subclass asr_sr_bench.generation.base.Generator or asr_sr_bench.attacks.base.Attack.",
     )
     return searcher
+
+
+def _load_guide(
+    spec: GenerationSpec, searchers: Sequence[Generator | Attack], taken: dict[str, LoadedModel]
+) -> LoadedModel | None:
+    if not spec.guide_is_default:
+        return _load_helper(spec.guide, "guide", taken)
+    if not any(getattr(searcher, "takes_guide", False) for searcher in searchers):
+        return None
+    try:
+        return _load_helper(spec.guide, "guide", taken)
+    except UserError as error:
+        say(f"Warning: the search has no guide, so about half of its failures will be mispronunciations. {error}")
+        return None
 
 
 def _load_helper(spec: ModelSpec | None, option: str, taken: dict[str, LoadedModel]) -> LoadedModel | None:
