@@ -146,4 +146,6 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> Any:
     import wandb
 
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    return wandb.Table(columns, [[row.get(name) for name in columns] for row in rows], allow_mixed_types=True)
+    table = wandb.Table(columns, allow_mixed_types=True)
+    table.data = [list(map(row.get, columns)) for row in rows]  # the constructor would infer each cell's type in vain
+    return table

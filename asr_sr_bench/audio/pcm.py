@@ -15,7 +15,7 @@ def clip(waveforms: Tensor) -> Tensor:
 
 def to_int16(waveforms: Tensor) -> Tensor:
     """Round to the nearest step and clip, so that +1.0 does not wrap round."""
-    return (clip(waveforms) * FULL_SCALE).round().to(torch.int16)
+    return clip(waveforms.detach()).mul_(FULL_SCALE).round_().to(torch.int16)
 
 
 def quantize(waveforms: Tensor) -> Tensor:

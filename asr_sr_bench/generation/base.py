@@ -167,12 +167,11 @@ class Oracle:
             return False
         self._guided.add(key)
         try:
-            before = lost_words(
-                brief.text, brief.journal.recall("guide", lambda: guide(brief.reference)), brief.misheard
-            )
-            after = lost_words(brief.text, self._recall("guide", key, candidate.genome, guide), brief.misheard)
+            clean = brief.journal.recall("guide", lambda: guide(brief.reference))
+            edited = self._recall("guide", key, candidate.genome, guide)
         except RecogniserError:
             return False
+        before, after = (lost_words(brief.text, transcript, brief.misheard) for transcript in (clean, edited))
         return after <= before and not candidate.lost <= after
 
     def found(self, candidate: Candidate | None, facts: Record | None = None, trace: Row | None = None) -> Found:

@@ -97,10 +97,8 @@ class _Search:
         self._shape = settings.directions, len(tokens)
         self._random = np.random.default_rng(derive_seed(brief.seed, "search"))
         self._allowed = _damage(brief.thresholds.min_pesq)
-        everything = [
-            Sound(min(content_words(brief.text) - brief.misheard), token, (index,))
-            for index, token in enumerate(tokens)
-        ]
+        any_word = min(content_words(brief.text) - brief.misheard)
+        everything = [Sound(any_word, token, (index,)) for index, token in enumerate(tokens)]
         sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens)
         sounds = [sound for sound in sounds if sound.word not in brief.misheard]
         self._sounds = [*gaps(sounds, tokens), *sounds] or everything

@@ -69,7 +69,8 @@ class _Sums(Metric):
         self.add_state("sums", torch.zeros(len(columns) + 1, dtype=torch.float64), dist_reduce_fx="sum")
 
     def update(self, records: Records) -> None:
-        rows = [[*(record.get(column) for column in self.columns), 1] for record in records]
+        having = [record for record in records if self.columns[0] in record]  # most columns are other tasks'
+        rows = [[*map(record.get, self.columns), 1] for record in having]
         if defined := [row for row in rows if None not in row]:
             self.sums += self.sums.new_tensor(defined).sum(dim=0)
 

@@ -14,9 +14,8 @@ def erratum(cell: Cell, record: Record) -> str | None:
     attacked = cell.traits.budget or cell.traits.unbounded
     if "words" in record and not cell.traits.generated and _miscounted(record):
         return "a reference's tags, a sign, a fraction or a script without spaces was scored wrongly"
-    if record.get("lost_words") and set(record["lost_words"].split()) - lost_words(
-        record["label"], record["prediction"]
-    ):
+    counted = set(record.get("lost_words", "").split())
+    if counted and counted - lost_words(record["label"], record["prediction"]):
         return "a word that was only spelled another way counted as lost"
     if record.get("eer"):
         return "the EER and its threshold were read off the nearest target score, and not interpolated"
