@@ -86,7 +86,7 @@ def test_a_universal_waveform_is_fitted_on_other_clips_beats_random_signs_and_is
 
 
 def test_imperceptible_keeps_its_success_at_a_fraction_of_the_masking_loss(voices, audionet, tmp_path, capsys):
-    attack = ["attacks=[imperceptible,fgsm]", "attack.imperceptible.steps=30", "attack.imperceptible.masking_steps=150"]
+    attack = ["attacks=[imperceptible,fgsm]", "attack.imperceptible.steps=30", "attack.imperceptible.masking_steps=400"]
     more = ["targeted=true", "masking=true", "limit=2", "modes=adaptive", "attack.imperceptible.masking_rate=20"]
     assert bench([f"data.root={voices}", f"models={audionet}", f"out={tmp_path}", *attack, *more, *QUIET]) == 0
     hidden, fgsm = table(tmp_path / "results.csv")
