@@ -11,7 +11,7 @@ from typing import Self
 
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.data.labels import GENDERS, ROLES, SPLITS
-from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, records_of
+from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, records_of, whole_number
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
@@ -77,6 +77,10 @@ class _Row:
             tuple((name, tidy(value)) for place, (name, value) in pairs if name and value and place not in taken),
         )
 
+    @property
+    def channel(self) -> str:
+        return whole_number(self.cells.get("channel", "")).lower()
+
 
 def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[Utterance]:
     """One utterance a row. Every cell is text, so speaker 007 stays 007. Paths start from the manifest's folder.
@@ -98,7 +102,7 @@ def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[
         if blank and any(row.cells.get(field) for row in rows):
             raise UserError(f"{path}, line {blank[0]}: the {field} is empty, but other rows have one. Fill it in.")
     folder = _audio_folder(path, rows)
-    channels = {row.cells.get("channel", "").lower() for row in rows} - {""}
+    channels = {row.channel for row in rows} - {""}
     return _named([_utterance(row, path, folder, channels) for row in rows], folder)
 
 
@@ -143,8 +147,8 @@ def _utterance(row: _Row, manifest: Path, folder: Path, channels: set[str]) -> U
     if cells.get("id"):
         check_id(cells["id"], where)
     excerpt = _stretch(row, where)
-    if cells.get("channel") and channels <= _CHANNELS.keys():  # otherwise it is a label, such as "mobile"
-        excerpt = replace(excerpt, channel=_CHANNELS[cells["channel"].lower()], only_channel=channels == {"1"})
+    if row.channel and channels <= _CHANNELS.keys():  # otherwise it is a label, such as "mobile"
+        excerpt = replace(excerpt, channel=_CHANNELS[row.channel], only_channel=channels == {"1"})
     return Utterance(
         id=cells.get("id", ""),
         path=locate(re.sub(r"^(\$data_root|\{data_root\})/", "", cells["path"]), folder),

@@ -43,3 +43,9 @@ def _quoted(lines: list[str], delimiter: str) -> Iterator[str]:
         yield "\t".join(
             cell if re.fullmatch(r'"(?:[^"]|"")*"', cell) else '"' + cell.replace('"', '""') + '"' for cell in cells
         )
+
+
+def whole_number(cell: str) -> str:
+    """A spreadsheet's "1.0" or "1.00E+00" as "1". Any other cell stays as it is."""
+    found = re.fullmatch(r"(\d+)(?:[.,]0*)?(?:[eE][-+]?0+)?", cell)
+    return found[1] if found else cell

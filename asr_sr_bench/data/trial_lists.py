@@ -2,9 +2,13 @@
 
 import csv
 import logging
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +17,8 @@ from scipy.sparse.csgraph import connected_components
 
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.data.splits import by_speaker
-from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES
-from asr_sr_bench.data.text import read_text
+from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, whole_number
+from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.data.trials import Side, Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
@@ -22,6 +26,11 @@ from asr_sr_bench.errors import UserError, require
 MAX_TRIALS = 5_000_000
 _LABELS = dict.fromkeys(("1", "target", "tgt", "true"), True)
 _LABELS |= dict.fromkeys(("0", "nontarget", "non-target", "imp", "impostor", "imposter", "false"), False)
+_HEADER = (
+    r"(enrol|model|ref)[a-z_ ]*",
+    r"(test|probe|segment)[a-z_ ]*",
+    r"label|key|(is_?)?target_?type|is_?target|same",
+)
 _FORMS = '"1 ann/1.wav ann/2.wav" (0 for a non-target), or "ENROLL TEST target" (or nontarget)'
 _log = logging.getLogger(__name__)
 
@@ -42,9 +51,10 @@ def read_trials(path: Path, corpus: Sequence[Utterance]) -> Trials:
     tested, speakers = {side.utterances[0].id for side in test_sides}, by_speaker(corpus)
 
     def enrollment(name: str) -> Side:
-        if name in found or name not in speakers:
+        speaker = tidy(name)
+        if name in found or speaker not in speakers:
             return Side(name, (_only(path, name, found),))
-        own = tuple(utterance for utterance in speakers[name] if utterance.id not in tested)
+        own = tuple(utterance for utterance in speakers[speaker] if utterance.id not in tested)
         require(own, f'{path} enrolls the speaker "{name}", but tests every one of their utterances. Add others.')
         return Side(name, own)
 
@@ -53,16 +63,36 @@ def read_trials(path: Path, corpus: Sequence[Utterance]) -> Trials:
     return _with_speakers(path, trials)
 
 
+@dataclass(frozen=True)
+class _Form:
+    """Attributes:
+    start: the index of the first trial's line.
+    places: of the enrollment, the test and the label among a line's `width` cells.
+    """
+
+    start: int
+    delimiter: str
+    places: Sequence[int]
+    width: int = 3
+
+
 def _trials(path: Path, lines: list[str]) -> Iterator[tuple[str, str, bool]]:
-    start, delimiter, label = _find_form(path, lines)
-    for number, line in enumerate(lines[start:], start=start + 1):
-        if not line.strip(DELIMITERS + ' "') or line.lstrip().startswith("#") or line in lines[:start]:
+    form = _find_form(path, lines)
+    pick, above = itemgetter(*form.places), set(lines[: form.start])
+    for number, line in enumerate(lines[form.start :], start=form.start + 1):
+        if not line.strip(DELIMITERS + ' "') or line.lstrip().startswith("#") or line in above:
             continue
-        cells = _cells(line, delimiter)
-        if len(cells) != 3 or cells[label].lower() not in _LABELS or not all(cells):
+        cells = _cells(line, form.delimiter)
+        enrollment, test, label = pick(cells) if max(form.places) < len(cells) <= form.width else ("", "", "")
+        target = _label(label)
+        if target is None or not (enrollment and test):
             raise UserError(f"{path}, line {number}: {line[:100]!r} is not a trial. Write {_FORMS}.")
-        target = _LABELS[cells.pop(label).lower()]
-        yield cells[0], cells[1], target
+        yield enrollment, test, target
+
+
+@lru_cache(maxsize=64)
+def _label(cell: str) -> bool | None:
+    return _LABELS.get(whole_number(cell).lower())
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -72,14 +102,17 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _find_form(path: Path, lines: list[str]) -> tuple[int, str, int]:
-    """The first trial's line, its delimiter, and the place of its label. Titles and a header may lie above it."""
+def _find_form(path: Path, lines: list[str]) -> _Form:
+    """By a header that names the three columns, or else by the first trial. Titles may lie above either."""
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in DELIMITERS + " ":
             cells = _cells(line, delimiter)
-            places = [place for place in (2, 0) if len(cells) == 3 and cells[place].lower() in _LABELS]
-            if places:
-                return index, delimiter, places[0]
+            named = [[place for place, cell in enumerate(cells) if re.fullmatch(name, cell, re.I)] for name in _HEADER]
+            if all(len(places) == 1 for places in named) and _label(cells[named[2][0]]) is None:
+                return _Form(index + 1, delimiter, [places[0] for places in named], len(cells))
+            for places in ((0, 1, 2), (1, 2, 0)):
+                if len(cells) == 3 and _label(cells[places[2]]) is not None:
+                    return _Form(index, delimiter, places)
         if sum(line.lower().count(suffix) for suffix in AUDIO_SUFFIXES) > 1:
             raise UserError(f"{path}, line {index + 1}: {line[:100]!r} is not a trial. Write {_FORMS}.")
     raise UserError(f"{path} holds no trial with a label. Write one a line: {_FORMS}.")
@@ -87,7 +120,7 @@ def _find_form(path: Path, lines: list[str]) -> tuple[int, str, int]:
 
 def _key(name: str) -> str:
     """Without an audio extension, since lists name WAV files that their corpus ships as M4A."""
-    name = name.replace("\\", "/").removeprefix("./")
+    name = unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
     stem, dot, suffix = name.rpartition(".")
     return stem if dot + suffix.lower() in AUDIO_SUFFIXES else name
 

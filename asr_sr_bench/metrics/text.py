@@ -49,8 +49,12 @@ _LINKING_AND = re.compile(rf"\b({_SCALE}) and (?=(?:{'|'.join([*_SMALL[1:], *_TE
 
 
 def language_code(written: str) -> str:
-    """Without its region, as in "en" for "en-US"."""
-    code = re.split(r"[-_\s]", written.strip().lower())[0]
+    """Without its region.
+
+    >>> [language_code(written) for written in ("en-US", "English.", "ｄｅ")]
+    ['en', 'en', 'de']
+    """
+    code = re.split(r"[\W_]", unicodedata.normalize("NFKC", written).strip().lower())[0]
     return ENGLISH if code in ("eng", "english") else code
 
 

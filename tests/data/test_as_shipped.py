@@ -79,7 +79,7 @@ def test_a_stretch_that_cannot_be_had_is_named(tmp_path, files, cause):
         audio(write(tmp_path, **{"long.wav": LONG}, **files))
 
 
-@pytest.mark.parametrize("first, second", [("0", "1"), ("A", "B"), ("left", "right")])
+@pytest.mark.parametrize("first, second", [("0", "1"), ("0.0", "1.0"), ("A", "B"), ("left", "right")])
 def test_each_row_is_its_channel(tmp_path, first, second):
     rows = f"path,channel,speaker\ncall.wav,{first},agent\ncall.wav,{second},caller\n"
     assert audio(write(tmp_path, **{"call.wav": CALL, "manifest.csv": rows})) == CALL.T.tolist()

@@ -35,6 +35,7 @@ def listed(trials):
         "1 id1/x/01.wav id1/y/02.wav\n0 id1/x/01.wav id2/x/01.wav\n",
         "id1/x/01 id1/y/02 target\r\n\r\nid1/x/01   id2/x/01 nontarget",
         "label,enroll,test\n1,id1/x/01.wav,id1/y/02.wav\n0,id1/x/01.wav,id2/x/01.wav\n,,\n",
+        "Test file;Notes;Enrollment;Label\nid1/y/02;;id1/x/01;1.0\nid2/x/01;seen;id1/x/01;0.00E+00\n",
         "# mine\n1\twav\\id1\\x\\01.m4a\t./id1/y/02.wav\n0\twav\\id1\\x\\01.m4a\t/vox/wav/id2/x/01.m4a\n",
     ],
 )
@@ -45,6 +46,12 @@ def test_every_form_gives_the_same_trials(tmp_path, text, encoding):
 def test_a_speaker_enrolls_from_their_utterances_that_are_not_tested(tmp_path):
     (side,) = read(tmp_path, "id1 id1/y/02 target\nid1 id2/x/01 nontarget\n").enrollments
     assert [utterance.id for utterance in side.utterances] == ["id1/x/01", "id1/x/02", "id1/y/01"]
+
+
+def test_a_name_is_found_however_its_accents_are_composed(tmp_path):
+    corpus = [Utterance(f"{who}/{n}", Path(f"/{who}/{n}.wav"), who) for who in ("jos\u00e9", "ann") for n in "12"]
+    trials = read(tmp_path, "jose\u0301 jose\u0301/2.wav target\njose\u0301 ann/1.wav nontarget\n", corpus)
+    assert listed(trials) == [("jos\u00e9/1", "jos\u00e9/2", True), ("jos\u00e9/1", "ann/1", False)]
 
 
 def test_without_speakers_the_targets_tell_who_is_who(tmp_path):
