@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.data.splits import by_speaker
 from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, whole_number
-from asr_sr_bench.data.text import read_text, tidy
+from asr_sr_bench.data.text import read_text
 from asr_sr_bench.data.trials import Side, Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
@@ -48,10 +48,11 @@ def read_trials(path: Path, corpus: Sequence[Utterance]) -> Trials:
     claims, tried, targets = np.array(rows).T
     found = _find(path, {*enrollments, *tests}, corpus)
     test_sides = [Side(name, (_only(path, name, found),)) for name in tests]
-    tested, speakers = {side.utterances[0].id for side in test_sides}, by_speaker(corpus)
+    tested = {side.utterances[0].id for side in test_sides}
+    speakers = {_key(name): own for name, own in by_speaker(corpus).items()}
 
     def enrollment(name: str) -> Side:
-        speaker = tidy(name)
+        speaker = _key(name)
         if name in found or speaker not in speakers:
             return Side(name, (_only(path, name, found),))
         own = tuple(utterance for utterance in speakers[speaker] if utterance.id not in tested)
