@@ -12,6 +12,7 @@ import pytest
 
 from tests import offsets as toy
 from tests.asdf import test_run as asdf
+from tests.commands import test_trials as trials
 from tests.commands import watched
 from tests.generation import test_generate as generation
 
@@ -89,3 +90,16 @@ def test_a_request_to_stop_ends_after_the_job_and_the_study_resumes(whole, tmp_p
     assert study.run(sent) == 130 and len(study.ranks_of_jobs) == 2
     assert study.run() == 0
     assert study.outcome == whole.outcome
+
+
+def test_channels_trials_and_a_fitted_waveform_have_the_same_rows_on_two_ranks(tmp_path):
+    grid = [f"data.root={trials.write_corpus(tmp_path / 'corpus')}", "task=trials", "limit=4"]
+    grid += ["models=halves", f"model.halves.type={trials.__name__}:Halves"]
+    grid += ["channels=noise+packet_loss", "channel_draws=2", "modes=adaptive", "batch_size=2", *toy.QUIET]
+    grid += ["attacks=universal", "attack.universal.steps=2", "attack.universal.fit_utterances=2"]
+    one, two = (Study(grid, tmp_path / name) for name in ("one", "two"))
+    for study in (one, two):
+        study.folder.mkdir()
+    assert one.run() == 0
+    two.run_on_two_ranks()
+    assert two.outcome == one.outcome and "1" in two.ranks_of_jobs

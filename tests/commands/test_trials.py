@@ -31,9 +31,13 @@ class Halves(SpeakerModel):
 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
-    root, generator = tmp_path_factory.mktemp("angles"), np.random.default_rng(0)
+    return write_corpus(tmp_path_factory.mktemp("angles"))
+
+
+def write_corpus(root):
+    generator = np.random.default_rng(0)
     for name, angle in ANGLES.items():
-        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
         wobble = generator.integers(-3000, 3000, (2, 500))
         means = RADIUS * np.array([[np.cos(angle)], [np.sin(angle)]])
         soundfile.write(
