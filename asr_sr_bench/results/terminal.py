@@ -1,11 +1,11 @@
 """The tables at the end of a run."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -16,6 +16,7 @@ from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.summary import CellResult
 
 _MOST_ROWS = 40
+_LONGEST_WORD = 24
 
 
 @dataclass(frozen=True)
@@ -32,32 +33,17 @@ def print_run(run: Run) -> None:
     for title, results in group(run.results, tested).items():
         rows = [result.row | {"not_run": result.not_run} for result in results]
         columns = [column for column in _columns(results) if any(column.name in row for row in rows)]
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         has_setting = any(result.cell.setting for result in results)
-        for name in ("attack", "defense", "mode", *["setting"] * has_setting):
-            table.add_column(name, overflow="fold")
-        for column in columns:
-            table.add_column(column.heading, justify="right", no_wrap=True)
-        table.add_column("flags", style="yellow")
+        names, lines = ["attack", "defense", "mode", *["setting"] * has_setting], []
         for result, row in zip(results, rows, strict=True):
             cell = result.cell
+            labels = [cell.label("attack"), cell.label("defense"), cell.mode, ", ".join(cell.setting)][: len(names)]
             figures = [format(row[column.name], column.form) if column.name in row else "" for column in columns]
             flags = ",".join(str(fired.index(name) + 1) for name in result.row["flags"].split())
-            table.add_row(
-                *map(
-                    Text,
-                    (
-                        cell.label("attack"),
-                        cell.label("defense"),
-                        cell.mode,
-                        *[", ".join(cell.setting)] * has_setting,
-                        *figures,
-                        flags,
-                    ),
-                )
-            )
+            lines.append([*labels, *figures, flags])
         console.print(f"\n{title}", style="bold")
-        console.print(table)
+        numeric = [column.heading for column in columns]
+        _print_table(console, [*names, *numeric, "flags"], lines, numeric)
     for number, name in enumerate(fired, start=1):
         console.print(f"{number}. {name}: {FLAGS[name].meaning} {FLAGS[name].remedy}")
     for line in evidence(run.results):
@@ -99,14 +85,33 @@ def print_sections(sections: Sequence[Section]) -> None:
             headings = [name for name in dict.fromkeys(name for row in rows for name in row) if name in filled]
             if not headings:
                 continue
-            table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-            for heading in headings:
-                table.add_column(Text(heading), overflow="fold")
-            for row in rows[:_MOST_ROWS]:
-                table.add_row(*(Text("" if row.get(name) is None else str(row[name])) for name in headings))
+            lines = [
+                ["" if row.get(name) is None else str(row[name]) for name in headings] for row in rows[:_MOST_ROWS]
+            ]
             cut = f" (the first {_MOST_ROWS} of {len(rows)} rows)" if len(rows) > _MOST_ROWS else ""
             console.print(caption + cut, style="italic")
-            console.print(table)
+            _print_table(console, headings, lines)
+
+
+def _print_table(
+    console: Console, headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Collection[str] = ()
+) -> None:
+    """Where its words would not fit side by side, each row becomes a line of named values."""
+    words = [[word for cell in column for word in cell.split()] for column in zip(headings, *rows, strict=True)]
+    widths = [min(_LONGEST_WORD, max(map(len, column), default=1)) for column in words]
+    if sum(widths) + 2 * len(widths) > console.width:
+        for row in rows:
+            named = (f"{' '.join(name.split())}: {cell}" for name, cell in zip(headings, row, strict=True) if cell)
+            console.print("- " + "; ".join(named), soft_wrap=True)
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading, width in zip(headings, widths, strict=True):
+        justify: JustifyMethod = "right" if heading in numeric else "left"
+        style = "yellow" if heading == "flags" else ""
+        table.add_column(Text(heading), justify=justify, style=style, min_width=width, overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.print(table, crop=False)
 
 
 def _console() -> Console:

@@ -1,0 +1,16 @@
+"""Tables in a terminal of any width."""
+
+import pytest
+
+from asr_sr_bench.results.sections import Section
+from asr_sr_bench.results.terminal import print_sections
+
+
+@pytest.mark.parametrize("width", [30, 60, 80, 200])
+def test_no_word_is_broken_and_no_figure_lost(width, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", str(width))
+    row = {"Attack": "pgd_momentum epsilon=0.002", "Mode": "non_adaptive", "Channel": "noise+packet_loss"}
+    row |= {"Success": "12.5% (3.5 to 36.0)", "Note": "judged by convolution with 20 rooms and no loudspeaker"}
+    print_sections([Section("Title", "", {"Caption": [row]})])
+    words = capsys.readouterr().out.replace(";", "").split()
+    assert set(" ".join(row.values()).split()) <= set(words)
