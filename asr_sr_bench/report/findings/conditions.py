@@ -60,6 +60,7 @@ def _family_row(family: Family, measure: Measure) -> dict[str, Any]:
         "Channel": family.name,
         "Worst at": worst and worst.severity,
         measure.title: worst and rate(worst.result, measure.column("adversarial")),
+        "At most 100% a clip": worst and formatted(worst.result.row.get("adversarial_wer_capped"), ".1%"),
         "Rise": worst and _rise(worst.rise),
         "Gives way at": (breaking.severity or "its one setting") if breaking else holds,
         "Errors": unjudged or None,
