@@ -32,7 +32,7 @@ class Fitted(GradientAttack):
     """Adam on batches of the fitting utterances. The waveform that is best on a fifth of their speakers is kept.
 
     Attributes:
-        rate: Adam's, as a share of `epsilon`.
+        rate: Adam's at first, as a share of `epsilon`. It falls to 0 along a cosine.
         source: a WAV file to replay, in place of fitting.
     """
 
@@ -124,6 +124,7 @@ class Fitted(GradientAttack):
         learning, choosing = (canvas.select(rows).trimmed() for rows in _divided(speakers, seed))
         waveform = self._start(seed).to(audio.values).requires_grad_()
         optimizer, generator = torch.optim.Adam([waveform], self.rate * self.epsilon), np.random.default_rng(seed)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.steps)
         best, merit = self._stored(waveform), (-1.0, 0.0)
         with ExitStack() as stack:
             for system, _ in [(objective.system, objective.goal), *objective.allies]:
@@ -132,6 +133,7 @@ class Fitted(GradientAttack):
                 rows = generator.permutation(len(learning))[: self.batch_size].tolist()
                 waveform.grad = self._gradient(objective, learning.select(rows).trimmed().reseeded(step), waveform)
                 optimizer.step()
+                schedule.step()
                 waveform.data.clamp_(-self.epsilon, self.epsilon)
                 if step * _VALIDATIONS // self.steps > (step - 1) * _VALIDATIONS // self.steps:
                     candidate = self._stored(waveform)

@@ -16,7 +16,7 @@ class Mute(Fitted):
     epsilon: float = 0.02
     seconds: float = 0.64
     steps: int = 500
-    rate: float = 0.05
+    rate: float = 0.1
 
     def canvas(self, audio: Batch) -> Batch:
         samples = self.samples

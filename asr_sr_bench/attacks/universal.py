@@ -20,7 +20,8 @@ class Universal(Fitted):
     epsilon: float = 0.002
     seconds: float = 1.0
     steps: int = 500
-    rate: float = 0.1
+    rate: float = 0.3
+    fit_utterances: int = 400
     speaker: str | None = None
 
     def added(self, canvas: Batch, waveform: Tensor) -> Tensor:
