@@ -14,7 +14,8 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.corpus import require_speakers
 from asr_sr_bench.experiment.specs import TestSetSpec
 
-MOST_RECORDS = 10_000
+MOST_RECORDS = 2000
+"""Without a `limit`. The figures of the whole list need no records, and each record is attacked."""
 _DRAWN_SPEAKERS = 200
 _ERRORS_TO_TRUST = 30
 
