@@ -109,7 +109,7 @@ def _find_form(path: Path, lines: list[str]) -> _Form:
         for delimiter in DELIMITERS + " ":
             cells = _cells(line, delimiter)
             named = [[place for place, cell in enumerate(cells) if re.fullmatch(name, cell, re.I)] for name in _HEADER]
-            if all(len(places) == 1 for places in named) and _label(cells[named[2][0]]) is None:
+            if all(len(places) == 1 for places in named):
                 return _Form(index + 1, delimiter, [places[0] for places in named], len(cells))
             for places in ((0, 1, 2), (1, 2, 0)):
                 if len(cells) == 3 and _label(cells[places[2]]) is not None:
