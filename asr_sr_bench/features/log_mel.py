@@ -17,21 +17,30 @@ POWER_FLOOR = 1e-16
 
 
 class LogMel(nn.Module):
-    """From audio to (batch, frames, 32). Each utterance is mirrored at its own ends, never at the batch's."""
+    """From audio to (batch, frames, 32). Each utterance is mirrored at its own ends, never at the batch's.
+
+    With a `noise_floor`, each band is 10·log10(1 + power / floor), where the floor is its power under white noise of
+    that deviation.
+    """
 
     window: Tensor
     filters: Tensor
+    floor: Tensor | None
 
-    def __init__(self) -> None:
+    def __init__(self, noise_floor: float = 0.0) -> None:
         super().__init__()
         margin = (FFT_SIZE - WINDOW) // 2
         filters = melscale_fbanks(FFT_SIZE // 2 + 1, 0.0, SAMPLE_RATE / 2, BANDS, SAMPLE_RATE, "slaney", "slaney")
         self.register_buffer("window", functional.pad(torch.hann_window(WINDOW), (margin, margin)), persistent=False)
         self.register_buffer("filters", filters.T.contiguous(), persistent=False)
+        emphasis = torch.fft.rfft(torch.tensor([1.0, -PRE_EMPHASIS]), FFT_SIZE).abs().square()
+        floor = noise_floor**2 * self.window.square().sum() * (self.filters @ emphasis)
+        self.register_buffer("floor", floor if noise_floor else None, persistent=False)
 
     def forward(self, audio: Batch) -> Batch:
         from asr_sr_bench._kernels.mel import MelPower, plain_mel_power
 
         mel_power = MelPower.apply if audio.values.is_cpu else plain_mel_power
         power = mel_power(audio.values, audio.lengths, self.window, self.filters, HOP, PRE_EMPHASIS)
-        return audio.with_values(10 * power.clamp_min(POWER_FLOOR).log10(), (audio.lengths - 1) // HOP + 1).masked()
+        power = power.clamp_min(POWER_FLOOR) if self.floor is None else 1 + power / self.floor
+        return audio.with_values(10 * power.log10(), (audio.lengths - 1) // HOP + 1).masked()

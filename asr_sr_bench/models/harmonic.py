@@ -1,0 +1,73 @@
+"""A speaker classifier that listens to the harmonics of voiced speech, which stand out of loud noise."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import require
+from asr_sr_bench.features.low_band import FlooredSpectrum, LowBand
+from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.models.embedding import require_positive
+
+_BANDWIDTHS = (1000, 2000, 4000)
+_TYPICAL_LEVEL = 0.9
+
+
+class _Layer(nn.Module):
+    """Affine, BatchNorm and ReLU on each frame. The norm never sees padding."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.affine, self.norm = nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs)
+
+    def forward(self, frames: Batch) -> Batch:
+        values, norm = frames.values, self.norm
+        if not self.training:  # the norm is then affine too
+            assert norm.running_mean is not None and norm.running_var is not None
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            values = functional.linear(
+                values, self.affine.weight * scale[:, None], norm.bias - scale * norm.running_mean
+            )
+        elif frames.padded:
+            values, valid = self.affine(values), frames.mask[:, :, 0]
+            values = values.index_put((valid,), norm(values[valid]))
+        else:
+            values = norm(self.affine(values).flatten(0, 1)).unflatten(0, values.shape[:2])
+        return frames.with_values(values.relu()).masked()
+
+
+class HarmonicNet(SpeakerModel):
+    """Two layers on a fine spectrum, then their mean and deviation over time. Its stages are "band" and "original".
+
+    Args:
+        bandwidth: in Hz. The spectrum covers the lower three quarters of it.
+        noise_floor: detail under white noise of this deviation is hardly seen.
+    """
+
+    def __init__(
+        self, speakers: Sequence[str], bandwidth: int = 2000, width: int = 128, noise_floor: float = 0.0
+    ) -> None:
+        super().__init__(speakers)
+        require(bandwidth in _BANDWIDTHS, f"bandwidth must be one of {_BANDWIDTHS}, got {bandwidth}")
+        require(noise_floor >= 0, f"noise_floor must not be negative, got {noise_floor}")
+        require_positive(width=width)
+        factor = SAMPLE_RATE // (2 * bandwidth)
+        spectrum = FlooredSpectrum(factor, noise_floor)
+        self.stages.update({"band": LowBand(factor), "original": spectrum})
+        self.first, self.second = _Layer(3 * spectrum.bins, width), _Layer(width, width)
+        self.norm = nn.BatchNorm1d(2 * width)
+        self.classifier = nn.Linear(2 * width, len(self.speakers))
+
+    def embed(self, features: Batch) -> Tensor:
+        centred = features.with_values(features.values - _TYPICAL_LEVEL).masked().values
+        padded, count = functional.pad(centred, (0, 0, 1, 1)), centred.shape[1]
+        frames = self.first(features.with_values(torch.cat([padded[:, k : k + count] for k in range(3)], dim=2)))
+        even = functional.pad(frames.values, (0, 0, 0, count % 2))
+        frames = self.second(frames.with_values((even[:, ::2] + even[:, 1::2]) / 2, (frames.lengths + 1) // 2))
+        mean, square = (own.sum(dim=1) / frames.lengths[:, None] for own in (frames.values, frames.values.square()))
+        pooled = torch.cat([mean, ((square - mean.square()).clamp_min(0) + 1e-5).sqrt()], dim=1)
+        return self.norm(pooled.expand(2, -1) if len(pooled) == 1 else pooled)[: len(pooled)]  # it takes no lone row

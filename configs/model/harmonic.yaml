@@ -1,0 +1,5 @@
+# A small speaker classifier on the harmonics of voiced speech, for robust and certified training. train.py trains it.
+type: asr_sr_bench.models.harmonic:HarmonicNet
+bandwidth: 2000  # Hz: 1000, 2000 or 4000
+width: 128
+noise_floor: 0.0  # train.py noise_floor= sets it
