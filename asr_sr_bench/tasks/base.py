@@ -23,11 +23,13 @@ class Loss:
             way. "default" is that for closed sets, the margin where there is a threshold, a recogniser's own loss.
         kappa: added to the margin, so that a margin below 0 means success with this confidence.
         first_token_weight: for recognisers, how much the first token of the text counts.
+        rival: an untargeted margin is then over this one of the goal's `rivals`, and not over the nearest.
     """
 
     kind: LossKind = "default"
     kappa: float = 0.0
     first_token_weight: float = 1.0
+    rival: int | None = None
 
 
 class Goal(ABC):
@@ -48,6 +50,11 @@ class Goal(ABC):
     @abstractmethod
     def met(self, output: Batch) -> Tensor:
         """(batch,), boolean."""
+
+    @property
+    def rivals(self) -> int:
+        """How many decisions would meet it."""
+        return 1
 
     def target(self, utterance: str) -> str | None:
         """The decision that is wanted, if the goal is targeted."""
@@ -80,6 +87,11 @@ class Task(ABC):
     @abstractmethod
     def predict(self, output: Batch) -> list[str]:
         """One decision a row."""
+
+    @property
+    def abstention(self) -> str:
+        """The decision of a system that declines to decide."""
+        return ""
 
     def correct(self, label: str, prediction: str) -> bool:
         return label == prediction

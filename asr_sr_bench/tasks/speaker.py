@@ -49,6 +49,11 @@ class SpeakerTask(Task):
         # Rejection comes first, so that it wins a tie with the threshold.
         return self.speakers if self.threshold is None else (REJECT, *self.speakers)
 
+    @property
+    def abstention(self) -> str:
+        """Behind a threshold, it lets nobody in."""
+        return "" if self.threshold is None else REJECT
+
     def decisions_of(self, utterance: str) -> tuple[str, ...]:
         return self.decisions
 
@@ -137,12 +142,18 @@ class SpeakerGoal(Goal):
     def facts(self) -> Record:
         return {} if self.believed_threshold is None else {"estimated_threshold": self.believed_threshold}
 
+    @property
+    def rivals(self) -> int:
+        return 1 if self.targeted else len(self.task.decisions_of(next(iter(self.decisions)))) - 1
+
     def _indices(self, output: Batch) -> Tensor:
         return torch.tensor([self.decisions[name] for name in output.ids]).to(output.values.device, non_blocking=True)
 
     def loss(self, output: Batch, loss: Loss) -> Tensor:
         logits, index = self.task.logits(output, self.believed_threshold), self._indices(output)[:, None]
         own, others = logits.gather(1, index)[:, 0], logits.scatter(1, index, -torch.inf)
+        if loss.rival is not None and not self.targeted:
+            return own - logits.gather(1, loss.rival + (index <= loss.rival))[:, 0] + loss.kappa
         sign = -1.0 if self.targeted else 1.0
         if loss.kind == "margin" or (loss.kind == "default" and self.task.threshold is not None):
             margin = sign * (own - others.amax(dim=1))

@@ -13,6 +13,7 @@ from asr_sr_bench.attacks.cw_asr import CWASR
 from asr_sr_bench.attacks.fakebob import FakeBob
 from asr_sr_bench.attacks.kenansville import Kenansville
 from asr_sr_bench.attacks.pgd import FGSM, PGD
+from asr_sr_bench.attacks.rivals import Rivals
 from asr_sr_bench.attacks.siren import Siren
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
@@ -41,6 +42,7 @@ ATTACKS = {
     "kenansville_ssa": Kenansville(form="ssa"),
     "apgd": APGD(epsilon=EPSILON, steps=15),
     "apgd_l2": APGD(snr_db=10, steps=15, early_stop=True),
+    "rivals": Rivals(epsilon=EPSILON, steps=5),
     "auto": Auto(epsilon=EPSILON),
 }
 

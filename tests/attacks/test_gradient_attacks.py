@@ -12,12 +12,13 @@ from asr_sr_bench.attacks.apgd import APGD, _windows
 from asr_sr_bench.attacks.cw2 import CW2
 from asr_sr_bench.attacks.cw_asr import CWASR
 from asr_sr_bench.attacks.pgd import FGSM, PGD
+from asr_sr_bench.attacks.rivals import Rivals
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Loss
 from tests.attacks.parts import WIDTH, Mask, Network, defended, met, recogniser_case, speaker_case, two_speakers
-from tests.toys import goal_for, noise
+from tests.toys import Linear, goal_for, noise
 
 STEP = 1 / 32768
 
@@ -186,3 +187,11 @@ def test_bounded_attacks_make_a_recogniser_mishear_within_the_snr(attack):
     found = attack(system, goal, audio).audio
     assert "red red" not in system.model.transcribe(found)
     assert ((found.values - audio.values).norm(dim=1) <= 10**-0.75 * audio.values.norm(dim=1) * 1.000001).all()
+
+
+def test_rivals_reaches_a_speaker_who_is_far_behind_but_easy_to_move():
+    system = System(Linear([[0.0] * 50, [-0.01] * 50, [1.0] * 50], [1.0, 0.9, 0.0]))
+    audio = Batch.of([torch.zeros(50)])
+    goal = goal_for(system, audio)
+    nearest, each = PGD(epsilon=2**-5, loss="margin", random_start=False), Rivals(epsilon=2**-5, steps=5)
+    assert [goal.met(system(attack(system, goal, audio).audio)).item() for attack in (each, nearest)] == [True, False]

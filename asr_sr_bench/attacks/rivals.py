@@ -1,0 +1,61 @@
+"""One search towards each other decision (Gowal et al., 2019, arXiv:1910.09338)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from asr_sr_bench.attacks.base import Best, GradientAttack
+from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.objective import Objective
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.tasks.base import Loss
+
+_USUAL_RIVALS = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rivals(GradientAttack):
+    """Other attacks follow the nearest rival, which need not be the easiest to reach.
+
+    Attributes:
+        steps: for each rival. They shrink from the ball's radius to nothing.
+    """
+
+    epsilon: float = 0.002
+    snr_db: float | None = None
+    steps: int = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_positive("steps")
+
+    @property
+    def budget(self) -> LInf | L2:
+        return LInf(self.epsilon) if self.snr_db is None else L2(self.snr_db)
+
+    @property
+    def needs_margin(self) -> bool:
+        return True
+
+    @property
+    def converges(self) -> bool:
+        return False
+
+    @property
+    def looks(self) -> int:
+        return super().looks * _USUAL_RIVALS
+
+    def least_queries(self, draws: int) -> int:
+        return self.steps * super().least_queries(draws) + draws
+
+    def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
+        budget, best = self.budget, Best(audio)
+        for rival in range(objective.goal.rivals):
+            point = budget.random_point(audio, "start", rival)
+            for step in range(self.steps):
+                slope = objective.gradient(audio.with_values(point), Loss("margin", rival=rival)).gradient
+                stride = budget.radius(audio) * (1 - step / self.steps)
+                point = budget.project(audio, point - stride * budget.direction(slope))
+            point = budget.store(audio, point)
+            yield best.update(point, objective.loss(audio.with_values(point), Loss("margin")))
