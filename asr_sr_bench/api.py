@@ -144,7 +144,7 @@ def evaluate(models: Any = None, data: Any = None, /, **options: Any) -> Run:
 
 
 def train(models: Any = None, data: Any = None, /, **options: Any) -> Path:
-    """Do what train.py does, and return the path of the checkpoint.
+    """Do what train.py does, and return the path of the checkpoint, or of a fine-tuned recogniser's folder.
 
     Args:
         models: a name, or your own subclass of `SpeakerModel`; by default AudioNet.

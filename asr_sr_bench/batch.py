@@ -61,8 +61,9 @@ class Batch:
 
     @classmethod
     def joined(cls, parts: Sequence["Batch"]) -> Self:
-        """The rows of audio batches of one padded width, one after another."""
-        values = torch.cat([p.values for p in parts])
+        """The rows of audio batches, one after another."""
+        width = max(p.values.shape[1] for p in parts)
+        values = torch.cat([torch.constant_pad_nd(p.values, (0, width - p.values.shape[1])) for p in parts])
         lengths = lengths_of([size for p in parts for size in p.sizes], values.device)
         return cls(values, lengths, sum((p.ids for p in parts), ()), sum((p.seeds for p in parts), ()))
 

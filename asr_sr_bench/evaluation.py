@@ -14,6 +14,7 @@ from asr_sr_bench.asking import isolating_errors
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Pool
 from asr_sr_bench.crafting import Adversarial
+from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.text import normalise
@@ -21,17 +22,20 @@ from asr_sr_bench.records import Record, as_record, value_of
 from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Aim, Task
+from asr_sr_bench.voting import Abstained, elected, votes
 
 VERSION = 1
 """Raise it when the same components start to give other records."""
 
 
 def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[str, list[str] | NoAnswer]:
-    """Each utterance's decisions: one, or one a draw if the system is randomized."""
+    """Each utterance's decisions: one, or one a draw if the system is randomized and does not vote."""
     fixed, random = replace(system, strict=True).split()
     draws = scenario.draws if system.randomized else 1
 
     def decide(chunk: Batch, group: int) -> dict[str, list[str]]:
+        if system.smoother:
+            return {clip.ids[0]: [_by_votes(system, system.smoother, task, clip)] for clip in chunk.chunks(1)}
         shared = fixed(chunk)
         decisions: dict[str, list[str]] = {name: [] for name in chunk.ids}
         for start in range(0, draws, group):
@@ -46,6 +50,11 @@ def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[
     with system.judging(audio.values.device):
         parts = each_pass(one_pass, audio.reseeded(scenario.aim.seed, "judge"), system.rows_per_pass(audio))
     return {name: found for part in parts for name, found in part.items()}
+
+
+def _by_votes(system: System, smoother: Smooth, task: Task, clip: Batch) -> str:
+    winner = elected(votes(system, task, clip, smoother.votes), smoother.alpha)
+    return Abstained(task.abstention) if winner is None else str(winner)  # one draw's score is not the vote's
 
 
 @dataclass(frozen=True)
@@ -115,6 +124,8 @@ def score(
         elif "error" not in record:
             judged = partial(verdict, task, label, record["target"], before, scenario=scenario)
             record |= judged(_pooled(crossings))
+            if system.smoother:
+                record |= {"clean_abstained": _abstained(before), "abstained": _abstained(_pooled(crossings))}
             if len(crossings) > 1 and crossings[0].site:
                 sites = {crossing.site: [c for c in crossings if c.site == crossing.site] for crossing in crossings}
                 by_site = {site: [judged(_pooled(own))["success"], len(own)] for site, own in sites.items()}
@@ -125,6 +136,10 @@ def score(
                 record = unless_attacked(record)
         records.append(record)
     return records
+
+
+def _abstained(decisions: Sequence[str]) -> float:
+    return fmean(isinstance(decision, Abstained) for decision in decisions)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,16 @@ class Record(TypedDict, total=False):
     success_by_site: str
     success_in_craft_pool: float
 
+    # A smoothed system. The last three are of a right decision's radius, and of the clip that it is for.
+    clean_abstained: float
+    abstained: float
+    radius: float
+    certified_prediction: str | None
+    certified: float
+    certified_epsilon: float | None
+    certified_snr_db: float | None
+    certified_seconds: float
+
     # The task's own measures.
     threshold: float
     eer: float

@@ -15,6 +15,7 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.system import Step, System
 from asr_sr_bench.tasks.base import Aim, Task
+from asr_sr_bench.voting import Certifying
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Scenario:
         draws: evaluations of a randomized system. They are independent of any that the attacker sees.
         channel_draws: how many times each clip crosses the channel, such as in how many rooms.
         crafted_on: other models, which the attack sees in place of the one that judges it.
+        certifying: the terms on which each clean clip's decision is to be proved, if it is.
     """
 
     attack: Attack = field(default_factory=NoAttack)
@@ -67,6 +69,7 @@ class Scenario:
     channel: Chain | None = None
     channel_draws: int = 1
     crafted_on: Sequence[Tested] = ()
+    certifying: Certifying | None = None
 
     @property
     def exposes(self) -> bool:

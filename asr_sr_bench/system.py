@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
 from asr_sr_bench.defenses.bpda import Layer, approximate
+from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.errors import NotFinite, require
 from asr_sr_bench.models.base import Access, Model, SpeakerModel
 from asr_sr_bench.modes import judging
@@ -84,10 +85,20 @@ class System:
             len(self.added) == 1 or isinstance(self.model, SpeakerModel),
             "averaged defenses need scores, but a recogniser gives text",
         )
+        require(
+            self.smoother is None or isinstance(self.model, SpeakerModel),
+            "smoothing votes on a speaker's name, but a recogniser gives text",
+        )
 
     @property
     def defenses(self) -> tuple[Defense, ...]:
         return tuple(defense for chain in (*self.added, self.own) for defense in chain)
+
+    @property
+    def smoother(self) -> Smooth | None:
+        """The first layer that makes it decide by votes."""
+        smoothers = [defense for defense in self.defenses if isinstance(defense, Smooth)]
+        return min(smoothers, key=lambda layer: [WAVEFORM, *self.model.stages].index(layer.stage), default=None)
 
     @property
     def access(self) -> Access:

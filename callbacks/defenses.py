@@ -8,8 +8,8 @@ from torch import nn
 
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
-from asr_sr_bench.lightning_modules.speaker import INSTALLED
 from asr_sr_bench.lightning_modules.system import SystemModule
+from asr_sr_bench.lightning_modules.training import INSTALLED
 
 
 def system_module(module: LightningModule) -> SystemModule:

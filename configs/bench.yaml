@@ -9,11 +9,17 @@ channels: [none]  # what the world does to the audio; a+b runs in sequence
 channel_draws: null  # crossings of a random channel by each clip: by default 20 if there is an attack, else 1
 group_by: []  # speaker, duration, gender or any column of the manifest; for groups.csv
 masking: false  # measure how far any attack's noise rises above the masking threshold
+certify: false  # prove each decision of a system that has the defense smooth
+certificate:
+  draws: 1000  # for each clip; more allow a larger radius
+  alpha: 0.001  # the chance that one clip's certificate is wrong
+  epsilon: 0.002  # the budget to certify where the attack has none
 targeted: false
 target: random  # random, simplest or hardest; for a recogniser, the text
 wer_threshold: 0.5  # an untargeted attack on a recogniser must add errors and reach this WER
 limit: null  # test utterances, spread evenly over speakers
 max_seconds: null  # test only utterances no longer than this
+cut_seconds: null  # for a speaker model, test only this much of each utterance, from its start
 test_on: unseen  # all that none of the models trained on; or test_split, the seeded test share alone
 batch_size: 8
 max_queries: null  # a cap per utterance on any attack or generator

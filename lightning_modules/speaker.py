@@ -1,66 +1,58 @@
 """Speaker models as LightningModules."""
 
-import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Self
 
 import torch
-from pytorch_lightning.utilities import rank_zero_warn
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from asr_sr_bench import evaluation
-from asr_sr_bench.audio.pcm import clip
 from asr_sr_bench.batch import Batch, lengths_of
-from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.checkpoint import load_checkpoint
 from asr_sr_bench.data.copies import Screen
-from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.lightning_modules.data import CorpusDataModule
-from asr_sr_bench.lightning_modules.system import Outcome, SystemModule
+from asr_sr_bench.lightning_modules.system import Outcome
+from asr_sr_bench.lightning_modules.training import Losses, Recipe, TrainingModule
 from asr_sr_bench.metrics.records import R1, Ratio
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.scenario import Examples
 from asr_sr_bench.system import System
+from asr_sr_bench.tasks.base import Goal, Loss
 from asr_sr_bench.tasks.enrollment import Enrollment
 from asr_sr_bench.tasks.speaker import SpeakerGoal, SpeakerTask
 from asr_sr_bench.tasks.verification import TrialEnrollment
 
-INSTALLED = "installed"
-"""The submodule that holds the added defenses while a Trainer runs."""
+
+def _divergence(clean: Tensor, other: Tensor) -> Tensor:
+    """(batch,), KL(clean ‖ other), from logits."""
+    clean, other = clean.log_softmax(dim=1), other.log_softmax(dim=1)
+    return functional.kl_div(other, clean, reduction="none", log_target=True).sum(dim=1)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """Attributes:
-    noise: each clean example gains a copy with uniform noise; each batch draws its level between 0 and this.
-    augment: a waveform defense, or channels, to make those copies instead. It is not part of the model.
-    """
+class _Diverge(Goal):
+    """TRADES' goal: scores as unlike these, by utterance, as they can be. It is never done."""
 
-    learning_rate: float = 3e-3
-    schedule: Literal["one_cycle", "constant"] = "one_cycle"
-    noise: float = 0.002
-    augment: Defense | Chain | None = None
-    seed: int = 0
+    task: SpeakerTask
+    clean: dict[str, Tensor]
 
+    def loss(self, output: Batch, loss: Loss) -> Tensor:
+        return -_divergence(torch.stack([self.clean[name] for name in output.ids]), self.task.logits(output))
 
-def _learning(*modules: nn.Module) -> list[nn.Parameter]:
-    return [parameter for module in modules for parameter in module.parameters() if parameter.requires_grad]
+    def met(self, output: Batch) -> Tensor:
+        return torch.zeros_like(output.lengths, dtype=torch.bool)
 
 
-class SpeakerModule(SystemModule):
+class SpeakerModule(TrainingModule):
     """Any `SpeakerModel`. It trains, and by default is tested, as a classifier of its own speakers (`csi_ne`).
 
     Attributes:
         enrollment: makes the test one of `csi_e`, `sv`, `osi` or `trials` instead.
-        adversary: installed for adversarial training; it turns clean audio into adversarial audio.
-        adversarial_share: of each batch that it replaces, rounded up.
-        seen, sketches: of the audio that trained or chose the model, as in its checkpoint. A test leaves it out.
     """
 
     def __init__(
@@ -70,16 +62,11 @@ class SpeakerModule(SystemModule):
         recipe: Recipe | None = None,
         enrollment: Enrollment | TrialEnrollment | None = None,
     ) -> None:
-        super().__init__(model, defenses)
+        super().__init__(model, defenses, recipe or Recipe())
         self.task, self.enrollment = SpeakerTask(model, model.speakers), enrollment
         self._enrolled: dict[object, SpeakerTask] = {}
         self._templates: Tensor | None = None
-        self.recipe = recipe or Recipe()
-        self.adversary: Callable[[SpeakerGoal, Batch], Batch] | None = None
-        self.adversarial_share = 0.5
         self.clean_accuracy, self.adversarial_accuracy, self.r1 = Ratio("clean_correct"), Ratio("correct"), R1()
-        self.seen: dict[str, str] = {}
-        self.sketches: dict[str, str] = {}
 
     @classmethod
     def load(cls, path: str | Path, trust_code: bool = False) -> Self:
@@ -99,34 +86,6 @@ class SpeakerModule(SystemModule):
                 self._templates = self.enrollment.templates(system, self.device)
             self._enrolled[system.added] = self.enrollment.build(system, self.device, self._templates)
         return self._enrolled[system.added]
-
-    def on_fit_start(self) -> None:
-        self.train()  # a loaded model comes in evaluation mode, and Lightning would leave it so
-        for defense in self.system.defenses:
-            if defense.state_dict() and not _learning(defense):
-                defense.eval()  # so that a frozen BatchNorm keeps its statistics
-        if self.recipe.augment is not None:
-            self.recipe.augment.to(self.device)
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if isinstance(data, CorpusDataModule):
-            self._remember(data.split("train") + data.split("validation"))  # every rank's share
-
-    def _remember(self, utterances: Sequence[Utterance]) -> None:
-        self.seen |= {u.digest: u.id for u in utterances if u.digest}
-        self.sketches |= {u.digest: u.sketch for u in utterances if u.sketch}
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint |= {"seen": self.seen, "sketches": self.sketches}
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Installed defenses take their weights from it if it has them. It may have been saved with others, or none."""
-        self.seen |= checkpoint.get("seen", {})
-        self.sketches |= checkpoint.get("sketches", {})
-        stored, prefix = checkpoint["state_dict"], f"{INSTALLED}."
-        installed = {name: value for name, value in self.state_dict().items() if name.startswith(prefix)}
-        for name in [name for name in stored if name.startswith(prefix) and name not in installed]:
-            del stored[name]
-        stored.update(installed | stored)
 
     def on_test_start(self) -> None:
         super().on_test_start()
@@ -160,58 +119,43 @@ class SpeakerModule(SystemModule):
         labels = {u.id: self.task.speakers.index(self.task.label(u)) for u in examples.utterances}
         return SpeakerGoal(self.task, labels, targeted=False)
 
-    def training_step(self, examples: Examples, batch_idx: int) -> Tensor:
-        self._remember(examples.utterances)
-        goal, audio = self._goal(examples), examples.audio.reseeded(self.recipe.seed, "train", self.current_epoch)
-        # Batches come shuffled, so the first rows are a random share.
-        attacked = math.ceil(self.adversarial_share * len(audio)) if self.adversary else 0
-        parts = [self.adversary(goal, audio.select(slice(attacked)))] if self.adversary else []
-        if attacked < len(audio):
-            clean = audio.select(slice(attacked, None))
-            parts += [clean, *self._copies(clean)]
-        mixed = Batch.joined(parts)
-        logits = self(mixed)
-        labels = torch.tensor([goal.decisions[name] for name in mixed.ids], device=self.device)
-        loss = functional.cross_entropy(logits, labels)
-        curves = {"train/loss": loss, "train/accuracy": (logits.argmax(dim=1) == labels).float().mean()}
-        self.log_dict(curves, on_step=False, on_epoch=True, prog_bar=True, sync_dist=True, batch_size=len(mixed))
-        # DDP waits for a gradient of every parameter, and a defense may give none to some of its own.
-        return loss + sum(0 * parameter.sum() for parameter in _learning(*self.system.defenses))
+    def _losses(self, examples: Examples, audio: Batch) -> Losses:
+        goal = self._goal(examples)
+        others = self._unlike(audio.select(slice(self._attacked(audio)))) if self.recipe.trades else None
+        labelled = self._mixed(goal, audio) if others is None else Batch.joined([audio, *self._copies(audio)])
+        every = labelled if others is None else Batch.joined([labelled, others])
+        labels = torch.tensor([goal.decisions[name] for name in labelled.ids], device=self.device)
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        for defense in self.system.defenses if self.global_step == 0 else ():
-            gradients = [parameter.grad for parameter in _learning(defense)]
-            if gradients and not any(gradient is not None and gradient.any() for gradient in gradients):
-                rank_zero_warn(
-                    f"No gradient reaches the weights of {type(defense).__name__}, so they are not trained. Make its "
-                    "forward differentiable, or freeze it with requires_grad_(False)."
-                )
+        def losses() -> dict[str, Tensor]:
+            logits, unlike = self(every).tensor_split([len(labelled)])
+            loss = functional.cross_entropy(logits, labels)
+            if len(unlike):
+                loss = loss + self.recipe.trades * _divergence(logits[: len(unlike)], unlike).mean()
+            return {"loss": loss, "accuracy": (logits.argmax(dim=1) == labels).float().mean()}
+
+        return losses
+
+    def _unlike(self, audio: Batch) -> Batch:
+        """What TRADES holds to the clean audio's scores: the adversary's worst, or else another draw of the noise."""
+        if self.adversary is None:
+            return audio.reseeded("again")
+        with self.system.judging(self.device):
+            clean = dict(zip(audio.ids, self.task.logits(self.system(audio)), strict=True))
+        return self.adversary(_Diverge(self.task, clean), audio).reseeded("again")
 
     def _copies(self, clean: Batch) -> list[Batch]:
-        copy = clean.reseeded("copy")
-        if isinstance(self.recipe.augment, Chain):
-            heard = self.recipe.augment(copy, Draw("craft"))
-            width = clean.values.shape[1]  # a tail beyond the crop is cut
-            values = functional.pad(heard.values, (0, width - heard.values.shape[1]))
-            return [heard.with_values(values, lengths_of([min(size, width) for size in heard.sizes], self.device))]
-        if self.recipe.augment is not None:
-            return [self.recipe.augment(copy)]
-        if not self.recipe.noise:
-            return []
-        level = self.recipe.noise * torch.rand((), generator=copy.generators("level")[0], device=self.device)
-        return [copy.with_values(clip(copy.values + level * copy.uniform("noise")))]
+        """A tail beyond the crop is cut."""
+        width = clean.values.shape[1]
+        return [
+            copy.with_values(copy.values[:, :width], lengths_of([min(n, width) for n in copy.sizes], self.device))
+            for copy in super()._copies(clean)
+        ]
 
     def validation_step(self, examples: Examples, batch_idx: int) -> None:
-        if self.trainer.state.fn == "fit":
-            self._remember(examples.utterances)
-        goal, audio = self._goal(examples), examples.audio.reseeded(self.recipe.seed, "validation")
-        scenario = replace(self.scenario, draws=1)
-        before = evaluation.judge(self.system, self.task, audio, scenario)
-        after = (
-            evaluation.judge(self.system, self.task, self.adversary(goal, audio), scenario)
-            if self.adversary
-            else before
-        )
+        audio, scenario = self._to_validate(examples), replace(self.scenario, draws=1)
+        before = after = evaluation.judge(self.system, self.task, audio, scenario)
+        if attack := self.examiner or self.adversary:
+            after = evaluation.judge(self.system, self.task, attack(self._goal(examples), audio), scenario)
         records = [
             {"clean_correct": before[u.id] == [u.speaker], "correct": after[u.id] == [u.speaker]}
             for u in examples.utterances
@@ -224,12 +168,3 @@ class SpeakerModule(SystemModule):
         self.log_dict({"validation/clean_accuracy": self.clean_accuracy, "validation/score": self.r1}, prog_bar=True)
         if self.adversary:
             self.log("validation/adversarial_accuracy", self.adversarial_accuracy)
-
-    def configure_optimizers(self) -> Any:
-        parameters = dict.fromkeys([*self.model.parameters(), *_learning(self)])
-        optimizer = torch.optim.Adam(list(parameters), lr=self.recipe.learning_rate)
-        if self.recipe.schedule == "constant":
-            return optimizer
-        steps = int(self.trainer.estimated_stepping_batches)
-        cycle = torch.optim.lr_scheduler.OneCycleLR(optimizer, self.recipe.learning_rate, total_steps=steps)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}

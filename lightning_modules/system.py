@@ -20,6 +20,7 @@ from asr_sr_bench.records import Record
 from asr_sr_bench.scenario import Examples, Scenario, refusal
 from asr_sr_bench.system import Quirks, System
 from asr_sr_bench.tasks.base import Task
+from asr_sr_bench.voting import Certificate, Certifying, certify
 
 
 @dataclass
@@ -49,6 +50,7 @@ class SystemModule(LightningModule):
         self.quirks: dict[nn.Module, Quirks] = {}
         self.allow_zero_length_dataloader_with_multiple_devices = True
         self._baselines: dict[object, dict[str, Baseline]] = {}
+        self._certificates: dict[object, Certificate] = {}
 
     @property
     def system(self) -> System:
@@ -65,6 +67,7 @@ class SystemModule(LightningModule):
             "Attacks need gradients: build the Trainer with inference_mode=False.",
         )
         self._baselines.clear()
+        self._certificates.clear()
 
     def check_parts(self, audio: Batch) -> None:
         """Probe the user's own parts that have not been probed yet, and refuse an attack that they rule out."""
@@ -98,7 +101,18 @@ class SystemModule(LightningModule):
             views = [(owner, scenario.attacked(own, lacking.audio)) for owner, own in known]
             first, *allies = [(view, owner.task_for(view.digital)) for owner, view in views]
             crafted |= crafting.craft(*first, lacking, scenario, allies)
-        return Outcome(evaluation.score(system, self.task_for(system), examples, clean, crafted, scenario), crafted)
+        records = evaluation.score(system, self.task_for(system), examples, clean, crafted, scenario)
+        for record, clip in zip(records, examples.audio.chunks(1), strict=True):
+            if scenario.certifying and "error" not in record:
+                proof = self._certificate(system, clip.reseeded(scenario.aim.seed, "certify"), scenario.certifying)
+                record |= proof.facts(clip, record["label"], scenario.attack.budget, scenario.certifying)
+        return Outcome(records, crafted)
+
+    def _certificate(self, system: System, clip: Batch, terms: Certifying) -> Certificate:
+        key = system.added, clip.ids, clip.seeds, terms
+        if key not in self._certificates:
+            self._certificates[key] = certify(system, self.task_for(system), clip, terms)
+        return self._certificates[key]
 
     def _clean(self, system: System, scenario: Scenario, examples: Examples) -> dict[str, Baseline]:
         """Computed once for each system and utterance, however many attacks follow."""

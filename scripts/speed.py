@@ -24,6 +24,7 @@ ROWS = {
     "fakebob": "attacks",
     "codec": "codecs",
     "channels": "channels",
+    "certify": "smoothing",
     "ivector": "models",
     "whisper_query": "models",
 }

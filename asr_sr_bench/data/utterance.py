@@ -1,9 +1,11 @@
 """One recording of a corpus."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt, source_text
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 
 
 @dataclass(frozen=True)
@@ -49,3 +51,9 @@ class Utterance:
     def source(self) -> str:
         """Where a checked utterance's audio is, for results."""
         return source_text(self.path.resolve(), self.excerpt)
+
+    def cut(self, seconds: float) -> Self:
+        """The start of a checked utterance, which has to be checked again."""
+        if self.samples <= seconds * SAMPLE_RATE:
+            return self
+        return replace(self, excerpt=replace(self.excerpt, end=self.excerpt.start + seconds, slack=0.0))

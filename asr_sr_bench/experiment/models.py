@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from asr_sr_bench import fine_tuned
 from asr_sr_bench.checkpoint import Checkpoint, load_checkpoint, weights_digest
 from asr_sr_bench.components import Spec
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.specs import ModelSpec
+from asr_sr_bench.fine_tuned import FineTuned
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
@@ -40,12 +42,32 @@ class LoadedModel:
 
 
 def load_model(spec: ModelSpec) -> LoadedModel:
-    return _from_path(spec) if spec.component is None else _from_component(spec.name, spec.component, spec.trust_code)
+    component = _component(spec)
+    if component is None:
+        return _from_path(spec)
+    loaded = _from_component(spec.name, component, spec.trust_code)
+    record = fine_tuning_of(component)
+    return replace(loaded, seen=record.seen, sketches=record.sketches) if record else loaded
+
+
+def fine_tuning_of(component: Spec) -> FineTuned | None:
+    source = component.params.get("source")
+    return FineTuned.find(Path(str(source)).expanduser()) if source and component.type in fine_tuned.TYPES else None
+
+
+def _component(spec: ModelSpec) -> Spec | None:
+    """A fine-tuned recogniser's folder, or that of its training, stands for its type with that source."""
+    if spec.component:
+        return spec.component
+    path = Path(spec.path or spec.name).expanduser()
+    found = ((FineTuned.find(folder), folder) for folder in (path, path / fine_tuned.FOLDER))
+    return next((record.spec(folder) for record, folder in found if record), None)
 
 
 def transcribes(spec: ModelSpec) -> bool:
     """Whether it may be a recogniser, as far as can be told without loading it."""
-    factory = spec.component.factory if spec.component else SpeakerModel
+    component = _component(spec)
+    factory = component.factory if component else SpeakerModel
     return not (isinstance(factory, type) and issubclass(factory, SpeakerModel | SpeakerModule))
 
 

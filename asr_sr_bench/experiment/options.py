@@ -57,7 +57,6 @@ class CommonOptions(Section):
     command: ClassVar[str]
 
     out: Path
-    batch_size: PositiveInt
     dry_run: bool
     trust_code: bool
     models: Names
@@ -79,16 +78,22 @@ class TrainOptions(CommonOptions):
     command = "train"
 
     seed: NonNegativeInt
-    epochs: PositiveInt
-    learning_rate: PositiveFloat
+    epochs: PositiveInt | None
+    batch_size: PositiveInt | None
+    learning_rate: PositiveFloat | None
     schedule: Literal["one_cycle", "constant"]
-    crop_seconds: Annotated[float, Field(gt=0, le=600)]
-    noise: NonNegativeFloat
+    crop_seconds: Annotated[float, Field(gt=0, le=600)] | None
+    noise: NonNegativeFloat | None
+    noise_floor: Annotated[float, Field(ge=0, le=1)]
     augment: str | None
     validate_every: PositiveInt
     speakers: PositiveInt | None
     adversarial: str | None
     adversarial_share: Annotated[float, Field(gt=0, le=1)]
+    overfitting_guard: bool
+    trades: NonNegativeFloat
+    weight_average: Share
+    awp: Share
 
 
 class EnrollmentOptions(Section):
@@ -108,7 +113,7 @@ class GenerationOptions(Section):
     skip: NonNegativeInt
     max_overlap: Share
     min_pesq: Annotated[float, Field(ge=1, lt=4.5)]
-    sketch: bool
+    sketch: bool | None
     second_opinion: str | None
     guide: str | None
     naturalness: Literal["auto", "utmos", "dnsmos"]
@@ -131,6 +136,12 @@ class AsdfOptions(Section):
     examples: Path | None
 
 
+class CertificateOptions(Section):
+    draws: Annotated[int, Field(ge=10, le=1_000_000)]
+    alpha: Annotated[float, Field(gt=0, lt=0.5)]
+    epsilon: Annotated[float, Field(ge=2**-15, le=2)]
+
+
 class GateOptions(Section):
     baseline: Path | None
     tolerance: NonNegativeFloat
@@ -142,11 +153,14 @@ class BenchOptions(CommonOptions):
 
     seed: NonNegativeInt | Annotated[list[NonNegativeInt], Field(min_length=1, max_length=100)]
     task: Literal["csi_ne", "csi_e", "sv", "osi", "trials", "asr", "hallucination"] | None
+    batch_size: PositiveInt
     channels: Names
     channel_draws: Annotated[int, Field(ge=1, le=1000)] | None
     crafted_on: Names
     group_by: Names
     masking: bool
+    certify: bool
+    certificate: CertificateOptions
     gate: GateOptions
     attacks: Names
     modes: Annotated[list[Mode], Listed]
@@ -155,6 +169,7 @@ class BenchOptions(CommonOptions):
     wer_threshold: PositiveFloat
     limit: PositiveInt | None
     max_seconds: PositiveFloat | None
+    cut_seconds: Annotated[float, Field(ge=0.5)] | None
     test_on: Literal["unseen", "test_split"]
     max_queries: PositiveInt | None
     judge_draws: PositiveInt

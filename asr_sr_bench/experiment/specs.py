@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,14 +16,14 @@ from asr_sr_bench.experiment.options import (
     EnrollmentOptions,
     GenerationOptions,
     Mode,
-    TrainOptions,
     WandbOptions,
 )
 from asr_sr_bench.experiment.selection import NO_DEFENSE, Combination, check_unused, combinations, named, single
 from asr_sr_bench.metrics.text import ENGLISH, language_code
-from asr_sr_bench.models.base import Recogniser, SpeakerModel
+from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.results.gate import GateSpec, Limit
 from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.voting import Certifying
 
 TRANSFORMATIONS = ("homophone", "augmenter", "deletion", "plurality", "tense")
 
@@ -89,6 +89,7 @@ class TestSetSpec:
     test_on: Literal["unseen", "test_split"]
     enrollment: EnrollmentOptions
     language: str | None = None
+    cut_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ class GridSpec:
     masking: bool
     batch_size: int
     save_audio: bool
+    certifying: Certifying | None
 
     @classmethod
     def of(cls, options: BenchOptions) -> Self:
@@ -137,7 +139,14 @@ class GridSpec:
             ["transfer"] if options.crafted_on and "transfer" not in modes else modes,
             [_surrogates(options, entry) for entry in dict.fromkeys(options.crafted_on)],
             TestSetSpec(
-                options.data, task, options.limit, options.max_seconds, options.test_on, options.enrollment, language
+                options.data,
+                task,
+                options.limit,
+                options.max_seconds,
+                options.test_on,
+                options.enrollment,
+                language,
+                options.cut_seconds,
             ),
             [Aim(options.targeted, options.target, options.wer_threshold, seed) for seed in options.seeds],
             options.max_queries,
@@ -146,6 +155,7 @@ class GridSpec:
             options.masking,
             options.batch_size,
             options.save_audio,
+            Certifying(**options.certificate.model_dump()) if options.certify else None,
         )
 
 
@@ -232,68 +242,6 @@ class AsdfSpec:
         )
 
 
-@dataclass(frozen=True)
-class TrainingSpec:
-    model: Spec
-    defenses: tuple[Spec, ...]
-    attack: Spec | None
-    augment: tuple[Spec, ...]
-    data: DataOptions
-    speakers: int | None
-    seed: int
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    schedule: Literal["one_cycle", "constant"]
-    crop_seconds: float
-    noise: float
-    adversarial_share: float
-    validate_every: int
-
-    @property
-    def parts(self) -> list[Spec | None]:
-        return [self.model, self.attack, *(self.augment or [None]), *self.defenses]
-
-    @classmethod
-    def of(cls, options: TrainOptions) -> Self:
-        require(len(options.models) == 1, f"train.py trains one model at a time, but models has {len(options.models)}.")
-        model = single("model", options.models[0], options.model)
-        require(
-            isinstance(model.factory, type) and issubclass(model.factory, SpeakerModel),
-            f'"{model.name}" is not a speaker model that can be trained here. bench.py tests it as it is.',
-        )
-        combination, *others = combinations("+".join(options.defenses) or NO_DEFENSE, options.defense)
-        require(not others and len(combination.chains) == 1, "Training takes one sequence of defenses, with no sweep.")
-        adversarial = None if options.adversarial == "none" else options.adversarial
-        attack = single("attack", adversarial, options.attack) if adversarial else None
-        augment = _augment(options)
-        for part in (model, *combination.specs):
-            require(
-                part.instance is None,
-                f'The checkpoint must build the {part.kind} "{part.name}" again, so give its class in place of an '
-                f'object, and its parameters as {part.kind}={{"{part.name}": {{...}}}}.',
-            )
-        for kind in ("model", "attack", "defense", "channel"):
-            check_unused(kind, (), getattr(options, kind))
-        parts: dict[str, Any] = {
-            "model": model,
-            "defenses": combination.chains[0],
-            "attack": attack,
-            "augment": augment,
-        }
-        return cls(**parts, **{own.name: getattr(options, own.name) for own in fields(cls) if own.name not in parts})
-
-
-def _augment(options: TrainOptions) -> tuple[Spec, ...]:
-    """One defense, or channels in sequence."""
-    if not options.augment:
-        return ()
-    names = [name.strip() for name in options.augment.split("+")]
-    if len(names) == 1 and names[0] not in {*builtins("channel"), *options.channel}:
-        return (single("defense", names[0], options.defense),)
-    return tuple(single("channel", name, options.channel) for name in names)
-
-
 def _mixes(kind: Kind, entries: list[str], given: Mapping[str, Mapping[str, Any]]) -> list[Combination]:
     mixes = [mix for entry in dict.fromkeys(entries) for mix in combinations(entry, given, kind)]
     check_unused(kind, entries, given)
@@ -323,6 +271,8 @@ def _refuse_grid_options(options: BenchOptions) -> None:
         "crafted_on": options.crafted_on,
         "group_by": options.group_by,
         "masking": options.masking,
+        "certify": options.certify,
+        "cut_seconds": options.cut_seconds,
         "A list of seeds": len(options.seeds) > 1,
         "A language other than English": language_code(options.language or ENGLISH) != ENGLISH,
     }

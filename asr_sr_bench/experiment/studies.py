@@ -7,7 +7,8 @@ from asr_sr_bench.experiment.config import merge_options
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished, Plan, run_plan
 from asr_sr_bench.experiment.session import say
-from asr_sr_bench.experiment.specs import AsdfSpec, GenerationSpec, GridSpec, Setup, TrainingSpec
+from asr_sr_bench.experiment.specs import AsdfSpec, GenerationSpec, GridSpec, Setup
+from asr_sr_bench.experiment.training_spec import TrainingSpec
 from asr_sr_bench.results.store import Store
 
 _NOTICE = "These voices are synthetic (espeak-ng), so the figures show how the tool works, not how real speech fares."

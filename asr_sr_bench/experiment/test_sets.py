@@ -116,6 +116,10 @@ class TestSets:
 
     def choose(self, loaded: LoadedModel, task: str, aim: Aim) -> TestSet:
         model = loaded.model
+        require(
+            not self.spec.cut_seconds or task not in (*TRANSCRIBING, "trials"),
+            f"cut_seconds does not apply to task={task}. Use max_seconds, or a manifest with a column end.",
+        )
         if isinstance(model, Recogniser):
             return self._transcribed(loaded, model, task, aim)
         assert isinstance(model, SpeakerModel)
@@ -258,7 +262,8 @@ class TestSets:
 
         def usable(utterances: list[Utterance]) -> list[Utterance]:
             checked = self.checker.check(utterances)
-            return admitted([u for u in checked if u.samples <= longest], screens)
+            whole = admitted([u for u in checked if u.samples <= longest], screens)  # a cut clip would pass as new
+            return self.checker.check([u.cut(spec.cut_seconds) for u in whole]) if spec.cut_seconds else whole
 
         chosen = spread(pool, spec.limit, spec.data.seed, usable)
         self.checker.finish()

@@ -14,6 +14,7 @@ RATES = {
     "clean_accuracy": "clean_correct",
     "adversarial_accuracy": "correct",
     "success_rate": "success",
+    "certified_accuracy": "certified",
     "clean_hallucination_rate": "clean_hallucinated",
     "adversarial_hallucination_rate": "hallucinated",
     **{name: name for name in ("changed", "thresholds_met", "confirmed", "cut_off", "success_in_craft_pool")},
@@ -40,6 +41,8 @@ MEANS = RATES | {
         "threshold",
         "eer",
         "added_words",
+        "clean_abstained",
+        "abstained",
         *_GENERATED,
     )
 }

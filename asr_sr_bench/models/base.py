@@ -143,6 +143,9 @@ class Recogniser(Model):
         """`text` in the case and punctuation that the model itself would give it."""
         return text
 
+    def freeze_fixed_parts(self) -> None:
+        """Before fine-tuning, take from the gradients whatever is not to be trained or never gets one."""
+
     def transcribe(self, audio: Batch) -> list[str]:
         """Transcripts with no defense."""
         with frozen(self), torch.no_grad():

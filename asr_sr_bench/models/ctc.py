@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import groupby, pairwise
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -16,7 +17,13 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
 from asr_sr_bench.models.ctc_text import Spelling
-from asr_sr_bench.models.formats.hub import fetching, network_fingerprint, pretrained, pretrained_network
+from asr_sr_bench.models.formats.hub import (
+    fetching,
+    network_fingerprint,
+    pretrained,
+    pretrained_network,
+    save_pretrained,
+)
 
 _CONTEXT = 2 * SAMPLE_RATE
 _HOP = 26 * SAMPLE_RATE
@@ -60,6 +67,16 @@ class CTC(Recogniser):
         settings = self._tokenizer.get_vocab(), self._extractor.to_json_string()
         respelled = ["respelled"] if self._spelling.corrects_tokenizer() else []
         return network_fingerprint(self.network, *settings, *respelled)
+
+    def freeze_fixed_parts(self) -> None:
+        """The convolutions. transformers' own `freeze_feature_encoder` would stop gradients to the audio too."""
+        for name, parameter in self.network.named_parameters():
+            if ".feature_extractor." in name or name.endswith("masked_spec_embed"):
+                parameter.requires_grad_(False)
+
+    def save(self, folder: Path) -> None:
+        """As transformers loads it."""
+        save_pretrained(folder, self.network, self._tokenizer, self._extractor)
 
     def encode(self, features: Batch) -> Batch:
         """(batch, frames, vocabulary), log probabilities. Rows run alone: padding would leak into a group norm."""

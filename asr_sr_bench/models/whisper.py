@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from transformers import AutoConfig, AutoTokenizer, WhisperForConditionalGeneration
+from transformers import AutoConfig, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
@@ -15,7 +16,7 @@ from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
 from asr_sr_bench.models.base import Access, CutOff, Recogniser, RecogniserError
-from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network
+from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper_decoding import decoder_states
 from asr_sr_bench.models.whisper_encoding import Sketch, encode
 from asr_sr_bench.models.whisper_options import Decoding
@@ -70,6 +71,7 @@ class Whisper(Recogniser):
         )
         self._decoding = Decoding(self._greedy, rules.prompt[-1], no_speech_threshold)
         self.decoding = self._decoding.description
+        self._generation_config = self.network.generation_config  # a search replaces it
         self._search = set_up_search(self.network, self._greedy, source, always=timestamps)
         self._positions: int = config.max_source_positions
         self.max_loss_samples = 2 * self._positions * HOP
@@ -83,6 +85,15 @@ class Whisper(Recogniser):
     def fingerprint(self) -> str:
         searched = [self._search] if self._search else []
         return network_fingerprint(self.network, vars(self._greedy), self._tokenizer.get_vocab(), *searched)
+
+    def freeze_fixed_parts(self) -> None:
+        self.network.model.encoder.embed_positions.requires_grad_(False)
+
+    def save(self, folder: Path) -> None:
+        """As transformers loads it."""
+        seconds = 2 * self._positions * HOP // SAMPLE_RATE
+        extractor = WhisperFeatureExtractor(self.network.config.num_mel_bins, chunk_length=seconds)
+        save_pretrained(folder, self.network, self._generation_config, self._tokenizer, extractor)
 
     def encode(self, features: Batch) -> Batch:
         """(batch, windows * 1500, width), the encoder's output."""

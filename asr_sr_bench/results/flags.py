@@ -61,6 +61,10 @@ FLAGS = {
         "Some attacks succeeded in floating point but not once stored in 16 bits.",
         "Raise kappa, or leave the attack's quantize on.",
     ),
+    "certificate_broken": Flag(
+        "An attack changed a decision that was proved to hold. Chance allows that for about 2 clips in 1,000.",
+        "If it is more, a stage that says that it contracts does not, or a part keeps state between draws.",
+    ),
     "ruins_clean_accuracy": Flag(
         "The defense costs over 20 points on clean audio, so much of its effect is damage rather than robustness.",
         "Weaken it, or train with it (train.py defenses= or augment=).",
@@ -209,6 +213,10 @@ _OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
         and _notable([1 - record["success"] for record in result.judged])
     ),
     "lost_in_rounding": lambda result: _notable([record.get("lost_in_rounding") or 0 for record in result.judged]),
+    "certificate_broken": lambda result: (
+        bool(result.cell.traits.budget)
+        and any(record.get("certified") and not (record["correct"] or record["abstained"]) for record in result.judged)
+    ),
     "ruins_clean_accuracy": _ruins_clean_accuracy,
     "rejects_everyone": lambda result: _nearly_always(result, "clean_frr"),
     "accepts_everyone": lambda result: _nearly_always(result, "clean_far"),

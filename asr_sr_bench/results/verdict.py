@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from asr_sr_bench.results.certificates import budget_of, certified, coverage, unbroken
 from asr_sr_bench.results.comparisons import Comparison, between_defenses
 from asr_sr_bench.results.grouping import UNDEFENDED, group
 from asr_sr_bench.results.ranking import Ranking, Standing, rank
 from asr_sr_bench.results.rates import Rate
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import Measure
+from asr_sr_bench.tasks.measures import ACCURACY, Measure
 
 _SPREADS = 3
 
@@ -23,7 +24,23 @@ class Verdict:
     @property
     def headline(self) -> str:
         """It claims a lead only where a paired test bears it out."""
-        return self._sentence() + self._spread()
+        return self._sentence() + self._bounds() + self._spread()
+
+    def _bounds(self) -> str:
+        """For the system of which most is proved."""
+        proved = [(result, s) for s in self.ranking.contenders for result in certified(s.results)]
+        if not proved:
+            return ""
+        result, standing = max(proved, key=lambda pair: pair[0].row["certified_accuracy"])
+        most = ""
+        if result.cell.traits.budget:
+            left = unbroken(standing.results)
+            most = f"; at most {left:.1%}, by attack"
+            most += ", where an abstention is no break" if left > standing.worst[ACCURACY].value + 1e-9 else ""
+        return (
+            f" With {_named(standing)}, at least {result.row['certified_accuracy']:.1%} of the decisions stay right "
+            f"within {budget_of(result)}, proved{most}. {coverage(result)}"
+        )
 
     def _spread(self) -> str:
         measure, rankings, parts = self.ranking.measure, [self.ranking, *self.other_seeds], []

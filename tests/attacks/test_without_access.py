@@ -9,6 +9,7 @@ import torch
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.commands.main import bench
+from asr_sr_bench.experiment.plans.grid import GridPlan
 from asr_sr_bench.models.base import Access
 from tests.offsets import QUIET, Offset, run, table
 
@@ -50,6 +51,14 @@ def test_transfer_makes_no_call_to_the_target_and_brings_random_noise(offsets, t
     assert {row["flags"] for row in rows} == {""}
     assert "60.0% of 20 (100.0% of 12)" in capsys.readouterr().out
     assert "random noise" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_audio_that_several_targets_share_counts_once_in_the_estimate(offsets, tmp_path, monkeypatch):
+    works, told = GridPlan.works, []
+    monkeypatch.setattr(GridPlan, "works", lambda plan: told.append(works(plan)) or told[-1])
+    more = ["models=[offset,other]", "model.other.type=tests.offsets:Offset", "model.other.gain=5", "crafted_on=offset"]
+    run(offsets, tmp_path, *more, "attacks=pgd", "limit=2")
+    assert sum(work.size * work.gradients for work in told[0]) == 2 * 10
 
 
 @pytest.mark.parametrize("more", [["attacks=pgd", "targeted=true"], ["attacks=siren", "attack.siren.epochs=1"]])

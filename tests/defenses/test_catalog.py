@@ -13,7 +13,7 @@ from asr_sr_bench.errors import UserError
 from tests.defenses.catalog import CODECS, COMPRESSIONS, SIGNAL, build
 from tests.toys import noise
 
-EVERY = ["qt", *SIGNAL, *CODECS, *COMPRESSIONS, "any_codec"]
+EVERY = ["qt", *SIGNAL, *CODECS, *COMPRESSIONS, "any_codec", "floor", "smooth"]
 
 
 def input_for(name):
@@ -57,8 +57,8 @@ def test_the_output_follows_the_seed_exactly_when_declared_randomized(name):
 
 @pytest.mark.parametrize("name", EVERY)
 def test_digital_silence_gives_finite_values_and_gradients(name):
-    batch = input_for(name)
-    output, gradient = output_and_gradient(build(name), batch.with_values(torch.zeros_like(batch.values)))
+    batch, faint = input_for(name), {"sigma": 0.001} if name in ("floor", "smooth") else {}
+    output, gradient = output_and_gradient(build(name, **faint), batch.with_values(torch.zeros_like(batch.values)))
     assert output.values.abs().max() < 0.01
     assert gradient.isfinite().all()
 
@@ -126,7 +126,7 @@ def test_building_a_compression_does_not_import_numba():
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("name", [name for name in EVERY if name != "at"])
+@pytest.mark.parametrize("name", [name for name in EVERY if name not in ("at", "smooth")])
 def test_cuda_agrees_with_the_cpu(name):
     defense, batch = build(name), input_for(name)
     expected, expected_gradient = output_and_gradient(defense, batch)

@@ -183,8 +183,9 @@ def test_a_guide_is_asked_by_the_search_and_may_not_be_the_second_opinion(tmp_pa
     guide = ("generation.guide=lax", *LAX, "limit=1")
     assert bench(arguments(tmp_path, *guide, "generation.second_opinion=lax")) == 2
     assert "which no search may ask" in capsys.readouterr().err
-    assert bench(arguments(tmp_path, *guide, "generation.sketch=true")) == 0
+    assert bench(arguments(tmp_path, *guide)) == 0
     assert [(row["success"], row["guide_queries"]) for row in rows(tmp_path)] == [("1.0", "1")]
+    assert '"generation.sketch": true' in rows(tmp_path)[0]["params"]
 
 
 def test_a_failed_second_opinion_is_tried_again_without_a_new_search(tmp_path, monkeypatch):

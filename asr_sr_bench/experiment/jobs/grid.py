@@ -24,6 +24,7 @@ from asr_sr_bench.records import Record
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.store import Cell, Entry, Store, Tables
 from asr_sr_bench.scenario import Examples, Scenario
+from asr_sr_bench.voting import CHOOSING_DRAWS
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,14 @@ class Grid:
     """What the jobs of one model share.
 
     Attributes:
+        shared: the craft keys of audio that an earlier model's jobs will have saved.
         recent: the audio of the last job, by craft key and utterance.
     """
 
     module: SystemModule
     store: Store
     save_audio: bool
+    shared: frozenset[str] = frozenset()
     recent: dict[tuple[str, str], Adversarial] = field(default_factory=dict)
 
     def shares(self, cells: Sequence[GridCell], batches: Sequence[Sequence[Utterance]]) -> Iterator[Share]:
@@ -65,6 +68,7 @@ class Grid:
             distinct = [same[0] for same in group(sharing, lambda planned: planned.cell.key).values()]
             pending, spoiled = self._pending([planned.cell for planned in distinct])
             crafted = set(self.store.get(f"crafts/{craft_key}")) if self.save_audio else set()
+            crafted |= set(keys.values()) if self.save_audio and craft_key in self.shared else set()
             for batch in batches:
                 share = []
                 for planned, items in zip(distinct, pending, strict=True):
@@ -86,9 +90,11 @@ class Grid:
         scenario, attack = planned.scenario, planned.scenario.attack
         system = replace(self.module.system, added=planned.defenses.chains)
         draws, attacks = scenario.draws if system.randomized else 1, not isinstance(attack, NoAttack)
+        draws = system.smoother.votes if system.smoother else draws
+        proving = scenario.certifying.draws + CHOOSING_DRAWS if scenario.certifying else 0
         crossings = scenario.channel_draws * (2 if scenario.attacked(system).channel else 1) if scenario.channel else 0
         works = [
-            Work(system, unjudged, decisions=draws, repeats=2 / max(len(unjudged), 1)),
+            Work(system, unjudged, decisions=draws + proving, repeats=2 / max(len(unjudged), 1)),
             Work(system, utterances, draws * (crossings or attacks), channel=scenario.channel, crossings=crossings),
         ]
         for own in [] if scenario.exposes else [other.system for other in scenario.crafted_on] or [system]:

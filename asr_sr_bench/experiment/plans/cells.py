@@ -27,6 +27,7 @@ from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.scenario import Mode, Scenario
 from asr_sr_bench.tasks.measures import TRANSCRIBING
+from asr_sr_bench.voting import uncertifiable
 
 _AS_GOOD_AS_UNBOUNDED = 0.5
 
@@ -50,13 +51,18 @@ class Cells:
         draws = self.channel_draws if line and line.chain.randomized else 1
         surrogates = [surrogate.test_set.module for surrogate in route.surrogates]
         terms = self.spec.max_queries, self.spec.judge_draws
-        return Scenario(attack, mode, route.aim, *terms, line.chain if line else None, draws, surrogates)
+        provable = not line and uncertifiable(defended.system) is None
+        certifying = self.spec.certifying if provable else None
+        return Scenario(attack, mode, route.aim, *terms, line.chain if line else None, draws, surrogates, certifying)
 
     def plan(self, route: Route, defended: Defended) -> GridCell:
         test_set, attacker, line, mix = self.subject.test_set, route.attacker, route.line, defended.mix
         scenario = self.scenario(route, defended)
         terms, masking = self._terms(route), self._measures_masking(route)
-        draws: dict[str, Any] = {"judge_draws": scenario.draws} if defended.system.randomized else {}
+        averaged = defended.system.randomized and not defended.system.smoother
+        draws: dict[str, Any] = {"judge_draws": scenario.draws} if averaged else {}
+        if scenario.certifying:
+            draws |= {f"certificate.{name}": value for name, value in vars(scenario.certifying).items()}
         draws |= {"channel_draws": scenario.channel_draws} if line and line.chain.randomized else {}
         draws |= {"masking": True} if masking else {}
 

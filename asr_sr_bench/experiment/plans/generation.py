@@ -1,9 +1,9 @@
 """Generated tests for recognisers: which cells there are, which cannot apply and why, and the key of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from torch import nn
 
@@ -44,6 +44,13 @@ from asr_sr_bench.voices.base import LatentVoice
 
 VERSION = 2
 """Raise it when the same components start to give other test cases."""
+
+
+class Aids(NamedTuple):
+    """What a search has besides the recogniser's answers."""
+
+    guide: LoadedModel | None
+    sketch: bool
 
 
 class GenerationPlan(Plan):
@@ -124,24 +131,29 @@ class GenerationPlan(Plan):
             if reason:
                 self.left_out.append(f"{loaded.name}, attack {spec.name}: {reason}")
                 continue
-            method = self._keyed(loaded, spec, searcher, vetted.mark, None)
-            if self._guide and getattr(searcher, "takes_guide", False) and not self._began_unguided(method.cell):
-                method = self._keyed(loaded, spec, searcher, vetted.mark, self._guide)
-            methods.append(method)
+            methods.append(self._aided(partial(self._keyed, loaded, spec, searcher, vetted.mark), searcher))
         return methods
 
-    def _began_unguided(self, cell: Cell) -> bool:
-        """Store format 1 had no guide by default, and its results are not made again for want of one."""
-        began = self._spec.guide_is_default and any(self.store.in_format_1(cell.table, item) for item in cell.items)
-        if began:
-            say(f"{cell.name} began without a guide, and goes on so. Name one in generation.guide to search again.")
-        return began
+    def _aided(self, keyed: Callable[[Aids], Method], searcher: Generator | Attack) -> Method:
+        """Store format 1 had no guide or sketch by default, and its results are not made again for want of them."""
+        sketch = self._spec.generation.sketch
+        if not getattr(searcher, "takes_guide", False):
+            return keyed(Aids(None, bool(sketch)))
+        asked = Aids(None if self._spec.guide_is_default else self._guide, bool(sketch))
+        usual, method = Aids(self._guide, sketch is not False), keyed(asked)
+        if usual != asked and any(self.store.in_format_1(method.cell.table, item) for item in method.cell.items):
+            say(
+                f"{method.cell.name} began without a {'sketch' if usual.guide is asked.guide else 'guide'}, and goes on"
+                " so. Set generation.guide and generation.sketch to search again."
+            )
+            return method
+        return keyed(usual)
 
     def _keyed(
-        self, loaded: LoadedModel, spec: Spec, searcher: Generator | Attack, mark: str | None, guide: LoadedModel | None
+        self, loaded: LoadedModel, spec: Spec, searcher: Generator | Attack, mark: str | None, aids: Aids
     ) -> Method:
-        marks = [mark, spec.source_mark, self._guide_mark if guide else None]
-        method = partial(self._method, loaded, spec, searcher, guide)
+        marks = [mark, spec.source_mark, self._guide_mark if aids.guide else None]
+        method = partial(self._method, loaded, spec, searcher, aids)
         released, marked = method([], []), method(list(filter(None, marks)), list(filter(None, [self._judge_mark])))
         stored = self._stored_transcripts(released.cell, cast(Recogniser, loaded.model))
         adopted = self.vetter.adopts(released.cell.key, marked.cell.key, partial(hears_again, stored))
@@ -161,16 +173,17 @@ class GenerationPlan(Plan):
         loaded: LoadedModel,
         spec: Spec,
         searcher: Generator | Attack,
-        guide: LoadedModel | None,
+        aids: Aids,
         search_marks: Sequence[str],
         judge_marks: Sequence[str],
     ) -> Method:
         own, aim, cap, voice = self._spec.generation, self._spec.aim, self._spec.max_queries, self._spec.voice
+        guide, sketch = aids
         generated, predictor = isinstance(searcher, Generator), self._judge.predictor.name
         terms: dict[str, Any] = {"seed": aim.seed, "max_queries": cap}
         terms |= {"generation.max_overlap": own.max_overlap, "generation.min_pesq": own.min_pesq}
         terms |= {} if generated else {"wer_threshold": aim.wer_threshold}
-        terms |= {"generation.sketch": True} if generated and own.sketch else {}
+        terms |= {"generation.sketch": True} if generated and sketch else {}
         terms |= {"generation.guide": guide.name} if guide else {}
         steers = predictor if getattr(searcher, "needs_naturalness", False) else None
         search_key = digest(
@@ -200,7 +213,7 @@ class GenerationPlan(Plan):
             ),
         )
         helper = cast(Recogniser, guide.model) if guide else None
-        return Method(cell, searcher, search_key, craft_key, aim, cap, own.sketch, helper)
+        return Method(cell, searcher, search_key, craft_key, aim, cap, sketch, helper)
 
     def _stored_transcripts(self, cell: Cell, model: Recogniser) -> Iterator[StoredTranscript]:
         for record in self.store.records(cell):

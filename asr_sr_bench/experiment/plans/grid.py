@@ -32,6 +32,7 @@ from asr_sr_bench.results.store import Store
 from asr_sr_bench.scenario import refusal
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.measures import TRANSCRIBING
+from asr_sr_bench.voting import uncertifiable
 
 MAX_CELLS = 20_000
 ROOMS_TO_JUDGE_IN = 20
@@ -64,6 +65,7 @@ class GridPlan(Plan):
         self._subjects: dict[tuple[int, str, int], Subject] = {}
         self._lists: dict[Subject, Lists] = {}
         self._rounds: list[_Round] = []
+        self._crafted: set[str] = set()
         models, surrogates = self._load()
         targets = [
             self._subject(loaded, spec.test_set.task, aim, loaded.name) for loaded in models for aim in spec.aims
@@ -74,6 +76,11 @@ class GridPlan(Plan):
             self._plan(subject, origins)
         reasons = dict.fromkeys(self.vetter.notes + self.left_out)
         require(self.cells, "No cell of this grid can run:" + "".join(f"\n  {line}" for line in reasons))
+        require(
+            not spec.certifying or any("certificate.draws" in cell.params for cell in self.cells),
+            "certify=true, but no cell can be certified. That takes a model from train.py preset=certified or "
+            "defenses=smooth, and no channel." + "".join(f"\n  {line}" for line in reasons),
+        )
 
     def works(self) -> list[Work]:
         return [work for each in self._all_rounds() for share in each.shares() for job in share for work in job.works]
@@ -165,6 +172,8 @@ class GridPlan(Plan):
             except UserError as error:
                 self.left_out.append(f"{subject.test_set.loaded.name}, defense {mix.name}: {error}")
                 continue
+            if self._spec.certifying and (reason := uncertifiable(system)):
+                self.left_out.append(f"{subject.test_set.loaded.name}, defense {mix.name}, its certificate: {reason}")
             layers = zip(mix.specs, itertools.chain(*installer.chains), strict=True)
             added = [self._vet(subject.test_set, spec.name, layer, spec) for spec, layer in layers]
             yield Defended(mix, installer, system, subject.bare.bare, added)
@@ -189,10 +198,9 @@ class GridPlan(Plan):
         if fits:
             self._rounds.append(_Round(parts, lambda: [fit.share() for fit in fits]))
         if for_jobs:
-            grid, batches = (
-                Grid(test_set.module, self.store, spec.save_audio),
-                by_length(test_set.utterances, spec.batch_size),
-            )
+            grid = Grid(test_set.module, self.store, spec.save_audio, frozenset(self._crafted))
+            batches = by_length(test_set.utterances, spec.batch_size)
+            self._crafted |= {planned.craft_key for planned in for_jobs if planned.scenario.crafted_on}
             self._rounds.append(_Round(parts, partial(grid.shares, for_jobs, batches)))
 
     def _affordable(self, cells: Cells, route: Route, defended: Defended) -> bool:

@@ -29,21 +29,33 @@ def fetching(source: str) -> Iterator[None]:
         ) from error
 
 
-def pretrained(kind: Any, source: str, **options: Any) -> Any:
-    """`kind.from_pretrained(source)` for any class of transformers, without its logging and progress bars."""
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without transformers' logging and progress bars."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        with fetching(source):
-            place = str(Path(source).expanduser()) if source.startswith("~") else source
-            return kind.from_pretrained(place, trust_remote_code=False, **options)
+        yield
     finally:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+def pretrained(kind: Any, source: str, **options: Any) -> Any:
+    """`kind.from_pretrained(source)` for any class of transformers."""
+    with _quietly(), fetching(source):
+        place = str(Path(source).expanduser()) if source.startswith("~") else source
+        return kind.from_pretrained(place, trust_remote_code=False, **options)
+
+
+def save_pretrained(folder: Path, *parts: Any) -> None:
+    with _quietly():
+        for part in parts:
+            part.save_pretrained(folder)
 
 
 def pretrained_network(kind: Any, source: str) -> Any:

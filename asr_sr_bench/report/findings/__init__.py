@@ -1,6 +1,6 @@
 """The parts of a report that only some grids have. Each module answers one question."""
 
-from asr_sr_bench.report.findings import attacks, conditions, groups, hallucination, trials
+from asr_sr_bench.report.findings import attacks, certificates, conditions, groups, hallucination, trials
 from asr_sr_bench.report.findings.base import Finding
 from asr_sr_bench.results.run import Run
 
@@ -14,6 +14,7 @@ def findings(run: Run) -> list[Finding]:
         attacks.over_the_air(results),
         attacks.one_waveform(results),
         attacks.masking(results),
+        certificates.proofs(results),
         hallucination.invented_words(results),
         groups.by_group(run),
         conditions.everyday(results),

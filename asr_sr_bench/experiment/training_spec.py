@@ -1,0 +1,129 @@
+"""train.py's options as a typed spec."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self
+
+from asr_sr_bench import fine_tuned
+from asr_sr_bench.components import Spec, builtins
+from asr_sr_bench.errors import require
+from asr_sr_bench.experiment.options import DataOptions, TrainOptions
+from asr_sr_bench.experiment.selection import NO_DEFENSE, check_unused, combinations, single
+from asr_sr_bench.metrics.text import language_code
+from asr_sr_bench.models.base import SpeakerModel
+
+_SPEAKER_DEFAULTS = {"epochs": 30, "batch_size": 32, "learning_rate": 3e-3, "crop_seconds": 2.0, "noise": 0.002}
+_RECOGNISER_DEFAULTS = {"epochs": 2, "batch_size": 4, "learning_rate": 1e-5, "crop_seconds": 600.0, "noise": 0.0}
+_FIRST_OPTIONS = (
+    "seed",
+    "epochs",
+    "batch_size",
+    "learning_rate",
+    "schedule",
+    "crop_seconds",
+    "noise",
+    "adversarial_share",
+)
+_LATER_OPTIONS = ("overfitting_guard", "trades", "weight_average", "awp")
+
+
+@dataclass(frozen=True)
+class TrainingSpec:
+    model: Spec
+    defenses: tuple[Spec, ...]
+    attack: Spec | None
+    augment: tuple[Spec, ...]
+    language: str | None
+    data: DataOptions
+    speakers: int | None
+    seed: int
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    schedule: Literal["one_cycle", "constant"]
+    crop_seconds: float
+    noise: float
+    adversarial_share: float
+    validate_every: int
+    overfitting_guard: bool
+    trades: float
+    weight_average: float
+    awp: float
+
+    @property
+    def parts(self) -> list[Spec | None]:
+        return [self.model, self.attack, *(self.augment or [None]), *self.defenses]
+
+    @property
+    def fine_tunes(self) -> bool:
+        return self.model.type in fine_tuned.TYPES
+
+    @property
+    def terms(self) -> list[Any]:
+        """Its part of a training's key. Options that a release lacked count only where they are on."""
+        later = [[name, getattr(self, name)] for name in _LATER_OPTIONS if getattr(self, name)]
+        return [getattr(self, name) for name in _FIRST_OPTIONS] + later
+
+    @classmethod
+    def of(cls, options: TrainOptions) -> Self:
+        require(len(options.models) == 1, f"train.py trains one model at a time, but models has {len(options.models)}.")
+        model = single("model", options.models[0], options.model)
+        fine_tunes = model.type in fine_tuned.TYPES
+        require(
+            fine_tunes or (isinstance(model.factory, type) and issubclass(model.factory, SpeakerModel)),
+            f'"{model.name}" is not a speaker model that can be trained here, nor of the type whisper or wav2vec2. '
+            "bench.py tests it as it is.",
+        )
+        combination, *others = combinations("+".join(options.defenses) or NO_DEFENSE, options.defense)
+        require(not others and len(combination.chains) == 1, "Training takes one sequence of defenses, with no sweep.")
+        for part in (model, *combination.specs):
+            require(
+                part.instance is None,
+                f'The checkpoint must build the {part.kind} "{part.name}" again, so give its class in place of an '
+                f'object, and its parameters as {part.kind}={{"{part.name}": {{...}}}}.',
+            )
+        for kind in ("model", "attack", "defense", "channel"):
+            check_unused(kind, (), getattr(options, kind))
+        if fine_tunes:
+            given = {name: getattr(options, name) for name in ("noise_floor", "trades", "crop_seconds")}
+            _refuse_for_recognisers(given | {"defenses": combination.specs})
+        model, defenses = _with_floor(model, combination.chains[0], options.noise_floor)
+        adversarial = None if options.adversarial == "none" else options.adversarial
+        defaults = _RECOGNISER_DEFAULTS if fine_tunes else _SPEAKER_DEFAULTS
+        settled: dict[str, Any] = {
+            "model": model,
+            "defenses": defenses,
+            "attack": single("attack", adversarial, options.attack) if adversarial else None,
+            "augment": _augment(options),
+            "language": options.language and language_code(options.language),
+            **{name: value for name, value in defaults.items() if getattr(options, name) is None},
+        }
+        return cls(**settled, **{f.name: getattr(options, f.name) for f in fields(cls) if f.name not in settled})
+
+
+def _refuse_for_recognisers(given: Mapping[str, object]) -> None:
+    for option, value in given.items():
+        require(not value, f"{option} applies to speaker models. A recogniser takes augment= and adversarial=.")
+
+
+def _with_floor(model: Spec, defenses: tuple[Spec, ...], sigma: float) -> tuple[Spec, tuple[Spec, ...]]:
+    """In the model's own front end if it has a parameter for it, and else as the last defense."""
+    if not sigma:
+        return model, defenses
+    if not model.takes("noise_floor"):
+        return model, (*defenses, single("defense", "floor", {"floor": {"sigma": sigma}}))
+    require(
+        model.params.get("noise_floor") in (None, 0, sigma),
+        f"noise_floor={sigma:g} and model.{model.name}.noise_floor disagree. Set the first alone.",
+    )
+    return replace(model, params=model.params | {"noise_floor": sigma}), defenses
+
+
+def _augment(options: TrainOptions) -> tuple[Spec, ...]:
+    """One defense, or channels in sequence."""
+    if not options.augment:
+        return ()
+    names = [name.strip() for name in options.augment.split("+")]
+    if len(names) == 1 and names[0] not in {*builtins("channel"), *options.channel}:
+        return (single("defense", names[0], options.defense),)
+    return tuple(single("channel", name, options.channel) for name in names)

@@ -1,0 +1,51 @@
+"""A fine-tuned recogniser's folder: transformers' files, and our record of what it is and of what it has heard."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any, Self
+
+import pydantic
+
+from asr_sr_bench.components import Spec, specs
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.files import write_text
+
+FOLDER, RECORD, FORMAT = "model", "asr_sr_bench.json", 1
+TYPES = ("whisper", "wav2vec2")
+
+
+class FineTuned(pydantic.BaseModel):
+    """Attributes:
+    params: those of its `type`, apart from the source.
+    seen, sketches: as in a `Checkpoint`.
+    """
+
+    format: int = FORMAT
+    type: str
+    params: dict[str, Any]
+    seen: dict[str, str]
+    sketches: dict[str, str]
+
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        if not os.path.isfile(folder / RECORD):  # noqa: PTH113 - pathlib raises on text that is too long for a path
+            return None
+        try:
+            record = cls.model_validate_json((folder / RECORD).read_bytes())
+        except pydantic.ValidationError:
+            raise UserError(f"{folder / RECORD} is damaged. Copy it again, or repeat its training.") from None
+        require(record.format <= FORMAT, f"{folder} is of a later release. Upgrade asr-sr-bench.")
+        require(record.type in TYPES, f'{folder / RECORD} names the unknown type "{record.type}".')
+        return record
+
+    def spec(self, folder: Path) -> Spec:
+        return specs("model", self.type, self.params | {"source": str(folder)})[0]
+
+    def save(self, model: Any, folder: Path) -> None:
+        """The folder appears whole or not at all."""
+        partial = folder.with_name(f".{folder.name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        model.save(partial)
+        write_text(partial / RECORD, self.model_dump_json())
+        partial.rename(folder)

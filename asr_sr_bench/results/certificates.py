@@ -1,0 +1,45 @@
+"""What the certificates of a cell add up to."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from asr_sr_bench.records import Record, value_of
+from asr_sr_bench.results.grouping import settled
+from asr_sr_bench.results.summary import CellResult
+
+
+def certified(results: Sequence[CellResult]) -> list[CellResult]:
+    return [result for result in results if "certified_accuracy" in result.row]
+
+
+def budget_of(result: CellResult) -> str:
+    return result.cell.traits.budget or f"ε = {result.cell.params['certificate.epsilon']:g}"
+
+
+def share_at_snr(result: CellResult, snr_db: float) -> float:
+    """Of the clips that are proved right under every perturbation at least this far below the speech."""
+    levels = [record["certified_snr_db"] for record in result.judged]
+    return fmean(level is not None and level <= snr_db for level in levels)
+
+
+def unbroken(results: Sequence[CellResult]) -> float:
+    """The upper bound: the share of clips on which no vote, clean or under any of these attacks, was clearly wrong.
+
+    An abstention shows only that the votes were too few, and a proved decision can meet one.
+    """
+
+    def stands(record: Record) -> bool:
+        return all(
+            value_of(record, f"{side}correct") or value_of(record, f"{side}abstained") for side in ("", "clean_")
+        )
+
+    return fmean(all(map(stands, tries)) for tries in settled(results).values())
+
+
+def coverage(result: CellResult) -> str:
+    longest = max(record["certified_seconds"] for record in result.judged)
+    confidence = 100 * (1 - result.cell.params["certificate.alpha"])
+    return (
+        f"The proof covers the smoothed model on these clips, of up to {longest:.3g} s, with {confidence:.6g}% "
+        "confidence for each."
+    )

@@ -1,0 +1,101 @@
+"""certify=true on the offsets, where a clip of N samples with the mean m lies |m|·√N from the boundary."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+from asr_sr_bench.commands.main import bench, train
+from asr_sr_bench.results.run import load_run
+from asr_sr_bench.results.verdict import verdicts
+from tests.offsets import QUIET, STEPS, Offset, arguments, run, table
+
+SMOOTH = ["defenses=smooth", "defense.smooth.sigma=0.06", "modes=adaptive", "certify=true", "limit=8"]
+PGD = ["attacks=pgd", "attack.pgd.epsilon=0.001", "attack.pgd.eot_draws=2"]
+
+
+def test_the_verdict_gives_both_bounds_and_the_truth_lies_between(offsets, tmp_path, capsys):
+    (row,) = run(offsets, tmp_path, *SMOOTH, *PGD, "save_report=true")
+    records, truths = table(tmp_path / "utterances.csv"), []
+    for record in records:
+        index = int(Path(record["id"]).stem)
+        mean, samples = STEPS[index] / 32768, 2000 + 100 * index
+        distance, radius = mean * math.sqrt(samples), float(record["radius"])
+        assert radius < distance and (not radius or radius > 0.6 * min(distance, 0.14) - 0.012)
+        assert float(record["certified"]) == (radius >= 0.001 * math.sqrt(samples))
+        truths.append(mean > 0.001)
+    proved = float(row["certified_accuracy"])
+    left = sum("1.0" in (record["correct"], record["abstained"]) for record in records) / 8
+    assert 0 < proved == sum(float(record["certified"]) for record in records) / 8 <= sum(truths) / 8 <= left < 1
+    assert "certificate_broken" not in row["flags"] and "judge_draws" not in json.loads(row["params"])
+    headline = verdicts(load_run(tmp_path).results)[0].headline
+    assert f"at least {proved:.1%}" in headline and f"proved; at most {left:.1%}, by attack" in headline
+    assert "the smoothed model" in headline and "99.9%" in headline and "of up to 0.1" in headline
+    assert (
+        "Certified accuracy by SNR" in (tmp_path / "report.html").read_text() and "At 30 dB" in capsys.readouterr().out
+    )
+
+
+def test_a_certificate_depends_on_neither_the_batch_nor_the_attack(offsets, tmp_path):
+    radii = []
+    for name, more in (("a", ["attacks=none", "batch_size=1"]), ("b", ["attacks=fgsm", "attack.fgsm.snr_db=30"])):
+        run(offsets, tmp_path / name, *SMOOTH, "certificate.draws=100", *more)
+        radii.append({record["id"]: record["radius"] for record in table(tmp_path / name / "utterances.csv")})
+    assert radii[0] == radii[1] and len(set(radii[0].values())) > 2
+    for record in table(tmp_path / "b" / "utterances.csv"):
+        assert float(record["certified"]) == (float(record["certified_snr_db"] or "inf") <= 30)
+
+
+class Boasting(Offset):
+    """Its first stage magnifies, and says that it does not."""
+
+    def __init__(self):
+        super().__init__()
+        self.stages["gain"] = Gain()
+
+
+class Gain(Offset):
+    contracts = True
+
+    def forward(self, batch):
+        return batch.with_values(100 * batch.values)
+
+
+def test_a_false_certificate_is_flagged_when_an_attack_breaks_it(offsets, tmp_path):
+    liar = [f"model.offset.type={__name__}:Boasting", "defense.smooth.stage=gain", "certificate.draws=100"]
+    (row,) = run(offsets, tmp_path, *SMOOTH, *PGD, *liar)
+    assert "certificate_broken" in row["flags"]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        (["defenses=qt+smooth"], "Quantize comes before the noise"),
+        (["channels=gain"], "no cell can be certified"),
+        (["certificate.alpha=0.7"], "certificate.alpha"),
+    ],
+)
+def test_what_cannot_be_proved_is_refused_with_the_reason(offsets, tmp_path, capsys, more, message):
+    assert bench(arguments(offsets, tmp_path, *SMOOTH, "attacks=none", *more)) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_preset_is_certified_on_cut_clips_that_it_never_heard_and_in_verification(voices, tmp_path):
+    short = ["epochs=2", "crop_seconds=0.5", "model.harmonic.width=16", "speakers=2", "data.test_share=0.2"]
+    assert train(["preset=certified", f"data.root={voices}", f"out={tmp_path}", *short, *QUIET]) == 0
+    common = [
+        f"data.root={voices}",
+        f"models={tmp_path}",
+        "attacks=none",
+        "modes=adaptive",
+        "save_report=false",
+        *QUIET,
+    ]
+    common += ["certify=true", "certificate.draws=50"]
+    assert bench([*common, "cut_seconds=0.5", f"out={tmp_path / 'cut'}"]) == 0
+    records = table(tmp_path / "cut" / "utterances.csv")
+    assert {r["id"] for r in records} == {r["id"] for r in table(tmp_path / "split.csv") if r["split"] == "test"}
+    assert {record["certified_seconds"] for record in records} == {"0.5"}
+    assert bench([*common, "task=sv", "limit=4", f"out={tmp_path / 'sv'}"]) == 0
+    assert "certified_accuracy" in table(tmp_path / "sv" / "results.csv")[0]
