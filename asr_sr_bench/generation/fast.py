@@ -38,7 +38,7 @@ class GatasFast(Generator):
     shrink_steps: bisections that weaken an edit which lost a word, one query each.
     directions: noise embeddings, from any of which a token may take its noise. GATAS has 1.
     noise: one mean and deviation for the whole embedding, or one for each of its channels.
-    patience: with a guide, the queries to go on for once a clip that it does not vouch for has met the goal.
+    patience: the queries to go on for once a clip has met the goal, while the guide has vouched for none.
     """
 
     queries: int = 500
@@ -130,8 +130,10 @@ class _Search:
             return True
         if not any(map(self._meets_goal, oracle.archive)):
             return False
-        if not self._guided or (self.vouched and self._meets_goal(self.vouched)):
+        if not self._guided:
             return True
+        if self.vouched:  # that is what is returned, so no other clip's meeting the goal is a reason to stop
+            return self._meets_goal(self.vouched)
         self._first_met = min(self._first_met, oracle.queries)
         return oracle.queries >= self._first_met + self._settings.patience
 

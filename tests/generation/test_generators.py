@@ -144,6 +144,14 @@ def test_a_guide_makes_gatas_fast_search_on_for_a_failure_that_it_vouches_for():
     assert lost and stubborn["queries"] == facts["queries"] + 8
 
 
+def test_patience_does_not_end_a_search_whose_vouched_clip_falls_short():
+    hear, text = brief().hear, SENTENCES[0]
+    task = brief(guide=lambda audio: text if len(lost_words(text, hear(audio))) < 2 else hear(audio))
+    found = GatasFast(patience=1, queries=80).search(task)
+    assert len(lost_words(text, hear(found.audio))) == 1
+    assert found.facts["queries_to_thresholds"] + 10 < found.facts["queries"]
+
+
 def test_both_thresholds_are_met_on_words_that_the_guide_still_hears():
     hear, text = brief().hear, SENTENCES[0]
     unguided = GatasFast(queries=60).search(brief())
