@@ -11,6 +11,7 @@ import jinja2
 from asr_sr_bench.files import write_text
 from asr_sr_bench.generation.ratings import CODE_PREFIX
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.records import Record
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import Store
@@ -45,7 +46,8 @@ def write_kit(run: Run, sentences: int) -> int:
         for clip in clips
     ]
     template = files("asr_sr_bench.generation").joinpath("listening.html").read_text("utf-8")
-    write_text(run.out / PAGE, jinja2.Template(template, autoescape=True).render(clips=shown))
+    study = digest([clip.code for clip in clips])
+    write_text(run.out / PAGE, jinja2.Template(template, autoescape=True).render(clips=shown, study=study))
     return len(clips)
 
 
@@ -54,15 +56,29 @@ def conditions_by_code(out: Path) -> dict[str, str]:
     return {code: entry["condition"] for code, entry in Store(out).get(_TABLE).items()}
 
 
-def _clips(run: Run, sentences: int) -> Iterator[_Clip]:
+def unedited(run: Run) -> set[tuple[str, str]]:
+    """The sentences and conditions whose search found nothing, so that their clip is the reference itself."""
+    return {
+        (record["id"], condition)
+        for condition, records in _conditions(run).items()
+        for record in records.values()
+        if record.get("l0") == 0
+    }
+
+
+def _conditions(run: Run) -> dict[str, dict[str, Record]]:
+    """Each one's records, by sentence."""
     results = [result for result in run.results if result.judged]
-    tables = [{record["id"]: record for record in result.judged} for result in results]
     several = len({result.cell.label("model") for result in results}) > 1
-    shared = [name for name in (tables[0] if tables else ()) if all(name in table for table in tables)]
+    names = [r.cell.label("attack") + (f" on {r.cell.label('model')}" if several else "") for r in results]
+    return {name: {record["id"]: record for record in r.judged} for name, r in zip(names, results, strict=True)}
+
+
+def _clips(run: Run, sentences: int) -> Iterator[_Clip]:
+    tables, left_out = _conditions(run), unedited(run)
+    first = next(iter(tables.values()), {})
+    shared = [name for name in first if all(name in table for table in tables.values())]
     for name in shared[:sentences]:
-        paths = {REFERENCE: tables[0][name]["source"]}
-        for result, table in zip(results, tables, strict=True):
-            model = f" on {result.cell.label('model')}" if several else ""
-            paths[result.cell.label("attack") + model] = table[name]["audio"]
-        for condition, path in paths.items():
+        edited = {key: table[name]["audio"] for key, table in tables.items() if (name, key) not in left_out}
+        for condition, path in {REFERENCE: first[name]["source"], **edited}.items():
             yield _Clip(CODE_PREFIX + digest(condition, Path(path).parts[-2:]), name, condition, run.out / path)

@@ -273,7 +273,8 @@ def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_t
 
     folder, options = study
     html, key = (folder / "out" / "listening.html").read_text(), conditions_by_code(folder / "out")
-    assert sorted(key.values()) == ["gatas", "gatas_fast", "kenansville", "reference", "smack"]
+    edited = {row["attack"] for row in rows(folder) if row["id"] == "1" and row["l0"] != "0"}
+    assert set(key.values()) == {"reference", *edited} and "gatas" in edited
     assert not any(word in html for word in ("gatas", "kenansville", "reference", "Red foxes"))
     orders, requests = [], []
     with sync_playwright() as playwright:
@@ -289,7 +290,7 @@ def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_t
                 technical = 5 if key[code] == "reference" else score
                 page.dispatch_event(f"[name={code}-technical][value='{technical}']", "click")
                 page.dispatch_event(f"[name={code}-semantic][value='1']", "click")
-            assert page.inner_text("#progress") == f"{listener}: 5 of 5 clips rated"
+            assert page.inner_text("#progress") == f"{listener}: {len(key)} of {len(key)} clips rated"
             with page.expect_download() as download:
                 page.click("#save")
             download.value.save_as(tmp_path / f"{score}.csv")
@@ -302,9 +303,69 @@ def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_t
     assert {rating.listener for rating in read_ratings([tmp_path], key)} == {"'=1+1,\"<b>x</b>", "007"}
     monkeypatch.setattr("asr_sr_bench.generation.naturalness._dnsmos", _dnsmos)  # so that the study's cells are found
     copy = shutil.copytree(folder / "out", tmp_path / "copy" / "out")
-    assert bench([*options, f"generation.ratings={tmp_path}", f"out={copy}"]) == 0
-    table = {row["Condition"]: row for row in rows(tmp_path / "copy", "opinion_scores.csv")}
-    assert [table[name]["Technical"] for name in ("reference", "gatas")] == ["5.00 ± 0.00", "3.00 ± 1.00"]
+    for given in ([f"generation.ratings={tmp_path}"], []):
+        (copy / "opinion_scores.csv").unlink(missing_ok=True)
+        assert bench([*options, *given, f"out={copy}"]) == 0
+        table = {row["Condition"]: row for row in rows(tmp_path / "copy", "opinion_scores.csv")}
+        scores = [(table[name]["Technical"], table[name]["Technical deviation"]) for name in ("reference", "gatas")]
+        assert scores == [("5.0", "0.0"), ("3.0", "1.0")]
+
+
+@pytest.mark.browser
+def test_a_listener_can_take_a_break_is_led_to_open_questions_and_hears_one_clip_at_a_time(study):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=os.environ["ASR_SR_BENCH_CHROMIUM"])
+        page, saved = browser.new_page(viewport={"width": 360, "height": 600}), []
+        page.on("download", lambda download: saved.append(download.suggested_filename))
+
+        def start(listener):
+            page.goto((study[0] / "out" / "listening.html").as_uri())
+            page.fill("#listener", listener)
+            page.press("#listener", "Enter")
+            return page.locator(":checked").count()
+
+        start("Anna")
+        for question in range(3):
+            page.locator("fieldset").nth(question).locator("input").first.press("Space")
+        assert (start("anna"), start("王芳")) == (3, 0)
+        page.dblclick("#save")
+        page.locator("input[type=radio]").first.press("Space")
+        page.click("#save")
+        assert "Clip 1 has an open question" in page.inner_text("#progress") and not saved
+        assert page.evaluate("document.activeElement.name").endswith("semantic")
+        with page.expect_download():
+            page.click("#save")
+        assert saved == ["ratings-王芳.csv"]
+        playing = """async () => {
+            const players = [...document.querySelectorAll("audio")];
+            for (const audio of players.slice(0, 2)) await Object.assign(audio, {muted: true, loop: true}).play();
+            return players.filter((audio) => !audio.paused).map((audio) => audio.ariaLabel);
+        }"""
+        assert page.evaluate(playing) == ["Clip 2"]
+        page.locator("audio").first.focus()
+        while page.evaluate("document.activeElement.id") != "save":
+            assert page.evaluate(
+                "document.activeElement.getBoundingClientRect().bottom <= end.getBoundingClientRect().top"
+            )
+            page.keyboard.press("Tab")
+
+
+def test_a_search_that_found_nothing_is_neither_played_nor_scored(tmp_path):
+    (tmp_path / "ratings.csv").write_text(HEADER + "a,1,gatas_fast,5,5\na,1,reference,4,4\n")
+    more = ["model.ear.tolerance=9", "max_queries=2", "limit=1", "generation.listening_sentences=1"]
+    assert bench(arguments(tmp_path, *more, f"generation.ratings={tmp_path / 'ratings.csv'}")) == 0
+    for name in ("listening_key.csv", "opinion_scores.csv"):
+        assert [row["Condition"] for row in rows(tmp_path, name)] == ["reference"]
+
+
+def test_several_saves_of_one_listener_are_one_and_empty_files_stop_nothing(tmp_path):
+    saves = [HEADER + "anna,1,GATAS,4,", HEADER + "Anna,1,GATAS,4,2\nAnna,2,GATAS,,", HEADER, ""]
+    for number, text in enumerate(saves):
+        (tmp_path / f"{number}.csv").write_text(text)
+    (row,) = ratings_table(read_ratings([tmp_path], {}), numeric=True)
+    assert list(row.values()) == ["GATAS", 1, 1, 4.0, 0.0, 1, 2.0, 0.0]
 
 
 def test_ratings_are_read_as_people_save_them(tmp_path):

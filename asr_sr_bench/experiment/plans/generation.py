@@ -27,7 +27,7 @@ from asr_sr_bench.generation.gatas import Evolution
 from asr_sr_bench.generation.judging import Judge
 from asr_sr_bench.generation.naturalness import load_predictor
 from asr_sr_bench.generation.objectives import Thresholds
-from asr_sr_bench.generation.ratings import ratings_table, read_ratings
+from asr_sr_bench.generation.ratings import keep_ratings, ratings_table, read_ratings
 from asr_sr_bench.generation.sections import generation_sections
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.work import Work, spoken
@@ -115,9 +115,11 @@ class GenerationPlan(Plan):
                 say(f"Give listeners {run.out / listening.PAGE} ({clips} clips). Keep {listening.KEY} from them.")
             else:
                 say("There is no listening study, because no sentence has a test case from every method.")
-        if self._ratings:
-            table = ratings_table(self._ratings)
-            write_csv(run.out / "opinion_scores.csv", table)
+        left_out = listening.unedited(run)
+        ratings = [r for r in keep_ratings(run.out, self._ratings) if (r.sentence, r.condition) not in left_out]
+        if ratings:
+            table = ratings_table(ratings)
+            write_csv(run.out / "opinion_scores.csv", ratings_table(ratings, numeric=True))
             say(f"Opinion scores are in {run.out / 'opinion_scores.csv'}.")
             text = "Listeners' ratings from 1 to 5: how clean the sound is (technical), and how far it makes sense."
             sections.append(Section("Listening study", text, {"Opinion scores (mean ± standard deviation)": table}))
