@@ -61,6 +61,12 @@ class SystemModule(LightningModule):
         """The task of this model under some defenses; each defended system may have its own threshold."""
         raise NotImplementedError
 
+    def setup(self, stage: str) -> None:
+        require(
+            self.trainer.strategy.root_device.type != "mps",
+            'Scores and metrics need float64, which Apple\'s GPU lacks. Build the Trainer with accelerator="cpu".',
+        )
+
     def on_test_start(self) -> None:
         require(
             not torch.is_inference_mode_enabled(),

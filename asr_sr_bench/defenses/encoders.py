@@ -1,9 +1,12 @@
 """Round trips through real encoders: in this process by PyAV, or by the ffmpeg program where PyAV has none."""
 
+import os
+import shutil
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,7 +22,7 @@ from asr_sr_bench.errors import UserError, require
 
 _RAW = ("-f", "s16le", "-ar", str(SAMPLE_RATE), "-ac", "1")
 _AMR_HEADER = b"#!AMR-WB\n"
-_GET_FFMPEG = "Install imageio-ffmpeg==0.6.0 and leave IMAGEIO_FFMPEG_EXE unset"
+_GET_FFMPEG = "Put an FFmpeg that has it on the PATH, or name one in IMAGEIO_FFMPEG_EXE."
 
 
 @dataclass(frozen=True)
@@ -73,19 +76,21 @@ class _Program(Encoder):
     group = 16
 
     def check(self) -> None:
-        program = _ffmpeg_path()
-        require(self.name in _encoders_of(program), f'{program} has no "{self.name}" encoder. {_GET_FFMPEG}')
+        _program_for(self.name)
+
+    def _convert(self, inputs: Sequence[bytes], reading: Sequence[str], writing: Sequence[str]) -> list[bytes]:
+        return _convert(_program_for(self.name), inputs, reading, writing)
 
     def _encode(self, clips: Sequence[np.ndarray], container: str, raw: Sequence[str] = _RAW) -> list[bytes]:
         options = [word for name, value in self.options for word in (f"-{name}:a", value)]
-        return _convert([clip.tobytes() for clip in clips], raw, ["-c:a", self.name, *options, "-f", container])
+        return self._convert([clip.tobytes() for clip in clips], raw, ["-c:a", self.name, *options, "-f", container])
 
 
 class SpeexProgram(_Program):
     """The program decodes as well: FFmpeg's own Speex decoder, the only one in PyAV, strays from libspeex."""
 
     def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-        decoded = _convert(self._encode(clips, "ogg"), ["-f", "ogg", "-c:a", "libspeex"], _RAW)
+        decoded = self._convert(self._encode(clips, "ogg"), ["-f", "ogg", "-c:a", "libspeex"], _RAW)
         return [np.frombuffer(data, "<i2") / np.float32(FULL_SCALE) for data in decoded]
 
 
@@ -99,7 +104,7 @@ class NarrowAmrProgram(_Program):
 
     def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
         raw = ("-f", "s16le", "-ar", "8000", "-ac", "1")
-        decoded = _convert(self._encode(clips, "amr", raw), ["-f", "amr", "-c:a", self.name], raw)
+        decoded = self._convert(self._encode(clips, "amr", raw), ["-f", "amr", "-c:a", self.name], raw)
         return [np.frombuffer(data, "<i2") / np.float32(FULL_SCALE) for data in decoded]
 
 
@@ -125,7 +130,7 @@ def _decode(name: str, packets: Iterable[av.Packet], extradata: bytes | None = N
     return samples if whole.sample_rate == SAMPLE_RATE else soxr.resample(samples, whole.sample_rate, SAMPLE_RATE)
 
 
-def _convert(inputs: Sequence[bytes], reading: Sequence[str], writing: Sequence[str]) -> list[bytes]:
+def _convert(program: str, inputs: Sequence[bytes], reading: Sequence[str], writing: Sequence[str]) -> list[bytes]:
     """One ffmpeg process, in which every input goes its own way to an output of its own."""
     with tempfile.TemporaryDirectory(prefix="asr-sr-bench-") as name:
         folder, arguments = Path(name), ["-filter_threads", "1"]
@@ -134,15 +139,20 @@ def _convert(inputs: Sequence[bytes], reading: Sequence[str], writing: Sequence[
             arguments += ["-nofind_stream_info", *reading, "-i", str(folder / f"{index}.in")]
         for index in range(len(inputs)):
             arguments += ["-map", f"{index}:a", *writing, str(folder / f"{index}.out")]
-        _run(_ffmpeg_path(), arguments)
+        _run(program, arguments)
         return [(folder / f"{index}.out").read_bytes() for index in range(len(inputs))]
 
 
-def _ffmpeg_path() -> str:
-    try:
-        return imageio_ffmpeg.get_ffmpeg_exe()
-    except RuntimeError as error:
-        raise UserError(f"Speex and AMR-WB need an ffmpeg program, and none was found. {_GET_FFMPEG}") from error
+def _program_for(encoder: str) -> str:
+    """The one that the user names; or else imageio-ffmpeg's, which lacks some encoders on a Mac, or the system's."""
+    programs = [] if "IMAGEIO_FFMPEG_EXE" in os.environ else [shutil.which("ffmpeg")]
+    with suppress(RuntimeError):
+        programs.insert(0, imageio_ffmpeg.get_ffmpeg_exe())
+    tried = list(dict.fromkeys(filter(None, programs)))
+    for program in tried:
+        if encoder in _encoders_of(program):
+            return program
+    raise UserError(f'There is no "{encoder}" encoder in {" or ".join(tried) or "any ffmpeg program"}. {_GET_FFMPEG}')
 
 
 @cache

@@ -29,6 +29,7 @@ from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger, configured_mode
 from asr_sr_bench.components import unknown
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.config import dump_options
+from asr_sr_bench.experiment.devices import described
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.files import write_text
 from asr_sr_bench.masking import hiding, masked
@@ -107,7 +108,7 @@ def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
     """
     stop = StopTogether(setup.out)
     with _quiet_lightning(), hiding(setup.recorded), ExitStack() as stack:
-        Session(setup, None, stop).trainer([])  # refuses bad trainer options before anything is written
+        say(described(Session(setup, None, stop).trainer([])))  # which refuses bad options before anything is written
         if is_rank_zero():
             try:
                 setup.out.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """The real encoders: alignment, settings and failures."""
 
 import av
+import imageio_ffmpeg
 import numpy as np
 import pytest
 import soundfile
@@ -115,6 +116,20 @@ def test_an_ffmpeg_without_the_encoder_is_reported_at_construction(tmp_path, mon
     use_program("echo ' A....D libspeex Speex'", tmp_path, monkeypatch)
     with pytest.raises(UserError, match='no "libvo_amrwbenc" encoder'):
         build("amr")
+
+
+def test_the_systems_ffmpeg_serves_where_the_bundled_one_lacks_the_encoder(tmp_path, monkeypatch):
+    clip, whole = noise(4000), imageio_ffmpeg.get_ffmpeg_exe()
+    expected = build("speex")(clip).values
+    use_program("true", tmp_path, monkeypatch)
+    monkeypatch.delenv("IMAGEIO_FFMPEG_EXE")
+    monkeypatch.setattr(imageio_ffmpeg, "get_ffmpeg_exe", lambda: str(tmp_path / "ffmpeg"))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    with pytest.raises(UserError, match="on the PATH"):
+        build("speex")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "ffmpeg").symlink_to(whole)
+    assert torch.equal(build("speex")(clip).values, expected)
 
 
 def test_a_missing_ffmpeg_is_reported_at_construction(tmp_path, monkeypatch):
