@@ -16,6 +16,7 @@ NEEDS = {
     "corpus": ("ASR_SR_BENCH_DATA", "a folder with librispeech-mini, audio-forms, rooms and harvard-sentences.txt"),
     "kaldi": ("ASR_SR_BENCH_KALDI", "the folder with Kaldi's programs"),
     "browser": ("ASR_SR_BENCH_CHROMIUM", "a Chromium executable"),
+    "latex": ("ASR_SR_BENCH_LATEX", "a pdflatex executable"),
     "hub": ("ASR_SR_BENCH_HUB", "1, to let tests download public models"),
 }
 SLOWEST = ("released", "commands", "api")

@@ -10,7 +10,7 @@ from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.report.combine import combine, name_runs
 from asr_sr_bench.results.gate import check_gate
-from asr_sr_bench.results.run import load_run
+from asr_sr_bench.results.run import load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, read_sections
 
 
@@ -21,6 +21,7 @@ def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
         not (out / "store").exists() and not (out / "config.yaml").exists(),
         f"out={out} holds a run, and the comparison would replace its files. Give it an out= of its own.",
     )
+    require_no_foreign_exports(out)
     run, sections = combine(runs, out, setup.group_by)
     if setup.dry_run:
         say(f"{len(run.results)} cells from {', '.join(runs)} would be compared in {out}.")

@@ -27,7 +27,7 @@ from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
 from asr_sr_bench.results.failures import write_failures
 from asr_sr_bench.results.gate import Gate, check_gate, judge_gate
 from asr_sr_bench.results.groups import regrouped
-from asr_sr_bench.results.run import Run, load_run
+from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
 
@@ -126,6 +126,7 @@ class Plan(ABC):
 
 def run_plan(plan: Plan, setup: Setup) -> Finished | None:
     store, left_out = plan.store, list(dict.fromkeys(plan.left_out))
+    require_no_foreign_exports(store.out)
     plan.cells = regrouped(plan.cells, setup.group_by)
     if setup.gate:
         check_gate(setup.gate, plan.cells, store.out)

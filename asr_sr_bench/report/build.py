@@ -1,5 +1,6 @@
 """From a run to its report.html, figures/ and tables/."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -12,21 +13,22 @@ from asr_sr_bench.report.content import PAGE, Part, Picture, Report
 from asr_sr_bench.report.examples import choose_examples
 from asr_sr_bench.report.findings import findings
 from asr_sr_bench.report.findings.base import Finding
+from asr_sr_bench.report.findings.speakers import failure_tables
+from asr_sr_bench.report.latex import latex
 from asr_sr_bench.report.page import render
 from asr_sr_bench.report.tables import Table
+from asr_sr_bench.report.terms import on_synthetic_voices, term_tables
 from asr_sr_bench.results.comparisons import between_models
 from asr_sr_bench.results.flags import evidence
 from asr_sr_bench.results.grouping import UNDEFENDED, group
-from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.run import LISTING, Run
 from asr_sr_bench.results.sections import Section, read_sections
 from asr_sr_bench.results.verdict import verdicts
 
 MOST_FIGURES = 48
 """Of each kind."""
 
-_WRITTEN = ".report-files.json"
 _OUR_FILE = re.compile(r"(figures|tables)/[a-z0-9-]+\.(png|md|tex)")
-_SYNTHETIC = re.compile(r"[\\/]synthetic-v\d+-\d+x\d+[\\/]")
 _ERRORS_SHOWN = 5
 
 
@@ -36,7 +38,8 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
     Args:
         sections: by the folder that their figures are in; by default the run's own.
     """
-    files, results = _Files(run.out), run.results
+    (run.out / PAGE).unlink(missing_ok=True)
+    results = run.results
     judged = verdicts(results)
     rankings = [verdict.ranking for verdict in judged]
     heat_maps = charts.heat_maps(results)
@@ -47,6 +50,9 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
         "audibility": charts.audibility(results),
     }
     found = findings(run)
+    every = [*(own[:MOST_FIGURES] for own in drawn.values()), *(finding.charts[:MOST_FIGURES] for finding in found)]
+    files = _Files(run.out, drawing.assign_looks(itertools.chain(*every)))
+    failures = failure_tables(rankings[:MOST_FIGURES])
     left_out = sum(len(kind[MOST_FIGURES:]) for kind in drawn.values())
     sections = {run.out: read_sections(run.out)} if sections is None else sections
     report = Report(
@@ -66,8 +72,11 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
         ],
         choose_examples(run.out, results),
         _notes(run) + ([f"{left_out} more figures were not drawn. Split the grid to see them."] if left_out else []),
-        any(_SYNTHETIC.search(next(iter(result.cell.items.values()), "")) for result in results),
+        on_synthetic_voices(results),
         found,
+        tables.overview_table(rankings),
+        term_tables(results),
+        [table for table in failures if table.rows],
     )
     for table in (
         *map(tables.ranking_table, rankings),
@@ -76,6 +85,8 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
         *report.between_models,
         *tables.pivot_tables(results),
         *(table for part in report.parts for table in part.tables),
+        report.overview,
+        *report.terms,
         report.tuning,
         report.everything,
     ):
@@ -88,25 +99,26 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
 class _Files:
     """Names the exports, and removes those of the last report. Other files in the same folders are left alone."""
 
-    def __init__(self, out: Path) -> None:
-        self._out, self._stems = out, set[str]()
+    def __init__(self, out: Path, looks: Mapping[str, int]) -> None:
+        self._out, self._looks, self._stems = out, looks, set[str]()
         self._written: list[str] = []
-        (out / PAGE).unlink(missing_ok=True)
-        if (listing := out / _WRITTEN).exists():
+        if (listing := out / LISTING).exists():
             for name in filter(_OUR_FILE.fullmatch, json.loads(listing.read_bytes())):
                 (out / name).unlink(missing_ok=True)
 
     def figure(self, chart: charts.Plot | charts.Bars | charts.HeatMap) -> Picture:
-        return Picture(chart.caption, self._write(f"{self._stem('figures', chart.name)}.png", drawing.png(chart)))
+        return Picture(
+            chart.caption, self._write(f"{self._stem('figures', chart.name)}.png", drawing.png(chart, self._looks))
+        )
 
     def table(self, table: Table) -> None:
         if table.headings:
             stem = self._stem("tables", table.name)
             self._write(f"{stem}.md", markup.markdown(table).encode())
-            self._write(f"{stem}.tex", markup.latex(table).encode())
+            self._write(f"{stem}.tex", latex(table, Path(stem).name).encode())
 
     def record(self) -> None:
-        write_text(self._out / _WRITTEN, json.dumps(self._written))
+        write_text(self._out / LISTING, json.dumps(self._written))
 
     def _stem(self, folder: str, name: str) -> str:
         words = "-".join(re.findall(r"[a-z0-9]+", name.lower().replace("ε", "epsilon"))) or "untitled"

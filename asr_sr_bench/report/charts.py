@@ -4,11 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from asr_sr_bench.records import Record
 from asr_sr_bench.report.tables import SUCCESS, Shown, shown, under_attack
-from asr_sr_bench.results.grouping import UNDEFENDED, attacked, distinct, exposed, group, mode, on_corpus, subject
+from asr_sr_bench.results.grouping import (
+    UNDEFENDED,
+    attacked,
+    distinct,
+    exposed,
+    group,
+    mode,
+    on_corpus,
+    subject,
+    targeted,
+)
 from asr_sr_bench.results.ranking import Ranking
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import ACCURACY, Measure
+from asr_sr_bench.tasks.measures import ACCURACY, TRANSCRIBING, Measure
 
 _COLOURS_A_CHART = 8
 _CLEAN = "clean audio"
@@ -112,21 +123,36 @@ def curves(results: Sequence[CellResult], rankings: Sequence[Ranking]) -> list[P
 
 
 def audibility(results: Sequence[CellResult]) -> list[Plot]:
-    """For each task, every cell's success rate against its mean SNR and its mean PESQ."""
+    """For each task, what every cell broke, against its mean SNR and its mean PESQ."""
     plots: list[Plot] = []
     for task, cells in group(distinct(filter(attacked, results)), lambda result: result.cell.task).items():
-        # Looks go by position, so an attack that one chart lacks comes last.
-        ordered = sorted(cells, key=lambda result: len(_AUDIBILITY.keys() - result.row.keys()))
+        several = len({result.cell.label("model") for result in cells}) > 1
+        broken = [(result, share) for result in cells if (share := _broken(result)) is not None]
         for column, (label, span) in _AUDIBILITY.items():
-            measured = (result for result in ordered if column in result.row)
-            series = [
-                Series(attack, [Point(r.row[column], r.row["success_rate"], errors=r.missing) for r in members], blind)
-                for (attack, blind), members in group(measured, lambda r: (r.cell.attack, _blind(r))).items()
-            ]
+            lines: dict[tuple[str, bool], list[Point]] = {}
+            for result, share in broken:
+                if column in result.row:
+                    name = result.cell.attack + (f" on {result.cell.label('model')}" if several else "")
+                    point = Point(result.row[column], share, errors=result.missing)
+                    lines.setdefault((name, _blind(result)), []).append(point)
+            series = [Series(name, points, blind) for (name, blind), points in lines.items()]
             caption = f"Task {task}: success against {label.split()[0]}"
-            plot = Plot(f"audibility {task} {column}", caption, label, _capital(SUCCESS.title), series, scatter=span)
+            plot = Plot(f"audibility {task} {column}", caption, label, "Broken by the attack", series, scatter=span)
             plots += legible(plot)
     return plots
+
+
+def _broken(result: CellResult) -> float | None:
+    """The success on the utterances that did not meet the goal already. A recogniser's goal asks for that itself."""
+    if not result.has_figures or result.cell.task in TRANSCRIBING:
+        return result.row.get("success_rate")
+
+    def already(record: Record) -> float:
+        return record["clean_prediction"] == record.get("target") if targeted(result) else 1 - record["clean_correct"]
+
+    open_to_it = sum(1 - already(record) for record in result.judged)
+    gained = sum(max(record["success"] - already(record), 0.0) for record in result.judged)
+    return gained / open_to_it if open_to_it else None
 
 
 def distances(results: Sequence[CellResult]) -> list[Bars]:
@@ -150,9 +176,11 @@ def _budget_curves(rankings: Sequence[Ranking]) -> Iterator[Plot]:
         budgets = [(ranking, getattr(own, trait)) for ranking, own in bounded if getattr(own, trait) is not None]
         for (title, attacks), members in group(budgets, lambda pair: (pair[0].subject, _attacks(pair[0]))).items():
             first = members[0][0]
+            others = [r.budget for r, _ in budgets if r.subject == title and _attacks(r) != attacks]
+            left_out = f". Not on it, since they met other attacks: {', '.join(others)}" if others else ""
             for measure in first.measures:
                 name = f"worst case by {trait} {title}" + ("" if measure == first.measure else f" {measure.name}")
-                caption = f"{title}: worst-case {measure.title} against {label}, over {attacks}"
+                caption = f"{title}: worst-case {measure.title} against {label}, over {attacks}{left_out}"
                 yield Plot(name, caption, label, f"Worst-case {measure.title}", _worst_cases(members, measure))
 
 

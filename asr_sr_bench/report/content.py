@@ -34,7 +34,10 @@ class Part:
 class Report:
     """Attributes:
     pictures: by kind: "heat_maps", "curves", "distances" and "audibility".
-    synthetic: whether any cell was tested on the demonstration's voices.
+    synthetic: the models that were tested on the demonstration's voices.
+    overview: every verdict in one table.
+    terms: what was tested, and with which settings.
+    failures: each verdict by speaker and by utterance.
     """
 
     run: Run
@@ -50,8 +53,11 @@ class Report:
     parts: list[Part]
     examples: list[Example]
     notes: list[str]
-    synthetic: bool
+    synthetic: list[str]
     findings: list[Finding]
+    overview: Table
+    terms: list[Table]
+    failures: list[Table]
 
     @property
     def path(self) -> Path:

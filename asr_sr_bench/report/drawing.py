@@ -1,7 +1,9 @@
 """Charts as PNG images. Names are drawn as they are: a `$` starts no formula."""
 
 import io
+import itertools
 import warnings
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import matplotlib.style
@@ -43,16 +45,27 @@ def shade(value: float, higher_is_better: bool) -> str:
     return to_hex(_RAMP(float(value if higher_is_better else 1 - value)))
 
 
-def png(chart: Plot | Bars | HeatMap) -> bytes:
+def assign_looks(charts: Iterable[Plot | Bars | HeatMap]) -> dict[str, int]:
+    """A number for each name, which fixes its colour and marker everywhere. Names in one chart differ in colour."""
+    together = [[series.name for series in chart.series] for chart in charts if isinstance(chart, Plot)]
+    looks: dict[str, int] = {}
+    for name in dict.fromkeys(itertools.chain(*together)):
+        beside = {looks[other] % len(_COLOURS) for names in together if name in names for other in looks.keys() & names}
+        free = (number for number in itertools.count() if number not in looks.values())
+        looks[name] = next(n for n in free if n % len(_COLOURS) not in beside or len(beside) == len(_COLOURS))
+    return looks
+
+
+def png(chart: Plot | Bars | HeatMap, looks: Mapping[str, int]) -> bytes:
     """The same whatever the user's matplotlibrc says. A character that the font lacks is drawn as a box."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(layout="constrained")
         axes = figure.add_subplot()
         if isinstance(chart, Plot) and chart.probit:
-            _trade_off(figure, axes, chart)
+            _trade_off(figure, axes, chart, looks)
         elif isinstance(chart, Plot):
-            _plot(figure, axes, chart)
+            _plot(figure, axes, chart, looks)
         elif isinstance(chart, Bars):
             _bars(figure, axes, chart)
         else:
@@ -92,11 +105,15 @@ def _x_axis(axes: Axes, plot: Plot) -> dict[Any, float]:
     return {value: value for value in values}
 
 
-def _plot(figure: Figure, axes: Axes, plot: Plot) -> None:
+def _look(number: int) -> dict[str, Any]:
+    turn, place = divmod(number, len(_COLOURS))
+    return {"color": _COLOURS[place], "marker": _MARKERS[(place + turn) % len(_MARKERS)]}
+
+
+def _plot(figure: Figure, axes: Axes, plot: Plot, numbers: Mapping[str, int]) -> None:
     places, names = _x_axis(axes, plot), list(dict.fromkeys(series.name for series in plot.series))
     looks: dict[str, dict[str, Any]] = {
-        name: {"color": colour, "marker": marker, "linestyle": "" if plot.scatter or plot.whiskers else "-"}
-        for name, colour, marker in zip(names, _COLOURS, _MARKERS, strict=False)
+        name: _look(numbers[name]) | {"linestyle": "" if plot.scatter or plot.whiskers else "-"} for name in names
     }
     hollow: dict[str, Any] = {"markerfacecolor": "none", "linestyle": "" if plot.scatter else "--"}
     for series in plot.series:
@@ -139,10 +156,10 @@ def _plot(figure: Figure, axes: Axes, plot: Plot) -> None:
     figure.set_size_inches(_WIDTH, 3.3 + 0.22 * -(-len(labels) // columns))
 
 
-def _trade_off(figure: Figure, axes: Axes, plot: Plot) -> None:
+def _trade_off(figure: Figure, axes: Axes, plot: Plot, numbers: Mapping[str, int]) -> None:
     lines = [
-        axes.plot(*ndtri([(p.x, p.y) for p in s.points]).T, color=c)[0]
-        for s, c in zip(plot.series, _COLOURS, strict=False)
+        axes.plot(*ndtri([(p.x, p.y) for p in s.points]).T, color=_look(numbers[s.name])["color"])[0]
+        for s in plot.series
     ]
     least = min(0.01, *(min(point.x, point.y) for series in plot.series for point in series.points))
     ticks = [rate for rate in (1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8) if rate >= least]

@@ -23,7 +23,7 @@ from asr_sr_bench.results.grouping import distinct, exposed, group, tested
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.measures import TRANSCRIBING
 
-MOST_EXAMPLES = 6
+MOST_EXAMPLES, MOST_FAILURES = 6, 100
 LONGEST_SECONDS = 8
 _FILES_TRIED = 20
 _WINDOW, _HOP, _RANGE_DB, _PICTURE = 512, 160, 80, (560, 160)
@@ -63,7 +63,13 @@ class Example:
 
 
 def choose_examples(out: Path, results: Sequence[CellResult]) -> list[Example]:
-    """Models and attacks take turns. Each cell gives a success of typical loudness, and a failure if it has none."""
+    """Models and attacks take turns. Each cell gives a success of typical loudness, and a failure if it has none.
+
+    Generated tests are what their run is for, so those give every failure.
+    """
+    if failures := generated_failures(results):
+        found = (example_of(out, result, record) for result, record in failures)
+        return list(itertools.islice(filter(None, found), MOST_FAILURES))
     cells = [result for result in distinct(results) if any(record.get("audio") for record in result.judged)]
     cells.sort(key=lambda result: (not result.row.get("success_rate"), not result.cell.traits.direct))
     cells.sort(key=lambda result: 1 - result.row.get("success_rate", 0) if exposed(result) else 0)
@@ -88,6 +94,12 @@ def choose_examples(out: Path, results: Sequence[CellResult]) -> list[Example]:
         if len(examples) == MOST_EXAMPLES:
             break
     return examples
+
+
+def generated_failures(results: Sequence[CellResult]) -> list[tuple[CellResult, Record]]:
+    """The confirmed ones first, and among them those that lose a word and sound natural."""
+    found = [(r, record) for r in results if r.cell.traits.generated for record in r.judged if record.get("changed")]
+    return sorted(found, key=lambda pair: (not pair[1].get("confirmed"), not pair[1]["success"]))
 
 
 def word_differences(reference: str, transcript: str, language: str = ENGLISH) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ import jinja2
 
 from asr_sr_bench.report.content import Report
 from asr_sr_bench.report.drawing import shade
-from asr_sr_bench.report.examples import LONGEST_SECONDS
+from asr_sr_bench.report.examples import LONGEST_SECONDS, generated_failures
 from asr_sr_bench.results import grouping
 from asr_sr_bench.results.flags import FLAGS
 from asr_sr_bench.results.verdict import counted_errors
@@ -46,6 +46,7 @@ def render(report: Report) -> str:
             "cell": len(results),
         },
         flags={name: flag for name, flag in FLAGS.items() if name in fired},
+        failures=len(generated_failures(results)),
         tasks=TASKS,
         cells=grouping,
         shade=shade,

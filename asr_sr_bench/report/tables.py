@@ -101,6 +101,22 @@ def ranking_table(ranking: Ranking) -> Table:
     return Table(f"verdict {ranking.title}", " ".join([caption, *ranking.warnings]), rows)
 
 
+def overview_table(rankings: Sequence[Ranking]) -> Table:
+    """A row for each system, and a column for each budget."""
+    rows: dict[tuple[str, str], dict[str, Any]] = {}
+    for ranking in rankings:
+        measure = ranking.measures[0]
+        for standing in (standing for standing in ranking.standings if measure in standing.worst):
+            names = {"System": ranking.subject, "Defense": standing.defense, "Measure": measure.title}
+            clean = {"Clean": f"{standing.clean[measure].value:.1%}"}
+            row = rows.setdefault((ranking.subject, standing.defense), names | clean)
+            figure = f"{standing.worst[measure].value:.1%}" + (
+                f" ({counted_errors(standing.errors)})" * bool(standing.errors)
+            )
+            row |= {f"Attacked, {ranking.budget}": figure} if ranking.attacked else {}
+    return Table("overview", "Every system, when clean and in the worst case of each budget", list(rows.values()))
+
+
 def _standing_row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
     row: dict[str, Any] = {"#": standing.place or "–", "Defense": standing.defense}
     row |= {"n": standing.n, "Errors": standing.errors or None}

@@ -106,7 +106,8 @@ class Cell:
         """The columns that all tables have."""
         names = {name: getattr(self, name) for name in ("model", "task", "attack", "defense", "mode")}
         setting = {"channel": self.channel, "crafted_on": self.crafted_on or None, "seed": self.params.get("seed")}
-        return {**names, "params": json.dumps(self.params, ensure_ascii=False), **setting}
+        swept = {name: self.params[name] for name in self.swept}
+        return {**names, "params": json.dumps(self.params, ensure_ascii=False), **setting, **swept}
 
     def columns_of(self, item: str) -> Row:
         """What an item's record gains from the corpus. A column whose name is taken gets `group.` in front."""

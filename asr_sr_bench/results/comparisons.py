@@ -131,17 +131,31 @@ def _compare(ranking: Ranking, names: tuple[str, str], one: Standing, other: Sta
 
 def _common_attacks(one: Standing, other: Standing) -> tuple[list[list[CellResult]], list[str]]:
     """Each one's cells under the attacks that both met, or all its cells if there are none; and the caveats."""
-    mine, theirs = one.faced, other.faced
-    shared = [key for key in mine if key in theirs]
+    mine, theirs, shared = one.faced, other.faced, _matches(one, other)
     if not shared:
         return [one.results, other.results], ["They met different attacks."]
-    cells, caveats = [[mine[key] for key in shared], [theirs[key] for key in shared]], []
+    cells, caveats = [[mine[key] for key in shared], [theirs[key] for key in shared.values()]], []
     if _unmet(one, other) or _unmet(other, one):
         caveats.append(f"Only on what both met: {', '.join(f'{attack} {MODES[mode]}' for attack, mode in shared)}.")
-    settings = sorted({setting for key in shared for setting in _differing(mine[key], theirs[key])})
+    settings = sorted({setting for pair in zip(*cells, strict=True) for setting in _differing(*pair)})
     if settings:
         caveats.append(f"These settings differ: {', '.join(settings)}.")
     return cells, caveats
+
+
+def _matches(one: Standing, other: Standing) -> dict[tuple[str, str], tuple[str, str]]:
+    """For each attack and mode of `one`, that of `other` whose parameters are nearest. Labels show only a sweep's."""
+    mine, theirs = one.faced, other.faced
+
+    def kind(key: tuple[str, str], result: CellResult) -> tuple[str, str, str]:
+        return result.cell.attack, result.cell.crafted_on, key[1]
+
+    pairs = [(a, b) for a in mine for b in theirs if kind(a, mine[a]) == kind(b, theirs[b])]
+    found: dict[tuple[str, str], tuple[str, str]] = {}
+    for a, b in sorted(pairs, key=lambda pair: len(_differing(mine[pair[0]], theirs[pair[1]]))):
+        if a not in found and b not in found.values():
+            found[a] = b
+    return {key: found[key] for key in mine if key in found}
 
 
 def _common_utterances(one: Sequence[CellResult], other: Sequence[CellResult]) -> Mapping[str, str | None]:
@@ -153,8 +167,8 @@ def _common_utterances(one: Sequence[CellResult], other: Sequence[CellResult]) -
 
 def _unmet(one: Standing, other: Standing) -> list[str]:
     """The attacks that `other` met, and `one` did not."""
-    mine = one.faced
-    met = {result.cell.key for key, result in other.faced.items() if key in mine}
+    theirs = other.faced
+    met = {theirs[key].cell.key for key in _matches(one, other).values()}
     unmet = [result for result in distinct(other.results) if result.cell.key not in met]
     return [f"{result.cell.label('attack')} ({MODES[result.cell.mode]})" for result in unmet]
 
@@ -195,8 +209,10 @@ def paired_by_speaker(pairs: Sequence[tuple[Count, Count]], records: Sequence[Re
 
 def _differing(one: CellResult, other: CellResult) -> list[str]:
     mine, theirs = one.cell.params, other.cell.params
-    names = [name for name in mine if name.startswith("attack.") or name == "max_queries"]
-    return [name for name in names if mine[name] != theirs.get(name)]
+    alike = one.cell.label("defense") == other.cell.label("defense")  # otherwise their names tell them apart
+    kinds = ("attack.", "channel.", "max_queries", *["defense."] * alike)
+    names = [name for name in {**mine, **theirs} if name.startswith(kinds) and mine.get(name) != theirs.get(name)]
+    return [f"{name} ({' and '.join(sorted(str(own.get(name)) for own in (mine, theirs)))})" for name in names]
 
 
 def _holm(comparisons: Sequence[Comparison | None], family: int) -> list[Comparison]:

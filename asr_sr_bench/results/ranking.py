@@ -129,7 +129,7 @@ class Ranking:
 
 
 def rank(results: Sequence[CellResult]) -> list[Ranking]:
-    """The rankings of all untargeted cells: for each model and task, those with a budget come first.
+    """The rankings of all untargeted cells: for each model and task, from the least budget up, then those with none.
 
     Example:
         best = rank(load_run("runs/grid").results)[0].contenders[0].defense
@@ -140,8 +140,13 @@ def rank(results: Sequence[CellResult]) -> list[Ranking]:
         budgets = group([result for result in cells if attacked(result)] or cells, _budget)
         labels = labels_of(cells)
         found = [_ranking(budget, members, labels) for budget, members in budgets.items()]
-        rankings += sorted(found, key=lambda ranking: not ranking.bounded)
+        rankings += sorted(found, key=_strength)
     return rankings
+
+
+def _strength(ranking: Ranking) -> tuple[bool, bool, float]:
+    traits = ranking.cell.traits
+    return not ranking.bounded, traits.epsilon is None, traits.epsilon or -(traits.snr_db or 0.0)
 
 
 def _budget(result: CellResult) -> str:
@@ -263,15 +268,17 @@ def _weak_attacks(ranking: Ranking) -> list[str]:
             f"No adaptive attack was run against {_listed(blind)}. An attacker who knows the defense usually does far "
             "better, so these figures are no evidence of robustness. Add adaptive to modes."
         )
+    if ranking.measure.higher_is_better:  # where nothing is left, no attack can leave less
+        measured = [standing for standing in measured if standing.worst[ranking.measure].value > 0]
     untried = [standing for standing in measured if not any(map(_is_auto, standing.results))]
     if untried and ranking.bounded:
-        against = "" if len(untried) == len(measured) else f" against {_listed(untried)}"
+        against = "" if len(untried) == len(ranking.standings) else f" against {_listed(untried)}"
         warnings.append(
             f"The auto suite was not run{against} at this budget, so a stronger attack may leave less. "
             "Add auto to attacks before you call anything robust."
         )
     cap = ranking.cell.params.get("max_queries")
-    if cap:
+    if cap and measured:
         warnings.append(f"Attacks were stopped at max_queries={cap}. With more queries they may leave less.")
     return warnings
 

@@ -5,17 +5,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from asr_sr_bench.errors import require
 from asr_sr_bench.records import Row
 from asr_sr_bench.results.cell import COLUMNS
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.flags import find_flags
 from asr_sr_bench.results.grouping import group, settled, subject
 from asr_sr_bench.results.groups import group_rows, regrouped
+from asr_sr_bench.results.ranking import Ranking, rank
 from asr_sr_bench.results.rates import value, worst_counts
 from asr_sr_bench.results.store import LISTS, Cell, Store
 from asr_sr_bench.results.summary import CellResult, summarise
 from asr_sr_bench.tasks.measures import ACCURACY
 
+LISTING = ".report-files.json"
+"""Names the files of the report in its folder."""
+
+_EXPORTS = ("results.csv", "utterances.csv", "groups.csv", "verdict.csv", "report.html")
 _CELL = COLUMNS[:6]
 _GROUPS = (*COLUMNS, "group_by", "group", "n", "speakers")
 _RESULTS = (
@@ -49,15 +55,37 @@ class Run:
         """By the name of its CSV file: a table's first columns, and its rows."""
         cells = [(result.cell.columns, result.records) for result in self.results]
         groups = [row for rows in self.group_rows for row in rows]
-        return ({"groups": (_GROUPS, iter(groups))} if groups else {}) | {
+        verdict = [row for ranking in rank(self.results) for row in _verdict_rows(ranking)]
+        optional = {"groups": (_GROUPS, groups), "verdict": ((), verdict)}
+        return {name: (first, iter(rows)) for name, (first, rows) in optional.items() if rows} | {
             "results": (_RESULTS, (result.row for result in self.results)),
             "utterances": (_UTTERANCES, ({**cell, **record} for cell, records in cells for record in records)),
         }
 
     def write_tables(self) -> None:
-        (self.out / "groups.csv").unlink(missing_ok=True)
+        for name in ("groups.csv", "verdict.csv"):
+            (self.out / name).unlink(missing_ok=True)
         for name, (first, rows) in self.tables().items():
             write_csv(self.out / f"{name}.csv", rows, first)
+
+
+def _verdict_rows(ranking: Ranking) -> Iterator[Row]:
+    cell = ranking.cell
+    terms = {"model": cell.label("model"), "task": cell.task, "channel": cell.label("channel")}
+    terms |= {"seed": cell.columns["seed"], "budget": ranking.budget, "attacks": ranking.coverage}
+    for standing in ranking.standings:
+        row: Row = {**terms, "defense": standing.defense, "place": standing.place, "n": standing.n}
+        for side, rates in (("clean", standing.clean), ("worst", standing.worst)):
+            for measure, rate in rates.items():
+                row |= rate.columns(f"{side}_{measure.name}")
+        yield row | {"errors": standing.errors, "flags": " ".join(standing.flags), "no_place_because": standing.barred}
+
+
+def require_no_foreign_exports(out: Path) -> None:
+    """A folder that none of our commands has used may hold someone's files under the names that we write."""
+    ours = any((out / name).exists() for name in ("store", "environment.yaml", LISTING))
+    taken = [name for name in _EXPORTS if (out / name).exists()]
+    require(ours or not taken, f"out={out} holds {', '.join(taken)}, which would be replaced. Choose another out=.")
 
 
 def load_run(out: str | Path, group_by: Sequence[str] = ()) -> Run:

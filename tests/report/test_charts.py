@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from asr_sr_bench.report import charts, drawing, tables
+from asr_sr_bench.report.drawing import _look, assign_looks
 from asr_sr_bench.results.ranking import rank
 from tests.report.stores import Grid, right
 
@@ -66,7 +67,7 @@ def test_any_kind_of_swept_value_can_be_drawn(grid, values):
         grid.add(right(count), swept={"attack.pgd.option": value})
     (plot,) = curves(grid).values()
     assert [point.x for point in plot.series[0].points] == values
-    assert Image.open(io.BytesIO(drawing.png(plot))).format == "PNG"
+    assert Image.open(io.BytesIO(drawing.png(plot, assign_looks([plot])))).format == "PNG"
 
 
 def test_no_line_is_lost_when_the_colours_run_out(grid):
@@ -84,11 +85,26 @@ def test_distances_and_audibility_show_each_cells_means(grid):
     assert [lines(plot) for plot in charts.audibility(results)] == [{("pgd", False): {15.5: 0.5, 1.5: 0.75}}]
 
 
-def test_an_attack_without_an_snr_does_not_move_the_others_looks_between_the_charts(grid):
-    grid.add(right(1), "smack", columns=lambda row: {"pesq": 1.0})
-    grid.add(right(2), "pgd", columns=lambda row: {"pesq": 3.0, "snr_db": 35.0})
-    plots = charts.audibility(grid.run().results)
-    assert [[series.name for series in plot.series] for plot in plots] == [["pgd"], ["pgd", "smack"]]
+def test_a_name_has_one_look_in_all_charts_and_its_own_colour_in_each():
+    groups = [["none", "qt"], ["speex", "none"], [*"abcdefg", "qt"], list("hijklmno")]
+    plots = [charts.Plot("", "", "", "", [charts.Series(name, []) for name in names]) for names in groups]
+    looks = assign_looks(plots)
+    assert len({tuple(_look(number).values()) for number in looks.values()}) == len(looks) == 18
+    assert all(len({_look(looks[name])["color"] for name in names}) == len(names) for names in groups)
+
+
+def test_audibility_counts_only_what_the_attack_broke(grid):
+    for attack, left in (("weak", 3), ("strong", 1)):
+        grid.add(right(left, 12), attack, "qt", clean=right(3, 12), columns=lambda row: {"snr_db": 50.0})
+    (plot,) = charts.audibility(grid.run().results)
+    assert lines(plot) == {("weak", False): {50.0: 0.0}, ("strong", False): {50.0: pytest.approx(2 / 3)}}
+
+
+def test_a_budget_that_is_left_off_a_curve_is_named(grid):
+    grid.add(right(9), epsilon=0.001).add(right(5), epsilon=0.002).add(right(1), "auto", epsilon=0.004)
+    results = grid.run().results
+    (plot,) = charts.curves(results, rank(results))
+    assert plot.caption.endswith("they met other attacks: ε = 0.004")
 
 
 def test_the_pivot_reads_non_adaptive_then_adaptive_and_marks_a_missing_mode(grid):

@@ -7,6 +7,7 @@ import io
 import os
 import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -17,12 +18,15 @@ from PIL import Image
 from asr_sr_bench.data.synthetic import synthesise_corpus
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.report.examples import choose_examples, word_differences
-from asr_sr_bench.report.markup import latex, markdown
+from asr_sr_bench.report.latex import latex
+from asr_sr_bench.report.markup import markdown
 from asr_sr_bench.report.tables import Table
 from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.terminal import print_sections
+from asr_sr_bench.results.verdict import verdicts
 from tests.offsets import run as bench_on
+from tests.offsets import table
 from tests.report.stores import Grid, right
 
 SCRIPT = '"><script>alert(1)</script>'
@@ -120,10 +124,10 @@ def test_markdown_renders_back_to_the_same_text():
 
 def test_latex_escapes_what_it_would_run():
     rows = [{"a_b": r"\input{x} $y$ & 5% #1 ^~<", "ε": "1.0 → 2.0"}, {"a_b": "[1em]\n\n*", "ε": "3–4"}]
-    lines = latex(Table("t", "50% }", rows)).splitlines()
+    lines = latex(Table("t", "50% }", rows), "t").splitlines()
     assert lines[2:9] == [
-        r"\caption{50\% \}}",
-        r"\begin{tabular}{lr}",
+        r"\caption{50\% \}}\label{tab:t}\par",
+        r"\begin{tabular}{p{106pt}r}",
         r"\toprule",
         r"a\_b & $\varepsilon$ \\",
         r"\midrule",
@@ -131,6 +135,93 @@ def test_latex_escapes_what_it_would_run():
         r" & 1.0 $\rightarrow$ 2.0 \\",
         r"{[}1em{]}  {*} & 3--4 \\",
     ]
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    grid, means = Grid(tmp_path_factory.mktemp("wide")), {"snr_db": 30.0, "pesq": 3.0, "stoi": 0.9, "queries": 11}
+    for epsilon in (0.002, 0.0002, 0.0005):
+        for count, defense in enumerate(("none", "qt", "fc_o_wk+mp3_v+any_codec")):
+            for attack in ("fgsm", "pgd", "pgd_momentum", "cw_inf"):
+                swept = {f"attack.{attack}.epsilon": epsilon}
+                terms = {"model": "/home/ann/runs/the_standard_model/model.ckpt", "epsilon": epsilon, "swept": swept}
+                grid.add(
+                    right(count, 4), attack, defense, **terms, columns=lambda row: means | {"speaker": "ab"[row % 2]}
+                )
+    grid.run().write_tables()
+    return write_report(grid.run())
+
+
+@pytest.mark.latex
+def test_every_table_compiles_and_fits_a_plain_article(wide, awkward, tmp_path):
+    tables = [path.read_text("utf-8") for report in (wide, awkward) for path in report.run.out.glob("tables/*.tex")]
+    assert all(table.count(r"\label{tab:") == 1 and "/home/ann" not in table for table in tables)
+    body = "\\clearpage\n".join(tables)
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}", encoding="utf-8"
+    )
+    command = [os.environ["ASR_SR_BENCH_LATEX"], "-halt-on-error", "-no-shell-escape", "-draftmode", "paper.tex"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=True).stdout
+    assert [width for width in re.findall(r"Overfull .hbox \(([\d.]+)pt", log) if float(width) > 10] == []
+    assert "Float too large" not in log
+
+
+@pytest.mark.browser
+def test_on_a4_everything_is_unfolded_and_fits_and_the_keyboard_opens_a_ranking(wide):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=os.environ["ASR_SR_BENCH_CHROMIUM"], args=QUIET_BROWSER)
+        page = browser.new_page(offline=True, viewport={"width": 718, "height": 1047})  # A4 less margins of 1 cm
+        page.goto(wide.path.as_uri())
+        hidden = "[...document.querySelectorAll('td, .standing:not(.heads)')].filter(e => !e.checkVisibility()).length"
+        folded = page.evaluate(hidden)
+        page.locator(".verdict:not([open]) summary").first.press("Enter")
+        assert 0 < page.evaluate(hidden) == folded - 3
+        page.emulate_media(media="print")
+        assert page.evaluate(hidden) == 0
+        assert (
+            page.evaluate("Math.max(...[...document.querySelectorAll('td')].map(e => e.getBoundingClientRect().right))")
+            <= 718
+        )
+
+
+def test_one_summary_has_the_budgets_in_order_and_the_verdict_is_exported(wide):
+    assert wide.overview.headings[4:] == [f"Attacked, ε = {epsilon}" for epsilon in ("0.0002", "0.0005", "0.002")]
+    assert [row[3:] for row in wide.overview.body if row[1] == "qt"] == [["100.0%", *["25.0%"] * 3]]
+    rows = [row for row in table(wide.run.out / "verdict.csv") if row["defense"] == "qt"]
+    assert [(row["budget"], row["worst_accuracy"], row["place"]) for row in rows[:1]] == [("ε = 0.0002", "0.25", "2")]
+    assert "Projected gradient descent" in wide.path.read_text("utf-8")
+
+
+def test_no_stronger_attack_is_called_for_where_nothing_is_left(tmp_path):
+    def warnings(count):
+        (verdict,) = verdicts(Grid(tmp_path / str(count)).add(right(count)).run().results)
+        return " ".join(verdict.ranking.warnings)
+
+    assert "may leave less" in warnings(1) and not warnings(0)
+
+
+def test_failures_are_shown_by_speaker_and_utterance_and_a_sweep_has_its_own_column(wide):
+    speakers, utterances = wide.failures[:2]
+    assert [(row["Speaker"], row["With qt"]) for row in speakers.rows] == [("a", "1 of 2"), ("b", "2 of 2")]
+    fates = {row["Utterance"]: row["With qt"] for row in utterances.rows}
+    assert fates["u0"] == "held" and fates["u1"].startswith("broken by fgsm epsilon=0.0002, pgd")
+    for name in ("results.csv", "utterances.csv"):
+        assert {row["attack.pgd.epsilon"] for row in table(wide.run.out / name)} == {"", "0.002", "0.0002", "0.0005"}
+
+
+def test_a_generated_run_plays_every_failure_with_the_confirmed_ones_first(tmp_path):
+    def columns(row):
+        heard = {"changed": float(row < 8), "confirmed": float(row in (3, 6)), "second_opinion": f"opinion {row}"}
+        return heard | {"label": "a b", "clean_prediction": "a b", "prediction": "a c"}
+
+    cell = {"task": "asr", "traits": Traits(generated=True), "columns": columns, "audio": True}
+    report = write_report(Grid(tmp_path).add([0.0] * 8 + [1.0], "gatas_fast", **cell).run())
+    assert [example.record["id"] for example in report.examples] == [f"u{row}" for row in (3, 6, 0, 1, 2, 4, 5, 7)]
+    page = report.path.read_text("utf-8")
+    assert (page.count("<audio"), page.count(">confirmed</span>"), page.count(">not confirmed<")) == (16, 2, 6)
+    assert "Every failure" in page and "opinion 7" in page
 
 
 def test_the_terminal_prints_markup_as_text(capsys):
@@ -228,7 +319,7 @@ def test_bench_writes_the_report_and_its_failure_costs_no_result(offsets, tmp_pa
     assert "Verdict: " in capsys.readouterr().out
     assert "<audio" in (tmp_path / "report.html").read_text("utf-8")
 
-    def fail(_):
+    def fail(*_):
         raise RuntimeError("on purpose")
 
     monkeypatch.setattr("asr_sr_bench.report.drawing.png", fail)
