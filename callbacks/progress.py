@@ -58,3 +58,23 @@ class TimeLeft(ProgressBar):
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero and sys.stdout.isatty():
             print(" " * _WIDTH, end="\r", flush=True)
+
+
+class EpochLines(ProgressBar):
+    """For a log, which would keep every redrawn bar: a line a minute, and one for the last epoch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_line = time.monotonic()
+
+    def disable(self) -> None:
+        """Only the first rank writes."""
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        figures, epoch = self.get_metrics(trainer, pl_module), trainer.current_epoch + 1
+        if trainer.is_global_zero and (
+            time.monotonic() - self._last_line >= _LINE_EVERY or epoch == trainer.max_epochs
+        ):
+            named = ", ".join(f"{name} {value:.3g}" for name, value in figures.items() if isinstance(value, float))
+            print(f"Epoch {epoch} of {trainer.max_epochs}: {named}", flush=True)
+            self._last_line = time.monotonic()

@@ -3,6 +3,7 @@
 import time
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -11,6 +12,7 @@ from pytorch_lightning.utilities import rank_zero_only
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger
 from asr_sr_bench.records import Row
+from asr_sr_bench.results.card import Card
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import Cell, Store
@@ -54,7 +56,7 @@ class StreamResults(Callback):
             self._next_poll = time.monotonic() + pause
 
     @rank_zero_only
-    def finish(self, run: Run, report: "Report | None" = None) -> None:
+    def finish(self, run: Run, report: "Report | None" = None, card: Card | None = None) -> None:
         """Log the cells that are left, the whole table with its flags, and the report's verdict, figures and audio."""
         if self._logger is None:
             return
@@ -68,6 +70,8 @@ class StreamResults(Callback):
                     self._logger.log_metrics({"groups": _table(groups)})
                 if report is not None:
                     self._logger.log_metrics(_verdict_entries(report) | _report_entries(report))
+                if card is not None:
+                    self._logger.log_metrics(_card_entries(card, run.out))
 
     def _log_cell(self, logger: SafeWandbLogger, result: CellResult) -> None:
         if logger.broken:
@@ -94,6 +98,14 @@ def _verdict_entries(report: "Report") -> dict[str, Any]:
     leaders = [_standing_row(ranking, ranking.contenders[0]) for ranking in rankings if ranking.contenders]
     entries = {f"verdict/{name}": value for name, value in ChainMap(*leaders).items() if name != "place"}
     return entries | {"verdict/ranking": _table(rows), "verdict/left_out": "; ".join(report.run.left_out)}
+
+
+def _card_entries(card: Card, out: Path) -> dict[str, Any]:
+    import wandb
+
+    rows = [{"part": part, **vars(figure), "where": None} for part, figures in card.parts.items() for figure in figures]
+    page = wandb.Html((out / "card.html").read_text("utf-8"), inject=False)
+    return {"card/page": page, "card/figures": _table(rows), "card/summary": " ".join(card.summary)}
 
 
 def _standing_row(ranking: Ranking, standing: Standing) -> Row:

@@ -37,6 +37,8 @@ enrollment:  # for csi_e, sv, osi and trials
   threshold_known: false  # tell score-based attacks the threshold, which they otherwise spend queries to estimate
   through_defense: false  # pass the enrollment audio through the defense too
   sources: all  # whose utterances to attack: all, enrolled or imposters
+audit:  # see preset=audit
+  minutes: null  # of work; setting it makes the run an audit, and raising it deepens one
 gate:  # a failed gate exits with status 3
   baseline: null  # an earlier run's folder, which this one must not be worse than
   tolerance: 0.0  # the worsening of a rate that is let through, as in 0.02 for two points

@@ -14,9 +14,16 @@ def print_finished(finished: Finished, compared: bool) -> bool:
     run, report = finished.run, finished.report
     records = [] if compared else [record for result in run.results for record in result.records]
     errors = Counter(record["error"] for record in records if "error" in record)
-    if not compared:
-        print_run(run)
-    print_sections([*finished.sections, *(report.summary if report else ())])
+    if finished.card:
+        from asr_sr_bench.report.card_files import PAGE, card_sections
+
+        print_sections(card_sections(finished.card))
+        say(f"\nThis card is {run.out / PAGE}, and card.md and card.json beside it.")
+    else:
+        print_sections(report.conclusion if report else ())
+        if not compared:
+            print_run(run)
+        print_sections([*finished.sections, *(report.summary if report else ())])
     for error, count in errors.most_common(_ERRORS_SHOWN):
         say(f"Failed, {count} times: {error}")
     say(f"Results are in {run.out / 'results.csv'} and {run.out / 'utterances.csv'}.")

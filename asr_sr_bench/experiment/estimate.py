@@ -27,12 +27,21 @@ def estimate(works: Sequence[Work], setup: Setup, of_jobs: bool) -> Estimate:
     lines = [f"Estimate: {bound} {requests} requests to the server, retries aside."] if requests else []
     if sum(work.passes for work in works) < WORTH_TIMING:
         return Estimate(lines, TimeLeft())
-    settings = trainer_options(setup.trainer)
-    on_gpu = torch.cuda.is_available() and settings["accelerator"] != "cpu"
-    timer = Timer(works, torch.device("cuda" if on_gpu else "cpu"))
-    seconds, devices = sum(map(timer.seconds, works)), settings["devices"]
-    ranks = len(devices) if isinstance(devices, list) else devices if isinstance(devices, int) and devices > 0 else 1
+    timer = timer_for(works, setup)
+    seconds = sum(map(timer.seconds, works))
     sooner = ", and less where searches succeed early" if bound == "up to" else ""
-    lines.append(f"Estimate: {bound} {duration(seconds / ranks / settings.get('num_nodes', 1))} of work{sooner}.")
+    lines.append(f"Estimate: {bound} {duration(seconds / ranks_of(setup))} of work{sooner}.")
     progress = TimeLeft(lambda job: sum(map(timer.seconds, job.works)), seconds) if of_jobs else TimeLeft()
     return Estimate(lines, progress)
+
+
+def timer_for(works: Sequence[Work], setup: Setup) -> Timer:
+    on_gpu = torch.cuda.is_available() and trainer_options(setup.trainer)["accelerator"] != "cpu"
+    return Timer(works, torch.device("cuda" if on_gpu else "cpu"))
+
+
+def ranks_of(setup: Setup) -> int:
+    settings = trainer_options(setup.trainer)
+    devices = settings["devices"]
+    each = len(devices) if isinstance(devices, list) else devices if isinstance(devices, int) and devices > 0 else 1
+    return each * settings.get("num_nodes", 1)

@@ -142,6 +142,10 @@ class CertificateOptions(Section):
     epsilon: Annotated[float, Field(ge=2**-15, le=2)]
 
 
+class AuditOptions(Section):
+    minutes: Annotated[float, Field(gt=0, le=10_000)] | None
+
+
 class GateOptions(Section):
     baseline: Path | None
     tolerance: NonNegativeFloat
@@ -161,6 +165,7 @@ class BenchOptions(CommonOptions):
     masking: bool
     certify: bool
     certificate: CertificateOptions
+    audit: AuditOptions
     gate: GateOptions
     attacks: Names
     modes: Annotated[list[Mode], Listed]
@@ -195,4 +200,5 @@ class BenchOptions(CommonOptions):
 
     @property
     def names_no_work(self) -> bool:
-        return not (self.data.root or self.models or self.texts or self.mutator or self.compare or self.save_workspace)
+        named = self.data.root, self.models, self.texts, self.mutator, self.compare, self.save_workspace
+        return not (any(named) or self.audit.minutes)

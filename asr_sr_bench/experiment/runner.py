@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from torch import nn
@@ -24,6 +24,7 @@ from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.masking import masked
 from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
+from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.failures import write_failures
 from asr_sr_bench.results.gate import Gate, check_gate, judge_gate
 from asr_sr_bench.results.groups import regrouped
@@ -45,6 +46,7 @@ class Finished:
     Attributes:
         sections: the tables that only this kind of study has.
         closing: what to tell the user last.
+        card: of an audit.
     """
 
     run: Run
@@ -52,6 +54,7 @@ class Finished:
     report: "Report | None" = None
     closing: str = ""
     gate: Gate | None = None
+    card: Card | None = None
 
 
 @dataclass(frozen=True)
@@ -75,9 +78,11 @@ class Plan(ABC):
         cells: those that are known before the work starts.
         left_out: what cannot run, each with its reason.
         exact_works: whether `works` are those that its jobs name, rather than a sketch.
+        group_by: the columns to break its results down by, where the user names none.
     """
 
-    exact_works = False
+    exact_works = makes_card = False
+    group_by: Sequence[str] = ()
 
     def __init__(self, store: Store) -> None:
         self.store, self.vetter = store, Vetter(store)
@@ -127,7 +132,7 @@ class Plan(ABC):
 def run_plan(plan: Plan, setup: Setup) -> Finished | None:
     store, left_out = plan.store, list(dict.fromkeys(plan.left_out))
     require_no_foreign_exports(store.out)
-    plan.cells = regrouped(plan.cells, setup.group_by)
+    plan.cells = regrouped(plan.cells, setup.group_by or plan.group_by)
     if setup.gate:
         check_gate(setup.gate, plan.cells, store.out)
     for line in [
@@ -147,12 +152,19 @@ def run_plan(plan: Plan, setup: Setup) -> Finished | None:
             store.put_all(plan.vetter.to_store)
             write_sections(store.out, [])
             remove_gate_files(store.out)
+            for name in ("card.html", "card.md", "card.json") if (store.out / "store" / "audit.json").exists() else ():
+                (store.out / name).unlink(missing_ok=True)
         stream = StreamResults(session.logger, store, plan.cells)
         plan.run(Runner(session, store, stream, expected.progress))
         if not is_rank_zero():
             return None
         finished = export(load_run(store.out), plan.sections, setup)
-        stream.finish(finished.run, finished.report)
+        if plan.makes_card:
+            from asr_sr_bench.report.card_files import write_card
+
+            write_card(card := make_card(finished.run), store.out)
+            finished = replace(finished, card=card)
+        stream.finish(finished.run, finished.report, finished.card)
         return finished
 
 

@@ -159,6 +159,29 @@ class GridSpec:
         )
 
 
+@dataclass(frozen=True)
+class AuditSpec:
+    """Attributes:
+    grid: the attacks and channels to choose from. Its limit caps each part's.
+    """
+
+    grid: GridSpec
+    minutes: float
+    certifying: Certifying
+
+    @classmethod
+    def of(cls, options: BenchOptions) -> Self:
+        require(options.data.root and options.models, "An audit needs a model and recordings: models= and data.root=.")
+        grid = GridSpec.of(options)
+        require(
+            len(grid.models) == len(grid.defenses) == len(grid.aims) == 1
+            and not (options.crafted_on or options.targeted),
+            "An audit is of one model, with at most one defense and one seed, and with no target or crafted_on.",
+        )
+        assert options.audit.minutes
+        return cls(grid, options.audit.minutes, Certifying(**options.certificate.model_dump()))
+
+
 _USUAL_GUIDES: dict[str | None, str] = {"openai/whisper-small": "openai/whisper-base"}
 """By the second opinion. Whoever names another may be offline, or want no other Whisper."""
 
@@ -272,6 +295,7 @@ def _refuse_grid_options(options: BenchOptions) -> None:
         "group_by": options.group_by,
         "masking": options.masking,
         "certify": options.certify,
+        "An audit": options.audit.minutes,
         "cut_seconds": options.cut_seconds,
         "A list of seeds": len(options.seeds) > 1,
         "A language other than English": language_code(options.language or ENGLISH) != ENGLISH,

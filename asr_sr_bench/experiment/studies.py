@@ -7,7 +7,7 @@ from asr_sr_bench.experiment.config import merge_options
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished, Plan, run_plan
 from asr_sr_bench.experiment.session import say
-from asr_sr_bench.experiment.specs import AsdfSpec, GenerationSpec, GridSpec, Setup
+from asr_sr_bench.experiment.specs import AsdfSpec, AuditSpec, GenerationSpec, GridSpec, Setup
 from asr_sr_bench.experiment.training_spec import TrainingSpec
 from asr_sr_bench.results.store import Store
 
@@ -35,7 +35,7 @@ def run_bench(options: BenchOptions) -> Finished | None:
         from asr_sr_bench.experiment.compare import regroup
 
         return regroup(setup)
-    return run_plan(_plan(options), setup)
+    return run_plan(_plan(options, setup), setup)
 
 
 def run_train(options: TrainOptions) -> Path:
@@ -44,7 +44,7 @@ def run_train(options: TrainOptions) -> Path:
     return train(TrainingSpec.of(options), Setup.of(options))
 
 
-def _plan(options: BenchOptions) -> Plan:
+def _plan(options: BenchOptions, setup: Setup) -> Plan:
     store = Store(options.out)
     if options.mutator:
         from asr_sr_bench.experiment.plans.asdf import AsdfPlan
@@ -54,6 +54,10 @@ def _plan(options: BenchOptions) -> Plan:
         from asr_sr_bench.experiment.plans.generation import GenerationPlan
 
         return GenerationPlan(GenerationSpec.of(options), store)
+    if options.audit.minutes:
+        from asr_sr_bench.experiment.plans.audit import AuditPlan
+
+        return AuditPlan(AuditSpec.of(options), store, setup)
     from asr_sr_bench.experiment.plans.grid import GridPlan
 
     return GridPlan(GridSpec.of(options), store)

@@ -114,6 +114,12 @@ class TestSets:
         self.checker = Checker(least, spec.data.skip_bad, takes_silence=spec.task == "hallucination")
         self._said: set[str] = set()
 
+    def again(self, task: str | None, limit: int | None) -> "TestSets":
+        """For another task or limit. No file is checked, and no note given, a second time."""
+        other = TestSets(replace(self.spec, task=task, limit=limit), self.corpus, self.models, self.fitting)
+        other.checker, other._said = self.checker, self._said
+        return other
+
     def choose(self, loaded: LoadedModel, task: str, aim: Aim) -> TestSet:
         model = loaded.model
         require(

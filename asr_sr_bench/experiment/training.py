@@ -15,6 +15,7 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining, OverfittingGuard
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.callbacks.keep_best import KeepBest
+from asr_sr_bench.callbacks.progress import EpochLines
 from asr_sr_bench.callbacks.weight_average import WeightAverage
 from asr_sr_bench.channels.base import Chain
 from asr_sr_bench.checkpoint import is_whole, weights_digest
@@ -184,7 +185,7 @@ def _descend(
         return session.trainer([])
     spec, best = trainee.spec, KeepBest()
     saver = ModelCheckpoint(session.setup.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
-    bar = TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 200)  # a log file keeps every redrawn bar
+    bar = TQDMProgressBar() if sys.stdout.isatty() else EpochLines()
     callbacks: list[Callback] = [InstallDefenses(trainee.layers), best, saver, bar]
     callbacks += [WeightAverage(spec.weight_average)] if spec.weight_average else []
     callbacks += [AdversarialTraining(attack, spec.adversarial_share)] if attack else []

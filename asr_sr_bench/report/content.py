@@ -12,6 +12,7 @@ from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.verdict import Verdict
 
 PAGE = "report.html"
+_MOST_HEADLINES = 8
 
 
 @dataclass(frozen=True)
@@ -80,5 +81,11 @@ class Report:
             sections.append(
                 Section(finding.title, finding.text, {table.caption: table.rows for table in finding.tables})
             )
-        conclusions = [line for finding in self.findings for line in finding.conclusion]
-        return sections + ([Section("In short", "\n".join(conclusions))] if conclusions else [])
+        return sections
+
+    @property
+    def conclusion(self) -> list[Section]:
+        """What the terminal leads with."""
+        lines = [f"{verdict.ranking.title}: {verdict.headline}" for verdict in self.verdicts[:_MOST_HEADLINES]]
+        lines += [line for finding in self.findings for line in finding.conclusion]
+        return [Section("In short", "\n".join(lines))] if lines else []

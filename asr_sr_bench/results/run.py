@@ -21,7 +21,7 @@ from asr_sr_bench.tasks.measures import ACCURACY
 LISTING = ".report-files.json"
 """Names the files of the report in its folder."""
 
-_EXPORTS = ("results.csv", "utterances.csv", "groups.csv", "verdict.csv", "report.html")
+_EXPORTS = ("results.csv", "utterances.csv", "groups.csv", "verdict.csv", "report.html", "card.md")
 _CELL = COLUMNS[:6]
 _GROUPS = (*COLUMNS, "group_by", "group", "n", "speakers")
 _RESULTS = (

@@ -49,8 +49,11 @@ class _Round:
 class GridPlan(Plan):
     exact_works = True
 
-    def __init__(self, spec: GridSpec, store: Store) -> None:
-        """Checks everything that can be checked before the work starts, the cheapest first."""
+    def __init__(self, spec: GridSpec, store: Store, like: "GridPlan | None" = None) -> None:
+        """Checks everything that can be checked before the work starts, the cheapest first.
+
+        `like` is a plan of the same models and corpus, which are then not loaded or probed again.
+        """
         super().__init__(store)
         self._spec = spec
         axes: list[Sized] = [spec.models, spec.attacks, spec.defenses, spec.channels, spec.aims]
@@ -66,7 +69,14 @@ class GridPlan(Plan):
         self._lists: dict[Subject, Lists] = {}
         self._rounds: list[_Round] = []
         self._crafted: set[str] = set()
-        models, surrogates = self._load()
+        self._models: tuple[list[LoadedModel], list[list[LoadedModel]]]
+        self._test_sets: TestSets
+        if like:
+            self.vetter, self._vetted, self._models = like.vetter, like._vetted, like._models
+            self._test_sets = like._test_sets.again(spec.test_set.task, spec.test_set.limit)
+        else:
+            self._models = self._load()
+        models, surrogates = self._models
         targets = [
             self._subject(loaded, spec.test_set.task, aim, loaded.name) for loaded in models for aim in spec.aims
         ]
@@ -81,6 +91,19 @@ class GridPlan(Plan):
             "certify=true, but no cell can be certified. That takes a model from train.py preset=certified or "
             "defenses=smooth, and no channel." + "".join(f"\n  {line}" for line in reasons),
         )
+
+    @property
+    def corpus_size(self) -> int:
+        """The most utterances, or trials, that could be tested."""
+        return max(
+            [len(self._test_sets.corpus), *(len(s.test_set.trials.judged) for s in self._lists if s.test_set.trials)]
+        )
+
+    @property
+    def provable(self) -> bool:
+        """Whether any of its systems can be certified."""
+        subjects = self._subjects.values()
+        return any(uncertifiable(each.system) is None for subject in subjects for each in self._systems(subject))
 
     def works(self) -> list[Work]:
         return [work for each in self._all_rounds() for share in each.shares() for job in share for work in job.works]

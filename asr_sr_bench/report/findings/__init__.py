@@ -6,7 +6,7 @@ from asr_sr_bench.results.run import Run
 
 
 def findings(run: Run) -> list[Finding]:
-    """In the order of reading: what hurts most comes last, where a terminal leaves it in view."""
+    """In the order of reading."""
     results = run.results
     found = [
         trials.whole_lists(results),

@@ -1,0 +1,12 @@
+# One model's robustness card: whatever applies to it, within audit.minutes.
+out: runs/audit
+audit: {minutes: 10}
+modes: [adaptive]
+attacks: [random, kenansville, fakebob, pgd, auto]
+attack:
+  fakebob: {iterations: 10, kappa: 0}
+channels: [noise, room, telephone, packet_loss, clipping]
+channel:
+  noise: {snr_db: [10, 0]}
+  telephone: {codec: gsm}
+  packet_loss: {share: 0.1}

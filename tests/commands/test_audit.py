@@ -1,0 +1,124 @@
+"""preset=audit. Every figure of a card is worked out again from utterances.csv."""
+
+import json
+import os
+import re
+from statistics import fmean
+
+import pytest
+import soundfile
+
+import asr_sr_bench as asb
+from asr_sr_bench.commands.main import bench
+from tests.offsets import arguments, table, wandb_steps
+from tests.report.test_report import QUIET_BROWSER
+
+AUDIT = ["preset=audit", "audit.minutes=5", "channels=[noise,clipping]"]
+
+
+def card_of(out):
+    return json.loads((out / "card.json").read_text("utf-8"))
+
+
+def recomputed(figure, records, column):
+    def total(name):
+        return sum(float(record[name]) for record in records)
+
+    side = "clean_" if column.startswith("clean") else ""
+    if column.endswith("wer"):
+        return total(f"{side}word_errors") / total("words")
+    name = (
+        "certified" if column.startswith("certified") else side + ("hallucinated" if "halluc" in column else "correct")
+    )
+    return fmean(float(record[name]) for record in records)
+
+
+def check_figures(out):
+    card, every = card_of(out), table(out / "utterances.csv")
+    texts = [(out / name).read_text("utf-8") for name in ("card.md", "card.html")]
+    for figure in (figure for figures in card["parts"].values() for figure in figures):
+        where = dict(figure["where"])
+        if "group" in where:
+            where[where.pop("group_by")] = where.pop("group")
+        records = [record for record in every if all(record[name] == value for name, value in where.items())]
+        assert figure["n"] == len(records)
+        assert figure["value"] == pytest.approx(recomputed(figure, records, figure["column"]))
+        if figure["clean"] is not None:
+            clean = figure["column"].replace("adversarial", "clean")
+            assert figure["clean"] == pytest.approx(recomputed(figure, records, clean))
+        assert all(f"{figure['value']:.1%}" in text for text in texts)
+    return card
+
+
+@pytest.fixture(scope="module")
+def audited(offsets, tmp_path_factory):
+    out = tmp_path_factory.mktemp("audit")
+    rows = [f"{path},{path.parent.name},{'fm'[int(path.stem) % 2]}" for path in offsets.glob("*/*.wav")]
+    (out / "clips.csv").write_text("\n".join(["path,speaker,gender", *rows]))
+    assert bench(arguments(out / "clips.csv", out / "run", *AUDIT, "wandb.mode=offline")) == 0
+    return out / "run"
+
+
+def test_a_speaker_models_card_has_every_attacker_and_is_in_wandb(audited):
+    card = check_figures(audited)
+    attacks = {figure["label"]: figure["value"] for figure in card["parts"]["Attacks, by what the attacker knows"]}
+    assert [label.split(" (")[0] for label in attacks] == ["Nothing", "Its answers", "Its scores", "Its gradients"]
+    assert attacks["Its gradients (auto, ε = 0.002)"] == 0.4  # the budget reaches six means of ten
+    assert "knows its gradients takes it to 40.0%" in card["summary"][-1]
+    assert [figure["label"] for figure in card["parts"]["Groups, on clean audio"]] == ["gender: F", "gender: M"]
+    assert any("preset=robust" in step for step in card["next_steps"]) and "A certificate" in card["not_tested"][0]
+    logged = {name.split(".")[0] for step in wandb_steps(audited) for name in step}
+    assert {"card/page", "card/figures", "card/summary"} <= logged
+
+
+@pytest.mark.browser
+def test_the_card_prints_on_one_page_and_fits_a_phone(audited):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=os.environ["ASR_SR_BENCH_CHROMIUM"], args=QUIET_BROWSER)
+        page = browser.new_page(offline=True, viewport={"width": 360, "height": 700})
+        page.goto((audited / "card.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1
+
+
+def test_time_sets_the_sizes_the_same_command_keeps_them_and_more_time_deepens(offsets, tmp_path, monkeypatch, capsys):
+    def sizes(minutes, pace):
+        monkeypatch.setattr("asr_sr_bench.lightning_modules.work.Timer.seconds", lambda _, work: pace * work.passes)
+        more = ["channels=clipping", "attacks=[random,fakebob]", f"audit.minutes={minutes}"]
+        assert bench(arguments(offsets, tmp_path, *AUDIT, *more)) == 0
+        return [int(row["n"]) for row in table(tmp_path / "results.csv")], capsys.readouterr().out
+
+    first, printed = sizes(1, 1.0)
+    assert first == [10, 10] and "Attacks within a budget, which would take" in printed
+    again, printed = sizes(1, 0.001)
+    assert again == first and "20 of them already stored" in printed and "raise audit.minutes" in printed
+    deeper, printed = sizes(50, 1.0)
+    assert deeper == [20, 20, 5, 5] and "20 of them already stored" in printed
+
+
+def test_a_recogniser_that_gives_only_text_meets_only_what_applies(offsets, tmp_path):
+    paths = sorted(offsets.glob("*/*.wav"))[::4]
+    clips = [{"audio": soundfile.read(path)[0], "text": f"go {path.parent.name}"} for path in paths]
+    ear = asb.Transcriber(lambda clip: "go up" if clip.mean() > 0 else "go down")
+    asb.evaluate(
+        ear, clips, preset="audit", channels=["noise"], out=tmp_path, save_report=False, wandb={"mode": "disabled"}
+    )
+    card = check_figures(tmp_path)
+    assert "An attacker who knows its scores or its gradients" in card["not_tested"][0]
+    silence = [figure for figure in card["parts"]["Everyday conditions"] if figure["measure"] == "hallucination rate"]
+    assert [figure["value"] for figure in silence] == [1.0, 1.0]
+
+
+def test_a_smoothed_models_card_has_its_certificate(offsets, tmp_path):
+    smooth = ["defenses=smooth", "defense.smooth.sigma=0.06", "defense.smooth.votes=20", "certificate.draws=100"]
+    assert bench(arguments(offsets, tmp_path, *AUDIT, *smooth, "attacks=random", "channels=none", "limit=6")) == 0
+    (figure,) = check_figures(tmp_path)["parts"]["Certificate"]
+    assert "The proof covers the smoothed model" in figure["note"]
+
+
+def test_an_audit_is_of_one_system(offsets, tmp_path, capsys):
+    assert bench(arguments(offsets, tmp_path, *AUDIT, "defenses=[none,qt]")) == bench(["preset=audit"]) == 2
+    error = capsys.readouterr().err
+    assert "at most one defense" in error and "needs a model and recordings" in error
