@@ -31,11 +31,13 @@ class Adversarial:
 
     Attributes:
         heard: where only a channel acts, the audio after its first draw.
+        listening: the measures of `facts` that are still None, because a worker is taking them.
     """
 
     waveform: Tensor
     facts: Record
     heard: Tensor | None = None
+    listening: Listening | None = None
 
 
 Attacked = tuple[System, Task]
@@ -87,8 +89,9 @@ def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) 
     for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):
         facts: Record = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
         facts |= as_record({key: own[row] if math.isfinite(own[row]) else None for key, own in columns.items()})
-        facts |= as_record(listening[row].result()) if listening else {}
-        found[name] = Adversarial(waveform, facts | believed.facts | crafted.ledger.summary(name))
+        facts |= {"pesq": None, "stoi": None} if listening else {}
+        facts |= believed.facts | crafted.ledger.summary(name)
+        found[name] = Adversarial(waveform, facts, listening=listening[row] if listening else None)
     for name in crafted.ledger.not_finite():
         found[name] = NotFinite(f"the system gave NaN or an infinity while {name} was under attack")
     return found

@@ -1,9 +1,9 @@
 """Any study as Lightning sees it: a job is a test batch, and its records are the step's output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 import torch
 from pytorch_lightning import LightningDataModule, LightningModule
@@ -13,8 +13,29 @@ from torch.utils.data import DataLoader
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.lightning_modules.loaders import whole_utterances
 from asr_sr_bench.lightning_modules.work import Work
+from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.results.store import Tables
 from asr_sr_bench.scenario import Examples
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a job leaves to be stored.
+
+    Attributes:
+        awaited: the records in `tables` whose PESQ and STOI are still being measured.
+    """
+
+    tables: Tables
+    awaited: list[tuple[Listening, Mapping[str, object]]] = field(default_factory=list)
+
+    def done(self) -> bool:
+        return all(listening.done() for listening, _ in self.awaited)
+
+    def completed(self) -> Tables:
+        for listening, record in self.awaited:
+            listening.fill(record)
+        return self.tables
 
 
 class Job(ABC):
@@ -34,7 +55,7 @@ class Job(ABC):
         """For the progress bar."""
 
     @abstractmethod
-    def run(self, examples: Examples, device: torch.device) -> Tables:
+    def run(self, examples: Examples, device: torch.device) -> Tables | Output:
         """What to store. A failure of the system under test is a record too, so that other jobs go on."""
 
 
@@ -76,5 +97,6 @@ class JobModule(LightningModule):
             if isinstance(part, LightningModule):
                 part.on_test_start()
 
-    def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Any]:
-        return {"tables": self.data.jobs[batch_idx].run(examples, self.device)}
+    def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Output]:
+        left = self.data.jobs[batch_idx].run(examples, self.device)
+        return {"output": left if isinstance(left, Output) else Output(left)}

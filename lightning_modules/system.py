@@ -30,6 +30,14 @@ class Outcome:
     records: list[Record] = field(default_factory=list)
     crafted: dict[str, Adversarial] = field(default_factory=dict)
 
+    def completed(self) -> "Outcome":
+        """Wait for PESQ and STOI."""
+        for record in self.records:
+            if listening := (crafted := self.crafted[record["id"]]).listening:
+                listening.fill(record)
+                listening.fill(crafted.facts)
+        return self
+
 
 class SystemModule(LightningModule):
     """Callbacks install what the step uses.
@@ -92,12 +100,12 @@ class SystemModule(LightningModule):
 
     def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Outcome]:
         self.check_parts(examples.audio)
-        return {"outcome": self.evaluate(self.system, self.scenario, examples)}
+        return {"outcome": self.evaluate(self.system, self.scenario, examples).completed()}
 
     def evaluate(
         self, system: System, scenario: Scenario, examples: Examples, ready: Mapping[str, Adversarial] | None = None
     ) -> Outcome:
-        """Attack the utterances that have no audio `ready`, and judge all."""
+        """Attack the utterances that have no audio `ready`, and judge all. PESQ and STOI may still be under way."""
         clean, crafted = self._clean(system, scenario, examples), dict(ready or {})
         lacking = examples.without(crafted)
         if lacking and scenario.exposes:

@@ -55,7 +55,7 @@ def _replays(store: Store, planned: GridCell, test_set: TestSet, utterance: Utte
     scenario = replace(planned.scenario, attack=_Replay(waveform=audio.values[0] if attacked is None else attacked))
     system = replace(test_set.module.system, added=planned.defenses.chains)
     try:
-        (found,) = test_set.module.evaluate(system, scenario, Examples((utterance,), audio)).records
+        (found,) = test_set.module.evaluate(system, scenario, Examples((utterance,), audio)).completed().records
     except Exception:
         return False
     return all(_same(record.get(column), found.get(column)) for column in (_CLEAN if attacked is None else _COMPARED))

@@ -9,8 +9,10 @@ import os
 import threading
 import time
 import warnings
+from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Future
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 from loky import get_reusable_executor
@@ -99,12 +101,21 @@ class Listening:
         pool = get_reusable_executor(workers, timeout=idle, initializer=_end_with, initargs=(os.getpid(),), env=alone)
         return pool.submit(_both, *self._pair)
 
+    def done(self) -> bool:
+        return self._future.done()
+
+    def fill(self, record: Mapping[str, object]) -> None:
+        """Wait, and put the measures into a record that has their columns."""
+        own = cast(dict[str, object], record)
+        own.update({name: value for name, value in self.result().items() if name in record})
+
     def result(self) -> dict[str, float | None]:
         try:
             return self._future.result()
         except BrokenExecutor:  # this clip or another one killed a worker: try this one by itself
+            self._future = self._submit()
             try:
-                return self._submit().result()
+                return self._future.result()
             except BrokenExecutor:
                 return {"pesq": None, "stoi": stoi(*self._pair)}
 

@@ -15,11 +15,13 @@ def main(arguments, jobs, sent=None):
 
     def watched(self, trainer, module, outputs, *rest):
         store(self, trainer, module, outputs, *rest)
-        if not outputs["tables"]:  # it found all its answers in the store
+        if not outputs["output"].tables:  # it found all its answers in the store
             return
         done.append(Path(jobs, f"{trainer.global_rank}-{os.getpid()}-{len(done)}"))
         done[-1].touch()
         if sent and len(done) == 2:
+            if sent == "SIGKILL":  # otherwise it may cost the last few seconds' jobs
+                self.flush()
             signal.raise_signal(signal.Signals[sent])
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"

@@ -16,13 +16,13 @@ from asr_sr_bench.experiment.artifacts import Artifact, audio_path, save_heard
 from asr_sr_bench.experiment.jobs.failures import describe_failure
 from asr_sr_bench.experiment.jobs.fitting import Fit
 from asr_sr_bench.experiment.test_sets import item_key
-from asr_sr_bench.lightning_modules.jobs import Job, Share
+from asr_sr_bench.lightning_modules.jobs import Job, Output, Share
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.lightning_modules.work import Work, searching
 from asr_sr_bench.metrics.masking import masking_measures
 from asr_sr_bench.records import Record
 from asr_sr_bench.results.grouping import group
-from asr_sr_bench.results.store import Cell, Entry, Store, Tables
+from asr_sr_bench.results.store import Cell, Entry, Store
 from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.voting import CHOOSING_DRAWS
 
@@ -51,7 +51,7 @@ class Grid:
 
     Attributes:
         shared: the craft keys of audio that an earlier model's jobs will have saved.
-        recent: the audio of the last job, by craft key and utterance.
+        recent: the audio of the share in hand, which may not be in the store yet, by craft key and utterance.
     """
 
     module: SystemModule
@@ -77,7 +77,7 @@ class Grid:
                     works = self._works(planned, lacking, unjudged, [u for u in lacking if keys[u.id] not in crafted])
                     judged.update((planned.defenses, utterance.id) for utterance in lacking)
                     crafted.update(keys[utterance.id] for utterance in lacking)
-                    share += [GridJob(self, planned, lacking, spoiled, works)] if lacking else []
+                    share += [GridJob(self, planned, lacking, spoiled, works, first=not share)] if lacking else []
                 yield share
 
     def _works(
@@ -113,32 +113,42 @@ class Grid:
 
 class GridJob(Job):
     def __init__(
-        self, grid: Grid, planned: GridCell, utterances: Sequence[Utterance], spoiled: set[str], works: Sequence[Work]
+        self,
+        grid: Grid,
+        planned: GridCell,
+        utterances: Sequence[Utterance],
+        spoiled: set[str],
+        works: Sequence[Work],
+        first: bool,
     ) -> None:
-        """`spoiled` are the items whose audio in store format 1 is not to be used, since their results were wrong."""
+        """Args:
+        spoiled: the items whose audio in store format 1 is not to be used, since their results were wrong.
+        first: of its share.
+        """
         self.grid, self.planned, self.utterances, self.spoiled = grid, planned, utterances, spoiled
-        self.works = works
+        self.works, self.first = works, first
 
     @property
     def title(self) -> str:
         cell = self.planned.cell
         return " | ".join([cell.label("attack"), cell.label("defense"), cell.mode, *cell.setting])
 
-    def run(self, examples: Examples, device: torch.device) -> Tables:
+    def run(self, examples: Examples, device: torch.device) -> Output:
+        if self.first:
+            self.grid.recent.clear()
         self.planned.defenses.install(self.grid.module)
         fit, cell = self.planned.fit, self.planned.cell
         if fit and (error := fit.error()):
-            return {cell.table: {item_key(u): {"id": u.id, "error": error} for u in self.utterances}}
+            return Output({cell.table: {item_key(u): {"id": u.id, "error": error} for u in self.utterances}})
         found = {utterance.id: self._crafted_earlier(utterance) for utterance in self.utterances}
         ready = {name: replace(audio, waveform=audio.waveform.to(device)) for name, audio in found.items() if audio}
-        self.grid.recent.clear()
-        tables: Tables = {self._crafts: {}, self.planned.cell.table: {}}
-        self._evaluate(examples, ready, tables)
-        return tables
+        output = Output({self._crafts: {}, self.planned.cell.table: {}})
+        self._evaluate(examples, ready, output)
+        return output
 
-    def _evaluate(self, examples: Examples, ready: Mapping[str, Adversarial], tables: Tables) -> None:
-        """Fill in `tables`. If the batch fails, each utterance is tried alone, so that its mates keep their results."""
-        module, cell = self.grid.module, self.planned.cell
+    def _evaluate(self, examples: Examples, ready: Mapping[str, Adversarial], output: Output) -> None:
+        """Fill in `output`. If the batch fails, each utterance is tried alone, so that its mates keep their results."""
+        module, cell, tables = self.grid.module, self.planned.cell, output.tables
         try:
             outcome = module.evaluate(module.system, self.planned.scenario, examples, ready)
         except OSError:
@@ -151,7 +161,7 @@ class GridJob(Job):
             outcome = None  # retried outside the handler, whose traceback holds the failed batch's memory
         if outcome is None:
             for row in range(len(examples.audio)):
-                self._evaluate(examples.select([row]), ready, tables)
+                self._evaluate(examples.select([row]), ready, output)
             return
         for utterance, record in zip(examples.utterances, outcome.records, strict=True):
             crafted, artifact = outcome.crafted[utterance.id], self._artifact(utterance)
@@ -164,7 +174,9 @@ class GridJob(Job):
                 path = save_heard(self.grid.store, f"{cell.channel}-{self.planned.heard_key}", utterance, crafted.heard)
             if "error" not in record:
                 record |= self._further_facts(examples.audio.select([examples.utterances.index(utterance)]), crafted)
-            tables[cell.table][item_key(utterance)] = {**record, "audio": path}
+            tables[cell.table][item_key(utterance)] = stored = {**record, "audio": path}
+            if crafted.listening:
+                output.awaited.extend((crafted.listening, own) for own in (stored, crafted.facts))
 
     def _further_facts(self, clean: Batch, crafted: Adversarial) -> Record:
         facts = self.planned.fit.facts() if self.planned.fit else {}
