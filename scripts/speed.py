@@ -27,6 +27,8 @@ ROWS = {
     "certify": "smoothing",
     "ivector": "models",
     "whisper_query": "models",
+    "whisper_text": "models",
+    "grid": "whole_runs",
 }
 
 

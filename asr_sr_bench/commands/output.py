@@ -20,7 +20,7 @@ def print_finished(finished: Finished, compared: bool) -> bool:
         print_sections(card_sections(finished.card))
         say(f"\nThis card is {run.out / PAGE}, and card.md and card.json beside it.")
     else:
-        print_sections(report.conclusion if report else ())
+        print_sections(finished.lead or (report.conclusion if report else ()))
         if not compared:
             print_run(run)
         print_sections([*finished.sections, *(report.summary if report else ())])

@@ -96,7 +96,7 @@ def merge_options(schema: type[Options], layers: Sequence[dict[str, Any]]) -> Op
     """Later layers win. Raises `UserError` for an unknown option or a value of the wrong type."""
     options = _merge(schema, layers, {})
     if isinstance(options, BenchOptions) and options.wants_demo:
-        return _merge(schema, layers, {"preset": "demo"})
+        return _merge(schema, layers, {"preset": "first"})
     return options
 
 

@@ -45,6 +45,7 @@ class Finished:
 
     Attributes:
         sections: the tables that only this kind of study has.
+        lead: what to tell the user first, in place of the report's conclusion.
         closing: what to tell the user last.
         card: of an audit.
     """
@@ -55,6 +56,7 @@ class Finished:
     closing: str = ""
     gate: Gate | None = None
     card: Card | None = None
+    lead: Sequence[Section] = ()
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ from asr_sr_bench.system import System
 _LAST = "last.ckpt"
 
 
-def train(spec: TrainingSpec, setup: Setup) -> Path:
+def train(spec: TrainingSpec, setup: Setup, advise: bool = True) -> Path:
     """Train, or resume, and return the path of the checkpoint or of the recogniser's folder."""
     seed_everything(spec.seed, verbose=False)
     trainee = RecogniserTrainee(spec) if spec.fine_tunes else SpeakerTrainee(spec)
@@ -78,7 +78,8 @@ def train(spec: TrainingSpec, setup: Setup) -> Path:
             trainee.finish(session, trainer.strategy.root_device, path)
             last.unlink(missing_ok=True)
         trainer.strategy.barrier()
-    say(f"Saved {path}. Test it with:\n  {_test_command(spec, path)}")
+    if advise:
+        say(f"Saved {path}. Test it with:\n  {_test_command(spec, path)}")
     return path
 
 

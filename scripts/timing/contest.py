@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
@@ -44,11 +46,15 @@ def _seconds(work: Work) -> float:
 
 
 def clips(corpus: Sequence[Utterance], count: int, seconds: float) -> Batch:
-    """The starts of `count` utterances that are long enough."""
+    return Batch.of([waveform for _, waveform in long_enough(corpus, count, seconds)])
+
+
+def long_enough(corpus: Sequence[Utterance], count: int, seconds: float) -> list[tuple[Utterance, Tensor]]:
+    """`count` utterances, each with its first `seconds`."""
     samples, found = round(seconds * SAMPLE_RATE), []
     for utterance in shuffled(corpus, 0, "speed"):
         if len(waveform := read_audio(utterance.path)) >= samples:
-            found.append(waveform[:samples])
+            found.append((utterance, waveform[:samples]))
         if len(found) == count:
-            return Batch.of(found)
+            return found
     raise UserError(f"The benchmark needs {count} utterances of at least {seconds:g} s, but found {len(found)}.")

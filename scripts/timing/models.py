@@ -1,14 +1,18 @@
 """The two heavy models."""
 
+import itertools
+import tempfile
 from collections.abc import Sequence
 from functools import partial
 
+import jiwer
 import torch
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, quantize
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.ivector import IVectorPlda
 from asr_sr_bench.models.whisper import Whisper
 
@@ -75,3 +79,27 @@ def whisper_query(corpus: Sequence[Utterance]) -> Contest:
     if ours() != generate(_QUERIES):
         raise RuntimeError(f"the transcripts differ: {ours()} and {generate(_QUERIES)}")
     return Contest(ours, {size: partial(generate, size) for size in (1, _QUERIES)})
+
+
+def whisper_text(corpus: Sequence[Utterance]) -> Contest:
+    """Unlike clips, each heard once, as under a channel. Both sides decode greedily in float32, without times."""
+    try:
+        from ctranslate2.converters import TransformersConverter
+        from faster_whisper import WhisperModel
+    except ImportError:
+        raise UserError("The row whisper_text needs its peer: pip install faster-whisper==1.2.1") from None
+    audio, model, names = clips(corpus, 8, 5).rows(), Whisper(_WHISPER), map(str, itertools.count())
+    with tempfile.TemporaryDirectory() as folder:
+        TransformersConverter(_WHISPER, copy_files=["tokenizer.json"]).convert(folder, force=True)
+        peer = WhisperModel(folder, "cpu", compute_type="float32", cpu_threads=torch.get_num_threads())
+
+    def ours() -> list[str]:  # under a new name, a clip gets no help from its last transcript
+        return [model.transcribe(Batch.of([clip], [next(names)]))[0] for clip in audio]
+
+    def theirs() -> list[str]:
+        greedy = {"language": "en", "beam_size": 1, "temperature": 0, "without_timestamps": True}
+        return ["".join(part.text for part in peer.transcribe(clip.numpy(), **greedy)[0]).strip() for clip in audio]
+
+    if jiwer.wer(theirs(), ours()) > 0.15:  # faster-whisper pads the features rather than the audio
+        raise RuntimeError(f"the transcripts differ: {ours()} and {theirs()}")
+    return Contest(ours, {1: theirs})

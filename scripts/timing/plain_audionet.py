@@ -1,17 +1,20 @@
 """AudioNet as its definition reads, in stock PyTorch layers, for clips of one length: the peer and the oracle."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from librosa.filters import mel
 from torch import Tensor, nn
 
-from asr_sr_bench.models.audionet import AudioNet
+if TYPE_CHECKING:
+    from asr_sr_bench.models.audionet import AudioNet
 
 
 class PlainAudioNet(nn.Module):
     filters: Tensor
     window: Tensor
 
-    def __init__(self, model: AudioNet) -> None:
+    def __init__(self, model: "AudioNet") -> None:
         super().__init__()
         self.register_buffer("filters", torch.from_numpy(mel(sr=16000, n_fft=1024, n_mels=32)))
         self.register_buffer("window", torch.hann_window(800))

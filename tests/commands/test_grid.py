@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -182,9 +183,21 @@ def test_a_failing_wandb_costs_no_result(offsets, tmp_path, monkeypatch, capsys)
     assert capsys.readouterr().err.count("W&B failed") == 1
 
 
-def test_bare_bench_runs_a_grid_on_voices_that_it_calls_synthetic(tmp_path, monkeypatch, capsys):
+def test_bare_bench_shows_a_model_that_falls_a_defense_that_falls_and_a_model_that_stands(
+    tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
-    assert bench(["limit=6", "attacks=pgd", "defenses=none", *QUIET]) == 0
-    printed, row = capsys.readouterr().out, table(tmp_path / "runs/demo/results.csv")[0]
-    assert "synthetic" in printed and "train.py data.root=DIR" in printed
-    assert float(row["clean_accuracy"]) > 0.8 > float(row["adversarial_accuracy"])
+    assert bench(["limit=4", "wandb.mode=disabled"]) == 0
+    printed, rows = capsys.readouterr(), table(tmp_path / "runs/demo/results.csv")
+    left = {(r["model"], r["defense"], r["attack"], r["mode"]): float(r["adversarial_accuracy"]) for r in rows}
+    falls, stands = (left[model, "none", "auto", "adaptive"] for model in ("standard", "robust"))
+    seems = left["standard", "fc_o_k", "pgd", "non_adaptive"]
+    is_left = left["standard", "fc_o_k", "auto", "adaptive"]
+    assert all(float(row["clean_accuracy"]) > 0.7 for row in rows)
+    assert max(falls, is_left) <= 0.25 and min(seems, stands) >= 0.5
+
+    log = " ".join(printed.out.split())
+    lead = log[log.index("In short") : log.index("task csi_ne")]
+    assert re.findall(r"(\d+%) \(", lead) == [f"{share:.0%}" for share in (falls, seems, is_left, stands)]
+    assert "synthetic" in log and "train.py data.root=DIR" in log
+    assert len(printed.out + printed.err) < 12_000 and "\r" not in printed.out + printed.err

@@ -1,4 +1,4 @@
-# The small grid that bench.py runs on synthetic voices when it is given no data.
+# A small grid of fast attacks and simple defenses.
 out: runs/demo
 attacks: [fgsm, pgd]
 defenses: [none, qt, ms, fc_o_k]
