@@ -15,7 +15,7 @@ from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from tests.offsets import QUIET, table
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def commands(text):
