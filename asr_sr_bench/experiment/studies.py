@@ -4,7 +4,8 @@ from pathlib import Path
 
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished, Plan, run_plan
-from asr_sr_bench.experiment.specs import AsdfSpec, AuditSpec, GenerationSpec, GridSpec, Setup
+from asr_sr_bench.experiment.sentence_specs import AsdfSpec, GenerationSpec
+from asr_sr_bench.experiment.specs import AuditSpec, GridSpec, Setup
 from asr_sr_bench.experiment.training_spec import TrainingSpec
 from asr_sr_bench.results.store import Store
 

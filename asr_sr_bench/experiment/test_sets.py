@@ -3,23 +3,24 @@
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.copies import Screen, admitted
-from asr_sr_bench.data.roles import Roles, assign_roles, order_speakers
+from asr_sr_bench.data.roles import Roles, order_speakers
 from asr_sr_bench.data.splits import assign_splits, shuffled, spread
 from asr_sr_bench.data.trials import Trials
-from asr_sr_bench.data.utterance import Claim, Utterance
+from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.corpus import require_speakers
+from asr_sr_bench.experiment.enrolling import EVERY_SPEAKER, EnrolledTask, claiming, deal_roles
 from asr_sr_bench.experiment.models import LoadedModel
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import TestSetSpec
 from asr_sr_bench.experiment.trial_sets import TrialSet, choose_trials
-from asr_sr_bench.hashing import derive_seed, digest
+from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.metrics.text import ENGLISH, language_code
@@ -30,7 +31,6 @@ from asr_sr_bench.tasks.measures import TRANSCRIBING
 from asr_sr_bench.tasks.speaker import SpeakerTask
 from asr_sr_bench.tasks.verification import Embeddings, TrialEnrollment
 
-EVERY_SPEAKER = ["all"]
 _DURATION_EDGES = (2, 4, 8, 16)
 _DURATIONS = ("00-02 s", "02-04 s", "04-08 s", "08-16 s", "16 s or more")
 _LONGEST_VALUE = 200
@@ -208,11 +208,14 @@ class TestSets:
         )
         return replace(chosen, fitting=Fitting(module or chosen.module, found, f"fitted on {whose}"))
 
+    @property
+    def _background(self) -> set[str]:
+        return {name for other in self.models for name in getattr(other.model, "speakers", ())}
+
     @cached_property
     def _trials(self) -> TrialSet:
-        background = {name for other in self.models for name in getattr(other.model, "speakers", ())}
         screens = self._training_screens()
-        found = choose_trials(self.spec, self.corpus, background, self.checker, screens)
+        found = choose_trials(self.spec, self.corpus, self._background, self.checker, screens)
         self._say_once([*found.notes, *(note for screen in screens for note in screen.notes())])
         return found
 
@@ -281,20 +284,11 @@ class TestSets:
         )
         return chosen
 
-    def _enrolled(
-        self, loaded: LoadedModel, model: SpeakerModel, task: Literal["csi_e", "sv", "osi"], aim: Aim
-    ) -> TestSet:
+    def _enrolled(self, loaded: LoadedModel, model: SpeakerModel, task: EnrolledTask, aim: Aim) -> TestSet:
         wanted = self.spec.enrollment
-        require(
-            task == "csi_e" or wanted.calibration_share or wanted.threshold is not None,
-            "With no calibration share, give a threshold: enrollment.threshold=.",
-        )
-        require(
-            task != "csi_e" or wanted.sources != "imposters",
-            "csi_e is a closed-set task and has no imposters. Use task=osi or task=sv, or enrollment.sources=enrolled.",
-        )
         in_play, testable = self._in_play()
-        roles, every = self._roles(task, in_play), task == "sv" and wanted.names == EVERY_SPEAKER
+        roles = deal_roles(self.spec, task, in_play, self._background, self.checker)
+        every = task == "sv" and wanted.names == EVERY_SPEAKER
         screens = [Screen.of(roles.enroll, "enrolled a speaker")]
         if task != "csi_e" and wanted.threshold is None:
             roles = self._calibrating_on_new_audio(roles)
@@ -307,7 +301,7 @@ class TestSets:
         spare = [utterance for utterance in roles.calibrate if utterance.speaker in speakers[wanted.sources]]
         if every:
             utterances, spare = (
-                [_claiming(u, enrolled, self.spec.data.seed) for u in own] for own in (utterances, spare)
+                [claiming(u, enrolled, self.spec.data.seed) for u in own] for own in (utterances, spare)
             )
         notes = [f"{loaded.name}: {len(enrolled)} enrolled ({', '.join(enrolled)}), {len(roles.imposters)} imposters."]
         if len(enrolled) < len(roles.enrolled) and not wanted.names:
@@ -343,38 +337,6 @@ class TestSets:
         speakers = {utterance.speaker for utterance in testable}
         return [u for u in corpus if u.speaker in speakers or u.role], {u.id for u in testable}
 
-    def _roles(self, task: Literal["csi_e", "sv", "osi"], in_play: list[Utterance]) -> Roles:
-        wanted = self.spec.enrollment
-        background = {name for other in self.models for name in getattr(other.model, "speakers", ())}
-        candidates = [u for u in in_play if u.speaker not in background or u.role not in (None, "background")]
-        every = wanted.names == EVERY_SPEAKER
-        require(
-            task == "sv" or not every, "enrollment.names=all is for task=sv. Other tasks test all who are enrolled."
-        )
-        assign = partial(
-            assign_roles,
-            task=task,
-            background=background,
-            seed=self.spec.data.seed,
-            speakers=wanted.speakers,
-            names=[] if every else wanted.names,
-            utterances_each=wanted.utterances,
-            sessions=wanted.sessions,
-            calibration_share=wanted.calibration_share,
-        )
-        # Roles go by lengths, which headers tell. Only the files that enroll or calibrate are decoded here, and the
-        # roles are dealt again without any that turn out to be bad.
-        while True:
-            measured = self.checker.measure(candidates)
-            self.checker.finish()
-            roles = assign(measured)
-            calibrate = [] if task == "csi_e" else roles.calibrate
-            used = {utterance.id: utterance for utterance in self.checker.check([*roles.enroll, *calibrate])}
-            self.checker.finish()
-            if len(used) == len(roles.enroll) + len(calibrate):
-                enroll, calibrate = ([used.get(u.id, u) for u in own] for own in (roles.enroll, roles.calibrate))
-                return replace(roles, enroll=enroll, calibrate=calibrate)
-
     def _calibrating_on_new_audio(self, roles: Roles) -> Roles:
         """A copy of an enrollment or training clip scores too well, which would raise the threshold and cut the EER."""
         screens = [*self._training_screens(), Screen.of(roles.enroll, "enrolled a speaker")]
@@ -382,10 +344,3 @@ class TestSets:
         if len(kept) < len(roles.calibrate):
             self._say_once([f"In calibration: {note}" for screen in screens for note in screen.notes()])
         return replace(roles, calibrate=kept)
-
-
-def _claiming(utterance: Utterance, enrolled: Sequence[str], seed: int) -> Utterance:
-    """An enrolled speaker claims to be themselves, and an imposter to be one of them at random."""
-    true = utterance.speaker in enrolled
-    name = str(utterance.speaker) if true else enrolled[derive_seed(seed, "claim", utterance.id) % len(enrolled)]
-    return replace(utterance, id=f"{utterance.id} as {name}", claim=Claim(name, name, true))

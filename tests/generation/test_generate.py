@@ -160,7 +160,7 @@ def test_the_default_guide_is_used_unless_it_is_under_test_or_the_folder_began_w
     assert not guided("old")
     for part in (tmp_path / "old/out/store/cells").rglob("t*.json"):
         part.rename(part.with_name(part.name[1:]))  # as store format 1 names it
-    monkeypatch.setattr("asr_sr_bench.experiment.specs._USUAL_GUIDES", {None: "lax"})
+    monkeypatch.setattr("asr_sr_bench.experiment.sentence_specs._USUAL_GUIDES", {None: "lax"})
     assert guided("new") and not guided("refused", "generation.guide=none")
     assert not guided("twin", "model.ear.tolerance=9", "max_queries=2") and "has no guide" in capsys.readouterr().out
     assert not guided("old") and guided("old", "generation.guide=lax")

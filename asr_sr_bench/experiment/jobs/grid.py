@@ -70,7 +70,7 @@ class Grid:
             crafted = set(self.store.get(f"crafts/{craft_key}")) if self.save_audio else set()
             crafted |= set(keys.values()) if self.save_audio and craft_key in self.shared else set()
             for batch in batches:
-                share = []
+                share: list[Job] = []
                 for planned, items in zip(distinct, pending, strict=True):
                     lacking = [utterance for utterance in batch if keys[utterance.id] in items]
                     unjudged = [u for u in lacking if (planned.defenses, u.id) not in judged]

@@ -21,8 +21,8 @@ from asr_sr_bench.experiment.jobs.asdf import AsdfJob, Engines, Round
 from asr_sr_bench.experiment.models import LoadedModel, load_model, load_voice
 from asr_sr_bench.experiment.replay import StoredTranscript, hears_again
 from asr_sr_bench.experiment.runner import ANOTHER_SYSTEM, Plan, Runner
+from asr_sr_bench.experiment.sentence_specs import AsdfSpec
 from asr_sr_bench.experiment.session import is_rank_zero, say
-from asr_sr_bench.experiment.specs import AsdfSpec
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules import work
 from asr_sr_bench.lightning_modules.work import Work

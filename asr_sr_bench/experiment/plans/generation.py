@@ -18,8 +18,9 @@ from asr_sr_bench.experiment.models import LoadedModel, load_model, load_voice, 
 from asr_sr_bench.experiment.replay import StoredTranscript, hears_again
 from asr_sr_bench.experiment.runner import Plan, Runner
 from asr_sr_bench.experiment.selection import NO_DEFENSE
+from asr_sr_bench.experiment.sentence_specs import GenerationSpec
 from asr_sr_bench.experiment.session import say
-from asr_sr_bench.experiment.specs import GenerationSpec, ModelSpec
+from asr_sr_bench.experiment.specs import ModelSpec
 from asr_sr_bench.generation import listening
 from asr_sr_bench.generation.base import Generator
 from asr_sr_bench.generation.distances import SentenceEmbedder
