@@ -29,7 +29,7 @@ class NoiseFloor(Defense):
         noise = np.random.RandomState(0).normal(0, sigma, SAMPLE_RATE)  # NumPy never changes this generator's stream
         self.register_buffer("noise", torch.from_numpy(noise).float(), persistent=False)
         self.register_buffer("window", torch.hann_window(_WINDOW), persistent=False)
-        self.power = sigma**2 * float(self.window.square().sum())
+        self.sigma, self.power = sigma, sigma**2 * float(self.window.square().sum())
 
     def forward(self, batch: Batch) -> Batch:
         samples, window = batch.values.shape[1], self.window.to(batch.values.dtype)

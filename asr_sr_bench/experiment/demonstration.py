@@ -9,9 +9,7 @@ from asr_sr_bench.experiment.config import merge_options
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished
 from asr_sr_bench.experiment.session import say
-from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.experiment.training import train
-from asr_sr_bench.experiment.training_spec import TrainingSpec
 from asr_sr_bench.results.grouping import UNDEFENDED, attacked, group
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.summary import CellResult
@@ -39,7 +37,7 @@ def prepare(options: BenchOptions) -> BenchOptions:
     for name, (folder, recipe) in _MODELS.items():
         own = {**shared, "trainer": one_device, "out": root.parent / folder}
         training = merge_options(TrainOptions, [recipe | _SMALL]).model_copy(update=own)
-        trained[name] = {"type": str(train(TrainingSpec.of(training), Setup.of(training), advise=False))}
+        trained[name] = {"type": str(train(training, advise=False))}
     return options.model_copy(update={**shared, "models": list(trained), "model": {**options.model, **trained}})
 
 

@@ -6,7 +6,6 @@ from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished, Plan, run_plan
 from asr_sr_bench.experiment.sentence_specs import AsdfSpec, GenerationSpec
 from asr_sr_bench.experiment.specs import AuditSpec, GridSpec, Setup
-from asr_sr_bench.experiment.training_spec import TrainingSpec
 from asr_sr_bench.results.store import Store
 
 
@@ -37,7 +36,7 @@ def run_bench(options: BenchOptions) -> Finished | None:
 def run_train(options: TrainOptions) -> Path:
     from asr_sr_bench.experiment.training import train
 
-    return train(TrainingSpec.of(options), Setup.of(options))
+    return train(options)
 
 
 def _plan(options: BenchOptions, setup: Setup) -> Plan:

@@ -24,6 +24,7 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import WAVEFORM, Defense
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.corpus import report_checks
+from asr_sr_bench.experiment.options import TrainOptions
 from asr_sr_bench.experiment.selection import Combination
 from asr_sr_bench.experiment.session import Session, open_session, say
 from asr_sr_bench.experiment.specs import Setup
@@ -40,8 +41,10 @@ from asr_sr_bench.system import System
 _LAST = "last.ckpt"
 
 
-def train(spec: TrainingSpec, setup: Setup, advise: bool = True) -> Path:
+def train(options: TrainOptions, advise: bool = True) -> Path:
     """Train, or resume, and return the path of the checkpoint or of the recogniser's folder."""
+    spec = TrainingSpec.of(options)
+    setup = Setup.of(spec.filled_in(options))
     seed_everything(spec.seed, verbose=False)
     trainee = RecogniserTrainee(spec) if spec.fine_tunes else SpeakerTrainee(spec)
     path, utterances = setup.out / trainee.result, trainee.utterances

@@ -64,6 +64,11 @@ class TrainingSpec:
         later = [[name, getattr(self, name)] for name in _LATER_OPTIONS if getattr(self, name)]
         return [getattr(self, name) for name in _FIRST_OPTIONS] + later
 
+    def filled_in(self, options: TrainOptions) -> TrainOptions:
+        """With the defaults that depend on the kind of model, so that config.yaml shows what was used."""
+        names = [name for name in _SPEAKER_DEFAULTS if not (self.fine_tunes and name == "crop_seconds")]
+        return options.model_copy(update={name: getattr(self, name) for name in names})
+
     @classmethod
     def of(cls, options: TrainOptions) -> Self:
         require(len(options.models) == 1, f"train.py trains one model at a time, but models has {len(options.models)}.")

@@ -194,7 +194,7 @@ def test_bare_bench_shows_a_model_that_falls_a_defense_that_falls_and_a_model_th
     seems = left["standard", "fc_o_k", "pgd", "non_adaptive"]
     is_left = left["standard", "fc_o_k", "auto", "adaptive"]
     assert all(float(row["clean_accuracy"]) > 0.7 for row in rows)
-    assert max(falls, is_left) <= 0.25 and min(seems, stands) >= 0.5
+    assert max(falls, is_left) <= 0.25 and seems > is_left + 0.25 and stands >= 0.75
 
     log = " ".join(printed.out.split())
     lead = log[log.index("In short") : log.index("task csi_ne")]

@@ -157,7 +157,7 @@ def test_the_default_guide_is_used_unless_it_is_under_test_or_the_folder_began_w
         assert bench(arguments(tmp_path / name, *LAX, "limit=1", *more)) == 0
         return "guide_queries" in rows(tmp_path / name)[0]
 
-    assert not guided("old")
+    assert not guided("old", "generation.sketch=false")
     for part in (tmp_path / "old/out/store/cells").rglob("t*.json"):
         part.rename(part.with_name(part.name[1:]))  # as store format 1 names it
     monkeypatch.setattr("asr_sr_bench.experiment.sentence_specs._USUAL_GUIDES", {None: "lax"})

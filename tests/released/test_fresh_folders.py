@@ -9,10 +9,12 @@ from tests.released import commands, folders
 from tests.released.rows import RECOMPUTED, assert_tables, options, run, sample
 
 FACTS = json.loads((folders.RELEASE / "facts.json").read_text())
+# Left unset, gatas_fast now searches with a sketch. The release's `false` still turns that off.
+NEW_DEFAULTS = {"generation.sketch": None}
 
 
 def assert_options_files_and_wandb_names(out, released):
-    assert options(released).items() <= options(out).items()
+    assert (options(released) | NEW_DEFAULTS).items() <= options(out).items()
     if out.name in commands.IN_FULL:
         assert set(FACTS["files"][out.name]) <= set(folders.outputs(out))
         assert set(FACTS["wandb"][out.name]) <= set(folders.wandb_names(out))
