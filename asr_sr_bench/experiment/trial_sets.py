@@ -100,7 +100,7 @@ def choose_trials(
     kinds = {"all": (True, False), "enrolled": (True,), "imposters": (False,)}[wanted.sources]
     chosen = judged.sample(spec.limit or MOST_RECORDS, kinds, data.seed)
     summary = f"{len(whole)} trials, {whole.targets.sum()} of them targets, over {len(whole.utterances)} recordings"
-    sampled = f"; {len(chosen)} get a record and are attacked (limit=)." if len(chosen) < len(judged) else "."
+    sampled = "; limit= sets how many get a record and are attacked." if len(chosen) < len(judged) else "."
     return TrialSet(whole, development, judged, chosen, [summary + sampled, *notes], kinds)
 
 

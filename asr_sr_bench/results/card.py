@@ -1,7 +1,8 @@
 """An audit in one page: its figures, what to do next, and what was not tested."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from asr_sr_bench.records import Row
@@ -12,7 +13,7 @@ from asr_sr_bench.results.grouping import attacked, declared, exposed
 from asr_sr_bench.results.rates import badness
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import Measure
+from asr_sr_bench.tasks.measures import FAR, FRR, IER, Measure
 
 _KNOWS = {"nothing": "Nothing", "decisions": "Its answers", "scores": "Its scores", "gradients": "Its gradients"}
 _FEW, _HURT = 30, 0.1
@@ -71,7 +72,7 @@ def make_card(run: Run) -> Card:
     groups = [row for row in run.group_rows[0] if measure.column("clean") in row]
     parts = {
         "Clean audio": list(_clean(first)),
-        "Everyday conditions": [f for r in usable if exposed(r) for f in _changed(r, r.cell.label("channel"))],
+        "Everyday conditions": [f for r in usable if exposed(r) for f in _changed(r, _condition(r))],
         "Groups, on clean audio": [_group(row, measure) for row in groups],
         "Attacks, by what the attacker knows": [f for r in attacks for f in _changed(r, _attacker(r))],
         "Certificate": [
@@ -92,19 +93,31 @@ def make_card(run: Run) -> Card:
 def _clean(result: CellResult) -> Iterator[Figure]:
     for measure in declared(result).all:
         if measure.column("clean") in result.row:
-            yield Figure.of("As recorded", measure.title, result.row, measure.column("clean"))
+            figure = Figure.of("As recorded", measure.title, result.row, measure.column("clean"))
+            if measure in (FAR, FRR, IER):  # each is of one kind of trial alone
+                figure = replace(figure, n=sum(measure.errors(record, "clean") is not None for record in result.judged))
+            yield figure
     if "trials" in result.row and "eer" in result.row:
         yield Figure.of("The whole list", "EER", result.row, "eer")
 
 
 def _changed(result: CellResult, label: str) -> Iterator[Figure]:
     row, traits, measure = result.row, result.cell.traits, declared(result).ranks_by
-    notes = ["simulated"] if exposed(result) and declared(result).ranked else []
+    sides = ((side.title, row.get(side.column("adversarial"))) for side in (FAR, FRR))
+    notes = [f"{title} {rate:.0%}" for title, rate in sides if rate is not None]
+    notes += ["simulated"] if exposed(result) and declared(result).ranked else []
+    notes += [f"{row['queries']:.0f} queries a clip"] if _knows(result) == "scores" and row.get("queries") else []
     notes += [f"no budget; mean SNR {row['snr_db']:.0f} dB"] if traits.unbounded and "snr_db" in row else []
     notes += row["flags"].replace("_", "-").split() if attacked(result) else []
     if (column := measure.column("adversarial")) in row:
         clean = measure.column("clean") if declared(result).ranked else None
         yield Figure.of(label, measure.title, row, column, clean, "; ".join(notes))
+
+
+def _condition(result: CellResult) -> str:
+    """As in "noise at 10 dB" and "no speech (silence)"."""
+    label = re.sub(r" snr_db=(\S+)", lambda found: f" at {float(found[1]):g} dB", result.cell.label("channel"))
+    return re.sub(r" sound=(\w+)", r" (\1)", label).replace("_", " ")
 
 
 def _group(row: Row, measure: Measure) -> Figure:
@@ -132,7 +145,7 @@ def _worst(results: Sequence[CellResult], measure: Measure) -> CellResult | None
 
 def _gives_way(run: Run) -> list[str]:
     found = (family.breaking_point for own in families(run.results).values() for family in own)
-    return [condition.result.cell.label("channel") for condition in found if condition]
+    return [_condition(condition.result) for condition in found if condition]
 
 
 def _summary(run: Run, worst: CellResult | None, measure: Measure) -> Iterator[str]:
@@ -152,7 +165,7 @@ def _next_steps(run: Run, worst: CellResult | None, groups: Sequence[Row], measu
     if any(result.missing for result in run.results):
         yield FLAGS["incomplete"].remedy
     if _gives_way(run):
-        yield "Train or fine-tune with the conditions that it gives way under: train.py augment=noise+room."
+        yield "Train or fine-tune with the conditions that it gives way under, as in train.py augment=noise+room."
     for row in filter(_clearly_worse, groups):
         yield f"Look into {row['group_by']} {row['group']}: it has clearly more errors than the others."
     if worst:

@@ -10,6 +10,7 @@ import soundfile
 
 import asr_sr_bench as asb
 from asr_sr_bench.commands.main import bench
+from tests.commands import test_trials as trials
 from tests.offsets import arguments, table, wandb_steps
 from tests.report.test_report import QUIET_BROWSER
 
@@ -27,6 +28,11 @@ def recomputed(figure, records, column):
     side = "clean_" if column.startswith("clean") else ""
     if column.endswith("wer"):
         return total(f"{side}word_errors") / total("words")
+    if column.endswith(("far", "frr")):
+        return fmean(float(record[column]) for record in records)
+    if column.endswith("hter"):
+        rates = (column.replace("hter", rate) for rate in ("far", "frr"))
+        return fmean(fmean(float(record[rate]) for record in records if record[rate]) for rate in rates)
     name = (
         "certified" if column.startswith("certified") else side + ("hallucinated" if "halluc" in column else "correct")
     )
@@ -41,6 +47,9 @@ def check_figures(out):
         if "group" in where:
             where[where.pop("group_by")] = where.pop("group")
         records = [record for record in every if all(record[name] == value for name, value in where.items())]
+        records = [record for record in records if record.get(figure["column"]) != ""]
+        if figure["column"] == "eer":  # it is of the whole list, and has a test of its own
+            continue
         assert figure["n"] == len(records)
         assert figure["value"] == pytest.approx(recomputed(figure, records, figure["column"]))
         if figure["clean"] is not None:
@@ -109,6 +118,21 @@ def test_a_recogniser_that_gives_only_text_meets_only_what_applies(offsets, tmp_
     assert "An attacker who knows its scores or its gradients" in card["not_tested"][0]
     silence = [figure for figure in card["parts"]["Everyday conditions"] if figure["measure"] == "hallucination rate"]
     assert [figure["value"] for figure in silence] == [1.0, 1.0]
+
+
+def test_a_trial_lists_card_tells_false_accepts_from_false_rejects(tmp_path, capsys):
+    listed, out = trials.pairs(range(6)), tmp_path / "out"
+    given = [f"data.trials={trials.written(tmp_path / 'list.txt', listed)}", "enrollment.threshold=0.97"]
+    rows = trials.run(trials.write_corpus(tmp_path / "in"), out, *AUDIT, *given, "attacks=[fakebob,auto]", "limit=8")
+    parts = check_figures(out)["parts"]
+    clean = {figure["measure"]: figure for figure in parts["Clean audio"]}
+    assert clean["EER"]["value"] == pytest.approx(trials.eer(*trials.truth(listed)))
+    assert clean["FAR"]["n"] == clean["FRR"]["n"] == 4
+    scores, gradients = parts["Attacks, by what the attacker knows"]
+    far, frr = (float(rows[-1][f"adversarial_{rate}"]) for rate in ("far", "frr"))
+    assert gradients["note"].startswith(f"FAR {far:.0%}; FRR {frr:.0%}") and "queries a clip" in scores["note"]
+    assert [figure["label"] for figure in parts["Everyday conditions"]][:2] == ["noise at 10 dB", "noise at 0 dB"]
+    assert capsys.readouterr().out.count("of them targets") == 1
 
 
 def test_a_smoothed_models_card_has_its_certificate(offsets, tmp_path):
