@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 _FRAGMENT = re.compile(r"(?P<path>.*)#t=(?P<start>[\d.e-]+),(?P<end>[\d.e-]*)(?:&channel=(?P<channel>\d+))?", re.DOTALL)
 
@@ -22,6 +23,11 @@ class Excerpt:
     in_samples: bool = False
     slack: float = 0.05
     only_channel: bool = False
+
+    @classmethod
+    def exact(cls, start: float, end: float | None, channel: int | None) -> Self:
+        """Of what was read once, so that it is read alike again, however near to the file's end it stops."""
+        return cls(start, end, channel) if end is None else cls(start, end, channel, slack=0.0)
 
     def frames(self, rate: int) -> tuple[int, int | None]:
         scale = 1 if self.in_samples else rate
@@ -50,4 +56,4 @@ def parse_source(text: str | Path) -> tuple[Path, Excerpt]:
         return Path(text), WHOLE
     end = float(found["end"]) if found["end"] else None
     channel = int(found["channel"]) if found["channel"] else None
-    return Path(found["path"]), Excerpt(float(found["start"]), end, channel)
+    return Path(found["path"]), Excerpt.exact(float(found["start"]), end, channel)

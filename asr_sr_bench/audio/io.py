@@ -62,7 +62,7 @@ def read_recording(path: Path, max_seconds: float = math.inf, excerpt: Excerpt =
     return Recording(
         quantize(resample(torch.from_numpy(mono), frames.rate)),
         converted=not (frames.pcm16 and frames.rate == SAMPLE_RATE and count == 1),
-        excerpt=Excerpt(frames.start, frames.end, channel),
+        excerpt=Excerpt.exact(frames.start, frames.end, channel),
         harm=_harm_of_mixing(frames, mono) if channel is None and count > 1 else "",
     )
 
