@@ -2,14 +2,17 @@
 
 import math
 import time
+import uuid
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 
+import numpy as np
 import torch
 
+from asr_sr_bench.audio.pcm import FULL_SCALE, clip
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.data.loading import load_batch
@@ -111,7 +114,7 @@ class Timer:
         if kind not in self._seconds:
             self._seconds[kind] = 0.0
             with suppress(Exception):
-                audio = (work.speak() if work.speak else load_batch(self._typical)).to(self._device)
+                audio = _unheard(work.speak() if work.speak else load_batch(self._typical)).to(self._device)
                 for part in (work.system.model, *work.system.defenses):
                     part.to(self._device)
                 with work.system.judging(self._device):
@@ -120,6 +123,13 @@ class Timer:
                     rest = audio.select(range(len(audio))[1:count] or [0]).trimmed()
                     self._seconds[kind] = _timed(one_pass, rest) / len(rest)
         return self._seconds[kind]
+
+
+def _unheard(audio: Batch) -> Batch:
+    """With other names and last bits, since a system that remembers a clip answers at once. No result uses it."""
+    dither = torch.from_numpy(np.random.default_rng().integers(-1, 2, audio.values.shape)) / FULL_SCALE
+    names = tuple(uuid.uuid4().hex for _ in audio.ids)
+    return replace(audio.with_values(clip(audio.values + dither)).masked(), ids=names)
 
 
 def _timed(one_pass: Callable[[Batch], object], audio: Batch) -> float:

@@ -13,11 +13,17 @@ from pathlib import Path
 
 import pytest
 import soundfile
+import torch
 
 from asr_sr_bench.commands.main import bench
+from asr_sr_bench.data.check import Checker
+from asr_sr_bench.data.corpus import read_corpus
+from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.lightning_modules.work import Timer, Work
 from asr_sr_bench.models import endpoint
 from asr_sr_bench.models.base import RecogniserError
+from asr_sr_bench.system import System
 from tests.offsets import QUIET, table
 from tests.toys import noise
 
@@ -65,6 +71,15 @@ def server(monkeypatch):
 
 def model(server, **params):
     return endpoint.Endpoint(server.url, "tiny", "MY_KEY", **params)
+
+
+def test_a_timing_is_of_fresh_requests_even_for_clips_that_the_server_has_heard(server, voices):
+    remote, clips = model(server), Checker(1, False).check(read_corpus(voices)[:5])
+    remote.transcribe(load_batch(clips))
+    work = Work(System(remote), clips, decisions=1)
+    for sent in (10, 15):
+        Timer([work], torch.device("cpu")).seconds(work)
+        assert len(server.requests) == sent
 
 
 def test_the_request_is_that_of_openais_client(server):
