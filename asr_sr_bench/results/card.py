@@ -158,7 +158,15 @@ def _summary(run: Run, worst: CellResult | None, measure: Measure) -> Iterator[s
         yield f"It gives way under {', '.join(hurting)}." if hurting else "No condition is shown to make it give way."
     if worst:
         figure, knows = worst.row[measure.column("adversarial")], _KNOWS[_knows(worst)].lower()
-        yield f"Within {worst.cell.traits.budget}, an attacker who knows {knows} takes it to {figure:.1%}."
+        if _searched(run):
+            yield f"Within {worst.cell.traits.budget}, an attacker who knows {knows} takes it to {figure:.1%}."
+        else:
+            yield f"Within {worst.cell.traits.budget}, only random noise was tried, which gives {figure:.1%}."
+
+
+def _searched(run: Run) -> bool:
+    """Whether any attack within a budget asked the system anything."""
+    return any(r.has_figures and r.cell.traits.budget and _knows(r) != "nothing" for r in run.results)
 
 
 def _next_steps(run: Run, worst: CellResult | None, groups: Sequence[Row], measure: Measure) -> Iterator[str]:
@@ -173,6 +181,8 @@ def _next_steps(run: Run, worst: CellResult | None, groups: Sequence[Row], measu
         hardening = "adversarial=pgd" if measure.per else "preset=robust"
         if after - before >= _HURT:
             yield f"If an attacker can reach it, harden it (train.py {hardening}) and audit it again."
+        elif not _searched(run):
+            yield "Random noise proves little. Craft attacks on a public model that is like it: crafted_on=."
         elif worst.cell.attack != "auto" or worst.row["flags"]:
             yield "These attacks are brief, so that they did little proves little. Try attacks=auto, or crafted_on=."
     if (least := min(result.row["n"] for result in run.results if declared(result).ranked)) < _FEW:

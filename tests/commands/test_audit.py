@@ -116,6 +116,7 @@ def test_a_recogniser_that_gives_only_text_meets_only_what_applies(offsets, tmp_
     )
     card = check_figures(tmp_path)
     assert "An attacker who knows its scores or its gradients" in card["not_tested"][0]
+    assert "only random noise was tried" in card["summary"][-1] and "auto" not in str(card["next_steps"])
     silence = [figure for figure in card["parts"]["Everyday conditions"] if figure["measure"] == "hallucination rate"]
     assert [figure["value"] for figure in silence] == [1.0, 1.0]
 
