@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from asr_sr_bench.attacks.adam import Adam
 from asr_sr_bench.attacks.base import GradientAttack
@@ -13,6 +14,7 @@ from asr_sr_bench.attacks.budget import LInf
 from asr_sr_bench.attacks.objective import Objective, Probe
 from asr_sr_bench.audio.pcm import FULL_SCALE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.components import Added
 from asr_sr_bench.errors import NoAnswer, require
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.masking import WINDOW, Masking
@@ -22,6 +24,9 @@ from asr_sr_bench.tasks.base import Loss
 
 _DECODE_EVERY, _RAISE_EVERY, _LOWER_EVERY = 10, 20, 50
 _LEAST_WEIGHT = 0.0005
+_MOMENTUM = 0.7
+_Tries = Iterator[tuple[Tensor, Tensor, Tensor]]
+"""For each step: the audio that was asked, whether it met the goal, and its masking loss."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +40,8 @@ class Imperceptible(GradientAttack):
         rate, masking_rate: Adam's in each stage, in 16-bit steps. The second falls to a tenth for its last quarter.
         weight: of the masking loss at first. It rises while the attack succeeds, and falls while it fails.
         kappa: for a speaker model, the margin beyond which the goal's loss stops pulling.
+        shrink: above 0, the second stage is ours, for few steps: each success is cut by about this share of its masking
+            loss. It has no use for `masking_rate` and `weight`.
     """
 
     epsilon: float = 2000 / FULL_SCALE
@@ -44,11 +51,13 @@ class Imperceptible(GradientAttack):
     masking_rate: float = 1.0
     weight: float = 0.05
     kappa: float = 0.0
+    shrink: Added[float] = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("steps", "rate", "masking_rate", "weight")
         require(self.masking_steps >= 0, f"masking_steps must not be negative, got {self.masking_steps}")
+        require(0 <= self.shrink < 1, f"shrink must be from 0 to under 1, got {self.shrink}")
 
     @property
     def budget(self) -> LInf:
@@ -73,7 +82,7 @@ class Imperceptible(GradientAttack):
         run, best = Adam(audio, torch.zeros_like(audio.values)), audio.values
         bound, won = self.budget.radius(audio), torch.zeros(len(audio), dtype=torch.bool, device=best.device)
         for step in range(self.steps):
-            asked, probe = self._ask(objective, audio, run.variable, step, self.steps)
+            asked, probe = self._ask(objective, audio, run.variable, _decodes(step, self.steps))
             best, won = torch.where((probe.met | ~won)[:, None], asked, best), won | probe.met
             yield best
             if step % _DECODE_EVERY == 0:
@@ -87,27 +96,45 @@ class Imperceptible(GradientAttack):
     def _mask(
         self, objective: Objective, audio: Batch, best: Tensor, won: Tensor, maskings: Sequence[Masking]
     ) -> Iterator[Tensor]:
-        run, weight = Adam(audio, best - audio.values), torch.full_like(won, self.weight, dtype=best.dtype)
         least = _masking_losses(audio, best, maskings)[0].masked_fill(~won, torch.inf)
-        for step in range(self.masking_steps):
-            asked, probe = self._ask(objective, audio, run.variable, step, self.masking_steps)
-            losses, gradient = _masking_losses(audio, asked, maskings)
-            better = probe.met & (losses < least)
+        stage = self._shrinking if self.shrink else self._weighing
+        for asked, met, losses in stage(objective, audio, best - audio.values, maskings):
+            better = met & (losses < least)
             best, least = torch.where(better[:, None], asked, best), torch.where(better, losses, least)
             yield best
+
+    def _weighing(self, objective: Objective, audio: Batch, noise: Tensor, maskings: Sequence[Masking]) -> _Tries:
+        """The paper's: Adam on a weighted sum of the two losses."""
+        run, weight = Adam(audio, noise), noise.new_full((len(audio),), self.weight)
+        for step in range(self.masking_steps):
+            asked, probe = self._ask(objective, audio, run.variable, _decodes(step, self.masking_steps))
+            losses, gradient = _masking_losses(audio, asked, maskings)
+            yield asked, probe.met, losses
             if step % _RAISE_EVERY == 0:
                 weight = torch.where(probe.met, 1.2 * weight, weight)
             if step % _LOWER_EVERY == 0:
                 weight = torch.where(probe.met, weight, (0.8 * weight).clamp_min(_LEAST_WEIGHT))
-            pull = probe.gradient * (probe.loss > 0)[:, None] if objective.goal.has_margin else probe.gradient
             rate = self.masking_rate * (1.0 if step < 0.75 * self.masking_steps else 0.1) / FULL_SCALE
-            run.descend(pull + weight[:, None] * gradient, step, rate)
+            run.descend(_pull(objective, probe) + weight[:, None] * gradient, step, rate)
             run.variable.clamp_(-self.epsilon, self.epsilon)
 
-    def _ask(self, objective: Objective, audio: Batch, noise: Tensor, step: int, steps: int) -> tuple[Tensor, Probe]:
+    def _shrinking(self, objective: Objective, audio: Batch, noise: Tensor, maskings: Sequence[Masking]) -> _Tries:
+        """Both gradients give directions alone, so that no weight has to be found. Steps shorten as the noise fades."""
+        heading = torch.zeros_like(noise)
+        for step in range(self.masking_steps):
+            asked, probe = self._ask(objective, audio, noise, verdict=True)
+            losses, gradient = _masking_losses(audio, asked, maskings)
+            yield asked, probe.met, losses
+            to_unheard = (losses / gradient.norm(dim=1)).nan_to_num(0.0, 0.0).clamp_min(1 / FULL_SCALE)
+            pace = 0.55 + 0.45 * math.cos(math.pi * step / self.masking_steps)
+            heading = _unit(_pull(objective, probe)).lerp(heading, _MOMENTUM)
+            direction = _unit(heading) / 2 + probe.met[:, None] * _unit(gradient)
+            noise = (noise - self.shrink * pace * to_unheard[:, None] * direction).clamp(-self.epsilon, self.epsilon)
+
+    def _ask(self, objective: Objective, audio: Batch, noise: Tensor, verdict: bool) -> tuple[Tensor, Probe]:
         asked = self.budget.store(audio, audio.values + noise)
         loss = Loss("margin", self.kappa) if objective.goal.has_margin else Loss()
-        return asked, objective.gradient(audio.with_values(asked), loss, step % _DECODE_EVERY == 0 or step == steps - 1)
+        return asked, objective.gradient(audio.with_values(asked), loss, verdict)
 
     def _record_first_stage(
         self, objective: Objective, audio: Batch, best: Tensor, won: Tensor, maskings: Sequence[Masking]
@@ -119,6 +146,18 @@ class Imperceptible(GradientAttack):
             facts["pesq"] = Listening(clean.cpu().numpy(), found.cpu().numpy()).result()["pesq"]
             every = {**facts, **masking.measures(found - clean)}
             objective.ledger.facts[name] = as_record({f"first_stage_{key}": value for key, value in every.items()})
+
+
+def _decodes(step: int, steps: int) -> bool:
+    return step % _DECODE_EVERY == 0 or step == steps - 1
+
+
+def _pull(objective: Objective, probe: Probe) -> Tensor:
+    return probe.gradient * (probe.loss > 0)[:, None] if objective.goal.has_margin else probe.gradient
+
+
+def _unit(rows: Tensor) -> Tensor:
+    return functional.normalize(rows, dim=1, eps=1e-30)
 
 
 @torch.enable_grad()

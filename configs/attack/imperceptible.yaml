@@ -7,3 +7,4 @@ rate: 100.0  # Adam's, in 16-bit steps
 masking_rate: 1.0
 weight: 0.05  # of the masking loss, at first
 kappa: 0.0  # for a speaker model, the margin that is kept
+shrink: 0.0  # above 0 (try 0.2), a second stage for few steps: each success loses about this share of its masking loss

@@ -94,9 +94,10 @@ def test_a_universal_waveform_is_fitted_on_other_clips_beats_random_signs_and_is
     assert run(offsets, tmp_path / "next", *more, *spy)[0]["success_rate"] == fitted["success_rate"]
 
 
-def test_imperceptible_keeps_its_success_at_a_fraction_of_the_masking_loss(voices, audionet, tmp_path, capsys):
-    attack = ["attacks=[imperceptible,fgsm]", "attack.imperceptible.steps=30", "attack.imperceptible.masking_steps=400"]
-    more = ["targeted=true", "masking=true", "limit=2", "modes=adaptive", "attack.imperceptible.masking_rate=20"]
+@pytest.mark.parametrize("second", [("masking_steps=400", "masking_rate=20"), ("masking_steps=60", "shrink=0.2")])
+def test_imperceptible_keeps_its_success_at_a_tenth_of_the_masking_loss(second, voices, audionet, tmp_path, capsys):
+    attack = ["attacks=[imperceptible,fgsm]", *(f"attack.imperceptible.{option}" for option in ("steps=30", *second))]
+    more = ["targeted=true", "masking=true", "limit=2", "modes=adaptive"]
     assert bench([f"data.root={voices}", f"models={audionet}", f"out={tmp_path}", *attack, *more, *QUIET]) == 0
     hidden, fgsm = table(tmp_path / "results.csv")
     assert hidden["success_rate"] == hidden["first_stage_success"] == "1.0"
