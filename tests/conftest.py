@@ -23,6 +23,12 @@ SLOWEST = ("released", "commands", "api")
 FOLLOW_THE_FFT = ("test_a_fresh_run_is_the_releases[every_attack]", "test_a_fresh_run_is_the_releases[asr]")
 
 
+def pytest_xdist_setupnodes():
+    """ART's first import writes its settings to the home folder, and fails if another worker does so meanwhile."""
+    if not (Path.home() / ".art" / "config.json").exists():
+        subprocess.run([sys.executable, "-c", "import art"], check=True)
+
+
 def pytest_collection_modifyitems(items):
     """A worker takes a whole file, so the slow ones start first: those that run commands, and those with few tests."""
     counts = Counter(item.path for item in items)
