@@ -70,5 +70,6 @@ def _fate(cells: Sequence[CellResult]) -> str:
 
 
 def _least(cells: Sequence[CellResult]) -> str:
-    worst = min(cells, key=lambda result: result.row["adversarial_accuracy"])
+    """The lowest accuracy, and its attack. Of attacks that tie, the strongest is named, and it is listed last."""
+    worst = min(reversed(cells), key=lambda result: result.row["adversarial_accuracy"])
     return f"{worst.row['adversarial_accuracy']:.0%} ({worst.cell.label('attack')})"

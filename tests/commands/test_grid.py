@@ -199,5 +199,6 @@ def test_bare_bench_shows_a_model_that_falls_a_defense_that_falls_and_a_model_th
     log = " ".join(printed.out.split())
     lead = log[log.index("In short") : log.index("task csi_ne")]
     assert re.findall(r"(\d+%) \(", lead) == [f"{share:.0%}" for share in (falls, seems, is_left, stands)]
+    assert re.findall(r"% \((\w+)\)", lead) == ["auto", "pgd", "auto", "auto"]
     assert "synthetic" in log and "train.py data.root=DIR" in log
     assert len(printed.out + printed.err) < 12_000 and "\r" not in printed.out + printed.err
