@@ -83,7 +83,8 @@ def probe(part: Part, model: Model, clips: Sequence[Batch]) -> Findings:
     Raises `UserError` for an adapter that gives a wrong kind of output, or fails on every clip.
     """
     device = clips[0].values.device
-    with judging(torch.nn.ModuleList([part, model]), device), torch.random.fork_rng([device] if device.index else []):
+    gpus = [device] if device.type == "cuda" else []
+    with judging(torch.nn.ModuleList([part, model]), device), torch.random.fork_rng(gpus):
         run: _Run = partial(_defend, part) if isinstance(part, Defense) else partial(_recognise, part)
         inputs, answers, notes, errors = _answer_alone(run, partial(_input_of, part, model), clips)
         if isinstance(part, Adapter):
