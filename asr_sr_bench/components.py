@@ -17,7 +17,7 @@ import pydantic
 import yaml
 
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.hashing import digest, file_digest
 
 Kind = Literal["model", "attack", "defense", "channel", "voice"]
 
@@ -110,7 +110,7 @@ class Spec:
     @property
     def source_mark(self) -> str | None:
         """What a user's class adds to a key without being probed: the modules and files that it reads, if any."""
-        from asr_sr_bench.sources import code_digest, file_digest, imported_files, named_files  # imports PyTorch
+        from asr_sr_bench.sources import code_digest, imported_files, named_files  # imports PyTorch
 
         if self.instance is not None:
             return code_digest(self.instance)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 
 def digest(*parts: object) -> str:
@@ -12,3 +13,8 @@ def digest(*parts: object) -> str:
 def derive_seed(*parts: object) -> int:
     """A 63-bit seed that depends on `parts` and on nothing else."""
     return int(digest(*parts), 16) >> 1
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

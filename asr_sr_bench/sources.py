@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.reach import CONSTANTS, home, is_installed, is_users, names_in, walk
 
 _FILE = "file "
@@ -57,11 +57,6 @@ def code_digest(thing: object, before: Mapping[str, str] | None = None) -> str:
         if path.startswith(_FILE) or (held and earlier.get(path) == part):
             steady[path] = part
     return digest(steady)
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _describe(value: Any) -> Any:

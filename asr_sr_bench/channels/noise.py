@@ -131,7 +131,8 @@ class Babble(Channel):
 
     def __init__(self, snr_db: float = 10.0, talkers: int = 6, source: str | None = None) -> None:
         super().__init__()
-        require(math.isfinite(snr_db) and talkers >= 1, f"talkers must be at least 1, got {talkers}")
+        require(math.isfinite(snr_db), f"snr_db must be a finite number of decibels, got {snr_db}")
+        require(talkers >= 1, f"talkers must be at least 1, got {talkers}")
         self.snr_db, self.talkers, self.source = snr_db, talkers, source
         self.note = "" if source else "the talkers are synthetic voices"
         judge, craft = (

@@ -11,8 +11,7 @@ from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.channels.base import Pool
 from asr_sr_bench.data.layouts import audio_files
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import derive_seed, digest
-from asr_sr_bench.sources import file_digest
+from asr_sr_bench.hashing import derive_seed, digest, file_digest
 
 MOST_FILES = 2000
 """Of a pool. A larger folder is sampled, the same way in every run."""

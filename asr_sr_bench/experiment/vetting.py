@@ -13,12 +13,12 @@ from asr_sr_bench.components import Spec
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.experiment.models import LoadedModel
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import fingerprint
 from asr_sr_bench.probing import CLIPS, Answer, Findings, Part, is_users_own, probe
 from asr_sr_bench.results.store import Entry, Store, Tables
-from asr_sr_bench.sources import code_digest, code_parts, file_digest, imported_files, named_files
+from asr_sr_bench.sources import code_digest, code_parts, imported_files, named_files
 
 _SPOKEN = ("Open the door.", "Seven boats left at noon.", "Please call me back.")
 

@@ -12,9 +12,9 @@ from torch import nn
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.hashing import file_digest
 from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
 from asr_sr_bench.models.formats.onnx_file import OnnxFile
-from asr_sr_bench.sources import file_digest
 
 
 def embedder(source: str | None = None, sample_rate: int = SAMPLE_RATE) -> Embedder:

@@ -1,6 +1,5 @@
 """Any program as a recogniser: the path of a WAV file in, text out."""
 
-import hashlib
 import math
 import os
 import re
@@ -12,13 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import soundfile
 from torch import Tensor
 
-from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
+from asr_sr_bench.audio.io import wav_bytes
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.masking import hiding, is_secret_variable, masked, masked_transcript
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 
@@ -61,8 +59,7 @@ class Command(Recogniser):
         for word in (self._program, *self._arguments, *(word.partition("=")[2] for word in self._arguments)):
             with suppress(OSError):  # a word that is too long for a path, or a program that may be run but not read
                 if Path(word).is_file():
-                    with Path(word).open("rb") as file:
-                        contents.append(hashlib.file_digest(file, "sha256").hexdigest())
+                    contents.append(file_digest(Path(word)))
         return digest(self._name, self._arguments, contents)
 
     def decode(self, encoded: Batch) -> list[str]:
@@ -71,7 +68,7 @@ class Command(Recogniser):
     def _hear(self, name: str, waveform: Tensor) -> str:
         with TemporaryDirectory(prefix="asr-sr-bench-", ignore_cleanup_errors=True) as folder:
             audio, output, errors = (Path(folder, file) for file in ("audio.wav", "stdout", "stderr"))
-            soundfile.write(audio, to_int16(waveform.detach()).cpu().numpy(), SAMPLE_RATE, "PCM_16")
+            audio.write_bytes(wav_bytes(waveform))
             failure = self._run(audio, output, errors)
             text, complaint = (" ".join(file.read_text("utf-8", "replace").split()) for file in (output, errors))
         with hiding(self._command):

@@ -1,6 +1,5 @@
 """ONNX graphs cut in two, so that all but the decoder runs once a sentence."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from torch import Tensor
 from asr_sr_bench.audio.io import resample
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.models.formats.hub import fetching
 
 Arrays = dict[str, np.ndarray]
@@ -41,11 +40,7 @@ def fetch(source: str, name: str) -> Path:
 
 
 def files_digest(*paths: Path) -> str:
-    digests = []
-    for path in paths:
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(digests)
+    return digest([file_digest(path) for path in paths])
 
 
 def to_waveform(output: np.ndarray, rate: int) -> Tensor:
