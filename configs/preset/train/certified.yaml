@@ -3,12 +3,12 @@ out: runs/certified
 models: [harmonic]
 defenses: [smooth]
 defense:
-  smooth: {sigma: 0.18, stage: band, votes: 400}
-noise_floor: 0.18
+  smooth: {sigma: 0.17, stage: band, votes: 400}
+noise_floor: 0.17
 trades: 2.0
 adversarial_share: 1.0
 weight_average: 0.995
 learning_rate: 0.01
-epochs: 60
-validate_every: 60
+epochs: 180
+validate_every: 180
 noise: 0
