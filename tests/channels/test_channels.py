@@ -13,6 +13,7 @@ from torchaudio import functional
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw
+from asr_sr_bench.channels.noise import Babble
 from asr_sr_bench.channels.room import c50_of, prepared, rt60_of
 from asr_sr_bench.components import builtins, specs
 from asr_sr_bench.errors import UserError
@@ -274,11 +275,18 @@ def test_a_lost_packet_is_silent_or_repeats_the_last_good_one():
         ("packet_loss", {"share": 10}, "share must"),
         ("low_pass", {"cutoff_hz": 9000}, "cutoff_hz"),
         ("noise", {"source": "nowhere"}, "nowhere does not exist"),
+        ("babble", {"snr_db": float("inf")}, "snr_db=inf.*finite"),
+        ("babble", {"talkers": 0}, "talkers must be at least 1"),
     ],
 )
 def test_a_bad_parameter_is_refused_by_name(name, params, cause):
     with pytest.raises(UserError, match=cause):
         channel(name, **params)
+
+
+def test_babble_built_directly_blames_an_infinite_snr_and_not_its_talkers():
+    with pytest.raises(UserError, match="snr_db must be a finite"):
+        Babble(snr_db=float("inf"))
 
 
 @pytest.mark.cuda
