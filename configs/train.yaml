@@ -13,6 +13,7 @@ batch_size: null  # on each device: 32; for a recogniser, 4
 learning_rate: null  # Adam's, at the peak under one_cycle: 0.003; for a recogniser, 0.00001
 schedule: one_cycle  # or constant
 crop_seconds: null  # 2; a recogniser hears whole utterances
+splice: null  # make each crop of this many pieces, from any of its speaker's training utterances
 noise: null  # each clean example gains a copy with uniform noise of at most this: 0.002; for a recogniser, 0 for none
 augment: null  # for those copies in place of noise: channels, as in room+noise, or a waveform defense such as any_codec
 validate_every: 5  # epochs; the best validated weights are kept

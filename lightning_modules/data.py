@@ -30,11 +30,15 @@ class CorpusDataModule(LightningDataModule):
         crop_seconds: float = 2.0,
         seed: int = 0,
         workers: int = 0,
+        splice: int = 1,
     ) -> None:
-        """`utterances` have been checked and given their splits; `from_root` does both."""
+        """`utterances` have been checked and given their splits; `from_root` does both.
+
+        With `splice`, each crop is that many pieces of one speaker's training utterances.
+        """
         super().__init__()
         self.utterances, self.batch_size, self.seed, self.workers = list(utterances), batch_size, seed, workers
-        self.crop_samples = round(crop_seconds * SAMPLE_RATE)
+        self.crop_samples, self.splice = round(crop_seconds * SAMPLE_RATE), splice
         self.allow_zero_length_dataloader_with_multiple_devices = True
 
     @classmethod
@@ -59,7 +63,7 @@ class CorpusDataModule(LightningDataModule):
     def train_dataloader(self) -> DataLoader[Examples]:
         rank, ranks = self._place()
         return random_crops(
-            self.split("train"), self.crop_samples, self.batch_size, self.seed, rank, ranks, self.workers
+            self.split("train"), self.crop_samples, self.batch_size, self.seed, rank, ranks, self.workers, self.splice
         )
 
     def val_dataloader(self) -> DataLoader[Examples]:

@@ -10,7 +10,7 @@ from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.loading import load_batch
-from asr_sr_bench.data.splits import shuffled
+from asr_sr_bench.data.splits import by_speaker, shuffled
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import derive_seed
@@ -42,21 +42,33 @@ def whole_utterances(batches: Sequence[Sequence[Utterance]], workers: int = 0) -
 
 
 class _Crops(Dataset[Examples]):
-    def __init__(self, samples: int, seed: int, keep: bool) -> None:
-        self.samples, self.seed, self.keep = samples, seed, keep
+    def __init__(self, utterances: Sequence[Utterance], samples: int, splice: int, seed: int, keep: bool) -> None:
+        self.samples, self.splice, self.seed, self.keep = samples, splice, seed, keep
+        self._speakers = by_speaker(sorted(utterances, key=lambda utterance: utterance.id))
         self._kept: dict[str, Tensor] = {}
 
     def __getitem__(self, key: tuple[int, Sequence[Utterance]]) -> Examples:
         epoch, utterances = key
-        crops = []
-        for utterance in utterances:
-            kept = self._kept.get(utterance.id)
-            waveform = read_audio(utterance.path, utterance.excerpt) if kept is None else kept
-            if self.keep:
-                self._kept[utterance.id] = waveform
-            start = derive_seed(self.seed, "crop", epoch, utterance.id) % max(1, len(waveform) - self.samples + 1)
-            crops.append(waveform[start : start + self.samples])
+        crops = [self._crop(utterance, epoch) for utterance in utterances]
         return Examples(tuple(utterances), Batch.of(crops, [utterance.id for utterance in utterances]))
+
+    def _crop(self, utterance: Utterance, epoch: int) -> Tensor:
+        """A piece of it, then one each of `splice` - 1 random utterances of its speaker."""
+        size, theirs = self.samples // self.splice, self._speakers[utterance.speaker or ""]
+        first = self.samples - size * (self.splice - 1)
+        pieces = [self._piece(utterance, first, derive_seed(self.seed, "crop", epoch, utterance.id))]
+        for number in range(1, self.splice):
+            place, choice = divmod(derive_seed(self.seed, "splice", epoch, utterance.id, number), len(theirs))
+            pieces.append(self._piece(theirs[choice], size, place))
+        return torch.cat(pieces)
+
+    def _piece(self, utterance: Utterance, samples: int, place: int) -> Tensor:
+        kept = self._kept.get(utterance.id)
+        waveform = read_audio(utterance.path, utterance.excerpt) if kept is None else kept
+        if self.keep:
+            self._kept[utterance.id] = waveform
+        start = place % max(1, len(waveform) - samples + 1)
+        return waveform[start : start + samples]
 
 
 class _Epochs(Sampler[tuple[int, Sequence[Utterance]]]):
@@ -80,9 +92,18 @@ class _Epochs(Sampler[tuple[int, Sequence[Utterance]]]):
 
 
 def random_crops(
-    utterances: Sequence[Utterance], samples: int, batch_size: int, seed: int, rank: int, ranks: int, workers: int = 0
+    utterances: Sequence[Utterance],
+    samples: int,
+    batch_size: int,
+    seed: int,
+    rank: int,
+    ranks: int,
+    workers: int = 0,
+    splice: int = 1,
 ) -> DataLoader[Examples]:
     """Shuffled batches of crops of at most `samples`. Shorter utterances are padded, and keep their lengths."""
     keep = workers == 0 and sum(utterance.samples for utterance in utterances) <= _KEPT_IN_MEMORY
     sampler = _Epochs(utterances, batch_size, seed, rank, ranks)
-    return DataLoader(_Crops(samples, seed, keep), batch_size=None, sampler=sampler, num_workers=workers)
+    return DataLoader(
+        _Crops(utterances, samples, splice, seed, keep), batch_size=None, sampler=sampler, num_workers=workers
+    )

@@ -83,6 +83,7 @@ class TrainOptions(CommonOptions):
     learning_rate: PositiveFloat | None
     schedule: Literal["one_cycle", "constant"]
     crop_seconds: Annotated[float, Field(gt=0, le=600)] | None
+    splice: Annotated[int, Field(ge=1, le=100)] | None
     noise: NonNegativeFloat | None
     noise_floor: Annotated[float, Field(ge=0, le=1)]
     augment: str | None

@@ -48,7 +48,9 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
     seed_everything(spec.seed, verbose=False)
     trainee = RecogniserTrainee(spec) if spec.fine_tunes else SpeakerTrainee(spec)
     path, utterances = setup.out / trainee.result, trainee.utterances
-    data = CorpusDataModule(utterances, spec.batch_size, spec.crop_seconds, spec.seed, spec.data.workers)
+    data = CorpusDataModule(
+        utterances, spec.batch_size, spec.crop_seconds, spec.seed, spec.data.workers, spec.splice or 1
+    )
     attack = spec.attack.build() if spec.attack else None
     _check_recipe(spec, trainee, attack)
     augment = _augment(spec, utterances)
@@ -110,9 +112,10 @@ def _test_command(spec: TrainingSpec, path: Path) -> str:
 def _check_recipe(spec: TrainingSpec, trainee: Trainee, attack: Attack | None) -> None:
     system = System(trainee.model, added=(trainee.layers,))
     require(
-        trainee.descends or not (attack or spec.augment or spec.trades or spec.weight_average or spec.awp),
-        f"{spec.model.name} is not trained by gradient descent, so adversarial=, augment=, trades=, weight_average= "
-        "and awp= do not apply to it.",
+        trainee.descends
+        or not (attack or spec.augment or spec.trades or spec.weight_average or spec.awp or spec.splice),
+        f"{spec.model.name} is not trained by gradient descent, so adversarial=, augment=, trades=, weight_average=, "
+        "awp= and splice= do not apply to it.",
     )
     long_enough = spec.crop_seconds * SAMPLE_RATE >= trainee.model.min_samples
     require(long_enough, f"crop_seconds is too short for {spec.model.name}.")

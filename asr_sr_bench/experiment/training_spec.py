@@ -24,7 +24,7 @@ _FIRST_OPTIONS = (
     "noise",
     "adversarial_share",
 )
-_LATER_OPTIONS = ("overfitting_guard", "trades", "weight_average", "awp")
+_LATER_OPTIONS = ("overfitting_guard", "trades", "weight_average", "awp", "splice")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class TrainingSpec:
     learning_rate: float
     schedule: Literal["one_cycle", "constant"]
     crop_seconds: float
+    splice: int | None
     noise: float
     adversarial_share: float
     validate_every: int
@@ -90,7 +91,7 @@ class TrainingSpec:
         for kind in ("model", "attack", "defense", "channel"):
             check_unused(kind, (), getattr(options, kind))
         if fine_tunes:
-            given = {name: getattr(options, name) for name in ("noise_floor", "trades", "crop_seconds")}
+            given = {name: getattr(options, name) for name in ("noise_floor", "trades", "splice", "crop_seconds")}
             _refuse_for_recognisers(given | {"defenses": combination.specs})
         model, defenses = _with_floor(model, combination.chains[0], options.noise_floor)
         adversarial = None if options.adversarial == "none" else options.adversarial

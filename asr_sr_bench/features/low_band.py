@@ -1,6 +1,7 @@
 """The front end of `HarmonicNet`: the low band alone, and its spectrum above a noise floor."""
 
 import math
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +9,8 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+
+Window = Literal["hann", "sine"]
 
 WINDOW_SECONDS = 0.064
 USED_SHARE = 0.75
@@ -47,22 +50,23 @@ class LowBand(nn.Module):
 
 
 class FlooredSpectrum(nn.Module):
-    """(batch, frames, bins): log(1 + softplus(power / floor - 2)), which is smooth, and flat where noise mostly stays.
+    """(batch, frames, bins): log(1 + softplus(power / floor - knee)), which is smooth, and flat under the knee.
 
     The floor is the power of white noise of the deviation `noise_floor`.
     """
 
     matrix: Tensor
 
-    def __init__(self, factor: int, noise_floor: float) -> None:
+    def __init__(self, factor: int, noise_floor: float, window: Window = "hann", knee: float = 2.0) -> None:
         super().__init__()
         size = round(WINDOW_SECONDS * SAMPLE_RATE / factor)
-        self.hop, self.bins = size // 2, round(USED_SHARE * size / 2)
-        window = functional.normalize(torch.hann_window(size, dtype=torch.float64), dim=0)
-        waves = torch.fft.rfft(torch.diag(window))[:, : self.bins] / math.sqrt(noise_floor**2 + _LEAST_POWER)
+        self.hop, self.bins, self.knee = size // 2, round(USED_SHARE * size / 2), knee
+        hann = torch.hann_window(size, dtype=torch.float64)
+        taper = functional.normalize(hann.sqrt() if window == "sine" else hann, dim=0)
+        waves = torch.fft.rfft(torch.diag(taper))[:, : self.bins] / math.sqrt(noise_floor**2 + _LEAST_POWER)
         self.register_buffer("matrix", torch.cat([waves.real, waves.imag], dim=1).float(), persistent=False)
 
     def forward(self, band: Batch) -> Batch:
         real, imaginary = _sliding(band.values, self.matrix).chunk(2, dim=2)
-        levels = (1 + functional.softplus(real.square() + imaginary.square() - 2)).log()
+        levels = (1 + functional.softplus(real.square() + imaginary.square() - self.knee)).log()
         return band.with_values(levels, (band.lengths + self.hop - 1) // self.hop).masked()

@@ -8,8 +8,9 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
-from asr_sr_bench.features.low_band import FlooredSpectrum, LowBand
+from asr_sr_bench.features.low_band import FlooredSpectrum, LowBand, Window
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.models.embedding import require_positive
 
@@ -46,17 +47,26 @@ class HarmonicNet(SpeakerModel):
     Args:
         bandwidth: in Hz. The spectrum covers the lower three quarters of it.
         noise_floor: detail under white noise of this deviation is hardly seen.
+        window: "sine" lets a sixth less noise into a bin than "hann", and leaks more between bins.
+        knee: in multiples of the floor's power. A bin counts from about there on.
     """
 
     def __init__(
-        self, speakers: Sequence[str], bandwidth: int = 2000, width: int = 128, noise_floor: float = 0.0
+        self,
+        speakers: Sequence[str],
+        bandwidth: int = 2000,
+        width: int = 128,
+        noise_floor: float = 0.0,
+        window: Added[Window] = "hann",
+        knee: Added[float] = 2.0,
     ) -> None:
         super().__init__(speakers)
         require(bandwidth in _BANDWIDTHS, f"bandwidth must be one of {_BANDWIDTHS}, got {bandwidth}")
         require(noise_floor >= 0, f"noise_floor must not be negative, got {noise_floor}")
+        require(0 <= knee <= 20, f"knee must be from 0 to 20, got {knee}")
         require_positive(width=width)
         factor = SAMPLE_RATE // (2 * bandwidth)
-        spectrum = FlooredSpectrum(factor, noise_floor)
+        spectrum = FlooredSpectrum(factor, noise_floor, window, knee)
         self.stages.update({"band": LowBand(factor), "original": spectrum})
         self.first, self.second = _Layer(3 * spectrum.bins, width), _Layer(width, width)
         self.norm = nn.BatchNorm1d(2 * width)

@@ -3,3 +3,5 @@ type: asr_sr_bench.models.harmonic:HarmonicNet
 bandwidth: 2000  # Hz: 1000, 2000 or 4000
 width: 128
 noise_floor: 0.0  # train.py noise_floor= sets it
+window: hann  # or sine, which lets less noise into a bin
+knee: 2.0  # a bin counts from about this many times the floor's power

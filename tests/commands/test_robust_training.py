@@ -12,12 +12,14 @@ from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader
 
 from asr_sr_bench.attacks.pgd import PGD
+from asr_sr_bench.audio.io import write_wav
 from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining, OverfittingGuard
 from asr_sr_bench.callbacks.keep_best import KeepBest
 from asr_sr_bench.callbacks.weight_average import WeightAverage
 from asr_sr_bench.checkpoint import load_checkpoint
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.floor import NoiseFloor
+from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe
 from asr_sr_bench.models.harmonic import HarmonicNet
@@ -26,7 +28,7 @@ from tests.commands.test_train import trained
 from tests.toys import Linear, noise
 
 LABELS = torch.tensor([0, 1, 0, 1])
-ROBUST = ["preset=robust", "model.harmonic.width=16", "trades=2", "awp=0.01"]
+ROBUST = ["preset=robust", "model.harmonic.width=16", "trades=2", "awp=0.01", "splice=2"]
 
 
 class Steps(Callback):
@@ -143,6 +145,21 @@ def test_the_preset_with_every_part_resumes_to_the_same_weights(voices, tmp_path
     trained(voices, tmp_path / "b", *ROBUST, "awp=0.02", status=2)
 
 
+def test_a_spliced_crop_joins_training_audio_of_its_own_speaker(tmp_path):
+    utterances = []
+    for number in range(12):  # each sample tells which utterance it is from
+        write_wav(path := tmp_path / f"{number}.wav", torch.full((4000,), number / 64))
+        split = "train" if number < 8 else "validation" if number < 10 else "test"
+        utterances.append(Utterance(str(number), path, speaker=str(number % 2), split=split, samples=4000))
+    (examples,) = CorpusDataModule(utterances, crop_seconds=1001 / 16000, splice=4).train_dataloader()
+    sources = (examples.audio.values * 64).long()
+    assert sources.shape == (8, 1001) and sources.max() < 8
+    for utterance, row in zip(examples.utterances, sources, strict=True):
+        assert (row[:251] == int(utterance.id)).all() and (row % 2 == int(utterance.speaker)).all()
+        assert (row[251:].view(3, 250).diff() == 0).all()
+    assert sum(len(row.unique()) for row in sources) > 2 * 8
+
+
 def test_a_floor_goes_into_the_front_end_or_else_before_it(voices, tmp_path):
     own = load_checkpoint(trained(voices, tmp_path / "a", "epochs=1", "noise_floor=0.03"))
     assert own.model.stages["original"].floor is not None and not own.layers
@@ -158,6 +175,8 @@ def test_a_floor_goes_into_the_front_end_or_else_before_it(voices, tmp_path):
         (["trades=6"], "random defense"),
         (["overfitting_guard=true"], "adversarial=pgd_fast"),
         (["models=ivector_plda", "awp=0.01"], "not trained by gradient descent"),
+        (["models=ivector_plda", "splice=2"], "not trained by gradient descent"),
+        (["models=whisper", "splice=2"], "splice applies to speaker models"),
         (["noise_floor=0.1", "model.audionet.noise_floor=0.2"], "disagree"),
         (["models=whisper", "trades=6"], "trades applies to speaker models"),
     ],

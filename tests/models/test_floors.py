@@ -30,8 +30,16 @@ def test_white_noise_at_the_floor_has_the_floors_power_in_every_band():
     white = noise(1_600_000, level=0.03)
     mel = 10 ** (LogMel(0.03)(white).values / 10) - 1
     fine = 2 + FlooredSpectrum(4, 0.03)(white).values.expm1().expm1().log()
-    for power in (mel, fine):
+    sine = 3 + FlooredSpectrum(4, 0.03, "sine", knee=3)(white).values.expm1().expm1().log()
+    for power in (mel, fine, sine):
         torch.testing.assert_close(power[0].mean(dim=0), torch.ones(power.shape[2]), atol=0.07, rtol=0)
+
+
+@pytest.mark.parametrize(("window", "noise_bins"), [("hann", 1.5), ("sine", math.pi**2 / 8)])
+def test_a_tone_stands_out_by_the_windows_noise_bandwidth(window, noise_bins):
+    band = Batch.of([torch.cos(2 * math.pi * 40 * torch.arange(1024) / 256)])
+    power = 2 + FlooredSpectrum(4, 2.0, window)(band).values.expm1().expm1().log()
+    assert power[0, 3, 40].item() == pytest.approx(256 / 4 / noise_bins / 2.0**2, rel=1e-3)
 
 
 def test_a_floor_hides_a_faint_change_from_a_logarithm_and_lets_a_loud_tone_through():
