@@ -1,4 +1,4 @@
-"""Faster ways to the matrix products of transformers on a CPU. The arithmetic is fp32 throughout.
+"""Faster ways to matrix products on a CPU. The arithmetic is fp32 throughout.
 
 Large products go through oneDNN, since PyTorch's choice, MKL, leaves AVX-512 unused on AMD's processors. A product
 with a few rows waits for memory, so it reads a 16-bit copy of any weights that 16 bits hold exactly, as Whisper's.
@@ -26,7 +26,7 @@ _halves = WeakTensorKeyDictionary()
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same as `torch.nn.functional.linear`."""
     if _suits(inputs, inputs.numel() * len(weight)) and weight.dtype == torch.float32:
-        return _Linear.apply(inputs, weight, bias)
+        return (_Linear.apply if torch.is_grad_enabled() else _product)(inputs, weight, bias)
     return functional.linear(inputs, weight, bias)
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from asr_sr_bench._kernels.products import linear
 from asr_sr_bench.batch import length_mask
 
 _compiled = numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
@@ -31,7 +32,7 @@ class RectifiedConvolution(torch.autograd.Function):
     def forward(ctx: Any, frames: Tensor, lengths: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """`weight` is (out, in, 3)."""
         points = (_TAPS_TO_POINTS @ weight.flatten(0, 1).T).view(6, *weight.shape[:2])
-        output = _convolve(frames, lengths, points.mT, bias, rectify=True)
+        output = _convolve(frames, lengths, points, bias, rectify=True)
         ctx.save_for_backward(output, lengths, weight)
         return output
 
@@ -41,15 +42,17 @@ class RectifiedConvolution(torch.autograd.Function):
         output, lengths, weight = ctx.saved_tensors
         points = (_TAPS_TO_POINTS.flip(1) @ weight.flatten(0, 1).T).view(6, *weight.shape[:2])
         passed = output.sign().mul_(upstream)
-        return _convolve(passed, lengths, points, weight.new_zeros(weight.shape[1]), rectify=False), None, None, None
+        return _convolve(passed, lengths, points.mT, weight.new_zeros(weight.shape[1]), rectify=False), None, None, None
 
 
 def _convolve(frames: Tensor, lengths: Tensor, points: Tensor, bias: Tensor, rectify: bool) -> Tensor:
+    """`points` is (6, out, in)."""
     tiles = frames.new_empty(6, int(((lengths + 3) // 4).sum()), frames.shape[2])
     _to_points(frames.detach().contiguous().numpy(), lengths.numpy(), tiles.numpy())
     output = frames.new_empty(*frames.shape[:2], len(bias))
     floor = np.float32(0 if rectify else -np.inf)
-    _from_points(torch.bmm(tiles, points).numpy(), lengths.numpy(), bias.numpy(), floor, output.numpy())
+    products = tuple(linear(own, weight).numpy() for own, weight in zip(tiles, points, strict=True))
+    _from_points(products, lengths.numpy(), bias.numpy(), floor, output.numpy())
     return output
 
 
@@ -84,7 +87,9 @@ def _to_points(frames: np.ndarray, lengths: np.ndarray, tiles: np.ndarray) -> No
 
 
 @_compiled
-def _from_points(tiles: np.ndarray, lengths: np.ndarray, bias: np.ndarray, floor: float, frames: np.ndarray) -> None:
+def _from_points(
+    tiles: tuple[np.ndarray, ...], lengths: np.ndarray, bias: np.ndarray, floor: float, frames: np.ndarray
+) -> None:
     """Values under `floor` are raised to it."""
     spare, tile = np.empty(len(bias), frames.dtype), 0
     two, four, eight = np.float32(2), np.float32(4), np.float32(8)
@@ -92,8 +97,8 @@ def _from_points(tiles: np.ndarray, lengths: np.ndarray, bias: np.ndarray, floor
         own, length = frames[row], lengths[row]
         own[length:] = 0
         for t in range(0, length, 4):
-            a, b, c = tiles[0, tile], tiles[1, tile], tiles[2, tile]
-            d, e, f = tiles[3, tile], tiles[4, tile], tiles[5, tile]
+            a, b, c = tiles[0][tile], tiles[1][tile], tiles[2][tile]
+            d, e, f = tiles[3][tile], tiles[4][tile], tiles[5][tile]
             frame = own[t]
             for k in range(len(bias)):
                 frame[k] = _at_least(bias[k] + a[k] + b[k] + c[k] + d[k] + e[k], floor)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asr_sr_bench._kernels.products import linear
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 
@@ -24,7 +25,7 @@ def _sliding(values: Tensor, matrix: Tensor) -> Tensor:
     """(batch, steps, outputs): `matrix` times windows that overlap by half, with zeros before the first sample."""
     hop = len(matrix) // 2
     blocks = functional.pad(values, (hop, -values.shape[1] % hop)).unflatten(1, (-1, hop))
-    return blocks[:, :-1] @ matrix[:hop] + blocks[:, 1:] @ matrix[hop:]
+    return linear(torch.cat([blocks[:, :-1], blocks[:, 1:]], dim=2), matrix.T)
 
 
 class LowBand(nn.Module):
@@ -68,5 +69,6 @@ class FlooredSpectrum(nn.Module):
 
     def forward(self, band: Batch) -> Batch:
         real, imaginary = _sliding(band.values, self.matrix).chunk(2, dim=2)
-        levels = (1 + functional.softplus(real.square() + imaginary.square() - self.knee)).log()
+        power = real.square().addcmul_(imaginary, imaginary)
+        levels = functional.softplus(power.sub_(self.knee)).add_(1).log()
         return band.with_values(levels, (band.lengths + self.hop - 1) // self.hop).masked()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asr_sr_bench._kernels.products import linear
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.components import Added
@@ -30,9 +31,7 @@ class _Layer(nn.Module):
         if not self.training:  # the norm is then affine too
             assert norm.running_mean is not None and norm.running_var is not None
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            values = functional.linear(
-                values, self.affine.weight * scale[:, None], norm.bias - scale * norm.running_mean
-            )
+            values = linear(values, self.affine.weight * scale[:, None], norm.bias - scale * norm.running_mean)
         elif frames.padded:
             values, valid = self.affine(values), frames.mask[:, :, 0]
             values = values.index_put((valid,), norm(values[valid]))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from asr_sr_bench._kernels import median, mfcc, pairs, warped_kmeans, winograd
+from asr_sr_bench._kernels import median, mfcc, pairs, turbulence, warped_kmeans, winograd
 from asr_sr_bench.features.kaldi import Mfcc
 
 
@@ -19,6 +19,11 @@ def joined(energies):
 FRONT = Mfcc()
 CASES = {
     "median": (median.Median.apply, median.plain_median, draw(2, 40), [7]),
+    **{
+        name: (turbulence.AddTurbulence.apply, turbulence.plain_turbulence, draw(3, 50) * levels[:, None], arguments)
+        for name, levels in [("turbulence", torch.tensor([0.1, 0, 0.2])), ("clipped_turbulence", torch.ones(3))]
+        for arguments in [[torch.tensor([50, 50, 50]), draw(4, 50)[1:], 0.5]]
+    },
     "even_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 6), []),
     "odd_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 5), []),
     "frames": (mfcc.Frames.apply, lambda samples, *sizes: samples.unfold(1, *sizes), draw(2, 45), [10, 4]),
@@ -33,6 +38,12 @@ CASES = {
         winograd.plain_rectified_convolution,
         draw(4, 11, 5),
         [torch.tensor([11, 8, 6, 1]), draw(7, 5, 3), draw(7)],
+    ),
+    "large_winograd": (
+        winograd.RectifiedConvolution.apply,
+        winograd.plain_rectified_convolution,
+        draw(2, 900, 128),
+        [torch.tensor([900, 701]), draw(64, 128, 3) / 40, torch.full((64,), 50.0)],  # far from the ReLU's corner
     ),
 }
 
