@@ -91,6 +91,9 @@ class Timer:
         nearest = sorted(utterances, key=lambda utterance: (abs(utterance.samples - mean), utterance.id))
         self._typical = nearest[: 1 + _CLIPS]
         self._seconds: dict[Hashable, float] = {}
+        if any(work.listened for work in works):  # the workers start up while the model is timed
+            for _ in range(2):
+                Listening(np.zeros(1), np.zeros(1))
 
     def seconds(self, work: Work) -> float:
         system, name = work.system, (work.system.model, work.system.added)

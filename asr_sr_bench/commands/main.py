@@ -9,6 +9,7 @@ from pathlib import Path
 
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.help import help_text
+from asr_sr_bench.commands.process import tune_process
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.experiment.config import Options
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
@@ -51,6 +52,7 @@ def train(arguments: Sequence[str] | None = None) -> int:
 
 
 def _guarded(schema: type[Options], run: Callable[[Options], int], arguments: Sequence[str] | None) -> int:
+    own_process = arguments is None
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name or an ε that the terminal cannot show must not end the run
@@ -63,6 +65,8 @@ def _guarded(schema: type[Options], run: Callable[[Options], int], arguments: Se
         try:
             options = load_options(schema, arguments)
             stack.enter_context(hiding(options.as_data()))
+            if own_process:
+                tune_process()
             return run(options)
         except UserError as error:
             return _end(USAGE_ERROR, f"Error: {error}")

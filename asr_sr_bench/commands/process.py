@@ -1,0 +1,26 @@
+"""Settings for a process that runs nothing but one command. A Python caller's process never gets them."""
+
+import atexit
+import ctypes
+import gc
+import platform
+from importlib import import_module
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # mallopt(3)
+_MEGABYTE = 2**20
+
+
+def tune_process() -> None:
+    """Import the pipeline without collecting garbage, and keep freed memory for the next pass of a model."""
+    if platform.libc_ver()[0] == "glibc":
+        # By default each pass gives its tensors' pages back to the system, and the next one faults them in again.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * _MEGABYTE)
+        mallopt(_M_TRIM_THRESHOLD, 256 * _MEGABYTE)
+    gc.disable()
+    try:
+        import_module("asr_sr_bench.experiment.studies")
+    finally:
+        gc.freeze()
+        gc.enable()
+    atexit.register(gc.freeze)  # so that the interpreter's last collections have nothing to search
