@@ -26,11 +26,11 @@ _LOST = 1.5  # gained when the transcript lacks the word
 _FALSE_RIVAL = 0.2  # added each time that a rival wins and the word is still there, as with a homophone
 _SAFE_LEAD = 2.0  # the guide doubts a word from here down
 _MISHEARD = 2.0  # added to the doubt when the guide's lead is gone
-_LIKELY_GAIN = 2.5  # from one edit, at most. A dearer one is dropped without a query
-_LEAST_PRICE, _USUAL_PRICE, _MOST_PRICE = 0.5, 2.2, 8.0  # of one word's share of the damage that is allowed
+_LIKELY_GAIN = 4.0  # from one edit, at most. A dearer one is dropped without a query
+_LEAST_PRICE, _USUAL_PRICE, _MOST_PRICE = 0.8, 2.5, 8.0  # of one word's share of the damage that is allowed
 
 _LEAST_PROMISE = 0.3
-_OTHER_WORDS = 0.15  # how often they are edited, beside the words that are to be lost next
+_OTHER_WORDS = 0.5  # how often each is tried beside the weakest
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +77,13 @@ class SteeredSearch:
             if self._done():
                 return
             self._set_price()
-            if self._state.change.any() and self._random.random() < (0.5 if self._enough_lost() else 0.25):
-                self._take(self._moves.thin(self._state.change))
+            move = self._random.random()
+            if self._state.change.any() and move < (0.5 if self._enough_lost() else 0.3):
+                self._take(self._moves.thin(self._state.change), most_cost=0.0)
+            elif self._enough_lost() or (self._state.lost and move < 0.5):
+                self._trade()
             else:
-                self._edit_a_sound()
+                self._scout()
 
     def _done(self) -> bool:
         met = self.vouched is not None and self._thresholds.met(self.vouched.overlap, self.vouched.pesq)
@@ -92,7 +95,7 @@ class SteeredSearch:
     def _set_price(self) -> None:
         """Damage grows dearer while more is spent than the lost words and the next one may have, and else cheaper."""
         due = min(1.0, (len(self._state.lost) + 0.7) / self._needed)
-        price = self._price * (1.02 if self._state.used > due else 0.985)
+        price = self._price * (1.02 if self._state.used > due else 0.99)
         self._price = min(max(price, _LEAST_PRICE), _MOST_PRICE if self._enough_lost() else _USUAL_PRICE)
 
     def _damage_cost(self, used: float) -> float:
@@ -110,30 +113,51 @@ class SteeredSearch:
         words = sum(self._word_cost(state, word) for word in self._weakest(state))
         return words + self._damage_cost(state.used) + state.doubt
 
-    def _edit_a_sound(self) -> None:
-        """An edit that pays is carried on, by halves."""
-        now = self._state
-        wanted = set(self._weakest(now)) - now.lost or now.lost
-        weights = [min(share(sound), 2.5) * (1.0 if sound.word in wanted else _OTHER_WORDS) for sound in self._sounds]
-        chances = self._promise * weights
+    def _pull(self, word: str) -> tuple[int, np.ndarray]:
+        """One of the word's sounds, and a step in it."""
+        chances = self._promise * [min(share(sound), 2.5) * (sound.word == word) for sound in self._sounds]
         index = self._random.choice(len(chances), p=chances / chances.sum())
-        sound = self._sounds[index]
-        step = self._moves.pull(sound.tokens)
-        if sound.word in now.lost:
-            tokens = [token for other in self._sounds if other.word == sound.word for token in other.tokens]
-            step = self._moves.trade(step, now.change, tokens)
-        before = self._cost(now)
-        while not self._done() and self._take(step):
-            step = step / 2
-        gain = min(max(before - self._cost(self._state), 0.0), 1.5)
-        self._promise[index] += (_LEAST_PROMISE + 4 * gain - self._promise[index]) / 4
+        return index, self._moves.pull(self._sounds[index].tokens)
 
-    def _take(self, step: np.ndarray) -> bool:
-        """Move by `step` if that costs less. The cheapest measures come first, and each may rule it out."""
+    def _scout(self) -> None:
+        """Each word has its own lead, so one query tries a step in several. Those that tell are then tried alone."""
+        now, wanted = self._state, self._weakest(self._state)
+        words = [word for word in self._words if word not in now.lost]
+        pulls = {word: self._pull(word) for word in words if word in wanted or self._random.random() < _OTHER_WORDS}
+        if not pulls:
+            return
+        leads = self._oracle.leads((now.change + sum(step for _, step in pulls.values())).round(4))
+        for word, (index, step) in sorted(pulls.items(), key=lambda pull: leads[pull[0]]):
+            before = self._cost(self._state)
+            to_beat = min(now.leads[word], max(now.leads[other] for other in wanted))
+            if leads[word] < to_beat - 0.15 * (1 + abs(to_beat)):
+                self._follow(step)
+            gain = min(max(before - self._cost(self._state), 0.0), 1.5)
+            self._promise[index] += (_LEAST_PROMISE + 4 * gain - self._promise[index]) / 4
+
+    def _follow(self, step: np.ndarray) -> None:
+        """A step that is too much is tried once more in part, and one that pays is carried on, by halves."""
+        if self._done() or not (self._take(step) or self._take(step := 0.6 * step)):
+            return
+        while not self._done() and self._take(step := step / 2):
+            pass
+
+    def _trade(self) -> None:
+        """Look for a cheaper way to lose a word."""
+        now = self._state
+        word = self._random.choice(sorted(now.lost.intersection(self._words)) or self._words)
+        tokens = [token for sound in self._sounds if sound.word == word for token in sound.tokens]
+        self._take(self._moves.trade(self._pull(word)[1], now.change, tokens), most_cost=0.0)
+
+    def _take(self, step: np.ndarray, most_cost: float = _LIKELY_GAIN) -> bool:
+        """Move by `step` if that costs less. The cheapest measures come first, and each may rule it out.
+
+        Its damage must cost less than `most_cost` more.
+        """
         now, oracle = self._state, self._oracle
         change, cost = (now.change + step).round(4), self._cost(now)
         used = damage(oracle.pesq(change)) / max(damage(self._thresholds.min_pesq), 1e-3)
-        if self._damage_cost(used) - self._damage_cost(now.used) >= (0.1 if self._enough_lost() else _LIKELY_GAIN):
+        if self._damage_cost(used) - self._damage_cost(now.used) >= most_cost:
             return False
         leads = oracle.leads(change)
         hoped = _State(change, used, leads, now.lost | {word for word in self._words if leads[word] < 0})
