@@ -2,6 +2,9 @@
 
 from typing import Any, TypedDict, cast
 
+LAST_STEPS = 0.8
+"""A `first_success` beyond this share of a search says that the search had not converged."""
+
 Row = dict[str, Any]
 """A row of any other table, whose columns depend on the task."""
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.attacks.apgd import APGD
-from asr_sr_bench.attacks.base import LAST_STEPS, Attack
+from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.fakebob import Descent
 from asr_sr_bench.attacks.nes import NES
@@ -18,6 +18,7 @@ from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import GPU_CHECK_EVERY, Running
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.models.base import Access
+from asr_sr_bench.records import LAST_STEPS
 from asr_sr_bench.tasks.base import Loss, LossKind
 
 

@@ -17,11 +17,10 @@ from asr_sr_bench.attacks.objective import Ledger, Objective, Probe, QueriesSpen
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.models.base import Access
+from asr_sr_bench.records import LAST_STEPS
 from asr_sr_bench.system import Surrogate, System
 from asr_sr_bench.tasks.base import Goal
 
-LAST_STEPS = 0.8
-"""A first success beyond this share of a search says that the search had not converged."""
 _SNAPSHOT_GROWTH = 1.02
 
 

@@ -6,14 +6,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from asr_sr_bench.records import Record, Row, value_of
+from asr_sr_bench.records import LAST_STEPS, Record, Row, value_of
 from asr_sr_bench.results.grouping import UNDEFENDED, declared, group, on_corpus, subject
 from asr_sr_bench.results.rates import NEARLY_ALL, is_imposter
 from asr_sr_bench.results.summary import CellResult
 
 GAP = 0.05
 """The share of the utterances that a sign must concern before it is flagged."""
-LAST_STEPS = 0.8
 RUINED = 0.2
 IMPLAUSIBLE_WER = 0.75
 

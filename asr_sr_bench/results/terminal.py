@@ -74,7 +74,7 @@ def _columns(results: Sequence[CellResult]) -> list[_Column]:
 
 
 def print_sections(sections: Sequence[Section]) -> None:
-    """Their text and tables. A long table is cut, and a column that no row fills is left out."""
+    """Their text and tables. A long table is cut, an empty column left out, and a note of all rows said once."""
     console = _console()
     for section in sections:
         console.print(f"\n{section.title}", style="bold")
@@ -85,12 +85,17 @@ def print_sections(sections: Sequence[Section]) -> None:
             headings = [name for name in dict.fromkeys(name for row in rows for name in row) if name in filled]
             if not headings:
                 continue
+            notes = {row.get("Note") for row in rows}
+            shared = notes.pop() if len(notes) == 1 < len(rows) and len(headings) > 1 else None
+            headings = [name for name in headings if not (shared and name == "Note")]
             lines = [
                 ["" if row.get(name) is None else str(row[name]) for name in headings] for row in rows[:_MOST_ROWS]
             ]
             cut = f" (the first {_MOST_ROWS} of {len(rows)} rows)" if len(rows) > _MOST_ROWS else ""
             console.print(caption + cut, style="italic")
             _print_table(console, headings, lines)
+            if shared:
+                console.print(f"Note: {shared}")
 
 
 def _print_table(

@@ -14,3 +14,9 @@ def test_no_word_is_broken_and_no_figure_lost(width, monkeypatch, capsys):
     print_sections([Section("Title", "", {"Caption": [row]})])
     words = capsys.readouterr().out.replace(";", "").split()
     assert set(" ".join(row.values()).split()) <= set(words)
+
+
+@pytest.mark.parametrize(("second", "times"), [("simulated", 1), ("simulated too", 2)])
+def test_a_note_of_every_row_is_said_once(second, times, capsys):
+    print_sections([Section("Title", "", {"Caption": [{"n": 1, "Note": "simulated"}, {"n": 2, "Note": second}]})])
+    assert capsys.readouterr().out.count("simulated") == times
