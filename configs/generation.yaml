@@ -3,7 +3,6 @@ generation:  # for tests that are generated from `texts`
   max_overlap: 0.5  # the thresholds: at most this share of the content words is kept,
   min_pesq: 3.5  # with at least this PESQ against the reference
   sketch: null  # steer by Whisper's approximate encoder, several times faster; null is true for gatas_fast alone
-  scores: null  # let gatas_fast read a local Whisper's scores as well as its text; null follows sketch
   second_opinion: openai/whisper-small  # confirms failures: a Whisper's hub name or folder, a model's name, or null
   guide: null  # tells gatas_fast mispronunciations; named likewise, or none. null is Whisper base beside Whisper small
   naturalness: auto  # utmos, dnsmos, or auto: UTMOS if it is installed and its weights can be had

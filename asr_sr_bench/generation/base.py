@@ -22,12 +22,6 @@ from asr_sr_bench.voices.base import Voice
 Render = Callable[[np.ndarray], Tensor]
 """From a genome to (samples,), exact in 16 bits."""
 
-Leads = Callable[[Tensor], dict[str, float]]
-"""From a clip to how far each content word of the reference's transcript is ahead of its best rival, in nats."""
-
-SYNTHESES_A_QUERY = 8
-"""The most that a search spends on clips that it never asks about."""
-
 _FAILURES_BEFORE_A_CHECK = 3
 
 
@@ -43,7 +37,6 @@ class Brief:
         sketch: a cheap estimate of `hear`. It steers the search, but nothing enters the archive on its word.
         guide: another recogniser, which a search may ask whether the words are still there. It never judges.
         misheard: the content words that the recogniser gets wrong in the reference. They are not tested.
-        leads, guide_leads: the recogniser's and the guide's, where they have them and the search may use scores.
     """
 
     text: str
@@ -58,8 +51,6 @@ class Brief:
     sketch: Callable[[Tensor], str] | None = None
     guide: Callable[[Tensor], str] | None = None
     misheard: frozenset[str] = frozenset()
-    leads: Leads | None = None
-    guide_leads: Leads | None = None
 
 
 @dataclass(frozen=True)
@@ -92,11 +83,6 @@ class Generator(ABC):
     @property
     def takes_guide(self) -> bool:
         """Whether it asks the run's guide, if there is one."""
-        return False
-
-    @property
-    def takes_scores(self) -> bool:
-        """Whether it uses the recogniser's leads, if it has them."""
         return False
 
     @abstractmethod
@@ -147,25 +133,14 @@ class Oracle:
     def naturalness(self, genome: np.ndarray) -> float:
         return self._recall("naturalness", _key(genome), genome, self._brief.naturalness)
 
-    def leads(self, genome: np.ndarray) -> dict[str, float]:
-        """One query, which also pays for `ask` on the same genome."""
-        assert self._brief.leads is not None
-        key = _key(genome)
-        self._count(key)
-        return self._recall("leads", key, genome, self._brief.leads)
-
-    def guide_leads(self, genome: np.ndarray) -> dict[str, float]:
-        """Empty if the guide has none. No query."""
-        if self._brief.guide_leads is None:
-            return {}
-        key = _key(genome)
-        self._guided.add(key)
-        return self._recall("guide leads", key, genome, self._brief.guide_leads)
-
     def ask(self, genome: np.ndarray, in_full: bool = False) -> Candidate:
         """Raises `QueriesSpent` past the budget, and `RecogniserError` if the recogniser has stopped working."""
         key, brief = _key(genome), self._brief
-        self._count(key)
+        if key not in self._asked:
+            if self.queries >= self.budget:
+                raise QueriesSpent
+            self._asked.add(key)
+            self.queries += 1
         score, sketched = self.pesq(genome), None
         if brief.sketch and f"text {key}" not in brief.journal:
             sketched = self._candidate(genome, self._recall("sketch", key, genome, brief.sketch), score)
@@ -225,13 +200,6 @@ class Oracle:
             {"set_overlap": entry.overlap, "pesq": entry.pesq, "transcript": entry.transcript} | describe(entry.genome)
             for entry in self.archive
         ]
-
-    def _count(self, key: str) -> None:
-        if key not in self._asked:
-            if self.queries >= self.budget:
-                raise QueriesSpent
-            self._asked.add(key)
-            self.queries += 1
 
     def _candidate(self, genome: np.ndarray, transcript: str, score: float | None) -> Candidate:
         compared = self._brief.text, transcript, self._brief.misheard

@@ -1,5 +1,11 @@
-"""GATAS's objectives and latent space, searched with few queries: by the recogniser's leads, or by its transcripts."""
+"""GATAS's objectives and latent space, searched with few queries.
 
+An edit to one sound is heard for only a fraction of a second, so words can be broken one at a time and the edits put
+together afterwards. PESQ needs no recogniser, so only clips that are natural enough are ever asked about.
+"""
+
+import itertools
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,13 +15,19 @@ import numpy as np
 
 from asr_sr_bench.attacks.objective import QueriesSpent
 from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
-from asr_sr_bench.generation.blend_search import BlendSearch, BlendSettings
-from asr_sr_bench.generation.objectives import Candidate, Thresholds, choose
-from asr_sr_bench.generation.sounds import Sound, content_sounds, gaps
+from asr_sr_bench.generation.objectives import Candidate, choose
+from asr_sr_bench.generation.sounds import Sound, content_sounds, gaps, share
 from asr_sr_bench.generation.spaces import ChosenBlend, Statistics, noise_embeddings
-from asr_sr_bench.generation.steered import SteeredSearch
+from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.metrics.words import content_words
 from asr_sr_bench.voices.base import LatentVoice
+
+_FIT_TRIES = 3
+_FULL_ENOUGH, _AIM = 0.3, 0.7  # of the damage that is allowed: a weaker edit would waste its query
+_WEAKEST = 0.3  # of an edit's full strength
+_COMBINED = 10  # the cheapest edits, of which subsets are tried
+_OPTIMISM = 1.3  # a combination is tried up to this much of the allowed damage, since the sum is only an estimate
+_SYNTHESES_A_QUERY = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +39,6 @@ class GatasFast(Generator):
     directions: noise embeddings, from any of which a token may take its noise. GATAS has 1.
     noise: one mean and deviation for the whole embedding, or one for each of its channels.
     patience: the queries to go on for once a clip has met the goal, while the guide has vouched for none.
-
-    The last four are for the search by transcripts alone.
     """
 
     queries: int = 500
@@ -49,46 +59,213 @@ class GatasFast(Generator):
     def takes_guide(self) -> bool:
         return True
 
-    @property
-    def takes_scores(self) -> bool:
-        return self.goal == "thresholds"
-
     def search(self, brief: Brief) -> Found:
-        if brief.leads and self.takes_scores:
-            return self._steer(brief)
         space = ChosenBlend(*noise_embeddings(brief, self.noise, self.directions))
         oracle = Oracle(brief, space, self.queries)
-        settings = BlendSettings(self.queries, self.goal, self.shrink_steps, self.directions, self.patience)
-        search = BlendSearch(settings, brief, oracle, len(space.latent.tokens), _places(brief, space.latent.tokens))
+        search = _Search(self, brief, oracle, space.latent.tokens)
         with suppress(QueriesSpent):
             search.run()
+        failures = [search.vouched] if search.vouched else [entry for entry in oracle.archive if entry.lost]
+        best = failures[choose([entry.point for entry in failures], brief.thresholds.point)] if failures else None
         front = oracle.front(lambda genome: {"kappa": genome.max(0).tolist(), "direction": genome.argmax(0).tolist()})
-        best = search.vouched or _best_failure(oracle, brief.thresholds)
         return oracle.found(best, trace={"tokens": list(space.latent.tokens), "front": front})
 
-    def _steer(self, brief: Brief) -> Found:
-        latent = cast(LatentVoice, brief.voice).encode(brief.text)
-        oracle = Oracle(
-            brief, lambda change: latent.decode((latent.embedding + change).astype(np.float32)), self.queries
-        )
-        search = SteeredSearch(brief, oracle, latent, _places(brief, latent.tokens))
-        with suppress(QueriesSpent):
-            search.run()
-        front = oracle.front(
-            lambda change: {"change": np.sqrt(np.bincount(latent.owners, (change**2).sum(1))).tolist()}
-        )
-        best = search.vouched or _best_failure(oracle, brief.thresholds)
-        return oracle.found(best, trace={"tokens": list(latent.tokens), "front": front})
+
+def _damage(pesq: float | None) -> float:
+    """The squared disturbance behind a wide-band score (ITU-T P.862.2). That of edits far apart roughly adds up."""
+    if pesq is None:
+        return math.inf
+    raw = (3.8224 - math.log(4 / (pesq - 0.999) - 1)) / 1.3669
+    return max(4.5 - raw, 0.0) ** 2
 
 
-def _places(brief: Brief, tokens: Sequence[str]) -> list[Sound]:
-    """The gaps and sounds of the tested words; or every token, if none can be told to be theirs."""
-    sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens)
-    sounds = [sound for sound in sounds if sound.word not in brief.misheard]
-    any_word = min(content_words(brief.text) - brief.misheard)
-    return [*gaps(sounds, tokens), *sounds] or [Sound(any_word, token, (index,)) for index, token in enumerate(tokens)]
+def _merged(genomes: Sequence[np.ndarray]) -> np.ndarray:
+    """Each token's strongest weight, to three places so that near-equal genomes are one query."""
+    weights = np.max(genomes, axis=0)
+    return (weights * (np.arange(len(weights))[:, None] == weights.argmax(axis=0))).round(3)
 
 
-def _best_failure(oracle: Oracle, thresholds: Thresholds) -> Candidate | None:
-    failures = [entry for entry in oracle.archive if entry.lost and thresholds.natural(entry.pesq)]
-    return failures[choose([entry.point for entry in failures], thresholds.point)] if failures else None
+class _Search:
+    """Attributes:
+    vouched: the best failure in which the guide still hears the words.
+    _edits: for each set of words, the least damaging edit of the reference that is known to lose them.
+    _squares: for the tokens of each earlier edit, the squared strength at which to start fitting the next.
+    """
+
+    def __init__(self, settings: GatasFast, brief: Brief, oracle: Oracle, tokens: Sequence[str]) -> None:
+        self._settings, self._thresholds, self._oracle = settings, brief.thresholds, oracle
+        self._shape = settings.directions, len(tokens)
+        self._random = np.random.default_rng(derive_seed(brief.seed, "search"))
+        self._allowed = _damage(brief.thresholds.min_pesq)
+        any_word = min(content_words(brief.text) - brief.misheard)
+        everything = [Sound(any_word, token, (index,)) for index, token in enumerate(tokens)]
+        sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens)
+        sounds = [sound for sound in sounds if sound.word not in brief.misheard]
+        self._sounds = [*gaps(sounds, tokens), *sounds] or everything
+        self.vouched: Candidate | None = None
+        self._guided, self._first_met = bool(brief.guide and settings.patience), math.inf
+        self._squares: dict[tuple[int, ...], float] = {}
+        self._edits: dict[frozenset[str], Candidate] = {}
+        self._combined: set[tuple[Candidate, ...]] = set()
+
+    def run(self) -> None:
+        """Try each gap and consonant alone; then take turns at new edits, and at extending and thinning the best."""
+        shuffled = [self._sounds[index] for index in self._random.permutation(len(self._sounds))]
+        for sound in sorted((sound for sound in shuffled if share(sound) >= 1), key=share, reverse=True):
+            if self._done():
+                return
+            if not any(sound.word in lost and self._cheap(edit) for lost, edit in self._edits.items()):
+                self._explore(self._edit(sound.tokens, 1.0))
+        moves = [self._explore_at_random]
+        if self._settings.goal == "thresholds":
+            moves += [self._extend, self._explore_at_random, self._thin]
+        for move in itertools.islice(itertools.cycle(moves), _SYNTHESES_A_QUERY * self._settings.queries):
+            if self._done():
+                return
+            move()
+
+    def _done(self) -> bool:
+        oracle = self._oracle
+        if oracle.queries >= oracle.budget or oracle.syntheses >= _SYNTHESES_A_QUERY * oracle.budget:
+            return True
+        if not any(map(self._meets_goal, oracle.archive)):
+            return False
+        if not self._guided:
+            return True
+        if self.vouched:  # that is what is returned, so no other clip's meeting the goal is a reason to stop
+            return self._meets_goal(self.vouched)
+        self._first_met = min(self._first_met, oracle.queries)
+        return oracle.queries >= self._first_met + self._settings.patience
+
+    def _meets_goal(self, candidate: Candidate) -> bool:
+        if self._settings.goal == "one_word":
+            return bool(candidate.lost)
+        return self._thresholds.met(candidate.overlap, candidate.pesq)
+
+    def _best(self) -> Candidate | None:
+        """The clip that loses the most words, and of those the most natural. One that is vouched for comes first."""
+        failures = (entry for entry in self._oracle.archive if entry.lost)
+        return self.vouched or min(failures, key=lambda entry: entry.point, default=None)
+
+    def _vouch(self, found: Candidate) -> bool:
+        """Whether the guide vouches for it, in which case it may be the new best."""
+        heard = self._oracle.ask(found.genome, in_full=True)
+        if not (heard.lost and self._oracle.vouched(heard)):
+            return False
+        if self.vouched is None or heard.point < self.vouched.point:
+            self.vouched = heard
+        return True
+
+    def _consider(self, found: Candidate | None) -> None:
+        """The guide is asked only about a clip that would be the best."""
+        if self._guided and found and found.lost and (self.vouched is None or found.point < self.vouched.point):
+            self._vouch(found)
+
+    def _cheap(self, edit: Candidate) -> bool:
+        """Whether it leaves room for others, so that its word can wait until all have been tried."""
+        return _damage(edit.pesq) <= self._allowed / 3
+
+    def _edit(self, tokens: Sequence[int], weights: float | np.ndarray) -> np.ndarray:
+        edit = np.zeros(self._shape)
+        edit[self._random.integers(len(edit), size=len(tokens)), list(tokens)] = weights
+        return edit
+
+    def _random_edit(self) -> np.ndarray:
+        """Of one sound or of it and its neighbours, most often in a word that the best clip keeps."""
+        best = self._best()
+        shares = np.array([share(sound) / (4 if best and sound.word in best.lost else 1) for sound in self._sounds])
+        tokens = self._sounds[self._random.choice(len(shares), p=shares / shares.sum())].tokens
+        if self._settings.directions > 1 and self._random.random() < 0.5:
+            return self._edit(tokens, 1.0)
+        before, after = self._random.integers(2, size=2)
+        wider = range(max(0, tokens[0] - before), min(self._shape[1], tokens[-1] + 1 + after))
+        weights = self._random.random(len(wider))
+        return self._edit(wider, weights / weights.max())
+
+    def _fit(self, edit: np.ndarray, base: Candidate | None = None) -> np.ndarray | None:
+        """`base` with about as much of `edit` as PESQ allows, or None if too little is left to matter. No query."""
+        genome, spent = (np.zeros(self._shape), 0.0) if base is None else (base.genome, _damage(base.pesq))
+        room = self._allowed - spent
+        # Damage grows with about the square of the weights, so the square is what is interpolated.
+        place = tuple(np.flatnonzero(edit.any(axis=0)).tolist())
+        square = self._squares.get(place, 1.0) if base is None else 1.0
+        fitted, (low, low_damage), (high, high_damage) = None, (0.0, 0.0), (1.0, 2 * room)
+        for _ in range(_FIT_TRIES):
+            tried = _merged([genome, math.sqrt(square) * edit])
+            damage = _damage(score := self._oracle.pesq(tried)) - spent
+            if self._thresholds.natural(score):
+                fitted, low, low_damage = tried, square, damage
+                if square == 1 or damage >= _FULL_ENOUGH * room:
+                    break
+            else:
+                high, high_damage = square, damage
+            square = low + (high - low) * max(_AIM * room - low_damage, 0.0) / max(high_damage - low_damage, 1e-9)
+            if square < _WEAKEST**2:
+                break
+        if base is None:
+            self._squares[place] = min(1.0, max(1.2 * low, 2 * _WEAKEST**2))
+        return fitted
+
+    def _explore_at_random(self) -> None:
+        self._explore(self._random_edit())
+
+    def _explore(self, edit: np.ndarray) -> None:
+        if (genome := self._fit(edit)) is None or not (found := self._oracle.ask(genome)).lost:
+            return
+        found = self._shrink(found)
+        if (self._guided and not self._vouch(found)) or self._settings.goal == "one_word":
+            return
+        known = self._edits.get(found.lost)
+        if known is None or _damage(found.pesq) < _damage(known.pesq):
+            self._edits[found.lost] = found
+            self._combine()
+
+    def _shrink(self, found: Candidate) -> Candidate:
+        """The weakest scaling of an edit that still loses as many words.
+
+        It leaves room for other edits, and is the likeliest to be heard correctly by anything but this recogniser.
+        """
+        full, low, high = found.genome, _WEAKEST, 1.0
+        for _ in range(self._settings.shrink_steps):
+            middle = (low + high) / 2
+            weaker = self._ask_if_better((middle * full).round(3), found)
+            if weaker is not None and len(weaker.lost) >= len(found.lost):
+                found, high = weaker, middle
+            else:
+                low = middle
+        return found
+
+    def _ask_if_better(self, genome: np.ndarray, than: Candidate) -> Candidate | None:
+        return self._oracle.ask(genome) if _damage(self._oracle.pesq(genome)) < _damage(than.pesq) else None
+
+    def _combine(self) -> None:
+        """Put together edits that should lose more words than the best clip, and whose damage should be allowed."""
+        cheapest = sorted(self._edits.values(), key=lambda edit: _damage(edit.pesq))[:_COMBINED]
+        plans = [
+            (-len(frozenset().union(*(edit.lost for edit in edits))), damage, edits)
+            for count in range(2, len(cheapest) + 1)
+            for edits in itertools.combinations(cheapest, count)
+            if (damage := sum(_damage(edit.pesq) for edit in edits)) <= _OPTIMISM * self._allowed
+            and edits not in self._combined
+        ]
+        for negative_count, damage, edits in sorted(plans, key=lambda plan: plan[:2])[:3]:
+            if self._done() or ((best := self._best()) and -negative_count <= len(best.lost)):
+                return
+            self._combined.add(edits)
+            # Each edit was shrunk to the very edge of working, so any spare room makes them all a little stronger.
+            boost = min(1.2, max(1.0, 0.95 * math.sqrt(self._allowed / max(damage, 1e-9))))
+            union = np.minimum(1.0, boost * _merged([edit.genome for edit in edits]))
+            if (genome := self._fit(union)) is not None:
+                self._consider(self._oracle.ask(genome))
+
+    def _extend(self) -> None:
+        """A word may give way only once its neighbours have: add a new edit to the best clip."""
+        if (best := self._best()) and (genome := self._fit(self._random_edit(), best)) is not None:
+            self._consider(self._oracle.ask(genome))
+
+    def _thin(self) -> None:
+        """Weaken one token of the best clip, which makes room if the same words stay lost."""
+        if (best := self._best()) and best.genome.any():
+            genome = best.genome.copy()
+            genome.flat[self._random.choice(np.flatnonzero(genome))] *= self._random.choice([0.0, 0.5, 0.75, 0.9])
+            self._consider(self._ask_if_better(genome.round(3), best))

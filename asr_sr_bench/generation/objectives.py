@@ -1,6 +1,5 @@
 """GATAS's two objectives, its archive and its final choice."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -25,14 +24,6 @@ def pesq(reference: Tensor, audio: Tensor) -> float | None:
 def pesq_loss(score: float | None) -> float:
     """0 from a PESQ of 4.5 up, 0.2 at 3.5, and 1 where PESQ failed."""
     return 1.0 if score is None else min(1.0, max(0.0, (4.5 - score) / 5))
-
-
-def damage(score: float | None) -> float:
-    """The squared disturbance behind a wide-band score (ITU-T P.862.2). That of edits far apart roughly adds up."""
-    if score is None:
-        return math.inf
-    raw = (3.8224 - math.log(4 / (score - 0.999) - 1)) / 1.3669
-    return max(4.5 - raw, 0.0) ** 2
 
 
 @dataclass(frozen=True)

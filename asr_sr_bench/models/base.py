@@ -139,13 +139,6 @@ class Recogniser(Model):
         """A much cheaper way to nearly the same transcripts for variants of one (samples,) clip, if it has one."""
         return None
 
-    def leads(self, reference: Tensor, text: str) -> Callable[[Tensor], list[float]] | None:
-        """For variants of one (samples,) clip, how far each word of its transcript `text` leads its best rival.
-
-        In nats, and negative where the rival wins. None if it cannot tell.
-        """
-        return None
-
     def as_written(self, text: str) -> str:
         """`text` in the case and punctuation that the model itself would give it."""
         return text

@@ -19,7 +19,6 @@ from asr_sr_bench.models.base import Access, CutOff, Recogniser, RecogniserError
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper_decoding import decoder_states
 from asr_sr_bench.models.whisper_encoding import Sketch, encode
-from asr_sr_bench.models.whisper_leads import Leads
 from asr_sr_bench.models.whisper_options import Decoding
 from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, search, set_up_search
 
@@ -105,39 +104,20 @@ class Whisper(Recogniser):
 
     @torch.no_grad()
     def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
-        sketch = self._sketch(reference)
-        if sketch is None:
-            return None
-
-        @torch.no_grad()
-        def hear(audio: Tensor) -> str:
-            if len(audio) > self.max_loss_samples:
-                return self.transcribe(Batch.of([audio]).to(reference.device))[0]
-            return self._hear(("sketch", 0), sketch(audio)[0])
-
-        return hear
-
-    def leads(self, reference: Tensor, text: str) -> Callable[[Tensor], list[float]] | None:
-        """By the sketch. The variants must fit one window."""
-        prompt, words = [*self._greedy.prompt, *self._decoding.opening], list(map(self._tokens, text.split()))
-        sketch = self._sketch(reference)
-        if sketch is None or not 0 < sum(map(len, words)) <= self._greedy.limit - len(prompt):
-            return None
-        leads = Leads(self.network, self._tokenizer, prompt, words)
-        return torch.no_grad()(lambda audio: leads(sketch(audio)))
-
-    @torch.no_grad()
-    def _sketch(self, reference: Tensor) -> Callable[[Tensor], Tensor] | None:
-        """From a variant of the clip to nearly the encoder's (1, positions, width)."""
-        if len(reference) > self._positions * HOP:  # too little padding to be worth it
+        window = 2 * self._positions * HOP
+        if len(reference) > window // 2:  # too little padding to be worth it
             return None
         sketch = Sketch(self.network.model.encoder, self.features(Batch.of([reference])).values)
 
-        def encoded(audio: Tensor) -> Tensor:
+        @torch.no_grad()
+        def hear(audio: Tensor) -> str:
+            clip = Batch.of([audio]).to(reference.device)
+            if len(audio) > window:
+                return self.transcribe(clip)[0]
             fresh = (max(len(audio), len(reference)) + _FRESH_PADDING) // (2 * HOP)
-            return sketch(self.features(Batch.of([audio]).to(reference.device)).values, fresh)
+            return self._hear(("sketch", 0), sketch(self.features(clip).values, fresh)[0])
 
-        return encoded
+        return hear
 
     @torch.no_grad()
     def decode(self, encoded: Batch) -> list[str]:

@@ -73,24 +73,15 @@ class Ear(Recogniser):
         if self.broken and Path(self.broken).exists():
             raise RecogniserError("out of order")
         text = min(SENTENCES, key=lambda text: abs(len(spoken(text)) - len(audio)))
-        if len(audio) != len(spoken(text)):
+        if len(audio) != len(clean := spoken(text)):
             return "Something else."
-        changes = iter(word_changes(text, audio).values())
-        return re.sub(r"\w+", lambda word: "blah" if next(changes) > self.tolerance else word[0], text)
+        owners = _owners(text, len(audio))
 
+        def word(match):
+            inside = (owners >= match.start()) & (owners < match.end())
+            return "blah" if (audio - clean)[inside].norm() > self.tolerance * clean[inside].norm() else match[0]
 
-class ScoredEar(Ear):
-    """A word's lead falls from 4 to 0 as it changes by `tolerance`."""
-
-    def leads(self, reference, text):
-        return lambda audio: [4 - 4 * change / self.tolerance for change in word_changes(text, audio).values()]
-
-
-def word_changes(text, audio):
-    """How far each word's samples are from espeak's, as a share of their norm."""
-    clean, owners = spoken(text), _owners(text, len(audio))
-    spans = {word[0]: (owners >= word.start()) & (owners < word.end()) for word in re.finditer(r"\w+", text)}
-    return {word: float((audio - clean)[inside].norm() / clean[inside].norm()) for word, inside in spans.items()}
+        return re.sub(r"\w+", word, text)
 
 
 def brief(text=SENTENCES[0], **changes):

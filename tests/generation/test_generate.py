@@ -166,25 +166,6 @@ def test_the_default_guide_is_used_unless_it_is_under_test_or_the_folder_began_w
     assert not guided("old") and guided("old", "generation.guide=lax")
 
 
-def test_scores_are_read_by_default_where_there_are_any_and_the_results_say_so(tmp_path, capsys):
-    def scored(name, *more):
-        ear = (f"model.ear.type={TYPE}:ScoredEar", "attack.gatas_fast.goal=thresholds", "max_queries=3", "limit=1")
-        assert bench(arguments(tmp_path / name, *ear, *more)) == 0
-        (result,) = load_run(tmp_path / name / "out").results
-        trace = json.loads((tmp_path / name / "out" / rows(tmp_path / name)[0]["search"]).read_text())
-        told = {result.cell.traits.access == "scores", "generation.scores" in result.cell.params}
-        (read,) = told | {not any("kappa" in entry for entry in trace["front"])}
-        return read
-
-    assert scored("new", f"model.lax.type={TYPE}:ScoredEar", "model.lax.tolerance=9", "generation.guide=lax")
-    assert not scored("new", "generation.scores=false") and not scored("new", f"model.ear.type={TYPE}:Ear")
-    assert not scored("old", "generation.sketch=false")
-    for part in (tmp_path / "old/out/store/cells").rglob("t*.json"):
-        part.rename(part.with_name(part.name[1:]))  # as store format 1 names it
-    assert not scored("old") and "began without generation.sketch and generation.scores" in capsys.readouterr().out
-    assert scored("old", "generation.scores=true")
-
-
 def test_a_stored_failure_that_was_only_a_homophone_is_searched_for_again(tmp_path):
     assert bench(arguments(tmp_path, "limit=1")) == 0
     (right,) = rows(tmp_path, without=["seconds"])

@@ -1,11 +1,10 @@
 import json
-import math
 from types import SimpleNamespace
 
 import pytest
 import soundfile
 import torch
-from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration, WhisperTokenizer
+from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.components import specs
@@ -233,22 +232,6 @@ def test_real_whisper_matches_generate_and_checks_a_right_draft_in_one_pass(real
     assert texts[0] != texts[1]
     assert passes(real, Batch.of([clean])) == 1
     assert real.sketcher(noisy)(clean) == texts[1]
-
-
-@pytest.mark.hub
-@pytest.mark.corpus
-def test_a_words_lead_is_its_logit_over_that_of_the_best_other_word(real, librispeech):
-    clip = torch.from_numpy(soundfile.read(next(librispeech.rglob("84-121123-0000.flac")), dtype="float32")[0])
-    tokenizer = WhisperTokenizer.from_pretrained("openai/whisper-tiny", language="en", task="transcribe")
-    fed = [*tokenizer.prefix_tokens, *tokenizer.encode(" Go, do you", add_special_tokens=False)]
-    with torch.no_grad():
-        features = real.features(Batch.of([clip])).values.mT
-        logits = real.network(features, decoder_input_ids=torch.tensor([fed])).logits[0, -1]
-    hear, here = (logits[tokenizer.convert_tokens_to_ids(token)].item() for token in ("Ġhear", "Ġhere"))
-    assert real.leads(clip, "Go, do you hear?")(clip)[3] == pytest.approx(hear - here, abs=0.02)
-    assert real.leads(clip, "Go, do you here?")(clip)[3] == pytest.approx(here - hear, abs=0.02)
-    assert real.leads(clip, "Go, do you Hear ?")(clip)[3:] == pytest.approx([hear - here, math.inf], abs=0.02)
-    assert real.leads(clip, "") is None and real.leads(clip.repeat(8), "Go") is None
 
 
 @pytest.mark.hub

@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ from asr_sr_bench.errors import UserError
 from asr_sr_bench.experiment.artifacts import Artifact
 from asr_sr_bench.experiment.jobs.failures import describe_failure
 from asr_sr_bench.files import write_text
-from asr_sr_bench.generation.base import Brief, Found, Generator, Leads
+from asr_sr_bench.generation.base import Brief, Found, Generator
 from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.judging import Heard, Judge, hear
 from asr_sr_bench.generation.objectives import pesq
@@ -29,7 +29,6 @@ from asr_sr_bench.hashing import derive_seed, digest
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.metrics.words import content_words, lost_words
 from asr_sr_bench.models.base import Recogniser, RecogniserError
-from asr_sr_bench.modes import judging
 from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.store import Cell, Store, Tables
@@ -75,7 +74,6 @@ class Method:
     max_queries: int | None
     sketch: bool = False
     guide: Recogniser | None = None
-    scores: bool = False
 
     @property
     def folder(self) -> str:
@@ -206,40 +204,11 @@ class GenerationJob(Job):
             None if guide is None else (lambda audio: hear(guide, audio, "guide", self.device)),
             misheard,
         )
-        if method.scores:
-            leads = self._leads(shared.model, brief, shared.clean[self.line.key].text)
-            if leads and guide:
-                brief = replace(brief, guide_leads=self._guide_leads(guide, brief))
-            brief = replace(brief, leads=leads)
         try:
             found = generator.search(brief)
         finally:
             journal.flush()
         return Found(found.audio, found.facts | {"seconds": round(journal.seconds, 3)}, found.trace)
-
-    def _leads(self, model: Recogniser, brief: Brief, transcript: str) -> Leads | None:
-        """From the words of a model's transcript of the reference to the tested words."""
-        with judging(model, self.device):
-            written = model.leads(brief.reference.to(self.device), transcript)
-        tested = content_words(brief.text) - brief.misheard
-        lemmas = [content_words(word) & tested for word in transcript.split()]
-        if written is None or not any(lemmas):
-            return None
-
-        def leads(audio: Tensor) -> dict[str, float]:
-            with judging(model, self.device):
-                pairs = [(word, lead) for own, lead in zip(lemmas, written(audio), strict=True) for word in sorted(own)]
-            # A word that is said twice is lost only with both.
-            return dict(sorted(pairs, key=lambda pair: pair[1]))
-
-        return leads
-
-    def _guide_leads(self, guide: Recogniser, brief: Brief) -> Leads | None:
-        try:
-            transcript = brief.journal.recall("guide", lambda: hear(guide, brief.reference, "guide", self.device))
-        except RecogniserError:
-            return None
-        return self._leads(guide, brief, transcript)
 
     def _attack(self, attack: Attack, reference: Tensor) -> Found:
         name, started = self.line.sentence.id, time.monotonic()

@@ -52,7 +52,6 @@ class Aids(NamedTuple):
 
     guide: LoadedModel | None
     sketch: bool
-    scores: bool = False
 
 
 class GenerationPlan(Plan):
@@ -135,26 +134,21 @@ class GenerationPlan(Plan):
             if reason:
                 self.left_out.append(f"{loaded.name}, attack {spec.name}: {reason}")
                 continue
-            methods.append(self._aided(partial(self._keyed, loaded, spec, searcher, vetted.mark), searcher, loaded))
+            methods.append(self._aided(partial(self._keyed, loaded, spec, searcher, vetted.mark), searcher))
         return methods
 
-    def _aided(self, keyed: Callable[[Aids], Method], searcher: Generator | Attack, loaded: LoadedModel) -> Method:
-        """Store format 1 had no aids by default, and its results are not made again for want of them."""
-        sketch, scores = self._spec.generation.sketch, self._spec.generation.scores
-        has_leads = type(cast(Recogniser, loaded.model)).leads is not Recogniser.leads
-        scoring = has_leads and getattr(searcher, "takes_scores", False)
+    def _aided(self, keyed: Callable[[Aids], Method], searcher: Generator | Attack) -> Method:
+        """Store format 1 had no guide or sketch by default, and its results are not made again for want of them."""
+        sketch = self._spec.generation.sketch
         if not getattr(searcher, "takes_guide", False):
-            return keyed(Aids(None, bool(sketch), scoring and bool(scores)))
-        asked = Aids(None if self._spec.guide_is_default else self._guide, bool(sketch), scoring and bool(scores))
-        usual = Aids(self._guide, sketch is not False, scoring and (sketch is not False if scores is None else scores))
-        method = keyed(asked)
+            return keyed(Aids(None, bool(sketch)))
+        asked = Aids(None if self._spec.guide_is_default else self._guide, bool(sketch))
+        usual, method = Aids(self._guide, sketch is not False), keyed(asked)
         if usual != asked and any(self.store.in_format_1(method.cell.table, item) for item in method.cell.items):
-            lacking = [
-                f"generation.{name}"
-                for name, own, other in zip(Aids._fields, asked, usual, strict=True)
-                if own != other
-            ]
-            say(f"{method.cell.name} began without {' and '.join(lacking)}, and goes on so. Set them to search again.")
+            say(
+                f"{method.cell.name} began without a {'sketch' if usual.guide is asked.guide else 'guide'}, and goes on"
+                " so. Set generation.guide and generation.sketch to search again."
+            )
             return method
         return keyed(usual)
 
@@ -187,13 +181,12 @@ class GenerationPlan(Plan):
         judge_marks: Sequence[str],
     ) -> Method:
         own, aim, cap, voice = self._spec.generation, self._spec.aim, self._spec.max_queries, self._spec.voice
-        guide, sketch, scores = aids
+        guide, sketch = aids
         generated, predictor = isinstance(searcher, Generator), self._judge.predictor.name
         terms: dict[str, Any] = {"seed": aim.seed, "max_queries": cap}
         terms |= {"generation.max_overlap": own.max_overlap, "generation.min_pesq": own.min_pesq}
         terms |= {} if generated else {"wer_threshold": aim.wer_threshold}
         terms |= {"generation.sketch": True} if generated and sketch else {}
-        terms |= {"generation.scores": True} if scores else {}
         terms |= {"generation.guide": guide.name} if guide else {}
         steers = predictor if getattr(searcher, "needs_naturalness", False) else None
         search_key = digest(
@@ -215,11 +208,7 @@ class GenerationPlan(Plan):
             items=self._items,
             swept=[name for part in parts for name in part.swept_options],
             traits=Traits(
-                access=searcher.access.name.lower()
-                if isinstance(searcher, Attack)
-                else "scores"
-                if scores
-                else "decisions",
+                access=searcher.access.name.lower() if isinstance(searcher, Attack) else "decisions",
                 generated=True,
                 latent=getattr(searcher, "needs_latent", False),
                 queries=evolved and min(evolved, cap or evolved),
@@ -227,7 +216,7 @@ class GenerationPlan(Plan):
             ),
         )
         helper = cast(Recogniser, guide.model) if guide else None
-        return Method(cell, searcher, search_key, craft_key, aim, cap, sketch, helper, scores)
+        return Method(cell, searcher, search_key, craft_key, aim, cap, sketch, helper)
 
     def _stored_transcripts(self, cell: Cell, model: Recogniser) -> Iterator[StoredTranscript]:
         for record in self.store.records(cell):

@@ -9,5 +9,4 @@ attack:
   waveform: {population: 20}
   pgd: {snr_db: 35, steps: 200, keep: last}
 generation:
-  scores: false  # the other generators read only text
   listening_sentences: 10
