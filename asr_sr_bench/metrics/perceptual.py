@@ -98,9 +98,7 @@ class Listening:
     def _submit(self) -> "Future[dict[str, float | None]]":
         workers, alone = min(8, os.cpu_count() or 1), {"OMP_NUM_THREADS": "1"}
         idle = 300 if multiprocessing.parent_process() is None else 2  # a child process cannot end before its workers
-        pool = get_reusable_executor(
-            workers, timeout=idle, initializer=_start_worker, initargs=(os.getpid(),), env=alone
-        )
+        pool = get_reusable_executor(workers, timeout=idle, initializer=_end_with, initargs=(os.getpid(),), env=alone)
         return pool.submit(_both, *self._pair)
 
     def done(self) -> bool:
@@ -126,10 +124,8 @@ def _both(clean: np.ndarray, perturbed: np.ndarray) -> dict[str, float | None]:
     return {"pesq": pesq(clean, perturbed), "stoi": stoi(clean, perturbed)}
 
 
-def _start_worker(parent: int) -> None:
-    """Leave no worker behind when the run is killed. Nor does one take a core from an attack."""
-    if hasattr(os, "nice"):
-        os.nice(5)
+def _end_with(parent: int) -> None:
+    """Leave no worker behind when the run is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
