@@ -1,14 +1,18 @@
 # A smoothed model whose decisions can be proved at epsilon = 0.002, on clips of up to 4.5 s and with 10,000 draws.
 out: runs/certified
 models: [harmonic]
+model:
+  harmonic: {window: sine, knee: 3.0}
 defenses: [smooth]
 defense:
-  smooth: {sigma: 0.17, stage: band, votes: 400}
+  smooth: {sigma: 0.17, stage: band, votes: 1000}
 noise_floor: 0.17
-trades: 2.0
+splice: 4
+trades: 0.4
 adversarial_share: 1.0
 weight_average: 0.995
 learning_rate: 0.01
 epochs: 180
-validate_every: 180
 noise: 0
+data:
+  validation_share: 0  # the last weights are kept, so there is nothing to choose
