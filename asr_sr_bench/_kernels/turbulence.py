@@ -30,7 +30,7 @@ class AddTurbulence(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
         values, noise, scale, inside = ctx.saved_tensors
-        norm = torch.linalg.vector_norm(values, dim=1)
+        norm = torch.linalg.vector_norm(values, dim=1)  # again, so that a second derivative sees it
         slope = scale / torch.where(norm > 0, norm, torch.inf)
         passed = upstream if inside is None else torch.where(inside, upstream, 0.0)
         along = torch.stack([row.dot(own) for row, own in zip(passed, noise, strict=True)])

@@ -1,4 +1,4 @@
-"""Settings for a process that runs nothing but one command. A Python caller's process never gets them."""
+"""Settings for a process whose command comes from `sys.argv`. A caller who passes arguments does not get them."""
 
 import atexit
 import ctypes

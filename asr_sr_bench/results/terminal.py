@@ -86,8 +86,10 @@ def print_sections(sections: Sequence[Section]) -> None:
             if not headings:
                 continue
             notes = {row.get("Note") for row in rows}
-            shared = notes.pop() if len(notes) == 1 < len(rows) and len(headings) > 1 else None
-            headings = [name for name in headings if not (shared and name == "Note")]
+            repeated = len(rows) > 1 and len(notes) == 1
+            shared = notes.pop() if repeated and len(headings) > 1 else None
+            if shared:
+                headings.remove("Note")
             lines = [
                 ["" if row.get(name) is None else str(row[name]) for name in headings] for row in rows[:_MOST_ROWS]
             ]

@@ -17,13 +17,12 @@ def joined(energies):
 
 
 FRONT = Mfcc()
+TURBULENCE = turbulence.AddTurbulence.apply, turbulence.plain_turbulence
+NOISE = [torch.tensor([50, 50, 50]), draw(4, 50)[1:], 0.5]
 CASES = {
     "median": (median.Median.apply, median.plain_median, draw(2, 40), [7]),
-    **{
-        name: (turbulence.AddTurbulence.apply, turbulence.plain_turbulence, draw(3, 50) * levels[:, None], arguments)
-        for name, levels in [("turbulence", torch.tensor([0.1, 0, 0.2])), ("clipped_turbulence", torch.ones(3))]
-        for arguments in [[torch.tensor([50, 50, 50]), draw(4, 50)[1:], 0.5]]
-    },
+    "turbulence": (*TURBULENCE, draw(3, 50) * torch.tensor([[0.1], [0], [0.2]]), NOISE),
+    "clipped_turbulence": (*TURBULENCE, draw(3, 50), NOISE),
     "even_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 6), []),
     "odd_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 5), []),
     "frames": (mfcc.Frames.apply, lambda samples, *sizes: samples.unfold(1, *sizes), draw(2, 45), [10, 4]),
