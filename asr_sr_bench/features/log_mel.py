@@ -40,7 +40,8 @@ class LogMel(nn.Module):
     def forward(self, audio: Batch) -> Batch:
         from asr_sr_bench._kernels.mel import MelPower, plain_mel_power
 
-        mel_power = MelPower.apply if audio.values.is_cpu else plain_mel_power
+        compiled = audio.values.is_cpu and audio.values.dtype == torch.float32
+        mel_power = MelPower.apply if compiled else plain_mel_power
         power = mel_power(audio.values, audio.lengths, self.window, self.filters, HOP, PRE_EMPHASIS)
         power = power.clamp_min(POWER_FLOOR) if self.floor is None else 1 + power / self.floor
         return audio.with_values(10 * power.log10(), (audio.lengths - 1) // HOP + 1).masked()
