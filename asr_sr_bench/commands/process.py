@@ -16,7 +16,7 @@ def tune_process() -> None:
         # By default each pass gives its tensors' pages back to the system, and the next one faults them in again.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * _MEGABYTE)
-        mallopt(_M_TRIM_THRESHOLD, 256 * _MEGABYTE)
+        mallopt(_M_TRIM_THRESHOLD, 1024 * _MEGABYTE)
     gc.disable()
     try:
         import_module("asr_sr_bench.experiment.studies")

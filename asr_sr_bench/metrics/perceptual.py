@@ -6,6 +6,7 @@ This module does not import torch, so that worker processes start quickly.
 import math
 import multiprocessing
 import os
+import sys
 import threading
 import time
 import warnings
@@ -25,6 +26,7 @@ _LONGEST = 90 * _SAMPLE_RATE
 _MOST_BURSTS = 35  # our count is an estimate of PESQ's
 _FRAME = 64
 _PAUSE = 50  # frames
+_NICENESS = 10
 
 
 def pesq(clean: np.ndarray, perturbed: np.ndarray) -> float | None:
@@ -98,7 +100,7 @@ class Listening:
     def _submit(self) -> "Future[dict[str, float | None]]":
         workers, alone = min(8, os.cpu_count() or 1), {"OMP_NUM_THREADS": "1"}
         idle = 300 if multiprocessing.parent_process() is None else 2  # a child process cannot end before its workers
-        pool = get_reusable_executor(workers, timeout=idle, initializer=_end_with, initargs=(os.getpid(),), env=alone)
+        pool = get_reusable_executor(workers, timeout=idle, initializer=_serve, initargs=(os.getpid(),), env=alone)
         return pool.submit(_both, *self._pair)
 
     def done(self) -> bool:
@@ -124,8 +126,10 @@ def _both(clean: np.ndarray, perturbed: np.ndarray) -> dict[str, float | None]:
     return {"pesq": pesq(clean, perturbed), "stoi": stoi(clean, perturbed)}
 
 
-def _end_with(parent: int) -> None:
-    """Leave no worker behind when the run is killed."""
+def _serve(parent: int) -> None:
+    """Give way to the run's own work, and leave no worker behind when the run is killed."""
+    if sys.platform != "win32":
+        os.nice(_NICENESS)
 
     def watch() -> None:
         while os.getppid() == parent:

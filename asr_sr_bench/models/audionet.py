@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, length_mask
 from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
@@ -35,15 +36,6 @@ class _Block(nn.Sequential):
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         weight = convolution.weight * scale.view(-1, *[1] * (convolution.weight.dim() - 1))
         return weight, (convolution.bias - norm.running_mean) * scale + norm.bias
-
-    def rectified(self, frames: Tensor, lengths: Tensor) -> Tensor:
-        """With its ReLU, for a block that keeps the lengths."""
-        learning = self.training or (torch.is_grad_enabled() and any(p.requires_grad for p in self.parameters()))
-        if frames.is_cpu and frames.dtype == torch.float32 and not learning and not torch.is_autocast_enabled("cpu"):
-            from asr_sr_bench._kernels.winograd import RectifiedConvolution
-
-            return RectifiedConvolution.apply(frames, lengths, *self._folded())
-        return self(frames, _valid(lengths, frames.shape[1])).relu()
 
     def forward(self, frames: Tensor, valid: Tensor | None = None) -> Tensor:
         """`valid` marks the output frames that count, or is None when all do. The others come out as zero."""
@@ -93,13 +85,19 @@ class AudioNet(SpeakerModel):
         self.conv8 = _block(64, EMBEDDING, padding=0)
         self.classifier = nn.Linear(EMBEDDING, len(self.speakers))
 
+    def rows_per_pass(self, samples: int) -> int:
+        """Its layers are so small that a short pass is mostly overhead."""
+        return max(1, 200 * SAMPLE_RATE // samples)
+
     def embed(self, features: Batch) -> Tensor:
         frames, lengths = features.values, features.lengths
         frames = self.conv1(frames, _valid(lengths, frames.shape[1]))
         for blocks in ([self.conv2], [self.conv3, self.conv4, self.conv5], [self.conv6, self.conv7]):
-            for block in blocks:
-                frames = block.rectified(frames, lengths)
-            frames, lengths = _halve(frames, lengths)
+            valid = _valid(lengths, frames.shape[1])
+            for block in blocks[:-1]:
+                frames = block(frames, valid).relu_()
+            frames, lengths = _halve(blocks[-1](frames, valid), lengths)
+            frames = frames.relu_()  # the same as before the pool, on half the frames
         # The last convolution needs three frames: one is repeated three times, two twice.
         tiled = torch.arange(max(frames.shape[1], 4), device=lengths.device) % lengths[:, None]
         frames = frames.gather(1, tiled[:, :, None].expand(-1, -1, frames.shape[2]))

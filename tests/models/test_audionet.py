@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from asr_sr_bench._kernels.mel import plain_mel_power
+from asr_sr_bench._kernels.mel import MelPower, plain_mel_power
+from asr_sr_bench._kernels.mel_loops import LANES
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.features.log_mel import LogMel
 from asr_sr_bench.models.audionet import AudioNet
@@ -47,7 +48,7 @@ def test_single_precision_scores_agree_alone_and_in_a_batch(model):
     torch.testing.assert_close(logits(model, audio), alone, atol=1e-4, rtol=0)
 
 
-def test_a_frozen_model_takes_the_fast_convolutions_to_the_plain_scores_and_gradients(model):
+def test_single_precision_takes_the_compiled_front_end_to_the_plain_scores_and_gradients(model):
     audio, plain = noise(1600, 2881, 4000, 30_001, 16_000), PlainAudioNet(model).double()
     waveforms = audio.values.clone().requires_grad_()
     scores = logits(model.requires_grad_(False), audio.with_values(waveforms))
@@ -74,6 +75,27 @@ def test_the_compiled_front_end_equals_the_formula_that_gpus_run():
     features = front(audio)
     power = plain_mel_power(audio.values, audio.lengths, front.window, front.filters, 160, 0.97)
     torch.testing.assert_close(features.values, 10 * power.log10().nan_to_num() * features.mask)
+
+
+@pytest.mark.parametrize("samples", [514, 160 * LANES, 160 * LANES + 1, 160 * LANES + 2, 25_000])
+def test_the_compiled_adjoint_equals_autograd_in_double_precision(samples):
+    """The filters are flat and overlap, so that the first and the last bin count too."""
+    audio, window = noise(samples), torch.hann_window(1024) + 0.1
+    filters = torch.stack([torch.ones(513), torch.arange(513) < 1, torch.arange(513) > 511]).float()
+    single, double = audio.values.clone().requires_grad_(), audio.values.double().requires_grad_()
+    found = MelPower.apply(single, audio.lengths, window, filters, 160, 0.5)
+    expected = plain_mel_power(double, audio.lengths, window.double(), filters.double(), 160, 0.5)[:, : found.shape[1]]
+    torch.testing.assert_close(found.double(), expected, atol=1e-4, rtol=1e-4)
+    upstream = torch.rand(found.shape, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 100, 100])
+    found.backward(upstream)
+    expected.backward(upstream.double())
+    assert (single.grad - double.grad).norm() < 1e-5 * double.grad.norm()
+
+
+def test_digital_silence_takes_no_rounding_error_from_loud_frames_beside_it():
+    audio = noise(8000, level=0.3)
+    audio.values[0, 3000:5000] = 0
+    torch.testing.assert_close(LogMel()(audio).values[0, 22:29], torch.full((7, 32), -160.0))
 
 
 def test_the_front_end_passes_gradcheck():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from asr_sr_bench._kernels import median, mfcc, pairs, turbulence, warped_kmeans, winograd
+from asr_sr_bench._kernels import median, mfcc, pairs, turbulence, warped_kmeans
 from asr_sr_bench.features.kaldi import Mfcc
 
 
@@ -31,18 +31,6 @@ CASES = {
         joined(mfcc.plain_energies),
         draw(2, 3, 400) / 20,
         [FRONT.window, FRONT.filters, 0.97],
-    ),
-    "winograd": (
-        winograd.RectifiedConvolution.apply,
-        winograd.plain_rectified_convolution,
-        draw(4, 11, 5),
-        [torch.tensor([11, 8, 6, 1]), draw(7, 5, 3), draw(7)],
-    ),
-    "large_winograd": (
-        winograd.RectifiedConvolution.apply,
-        winograd.plain_rectified_convolution,
-        draw(2, 900, 128),
-        [torch.tensor([900, 701]), draw(64, 128, 3) / 40, torch.full((64,), 50.0)],  # far from the ReLU's corner
     ),
 }
 
