@@ -6,6 +6,8 @@ import gc
 import platform
 from importlib import import_module
 
+from asr_sr_bench.commands.lean_import import defer_torchmetrics
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # mallopt(3)
 _MEGABYTE = 2**20
 
@@ -19,6 +21,7 @@ def tune_process() -> None:
         mallopt(_M_TRIM_THRESHOLD, 1024 * _MEGABYTE)
     gc.disable()
     try:
+        defer_torchmetrics()
         import_module("asr_sr_bench.experiment.studies")
     finally:
         gc.freeze()
