@@ -7,7 +7,7 @@ from typing import Any
 
 from pytorch_lightning import Callback
 
-_SECONDS_BETWEEN = 5.0  # the next pass has to fault the pages in again
+_SECONDS_BETWEEN = 1.0
 
 
 class ReturnMemory(Callback):
@@ -15,9 +15,14 @@ class ReturnMemory(Callback):
 
     def __init__(self) -> None:
         self._trim = ctypes.CDLL(None).malloc_trim if platform.libc_ver()[0] == "glibc" else None
-        self._last = time.monotonic()
+        self._last, self._peak = time.monotonic(), 0
 
     def on_test_batch_end(self, *_: Any, **__: Any) -> None:
+        """Only once the peak has risen, since the next pass has to fault the pages in again."""
         if self._trim and time.monotonic() - self._last >= _SECONDS_BETWEEN:
-            self._trim(0)
-            self._last = time.monotonic()
+            import resource  # not on Windows
+
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            if peak > self._peak:
+                self._trim(0)
+            self._last, self._peak = time.monotonic(), peak
