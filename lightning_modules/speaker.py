@@ -29,7 +29,7 @@ from asr_sr_bench.tasks.verification import TrialEnrollment
 
 
 def _divergence(clean: Tensor, other: Tensor) -> Tensor:
-    """(batch,), KL(clean ‖ other), from logits."""
+    """KL(clean ‖ other), from logits along the second dimension."""
     clean, other = clean.log_softmax(dim=1), other.log_softmax(dim=1)
     return functional.kl_div(other, clean, reduction="none", log_target=True).sum(dim=1)
 
@@ -124,16 +124,22 @@ class SpeakerModule(TrainingModule):
         others = self._unlike(audio.select(slice(self._attacked(audio)))) if self.recipe.trades else None
         labelled = self._mixed(goal, audio) if others is None else Batch.joined([audio, *self._copies(audio)])
         every = labelled if others is None else Batch.joined([labelled, others])
-        labels = torch.tensor([goal.decisions[name] for name in labelled.ids], device=self.device)
+        labels = torch.tensor([[goal.decisions[name]] for name in labelled.ids], device=self.device)
 
         def losses() -> dict[str, Tensor]:
-            logits, unlike = self(every).tensor_split([len(labelled)])
-            loss = functional.cross_entropy(logits, labels)
+            logits, unlike = self._members_logits(every).tensor_split([len(labelled)])
+            loss = functional.cross_entropy(logits, labels.expand(-1, logits.shape[2]))
             if len(unlike):
                 loss = loss + self.recipe.trades * _divergence(logits[: len(unlike)], unlike).mean()
             return {"loss": loss, "accuracy": (logits.argmax(dim=1) == labels).float().mean()}
 
         return losses
+
+    def _members_logits(self, audio: Batch) -> Tensor:
+        """(batch, speakers, members), since each member of an ensemble has to be right by itself."""
+        if getattr(self.model, "trains_members", False):
+            return self.task.each_score(self.system(audio)).mT
+        return self(audio)[:, :, None]
 
     def _unlike(self, audio: Batch) -> Batch:
         """What TRADES holds to the clean audio's scores: the adversary's worst, or else another draw of the noise."""

@@ -20,24 +20,31 @@ _TYPICAL_LEVEL = 0.9
 
 
 class _Layer(nn.Module):
-    """Affine, BatchNorm and ReLU on each frame. The norm never sees padding."""
+    """Affine, BatchNorm and ReLU on each frame, in `groups` side by side. The norm never sees padding."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, groups: int = 1) -> None:
         super().__init__()
-        self.affine, self.norm = nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs)
+        self.groups = groups
+        self.affine, self.norm = nn.Linear(inputs, groups * outputs, bias=False), nn.BatchNorm1d(groups * outputs)
 
     def forward(self, frames: Batch) -> Batch:
-        values, norm = frames.values, self.norm
+        values, weight, norm = frames.values, self.affine.weight, self.norm
         if not self.training:  # the norm is then affine too
             assert norm.running_mean is not None and norm.running_var is not None
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            values = linear(values, self.affine.weight * scale[:, None], norm.bias - scale * norm.running_mean)
+            values = self._product(values, weight * scale[:, None]).add_(norm.bias - scale * norm.running_mean)
         elif frames.padded:
-            values, valid = self.affine(values), frames.mask[:, :, 0]
+            values, valid = self._product(values, weight), frames.mask[:, :, 0]
             values = values.index_put((valid,), norm(values[valid]))
         else:
-            values = norm(self.affine(values).flatten(0, 1)).unflatten(0, values.shape[:2])
-        return frames.with_values(values.relu()).masked()
+            values = norm(self._product(values, weight).flatten(0, 1)).unflatten(0, values.shape[:2])
+        return frames.with_values(values.relu_()).masked()
+
+    def _product(self, values: Tensor, weight: Tensor) -> Tensor:
+        if self.groups == 1:
+            return linear(values, weight)
+        pairs = zip(values.chunk(self.groups, dim=2), weight.chunk(self.groups), strict=True)
+        return torch.cat([linear(*pair) for pair in pairs], dim=2)
 
 
 class HarmonicNet(SpeakerModel):
@@ -48,7 +55,10 @@ class HarmonicNet(SpeakerModel):
         noise_floor: detail under white noise of this deviation is hardly seen.
         window: "sine" lets a sixth less noise into a bin than "hann", and leaks more between bins.
         knee: in multiples of the floor's power. A bin counts from about there on.
+        members: networks on the one spectrum, each trained alone. The mean of their scores wavers less in noise.
     """
+
+    trains_members = True  # see `encode`
 
     def __init__(
         self,
@@ -58,18 +68,28 @@ class HarmonicNet(SpeakerModel):
         noise_floor: float = 0.0,
         window: Added[Window] = "hann",
         knee: Added[float] = 2.0,
+        members: Added[int] = 1,
     ) -> None:
         super().__init__(speakers)
         require(bandwidth in _BANDWIDTHS, f"bandwidth must be one of {_BANDWIDTHS}, got {bandwidth}")
         require(noise_floor >= 0, f"noise_floor must not be negative, got {noise_floor}")
         require(0 <= knee <= 20, f"knee must be from 0 to 20, got {knee}")
-        require_positive(width=width)
+        require_positive(width=width, members=members)
         factor = SAMPLE_RATE // (2 * bandwidth)
         spectrum = FlooredSpectrum(factor, noise_floor, window, knee)
         self.stages.update({"band": LowBand(factor), "original": spectrum})
-        self.first, self.second = _Layer(3 * spectrum.bins, width), _Layer(width, width)
-        self.norm = nn.BatchNorm1d(2 * width)
-        self.classifier = nn.Linear(2 * width, len(self.speakers))
+        self.members, self.width = members, width
+        self.first, self.second = _Layer(3 * spectrum.bins, members * width), _Layer(width, width, groups=members)
+        self.norm = nn.BatchNorm1d(2 * members * width)
+        self.classifier = nn.Linear(2 * members * width, len(self.speakers))
+
+    def encode(self, features: Batch) -> Batch:
+        """In training, one embedding a member, in which the others' dimensions are zero. `embed` is their mean."""
+        output = super().encode(features)
+        if not self.training or self.members == 1:
+            return output
+        own = torch.eye(self.members, device=output.values.device).repeat_interleave(self.width, dim=1).repeat(1, 2)
+        return output.with_values(output.values * own * self.members, output.lengths * self.members)
 
     def embed(self, features: Batch) -> Tensor:
         centred = features.with_values(features.values - _TYPICAL_LEVEL).masked().values
@@ -79,4 +99,5 @@ class HarmonicNet(SpeakerModel):
         frames = self.second(frames.with_values((even[:, ::2] + even[:, 1::2]) / 2, (frames.lengths + 1) // 2))
         mean, square = (own.sum(dim=1) / frames.lengths[:, None] for own in (frames.values, frames.values.square()))
         pooled = torch.cat([mean, ((square - mean.square()).clamp_min(0) + 1e-5).sqrt()], dim=1)
-        return self.norm(pooled.expand(2, -1) if len(pooled) == 1 else pooled)[: len(pooled)]  # it takes no lone row
+        normalised = self.norm(pooled.expand(2, -1) if len(pooled) == 1 else pooled)  # it takes no lone row
+        return normalised[: len(pooled)] / self.members

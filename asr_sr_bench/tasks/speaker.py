@@ -59,6 +59,10 @@ class SpeakerTask(Task):
 
     def scores(self, output: Batch) -> Tensor:
         """(batch, speakers), averaged over the chains of an averaged defense."""
+        return self.each_score(output).mean(dim=1)
+
+    def each_score(self, output: Batch) -> Tensor:
+        """(batch, embeddings, speakers). A row has an embedding for each such chain, or member of an ensemble."""
         embeddings = output.values.flatten(0, 1)
         if self.templates is not None:
             scores = self.model.compare(embeddings, self.templates.to(embeddings.device))
@@ -66,7 +70,7 @@ class SpeakerTask(Task):
             scores = self.model.classifier(embeddings)
         else:
             raise TypeError(f"{type(self.model).__name__} has no classifier, so its speakers must be enrolled")
-        return scores.unflatten(0, output.values.shape[:2]).mean(dim=1)
+        return scores.unflatten(0, output.values.shape[:2])
 
     def logits(self, output: Batch, threshold: float | None = None) -> Tensor:
         """(batch, decisions), under the true threshold or another."""

@@ -5,3 +5,4 @@ width: 128
 noise_floor: 0.0  # train.py noise_floor= sets it
 window: hann  # or sine, which lets less noise into a bin
 knee: 2.0  # a bin counts from about this many times the floor's power
+members: 1  # networks on the one spectrum, each trained alone, whose scores are averaged

@@ -28,7 +28,7 @@ from tests.commands.test_train import trained
 from tests.toys import Linear, noise
 
 LABELS = torch.tensor([0, 1, 0, 1])
-ROBUST = ["preset=robust", "model.harmonic.width=16", "trades=2", "awp=0.01", "splice=2"]
+ROBUST = ["preset=robust", "model.harmonic.width=8", "model.harmonic.members=2", "trades=2", "awp=0.01", "splice=2"]
 
 
 class Steps(Callback):
@@ -88,6 +88,33 @@ def test_awp_steps_from_the_weights_by_the_gradient_at_the_perturbed_ones():
     slope = gradients(model)[0]
     model.weights.data += 0.05 * model.weights.data.norm() * slope / slope.norm()
     torch.testing.assert_close(steps.gradients[1], list(gradients(model)))
+
+
+def member_of(ensemble, number):
+    """A network of its own, with one member's share of every weight."""
+    alone, count = HarmonicNet(ensemble.speakers, width=ensemble.width, noise_floor=0.1), ensemble.members
+
+    def share(name, value):
+        if name == "classifier.bias" or not value.dim():
+            return value
+        if name.startswith(("classifier", "norm")):  # all members' means, then all members' deviations
+            return value.unflatten(-1, (2, count, -1))[..., number, :].flatten(-2)
+        return value.chunk(count)[number]
+
+    alone.load_state_dict({name: share(name, value) for name, value in ensemble.state_dict().items()})
+    return alone
+
+
+def test_an_ensembles_members_each_learn_as_if_alone_and_their_scores_are_averaged():
+    audio, ensemble = noise(4000, 3000, 4000, 2000), HarmonicNet(["s0", "s1"], width=4, noise_floor=0.1, members=3)
+    together = fit(copy.deepcopy(ensemble), audio)
+    apart = [fit(member_of(ensemble, number), audio) for number in range(3)]
+    torch.testing.assert_close(together.losses[0], sum(steps.losses[0] for steps in apart) / 3)
+    first_layers = torch.cat([steps.gradients[0][0] for steps in apart])
+    torch.testing.assert_close(together.gradients[0][0] * 3, first_layers, atol=1e-4, rtol=1e-3)
+    trained = together.after[0]
+    scores = [SpeakerModule(member_of(trained, number)).eval()(audio) for number in range(3)]
+    torch.testing.assert_close(SpeakerModule(trained).eval()(audio), sum(scores) / 3)
 
 
 def test_awps_extra_pass_leaves_running_statistics_alone():

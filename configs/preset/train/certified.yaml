@@ -2,7 +2,7 @@
 out: runs/certified
 models: [harmonic]
 model:
-  harmonic: {window: sine, knee: 3.0}
+  harmonic: {window: sine, knee: 3.0, members: 4}
 defenses: [smooth]
 defense:
   smooth: {sigma: 0.17, stage: band, votes: 1000}
