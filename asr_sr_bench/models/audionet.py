@@ -95,9 +95,9 @@ class AudioNet(SpeakerModel):
         for blocks in ([self.conv2], [self.conv3, self.conv4, self.conv5], [self.conv6, self.conv7]):
             valid = _valid(lengths, frames.shape[1])
             for block in blocks[:-1]:
-                frames = block(frames, valid).relu_()
+                frames = block(frames, valid).relu()
             frames, lengths = _halve(blocks[-1](frames, valid), lengths)
-            frames = frames.relu_()  # the same as before the pool, on half the frames
+            frames = frames.relu()  # the same as before the pool, on half the frames
         # The last convolution needs three frames: one is repeated three times, two twice.
         tiled = torch.arange(max(frames.shape[1], 4), device=lengths.device) % lengths[:, None]
         frames = frames.gather(1, tiled[:, :, None].expand(-1, -1, frames.shape[2]))

@@ -32,19 +32,20 @@ class _Layer(nn.Module):
         if not self.training:  # the norm is then affine too
             assert norm.running_mean is not None and norm.running_var is not None
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            values = self._product(values, weight * scale[:, None]).add_(norm.bias - scale * norm.running_mean)
+            values = self._product(values, weight * scale[:, None], norm.bias - scale * norm.running_mean)
         elif frames.padded:
             values, valid = self._product(values, weight), frames.mask[:, :, 0]
             values = values.index_put((valid,), norm(values[valid]))
         else:
             values = norm(self._product(values, weight).flatten(0, 1)).unflatten(0, values.shape[:2])
-        return frames.with_values(values.relu_()).masked()
+        return frames.with_values(values.relu()).masked()
 
-    def _product(self, values: Tensor, weight: Tensor) -> Tensor:
+    def _product(self, values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if self.groups == 1:
-            return linear(values, weight)
-        pairs = zip(values.chunk(self.groups, dim=2), weight.chunk(self.groups), strict=True)
-        return torch.cat([linear(*pair) for pair in pairs], dim=2)
+            return linear(values, weight, bias)
+        biases = [None] * self.groups if bias is None else bias.chunk(self.groups)
+        groups = zip(values.chunk(self.groups, dim=2), weight.chunk(self.groups), biases, strict=True)
+        return torch.cat([linear(*group) for group in groups], dim=2)
 
 
 class HarmonicNet(SpeakerModel):

@@ -59,3 +59,13 @@ def test_an_utterance_is_the_same_alone_and_in_a_padded_batch(defenses):
     system, audio = System(HarmonicNet("abc", noise_floor=0.02).eval(), defenses), noise(1600, 9001, 4100)
     alone = torch.cat([system(clip).values for clip in audio.chunks(1)])
     torch.testing.assert_close(system(audio).values, alone, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_clip_long_enough_for_the_fast_products_has_the_gradient_of_double_precision(members):
+    model, audio = HarmonicNet("abc", noise_floor=0.02, members=members).eval(), noise(200_000)
+    gradients = []
+    for dtype in (torch.float32, torch.float64):
+        leaf = audio.values.to(dtype).clone().requires_grad_()
+        gradients += torch.autograd.grad(System(model.to(dtype))(audio.with_values(leaf)).values.sum(), leaf)
+    assert (gradients[0] - gradients[1]).norm() < 0.01 * gradients[1].norm()
