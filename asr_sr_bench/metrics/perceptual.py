@@ -26,7 +26,7 @@ _LONGEST = 90 * _SAMPLE_RATE
 _MOST_BURSTS = 35  # our count is an estimate of PESQ's
 _FRAME = 64
 _PAUSE = 50  # frames
-_NICENESS = 10
+_NICENESS = 5  # a third of the share: more would starve the workers on a busy machine
 
 
 def pesq(clean: np.ndarray, perturbed: np.ndarray) -> float | None:
