@@ -7,7 +7,7 @@ from typing import Any
 
 from pytorch_lightning import Callback
 
-_SECONDS_BETWEEN = 1.0
+_SECONDS_BETWEEN = 15.0
 
 
 class ReturnMemory(Callback):

@@ -12,12 +12,11 @@ from statistics import fmean
 import numpy as np
 import torch
 
-from asr_sr_bench.audio.pcm import FULL_SCALE, clip
+from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE, clip
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access, Recogniser
 from asr_sr_bench.scenario import Scenario
 from asr_sr_bench.system import System, each_pass
@@ -26,6 +25,7 @@ from asr_sr_bench.voices.base import Voice
 _CLIPS = 4
 _LONG_ENOUGH = 0.5  # seconds
 _READING = 0.004  # seconds for each clip: decoding it, and storing its record
+_LISTENING = 0.025  # seconds for each second of audio: PESQ and STOI
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,6 @@ class Timer:
         nearest = sorted(utterances, key=lambda utterance: (abs(utterance.samples - mean), utterance.id))
         self._typical = nearest[: 1 + _CLIPS]
         self._seconds: dict[Hashable, float] = {}
-        if any(work.listened for work in works):  # the workers start up while the model is timed
-            for _ in range(2):
-                Listening(np.zeros(1), np.zeros(1))
 
     def seconds(self, work: Work) -> float:
         system, name = work.system, (work.system.model, work.system.added)
@@ -101,7 +98,6 @@ class Timer:
             (work.decisions + (0 if work.requests else work.repeats), (name, "decision"), partial(_decide, system)),
             (work.scores, (name, "score"), partial(_score, system)),
             (work.gradients, (name, "gradient"), partial(_differentiate, system)),
-            (work.listened, "listening", _listen),
         ]
         if work.channel:
             kinds.append((work.crossings, tuple(map(type, work.channel.channels)), partial(work.channel, draw=Draw())))
@@ -109,6 +105,8 @@ class Timer:
             kinds.append((work.decisions, "speaking", lambda audio: [work.speak() for _ in audio.ids if work.speak]))
         each = [count * self._each(work, kind, one_pass) for count, kind, one_pass in kinds if count]
         seconds = work.size * (_READING + sum(each))
+        if work.listened:  # in other processes, at the same time
+            seconds = max(seconds, _LISTENING * sum(utterance.samples for utterance in work.utterances) / SAMPLE_RATE)
         per_minute = getattr(system.model, "per_minute", None)
         return max(seconds, 60 * work.requests / per_minute) if per_minute else seconds
 
@@ -157,13 +155,6 @@ def _differentiate(system: System, audio: Batch) -> None:
     for chunk in audio.chunks(system.rows_per_pass(audio)):
         leaf = chunk.values.detach().requires_grad_()
         torch.autograd.grad(system(chunk.with_values(leaf)).values.square().sum(), leaf)
-
-
-def _listen(audio: Batch) -> None:
-    noisy = audio.with_values(audio.values + 0.001 * audio.uniform("listening"))
-    pairs = zip(audio.rows(), noisy.rows(), strict=True)
-    for listening in [Listening(clean.cpu().numpy(), changed.cpu().numpy()) for clean, changed in pairs]:
-        listening.result()
 
 
 def duration(seconds: float) -> str:

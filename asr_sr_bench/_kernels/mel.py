@@ -41,10 +41,8 @@ class MelPower(torch.autograd.Function):
         spans = np.stack([used.argmax(axis=1), BINS - used[:, ::-1].argmax(axis=1)], axis=1)
         ctx.front = mel_loops.Front(window.numpy(), filters.numpy(), spans, hop, emphasis)
         ctx.save_for_backward(waveforms, lengths)
-        power, blocks = (
-            waveforms.new_zeros(len(waveforms), (waveforms.shape[1] - 1) // hop + 1, len(filters)),
-            _blocks(),
-        )
+        power = waveforms.new_zeros(len(waveforms), (waveforms.shape[1] - 1) // hop + 1, len(filters))
+        blocks = _blocks()
         for row, samples in enumerate(_rows(waveforms, lengths)):
             mel_loops.forward(samples, ctx.front, blocks, power.numpy()[row])
         return power

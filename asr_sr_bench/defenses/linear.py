@@ -13,10 +13,10 @@ _Map = Callable[[Tensor], Tensor]
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, mask: Tensor, function: _Map, adjoint: _Map) -> Tensor:
+    def forward(ctx: Any, values: Tensor, mask: Tensor | None, function: _Map, adjoint: _Map) -> Tensor:
         ctx.mask, ctx.maps = mask, (adjoint, function)
         with torch.autocast(values.device.type, enabled=False):
-            return function(values * mask) * mask
+            return function(values) if mask is None else function(values * mask) * mask
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
@@ -25,4 +25,5 @@ class _Linear(torch.autograd.Function):
 
 def apply_linear(audio: Batch, function: _Map, adjoint: _Map) -> Tensor:
     """`function` of the (batch, samples) values. The padding is zero in the result and in the gradient."""
-    return _Linear.apply(audio.values, audio.mask.to(audio.values.dtype), function, adjoint)
+    mask = audio.mask.to(audio.values.dtype) if audio.padded else None
+    return _Linear.apply(audio.values, mask, function, adjoint)

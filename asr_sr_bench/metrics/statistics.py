@@ -8,6 +8,7 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 from scipy.sparse import coo_array
+from scipy.special import bdtr
 
 _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
@@ -137,13 +138,12 @@ def paired_test(
 
 
 def _sign_flips(differences: np.ndarray) -> float:
-    from scipy.stats import binomtest
-
     moved = differences[np.abs(differences) > 1e-12]
     if not len(moved):
         return 1.0
     if np.allclose(np.abs(moved), abs(moved[0])):
-        return float(binomtest(int((moved > 0).sum()), len(moved)).pvalue)
+        fewer = min((moved > 0).sum(), (moved < 0).sum())
+        return min(1.0, 2 * float(bdtr(fewer, len(moved), 0.5)))
     generator = np.random.default_rng(0)
     flips = (generator.choice([-1.0, 1.0], size=(1000, len(moved))) @ moved for _ in range(_PERMUTATIONS // 1000))
     as_far = sum(int((np.abs(sums) >= abs(moved.sum()) - 1e-9).sum()) for sums in flips)

@@ -14,6 +14,7 @@ import filelock
 import pytest
 import torch
 
+from asr_sr_bench.callbacks import store_jobs
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.results.store import Store
@@ -52,12 +53,17 @@ def assert_same(out, expected):
     assert stored(out) == stored(expected) == 4 * 19
 
 
+def bench_holding_jobs(seconds, options):
+    store_jobs._MOST_AT_RISK = seconds
+    bench(options)
+
+
 def test_kills_at_random_moments_lose_nothing(offsets, tmp_path, uninterrupted):
     context, chance, counts = multiprocessing.get_context("forkserver"), random.Random(0), [0]
     context.set_forkserver_preload(["asr_sr_bench.experiment.plans.grid"])
-    for _ in range(6):
+    for held in [10.0, 0.0] * 3:  # with no job held back, some are stored however slowly PESQ's workers start
         enough = len(list(tmp_path.rglob("*"))) + chance.randint(1, 14)
-        process = context.Process(target=bench, args=(arguments(offsets, tmp_path, *GRID),))
+        process = context.Process(target=bench_holding_jobs, args=(held, arguments(offsets, tmp_path, *GRID)))
         process.start()
         while process.is_alive() and len(list(tmp_path.rglob("*"))) < enough:
             time.sleep(chance.uniform(0, 0.005))

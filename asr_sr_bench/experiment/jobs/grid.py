@@ -24,6 +24,7 @@ from asr_sr_bench.records import Record
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.store import Cell, Entry, Store
 from asr_sr_bench.scenario import Examples, Scenario
+from asr_sr_bench.system import System
 from asr_sr_bench.voting import CHOOSING_DRAWS
 
 
@@ -61,10 +62,14 @@ class Grid:
     recent: dict[tuple[str, str], Adversarial] = field(default_factory=dict)
 
     def shares(self, cells: Sequence[GridCell], batches: Sequence[Sequence[Utterance]]) -> Iterator[Share]:
-        """For each attack's audio and each batch, what the store still lacks."""
+        """For each attack's audio and each batch, what the store still lacks.
+
+        Attacks with EOT come last: the quick results are then seen early, and their PESQ overlaps the slow attacks.
+        """
         keys = {utterance.id: item_key(utterance) for batch in batches for utterance in batch}
         judged: set[tuple[object, str]] = set()
-        for craft_key, sharing in group(cells, lambda planned: planned.craft_key).items():
+        by_audio = group(cells, lambda planned: planned.craft_key)
+        for craft_key, sharing in sorted(by_audio.items(), key=lambda item: self._needs_eot(item[1][0])):
             distinct = [same[0] for same in group(sharing, lambda planned: planned.cell.key).values()]
             pending, spoiled = self._pending([planned.cell for planned in distinct])
             crafted = set(self.store.get(f"crafts/{craft_key}")) if self.save_audio else set()
@@ -80,6 +85,12 @@ class Grid:
                     share += [GridJob(self, planned, lacking, spoiled, works, first=not share)] if lacking else []
                 yield share
 
+    def _system(self, planned: GridCell) -> System:
+        return replace(self.module.system, added=planned.defenses.chains)
+
+    def _needs_eot(self, planned: GridCell) -> bool:
+        return planned.scenario.attacked(self._system(planned)).randomized
+
     def _works(
         self,
         planned: GridCell,
@@ -88,7 +99,7 @@ class Grid:
         uncrafted: Sequence[Utterance],
     ) -> list[Work]:
         scenario, attack = planned.scenario, planned.scenario.attack
-        system = replace(self.module.system, added=planned.defenses.chains)
+        system = self._system(planned)
         draws, attacks = scenario.draws if system.randomized else 1, not isinstance(attack, NoAttack)
         draws = system.smoother.votes if system.smoother else draws
         proving = scenario.certifying.draws + CHOOSING_DRAWS if scenario.certifying else 0
