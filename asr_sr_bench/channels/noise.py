@@ -1,6 +1,5 @@
 """Added sound: noise, and other people talking."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +19,10 @@ _TRIES = 20
 _AUDIBLE = 0.05  # of a recording's own level: a stretch below it is a pause, which has no SNR
 _CLIPPING_ROUNDS = 8
 _SYNTHETIC_TALKERS = {"judge": range(12, 18), "craft": range(18, 24)}
+
+
+def _require_snr(snr_db: float) -> None:
+    require(-40 <= snr_db <= 100, f"snr_db must be from -40 to 100, got {snr_db}")
 
 
 def at_snr(batch: Batch, sounds: Sequence[np.ndarray], snr_db: Tensor | float) -> Batch:
@@ -102,7 +105,7 @@ class Noise(Channel):
 
     def __init__(self, snr_db: float = 10.0, source: str | None = None) -> None:
         super().__init__()
-        require(-40 <= snr_db <= 100, f"snr_db must be from -40 to 100, got {snr_db}")
+        _require_snr(snr_db)
         self.snr_db, self.source, self._noises = snr_db, source, Noises(source)
         self.note = "" if source else "synthetic white noise"
 
@@ -131,7 +134,7 @@ class Babble(Channel):
 
     def __init__(self, snr_db: float = 10.0, talkers: int = 6, source: str | None = None) -> None:
         super().__init__()
-        require(math.isfinite(snr_db), f"snr_db must be a finite number of decibels, got {snr_db}")
+        _require_snr(snr_db)
         require(talkers >= 1, f"talkers must be at least 1, got {talkers}")
         self.snr_db, self.talkers, self.source = snr_db, talkers, source
         self.note = "" if source else "the talkers are synthetic voices"

@@ -285,8 +285,9 @@ def test_a_bad_parameter_is_refused_by_name(name, params, cause):
 
 
 def test_babble_built_directly_blames_an_infinite_snr_and_not_its_talkers():
-    with pytest.raises(UserError, match="snr_db must be a finite"):
-        Babble(snr_db=float("inf"))
+    for snr_db in (float("inf"), float("nan"), -1000):
+        with pytest.raises(UserError, match="snr_db must be from -40 to 100"):
+            Babble(snr_db=snr_db)
 
 
 @pytest.mark.cuda
