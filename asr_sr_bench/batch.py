@@ -159,7 +159,7 @@ class Batch:
 
     def normal(self, *labels: str | int) -> Tensor:
         """Standard normal noise shaped like `values`, zero on the padding."""
-        noise = torch.zeros_like(self.values)
+        noise = torch.zeros_like(self.values) if self.padded else torch.empty_like(self.values)
         for row, generator in zip(self.with_values(noise).rows(), self.generators(*labels), strict=True):
             row.normal_(generator=generator)
         return noise

@@ -97,7 +97,6 @@ class AudioNet(SpeakerModel):
             for block in blocks[:-1]:
                 frames = block(frames, valid).relu()
             frames, lengths = _halve(blocks[-1](frames, valid), lengths)
-            frames = frames.relu()  # the same as before the pool, on half the frames
         # The last convolution needs three frames: one is repeated three times, two twice.
         tiled = torch.arange(max(frames.shape[1], 4), device=lengths.device) % lengths[:, None]
         frames = frames.gather(1, tiled[:, :, None].expand(-1, -1, frames.shape[2]))
@@ -110,9 +109,11 @@ def _valid(lengths: Tensor, width: int) -> Tensor | None:
 
 
 def _halve(frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """Max-pool by 2. An odd last frame is dropped, unless it is the only one."""
-    if frames.shape[1] > 1:
-        frames = functional.max_pool2d(frames[:, None].permute(0, 3, 1, 2), (1, 2)).permute(0, 2, 3, 1).squeeze(1)
+    """ReLU and max-pool by 2. An odd last frame is dropped, unless it is the only one."""
+    from asr_sr_bench._kernels.pooling import RectifiedPool, plain_rectified_pool
+
+    pool = RectifiedPool.apply if frames.is_cpu and frames.dtype == torch.float32 else plain_rectified_pool
+    frames = pool(frames) if frames.shape[1] > 1 else frames.relu()
     lengths = (lengths // 2).clamp_min(1)
     valid = _valid(lengths, frames.shape[1])
     return frames if valid is None else frames * valid[:, :, None], lengths

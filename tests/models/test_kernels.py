@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from asr_sr_bench._kernels import median, mfcc, pairs, turbulence, warped_kmeans
+from asr_sr_bench._kernels import median, mfcc, pairs, pooling, turbulence, warped_kmeans
 from asr_sr_bench.features.kaldi import Mfcc
 
 
@@ -18,11 +18,14 @@ def joined(energies):
 
 FRONT = Mfcc()
 TURBULENCE = turbulence.AddTurbulence.apply, turbulence.plain_turbulence
+POOL = pooling.RectifiedPool.apply, pooling.plain_rectified_pool
 NOISE = [torch.tensor([50, 50, 50]), draw(4, 50)[1:], 0.5]
 CASES = {
     "median": (median.Median.apply, median.plain_median, draw(2, 40), [7]),
     "turbulence": (*TURBULENCE, draw(3, 50) * torch.tensor([[0.1], [0], [0.2]]), NOISE),
     "clipped_turbulence": (*TURBULENCE, draw(3, 50), NOISE),
+    "odd_pool": (*POOL, draw(2, 7, 40), []),
+    "tied_pool": (*POOL, draw(2, 40, 8).round().mT, []),
     "even_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 6), []),
     "odd_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 5), []),
     "frames": (mfcc.Frames.apply, lambda samples, *sizes: samples.unfold(1, *sizes), draw(2, 45), [10, 4]),
@@ -43,6 +46,11 @@ def test_values_and_gradients_are_those_of_the_plain_formula(name):
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
     gradients = [torch.autograd.grad(output, values, draw(*expected.shape)) for output in (found, expected)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("pair", [(torch.nan, 1.0), (1.0, torch.nan), (torch.nan, -1.0), (-1.0, torch.nan)])
+def test_pooling_hides_no_nan(pair):
+    assert pooling.RectifiedPool.apply(torch.tensor(pair).view(1, 2, 1)).isnan().all()
 
 
 def test_no_single_move_lowers_the_error_that_warped_kmeans_leaves():
