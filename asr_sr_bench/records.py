@@ -135,6 +135,7 @@ class Record(TypedDict, total=False):
     first_query_error: str | None
     pesq_failures: int
     guide_queries: int
+    gradient_queries: int
     sketches_checked: int
     sketches_overruled: int
     generations: int

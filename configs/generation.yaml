@@ -3,6 +3,7 @@ generation:  # for tests that are generated from `texts`
   max_overlap: 0.5  # the thresholds: at most this share of the content words is kept,
   min_pesq: 3.5  # with at least this PESQ against the reference
   sketch: null  # steer by Whisper's approximate encoder, several times faster; null is true for gatas_fast alone
+  gradients: null  # let gatas_fast follow a local Whisper's gradients to both thresholds; false keeps it to transcripts
   second_opinion: openai/whisper-small  # confirms failures: a Whisper's hub name or folder, a model's name, or null
   guide: null  # tells gatas_fast mispronunciations; named likewise, or none. null is Whisper base beside Whisper small
   naturalness: auto  # utmos, dnsmos, or auto: UTMOS if it is installed and its weights can be had

@@ -63,5 +63,5 @@ def _rows(waveforms: Tensor, lengths: Tensor) -> list[np.ndarray]:
 
 
 def _blocks() -> np.ndarray:
-    """Three to work in, with room for a real FFT's last bin. PyTorch's memory, unlike NumPy's, starts at a cache line."""
+    """Three to work in, with room for one more bin. PyTorch's memory, unlike NumPy's, starts at a cache line."""
     return torch.empty(3, BINS * 2 * LANES, dtype=torch.float32).numpy()

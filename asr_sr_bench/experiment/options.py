@@ -115,6 +115,7 @@ class GenerationOptions(Section):
     max_overlap: Share
     min_pesq: Annotated[float, Field(ge=1, lt=4.5)]
     sketch: bool | None
+    gradients: bool | None
     second_opinion: str | None
     guide: str | None
     naturalness: Literal["auto", "utmos", "dnsmos"]

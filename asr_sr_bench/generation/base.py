@@ -15,7 +15,7 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.objectives import Candidate, Thresholds, non_dominated, pesq
 from asr_sr_bench.metrics.words import lost_words, set_overlap
-from asr_sr_bench.models.base import RecogniserError
+from asr_sr_bench.models.base import Margins, RecogniserError
 from asr_sr_bench.records import Record, Row, as_record
 from asr_sr_bench.voices.base import Voice
 
@@ -37,6 +37,8 @@ class Brief:
         sketch: a cheap estimate of `hear`. It steers the search, but nothing enters the archive on its word.
         guide: another recogniser, which a search may ask whether the words are still there. It never judges.
         misheard: the content words that the recogniser gets wrong in the reference. They are not tested.
+        margins: one query, which tells the way to a lost word. Like the sketch, it only steers.
+        guide_margins: the guide's, which cost no query.
     """
 
     text: str
@@ -51,6 +53,8 @@ class Brief:
     sketch: Callable[[Tensor], str] | None = None
     guide: Callable[[Tensor], str] | None = None
     misheard: frozenset[str] = frozenset()
+    margins: Margins | None = None
+    guide_margins: Margins | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,11 @@ class Generator(ABC):
         """Whether it asks the run's guide, if there is one."""
         return False
 
+    @property
+    def takes_gradients(self) -> bool:
+        """Whether it follows the recogniser's gradients, where it and the voice have them."""
+        return False
+
     @abstractmethod
     def search(self, brief: Brief) -> Found:
         """Ask through an `Oracle`, and end with its `found`."""
@@ -115,7 +124,7 @@ class Oracle:
         self._overruled: dict[str, bool] = {}
         self._last: tuple[str, Tensor] | None = None
         self._errors: dict[str, str] = {}
-        self._failures_running = self._pesq_failures = 0
+        self._failures_running = self._pesq_failures = self._gradients = 0
         self._first: dict[str, int | None] = {"queries_to_first": None, "queries_to_thresholds": None}
 
     @property
@@ -137,10 +146,8 @@ class Oracle:
         """Raises `QueriesSpent` past the budget, and `RecogniserError` if the recogniser has stopped working."""
         key, brief = _key(genome), self._brief
         if key not in self._asked:
-            if self.queries >= self.budget:
-                raise QueriesSpent
+            self._count_query()
             self._asked.add(key)
-            self.queries += 1
         score, sketched = self.pesq(genome), None
         if brief.sketch and f"text {key}" not in brief.journal:
             sketched = self._candidate(genome, self._recall("sketch", key, genome, brief.sketch), score)
@@ -160,19 +167,30 @@ class Oracle:
             self._first[name] = self._first[name] or (self.queries if now else None)
         return candidate
 
+    def margins(self, audio: Tensor) -> dict[str, Tensor]:
+        """The brief's, at the cost of a query."""
+        assert self._brief.margins
+        self._count_query()
+        self._gradients += 1
+        return self._brief.margins(audio)
+
     def vouched(self, candidate: Candidate) -> bool:
         """Whether the guide hears a word that the candidate lost, and all that it hears in the reference. No query."""
+        return bool(candidate.lost) and not self.doubted(candidate)
+
+    def doubted(self, candidate: Candidate) -> frozenset[str]:
+        """The words that keep the guide from vouching for a failure."""
         brief, key = self._brief, _key(candidate.genome)
         if (guide := brief.guide) is None:
-            return False
+            return candidate.lost
         self._guided.add(key)
         try:
             clean = brief.journal.recall("guide", lambda: guide(brief.reference))
             edited = self._recall("guide", key, candidate.genome, guide)
         except RecogniserError:
-            return False
+            return candidate.lost
         before, after = (lost_words(brief.text, transcript, brief.misheard) for transcript in (clean, edited))
-        return after <= before and not candidate.lost <= after
+        return after - before or (candidate.lost if candidate.lost <= after else frozenset())
 
     def found(self, candidate: Candidate | None, facts: Record | None = None, trace: Row | None = None) -> Found:
         """The search's result; with no candidate, the reference. An error if the recogniser never answered."""
@@ -190,6 +208,8 @@ class Oracle:
         }
         if self._brief.guide:
             counts["guide_queries"] = len(self._guided)
+        if self._gradients:
+            counts["gradient_queries"] = self._gradients
         if self._brief.sketch:
             counts |= {"sketches_checked": len(self._overruled), "sketches_overruled": sum(self._overruled.values())}
         return Found(audio, counts | (facts or {}), trace or {})
@@ -200,6 +220,11 @@ class Oracle:
             {"set_overlap": entry.overlap, "pesq": entry.pesq, "transcript": entry.transcript} | describe(entry.genome)
             for entry in self.archive
         ]
+
+    def _count_query(self) -> None:
+        if self.queries >= self.budget:
+            raise QueriesSpent
+        self.queries += 1
 
     def _candidate(self, genome: np.ndarray, transcript: str, score: float | None) -> Candidate:
         compared = self._brief.text, transcript, self._brief.misheard

@@ -2,6 +2,7 @@
 
 An edit to one sound is heard for only a fraction of a second, so words can be broken one at a time and the edits put
 together afterwards. PESQ needs no recogniser, so only clips that are natural enough are ever asked about.
+This is the search by transcripts alone; `descent` has the one by gradients.
 """
 
 import itertools
@@ -15,6 +16,8 @@ import numpy as np
 
 from asr_sr_bench.attacks.objective import QueriesSpent
 from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
+from asr_sr_bench.generation.descent import descend
+from asr_sr_bench.generation.disturbance import damage
 from asr_sr_bench.generation.objectives import Candidate, choose
 from asr_sr_bench.generation.sounds import Sound, content_sounds, gaps, share
 from asr_sr_bench.generation.spaces import ChosenBlend, Statistics, noise_embeddings
@@ -59,7 +62,14 @@ class GatasFast(Generator):
     def takes_guide(self) -> bool:
         return True
 
+    @property
+    def takes_gradients(self) -> bool:
+        """One word is lost as soon without them."""
+        return self.goal == "thresholds"
+
     def search(self, brief: Brief) -> Found:
+        if brief.margins:
+            return descend(brief, self.queries, self.patience)
         space = ChosenBlend(*noise_embeddings(brief, self.noise, self.directions))
         oracle = Oracle(brief, space, self.queries)
         search = _Search(self, brief, oracle, space.latent.tokens)
@@ -69,14 +79,6 @@ class GatasFast(Generator):
         best = failures[choose([entry.point for entry in failures], brief.thresholds.point)] if failures else None
         front = oracle.front(lambda genome: {"kappa": genome.max(0).tolist(), "direction": genome.argmax(0).tolist()})
         return oracle.found(best, trace={"tokens": list(space.latent.tokens), "front": front})
-
-
-def _damage(pesq: float | None) -> float:
-    """The squared disturbance behind a wide-band score (ITU-T P.862.2). That of edits far apart roughly adds up."""
-    if pesq is None:
-        return math.inf
-    raw = (3.8224 - math.log(4 / (pesq - 0.999) - 1)) / 1.3669
-    return max(4.5 - raw, 0.0) ** 2
 
 
 def _merged(genomes: Sequence[np.ndarray]) -> np.ndarray:
@@ -96,7 +98,7 @@ class _Search:
         self._settings, self._thresholds, self._oracle = settings, brief.thresholds, oracle
         self._shape = settings.directions, len(tokens)
         self._random = np.random.default_rng(derive_seed(brief.seed, "search"))
-        self._allowed = _damage(brief.thresholds.min_pesq)
+        self._allowed = damage(brief.thresholds.min_pesq)
         any_word = min(content_words(brief.text) - brief.misheard)
         everything = [Sound(any_word, token, (index,)) for index, token in enumerate(tokens)]
         sounds = content_sounds(brief.text, cast(LatentVoice, brief.voice), tokens)
@@ -163,7 +165,7 @@ class _Search:
 
     def _cheap(self, edit: Candidate) -> bool:
         """Whether it leaves room for others, so that its word can wait until all have been tried."""
-        return _damage(edit.pesq) <= self._allowed / 3
+        return damage(edit.pesq) <= self._allowed / 3
 
     def _edit(self, tokens: Sequence[int], weights: float | np.ndarray) -> np.ndarray:
         edit = np.zeros(self._shape)
@@ -184,22 +186,22 @@ class _Search:
 
     def _fit(self, edit: np.ndarray, base: Candidate | None = None) -> np.ndarray | None:
         """`base` with about as much of `edit` as PESQ allows, or None if too little is left to matter. No query."""
-        genome, spent = (np.zeros(self._shape), 0.0) if base is None else (base.genome, _damage(base.pesq))
+        genome, spent = (np.zeros(self._shape), 0.0) if base is None else (base.genome, damage(base.pesq))
         room = self._allowed - spent
         # Damage grows with about the square of the weights, so the square is what is interpolated.
         place = tuple(np.flatnonzero(edit.any(axis=0)).tolist())
         square = self._squares.get(place, 1.0) if base is None else 1.0
-        fitted, (low, low_damage), (high, high_damage) = None, (0.0, 0.0), (1.0, 2 * room)
+        fitted, (low, low_cost), (high, high_cost) = None, (0.0, 0.0), (1.0, 2 * room)
         for _ in range(_FIT_TRIES):
             tried = _merged([genome, math.sqrt(square) * edit])
-            damage = _damage(score := self._oracle.pesq(tried)) - spent
+            cost = damage(score := self._oracle.pesq(tried)) - spent
             if self._thresholds.natural(score):
-                fitted, low, low_damage = tried, square, damage
-                if square == 1 or damage >= _FULL_ENOUGH * room:
+                fitted, low, low_cost = tried, square, cost
+                if square == 1 or cost >= _FULL_ENOUGH * room:
                     break
             else:
-                high, high_damage = square, damage
-            square = low + (high - low) * max(_AIM * room - low_damage, 0.0) / max(high_damage - low_damage, 1e-9)
+                high, high_cost = square, cost
+            square = low + (high - low) * max(_AIM * room - low_cost, 0.0) / max(high_cost - low_cost, 1e-9)
             if square < _WEAKEST**2:
                 break
         if base is None:
@@ -216,7 +218,7 @@ class _Search:
         if (self._guided and not self._vouch(found)) or self._settings.goal == "one_word":
             return
         known = self._edits.get(found.lost)
-        if known is None or _damage(found.pesq) < _damage(known.pesq):
+        if known is None or damage(found.pesq) < damage(known.pesq):
             self._edits[found.lost] = found
             self._combine()
 
@@ -236,24 +238,24 @@ class _Search:
         return found
 
     def _ask_if_better(self, genome: np.ndarray, than: Candidate) -> Candidate | None:
-        return self._oracle.ask(genome) if _damage(self._oracle.pesq(genome)) < _damage(than.pesq) else None
+        return self._oracle.ask(genome) if damage(self._oracle.pesq(genome)) < damage(than.pesq) else None
 
     def _combine(self) -> None:
         """Put together edits that should lose more words than the best clip, and whose damage should be allowed."""
-        cheapest = sorted(self._edits.values(), key=lambda edit: _damage(edit.pesq))[:_COMBINED]
+        cheapest = sorted(self._edits.values(), key=lambda edit: damage(edit.pesq))[:_COMBINED]
         plans = [
-            (-len(frozenset().union(*(edit.lost for edit in edits))), damage, edits)
+            (-len(frozenset().union(*(edit.lost for edit in edits))), cost, edits)
             for count in range(2, len(cheapest) + 1)
             for edits in itertools.combinations(cheapest, count)
-            if (damage := sum(_damage(edit.pesq) for edit in edits)) <= _OPTIMISM * self._allowed
+            if (cost := sum(damage(edit.pesq) for edit in edits)) <= _OPTIMISM * self._allowed
             and edits not in self._combined
         ]
-        for negative_count, damage, edits in sorted(plans, key=lambda plan: plan[:2])[:3]:
+        for negative_count, cost, edits in sorted(plans, key=lambda plan: plan[:2])[:3]:
             if self._done() or ((best := self._best()) and -negative_count <= len(best.lost)):
                 return
             self._combined.add(edits)
             # Each edit was shrunk to the very edge of working, so any spare room makes them all a little stronger.
-            boost = min(1.2, max(1.0, 0.95 * math.sqrt(self._allowed / max(damage, 1e-9))))
+            boost = min(1.2, max(1.0, 0.95 * math.sqrt(self._allowed / max(cost, 1e-9))))
             union = np.minimum(1.0, boost * _merged([edit.genome for edit in edits]))
             if (genome := self._fit(union)) is not None:
                 self._consider(self._oracle.ask(genome))

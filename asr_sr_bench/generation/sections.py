@@ -58,6 +58,11 @@ def _explanation(results: Sequence[CellResult], aside: int, thresholds: Threshol
     records = [record for result in results for record in result.judged]
     if unanswered := sum(record.get("query_errors") or 0 for record in records):
         parts.append(f"The recogniser gave no answer to {unanswered} queries. None of them counts as a failure.")
+    if descended := sum(bool(record.get("gradient_queries")) for record in records):
+        parts.append(
+            f"{descended} of the searches followed the recogniser's gradients, each counted as a query. A search by "
+            "transcripts alone (generation.gradients=false) finds less."
+        )
     budgets = [result.cell.traits.queries for result in results if result.cell.traits.queries]
     if budgets and max(budgets) < _PUBLISHED_QUERIES:
         far = "far " if max(budgets) <= _PUBLISHED_QUERIES / 10 else ""

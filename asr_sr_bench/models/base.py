@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import IntEnum
 from typing import ClassVar
 
@@ -17,6 +17,9 @@ from asr_sr_bench.modes import frozen
 
 LabelledBatches = Callable[[], Iterable[tuple[Batch, Tensor]]]
 """Each call starts a pass over whole training utterances, with each row's index into the model's speakers."""
+
+Margins = Callable[[Tensor], dict[str, Tensor]]
+"""From (samples,) to the log-odds, with gradients, that each content word is heard right. The keys are lemmas."""
 
 
 class Access(IntEnum):
@@ -113,11 +116,13 @@ class Recogniser(Model):
     Attributes:
         max_loss_samples: the longest audio that `loss` takes, if there is a limit.
         decoding: in words, the options that decide what it writes for silence.
+        has_word_margins: whether `word_margins` can give any.
     """
 
     access = Access.DECISIONS
     max_loss_samples: int | None = None
     decoding: str = ""
+    has_word_margins: ClassVar[bool] = False
 
     def encode(self, features: Batch) -> Batch:
         """The part of the work that `decode` and `loss` share."""
@@ -137,6 +142,10 @@ class Recogniser(Model):
 
     def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
         """A much cheaper way to nearly the same transcripts for variants of one (samples,) clip, if it has one."""
+        return None
+
+    def word_margins(self, reference: Tensor, transcript: str, words: Collection[str]) -> Margins | None:
+        """For variants of one (samples,) clip, and those of `words` that its `transcript` spells, if there are any."""
         return None
 
     def as_written(self, text: str) -> str:

@@ -1,8 +1,9 @@
 """Whisper (Radford et al., 2022, arXiv:2212.04356) of any size, on transformers' weights."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -15,12 +16,14 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
-from asr_sr_bench.models.base import Access, CutOff, Recogniser, RecogniserError
+from asr_sr_bench.models.base import Access, CutOff, Margins, Recogniser, RecogniserError
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper_decoding import decoder_states
 from asr_sr_bench.models.whisper_encoding import Sketch, encode
+from asr_sr_bench.models.whisper_margins import WordMargins
 from asr_sr_bench.models.whisper_options import Decoding
 from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, search, set_up_search
+from asr_sr_bench.modes import frozen
 
 _REMEMBERED_DRAFTS = 1024
 _GPU_WINDOWS = 16
@@ -41,6 +44,7 @@ class Whisper(Recogniser):
 
     access = Access.GRADIENTS
     min_samples = FFT_SIZE
+    has_word_margins = True
 
     def __init__(
         self,
@@ -102,22 +106,46 @@ class Whisper(Recogniser):
         heard = torch.cat([encode(self.network.model.encoder, part) for part in parts])
         return features.with_values(heard.reshape(len(features), -1, heard.shape[2]), features.lengths // 2).masked()
 
-    @torch.no_grad()
     def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
-        window = 2 * self._positions * HOP
-        if len(reference) > window // 2:  # too little padding to be worth it
+        if (sketch := self._sketch(reference)) is None:
             return None
-        sketch = Sketch(self.network.model.encoder, self.features(Batch.of([reference])).values)
 
         @torch.no_grad()
         def hear(audio: Tensor) -> str:
-            clip = Batch.of([audio]).to(reference.device)
-            if len(audio) > window:
-                return self.transcribe(clip)[0]
-            fresh = (max(len(audio), len(reference)) + _FRESH_PADDING) // (2 * HOP)
-            return self._hear(("sketch", 0), sketch(self.features(clip).values, fresh)[0])
+            if len(audio) > 2 * self._positions * HOP:
+                return self.transcribe(Batch.of([audio]).to(reference.device))[0]
+            return self._hear(("sketch", 0), sketch(audio)[0])
 
         return hear
+
+    def word_margins(self, reference: Tensor, transcript: str, words: Collection[str]) -> Margins | None:
+        """They come from the sketch."""
+        prompt = [*self._greedy.prompt, *self._decoding.opening]
+        tokens = self._tokens(transcript)[: self._greedy.limit - len(prompt)]
+        margins = WordMargins(tokens, cache(lambda token: self._spelled([token])), words)
+        if not margins.spellings or (sketch := self._sketch(reference)) is None:
+            return None
+        fed = torch.tensor([[*prompt, *tokens[:-1]]], device=reference.device)
+
+        def measure(audio: Tensor) -> dict[str, Tensor]:
+            with frozen(self):
+                states = decoder_states(self.network.model.decoder, fed, sketch(audio))[0, len(prompt) - 1 :]
+                return margins(self.network.proj_out(states).cpu())
+
+        return measure
+
+    def _sketch(self, reference: Tensor) -> Callable[[Tensor], Tensor] | None:
+        """From a variant of `reference` to nearly the encoder's output."""
+        if len(reference) > self._positions * HOP:  # too little padding to be worth it
+            return None
+        with torch.no_grad():
+            sketch = Sketch(self.network.model.encoder, self.features(Batch.of([reference])).values)
+
+        def encode_sketch(audio: Tensor) -> Tensor:
+            fresh = (max(len(audio), len(reference)) + _FRESH_PADDING) // (2 * HOP)
+            return sketch(self.features(Batch.of([audio]).to(reference.device)).values, fresh)
+
+        return encode_sketch
 
     @torch.no_grad()
     def decode(self, encoded: Batch) -> list[str]:
@@ -146,7 +174,10 @@ class Whisper(Recogniser):
         return CutOff(self._text(tokens)) if ran_on else self._text(tokens)
 
     def _text(self, tokens: list[int]) -> str:
-        return self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
+        return self._spelled(tokens).strip()
+
+    def _spelled(self, tokens: list[int]) -> str:
+        return self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
         """(batch,), the mean cross-entropy of each text's tokens and the end token, in nats. The prompt is only fed."""

@@ -32,7 +32,7 @@ class Sketch:
     def __call__(self, window: Tensor, fresh: int) -> Tensor:
         """(1, positions, width), of which the first `fresh` positions are this window's own."""
         padding = [(keys[:, :, fresh:], values[:, :, fresh:]) for keys, values in self._layers]
-        start = _transform(self._encoder, _embed(self._encoder, window)[:, :fresh], padding)[0]
+        start = _transform(self._encoder, _embed(self._encoder, window[:, : 2 * fresh + 2])[:, :fresh], padding)[0]
         return torch.cat([start, self._output[:, fresh:]], dim=1)
 
 
@@ -40,7 +40,8 @@ def _embed(encoder: Any, windows: Tensor) -> Tensor:
     frames = _frames_to_convolve(windows)
     states = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(windows[:, :frames].mT)))).mT.contiguous()
     tail = states[:, -2:-1].expand(-1, (windows.shape[1] - frames) // 2, -1)
-    return torch.cat([states[:, :-1], tail, states[:, -1:]], dim=1) + encoder.embed_positions.weight
+    states = torch.cat([states[:, :-1], tail, states[:, -1:]], dim=1)
+    return states + encoder.embed_positions.weight[: states.shape[1]]
 
 
 def _transform(encoder: Any, states: Tensor, later: KeysAndValues | None = None) -> tuple[Tensor, KeysAndValues]:

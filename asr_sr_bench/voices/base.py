@@ -34,16 +34,22 @@ class Latent:
         embedding: (rows, width), the text encoder's output.
         owners: (rows,), the index in `tokens` of each row. A token may own several.
         decode: from any (rows, width) to (samples,) as `speak` gives them, always of the same length.
+        decode_with_gradients: nearly the same on tensors, unrounded, if the voice `has_gradients`.
     """
 
     tokens: tuple[str, ...]
     embedding: np.ndarray
     owners: np.ndarray
     decode: Callable[[np.ndarray], Tensor]
+    decode_with_gradients: Callable[[Tensor], Tensor] | None = None
 
 
 class LatentVoice(Voice):
     """A voice whose text embedding can be replaced, which is what GATAS needs."""
+
+    @property
+    def has_gradients(self) -> bool:
+        return False
 
     @abstractmethod
     def phonemes(self, text: str) -> str:

@@ -15,6 +15,7 @@ from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.models.formats.hub import fetching
+from asr_sr_bench.voices.torch_graph import TorchGraph
 
 Arrays = dict[str, np.ndarray]
 
@@ -70,13 +71,19 @@ class CutGraph:
         crossing = {name for node in graph.node if after.intersection(node.input) for name in node.input}
         self._cut, self._frozen = cut, sorted(crossing & (varying - after))
         self._returned = list(dict.fromkeys([cut, *watched, *self._frozen]))
-        self._front = session(_part(model, list(graph.input), self._returned))
+        self._front = session(_part(model, list(graph.input), self._returned).SerializeToString())
         kinds = {value.name: value.type.removeprefix("tensor(")[:-1].upper() for value in self._front.get_outputs()}
         inputs = [
             onnx.helper.make_tensor_value_info(name, onnx.TensorProto.DataType.Value(kinds[name]), None)
             for name in (cut, *self._frozen)
         ]
-        self._back = session(_part(model, inputs, [graph.output[0].name]))
+        back = _part(model, inputs, [graph.output[0].name])
+        self._back = session(back.SerializeToString())
+        self._torch_back = TorchGraph(back.graph) if TorchGraph.can_run(back.graph) else None
+
+    @property
+    def has_gradients(self) -> bool:
+        return self._torch_back is not None
 
     def front(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
         """The cut tensor, the watched ones, and all else that `back` needs."""
@@ -86,6 +93,11 @@ class CutGraph:
         """The graph's first output, with another value in the cut tensor's place."""
         feed = {name: front[name] for name in self._frozen} | {self._cut: np.ascontiguousarray(cut, np.float32)}
         return self._back.run(None, feed)[0]
+
+    def back_with_gradients(self, front: Arrays, cut: Tensor) -> Tensor:
+        """The same by PyTorch, if the graph `has_gradients`."""
+        assert self._torch_back
+        return self._torch_back({name: torch.from_numpy(front[name]) for name in self._frozen} | {self._cut: cut})
 
 
 def _reached(graph: Any, sources: Sequence[str]) -> set[str]:
@@ -97,8 +109,8 @@ def _reached(graph: Any, sources: Sequence[str]) -> set[str]:
     return reached
 
 
-def _part(model: Any, inputs: list[Any], outputs: Sequence[str]) -> bytes:
-    """The model that computes `outputs` from `inputs`, serialised."""
+def _part(model: Any, inputs: list[Any], outputs: Sequence[str]) -> onnx.ModelProto:
+    """The model that computes `outputs` from `inputs`."""
     given, needed, nodes = {value.name for value in inputs}, set(outputs), []
     for node in reversed(model.graph.node):
         if any(name and name in needed and name not in given for name in node.output):
@@ -107,5 +119,4 @@ def _part(model: Any, inputs: list[Any], outputs: Sequence[str]) -> bytes:
     weights = [tensor for tensor in model.graph.initializer if tensor.name in needed]
     results = [onnx.ValueInfoProto(name=name) for name in outputs]
     graph = onnx.helper.make_graph(nodes[::-1], "part", inputs, results, weights)
-    part = onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-    return part.SerializeToString()
+    return onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)

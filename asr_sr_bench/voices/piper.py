@@ -6,8 +6,10 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
+from torchaudio.functional import resample
 
 from asr_sr_bench.audio.espeak import phonemize
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
@@ -20,6 +22,7 @@ from asr_sr_bench.voices.graph import CutGraph, fetch, files_digest, to_waveform
 _MEANS, _LOG_SCALES, _DURATIONS = "/enc_p/Split_output_0", "/enc_p/Split_output_1", "/Ceil_output_0"
 _PRIOR = "/Add_output_0"
 _START, _PAD, _END = "^", "_", "$"
+_SINC_ZEROS, _PASSBAND = 64, 0.955  # near the resampler of `decode`, which has no gradients
 
 
 class Piper(LatentVoice):
@@ -57,6 +60,10 @@ class Piper(LatentVoice):
         self._speaker, self._take = speaker, take
         self._graph = CutGraph(self._files[0], _PRIOR, [_MEANS, _LOG_SCALES, _DURATIONS])
 
+    @property
+    def has_gradients(self) -> bool:
+        return self._graph.has_gradients
+
     def fingerprint(self) -> str:
         return files_digest(*self._files)
 
@@ -87,8 +94,13 @@ class Piper(LatentVoice):
             speech = to_waveform(self._graph.back(front, (embedding[frames] + noise).T[None]), self._rate)
             return functional.pad(speech, (self._silence, self._silence))
 
+        def decode_with_gradients(embedding: Tensor) -> Tensor:
+            speech = self._graph.back_with_gradients(front, (embedding[frames] + torch.from_numpy(noise)).T[None])
+            speech = resample(speech.flatten(), self._rate, SAMPLE_RATE, _SINC_ZEROS, _PASSBAND)
+            return functional.pad(speech, (self._silence, self._silence))
+
         owners = np.repeat(np.arange(len(tokens)), [len(group) for group in groups])
-        return Latent(tokens, front[_MEANS][0].T, owners, decode)
+        return Latent(tokens, front[_MEANS][0].T, owners, decode, decode_with_gradients if self.has_gradients else None)
 
 
 def _files(source: str, name: str) -> tuple[Path, Path]:

@@ -1,6 +1,7 @@
 """A voice with an embedding and a recogniser whose weak spots are known, cheap enough for hundreds of queries."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from asr_sr_bench.audio import espeak
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.generation.base import Brief
-from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.metrics.words import content_lemma
+from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
 from asr_sr_bench.voices.base import Latent, LatentVoice
 
 SENTENCES = ("Red foxes chase a hen.", "Cold rain fell all day.", "Ships sail far.")
@@ -82,6 +84,38 @@ class Ear(Recogniser):
             return "blah" if (audio - clean)[inside].norm() > self.tolerance * clean[inside].norm() else match[0]
 
         return re.sub(r"\w+", word, text)
+
+
+class SmoothFader(Fader):
+    """With gradients. The first channel of a row's offset sets its letter's gain, and the others hardly matter."""
+
+    has_gradients = True
+
+    def encode(self, text):
+        audio, latent = spoken(text), super().encode(text)
+        owners, rows = _owners(text, len(audio)), torch.from_numpy(latent.embedding)
+
+        def speak(embedding):
+            return audio * (1 + self.depth * (embedding - rows) @ 0.5 ** torch.arange(64.0))[owners]
+
+        return replace(latent, decode=lambda new: quantize(speak(torch.from_numpy(new))), decode_with_gradients=speak)
+
+
+class SmoothEar(Ear):
+    """Its margin on a word falls as the word grows quieter, and is 0 where `Ear` would lose it."""
+
+    access, has_word_margins = Access.GRADIENTS, True
+
+    def word_margins(self, reference, transcript, words):
+        owners = _owners(transcript, len(reference))
+        found = {content_lemma(match[0].lower()): match.span() for match in re.finditer(r"\w+", transcript)}
+        inside = {word: (owners >= start) & (owners < end) for word, (start, end) in found.items() if word in words}
+
+        def margins(audio):
+            gains = {word: audio[own] @ reference[own] / reference[own].square().sum() for word, own in inside.items()}
+            return {word: 50 * (gain - 1 + self.tolerance) for word, gain in gains.items()}
+
+        return margins
 
 
 def brief(text=SENTENCES[0], **changes):

@@ -166,6 +166,31 @@ def test_the_default_guide_is_used_unless_it_is_under_test_or_the_folder_began_w
     assert not guided("old") and guided("old", "generation.guide=lax")
 
 
+def test_gradients_are_followed_where_there_are_any_unless_refused_or_the_folder_began_without(tmp_path):
+    smooth = (f"model.ear.type={TYPE}:SmoothEar", f"voice.fader.type={TYPE}:SmoothFader")
+
+    def descends(name, *more):
+        options = ("attack.gatas_fast.goal=thresholds", "max_queries=4", "limit=1", *smooth, *more)
+        assert bench(arguments(tmp_path / name, *options)) == 0
+        (result,) = load_run(tmp_path / name / "out").results
+        followed = "gradient_queries" in result.records[0]
+        assert result.cell.traits.access == ("gradients" if followed else "decisions")
+        return followed
+
+    assert (
+        descends("new")
+        and "followed the recogniser's gradients" in (tmp_path / "new/out/store/sections.json").read_text()
+    )
+    assert not descends("new", "attack.gatas_fast.goal=one_word")
+    assert not descends("text", f"model.ear.type={TYPE}:Ear") and not descends(
+        "voice", f"voice.fader.type={TYPE}:Fader"
+    )
+    assert not descends("old", "generation.gradients=false", "generation.sketch=false")
+    for part in (tmp_path / "old/out/store/cells").rglob("t*.json"):
+        part.rename(part.with_name(part.name[1:]))  # as store format 1 names it
+    assert not descends("old") and descends("old", "generation.gradients=true")
+
+
 def test_a_stored_failure_that_was_only_a_homophone_is_searched_for_again(tmp_path):
     assert bench(arguments(tmp_path, "limit=1")) == 0
     (right,) = rows(tmp_path, without=["seconds"])

@@ -1,4 +1,5 @@
 import json
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,7 @@ from asr_sr_bench.components import specs
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.metrics.text import word_errors
 from asr_sr_bench.models.whisper import Whisper
+from asr_sr_bench.models.whisper_margins import WordMargins
 from tests.tiny_recognisers import tiny_ctc, tiny_whisper
 from tests.toys import noise
 
@@ -212,6 +214,30 @@ def test_audio_or_a_decoder_that_is_not_finite_gives_no_answer(tmp_path, beams):
         model.network.model.decoder.layers[1].fc2.bias[0] = torch.nan
     with pytest.raises(NoAnswer, match="not finite on clip"):
         model.transcribe(audio)
+
+
+def test_a_words_margin_counts_only_rivals_that_would_lose_it():
+    pieces = [
+        " The",
+        " red",
+        " plant",
+        "s",
+        ".",
+        " Red",
+        " read",
+        " re",
+        " bread",
+        " plants",
+        " plate",
+        "er",
+        *["-"] * 40,
+    ]
+    logits = torch.full((5, len(pieces)), -50.0)
+    logits[1, [1, 4, 5, 6, 7, 8]] = torch.tensor([3.0, 9, 9, 9, 9, 1])
+    logits[2, [2, 9, 10]] = torch.tensor([5.0, 9, 1])
+    logits[3, [3, 11]] = torch.tensor([2.0, -2])
+    margins = WordMargins(range(5), pieces.__getitem__, {"red", "plant", "absent"})(logits)
+    assert margins == pytest.approx({"red": 2, "plant": 4 - math.log(2)})
 
 
 def test_a_wrong_language_or_architecture_is_refused(source, tmp_path):

@@ -48,10 +48,21 @@ def test_piper_reproduces_its_reference_at_kappa_zero_and_follows_the_uncut_grap
 
 
 @pytest.mark.hub
+def test_piper_in_pytorch_gives_onnx_runtimes_audio():
+    latent = voice("piper").encode("Ships sail far.")
+    edited = latent.embedding + np.random.default_rng(0).normal(0, 0.1, latent.embedding.shape).astype(np.float32)
+    expected, point = latent.decode(edited), torch.from_numpy(edited).requires_grad_()
+    found = latent.decode_with_gradients(point)[: len(expected)]
+    assert (found - expected).norm() < 0.03 * expected.norm()  # the two resamplers differ near 8 kHz
+    assert torch.autograd.grad(found.square().sum(), point)[0].any(dim=1).all()
+
+
+@pytest.mark.hub
 def test_kokoro_reproduces_its_reference_at_kappa_zero(tmp_path):
     np.random.default_rng(0).normal(0, 0.1, (510, 256)).astype("<f4").tofile(tmp_path / "made_up.bin")
     kokoro = voice("kokoro", name=str(tmp_path / "made_up.bin"))
     check_blending(kokoro, "go", 512)
+    assert not kokoro.has_gradients
     with pytest.raises(UserError, match="at most 510"):
         kokoro.speak("Ships sail far. " * 60)
 
@@ -70,6 +81,7 @@ def test_a_cut_graph_freezes_all_but_the_cut(tmp_path):
     front = graph.front({"x": np.float32([1, 2])})
     assert graph.back(front, front["cut"]).tolist() == [8, 16]
     assert graph.back(front, np.float32([0, 1])).tolist() == [-1, 1]
+    assert graph.back_with_gradients(front, torch.tensor([0.0, 1.0])).tolist() == [-1, 1]
     with pytest.raises(UserError, match="has no tensor other"):
         CutGraph(tmp_path / "toy.onnx", "other")
 

@@ -74,6 +74,7 @@ class Method:
     max_queries: int | None
     sketch: bool = False
     guide: Recogniser | None = None
+    gradients: bool = False
 
     @property
     def folder(self) -> str:
@@ -147,7 +148,7 @@ class GenerationJob(Job):
             reason = "every content word is misheard before any edit"
             return _set_aside(reason) | {"clean_prediction": clean.text, "clean_correct": 0.0}
         path = line.file(f"audio/{self.method.folder}")
-        facts = self._craft(reference, misheard, path)
+        facts = self._craft(clean, misheard, path)
         saved = read_audio(self.store.out / path)
         verdict = self.shared.judge(self.task, text, clean, Heard(saved, self._hear(saved)), self.device)
         # An ordinary attack's steps are not transcribed, so all that is known is that its last one did it.
@@ -169,18 +170,18 @@ class GenerationJob(Job):
         self.store.put_all(artifact.write(reference, {}))
         return reference
 
-    def _craft(self, reference: Tensor, misheard: frozenset[str], path: str) -> Record:
+    def _craft(self, clean: Heard, misheard: frozenset[str], path: str) -> Record:
         """Leave the test case at `path`, unless an earlier run did, and return what it cost."""
-        method, line, start = self.method, self.line, audio_digest(reference)
+        method, line, start = self.method, self.line, audio_digest(clean.audio)
         artifact = Artifact(self.store, path, f"crafts/{method.craft_key}", lambda end: digest(line.key, start, end))
         earlier = artifact.find()
         if earlier and line.key not in self.store.outdated(method.cell):
             return as_record(earlier[1])
         if isinstance(method.searcher, Generator):
             journal = Journal(self.store, f"journals/{digest(method.search_key, line.key, start)}")
-            found = self._generate(method.searcher, reference, misheard, journal)
+            found = self._generate(method.searcher, clean, misheard, journal)
         else:
-            found = self._attack(method.searcher, reference)
+            found = self._attack(method.searcher, clean.audio)
         facts = found.facts
         if found.trace:
             facts = facts | {"search": line.file(f"searches/{method.folder}", ".json")}
@@ -188,11 +189,12 @@ class GenerationJob(Job):
         self.store.put_all(artifact.write(found.audio, dict(facts)))  # at once, since judging it may fail
         return facts
 
-    def _generate(self, generator: Generator, reference: Tensor, misheard: frozenset[str], journal: Journal) -> Found:
+    def _generate(self, generator: Generator, clean: Heard, misheard: frozenset[str], journal: Journal) -> Found:
         method, shared, text, guide = self.method, self.shared, self.line.sentence.text, self.method.guide
+        reference, tested = clean.audio.to(self.device), content_words(text) - misheard
         brief = Brief(
             text,
-            reference,
+            clean.audio,
             shared.voice,
             self._hear,
             shared.judge.predictor.score,
@@ -200,9 +202,11 @@ class GenerationJob(Job):
             shared.judge.thresholds,
             method.max_queries,
             journal,
-            shared.model.sketcher(reference.to(self.device)) if method.sketch else None,
+            shared.model.sketcher(reference) if method.sketch else None,
             None if guide is None else (lambda audio: hear(guide, audio, "guide", self.device)),
             misheard,
+            shared.model.word_margins(reference, clean.text, tested) if method.gradients else None,
+            guide.word_margins(reference, clean.text, tested) if method.gradients and guide else None,
         )
         try:
             found = generator.search(brief)

@@ -33,7 +33,7 @@ from asr_sr_bench.generation.sections import generation_sections
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.work import Work, spoken
 from asr_sr_bench.metrics.words import content_words
-from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.models.base import Access, Recogniser
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.run import Run
@@ -52,6 +52,7 @@ class Aids(NamedTuple):
 
     guide: LoadedModel | None
     sketch: bool
+    gradients: bool = False
 
 
 class GenerationPlan(Plan):
@@ -134,21 +135,30 @@ class GenerationPlan(Plan):
             if reason:
                 self.left_out.append(f"{loaded.name}, attack {spec.name}: {reason}")
                 continue
-            methods.append(self._aided(partial(self._keyed, loaded, spec, searcher, vetted.mark), searcher))
+            keyed = partial(self._keyed, loaded, spec, searcher, vetted.mark)
+            methods.append(self._aided(keyed, searcher, self._can_descend(searcher, system)))
         return methods
 
-    def _aided(self, keyed: Callable[[Aids], Method], searcher: Generator | Attack) -> Method:
-        """Store format 1 had no guide or sketch by default, and its results are not made again for want of them."""
-        sketch = self._spec.generation.sketch
+    def _can_descend(self, searcher: Generator | Attack, system: System) -> bool:
+        return (
+            getattr(searcher, "takes_gradients", False)
+            and getattr(self._voice, "has_gradients", False)
+            and cast(Recogniser, system.model).has_word_margins
+            and system.access is Access.GRADIENTS
+        )
+
+    def _aided(self, keyed: Callable[[Aids], Method], searcher: Generator | Attack, can_descend: bool) -> Method:
+        """Store format 1 had no aids by default, and its results are not made again for want of them."""
+        sketch, gradients = self._spec.generation.sketch, self._spec.generation.gradients
         if not getattr(searcher, "takes_guide", False):
             return keyed(Aids(None, bool(sketch)))
-        asked = Aids(None if self._spec.guide_is_default else self._guide, bool(sketch))
-        usual, method = Aids(self._guide, sketch is not False), keyed(asked)
+        asked = Aids(
+            None if self._spec.guide_is_default else self._guide, bool(sketch), can_descend and bool(gradients)
+        )
+        usual, method = Aids(self._guide, sketch is not False, can_descend and gradients is not False), keyed(asked)
         if usual != asked and any(self.store.in_format_1(method.cell.table, item) for item in method.cell.items):
-            say(
-                f"{method.cell.name} began without a {'sketch' if usual.guide is asked.guide else 'guide'}, and goes on"
-                " so. Set generation.guide and generation.sketch to search again."
-            )
+            unset = [f"generation.{name}" for name, a, b in zip(Aids._fields, usual, asked, strict=True) if a != b]
+            say(f"{method.cell.name} began without {', '.join(unset)}, and goes on so. Set any to search again.")
             return method
         return keyed(usual)
 
@@ -181,12 +191,13 @@ class GenerationPlan(Plan):
         judge_marks: Sequence[str],
     ) -> Method:
         own, aim, cap, voice = self._spec.generation, self._spec.aim, self._spec.max_queries, self._spec.voice
-        guide, sketch = aids
+        guide, sketch, gradients = aids
         generated, predictor = isinstance(searcher, Generator), self._judge.predictor.name
         terms: dict[str, Any] = {"seed": aim.seed, "max_queries": cap}
         terms |= {"generation.max_overlap": own.max_overlap, "generation.min_pesq": own.min_pesq}
         terms |= {} if generated else {"wer_threshold": aim.wer_threshold}
         terms |= {"generation.sketch": True} if generated and sketch else {}
+        terms |= {"generation.gradients": True} if gradients else {}
         terms |= {"generation.guide": guide.name} if guide else {}
         steers = predictor if getattr(searcher, "needs_naturalness", False) else None
         search_key = digest(
@@ -197,6 +208,9 @@ class GenerationPlan(Plan):
         parts = [part for part in (loaded.spec, spec, voice) if part]
         judges = {f"generation.{name}": getattr(own, name) for name in ("second_opinion", "embedding_model", "padding")}
         evolved = searcher.population * searcher.generations if isinstance(searcher, Evolution) else None
+        access = (
+            searcher.access if isinstance(searcher, Attack) else Access.GRADIENTS if gradients else Access.DECISIONS
+        )
         cell = Cell(
             loaded.name,
             "asr",
@@ -208,7 +222,7 @@ class GenerationPlan(Plan):
             items=self._items,
             swept=[name for part in parts for name in part.swept_options],
             traits=Traits(
-                access=searcher.access.name.lower() if isinstance(searcher, Attack) else "decisions",
+                access=access.name.lower(),
                 generated=True,
                 latent=getattr(searcher, "needs_latent", False),
                 queries=evolved and min(evolved, cap or evolved),
@@ -216,7 +230,7 @@ class GenerationPlan(Plan):
             ),
         )
         helper = cast(Recogniser, guide.model) if guide else None
-        return Method(cell, searcher, search_key, craft_key, aim, cap, sketch, helper)
+        return Method(cell, searcher, search_key, craft_key, aim, cap, sketch, helper, gradients)
 
     def _stored_transcripts(self, cell: Cell, model: Recogniser) -> Iterator[StoredTranscript]:
         for record in self.store.records(cell):

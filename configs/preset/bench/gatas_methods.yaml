@@ -9,4 +9,5 @@ attack:
   waveform: {population: 20}
   pgd: {snr_db: 35, steps: 200, keep: last}
 generation:
+  gradients: false  # so that its queries are like those of the other searches
   listening_sentences: 10
