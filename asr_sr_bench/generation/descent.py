@@ -29,6 +29,7 @@ _STEP, _MOMENTUM = 0.04, 0.8  # the step's RMS, in deviations of the embedding
 _SURVEY = 5  # steps against all words, before the weakest are chosen
 _HELD_AT = -1.0  # the margin at which a lost word is kept, since a lower one is likelier to be mispronounced
 _HELD_WEIGHT, _BYSTANDER_WEIGHT, _GUIDE_WEIGHT = 0.5, 0.3, 1.4
+_GUIDE_FADES_FROM = 50  # steps, after which its weight falls, since it can stall a word
 _LEAST_PULL = 0.3  # towards the reference's sound. It grows to 1, the push's own size, at PESQ's threshold
 _HANDICAP, _RETREAT = 2.0, 0.5  # of a word that the guide doubts: in nats, and the share of its offset that stays
 _PROBES, _CHANNEL_RIDGE, _ROW_RIDGE = 8, 0.03, 0.5
@@ -93,16 +94,16 @@ class _Descent:
         self._offset, self._velocity = torch.zeros_like(self._embedding), torch.zeros_like(self._embedding)
         self._lost: frozenset[str] = frozenset()
         self._doubts: Counter[str] = Counter()
+        self._steps = 0
         self.best: Candidate | None = None
 
     def run(self, patience: int) -> None:
         oracle, thresholds = self._oracle, self._brief.thresholds
-        steps, spent, give_up_at = 0, 0.0, math.inf
+        spent, give_up_at = 0.0, math.inf
         while not (self.best and thresholds.met(self.best.overlap, self.best.pesq)):
             if self.best is None and oracle.queries >= give_up_at:
                 return
-            steps += 1
-            self._step(None if steps <= _SURVEY else self._needed, spent)
+            self._step(spent)
             genome = self._offset.numpy().copy()
             score = oracle.pesq(genome)
             spent = min(2.0, damage(score) / damage(thresholds.min_pesq))
@@ -110,26 +111,29 @@ class _Descent:
                 give_up_at = min(give_up_at, oracle.queries + patience)
 
     @torch.enable_grad()
-    def _step(self, count: int | None, spent: float) -> None:
-        """Against the `count` weakest words. `spent` is the share of the allowed damage that the clip has."""
+    def _step(self, spent: float) -> None:
+        """`spent` is the share of the allowed damage that the clip has."""
+        self._steps += 1
         point = (self._embedding + self._offset).requires_grad_()
         audio = self._speak(point)
-        (push,) = torch.autograd.grad(self._loss(audio, count), point, retain_graph=True)
+        (push,) = torch.autograd.grad(self._loss(audio), point, retain_graph=True)
         (pull,) = torch.autograd.grad(self._disturbance(audio), point)
         direction = self._whiten(push) + (_LEAST_PULL + (1 - _LEAST_PULL) * spent**2) * self._whiten(pull)
         self._velocity = _MOMENTUM * self._velocity + direction.nan_to_num(0, 0, 0)
         length = _STEP * self._embedding.std() * math.sqrt(self._offset.numel())
         self._offset -= length * functional.normalize(self._velocity, dim=(0, 1), eps=1e-30)
 
-    def _loss(self, audio: Tensor, count: int | None) -> Tensor:
+    def _loss(self, audio: Tensor) -> Tensor:
         margins = self._oracle.margins(audio)
-        weights = {word: _HELD_WEIGHT if word in self._lost else 1.0 for word in self._weakest(margins)[:count]}
+        aims = margins if self._steps <= _SURVEY else self._weakest(margins)[: self._needed]
+        weights = {word: _HELD_WEIGHT if word in self._lost else 1.0 for word in aims}
         terms = [
             weight * ((margins[word] - _HELD_AT).abs() if word in self._lost else margins[word])
             for word, weight in weights.items()
         ]
         guides = self._brief.guide_margins(audio) if self._brief.guide_margins else {}
-        terms += [-_GUIDE_WEIGHT * weights.get(word, _BYSTANDER_WEIGHT) * margin for word, margin in guides.items()]
+        guard = _GUIDE_WEIGHT * min(1.0, _GUIDE_FADES_FROM / self._steps)
+        terms += [-guard * weights.get(word, _BYSTANDER_WEIGHT) * margin for word, margin in guides.items()]
         return torch.stack(terms).sum()
 
     def _weakest(self, margins: Mapping[str, Tensor]) -> list[str]:
