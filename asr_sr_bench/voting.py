@@ -13,6 +13,7 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import WAVEFORM
 from asr_sr_bench.errors import NoAnswer
+from asr_sr_bench.metrics.statistics import sign_test
 from asr_sr_bench.records import Record
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Task
@@ -110,8 +111,7 @@ def elected(counts: Mapping[str, int], alpha: float) -> str | None:
     ('ann', None)
     """
     first, second = [*sorted(counts.values(), reverse=True), 0][:2]
-    clear = 2 * special.bdtr(second, first + second, 0.5) <= alpha
-    return max(counts, key=counts.__getitem__) if clear else None
+    return max(counts, key=counts.__getitem__) if sign_test(first, second) <= alpha else None
 
 
 def radius(agreeing: int, draws: int, sigma: float, alpha: float) -> float:

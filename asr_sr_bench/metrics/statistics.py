@@ -137,13 +137,21 @@ def paired_test(
     return Paired(len(first), math.fsum(shares), *percentiles(resampled), _sign_flips(shares * len(shares)))
 
 
+def sign_test(one: int, other: int) -> float:
+    """The two-sided binomial p-value of two counts, against even odds.
+
+    >>> round(sign_test(5, 0), 4)
+    0.0625
+    """
+    return min(1.0, 2 * float(bdtr(min(one, other), one + other, 0.5)))
+
+
 def _sign_flips(differences: np.ndarray) -> float:
     moved = differences[np.abs(differences) > 1e-12]
     if not len(moved):
         return 1.0
     if np.allclose(np.abs(moved), abs(moved[0])):
-        fewer = min((moved > 0).sum(), (moved < 0).sum())
-        return min(1.0, 2 * float(bdtr(fewer, len(moved), 0.5)))
+        return sign_test(int((moved > 0).sum()), int((moved < 0).sum()))
     generator = np.random.default_rng(0)
     flips = (generator.choice([-1.0, 1.0], size=(1000, len(moved))) @ moved for _ in range(_PERMUTATIONS // 1000))
     as_far = sum(int((np.abs(sums) >= abs(moved.sum()) - 1e-9).sum()) for sums in flips)

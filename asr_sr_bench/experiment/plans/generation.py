@@ -105,7 +105,9 @@ class GenerationPlan(Plan):
                     works.append(replace(work, decisions=3, gradients=min(searcher.looks, most or searcher.looks)))
                 else:
                     queries = method.cell.traits.queries or most or getattr(searcher, "queries", 0)
-                    works.append(replace(work, decisions=queries))
+                    works.append(
+                        replace(work, gradients=queries) if method.gradients else replace(work, decisions=queries)
+                    )
         return [work for work in works if work.count]
 
     def sections(self, run: Run) -> list[Section]:
