@@ -47,9 +47,7 @@ class Latent:
 class LatentVoice(Voice):
     """A voice whose text embedding can be replaced, which is what GATAS needs."""
 
-    @property
-    def has_gradients(self) -> bool:
-        return False
+    has_gradients: ClassVar[bool] = False
 
     @abstractmethod
     def phonemes(self, text: str) -> str:

@@ -1,6 +1,8 @@
 """ONNX graphs cut in two, so that all but the decoder runs once a sentence."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,6 @@ from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.models.formats.hub import fetching
-from asr_sr_bench.voices.torch_graph import TorchGraph
 
 Arrays = dict[str, np.ndarray]
 
@@ -77,13 +78,8 @@ class CutGraph:
             onnx.helper.make_tensor_value_info(name, onnx.TensorProto.DataType.Value(kinds[name]), None)
             for name in (cut, *self._frozen)
         ]
-        back = _part(model, inputs, [graph.output[0].name])
-        self._back = session(back.SerializeToString())
-        self._torch_back = TorchGraph(back.graph) if TorchGraph.can_run(back.graph) else None
-
-    @property
-    def has_gradients(self) -> bool:
-        return self._torch_back is not None
+        self._back_part = partial(_part, inputs=inputs, outputs=[graph.output[0].name])
+        self._path, self._back = path, session(self._back_part(model).SerializeToString())
 
     def front(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
         """The cut tensor, the watched ones, and all else that `back` needs."""
@@ -95,9 +91,16 @@ class CutGraph:
         return self._back.run(None, feed)[0]
 
     def back_with_gradients(self, front: Arrays, cut: Tensor) -> Tensor:
-        """The same by PyTorch, if the graph `has_gradients`."""
-        assert self._torch_back
-        return self._torch_back({name: torch.from_numpy(front[name]) for name in self._frozen} | {self._cut: cut})
+        """The same by PyTorch."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="onnx2torch")  # its way of slicing is deprecated
+            return self._torch_back(cut, *(torch.from_numpy(front[name]) for name in self._frozen))
+
+    @cached_property
+    def _torch_back(self) -> torch.nn.Module:
+        import onnx2torch
+
+        return onnx2torch.convert(self._back_part(onnx.load(self._path))).eval().requires_grad_(False)
 
 
 def _reached(graph: Any, sources: Sequence[str]) -> set[str]:

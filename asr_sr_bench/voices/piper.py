@@ -38,7 +38,7 @@ class Piper(LatentVoice):
             often miss the first sound.
     """
 
-    version = 2
+    version, has_gradients = 2, True
 
     def __init__(
         self,
@@ -59,10 +59,6 @@ class Piper(LatentVoice):
         require(0 <= speaker < speakers, f"speaker must be from 0 to {speakers - 1} in this voice, got {speaker}.")
         self._speaker, self._take = speaker, take
         self._graph = CutGraph(self._files[0], _PRIOR, [_MEANS, _LOG_SCALES, _DURATIONS])
-
-    @property
-    def has_gradients(self) -> bool:
-        return self._graph.has_gradients
 
     def fingerprint(self) -> str:
         return files_digest(*self._files)
@@ -100,7 +96,7 @@ class Piper(LatentVoice):
             return functional.pad(speech, (self._silence, self._silence))
 
         owners = np.repeat(np.arange(len(tokens)), [len(group) for group in groups])
-        return Latent(tokens, front[_MEANS][0].T, owners, decode, decode_with_gradients if self.has_gradients else None)
+        return Latent(tokens, front[_MEANS][0].T, owners, decode, decode_with_gradients)
 
 
 def _files(source: str, name: str) -> tuple[Path, Path]:

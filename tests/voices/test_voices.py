@@ -62,7 +62,6 @@ def test_kokoro_reproduces_its_reference_at_kappa_zero(tmp_path):
     np.random.default_rng(0).normal(0, 0.1, (510, 256)).astype("<f4").tofile(tmp_path / "made_up.bin")
     kokoro = voice("kokoro", name=str(tmp_path / "made_up.bin"))
     check_blending(kokoro, "go", 512)
-    assert not kokoro.has_gradients
     with pytest.raises(UserError, match="at most 510"):
         kokoro.speak("Ships sail far. " * 60)
 

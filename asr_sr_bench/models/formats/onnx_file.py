@@ -75,19 +75,17 @@ class OnnxFile(nn.Module):
 
     @torch.no_grad()
     def _convert(self, graph: Any) -> nn.Module | None:
+        import onnx2torch
+
         noise = 0.1 * torch.randn(
             1, round(max(_TRIED_SECONDS) * SAMPLE_RATE), generator=torch.Generator().manual_seed(0)
         )
         try:
-            import onnx2torch
-
             with warnings.catch_warnings(action="ignore"):
                 converted = onnx2torch.convert(graph).eval()
                 for seconds in _TRIED_SECONDS:
                     given = self._input(noise[:, : round(seconds * SAMPLE_RATE)])
                     torch.testing.assert_close(converted(given), self._run(given), atol=_AGREEMENT, rtol=_AGREEMENT)
-        except ImportError:
-            reason = 'gradients need pip install "asr-sr-bench[onnx]"'
         except AssertionError:
             reason = "converted to PyTorch, it gives other outputs"
         except Exception as error:  # the converter has an error class for each kind of operator
