@@ -51,9 +51,8 @@ class MelPower(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None, None, None]:
         waveforms, lengths = ctx.saved_tensors
-        gradient, bands, blocks = upstream.new_empty(waveforms.shape), upstream.contiguous().numpy(), _blocks()
+        gradient, bands, blocks = upstream.new_zeros(waveforms.shape), upstream.contiguous().numpy(), _blocks()
         for row, samples in enumerate(_rows(waveforms, lengths)):
-            gradient.numpy()[row, len(samples) :] = 0
             mel_loops.backward(samples, ctx.front, blocks, bands[row], gradient.numpy()[row, : len(samples)])
         return gradient, None, None, None, None, None
 
@@ -63,5 +62,5 @@ def _rows(waveforms: Tensor, lengths: Tensor) -> list[np.ndarray]:
 
 
 def _blocks() -> np.ndarray:
-    """Three to work in, with room for one more bin. PyTorch's memory, unlike NumPy's, starts at a cache line."""
-    return torch.empty(3, BINS * 2 * LANES, dtype=torch.float32).numpy()
+    """Two to work in, with room for a real FFT's last bin. PyTorch's memory, unlike NumPy's, starts at a cache line."""
+    return torch.empty(2, BINS * 2 * LANES, dtype=torch.float32).numpy()
