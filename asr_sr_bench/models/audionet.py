@@ -51,6 +51,16 @@ class _Block(nn.Sequential):
             return self.normalise(frames.flatten(0, 1)).view(frames.shape)
         return torch.zeros_like(frames).index_put((valid,), self.normalise(frames[valid]))
 
+    def rectified(self, frames: Tensor, valid: Tensor | None) -> Tensor:
+        """With a ReLU behind it. Only for three taps and a padding of one."""
+        from asr_sr_bench._kernels.winograd import RectifiedConvolution
+
+        learning = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in self.parameters())
+        if self.training or learning or not _compiled_for(frames):
+            return self(frames, valid).relu()
+        frames = RectifiedConvolution.apply(frames, *self._folded())
+        return frames if valid is None else frames * valid[:, :, None]
+
 
 class _ImageBlock(_Block):
     """A 5×5 convolution over the one-channel image of bands and frames, run as a banded convolution over time."""
@@ -94,9 +104,9 @@ class AudioNet(SpeakerModel):
         frames = self.conv1(frames, _valid(lengths, frames.shape[1]))
         for blocks in ([self.conv2], [self.conv3, self.conv4, self.conv5], [self.conv6, self.conv7]):
             valid = _valid(lengths, frames.shape[1])
-            for block in blocks[:-1]:
-                frames = block(frames, valid).relu()
-            frames, lengths = _halve(blocks[-1](frames, valid), lengths)
+            for block in blocks:
+                frames = block.rectified(frames, valid)
+            frames, lengths = _halve(frames, lengths)
         # The last convolution needs three frames: one is repeated three times, two twice.
         tiled = torch.arange(max(frames.shape[1], 4), device=lengths.device) % lengths[:, None]
         frames = frames.gather(1, tiled[:, :, None].expand(-1, -1, frames.shape[2]))
@@ -104,16 +114,20 @@ class AudioNet(SpeakerModel):
         return self.conv8(frames, _valid(lengths - 2, frames.shape[1] - 2)).relu().max(dim=1).values
 
 
+def _compiled_for(frames: Tensor) -> bool:
+    return frames.is_cpu and frames.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
 def _valid(lengths: Tensor, width: int) -> Tensor | None:
     return None if lengths.is_cpu and int(lengths.min()) == width else length_mask(lengths, width)
 
 
 def _halve(frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """ReLU and max-pool by 2. An odd last frame is dropped, unless it is the only one."""
-    from asr_sr_bench._kernels.pooling import RectifiedPool, plain_rectified_pool
+    """Max-pool by 2. An odd last frame is dropped, unless it is the only one."""
+    from asr_sr_bench._kernels.pooling import Pool, plain_pool
 
-    pool = RectifiedPool.apply if frames.is_cpu and frames.dtype == torch.float32 else plain_rectified_pool
-    frames = pool(frames) if frames.shape[1] > 1 else frames.relu()
+    if frames.shape[1] > 1:
+        frames = (Pool.apply if _compiled_for(frames) else plain_pool)(frames)
     lengths = (lengths // 2).clamp_min(1)
     valid = _valid(lengths, frames.shape[1])
     return frames if valid is None else frames * valid[:, :, None], lengths
