@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from asr_sr_bench._kernels import mel_loops
-from asr_sr_bench._kernels.mel_loops import BINS, LANES, SIZE
+from asr_sr_bench._kernels.mel_loops import BLOCK, LANES, SIZE
 
 
 def plain_mel_power(
@@ -34,26 +34,26 @@ class MelPower(torch.autograd.Function):
     def forward(
         ctx: Any, waveforms: Tensor, lengths: Tensor, window: Tensor, filters: Tensor, hop: int, emphasis: float
     ) -> Tensor:
-        assert len(window) == SIZE, "the compiled loops check no bounds"
+        assert len(window) == SIZE and hop % LANES == 0, "the compiled loops check no bounds"
         if lengths.min() - 1 <= SIZE // 2:
             raise ValueError(f"{int(lengths.min())} samples are too few for a window of {SIZE}")
-        used = filters.numpy() > 0
-        spans = np.stack([used.argmax(axis=1), BINS - used[:, ::-1].argmax(axis=1)], axis=1)
-        ctx.front = mel_loops.Front(window.numpy(), filters.numpy(), spans, hop, emphasis)
+        weights = filters.numpy()
+        ctx.front = mel_loops.Front(window.numpy(), weights, _spans(weights), _spans(weights.T), hop, emphasis)
         ctx.save_for_backward(waveforms, lengths)
         power = waveforms.new_zeros(len(waveforms), (waveforms.shape[1] - 1) // hop + 1, len(filters))
-        blocks = _blocks()
+        room = _room(waveforms.shape[1], hop)
         for row, samples in enumerate(_rows(waveforms, lengths)):
-            mel_loops.forward(samples, ctx.front, blocks, power.numpy()[row])
+            mel_loops.forward(samples, ctx.front, room, power.numpy()[row])
         return power
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None, None, None]:
         waveforms, lengths = ctx.saved_tensors
-        gradient, bands, blocks = upstream.new_zeros(waveforms.shape), upstream.contiguous().numpy(), _blocks()
+        gradient, bands = upstream.new_empty(waveforms.shape), upstream.contiguous().numpy()
+        room = _room(waveforms.shape[1], ctx.front.hop)
         for row, samples in enumerate(_rows(waveforms, lengths)):
-            mel_loops.backward(samples, ctx.front, blocks, bands[row], gradient.numpy()[row, : len(samples)])
+            mel_loops.backward(samples, ctx.front, room, bands[row], gradient.numpy()[row])
         return gradient, None, None, None, None, None
 
 
@@ -61,6 +61,13 @@ def _rows(waveforms: Tensor, lengths: Tensor) -> list[np.ndarray]:
     return [row[:length] for row, length in zip(waveforms.detach().contiguous().numpy(), lengths.tolist(), strict=True)]
 
 
-def _blocks() -> np.ndarray:
-    """Two to work in, with room for a real FFT's last bin. PyTorch's memory, unlike NumPy's, starts at a cache line."""
-    return torch.empty(2, BINS * 2 * LANES, dtype=torch.float32).numpy()
+def _spans(weights: np.ndarray) -> np.ndarray:
+    """(rows, 2): from each row's first weight to past its last."""
+    used = weights > 0
+    return np.stack([used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)], axis=1)
+
+
+def _room(samples: int, hop: int) -> mel_loops.Room:
+    """PyTorch's memory, unlike NumPy's, starts at a cache line."""
+    signal = mel_loops.signal_size(samples, hop)
+    return mel_loops.Room(*(torch.empty(size, dtype=torch.float32).numpy() for size in (BLOCK, BLOCK, *[signal] * 3)))

@@ -1,82 +1,125 @@
 """The compiled loops of `MelPower`, on many frames at once, each in one lane of the processor's vectors.
 
-A library's FFT takes one frame at a time, and spends most of it on shuffling that frame's samples between lanes.
-Here a block is (points, 2, LANES), flattened: the point, its real or imaginary part, and the frame. A frame's even and
-odd samples are the real and imaginary parts of a complex FFT of half its length.
+A library's FFT takes one frame at a time, and spends most of it on shuffling that frame's samples between lanes. Here
+the clip is cut into a stretch for each lane. A vector is one complex point of every lane's frame, with the real parts in
+its lower half. A frame's even and odd samples are the real and imaginary parts of a complex FFT of half its length.
 
 They are in one file because Numba's cache does not notice a change in another.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-SIZE, LANES = 1024, 64
+from asr_sr_bench._kernels.vectors import HALF as LANES
+from asr_sr_bench._kernels.vectors import WIDTH, filled, halves, load, store, swapped
+
+SIZE = 1024
 POINTS, BINS = SIZE // 2, SIZE // 2 + 1
 
-_compiled = numba.njit(cache=True, nogil=True, fastmath=True)
-_inlined = numba.njit(inline="always", fastmath=True)
+_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+_inlined = numba.njit(inline="always")
 
-_ROW, _EIGHTH, _ROOT_HALF = 2 * LANES, POINTS // 8, np.float32(0.5**0.5)
-_TURNS = np.array([np.outer(np.arange(_EIGHTH) // span * span, np.arange(8)) for span in (1, 8, 64)])
-_TWIDDLES = np.exp(-2j * np.pi * _TURNS / POINTS).astype(np.complex64)
+_EIGHTH, _ROOT_HALF = POINTS // 8, 0.5**0.5
+# A gap after each eighth of a block keeps a butterfly's points out of each other's place in the cache.
+_IN_ORDER = (np.arange(BINS) + np.arange(BINS) // _EIGHTH) * WIDTH
+_NEXT_EIGHTH, BLOCK = int(_IN_ORDER[_EIGHTH]), int(_IN_ORDER[-1]) + WIDTH
 # The FFT leaves each bin at its number with the octal digits reversed. The last bin is the first again.
-_PLACES, _IN_ORDER = np.append(np.arange(POINTS).reshape(8, 8, 8).T, 0), np.arange(BINS)
-# A bin of the real FFT is `_OWN` times the complex FFT's, plus `_MIRRORED` times the conjugate of its mirror.
-_ODD_DELAY = -1j * np.exp(-1j * np.pi * np.arange(BINS) / POINTS)
-_OWN, _MIRRORED = ((1 + _ODD_DELAY) / 2).astype(np.complex64), ((1 - _ODD_DELAY) / 2).astype(np.complex64)
+_PLACES = _IN_ORDER[np.append(np.arange(POINTS).reshape(8, 8, 8).T, 0)]
+_TWIDDLES = np.exp(-2j * np.pi * np.arange(POINTS) / POINTS).astype(np.complex64)
+# A bin of the real FFT is `_OWN` times the complex FFT's, plus one minus that times the conjugate of its mirror.
+_OWN = ((1 - 1j * np.exp(-1j * np.pi * np.arange(POINTS // 2 + 1) / POINTS)) / 2).astype(np.complex64)
 
 
 class Front(NamedTuple):
-    """`spans` is (bands, 2): the bins from each filter's first to past its last."""
+    """`bins` has the span of bins under each filter, and `bands` the span of filters over each bin."""
 
     taper: np.ndarray
     weights: np.ndarray
-    spans: np.ndarray
+    bins: np.ndarray
+    bands: np.ndarray
     hop: int
     emphasis: float
 
 
-@_compiled
-def forward(samples: np.ndarray, front: Front, blocks: np.ndarray, bands: np.ndarray) -> None:
-    count, columns = (len(samples) - 1) // front.hop + 1, _columns(samples, front)
-    for start in range(0, count, LANES):
-        _spectrum(columns, start, front.taper, blocks[0], blocks[1])
-        _to_bands(blocks[0], front, bands[start:count][:LANES])
+class Room(NamedTuple):
+    """Two arrays of `BLOCK` numbers to work in, and three of `signal_size`."""
+
+    one: np.ndarray
+    other: np.ndarray
+    signal: np.ndarray
+    stretches: np.ndarray
+    to_stretches: np.ndarray
+
+
+def signal_size(samples: int, hop: int) -> int:
+    return samples + LANES * (2 * hop + SIZE)
 
 
 @_compiled
-def backward(samples: np.ndarray, front: Front, blocks: np.ndarray, bands: np.ndarray, gradient: np.ndarray) -> None:
-    count, columns = (len(samples) - 1) // front.hop + 1, _columns(samples, front)
-    one, other, to_columns = blocks[0], blocks[1], np.zeros_like(columns)
-    for start in range(0, count, LANES):
-        _spectrum(columns, start, front.taper, one, other)
+def forward(samples: np.ndarray, front: Front, room: Room, bands: np.ndarray) -> None:
+    count, steps = _cut(samples, front, room)
+    totals = np.empty(WIDTH, np.float32)
+    for step in range(steps):
+        _transform_frames(room.stretches, step * front.hop, front.taper, room.one)
+        _square(room.one, room.other)
+        for band in range(len(front.bins)):
+            total = filled(0)
+            for k in range(front.bins[band, 0], front.bins[band, 1]):
+                total = total + filled(front.weights[band, k]) * load(room.other, k * WIDTH)
+            store(totals, 0, total + swapped(total))
+            for lane, frame in enumerate(range(step, count, steps)):
+                bands[frame, band] = totals[lane]
+
+
+@_compiled
+def backward(samples: np.ndarray, front: Front, room: Room, bands: np.ndarray, gradient: np.ndarray) -> None:
+    """`gradient` may be longer than `samples`, and is zero there."""
+    count, steps = _cut(samples, front, room)
+    room.to_stretches[:] = 0
+    for step in range(steps):
+        upstream = np.zeros((len(front.bins), 2, LANES), np.float32)
+        for lane, frame in enumerate(range(step, count, steps)):
+            for band in range(len(front.bins)):
+                upstream[band, 0, lane] = upstream[band, 1, lane] = bands[frame, band]
+        _transform_frames(room.stretches, step * front.hop, front.taper, room.one)
         # Conjugated on the way in and out, the forward transform is its own adjoint.
-        _from_bands(bands[start:count][:LANES], front, one, other)
-        _unpack(one, _IN_ORDER, other)
-        _transform(other, one)
-        _overlap_add(one, start, front.taper, to_columns)
-    _emphasise_adjoint(_transposed(to_columns).ravel(), POINTS, front.emphasis, gradient)
+        _square_adjoint(room.one, front, upstream.ravel(), room.other)
+        _transform(room.other)
+        _overlap_add(room.other, step * front.hop, front.taper, room.to_stretches)
+    _join(room.to_stretches, steps * front.hop, room.signal)
+    _emphasise_adjoint(room.signal, POINTS, front.emphasis, gradient[: len(samples)])
+    gradient[len(samples) :] = 0
 
 
 @_compiled
-def _columns(samples: np.ndarray, front: Front) -> np.ndarray:
-    """The emphasised signal with one hop to a column, so that a row holds the same sample of frame after frame."""
-    signal = np.zeros(((len(samples) + SIZE) // front.hop + LANES + 1, front.hop), np.float32)
-    _emphasise(samples, POINTS, front.emphasis, signal.ravel())
-    return _transposed(signal)
+def _cut(samples: np.ndarray, front: Front, room: Room) -> tuple[int, int]:
+    """Fill `room.stretches`, as (samples, LANES). Returns the count of frames in all, and in each stretch."""
+    count = (len(samples) - 1) // front.hop + 1
+    steps = -(-count // LANES)
+    signal, stretches, stride = room.signal, room.stretches, steps * front.hop
+    signal[len(samples) :] = 0
+    _emphasise(samples, POINTS, front.emphasis, signal)
+    for start in range(0, stride + SIZE, LANES):
+        for lane in range(LANES):
+            for n in range(start, start + LANES):
+                stretches[np.uint64(n * LANES + lane)] = signal[np.uint64(lane * stride + n)]
+    return count, steps
 
 
 @_compiled
-def _transposed(matrix: np.ndarray) -> np.ndarray:
-    rows, width = matrix.shape
-    flipped = np.empty((width, rows), np.float32)
-    for start in range(0, rows, LANES):
-        for column in range(width):
-            for row in range(np.uint64(start), np.uint64(min(start + LANES, rows))):
-                flipped[column, row] = matrix[row, column]
-    return flipped
+def _join(stretches: np.ndarray, stride: int, signal: np.ndarray) -> None:
+    """Add the stretches up where they overlap. They are overwritten."""
+    for n in range(SIZE - 1, -1, -1):
+        for lane in range(LANES - 1):
+            stretches[np.uint64(n * LANES + lane + 1)] += stretches[np.uint64((stride + n) * LANES + lane)]
+    for start in range(0, stride, LANES):
+        for lane in range(LANES):
+            for n in range(start, start + LANES):
+                signal[np.uint64(lane * stride + n)] = stretches[np.uint64(n * LANES + lane)]
+    for n in range(SIZE):
+        signal[LANES * stride + n] = stretches[(stride + n + 1) * LANES - 1]
 
 
 @_compiled
@@ -97,6 +140,7 @@ def _emphasise_adjoint(signal: np.ndarray, margin: int, emphasis: float, samples
     for n in range(1, margin + 1):
         inner[n] += signal[margin - n]
         inner[count - 1 - n] += inner[count - 1 + n]
+    samples[0] = 0
     for n in range(count):
         later[n] = inner[n]
     for n in range(count):
@@ -104,126 +148,113 @@ def _emphasise_adjoint(signal: np.ndarray, margin: int, emphasis: float, samples
 
 
 @_compiled
-def _spectrum(columns: np.ndarray, start: int, taper: np.ndarray, block: np.ndarray, spare: np.ndarray) -> None:
-    """Fill `block` with the real FFTs of the frames from `start` on."""
-    for row in range(len(columns)):
-        for step, n in enumerate(range(row, SIZE, len(columns))):
-            weight = taper[n]
-            for lane in range(LANES):
-                block[np.uint64(n * LANES + lane)] = weight * columns[row, np.uint64(start + step + lane)]
-    _transform(block, spare)
-    _unpack(spare, _PLACES, block)
+def _transform_frames(stretches: np.ndarray, start: int, taper: np.ndarray, block: np.ndarray) -> None:
+    """Fill `block` with the complex FFT of each lane's frame from sample `start` on."""
+
+    def tapered(point: int, eighth: int) -> Any:
+        sample = 2 * (point + eighth * _EIGHTH)
+        weights = halves(taper[np.uint64(sample)], taper[np.uint64(sample + 1)])
+        return weights * load(stretches, (start + sample) * LANES)
+
+    for point in range(_EIGHTH):
+        early = tapered(point, 0), tapered(point, 1), tapered(point, 2), tapered(point, 3)
+        late = tapered(point, 4), tapered(point, 5), tapered(point, 6), tapered(point, 7)
+        _eight(early + late, point, block, point * WIDTH, _NEXT_EIGHTH)
+    _transform_eighths(block)
 
 
 @_compiled
-def _overlap_add(block: np.ndarray, start: int, taper: np.ndarray, columns: np.ndarray) -> None:
+def _overlap_add(block: np.ndarray, start: int, taper: np.ndarray, stretches: np.ndarray) -> None:
     """`block` has the frames' conjugates, as `_transform` leaves them."""
-    for row in range(len(columns)):
-        for step, n in enumerate(range(row, SIZE, len(columns))):
-            place, weight = (2 * _PLACES[n // 2] + n % 2) * LANES, -taper[n] if n % 2 else taper[n]
-            for lane in range(LANES):
-                columns[row, np.uint64(start + step + lane)] += weight * block[np.uint64(place + lane)]
+    for point in range(POINTS):
+        weights, place = halves(taper[2 * point], -taper[2 * point + 1]), start * LANES + point * WIDTH
+        store(stretches, place, load(stretches, place) + weights * load(block, _PLACES[point]))
 
 
 @_compiled
-def _unpack(source: np.ndarray, places: np.ndarray, target: np.ndarray) -> None:
-    """From the complex FFT's bins, which are at `places`, to the real FFT's."""
-    for k in range(BINS):
-        own, mirror, a, b = places[k], places[POINTS - k], _OWN[k], _MIRRORED[k]
-        for lane in range(LANES):
-            _store(target, k, lane, a * _load(source, own, lane) + b * _load(source, mirror, lane).conjugate())
+def _square(block: np.ndarray, squares: np.ndarray) -> None:
+    """From the complex FFT to the squares of the real FFT's two parts, bin after bin."""
+    for k in range(len(_OWN)):
+        low, high = _real_bins(load(block, _PLACES[k]), load(block, _PLACES[POINTS - k]), _OWN[k])
+        store(squares, k * WIDTH, low * low)
+        store(squares, (POINTS - k) * WIDTH, high * high)
 
 
 @_compiled
-def _to_bands(spectrum: np.ndarray, front: Front, bands: np.ndarray) -> None:
-    total = np.empty(LANES, np.float32)
-    for band, (first, last) in enumerate(front.spans):
-        total[:] = 0
-        for k in range(first, last):
-            weight = front.weights[band, k]
-            for lane in range(LANES):
-                value = _load(spectrum, k, lane)
-                total[lane] += weight * (value.real * value.real + value.imag * value.imag)
-        for lane in range(len(bands)):
-            bands[lane, band] = total[lane]
-
-
-@_compiled
-def _from_bands(bands: np.ndarray, front: Front, spectrum: np.ndarray, gains: np.ndarray) -> None:
-    """Put the conjugate of its gradient in the place of `spectrum`. `gains` is room to work in."""
-    upstream = np.zeros(LANES, np.float32)
-    gains[: BINS * LANES] = 0
-    for band, (first, last) in enumerate(front.spans):
-        for lane in range(len(bands)):
-            upstream[lane] = bands[lane, band]
-        for k in range(first, last):
-            weight = front.weights[band, k]
-            for lane in range(LANES):
-                gains[np.uint64(k * LANES + lane)] += weight * upstream[lane]
-    for k in range(BINS):
+def _square_adjoint(block: np.ndarray, front: Front, upstream: np.ndarray, target: np.ndarray) -> None:
+    """Fill `target` with the conjugate of the gradient of `block`, in order. `upstream` is that of the bands."""
+    weights, spans = front.weights, front.bands
+    for k in range(len(_OWN)):
+        to_low = to_high = filled(0)
+        for band in range(spans[k, 0], spans[k, 1]):
+            to_low = to_low + filled(weights[band, k]) * load(upstream, band * WIDTH)
+        for band in range(spans[POINTS - k, 0], spans[POINTS - k, 1]):
+            to_high = to_high + filled(weights[band, POINTS - k]) * load(upstream, band * WIDTH)
         # 2 is the square's derivative. The first and the last bin are their own mirrors, and so count twice.
-        factor = np.float32(2 if k % POINTS else 4)
-        for lane in range(LANES):
-            gain = factor * gains[np.uint64(k * LANES + lane)]
-            _store(spectrum, k, lane, _scaled(_load(spectrum, k, lane).conjugate(), gain))
+        conjugating = halves(2, -2) if k else halves(4, -4)
+        low, high = _real_bins(load(block, _PLACES[k]), load(block, _PLACES[POINTS - k]), _OWN[k])
+        low, high = _real_bins(conjugating * to_low * low, conjugating * to_high * high, _OWN[k])
+        store(target, _IN_ORDER[k], low)
+        store(target, _IN_ORDER[POINTS - k], high)
 
 
 @_inlined
-def _load(block: np.ndarray, point: int, lane: int) -> complex:
-    """Indices are unsigned throughout, or the compiler allows for negative ones and gives up on vectors."""
-    place = np.uint64(point * _ROW + lane)
-    return complex(block[place], block[place + np.uint64(LANES)])
+def _real_bins(own: Any, mirror: Any, share: complex) -> tuple[Any, Any]:
+    """A bin of the real FFT and its mirror, from those of the complex one."""
+    conjugate = mirror * halves(1, -1)
+    both = _times(own - conjugate, share)
+    return both + conjugate, (own - both) * halves(1, -1)
 
 
 @_inlined
-def _store(block: np.ndarray, point: int, lane: int, value: complex) -> None:
-    place = np.uint64(point * _ROW + lane)
-    block[place], block[place + np.uint64(LANES)] = value.real, value.imag
+def _times(value: Any, factor: complex) -> Any:
+    return value * filled(factor.real) + swapped(value) * halves(-factor.imag, factor.imag)
 
 
 @_inlined
-def _turned(value: complex) -> complex:
+def _turned(value: Any) -> Any:
     """Times -i."""
-    return complex(value.imag, -value.real)
+    return swapped(value) * halves(1, -1)
 
 
 @_inlined
-def _scaled(value: complex, factor: float) -> complex:
-    return complex(value.real * factor, value.imag * factor)
-
-
-@_inlined
-def _four(a: complex, b: complex, c: complex, d: complex) -> tuple[complex, complex, complex, complex]:
+def _four(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
     """The DFT of four points."""
     return (a + c) + (b + d), (a - c) + _turned(b - d), (a + c) - (b + d), (a - c) - _turned(b - d)
 
 
-@_compiled
-def _stage(source: np.ndarray, twiddles: np.ndarray, target: np.ndarray) -> None:
-    """One of Pease's (1968) stages of radix 8, which all read and write the same places."""
-    for i in range(_EIGHTH):
-        _, w1, w2, w3, w4, w5, w6, w7 = twiddles[i]
-        for lane in range(LANES):
-            x0, x1 = _load(source, i, lane), _load(source, i + _EIGHTH, lane)
-            x2, x3 = _load(source, i + 2 * _EIGHTH, lane), _load(source, i + 3 * _EIGHTH, lane)
-            x4, x5 = _load(source, i + 4 * _EIGHTH, lane), _load(source, i + 5 * _EIGHTH, lane)
-            x6, x7 = _load(source, i + 6 * _EIGHTH, lane), _load(source, i + 7 * _EIGHTH, lane)
-            e0, e1, e2, e3 = _four(x0, x2, x4, x6)
-            o0, o1, o2, o3 = _four(x1, x3, x5, x7)
-            o1, o2, o3 = _scaled(o1 + _turned(o1), _ROOT_HALF), _turned(o2), _scaled(_turned(o3) - o3, _ROOT_HALF)
-            _store(target, 8 * i, lane, e0 + o0)
-            _store(target, 8 * i + 1, lane, (e1 + o1) * w1)
-            _store(target, 8 * i + 2, lane, (e2 + o2) * w2)
-            _store(target, 8 * i + 3, lane, (e3 + o3) * w3)
-            _store(target, 8 * i + 4, lane, (e0 - o0) * w4)
-            _store(target, 8 * i + 5, lane, (e1 - o1) * w5)
-            _store(target, 8 * i + 6, lane, (e2 - o2) * w6)
-            _store(target, 8 * i + 7, lane, (e3 - o3) * w7)
+@_inlined
+def _eight(points: tuple[Any, ...], turn: int, block: np.ndarray, at: int, step: int) -> None:
+    """Store the DFT of eight points `step` apart, each bin times its twiddle."""
+    e0, e1, e2, e3 = _four(points[0], points[2], points[4], points[6])
+    o0, o1, o2, o3 = _four(points[1], points[3], points[5], points[7])
+    o1, o2, o3 = (o1 + _turned(o1)) * filled(_ROOT_HALF), _turned(o2), (_turned(o3) - o3) * filled(_ROOT_HALF)
+    bins = e0 + o0, e1 + o1, e2 + o2, e3 + o3, e0 - o0, e1 - o1, e2 - o2, e3 - o3
+    for k in range(8):
+        store(block, at + k * step, _times(bins[k], _TWIDDLES[k * turn]) if k and turn else bins[k])
 
 
 @_compiled
-def _transform(block: np.ndarray, bins: np.ndarray) -> None:
-    """The complex FFT. `block` is overwritten."""
-    _stage(block, _TWIDDLES[0], bins)
-    _stage(bins, _TWIDDLES[1], block)
-    _stage(block, _TWIDDLES[2], bins)
+def _butterfly(block: np.ndarray, at: int, step: int, turn: int) -> None:
+    early = load(block, at), load(block, at + step), load(block, at + 2 * step), load(block, at + 3 * step)
+    on = at + 4 * step
+    late = load(block, on), load(block, on + step), load(block, on + 2 * step), load(block, on + 3 * step)
+    _eight(early + late, turn, block, at, step)
+
+
+@_compiled
+def _transform(block: np.ndarray) -> None:
+    """The complex FFT in place, of radix 8."""
+    for point in range(_EIGHTH):
+        _butterfly(block, point * WIDTH, _NEXT_EIGHTH, point)
+    _transform_eighths(block)
+
+
+@_compiled
+def _transform_eighths(block: np.ndarray) -> None:
+    """The last two stages. Each eighth is finished while it is in the nearest cache."""
+    for first in range(0, 8 * _NEXT_EIGHTH, _NEXT_EIGHTH):
+        for point in range(8):
+            _butterfly(block, first + point * WIDTH, 8 * WIDTH, 8 * point)
+        for point in range(0, _EIGHTH, 8):
+            _butterfly(block, first + point * WIDTH, WIDTH, 0)

@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16  # two registers, with AVX-512 and with AVX2
+HALF = WIDTH // 2
 _LANES = ir.VectorType(ir.FloatType(), WIDTH)
 _ZEROS = ir.Constant(_LANES, None)
 _FLOATS = types.Array(types.float32, 1, "C")
@@ -53,13 +54,37 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(_FLOATS, types.intp, _VECTOR), code
 
 
+def _shuffled(builder: Any, one: Any, other: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(one, other, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), lanes))
+
+
+@intrinsic
+def halves(_: Any, lower: Any, upper: Any) -> Any:
+    """One number throughout each half."""
+
+    def code(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        one, other = (builder.insert_element(_ZEROS, value, ir.IntType(32)(0)) for value in given)
+        return _shuffled(builder, one, other, [0] * HALF + [WIDTH] * HALF)
+
+    return _VECTOR(types.float32, types.float32), code
+
+
 @intrinsic
 def filled(_: Any, value: Any) -> Any:
     def code(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        first = builder.insert_element(_ZEROS, given[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
+        return _shuffled(builder, builder.insert_element(_ZEROS, given[0], ir.IntType(32)(0)), _ZEROS, [0] * WIDTH)
 
     return _VECTOR(types.float32), code
+
+
+@intrinsic
+def swapped(_: Any, vector: Any) -> Any:
+    """With its halves exchanged."""
+
+    def code(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        return _shuffled(builder, given[0], _ZEROS, [*range(HALF, WIDTH), *range(HALF)])
+
+    return _VECTOR(_VECTOR), code
 
 
 @intrinsic

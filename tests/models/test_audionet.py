@@ -77,7 +77,7 @@ def test_the_compiled_front_end_equals_the_formula_that_gpus_run():
     torch.testing.assert_close(features.values, 10 * power.log10().nan_to_num() * features.mask)
 
 
-@pytest.mark.parametrize("samples", [514, 160 * LANES, 160 * LANES + 1, 160 * LANES + 2, 25_000])
+@pytest.mark.parametrize("samples", [514, 160 * LANES, 160 * LANES + 1, 160 * LANES + 2, 160 * 3 * LANES, 25_000])
 def test_the_compiled_adjoint_equals_autograd_in_double_precision(samples):
     """The filters are flat and overlap, so that the first and the last bin count too."""
     audio, window = noise(samples), torch.hann_window(1024) + 0.1
