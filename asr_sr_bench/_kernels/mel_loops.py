@@ -1,8 +1,8 @@
 """The compiled loops of `MelPower`, on many frames at once, each in one lane of the processor's vectors.
 
 A library's FFT takes one frame at a time, and spends most of it on shuffling that frame's samples between lanes. Here
-the clip is cut into a stretch for each lane. A vector is one complex point of every lane's frame, with the real parts in
-its lower half. A frame's even and odd samples are the real and imaginary parts of a complex FFT of half its length.
+the clip is cut into a stretch for each lane. A vector is one complex point of every lane's frame, with the real parts
+in its lower half. A frame's even and odd samples are the real and imaginary parts of a complex FFT of half its length.
 
 They are in one file because Numba's cache does not notice a change in another.
 """
