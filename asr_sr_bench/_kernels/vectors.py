@@ -8,11 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import types
+from llvmlite import ir
+from numba import config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16  # two registers, with AVX-512 and with AVX2
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # as Numba's cache has them
+WIDTH = 32 if "+avx512f" in _FEATURES else 16  # two registers, with AVX-512 and with AVX2
 HALF = WIDTH // 2
 _LANES = ir.VectorType(ir.FloatType(), WIDTH)
 _ZEROS = ir.Constant(_LANES, None)
