@@ -121,7 +121,7 @@ class _Descent:
         direction = self._whiten(push) + (_LEAST_PULL + (1 - _LEAST_PULL) * spent**2) * self._whiten(pull)
         self._velocity = _MOMENTUM * self._velocity + direction.nan_to_num(0, 0, 0)
         length = _STEP * self._embedding.std() * math.sqrt(self._offset.numel())
-        self._offset -= length * functional.normalize(self._velocity, dim=(0, 1), eps=1e-30)
+        self._offset -= length * (self._velocity / self._velocity.norm().clamp(min=1e-30))
 
     def _loss(self, audio: Tensor) -> Tensor:
         margins = self._oracle.margins(audio)
