@@ -31,6 +31,7 @@ _WEAKEST = 0.3  # of an edit's full strength
 _COMBINED = 10  # the cheapest edits, of which subsets are tried
 _OPTIMISM = 1.3  # a combination is tried up to this much of the allowed damage, since the sum is only an estimate
 _SYNTHESES_A_QUERY = 8
+_OF_THE_BLEND = ("directions", "noise", "shrink_steps")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +65,9 @@ class GatasFast(Generator):
 
     @property
     def takes_gradients(self) -> bool:
-        """One word is lost as soon without them."""
-        return self.goal == "thresholds"
+        """Not for one word, which is lost as soon without them, nor where the blend with noise has been set."""
+        blend_is_default = all(getattr(self, name) == getattr(GatasFast, name) for name in _OF_THE_BLEND)
+        return self.goal == "thresholds" and blend_is_default
 
     def search(self, brief: Brief) -> Found:
         if brief.margins:

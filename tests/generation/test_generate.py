@@ -181,11 +181,13 @@ def test_gradients_are_followed_where_there_are_any_unless_refused_or_the_folder
         descends("new")
         and "followed the recogniser's gradients" in (tmp_path / "new/out/store/sections.json").read_text()
     )
-    assert not descends("new", "attack.gatas_fast.goal=one_word")
+    for refusal in ("attack.gatas_fast.goal=one_word", "attack.gatas_fast.directions=1", "generation.sketch=false"):
+        assert not descends("new", refusal)
+    assert not descends("new", "generation.gradients=false")
     assert not descends("text", f"model.ear.type={TYPE}:Ear") and not descends(
         "voice", f"voice.fader.type={TYPE}:Fader"
     )
-    assert not descends("old", "generation.gradients=false", "generation.sketch=false")
+    assert not descends("old", "generation.sketch=false")
     for part in (tmp_path / "old/out/store/cells").rglob("t*.json"):
         part.rename(part.with_name(part.name[1:]))  # as store format 1 names it
     assert not descends("old") and descends("old", "generation.gradients=true")

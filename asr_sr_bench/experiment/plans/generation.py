@@ -154,10 +154,10 @@ class GenerationPlan(Plan):
         sketch, gradients = self._spec.generation.sketch, self._spec.generation.gradients
         if not getattr(searcher, "takes_guide", False):
             return keyed(Aids(None, bool(sketch)))
-        asked = Aids(
-            None if self._spec.guide_is_default else self._guide, bool(sketch), can_descend and bool(gradients)
-        )
-        usual, method = Aids(self._guide, sketch is not False, can_descend and gradients is not False), keyed(asked)
+        named_guide, usual_sketch = None if self._spec.guide_is_default else self._guide, sketch is not False
+        asked = Aids(named_guide, bool(sketch), can_descend and bool(gradients))
+        usual = Aids(self._guide, usual_sketch, can_descend and (usual_sketch if gradients is None else gradients))
+        method = keyed(asked)
         if usual != asked and any(self.store.in_format_1(method.cell.table, item) for item in method.cell.items):
             unset = [f"generation.{name}" for name, a, b in zip(Aids._fields, usual, asked, strict=True) if a != b]
             say(f"{method.cell.name} began without {', '.join(unset)}, and goes on so. Set any to search again.")
@@ -210,9 +210,7 @@ class GenerationPlan(Plan):
         parts = [part for part in (loaded.spec, spec, voice) if part]
         judges = {f"generation.{name}": getattr(own, name) for name in ("second_opinion", "embedding_model", "padding")}
         evolved = searcher.population * searcher.generations if isinstance(searcher, Evolution) else None
-        access = (
-            searcher.access if isinstance(searcher, Attack) else Access.GRADIENTS if gradients else Access.DECISIONS
-        )
+        granted = Access.GRADIENTS if gradients else Access.DECISIONS
         cell = Cell(
             loaded.name,
             "asr",
@@ -224,7 +222,7 @@ class GenerationPlan(Plan):
             items=self._items,
             swept=[name for part in parts for name in part.swept_options],
             traits=Traits(
-                access=access.name.lower(),
+                access=(searcher.access if isinstance(searcher, Attack) else granted).name.lower(),
                 generated=True,
                 latent=getattr(searcher, "needs_latent", False),
                 queries=evolved and min(evolved, cap or evolved),
