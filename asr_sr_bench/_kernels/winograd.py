@@ -30,7 +30,7 @@ class RectifiedConvolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, frames: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """`weight` is (out, in, 3), and both counts are multiples of 32."""
-        output = _convolve(frames, weight, bias, gates=None)
+        output = _convolve(frames, weight.detach().numpy(), bias, gates=None)
         ctx.save_for_backward(output, weight)
         return output
 
@@ -38,15 +38,16 @@ class RectifiedConvolution(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         output, weight = ctx.saved_tensors
-        return _convolve(upstream, weight.flip(2).transpose(0, 1), bias=None, gates=output), None, None
+        adjoint = weight.detach().numpy().swapaxes(0, 1)[:, :, ::-1]
+        return _convolve(upstream, adjoint, bias=None, gates=output), None, None
 
 
-def _convolve(frames: Tensor, weight: Tensor, bias: Tensor | None, gates: Tensor | None) -> Tensor:
+def _convolve(frames: Tensor, weight: np.ndarray, bias: Tensor | None, gates: Tensor | None) -> Tensor:
     """The input counts only where `gates` is positive. With a `bias`, the output is rectified."""
     (rows, length, inputs), outputs = frames.shape, len(weight)
     assert weight.shape[1:] == (inputs, 3) and inputs % WIDTH == outputs % WIDTH == 0, "the loops check no bounds"
     matrices, output = frames.new_empty(_POINTS * outputs * inputs), frames.new_empty(rows, length, outputs)
-    _to_matrices(weight.detach().numpy(), matrices.numpy())
+    _to_matrices(weight, matrices.numpy())
     points, products = frames.new_zeros(_BLOCK, _POINTS, inputs), frames.new_empty(_BLOCK, _POINTS, outputs)
     arrays = (frames, gates, matrices, bias, points, products, output)
     flat = [None if array is None else array.detach().contiguous().view(-1).numpy() for array in arrays]
