@@ -4,6 +4,7 @@ A block of frames goes from the samples to the bands without leaving the cache. 
 again, so that only the waveforms are kept.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.autograd.function import once_differentiable
 
 from asr_sr_bench._kernels import mel_loops
 from asr_sr_bench._kernels.mel_loops import BLOCK, LANES, SIZE
+from asr_sr_bench._kernels.threads import share_rows
 
 
 def plain_mel_power(
@@ -37,37 +39,44 @@ class MelPower(torch.autograd.Function):
         assert len(window) == SIZE and hop % LANES == 0, "the compiled loops check no bounds"
         if lengths.min() - 1 <= SIZE // 2:
             raise ValueError(f"{int(lengths.min())} samples are too few for a window of {SIZE}")
-        weights = filters.numpy()
-        ctx.front = mel_loops.Front(window.numpy(), weights, _spans(weights), _spans(weights.T), hop, emphasis)
+        ctx.front = mel_loops.Front(window.numpy(), *_pairs(filters.numpy()), hop, emphasis)
         ctx.save_for_backward(waveforms, lengths)
         power = waveforms.new_zeros(len(waveforms), (waveforms.shape[1] - 1) // hop + 1, len(filters))
-        room = _room(waveforms.shape[1], hop)
-        for row, samples in enumerate(_rows(waveforms, lengths)):
-            mel_loops.forward(samples, ctx.front, room, power.numpy()[row])
+        _each_row(mel_loops.forward, waveforms, lengths, ctx.front, power)
         return power
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None, None, None]:
         waveforms, lengths = ctx.saved_tensors
-        gradient, bands = upstream.new_empty(waveforms.shape), upstream.contiguous().numpy()
-        room = _room(waveforms.shape[1], ctx.front.hop)
-        for row, samples in enumerate(_rows(waveforms, lengths)):
-            mel_loops.backward(samples, ctx.front, room, bands[row], gradient.numpy()[row])
+        gradient = upstream.new_empty(waveforms.shape)
+        _each_row(mel_loops.backward, waveforms, lengths, ctx.front, upstream.contiguous(), gradient)
         return gradient, None, None, None, None, None
 
 
-def _rows(waveforms: Tensor, lengths: Tensor) -> list[np.ndarray]:
-    return [row[:length] for row, length in zip(waveforms.detach().contiguous().numpy(), lengths.tolist(), strict=True)]
+def _each_row(
+    loop: Callable[..., None], waveforms: Tensor, lengths: Tensor, front: mel_loops.Front, *others: Tensor
+) -> None:
+    samples, sizes = waveforms.detach().contiguous().numpy(), lengths.tolist()
+    arrays = [other.numpy() for other in others]
+
+    def work(share: slice) -> None:
+        room = _room(samples.shape[1], front.hop)
+        for row in range(share.start, share.stop):
+            loop(samples[row, : sizes[row]], front, room, *(array[row] for array in arrays))
+
+    share_rows(work, len(sizes))
 
 
-def _spans(weights: np.ndarray) -> np.ndarray:
-    """(rows, 2): from each row's first weight to past its last."""
-    used = weights > 0
-    return np.stack([used.argmax(axis=1), used.shape[1] - used[:, ::-1].argmax(axis=1)], axis=1)
+def _pairs(filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each bin, the lower of the two filters over it, and their weights."""
+    lower = (filters > 0).argmax(axis=0).clip(max=len(filters) - 2)
+    weights = np.take_along_axis(filters.T, lower[:, None] + np.arange(2), axis=1)
+    assert np.count_nonzero(weights) == np.count_nonzero(filters), "only neighbouring filters may overlap"
+    return lower, weights
 
 
 def _room(samples: int, hop: int) -> mel_loops.Room:
     """PyTorch's memory, unlike NumPy's, starts at a cache line."""
     signal = mel_loops.signal_size(samples, hop)
-    return mel_loops.Room(*(torch.empty(size, dtype=torch.float32).numpy() for size in (BLOCK, BLOCK, *[signal] * 3)))
+    return mel_loops.Room(*(torch.empty(size, dtype=torch.float32).numpy() for size in (BLOCK, *[signal] * 3)))

@@ -16,38 +16,37 @@ from asr_sr_bench._kernels.vectors import HALF as LANES
 from asr_sr_bench._kernels.vectors import WIDTH, filled, halves, load, store, swapped
 
 SIZE = 1024
-POINTS, BINS = SIZE // 2, SIZE // 2 + 1
+POINTS = SIZE // 2
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 _inlined = numba.njit(inline="always")
 
 _EIGHTH, _ROOT_HALF = POINTS // 8, 0.5**0.5
 # A gap after each eighth of a block keeps a butterfly's points out of each other's place in the cache.
-_IN_ORDER = (np.arange(BINS) + np.arange(BINS) // _EIGHTH) * WIDTH
-_NEXT_EIGHTH, BLOCK = int(_IN_ORDER[_EIGHTH]), int(_IN_ORDER[-1]) + WIDTH
+_NEXT_EIGHTH = (_EIGHTH + 1) * WIDTH
+BLOCK = 8 * _NEXT_EIGHTH
 # The FFT leaves each bin at its number with the octal digits reversed. The last bin is the first again.
-_PLACES = _IN_ORDER[np.append(np.arange(POINTS).reshape(8, 8, 8).T, 0)]
+_REVERSED = np.append(np.arange(POINTS).reshape(8, 8, 8).T, 0)
+_PLACES = (_REVERSED + _REVERSED // _EIGHTH) * WIDTH
 _TWIDDLES = np.exp(-2j * np.pi * np.arange(POINTS) / POINTS).astype(np.complex64)
 # A bin of the real FFT is `_OWN` times the complex FFT's, plus one minus that times the conjugate of its mirror.
 _OWN = ((1 - 1j * np.exp(-1j * np.pi * np.arange(POINTS // 2 + 1) / POINTS)) / 2).astype(np.complex64)
 
 
 class Front(NamedTuple):
-    """`bins` has the span of bins under each filter, and `bands` the span of filters over each bin."""
+    """Each bin lies under two neighbouring filters: `lower` has the first one's number, and `weights` both weights."""
 
     taper: np.ndarray
+    lower: np.ndarray
     weights: np.ndarray
-    bins: np.ndarray
-    bands: np.ndarray
     hop: int
     emphasis: float
 
 
 class Room(NamedTuple):
-    """Two arrays of `BLOCK` numbers to work in, and three of `signal_size`."""
+    """An array of `BLOCK` numbers to work in, and three of `signal_size`."""
 
-    one: np.ndarray
-    other: np.ndarray
+    block: np.ndarray
     signal: np.ndarray
     stretches: np.ndarray
     to_stretches: np.ndarray
@@ -60,17 +59,13 @@ def signal_size(samples: int, hop: int) -> int:
 @_compiled
 def forward(samples: np.ndarray, front: Front, room: Room, bands: np.ndarray) -> None:
     count, steps = _cut(samples, front, room)
-    totals = np.empty(WIDTH, np.float32)
+    totals = np.empty(bands.shape[1] * LANES, np.float32)
     for step in range(steps):
-        _transform_frames(room.stretches, step * front.hop, front.taper, room.one)
-        _square(room.one, room.other)
-        for band in range(len(front.bins)):
-            total = filled(0)
-            for k in range(front.bins[band, 0], front.bins[band, 1]):
-                total = total + filled(front.weights[band, k]) * load(room.other, k * WIDTH)
-            store(totals, 0, total + swapped(total))
-            for lane, frame in enumerate(range(step, count, steps)):
-                bands[frame, band] = totals[lane]
+        _transform(room.stretches, step * front.hop, front.taper, room.block)
+        _filter(room.block, front, totals)
+        for lane, frame in enumerate(range(step, count, steps)):
+            for band in range(bands.shape[1]):
+                bands[frame, band] = totals[np.uint64(band * LANES + lane)]
 
 
 @_compiled
@@ -78,16 +73,15 @@ def backward(samples: np.ndarray, front: Front, room: Room, bands: np.ndarray, g
     """`gradient` may be longer than `samples`, and is zero there."""
     count, steps = _cut(samples, front, room)
     room.to_stretches[:] = 0
+    upstream = np.empty(bands.shape[1] * LANES, np.float32)
     for step in range(steps):
-        upstream = np.zeros((len(front.bins), 2, LANES), np.float32)
+        upstream[:] = 0
         for lane, frame in enumerate(range(step, count, steps)):
-            for band in range(len(front.bins)):
-                upstream[band, 0, lane] = upstream[band, 1, lane] = bands[frame, band]
-        _transform_frames(room.stretches, step * front.hop, front.taper, room.one)
-        # Conjugated on the way in and out, the forward transform is its own adjoint.
-        _square_adjoint(room.one, front, upstream.ravel(), room.other)
-        _transform(room.other)
-        _overlap_add(room.other, step * front.hop, front.taper, room.to_stretches)
+            for band in range(bands.shape[1]):
+                upstream[np.uint64(band * LANES + lane)] = bands[frame, band]
+        _transform(room.stretches, step * front.hop, front.taper, room.block)
+        _filter_adjoint(room.block, front, upstream)
+        _transform_adjoint(room.block, step * front.hop, front.taper, room.to_stretches)
     _join(room.to_stretches, steps * front.hop, room.signal)
     _emphasise_adjoint(room.signal, POINTS, front.emphasis, gradient[: len(samples)])
     gradient[len(samples) :] = 0
@@ -148,8 +142,8 @@ def _emphasise_adjoint(signal: np.ndarray, margin: int, emphasis: float, samples
 
 
 @_compiled
-def _transform_frames(stretches: np.ndarray, start: int, taper: np.ndarray, block: np.ndarray) -> None:
-    """Fill `block` with the complex FFT of each lane's frame from sample `start` on."""
+def _transform(stretches: np.ndarray, start: int, taper: np.ndarray, block: np.ndarray) -> None:
+    """Fill `block` with the complex FFT, of radix 8, of each lane's frame from sample `start` on."""
 
     def tapered(point: int, eighth: int) -> Any:
         sample = 2 * (point + eighth * _EIGHTH)
@@ -159,43 +153,71 @@ def _transform_frames(stretches: np.ndarray, start: int, taper: np.ndarray, bloc
     for point in range(_EIGHTH):
         early = tapered(point, 0), tapered(point, 1), tapered(point, 2), tapered(point, 3)
         late = tapered(point, 4), tapered(point, 5), tapered(point, 6), tapered(point, 7)
-        _eight(early + late, point, block, point * WIDTH, _NEXT_EIGHTH)
-    _transform_eighths(block)
+        _put(block, point * WIDTH, _NEXT_EIGHTH, _twiddled(_eight(early + late), point))
+    for first in range(0, BLOCK, _NEXT_EIGHTH):  # each eighth is finished while it is in the nearest cache
+        for point in range(8):
+            at = first + point * WIDTH
+            _put(block, at, 8 * WIDTH, _twiddled(_eight(_got(block, at, 8 * WIDTH)), 8 * point))
+        _transform_runs(block, first)
 
 
 @_compiled
-def _overlap_add(block: np.ndarray, start: int, taper: np.ndarray, stretches: np.ndarray) -> None:
-    """`block` has the frames' conjugates, as `_transform` leaves them."""
-    for point in range(POINTS):
-        weights, place = halves(taper[2 * point], -taper[2 * point + 1]), start * LANES + point * WIDTH
-        store(stretches, place, load(stretches, place) + weights * load(block, _PLACES[point]))
+def _transform_adjoint(block: np.ndarray, start: int, taper: np.ndarray, stretches: np.ndarray) -> None:
+    """The same stages backwards, added to `stretches`. They are the adjoint between conjugates, which `block` has."""
+    for first in range(0, BLOCK, _NEXT_EIGHTH):
+        _transform_runs(block, first)
+        for point in range(8):
+            at = first + point * WIDTH
+            _put(block, at, 8 * WIDTH, _eight(_twiddled(_got(block, at, 8 * WIDTH), 8 * point)))
+    for point in range(_EIGHTH):
+        points = _eight(_twiddled(_got(block, point * WIDTH, _NEXT_EIGHTH), point))
+        for eighth in range(8):
+            sample = 2 * (point + eighth * _EIGHTH)
+            weights, at = halves(taper[np.uint64(sample)], -taper[np.uint64(sample + 1)]), (start + sample) * LANES
+            store(stretches, at, load(stretches, at) + weights * points[eighth])
 
 
 @_compiled
-def _square(block: np.ndarray, squares: np.ndarray) -> None:
-    """From the complex FFT to the squares of the real FFT's two parts, bin after bin."""
+def _transform_runs(block: np.ndarray, first: int) -> None:
+    """The DFT of each run of eight points in one eighth."""
+    for at in range(first, first + _EIGHTH * WIDTH, 8 * WIDTH):
+        _put(block, at, WIDTH, _eight(_got(block, at, WIDTH)))
+
+
+@_compiled
+def _filter(block: np.ndarray, front: Front, totals: np.ndarray) -> None:
+    """From the complex FFT to the power in each band, as (bands, LANES). A vector there spans a bin's two bands."""
+    lower, weights = front.lower, front.weights
+
+    def add(value: Any, k: Any) -> None:
+        square, at = value * value, lower[k] * LANES
+        store(totals, at, load(totals, at) + halves(weights[k, 0], weights[k, 1]) * (square + swapped(square)))
+
+    totals[:] = 0
     for k in range(len(_OWN)):
         low, high = _real_bins(load(block, _PLACES[k]), load(block, _PLACES[POINTS - k]), _OWN[k])
-        store(squares, k * WIDTH, low * low)
-        store(squares, (POINTS - k) * WIDTH, high * high)
+        add(low, k)
+        if k < POINTS - k:
+            add(high, np.uint64(POINTS - k))
 
 
 @_compiled
-def _square_adjoint(block: np.ndarray, front: Front, upstream: np.ndarray, target: np.ndarray) -> None:
-    """Fill `target` with the conjugate of the gradient of `block`, in order. `upstream` is that of the bands."""
-    weights, spans = front.weights, front.bands
+def _filter_adjoint(block: np.ndarray, front: Front, upstream: np.ndarray) -> None:
+    """Replace `block` with the conjugate of its gradient. `upstream` is that of the bands."""
+    lower, weights = front.lower, front.weights
+
+    def slope(k: Any) -> Any:
+        both = halves(weights[k, 0], weights[k, 1]) * load(upstream, lower[k] * LANES)
+        return both + swapped(both)
+
     for k in range(len(_OWN)):
-        to_low = to_high = filled(0)
-        for band in range(spans[k, 0], spans[k, 1]):
-            to_low = to_low + filled(weights[band, k]) * load(upstream, band * WIDTH)
-        for band in range(spans[POINTS - k, 0], spans[POINTS - k, 1]):
-            to_high = to_high + filled(weights[band, POINTS - k]) * load(upstream, band * WIDTH)
         # 2 is the square's derivative. The first and the last bin are their own mirrors, and so count twice.
         conjugating = halves(2, -2) if k else halves(4, -4)
         low, high = _real_bins(load(block, _PLACES[k]), load(block, _PLACES[POINTS - k]), _OWN[k])
-        low, high = _real_bins(conjugating * to_low * low, conjugating * to_high * high, _OWN[k])
-        store(target, _IN_ORDER[k], low)
-        store(target, _IN_ORDER[POINTS - k], high)
+        low, high = conjugating * slope(k) * low, conjugating * slope(np.uint64(POINTS - k)) * high
+        low, high = _real_bins(low, high, _OWN[k])
+        store(block, _PLACES[POINTS - k], high)
+        store(block, _PLACES[k], low)
 
 
 @_inlined
@@ -224,37 +246,31 @@ def _four(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @_inlined
-def _eight(points: tuple[Any, ...], turn: int, block: np.ndarray, at: int, step: int) -> None:
-    """Store the DFT of eight points `step` apart, each bin times its twiddle."""
+def _eight(points: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The DFT of eight points."""
     e0, e1, e2, e3 = _four(points[0], points[2], points[4], points[6])
     o0, o1, o2, o3 = _four(points[1], points[3], points[5], points[7])
     o1, o2, o3 = (o1 + _turned(o1)) * filled(_ROOT_HALF), _turned(o2), (_turned(o3) - o3) * filled(_ROOT_HALF)
-    bins = e0 + o0, e1 + o1, e2 + o2, e3 + o3, e0 - o0, e1 - o1, e2 - o2, e3 - o3
+    return e0 + o0, e1 + o1, e2 + o2, e3 + o3, e0 - o0, e1 - o1, e2 - o2, e3 - o3
+
+
+@_inlined
+def _twiddled(points: tuple[Any, ...], turn: int) -> tuple[Any, ...]:
+    def one(k: int) -> Any:
+        return _times(points[k], _TWIDDLES[np.uint64(k * turn)])
+
+    return points[0], one(1), one(2), one(3), one(4), one(5), one(6), one(7)
+
+
+@_inlined
+def _got(block: np.ndarray, at: int, step: int) -> tuple[Any, ...]:
+    def one(k: int) -> Any:
+        return load(block, at + k * step)
+
+    return one(0), one(1), one(2), one(3), one(4), one(5), one(6), one(7)
+
+
+@_inlined
+def _put(block: np.ndarray, at: int, step: int, points: tuple[Any, ...]) -> None:
     for k in range(8):
-        store(block, at + k * step, _times(bins[k], _TWIDDLES[k * turn]) if k and turn else bins[k])
-
-
-@_compiled
-def _butterfly(block: np.ndarray, at: int, step: int, turn: int) -> None:
-    early = load(block, at), load(block, at + step), load(block, at + 2 * step), load(block, at + 3 * step)
-    on = at + 4 * step
-    late = load(block, on), load(block, on + step), load(block, on + 2 * step), load(block, on + 3 * step)
-    _eight(early + late, turn, block, at, step)
-
-
-@_compiled
-def _transform(block: np.ndarray) -> None:
-    """The complex FFT in place, of radix 8."""
-    for point in range(_EIGHTH):
-        _butterfly(block, point * WIDTH, _NEXT_EIGHTH, point)
-    _transform_eighths(block)
-
-
-@_compiled
-def _transform_eighths(block: np.ndarray) -> None:
-    """The last two stages. Each eighth is finished while it is in the nearest cache."""
-    for first in range(0, 8 * _NEXT_EIGHTH, _NEXT_EIGHTH):
-        for point in range(8):
-            _butterfly(block, first + point * WIDTH, 8 * WIDTH, 8 * point)
-        for point in range(0, _EIGHTH, 8):
-            _butterfly(block, first + point * WIDTH, WIDTH, 0)
+        store(block, at + k * step, points[k])

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from asr_sr_bench._kernels.threads import share_rows
 from asr_sr_bench._kernels.vectors import WIDTH, filled, gated, load, store
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -48,10 +49,22 @@ def _convolve(frames: Tensor, weight: np.ndarray, bias: Tensor | None, gates: Te
     assert weight.shape[1:] == (inputs, 3) and inputs % WIDTH == outputs % WIDTH == 0, "the loops check no bounds"
     matrices, output = frames.new_empty(_POINTS * outputs * inputs), frames.new_empty(rows, length, outputs)
     _to_matrices(weight, matrices.numpy())
-    points, products = frames.new_zeros(_BLOCK, _POINTS, inputs), frames.new_empty(_BLOCK, _POINTS, outputs)
-    arrays = (frames, gates, matrices, bias, points, products, output)
-    flat = [None if array is None else array.detach().contiguous().view(-1).numpy() for array in arrays]
-    _blocks(rows, length, inputs, outputs, *flat)
+
+    def work(share: slice) -> None:
+        points, products = frames.new_zeros(_BLOCK, _POINTS, inputs), frames.new_empty(_BLOCK, _POINTS, outputs)
+        arrays = (
+            frames[share],
+            None if gates is None else gates[share],
+            matrices,
+            bias,
+            points,
+            products,
+            output[share],
+        )
+        flat = [None if array is None else array.detach().numpy().ravel() for array in arrays]
+        _blocks(share.stop - share.start, length, inputs, outputs, *flat)
+
+    share_rows(work, rows)
     return output
 
 

@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 from importlib import import_module
 
@@ -19,6 +20,9 @@ def tune_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * _MEGABYTE)
         mallopt(_M_TRIM_THRESHOLD, 1024 * _MEGABYTE)
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # By default PyTorch's idle threads spin for milliseconds, on the cores that our compiled loops and PESQ need.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     gc.disable()
     try:
         defer_torchmetrics()

@@ -46,7 +46,7 @@ class _Block(nn.Sequential):
         image = functional.conv2d(image, weight[:, :, None], bias, padding=(0, convolution.padding[-1]))
         frames = image.permute(0, 2, 3, 1).squeeze(1)
         if not self.training:
-            return frames if valid is None else frames * valid[:, :, None]
+            return _masked(frames, valid)
         if valid is None:
             return self.normalise(frames.flatten(0, 1)).view(frames.shape)
         return torch.zeros_like(frames).index_put((valid,), self.normalise(frames[valid]))
@@ -55,17 +55,30 @@ class _Block(nn.Sequential):
         """With a ReLU behind it. Only for three taps and a padding of one."""
         from asr_sr_bench._kernels.winograd import RectifiedConvolution
 
-        learning = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in self.parameters())
-        if self.training or learning or not _compiled_for(frames):
+        if not self._frozen_for(frames):
             return self(frames, valid).relu()
         frames = RectifiedConvolution.apply(frames, *self._folded())
-        return frames if valid is None else frames * valid[:, :, None]
+        return _masked(frames, valid)
+
+    def _frozen_for(self, frames: Tensor) -> bool:
+        """Whether a compiled loop can run it, which gives the weights no gradient."""
+        learning = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in self.parameters())
+        return not self.training and not learning and _compiled_for(frames)
 
 
 class _ImageBlock(_Block):
-    """A 5×5 convolution over the one-channel image of bands and frames, run as a banded convolution over time."""
+    """A 5×5 convolution over the one-channel image of bands and frames."""
+
+    def forward(self, frames: Tensor, valid: Tensor | None = None) -> Tensor:
+        from asr_sr_bench._kernels.stencil import Stencil
+
+        if not self._frozen_for(frames):
+            return super().forward(frames, valid)
+        weight, bias = self._folded()
+        return _masked(Stencil.apply(frames, weight[0, 0].T, bias), valid)
 
     def weights(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """As a banded convolution over time."""
         bands = torch.arange(BANDS, device=weight.device)
         offset = bands - bands[:, None] + 2
         return weight[0, 0][offset.clamp(0, 4)] * ((offset >= 0) & (offset <= 4))[:, :, None], bias.expand(BANDS)
@@ -122,6 +135,10 @@ def _valid(lengths: Tensor, width: int) -> Tensor | None:
     return None if lengths.is_cpu and int(lengths.min()) == width else length_mask(lengths, width)
 
 
+def _masked(frames: Tensor, valid: Tensor | None) -> Tensor:
+    return frames if valid is None else frames * valid[:, :, None]
+
+
 def _halve(frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Max-pool by 2. An odd last frame is dropped, unless it is the only one."""
     from asr_sr_bench._kernels.pooling import Pool, plain_pool
@@ -130,4 +147,4 @@ def _halve(frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         frames = (Pool.apply if _compiled_for(frames) else plain_pool)(frames)
     lengths = (lengths // 2).clamp_min(1)
     valid = _valid(lengths, frames.shape[1])
-    return frames if valid is None else frames * valid[:, :, None], lengths
+    return _masked(frames, valid), lengths

@@ -81,7 +81,7 @@ def test_the_compiled_front_end_equals_the_formula_that_gpus_run():
 def test_the_compiled_adjoint_equals_autograd_in_double_precision(samples):
     """The filters are flat and overlap, so that the first and the last bin count too."""
     audio, window = noise(samples), torch.hann_window(1024) + 0.1
-    filters = torch.stack([torch.ones(513), torch.arange(513) < 1, torch.arange(513) > 511]).float()
+    filters = torch.stack([torch.arange(513) < 1, torch.ones(513), torch.arange(513) > 511]).float()
     single, double = audio.values.clone().requires_grad_(), audio.values.double().requires_grad_()
     found = MelPower.apply(single, audio.lengths, window, filters, 160, 0.5)
     expected = plain_mel_power(double, audio.lengths, window.double(), filters.double(), 160, 0.5)[:, : found.shape[1]]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from asr_sr_bench._kernels import median, mfcc, pairs, pooling, turbulence, warped_kmeans, winograd
+from asr_sr_bench._kernels import median, mfcc, pairs, pooling, stencil, turbulence, warped_kmeans, winograd
 from asr_sr_bench.features.kaldi import Mfcc
 
 
@@ -20,6 +20,7 @@ FRONT = Mfcc()
 TURBULENCE = turbulence.AddTurbulence.apply, turbulence.plain_turbulence
 POOL = pooling.Pool.apply, pooling.plain_pool
 CONVOLUTION = winograd.RectifiedConvolution.apply, winograd.plain_rectified_convolution
+STENCIL = stencil.Stencil.apply, stencil.plain_stencil
 NOISE = [torch.tensor([50, 50, 50]), draw(4, 50)[1:], 0.5]
 CASES = {
     "median": (median.Median.apply, median.plain_median, draw(2, 40), [7]),
@@ -29,6 +30,7 @@ CASES = {
         f"convolution_{frames}": (*CONVOLUTION, draw(3, frames, 32), [draw(64, 32, 3) / 10, draw(64)])
         for frames in (1, 2, 3, 4, 5, 71)  # the last has more tiles than a block
     },
+    **{f"stencil_{frames}": (*STENCIL, draw(3, 64, frames).mT, [draw(5, 5), draw(1)]) for frames in (1, 9)},
     "odd_pool": (*POOL, draw(2, 7, 40), []),
     "tied_pool": (*POOL, draw(2, 40, 8).round().mT, []),
     "even_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 6), []),
