@@ -153,11 +153,11 @@ def _transform(stretches: np.ndarray, start: int, taper: np.ndarray, block: np.n
     for point in range(_EIGHTH):
         early = tapered(point, 0), tapered(point, 1), tapered(point, 2), tapered(point, 3)
         late = tapered(point, 4), tapered(point, 5), tapered(point, 6), tapered(point, 7)
-        _put(block, point * WIDTH, _NEXT_EIGHTH, _twiddled(_eight(early + late), point))
+        _eight(early + late, point, block, point * WIDTH, _NEXT_EIGHTH)
     for first in range(0, BLOCK, _NEXT_EIGHTH):  # each eighth is finished while it is in the nearest cache
         for point in range(8):
             at = first + point * WIDTH
-            _put(block, at, 8 * WIDTH, _twiddled(_eight(_got(block, at, 8 * WIDTH)), 8 * point))
+            _eight(_got(block, at, 8 * WIDTH, None), 8 * point, block, at, 8 * WIDTH)
         _transform_runs(block, first)
 
 
@@ -168,20 +168,20 @@ def _transform_adjoint(block: np.ndarray, start: int, taper: np.ndarray, stretch
         _transform_runs(block, first)
         for point in range(8):
             at = first + point * WIDTH
-            _put(block, at, 8 * WIDTH, _eight(_twiddled(_got(block, at, 8 * WIDTH), 8 * point)))
+            _eight(_got(block, at, 8 * WIDTH, 8 * point), None, block, at, 8 * WIDTH)
     for point in range(_EIGHTH):
-        points = _eight(_twiddled(_got(block, point * WIDTH, _NEXT_EIGHTH), point))
+        _eight(_got(block, point * WIDTH, _NEXT_EIGHTH, point), None, block, point * WIDTH, _NEXT_EIGHTH)
         for eighth in range(8):
             sample = 2 * (point + eighth * _EIGHTH)
             weights, at = halves(taper[np.uint64(sample)], -taper[np.uint64(sample + 1)]), (start + sample) * LANES
-            store(stretches, at, load(stretches, at) + weights * points[eighth])
+            store(stretches, at, load(stretches, at) + weights * load(block, point * WIDTH + eighth * _NEXT_EIGHTH))
 
 
 @_compiled
 def _transform_runs(block: np.ndarray, first: int) -> None:
     """The DFT of each run of eight points in one eighth."""
     for at in range(first, first + _EIGHTH * WIDTH, 8 * WIDTH):
-        _put(block, at, WIDTH, _eight(_got(block, at, WIDTH)))
+        _eight(_got(block, at, WIDTH, None), None, block, at, WIDTH)
 
 
 @_compiled
@@ -230,7 +230,7 @@ def _real_bins(own: Any, mirror: Any, share: complex) -> tuple[Any, Any]:
 
 @_inlined
 def _times(value: Any, factor: complex) -> Any:
-    return value * filled(factor.real) + swapped(value) * halves(-factor.imag, factor.imag)
+    return value * filled(factor.real) - _turned(value) * filled(factor.imag)
 
 
 @_inlined
@@ -246,31 +246,31 @@ def _four(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @_inlined
-def _eight(points: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The DFT of eight points."""
+def _eight(points: tuple[Any, ...], turn: int | None, block: np.ndarray, at: int, step: int) -> None:
+    """Store the DFT of eight points `step` apart, twiddled. Each bin is stored at once, to free its registers."""
+
+    def put(k: int, even: Any, odd: Any) -> None:
+        store(block, at + k * step, _twiddled(even + odd, k, turn))
+        store(block, at + (k + 4) * step, _twiddled(even - odd, k + 4, turn))
+
     e0, e1, e2, e3 = _four(points[0], points[2], points[4], points[6])
     o0, o1, o2, o3 = _four(points[1], points[3], points[5], points[7])
-    o1, o2, o3 = (o1 + _turned(o1)) * filled(_ROOT_HALF), _turned(o2), (_turned(o3) - o3) * filled(_ROOT_HALF)
-    return e0 + o0, e1 + o1, e2 + o2, e3 + o3, e0 - o0, e1 - o1, e2 - o2, e3 - o3
+    put(0, e0, o0)
+    put(2, e2, _turned(o2))
+    put(1, e1, (o1 + _turned(o1)) * filled(_ROOT_HALF))
+    put(3, e3, (_turned(o3) - o3) * filled(_ROOT_HALF))
 
 
 @_inlined
-def _twiddled(points: tuple[Any, ...], turn: int) -> tuple[Any, ...]:
+def _got(block: np.ndarray, at: int, step: int, turn: int | None) -> tuple[Any, ...]:
+    """Eight points `step` apart, twiddled."""
+
     def one(k: int) -> Any:
-        return _times(points[k], _TWIDDLES[np.uint64(k * turn)])
-
-    return points[0], one(1), one(2), one(3), one(4), one(5), one(6), one(7)
-
-
-@_inlined
-def _got(block: np.ndarray, at: int, step: int) -> tuple[Any, ...]:
-    def one(k: int) -> Any:
-        return load(block, at + k * step)
+        return _twiddled(load(block, at + k * step), k, turn)
 
     return one(0), one(1), one(2), one(3), one(4), one(5), one(6), one(7)
 
 
-@_inlined
-def _put(block: np.ndarray, at: int, step: int, points: tuple[Any, ...]) -> None:
-    for k in range(8):
-        store(block, at + k * step, points[k])
+@_compiled
+def _twiddled(value: Any, k: int, turn: int | None) -> Any:
+    return value if turn is None or k == 0 else _times(value, _TWIDDLES[np.uint64(k * turn)])
