@@ -178,7 +178,8 @@ def _variable(name: str, value: str) -> Iterator[None]:
 
 
 def _environment() -> dict[str, Any]:
-    packages = {package.name: package.version for package in importlib.metadata.distributions()}
+    headers = (package.metadata for package in importlib.metadata.distributions())
+    packages = {header["Name"]: header["Version"] for header in headers}
     return {
         "python": platform.python_version(),
         "platform": platform.platform(),

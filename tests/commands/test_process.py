@@ -1,8 +1,11 @@
 """A command tunes its own process, and no caller's."""
 
 import gc
+import os
 import subprocess
 import sys
+
+import pytest
 
 from asr_sr_bench.commands.main import bench
 
@@ -41,3 +44,13 @@ from torchmetrics import Metric
 print(Metric)
 """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).split() == [b"moved"]
+
+
+@pytest.mark.parametrize(
+    ("given", "spins"), [({}, "10000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "passive"}, "0")]
+)
+def test_idle_threads_soon_sleep_unless_the_user_says_otherwise(given, spins):
+    program = "from asr_sr_bench.commands.main import tune_process; tune_process()"
+    environment = os.environ | given | {"OMP_DISPLAY_ENV": "verbose"}
+    shown = subprocess.run([sys.executable, "-c", program], env=environment, check=True, capture_output=True, text=True)
+    assert f"GOMP_SPINCOUNT = '{spins}'" in shown.stderr

@@ -6,6 +6,7 @@ from asr_sr_bench._kernels.mel_loops import LANES
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.features.log_mel import LogMel
 from asr_sr_bench.models.audionet import AudioNet
+from asr_sr_bench.process_state import isolated
 from scripts.timing.plain_audionet import PlainAudioNet
 from tests.toys import noise
 
@@ -107,3 +108,17 @@ def test_the_front_end_passes_gradcheck():
 def test_a_sequence_of_one_frame_still_has_an_embedding(model):
     features = Batch.of([torch.randn(1, 32), torch.randn(40, 32)])
     torch.testing.assert_close(model.embed(features)[:1], model.embed(Batch.of(features.rows()[:1])))
+
+
+def test_scores_and_gradients_are_the_same_on_any_number_of_threads(model):
+    audio, found = noise(1600, 2881, 4000, 30_001, 16_000), []
+    for threads in (1, 3, 8):
+        with isolated():
+            torch.set_num_threads(threads)
+            waveforms = audio.values.clone().requires_grad_()
+            scores = logits(model.requires_grad_(False), audio.with_values(waveforms))
+            found.append((scores, *torch.autograd.grad(scores[:, 0].sum(), waveforms)))
+            with torch.inference_mode():
+                torch.testing.assert_close(logits(model, audio), scores)
+    for other in found[1:]:
+        torch.testing.assert_close(other, found[0])

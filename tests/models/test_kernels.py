@@ -1,10 +1,14 @@
 """Each tuned kernel gives the values and gradients of the plain formula beside it."""
 
+import multiprocessing
+import threading
+
 import numpy as np
 import pytest
 import torch
 
 from asr_sr_bench._kernels import median, mfcc, pairs, pooling, stencil, turbulence, warped_kmeans, winograd
+from asr_sr_bench._kernels.threads import share_rows
 from asr_sr_bench.features.kaldi import Mfcc
 
 
@@ -65,6 +69,26 @@ def test_the_convolution_hides_no_nan_and_keeps_it_to_its_row():
     frames[0, 8, 0] = torch.nan
     output = winograd.RectifiedConvolution.apply(frames, draw(32, 32, 3), draw(32))
     assert output[0, 7:].isnan().all() and output[1].isfinite().all()
+
+
+def meet_on_two_threads():
+    meeting, rows = threading.Barrier(2, timeout=20), []
+
+    def work(share):
+        meeting.wait()
+        rows.extend(range(5)[share])
+
+    share_rows(work, 5)
+    assert sorted(rows) == [0, 1, 2, 3, 4]
+
+
+def test_rows_are_shared_among_threads_in_a_forked_process_too(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    meet_on_two_threads()
+    child = multiprocessing.get_context("fork").Process(target=meet_on_two_threads, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
 
 
 def test_no_single_move_lowers_the_error_that_warped_kmeans_leaves():
