@@ -6,7 +6,6 @@ import numba
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 
@@ -27,11 +26,14 @@ class Pool(torch.autograd.Function):
         return pooled
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        if torch.is_grad_enabled():  # for a second derivative
+            won = torch.from_numpy(ctx.later_won)
+            pairs = torch.stack([upstream.masked_fill(won, 0), upstream.masked_fill(~won, 0)], dim=2)
+            return functional.pad(pairs.flatten(1, 2), (0, 0, 0, ctx.shape[1] % 2))
         gradient = upstream.new_empty(ctx.shape)
         gradient[:, 2 * upstream.shape[1] :] = 0
-        _unpool(upstream.contiguous().numpy(), ctx.later_won, gradient.numpy())
+        _unpool(upstream.detach().contiguous().numpy(), ctx.later_won, gradient.numpy())
         return gradient
 
 

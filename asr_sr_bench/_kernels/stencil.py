@@ -6,7 +6,6 @@ import numba
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from asr_sr_bench._kernels.threads import share_rows
@@ -28,9 +27,8 @@ class Stencil(torch.autograd.Function):
         return _convolve(images, weight, bias.item())
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        return _convolve(upstream, ctx.saved_tensors[0].flip(0, 1), 0.0), None, None
+        return Stencil.apply(upstream, ctx.saved_tensors[0].flip(0, 1), upstream.new_zeros(1)), None, None
 
 
 def _convolve(images: Tensor, weight: Tensor, bias: float) -> Tensor:

@@ -11,7 +11,6 @@ import numba
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from asr_sr_bench._kernels.threads import share_rows
@@ -36,9 +35,14 @@ class RectifiedConvolution(torch.autograd.Function):
         return output
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         output, weight = ctx.saved_tensors
+        if torch.is_grad_enabled():  # for a second derivative
+            return (
+                functional.conv_transpose1d(upstream.masked_fill(output <= 0, 0).mT, weight, padding=1).mT,
+                None,
+                None,
+            )
         adjoint = weight.detach().numpy().swapaxes(0, 1)[:, :, ::-1]
         return _convolve(upstream, adjoint, bias=None, gates=output), None, None
 

@@ -105,6 +105,19 @@ def test_the_front_end_passes_gradcheck():
     assert torch.autograd.gradcheck(lambda x: front(audio.with_values(x)).values, waveforms, fast_mode=True)
 
 
+@pytest.mark.parametrize(("training", "learning"), [(True, True), (False, True), (False, False)])
+def test_a_penalty_on_the_features_gradient_has_the_gradient_of_double_precision(model, training, learning):
+    """Double precision runs none of the compiled loops."""
+    features, found = Batch.of([torch.randn(61, 32), torch.randn(45, 32)]), []
+    for dtype in (torch.float32, torch.float64):
+        network = model.to(dtype).train(training).requires_grad_(learning)
+        frames = features.values.to(dtype, copy=True).requires_grad_()
+        loss = network.embed(features.with_values(frames)).square().sum()
+        (slope,) = torch.autograd.grad(loss, frames, create_graph=True)
+        found.append(torch.autograd.grad(slope.square().sum(), frames)[0])
+    assert (found[0] - found[1]).norm() < 1e-3 * found[1].norm()
+
+
 def test_a_sequence_of_one_frame_still_has_an_embedding(model):
     features = Batch.of([torch.randn(1, 32), torch.randn(40, 32)])
     torch.testing.assert_close(model.embed(features)[:1], model.embed(Batch.of(features.rows()[:1])))
