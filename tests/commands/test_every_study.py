@@ -14,7 +14,7 @@ from tests import offsets as toy
 from tests.asdf import test_run as asdf
 from tests.commands import test_trials as trials
 from tests.commands import watched
-from tests.generation import test_generate as generation
+from tests.generation import runs as generation
 
 ROOT = Path(__file__).parents[2]
 INEXACT = ("source", "seconds", "spectrogram_distance", "stoi", "naturalness", "clean_naturalness")
