@@ -29,3 +29,4 @@ wandb:
   group: null  # by default the corpus's name
   name: null  # by default the name of `out`
   tags: []
+  media: false  # also log audio, transcripts, speakers' names and paths; by default only figures leave the machine

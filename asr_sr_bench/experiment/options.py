@@ -51,6 +51,7 @@ class WandbOptions(Section):
     group: str | None
     name: str | None
     tags: Names
+    media: bool
 
 
 class CommonOptions(Section):
