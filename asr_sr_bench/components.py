@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import pydantic
 import yaml
@@ -20,14 +20,6 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.hashing import digest, file_digest
 
 Kind = Literal["model", "attack", "defense", "channel", "voice"]
-
-_T = TypeVar("_T")
-Added = Annotated[_T, "added"]
-"""Marks a parameter that a released component has gained: `floor: Added[float] = 0.0`.
-
-Its default must do what the component did without it. There it is left out of keys and of `Spec.params`, so that
-stored results stay valid.
-"""
 
 MAX_SWEEP = 10_000
 _OBJECT = "(an object in Python)"
@@ -79,7 +71,6 @@ class Spec:
 
     Attributes:
         type: a built-in name, "module:Class", or a `Given`.
-        params: an `Added` one is absent at its default, unless it is swept.
         swept: the parameters that were given as a list.
     """
 
@@ -134,7 +125,7 @@ class Spec:
         if self.instance is not None:
             return [factory.__qualname__, getattr(self.instance, "version", 1)]
         keyed = {key: value for key, value in self.params.items() if key not in getattr(factory, "unkeyed", ())}
-        identity = [str(self.type), _without_added(factory, keyed), version]
+        identity = [str(self.type), keyed, version]
         if self.type in builtins(self.kind):
             return identity
         in_script = isinstance(self.type, Given) and factory.__module__ == "__main__"
@@ -185,7 +176,7 @@ def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list
         raise unknown("option", prefix + key, [prefix + valid for valid in parameters])
     for key in parameters.keys() - settled.keys():
         raise UserError(f'{kind} "{name}" needs a value for {prefix}{key}.')
-    hints = _hints(factory)
+    hints = typing.get_type_hints(factory.__init__ if inspect.isclass(factory) else factory)
     for key, value in settled.items():
         if typing.get_origin(hints.get(key)) is tuple and isinstance(value, list):  # one value, and no sweep
             settled[key] = values[key] = tuple(value)
@@ -199,18 +190,7 @@ def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list
         choices[key] = list(dict.fromkeys(checked))
     swept = tuple(key for key, value in values.items() if isinstance(value, list))
     rows = [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]
-    return [Spec(kind, name, type_name, _without_added(factory, row, swept), swept) for row in rows]
-
-
-def _hints(factory: Callable[..., Any], marks: bool = False) -> dict[str, Any]:
-    return typing.get_type_hints(factory.__init__ if inspect.isclass(factory) else factory, include_extras=marks)
-
-
-def _without_added(factory: Callable[..., Any], params: Mapping[str, Any], kept: Iterable[str] = ()) -> dict[str, Any]:
-    """`params` without the `Added` ones that are at their defaults, apart from those in `kept`."""
-    added = {key for key, hint in _hints(factory, marks=True).items() if "added" in getattr(hint, "__metadata__", ())}
-    declared, optional = inspect.signature(factory).parameters, added.difference(kept)
-    return {key: value for key, value in params.items() if key not in optional or value != declared[key].default}
+    return [Spec(kind, name, type_name, row, swept) for row in rows]
 
 
 def _check(option: str, hint: Any, value: Any) -> Any:

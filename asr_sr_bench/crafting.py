@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
@@ -70,9 +69,7 @@ def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) 
     audio = scenario.attack.canvas(examples.audio).reseeded(scenario.aim.seed)
     with system.judging(audio.values.device):
         believed = _seen_from_outside(goal, system.digital) if scenario.attack.access == Access.SCORES else goal
-        # An attack of a user's own may have a `__call__` that knows no allies.
-        attack = partial(scenario.attack, allies=allies) if allies else scenario.attack
-        crafted = attack(system, believed, audio, scenario.max_queries)
+        crafted = scenario.attack(system, believed, audio, scenario.max_queries, allies)
         if not crafted.stepped:
             return dict.fromkeys(audio.ids, NoAnswer(f"max_queries={scenario.max_queries} allowed the attack no step"))
         longer = audio.sizes != examples.audio.sizes  # then nothing compares it with the clean audio by ear

@@ -5,9 +5,10 @@ from torch import Tensor
 
 from asr_sr_bench import evaluation
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.languages import ENGLISH
 from asr_sr_bench.lightning_modules.training import Losses, Recipe, TrainingModule
 from asr_sr_bench.metrics.records import Ratio
-from asr_sr_bench.metrics.text import ENGLISH, word_errors
+from asr_sr_bench.metrics.text import word_errors
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.scenario import Examples
 from asr_sr_bench.system import System

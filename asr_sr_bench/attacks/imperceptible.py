@@ -14,7 +14,6 @@ from asr_sr_bench.attacks.budget import LInf
 from asr_sr_bench.attacks.objective import Objective, Probe
 from asr_sr_bench.audio.pcm import FULL_SCALE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import Added
 from asr_sr_bench.errors import NoAnswer, require
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.masking import WINDOW, Masking
@@ -51,7 +50,7 @@ class Imperceptible(GradientAttack):
     masking_rate: float = 1.0
     weight: float = 0.05
     kappa: float = 0.0
-    shrink: Added[float] = 0.0
+    shrink: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

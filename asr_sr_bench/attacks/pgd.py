@@ -12,7 +12,6 @@ from asr_sr_bench.attacks.base import Best, GradientAttack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
 from asr_sr_bench.tasks.base import Loss, LossKind
 
@@ -65,7 +64,7 @@ class PGD(BoundedAttack):
     random_start: bool = True
     starts: int = 1
     keep: Literal["best", "last"] = "best"
-    momentum: Added[float] = 0.0
+    momentum: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,7 +9,7 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.options import DataOptions
 from asr_sr_bench.experiment.session import own_file, say
 from asr_sr_bench.experiment.specs import Setup
-from asr_sr_bench.metrics.text import language_code
+from asr_sr_bench.languages import language_code
 from asr_sr_bench.results.csv_files import write_csv
 
 _SPEAKERS_SHOWN, _NAME_SHOWN = 6, 24

@@ -14,7 +14,7 @@ from asr_sr_bench.experiment.options import (
 )
 from asr_sr_bench.experiment.selection import NO_DEFENSE, check_unused, single
 from asr_sr_bench.experiment.specs import ModelSpec, is_path, model_specs, selected
-from asr_sr_bench.metrics.text import ENGLISH, language_code
+from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.tasks.base import Aim
 

@@ -16,7 +16,7 @@ from asr_sr_bench.experiment.options import (
     WandbOptions,
 )
 from asr_sr_bench.experiment.selection import Combination, check_unused, combinations, named
-from asr_sr_bench.metrics.text import language_code
+from asr_sr_bench.languages import language_code
 from asr_sr_bench.results.gate import GateSpec, Limit
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.voting import Certifying

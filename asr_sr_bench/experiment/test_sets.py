@@ -21,9 +21,9 @@ from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import TestSetSpec
 from asr_sr_bench.experiment.trial_sets import TrialSet, choose_trials
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.system import SystemModule
-from asr_sr_bench.metrics.text import ENGLISH, language_code
 from asr_sr_bench.models.base import Recogniser, SpeakerModel
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.enrollment import Enrollment

@@ -24,9 +24,9 @@ from asr_sr_bench.experiment.selection import Combination
 from asr_sr_bench.experiment.session import Session, say
 from asr_sr_bench.experiment.specs import ModelSpec
 from asr_sr_bench.experiment.training_spec import TrainingSpec
+from asr_sr_bench.languages import ENGLISH
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe, TrainingModule
-from asr_sr_bench.metrics.text import ENGLISH
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.modes import frozen
 

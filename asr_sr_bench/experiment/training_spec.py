@@ -9,7 +9,7 @@ from asr_sr_bench.components import Spec, builtins
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.options import DataOptions, TrainOptions
 from asr_sr_bench.experiment.selection import NO_DEFENSE, check_unused, combinations, single
-from asr_sr_bench.metrics.text import language_code
+from asr_sr_bench.languages import language_code
 from asr_sr_bench.models.base import SpeakerModel
 
 _SPEAKER_DEFAULTS = {"epochs": 30, "batch_size": 32, "learning_rate": 3e-3, "crop_seconds": 2.0, "noise": 0.002}

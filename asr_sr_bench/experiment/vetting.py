@@ -1,7 +1,7 @@
 """Before the work starts: probing the user's own parts, and telling whether stored results are theirs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
@@ -81,15 +81,6 @@ class Vetter:
         notes = tuple(f'The {kind} "{name}" {note}.' for note in findings.notes)
         self.notes += [note for note in notes if note not in self.notes]
         return Vetted(replace(findings, notes=notes), digest(identity, code, named, label))
-
-    def adopts(self, released: str, key: str, borne_out: Callable[[], bool]) -> bool:
-        """Store format 1 keyed a user's part without its mark. That key serves on if its results are borne out."""
-        if released == key:
-            return True
-        owner = (self._store.known("adopted") | self.to_store["adopted"]).get(released)
-        if owner is None and borne_out():
-            owner = self.to_store["adopted"][released] = {"key": key}
-        return owner == {"key": key}
 
 
 def _clips(utterances: Sequence[Utterance], earlier: list[Entry]) -> tuple[dict[str, tuple[str, str]], list[Batch]]:

@@ -7,6 +7,8 @@ from functools import cache, lru_cache
 import jiwer
 from whisper_normalizer.english import EnglishSpellingNormalizer
 
+from asr_sr_bench.languages import ENGLISH
+
 _SMALL_TEXT = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen"
@@ -37,7 +39,6 @@ _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\u
 _UNIT = re.compile(rf"[{_UNSPACED}]|[^ {_UNSPACED}]+")
 _IDLE_SPACE = re.compile(rf"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 _TAG = re.compile(r"<[^<>]{1,40}>|\[[^\[\]]{1,40}\]|\{[^{}]{1,40}\}|\+\+\w+\+\+")
-ENGLISH = "en"
 
 _SCALE = "|".join(_SCALES.values())
 _NUMERAL = r"([0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.([0-9]+))?"
@@ -46,16 +47,6 @@ _NUMBER = re.compile(rf"{_NUMERAL}(?:(st|nd|rd|th|'?s)\b)?")
 # LibriSpeech, and so the models trained on it, write "to day" for "today". "Day to day" stays three words.
 _PARTED = re.compile(r"\b(?:per cent|(?<!day )(?<!night )(?<!morning )to (?:day|night|morrow))\b")
 _LINKING_AND = re.compile(rf"\b({_SCALE}) and (?=(?:{'|'.join([*_SMALL[1:], *_TENS, *_ORDINALS.values()])})(?:th)?\b)")
-
-
-def language_code(written: str) -> str:
-    """Without its region.
-
-    >>> [language_code(written) for written in ("en-US", "English.", "ｄｅ")]
-    ['en', 'en', 'de']
-    """
-    code = re.split(r"[\W_]", unicodedata.normalize("NFKC", written).strip().lower())[0]
-    return ENGLISH if code in ("eng", "english") else code
 
 
 @lru_cache(maxsize=4096)

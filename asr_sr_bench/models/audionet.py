@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, length_mask
-from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.log_mel import BANDS, LogMel
 from asr_sr_bench.models.base import SpeakerModel
@@ -94,7 +93,7 @@ def _block(inputs: int, outputs: int, padding: int = 1) -> _Block:
 class AudioNet(SpeakerModel):
     """Its one feature stage is the log-mel map; its embedding is the last layer's maximum over time."""
 
-    def __init__(self, speakers: Sequence[str], noise_floor: Added[float] = 0.0) -> None:
+    def __init__(self, speakers: Sequence[str], noise_floor: float = 0.0) -> None:
         super().__init__(speakers)
         require(noise_floor >= 0, f"noise_floor must not be negative, got {noise_floor}")
         self.stages["original"] = LogMel(noise_floor)

@@ -12,7 +12,6 @@ from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
@@ -40,7 +39,7 @@ class CTC(Recogniser):
         language: for a model with an adapter for each language, as MMS has, the one to load, such as "deu".
     """
 
-    def __init__(self, source: str = "facebook/wav2vec2-base-960h", language: Added[str | None] = None) -> None:
+    def __init__(self, source: str = "facebook/wav2vec2-base-960h", language: str | None = None) -> None:
         super().__init__()
         self.network = pretrained_network(AutoModelForCTC, source)
         config = self.network.config

@@ -9,7 +9,6 @@ from torch.nn import functional
 from asr_sr_bench._kernels.products import linear
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.low_band import FlooredSpectrum, LowBand, Window
 from asr_sr_bench.models.base import SpeakerModel
@@ -67,9 +66,9 @@ class HarmonicNet(SpeakerModel):
         bandwidth: int = 2000,
         width: int = 128,
         noise_floor: float = 0.0,
-        window: Added[Window] = "hann",
-        knee: Added[float] = 2.0,
-        members: Added[int] = 1,
+        window: Window = "hann",
+        knee: float = 2.0,
+        members: int = 1,
     ) -> None:
         super().__init__(speakers)
         require(bandwidth in _BANDWIDTHS, f"bandwidth must be one of {_BANDWIDTHS}, got {bandwidth}")

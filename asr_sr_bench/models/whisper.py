@@ -13,7 +13,6 @@ from transformers import AutoConfig, AutoTokenizer, WhisperFeatureExtractor, Whi
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import Added
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
 from asr_sr_bench.models.base import Access, CutOff, Margins, Recogniser, RecogniserError
@@ -50,9 +49,9 @@ class Whisper(Recogniser):
         self,
         source: str = "openai/whisper-tiny",
         language: str | None = None,
-        timestamps: Added[bool] = False,
-        first_token_ban: Added[bool] = True,
-        no_speech_threshold: Added[float | None] = None,
+        timestamps: bool = False,
+        first_token_ban: bool = True,
+        no_speech_threshold: float | None = None,
     ) -> None:
         super().__init__()
         require(no_speech_threshold is None or 0 <= no_speech_threshold < 1, "no_speech_threshold must be from 0 to 1")

@@ -17,7 +17,8 @@ from torch import Tensor
 from asr_sr_bench.audio.excerpt import parse_source
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
-from asr_sr_bench.metrics.text import ENGLISH, comparable, units
+from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.metrics.text import comparable, units
 from asr_sr_bench.records import Record, value_of
 from asr_sr_bench.results.grouping import distinct, exposed, group, tested
 from asr_sr_bench.results.summary import CellResult

@@ -11,7 +11,8 @@ from torch import Tensor
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoAnswer, UserError, require
-from asr_sr_bench.metrics.text import ENGLISH, character_errors, comparable, normalise, word_errors
+from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.metrics.text import character_errors, comparable, normalise, word_errors
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task

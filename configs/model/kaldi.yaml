@@ -1,5 +1,5 @@
 # A trained i-vector or x-vector model in Kaldi's files, binary or text.
-type: asr_sr_bench.models.kaldi_folder:open_kaldi
+type: asr_sr_bench.models.formats.kaldi:open_kaldi
 source: null  # the folder that holds final.ie or final.raw, at most three levels down
 backend: null  # the folder with plda, mean.vec and transform.mat, if not under source
 scoring: plda  # plda or cosine

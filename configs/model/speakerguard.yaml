@@ -1,5 +1,5 @@
 # SpeakerGuard's trained AudioNet, x-vector or i-vector model.
-type: asr_sr_bench.models.speakerguard:open_speakerguard
+type: asr_sr_bench.models.formats.speakerguard:open_speakerguard
 source: null  # a checkpoint, or the folder xv_plda or iv_plda
 labels: null  # AudioNet only: a file of lines like '103' 0; by default the one *label*.txt beside the checkpoint
 backend: null  # the folder with plda.txt, mean.vec and transform.txt, if not beside the model

@@ -1,6 +1,6 @@
 """ASDF's differential testing: rounds of jobs, each chosen by the failures of the one before."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -14,12 +14,10 @@ from asr_sr_bench.asdf.schedule import Schedule, iterate
 from asr_sr_bench.asdf.study import Study, store_cells
 from asr_sr_bench.asdf.summary import metric_rows, write_summary
 from asr_sr_bench.asdf.transformations import Mutator, build_rule
-from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.data.text import read_sentences
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.jobs.asdf import AsdfJob, Engines, Round
 from asr_sr_bench.experiment.models import LoadedModel, load_model, load_voice
-from asr_sr_bench.experiment.replay import StoredTranscript, hears_again
 from asr_sr_bench.experiment.runner import ANOTHER_SYSTEM, Plan, Runner
 from asr_sr_bench.experiment.sentence_specs import AsdfSpec
 from asr_sr_bench.experiment.session import is_rank_zero, say
@@ -57,7 +55,7 @@ class AsdfPlan(Plan):
         )
         recognisers = {name: cast(Recogniser, loaded.model) for name, loaded in models.items()}
         engines = Engines(store, voice, f"speech/{digest(*spoken)}", recognisers, {}, asdf.retries, spec.save_audio)
-        self._engines = replace(engines, tables=self._tables(engines, models))
+        self._engines = replace(engines, tables=self._tables(models))
         rules = {name: build_rule(name, asdf.language_model, asdf.examples, spec.seed) for name in spec.transformations}
         self._mutator = Mutator(rules, self._corpus)
         self._estimator = build_estimator(asdf.estimator, spec.seed) if asdf.estimator else None
@@ -120,27 +118,16 @@ class AsdfPlan(Plan):
         distributed.all_gather_object(parts, current.transcribed)
         return {text: transcribed for part in parts for text, transcribed in part.items()}
 
-    def _tables(self, engines: Engines, models: dict[str, LoadedModel]) -> dict[str, str]:
+    def _tables(self, models: dict[str, LoadedModel]) -> dict[str, str]:
         tables, names = {}, dict[str, str]()
         for name, loaded in models.items():
-            released = digest(loaded.identity)
-            marked = digest(loaded.identity, *filter(None, [self.vetter.vet(loaded).mark]))
-            twin = names.setdefault(marked, name)
+            key = digest(loaded.identity, *filter(None, [self.vetter.vet(loaded).mark]))
+            twin = names.setdefault(key, name)
             require(
                 twin == name, f'"{twin}" and "{name}" are the same recogniser, so they cannot disagree. Remove one.'
             )
-            stored = self._stored_transcripts(engines, engines.recognisers[name], f"transcripts/{released}")
-            adopted = self.vetter.adopts(released, marked, partial(hears_again, stored))
-            tables[name] = f"transcripts/{released if adopted else marked}"
+            tables[name] = f"transcripts/{key}"
         return tables
-
-    def _stored_transcripts(self, engines: Engines, model: Recogniser, table: str) -> Iterator[StoredTranscript]:
-        known = self.store.known(table)
-        for text in self._corpus if known else ():
-            speech = engines.stored_speech(text, read=True)
-            if speech and speech.digest in known:
-                audio = quantize(engines.voice.speak(text.text)) if speech.waveform is None else speech.waveform
-                yield model, audio, known[speech.digest]["transcript"]
 
 
 def _on_rank_zero(function: Callable[..., list[Text]]) -> Callable[..., list[Text]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from asr_sr_bench import evaluation
@@ -17,10 +16,8 @@ from asr_sr_bench.experiment.jobs.fitting import Fit, waveform_path
 from asr_sr_bench.experiment.jobs.grid import GridCell
 from asr_sr_bench.experiment.plans.axes import Defended, Route, Subject
 from asr_sr_bench.experiment.plans.routes import blind_to, origin_name
-from asr_sr_bench.experiment.replay import judges_again
 from asr_sr_bench.experiment.specs import GridSpec
 from asr_sr_bench.experiment.test_sets import item_key
-from asr_sr_bench.experiment.vetting import Vetter
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
@@ -34,13 +31,12 @@ _AS_GOOD_AS_UNBOUNDED = 0.5
 
 @dataclass(frozen=True)
 class Cells:
-    """A part of a key that a release did not have is left out where it does not apply, so that its keys stay."""
+    """Makes the cells of one model under one seed."""
 
     spec: GridSpec
     subject: Subject
     channel_draws: int
     store: Store
-    vetter: Vetter
 
     def scenario(self, route: Route, defended: Defended) -> Scenario:
         attack, line = route.attacker.attack, route.line
@@ -110,11 +106,7 @@ class Cells:
             fit = Fit(self.store, craft_key, cell, attacker.attack, scenario, modules, defenses, fitting)
             replaying = attacker.attack.replaying(self.store.out / waveform_path(craft_key))
             return replace(planned, scenario=replace(scenario, attack=replaying), fit=fit)
-        if attacker.mark or extras or judging:
-            return planned
-        released = replace(planned, cell=replace(cell, key=digest(digest(*crafting), mix.identity, draws)))
-        borne_out = partial(judges_again, self.store, released, test_set)
-        return released if self.vetter.adopts(released.cell.key, cell.key, borne_out) else planned
+        return planned
 
     def _terms(self, route: Route) -> dict[str, Any]:
         aim = route.aim

@@ -1,6 +1,6 @@
 """Generated tests for recognisers: which cells there are, which cannot apply and why, and the key of each."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -12,10 +12,8 @@ from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.components import Spec
 from asr_sr_bench.data.text import read_sentences
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.experiment.artifacts import saved_audio
 from asr_sr_bench.experiment.jobs.generation import Generation, Line, Method
 from asr_sr_bench.experiment.models import LoadedModel, load_model, load_voice, needs_training
-from asr_sr_bench.experiment.replay import StoredTranscript, hears_again
 from asr_sr_bench.experiment.runner import Plan, Runner
 from asr_sr_bench.experiment.selection import NO_DEFENSE
 from asr_sr_bench.experiment.sentence_specs import GenerationSpec
@@ -137,8 +135,7 @@ class GenerationPlan(Plan):
             if reason:
                 self.left_out.append(f"{loaded.name}, attack {spec.name}: {reason}")
                 continue
-            keyed = partial(self._keyed, loaded, spec, searcher, vetted.mark)
-            methods.append(self._aided(keyed, searcher, self._can_descend(searcher, system)))
+            methods.append(self._method(loaded, spec, searcher, self._aids(searcher, system), vetted.mark))
         return methods
 
     def _can_descend(self, searcher: Generator | Attack, system: System) -> bool:
@@ -149,30 +146,13 @@ class GenerationPlan(Plan):
             and system.access is Access.GRADIENTS
         )
 
-    def _aided(self, keyed: Callable[[Aids], Method], searcher: Generator | Attack, can_descend: bool) -> Method:
-        """Store format 1 had no aids by default, and its results are not made again for want of them."""
-        sketch, gradients = self._spec.generation.sketch, self._spec.generation.gradients
+    def _aids(self, searcher: Generator | Attack, system: System) -> Aids:
+        own = self._spec.generation
         if not getattr(searcher, "takes_guide", False):
-            return keyed(Aids(None, bool(sketch)))
-        named_guide, usual_sketch = None if self._spec.guide_is_default else self._guide, sketch is not False
-        asked = Aids(named_guide, bool(sketch), can_descend and bool(gradients))
-        usual = Aids(self._guide, usual_sketch, can_descend and (usual_sketch if gradients is None else gradients))
-        method = keyed(asked)
-        if usual != asked and any(self.store.in_format_1(method.cell.table, item) for item in method.cell.items):
-            unset = [f"generation.{name}" for name, a, b in zip(Aids._fields, usual, asked, strict=True) if a != b]
-            say(f"{method.cell.name} began without {', '.join(unset)}, and goes on so. Set any to search again.")
-            return method
-        return keyed(usual)
-
-    def _keyed(
-        self, loaded: LoadedModel, spec: Spec, searcher: Generator | Attack, mark: str | None, aids: Aids
-    ) -> Method:
-        marks = [mark, spec.source_mark, self._guide_mark if aids.guide else None]
-        method = partial(self._method, loaded, spec, searcher, aids)
-        released, marked = method([], []), method(list(filter(None, marks)), list(filter(None, [self._judge_mark])))
-        stored = self._stored_transcripts(released.cell, cast(Recogniser, loaded.model))
-        adopted = self.vetter.adopts(released.cell.key, marked.cell.key, partial(hears_again, stored))
-        return released if adopted else marked
+            return Aids(None, bool(own.sketch))
+        sketch = own.sketch is not False
+        wants_gradients = sketch if own.gradients is None else own.gradients
+        return Aids(self._guide, sketch, wants_gradients and self._can_descend(searcher, system))
 
     def _refusal(self, searcher: Generator | Attack, system: System) -> str | None:
         if isinstance(searcher, Attack):
@@ -184,14 +164,10 @@ class GenerationPlan(Plan):
         return None
 
     def _method(
-        self,
-        loaded: LoadedModel,
-        spec: Spec,
-        searcher: Generator | Attack,
-        aids: Aids,
-        search_marks: Sequence[str],
-        judge_marks: Sequence[str],
+        self, loaded: LoadedModel, spec: Spec, searcher: Generator | Attack, aids: Aids, mark: str | None
     ) -> Method:
+        search_marks = filter(None, [mark, spec.source_mark, self._guide_mark if aids.guide else None])
+        judge_marks = filter(None, [self._judge_mark])
         own, aim, cap, voice = self._spec.generation, self._spec.aim, self._spec.max_queries, self._spec.voice
         guide, sketch, gradients = aids
         generated, predictor = isinstance(searcher, Generator), self._judge.predictor.name
@@ -231,18 +207,6 @@ class GenerationPlan(Plan):
         )
         helper = cast(Recogniser, guide.model) if guide else None
         return Method(cell, searcher, search_key, craft_key, aim, cap, sketch, helper, gradients)
-
-    def _stored_transcripts(self, cell: Cell, model: Recogniser) -> Iterator[StoredTranscript]:
-        for record in self.store.records(cell):
-            reference = saved_audio(self.store.out / (record.get("source") or ""))
-            test = saved_audio(self.store.out / (record.get("audio") or ""))
-            for recogniser, audio, transcript in (
-                (model, reference, record.get("clean_prediction")),
-                (model, test, record.get("prediction")),
-                (self._judge.second_opinion, test, record.get("second_opinion")),
-            ):
-                if recogniser is not None and audio is not None and transcript is not None:
-                    yield recogniser, audio, transcript
 
 
 def _build_searcher(spec: Spec) -> Generator | Attack:

@@ -204,9 +204,7 @@ class GridPlan(Plan):
     def _plan(self, subject: Subject, origins: list[list[Subject]]) -> None:
         spec, test_set, systems = self._spec, subject.test_set, list(self._systems(subject))
         attacked = any(not isinstance(attacker.attack, NoAttack) for attacker in self._attackers)
-        cells = Cells(
-            spec, subject, spec.channel_draws or (ROOMS_TO_JUDGE_IN if attacked else 1), self.store, self.vetter
-        )
+        cells = Cells(spec, subject, spec.channel_draws or (ROOMS_TO_JUDGE_IN if attacked else 1), self.store)
         routes = Routes(subject, spec.modes, self._lines, origins, self.left_out).of(self._attackers)
         for_jobs: list[GridCell] = []
         for _, own in itertools.groupby(routes, lambda route: (id(route.attacker), id(route.line))):
