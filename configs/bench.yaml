@@ -41,6 +41,7 @@ audit:  # see preset=audit
   minutes: null  # of work; setting it makes the run an audit, and raising it deepens one
 gate:  # a failed gate exits with status 3
   baseline: null  # an earlier run's folder, which this one must not be worse than
+  succeeds: null  # which of the baseline's models this run's takes the place of, if it has several
   tolerance: 0.0  # the worsening of a rate that is let through, as in 0.02 for two points
   require: []  # limits on columns of results.csv, as in ['adversarial_wer<=0.3']
 texts: null  # a file of sentences, one a line, to generate tests for recognisers from

@@ -151,6 +151,7 @@ class AuditOptions(Section):
 
 class GateOptions(Section):
     baseline: Path | None
+    succeeds: str | None
     tolerance: NonNegativeFloat
     require: Names
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from asr_sr_bench.components import Kind, Spec, builtins
 from asr_sr_bench.errors import require
+from asr_sr_bench.experiment.gate_spec import gate_spec
 from asr_sr_bench.experiment.options import (
     BenchOptions,
     CommonOptions,
@@ -17,7 +18,7 @@ from asr_sr_bench.experiment.options import (
 )
 from asr_sr_bench.experiment.selection import Combination, check_unused, combinations, named
 from asr_sr_bench.languages import language_code
-from asr_sr_bench.results.gate import GateSpec, Limit
+from asr_sr_bench.results.gate import GateSpec
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.voting import Certifying
 
@@ -55,7 +56,7 @@ class Setup:
             isinstance(options, BenchOptions) and options.save_report,
             options.as_data(),
             options.group_by if isinstance(options, BenchOptions) else (),
-            _gate(options) if isinstance(options, BenchOptions) else None,
+            gate_spec(options) if isinstance(options, BenchOptions) else None,
         )
 
 
@@ -187,16 +188,6 @@ def _surrogates(options: BenchOptions, entry: str) -> list[ModelSpec]:
     found = model_specs(options, names)
     require(len(found) == len(set(names)), f"crafted_on={entry} takes no sweep. Give its parameters single values.")
     return found
-
-
-def _gate(options: BenchOptions) -> GateSpec | None:
-    gate = options.gate
-    if gate.baseline is None and not gate.require:
-        return None
-    require(not options.compare, "A gate judges one run. Remove compare=, and give the other run as gate.baseline=.")
-    return GateSpec(
-        gate.baseline and gate.baseline.expanduser(), gate.tolerance, [Limit.of(text) for text in gate.require]
-    )
 
 
 def selected(kind: Kind, names: list[str], given: Mapping[str, Mapping[str, Any]]) -> list[Spec]:
