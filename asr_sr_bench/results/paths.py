@@ -1,0 +1,115 @@
+"""Showing paths to people on other machines: from the corpus's root, and never from the root of the disk."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+import yaml
+
+from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.summary import CellResult
+
+CORPUS_ROOT = "corpus_root"
+"""The entry of environment.yaml that holds the folder of `data.root`."""
+
+_START = r"(?<![\w.~/\\)\]}%*-])"
+_ROOT = r"(?:(?:~|\.\.)?/(?!/)|[A-Za-z]:\\)"
+_FROM_THE_ROOT = re.compile(_ROOT)
+# The folders of a path inside a sentence. One may hold spaces if a further separator follows.
+_FOLDERS = re.compile(rf"""{_START}(?:file://|(?<!:)){_ROOT}(?:[^\s/\\"',;:=]+(?: [^\s/\\"',;:=]+){{0,2}}[/\\])+""")
+_COLUMNS_WITH_PATHS = ("id", "error", "first_query_error", "set_aside")
+
+
+class ShortPaths:
+    """Shortens the paths in any text about a run.
+
+    A clip's path starts at the corpus's root, and that of a file of the run at its folder. Any other file keeps its
+    name alone, except that models keep as much as tells them apart.
+
+    >>> short = ShortPaths(Run(Path("/home/me/runs/a"), []))
+    >>> short("Cannot read /home/me/runs/a/audio/1.wav or /home/me/noises/bus.wav")
+    'Cannot read audio/1.wav or bus.wav'
+    """
+
+    def __init__(self, run: Run) -> None:
+        cells = [result.cell for result in run.results]
+        folders = [run.out.resolve(), *_corpus_roots(run.out, cells)]
+        self._known = {f"{folder}{os.sep}": "" for folder in folders if folder.name}
+        self._known |= {str(folder): folder.name for folder in folders if folder.name}
+        self._known |= _told_apart(name for cell in cells for name in _named_paths(cell))
+        longest_first = sorted(self._known, key=len, reverse=True)
+        self._pattern = re.compile(f"{_START}(?:{'|'.join(map(_whole_names, longest_first))})")
+
+    def __call__(self, value: Any) -> Any:
+        """A copy of text or JSON-like data, with its paths shortened."""
+        if isinstance(value, Mapping):
+            return {self(key): self(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        return _FOLDERS.sub("", self._pattern.sub(lambda found: self._known.get(found[0], ""), value))
+
+
+def with_short_paths(run: Run) -> Run:
+    """The run with short paths in all that a page shows of it. `source` and `audio` still lead to the files.
+
+    >>> with_short_paths(Run(Path("out"), [], ["pgd on /home/me/net.ckpt: no gradients"])).left_out
+    ['pgd on net.ckpt: no gradients']
+    """
+    short = ShortPaths(run)
+    return Run(run.out, [_shortened(result, short) for result in run.results], short(list(run.left_out)))
+
+
+def _shortened(result: CellResult, short: ShortPaths) -> CellResult:
+    cell = result.cell
+    names = {name: short(getattr(cell, name)) for name in ("model", "crafted_on", "params")}
+    cell = replace(cell, **names, traits=replace(cell.traits, note=short(cell.traits.note)))
+    if cell.group_by:
+        cell = replace(cell, about=short(cell.about))
+    records: list[Any] = [
+        {name: short(value) if name in _COLUMNS_WITH_PATHS else value for name, value in record.items()}
+        for record in result.records
+    ]
+    return replace(result, cell=cell, records=records, row=short(result.row) | cell.columns)
+
+
+def _corpus_roots(out: Path, cells: Iterable[Cell]) -> set[Path]:
+    """The root that the run noted, and for clips that lie elsewhere, the folder that holds them all."""
+    noted = (yaml.safe_load(file.read_bytes()).get(CORPUS_ROOT) for file in out.glob("environment*.yaml"))
+    roots = {Path(root) for root in noted if root}
+    inside = tuple(f"{root}{os.sep}" for root in (*roots, out.resolve()))
+    for items in {id(cell.items): cell.items for cell in cells}.values():
+        paths = (PurePath(path) for path in items.values() if not path.startswith(inside))
+        if folders := {path.parent for path in paths if path.is_absolute()}:
+            roots.add(Path(os.path.commonpath(folders)))
+    return roots
+
+
+def _named_paths(cell: Cell) -> list[str]:
+    """The models and the parameters that are given as a path from the root, the home folder or a parent folder."""
+    model = cell.model.rpartition(": ")[2]  # a comparison puts each run's name in front
+    values = [model, *cell.crafted_on.split("+"), *cell.params.values()]
+    texts = [value for value in values if isinstance(value, str) and _FROM_THE_ROOT.match(value)]
+    return [text for text in texts if "{audio}" not in text]  # which a command line has
+
+
+def _told_apart(paths: Iterable[str]) -> dict[str, str]:
+    """For each path, its shortest end that no other has."""
+    parts = {path: PurePath(path).parts for path in paths}
+    ends = {}
+    for path, own in parts.items():
+        length = 1
+        while any(other != own and other[-length:] == own[-length:] for other in parts.values()):
+            length += 1
+        ends[path] = PurePath(*own[-length:]).as_posix()
+    return ends
+
+
+def _whole_names(path: str) -> str:
+    """A pattern for `path` that does not match the start of a longer name."""
+    return re.escape(path) if path.endswith(os.sep) else rf"{re.escape(path)}(?![\w/\\-])"
