@@ -1,10 +1,10 @@
-"""The commands that made the samples. They run in a folder that `folders.lay_out` has filled."""
+"""The commands that made each release's samples. They run in a folder that `folders.lay_out` has filled."""
 
 AUDIONET = "models=runs/audionet/model.ckpt"
 _SHORT = "data.root=known epochs=10 batch_size=8 crop_seconds=0.4"
 _OWN_TRAINED = "model.mine.type=my_trainable:MeanOfBands defense.gain.type=my_trainable:Gain"
 
-TRAININGS = {
+_FIRST_TRAININGS = {
     "audionet": f"{_SHORT} epochs=30 adversarial=fgsm",
     "ivector_plda": "data.root=known speakers=4 models=ivector_plda model.ivector_plda.components=2 "
     "model.ivector_plda.cepstra=8 model.ivector_plda.embedding_size=6 model.ivector_plda.lda_size=3",
@@ -24,7 +24,7 @@ _VOICE = "texts=texts.txt tts=espeak voice.espeak.name=en-us+f3 voice.espeak.rat
 _JUDGES = "generation.embedding_model=null generation.naturalness=dnsmos"
 _DEFENSES = "aac_c,aac_v,amr,any_codec,as,at,bpf,ds,fc_o_k,fc_o_wk,lpf,mp3_c,mp3_v,ms,opus,qt,speex,qt+ms,qt/ms"
 
-BUILT_IN = {
+_FIRST_RUNS = {
     "csi_ne": f"data.root=known {AUDIONET} attacks=fgsm attack.fgsm.epsilon=[0.002,0.1] attack.fgsm.eot_draws=2 "
     "defenses=[none,at] judge_draws=3 limit=2",
     "csi_e": f"{_ENROLLED} task=csi_e models=[runs/ivector_plda,runs/xvector_plda,runs/ecapa] save_audio=false",
@@ -42,16 +42,8 @@ BUILT_IN = {
     "generated": f"{_VOICE} {_JUDGES} models=pocketsphinx generation.second_opinion=wav2vec2 "
     "model.wav2vec2.source=ctc attacks=[waveform,kenansville] attack.waveform.population=2 max_queries=2 limit=1",
     "asdf": f"{_VOICE} {_SPHINX_AND_CTC} mutator=plurality limit=1",
-}
-"""A fresh folder has their keys and rows."""
-
-OVERLAPPING = {
     "sv_overlap": f"{_ENROLLED} {AUDIONET} task=sv {_OVERLAP} limit=2",
     "osi_overlap": f"{_ENROLLED} {AUDIONET} task=osi {_OVERLAP} save_audio=false",
-}
-"""Under `at` the calibration scores overlap, and the release's threshold and EER were wrong. Under `qt` they do not."""
-
-OWN = {
     "own_classes": f"{_ENROLLED} task=csi_e limit=2 models=echoes model.echoes.type=my_parts:Echoes "
     "model.echoes.weights=lags.txt defenses=[none,filter] defense.filter.type=my_parts:Filter "
     "defense.filter.weights=taps.txt",
@@ -61,15 +53,51 @@ OWN = {
     "attacks=waveform attack.waveform.population=2 max_queries=2 generation.skip=1 limit=2",
     "own_asdf": f"{_VOICE} models=[pocketsphinx,command] {_COMMAND} mutator=none save_audio=false",
 }
-"""With a user's class or program. A fresh folder has their rows, under keys of its own."""
 
-RUNS = BUILT_IN | OVERLAPPING | OWN
+_CTC = "model.wav2vec2.source=ctc"
+_WHISPER = "model.whisper.source=whisper"
+_LEARNED = "model.mine.type=my_trainable:MeanOfBands defense.gain.type=my_learned:LearnedGain"
+_STYLED = "data.root=styled.csv models=command model.command.command=./styled.sh attacks=none modes=adaptive"
+_TUNING = "data.root=brief.csv epochs=1 data.test_share=0 data.validation_share=0"
 
-IN_FULL = ("audionet", "csi_ne", "asr", "generated", "asdf")
-"""Those whose W&B names and files are pinned too."""
+_SECOND_TRAININGS = {
+    "harmonic": f"{_SHORT} models=harmonic model.harmonic.width=8 noise_floor=0.01 adversarial=pgd attack.pgd.steps=1",
+    "smoothed": f"{_SHORT} models=harmonic model.harmonic.width=8 defenses=smooth defense.smooth.votes=20",
+    "learned": f"{_SHORT} learning_rate=0.05 models=mine defenses=gain {_LEARNED}",
+    "tuned_ctc": f"{_TUNING} models=wav2vec2 {_CTC}",
+    "tuned_whisper": f"{_TUNING} models=whisper {_WHISPER}",
+}
+
+_SECOND_RUNS = {
+    "attacked": f"data.root=known {AUDIONET} attacks=[pgd,universal] attack.pgd.steps=2 attack.universal.steps=2 "
+    "attack.universal.seconds=0.1 limit=4 save_audio=false",
+    "closed_set": f"data.root=strangers {AUDIONET} task=csi_e enrollment.utterances=2 attacks=pgd attack.pgd.steps=2 "
+    "attack.pgd.epsilon=0.0001 modes=adaptive save_audio=false",
+    "trials": f"data.root=strangers {AUDIONET} task=trials enrollment.utterances=8 enrollment.far=0.1 attacks=none "
+    "modes=adaptive channels=[none,noise] limit=8 save_audio=false group_by=speaker",
+    "certified": "data.root=known models=runs/smoothed attacks=none modes=adaptive certify=true certificate.draws=50 "
+    "limit=2",
+    "calls": f"data.root=speech models=command {_COMMAND} attacks=none modes=adaptive channels=[none,noise,speed]",
+    "styled": f"{_STYLED} channels=[none,noise] save_audio=false",
+    "draws": f"{_STYLED} channels=noise channel_draws=2 save_audio=false",
+    "silence": f"data.root=speech models=whisper {_WHISPER} task=hallucination attacks=none modes=adaptive "
+    "channels=no_speech save_audio=false",
+    "audit": f"data.root=speech models=wav2vec2 {_CTC} preset=audit attacks=[random,pgd] attack.pgd.steps=1 limit=2 "
+    "channels=[telephone] save_audio=false",
+}
+
+FIRST, SECOND = "78cea07", "9a8f266"
+TRAININGS = {FIRST: _FIRST_TRAININGS, SECOND: _SECOND_TRAININGS}
+RUNS = {FIRST: _FIRST_RUNS, SECOND: _SECOND_RUNS}
+"""By release and by the name of its folder. No name is used twice."""
 
 
-def arguments(name, in_full=False):
-    words = [*(TRAININGS | RUNS)[name].split(), f"out=runs/{name}", "trainer.enable_progress_bar=false"]
-    words += ["trainer.accelerator=cpu", "wandb.mode=offline" if in_full else "wandb.mode=disabled"]
-    return words if in_full or name in TRAININGS else [*words, "save_report=false"]
+def release_of(name):
+    return next(release for release in RUNS if name in RUNS[release] | TRAININGS[release])
+
+
+def arguments(name):
+    release = release_of(name)
+    words = (TRAININGS[release] | RUNS[release])[name].split()
+    words += [f"out=runs/{name}", "trainer.enable_progress_bar=false", "trainer.accelerator=cpu", "wandb.mode=disabled"]
+    return words if name in TRAININGS[release] else [*words, "save_report=false"]

@@ -2,11 +2,8 @@
 
 import csv
 import hashlib
-import json
 import lzma
 import shutil
-import subprocess
-import sys
 from functools import cache
 from pathlib import Path
 
@@ -14,14 +11,14 @@ import numpy as np
 import soundfile
 import torch
 
+import asr_sr_bench as asb
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 
 ROOT = Path(__file__).parent
-RELEASE = ROOT / "0.1.0"
 HERE = b"{here}"
 """Stands in a sample for the folder that its command ran in."""
-TEXT = (".json", ".csv", ".yaml", ".txt")
+TEXT = (".json", ".jsonl", ".csv", ".yaml", ".txt")
 CORPORA = {"known": range(4), "strangers": range(4, 8)}
 _PERIODS = [(50, 7), (64, 19), (81, 5), (104, 13)]
 
@@ -57,17 +54,22 @@ def copy_filled(source, target, here):
         copy.write_bytes(content.replace(HERE, bytes(here)) if copy.suffix in TEXT else content)
 
 
-def lay_out(here, release=RELEASE, runs=()):
-    """Fill `here` with all that the commands read, and with these of the release's run folders."""
-    shutil.copytree(ROOT / "inputs", here, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
-    copy_filled(release / "inputs", here, here)
+def sample_folder(name):
+    (folder,) = ROOT.glob(f"*/runs/{name}")
+    return folder
+
+
+def lay_out(here, runs=()):
+    """Fill `here` with all that the commands read, and with these samples."""
+    shutil.copytree(ROOT / "inputs", here, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__", "made"))
+    copy_filled(ROOT / "inputs" / "made", here, here)  # another machine might not make these bit for bit
     for corpus, speakers in CORPORA.items():
         for speaker in speakers:
             (folder := here / corpus / f"s{speaker}").mkdir(parents=True)
             for index in range(8):
                 soundfile.write(folder / f"{index}.wav", clip(speaker, index), 16000)
     for name in runs:
-        copy_filled(release / "runs" / name, here / "runs" / name, here)
+        copy_filled(sample_folder(name), here / "runs" / name, here)
 
 
 def table(path):
@@ -75,32 +77,11 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def cells(out):
-    """Each cell of the latest command, with its key and the keys of its items."""
-    grid = json.loads((out / "store" / "grid.json").read_text())
-    names = ("model", "task", "attack", "defense", "mode", "key")
-    return [{name: c[name] for name in names} | {"items": list(grid["items"][c["items"]])} for c in grid["cells"]]
-
-
 def stored(out):
     """The content of each file of records that cost work, by its path in the store."""
     tables = ("cells", "crafts", "journals", "speech", "transcripts")
     paths = [path for name in tables for path in (out / "store" / name).rglob("*.json")]
     return {path.relative_to(out / "store").as_posix(): path.read_bytes() for path in paths}
-
-
-def outputs(out):
-    """The files that a user's program may read by name."""
-    paths = [path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file()]
-    return sorted(path for path in paths if not path.startswith(("store/", "wandb/", "figures/", "tables/", ".")))
-
-
-def wandb_names(out):
-    (path,) = out.glob("wandb/offline-run-*/*.wandb")
-    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(path)]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    steps = [json.loads(line).get("history", {}).get("item", {}) for line in lines]
-    return sorted({name.split(".")[0] for step in steps for name in step if not name.startswith("_")})
 
 
 @torch.no_grad()
@@ -113,6 +94,13 @@ def scores(path):
     found = {"embeddings": embeddings, "scores": model.compare(embeddings, templates)}
     found |= {} if model.classifier is None else {"logits": module(audio)}
     return {name: values.tolist() for name, values in found.items()}
+
+
+def transcripts(model):
+    """What a recogniser's folder makes of two clips."""
+    rows = [{"audio": clip(speaker, 9), "text": "one more time"} for speaker in (0, 1)]
+    run = asb.evaluate(model, rows, attacks="none", modes="adaptive", save_report=False, wandb={"mode": "disabled"})
+    return list(run.utterances["prediction"])
 
 
 def describe(parameter):

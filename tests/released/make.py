@@ -1,7 +1,9 @@
 """Write the samples of a release into a new folder. A folder that is committed is never made again.
 
+Add the release's commands to commands.py, and then:
+
     git worktree add /tmp/source COMMIT && pip install --no-deps --target /tmp/site /tmp/source
-    PYTHONPATH=/tmp/site python tests/released/make.py /tmp/source tests/released/VERSION
+    PYTHONPATH=/tmp/site python tests/released/make.py /tmp/source tests/released/COMMIT
 
 Unlike the tests, this script may use that release's internal names.
 """
@@ -12,7 +14,8 @@ import json
 import lzma
 import os
 import pkgutil
-import runpy
+import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -20,37 +23,14 @@ from pathlib import Path
 
 import commands
 import folders
-import torch
 from PIL import Image
 
-from asr_sr_bench.audio import espeak
-from asr_sr_bench.audio.io import write_wav
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.components import builtins, config_texts
 
 LARGE = 10_000
-SENTENCES = ("One more time.", "People like music.", "Twenty five years.")
-
-
-def make_inputs(source, target):
-    """Those that another machine might not make bit for bit."""
-    tiny = runpy.run_path(str(source / "tests" / "tiny_recognisers.py"))
-    tiny["tiny_ctc"](target / "ctc")
-    tiny["tiny_whisper"](target / "whisper", seconds=2, max_tokens=12)
-    for index, text in enumerate(SENTENCES):
-        write_wav(target / "speech" / f"{index}.wav", espeak.speak(text, "en-us+f3", 50, 150))
-    rows = [f"{index}.wav,{text}\n" for index, text in enumerate(SENTENCES)]
-    (target / "speech" / "manifest.csv").write_text("".join(["path,text\n", *rows]))
-
-
-def coarsen(path):
-    """AudioNet has one size, a megabyte. With a few values in each large tensor it compresses to a tenth of that."""
-    content = torch.load(path)
-    for tensor in content["state_dict"].values():
-        if tensor.numel() > 5000:
-            step = tensor.std()
-            tensor.copy_((tensor / step).round() * step + 0.0)
-    torch.save(content, path)
+PROGRAMS = ("extending.md", "api.md", "tutorial.ipynb")
+"""The pages of the manual whose code runs as it stands."""
 
 
 def keep(out, target, here):
@@ -75,26 +55,33 @@ def components(kind):
     return found
 
 
+def manual_commands(source):
+    """Every command line of the README and the manual."""
+    pages = [source / "README.md", *sorted(source.glob("docs/**/*.md"))]
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages).replace("\\\n", " ")
+    lines = re.findall(r"^\s*(?:python|scripts/run) ((?:bench|train)\.py.*)", text, re.MULTILINE)
+    return list(dict.fromkeys(shlex.join(shlex.split(line, comments=True)) for line in lines))
+
+
 def main(source, target):
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
-    target.mkdir()
-    make_inputs(source, target / "inputs")
-    shutil.copy(source / "docs" / "extending.md", target / "extending.txt")
-    facts = {"scores": {}, "wandb": {}, "files": {}}
-    facts["components"] = {kind: components(kind) for kind in ("model", "attack", "defense", "voice")}
+    (target / "manual").mkdir(parents=True)
+    for name in PROGRAMS:
+        shutil.copy(source / "docs" / name, target / "manual" / f"{name}.txt")
+    facts = {"scores": {}, "transcripts": {}, "commands": manual_commands(source)}
+    facts["components"] = {kind: components(kind) for kind in ("model", "attack", "defense", "channel", "voice")}
     facts["presets"] = {command: list(config_texts("preset", command)) for command in ("bench", "train")}
+    trainings, runs = commands.TRAININGS[target.name], commands.RUNS[target.name]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         here = Path.cwd()
-        folders.lay_out(here, target)
-        for name in (*commands.TRAININGS, *commands.RUNS):
-            out, command = here / "runs" / name, bench if name in commands.RUNS else train
-            assert command(commands.arguments(name, in_full=name in commands.IN_FULL)) == 0, name
-            if name == "audionet":
-                coarsen(out / "model.ckpt")
-            if name in commands.TRAININGS:
+        folders.lay_out(here, commands.TRAININGS[commands.FIRST])
+        for name in (*trainings, *runs):
+            out, command = here / "runs" / name, bench if name in runs else train
+            assert command(commands.arguments(name)) == 0, name
+            if (out / "model.ckpt").exists():
                 facts["scores"][name] = folders.scores(out / "model.ckpt")
-            if name in commands.IN_FULL:
-                facts["wandb"][name], facts["files"][name] = folders.wandb_names(out), folders.outputs(out)
+            if (out / "model").exists():
+                facts["transcripts"][name] = folders.transcripts(out)
             keep(out, target / "runs" / name, here)
     (target / "facts.json").write_text(json.dumps(facts, indent=1) + "\n")
 

@@ -1,0 +1,116 @@
+out: runs/calls
+dry_run: false
+trust_code: false
+models:
+- command
+defenses:
+- none
+model:
+  command:
+    command: ./hear.sh
+attack: {}
+defense: {}
+channel: {}
+language: null
+data:
+  root: speech
+  columns: {}
+  speaker_level: null
+  trials: null
+  dev_trials: null
+  download: []
+  draw: null
+  skip_bad: false
+  seed: 0
+  test_share: 0.1
+  validation_share: 0.1
+  workers: 0
+trainer:
+  accelerator: cpu
+  devices: '1'
+  enable_progress_bar: 'false'
+wandb:
+  mode: disabled
+  project: asr-sr-bench
+  entity: null
+  group: null
+  name: null
+  tags: []
+seed: 0
+task: null
+batch_size: 8
+channels:
+- none
+- noise
+- speed
+channel_draws: null
+crafted_on: []
+group_by: []
+masking: false
+certify: false
+certificate:
+  draws: 1000
+  alpha: 0.001
+  epsilon: 0.002
+audit:
+  minutes: null
+gate:
+  baseline: null
+  tolerance: 0.0
+  require: []
+attacks:
+- none
+modes:
+- adaptive
+targeted: false
+target: random
+wer_threshold: 0.5
+limit: null
+max_seconds: null
+cut_seconds: null
+test_on: unseen
+max_queries: null
+judge_draws: 10
+save_audio: true
+save_report: false
+enrollment:
+  speakers: null
+  names: []
+  utterances: 5
+  sessions: across
+  calibration_share: 0.3
+  threshold: null
+  far: null
+  threshold_known: false
+  through_defense: false
+  sources: all
+texts: null
+tts: piper
+voice: {}
+generation:
+  skip: 0
+  max_overlap: 0.5
+  min_pesq: 3.5
+  sketch: null
+  gradients: null
+  second_opinion: openai/whisper-small
+  guide: null
+  naturalness: auto
+  embedding_model: sentence-transformers/all-MiniLM-L6-v2
+  padding: silence
+  listening_sentences: 0
+  ratings: []
+mutator: null
+asdf:
+  iterations: 2
+  time_budget: null
+  batch_size: null
+  estimator: null
+  retries: 0
+  target: null
+  recompute: false
+  needs_content: true
+  language_model: google-bert/bert-base-uncased
+  examples: null
+compare: []
+save_workspace: false
