@@ -49,8 +49,9 @@ class Adapter(Model):
     _forms: ClassVar[tuple[_Form, ...]] = (*_TENSORS, *_ARRAYS)
     _unkeyed = ("_form", "_width", "reached")
 
-    def __init__(self, f: Callable[..., Any], sample_rate: int = SAMPLE_RATE) -> None:
+    def __init__(self, f: Callable[..., Any], sample_rate: int = SAMPLE_RATE, version: str = "") -> None:
         super().__init__()
+        self.version = version
         require(
             callable(f) and not isinstance(f, type),
             f"{type(self).__name__} wraps a function or an instance of a module, but was given {_name(f)}.",
@@ -143,6 +144,7 @@ class Embedder(Adapter, SpeakerModel):
         f: a module or a function. It gets a tensor, or a NumPy array if it works on those. Clips are never padded.
             Attacks use its gradients if they flow, and its scores otherwise.
         sample_rate: the rate that `f` expects. Audio is resampled to it, and gradients pass through that.
+        version: your label for the model. If `f` passes no gradient, finished results are reused only under it.
 
     >>> encoder = asb.Embedder(lambda audio: audio.unfold(1, 1000, 1000).mean(2))
     >>> run = asb.evaluate(encoder, clips, enrollment={"utterances": 2}, attacks="none", modes="adaptive")
@@ -189,8 +191,10 @@ class Classifier(Embedder):
     [0.5]
     """
 
-    def __init__(self, f: Callable[..., Any], speakers: Sequence[str], sample_rate: int = SAMPLE_RATE) -> None:
-        super().__init__(f, sample_rate)
+    def __init__(
+        self, f: Callable[..., Any], speakers: Sequence[str], sample_rate: int = SAMPLE_RATE, version: str = ""
+    ) -> None:
+        super().__init__(f, sample_rate, version)
         require(
             not isinstance(speakers, str | set | frozenset | dict) and len(speakers) > 1,
             f"speakers is {speakers!r}, but must be a list of two or more names, in the order of the logits.",
@@ -210,6 +214,7 @@ class Transcriber(Adapter, Recogniser):
     Args:
         f: it gets a (samples,) float32 NumPy array in [-1, 1), or a tensor if it refuses that.
         sample_rate: the rate that `f` expects.
+        version: your label for the model. Finished results are reused only under the same one.
 
     >>> recogniser = asb.Transcriber(lambda clip: "up" if clip.mean() > 0 else "down")
     >>> spoken = [clip | {"text": clip["speaker"]} for clip in clips]

@@ -39,14 +39,15 @@ class Model(nn.Module, ABC):
         randomized: whether the first stage draws random numbers (from the batch's streams), as dither does.
         min_samples: the shortest audio that the model takes.
         external: whether it answers from outside this process, so that only a probe can tell that it has changed.
-        version: raise it when the same weights and parameters start to give other outputs.
+        version: change it when the same weights and parameters start to give other outputs. A model whose weights
+            are out of sight has its finished results reused only if it sets one.
     """
 
     access: Access = Access.GRADIENTS
     randomized: bool = False
     min_samples: int = SAMPLE_RATE // 10
     external: ClassVar[bool] = False
-    version: ClassVar[int] = 1
+    version: int | str = 1
 
     def __init__(self) -> None:
         super().__init__()
@@ -163,6 +164,10 @@ class Recogniser(Model):
 
 class CutOff(str):
     """A transcript that the limit on tokens ended."""
+
+
+NOT_SENT = "not sent"
+"""Starts the error of a clip that a server was never asked about. A run with such errors was cut short."""
 
 
 class RecogniserError(NoAnswer, RuntimeError):
