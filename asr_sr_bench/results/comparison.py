@@ -1,0 +1,165 @@
+"""A comparison: one paired test of two systems' errors on the same items."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from asr_sr_bench.metrics.paired import Changes
+
+LEVEL = 0.035
+"""Of the test, over a whole family of comparisons. It leaves a margin under the 5% of false alarms that we promise."""
+_GROWTH = 1.15
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Two systems' errors on the same items. Every attribute is (items,).
+
+    Attributes:
+        sizes: what an item's errors are out of, such as its words.
+        weights: what one error of an item adds to the error rate.
+        clips: the number of each item's clip. In a family of comparisons, one number is one clip.
+        second_clips: for a trial, the number of its enrollment if that is a tested clip too, and otherwise -1.
+
+    >>> Pairs.of([0, 1], [2, 1], sizes=[10, 10], clips=[0, 1]).change
+    0.1
+    """
+
+    before: np.ndarray
+    after: np.ndarray
+    sizes: np.ndarray
+    weights: np.ndarray
+    clips: np.ndarray
+    second_clips: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        before: Sequence[float] | np.ndarray,
+        after: Sequence[float] | np.ndarray,
+        sizes: Sequence[float] | np.ndarray,
+        clips: Sequence[int] | np.ndarray,
+        classes: Sequence[bool] | np.ndarray | None = None,
+        enrollments: Sequence[int] | np.ndarray | None = None,
+    ) -> Self:
+        """With `classes`, the error rate is the mean of the classes' rates. `enrollments` are numbered as clips."""
+        out_of, tested = np.asarray(sizes, dtype=float), np.asarray(clips)
+        kinds = np.unique(np.zeros(len(tested)) if classes is None else classes, return_inverse=True)[1]
+        totals = np.bincount(kinds, out_of)
+        second = np.full(len(tested), -1)
+        if enrollments is not None:
+            second = np.where(np.isin(enrollments, tested), enrollments, -1)
+        weights = 1 / (len(totals) * totals[kinds])
+        return cls(np.asarray(before, dtype=float), np.asarray(after, dtype=float), out_of, weights, tested, second)
+
+    @property
+    def change(self) -> float:
+        """The rise of the error rate."""
+        return float(self.weights @ (self.after - self.before))
+
+    @property
+    def clip_count(self) -> int:
+        """One more than the highest number of a clip."""
+        return int(self.clips.max()) + 1
+
+    def by_clip(self, errors: np.ndarray, count: int) -> np.ndarray:
+        """(count,): what these errors of the items add to the rate, through each clip that has a part in them."""
+        shares, has_second = self.weights * errors, self.second_clips >= 0
+        return np.bincount(self.clips, shares, count) + np.bincount(
+            self.second_clips[has_second], shares[has_second], count
+        )
+
+    def spoiled(self, lost: np.ndarray | None = None) -> Self:
+        """With the second system wholly wrong on the clips whose numbers are `lost`; by default on all."""
+        hit = True if lost is None else np.isin(self.clips, lost)
+        return replace(self, after=np.where(hit, np.maximum(self.after, self.sizes), self.after))
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """How one error rate changed from one system to another, and whether that is beyond chance.
+
+    >>> (found,) = compare([Pairs.of([0] * 40, [1] * 6 + [0] * 34, sizes=[1] * 40, clips=range(40))])
+    >>> round(found.change, 2), found.worse
+    (0.15, True)
+    """
+
+    pairs: Pairs
+    _family: Changes = field(repr=False)
+    _place: int = field(repr=False)
+
+    @property
+    def n(self) -> int:
+        return len(self.pairs.clips)
+
+    @property
+    def before(self) -> float:
+        return float(self.pairs.weights @ self.pairs.before)
+
+    @property
+    def after(self) -> float:
+        return float(self.pairs.weights @ self.pairs.after)
+
+    @property
+    def change(self) -> float:
+        return self.pairs.change
+
+    @property
+    def p_value(self) -> float:
+        """One-sided, and adjusted for the rest of its family. It is 1 for a change within the tolerance."""
+        return self._family.p_values[self._place]
+
+    @property
+    def worse(self) -> bool:
+        return self.p_value < LEVEL
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of the change, taken alone. One error is added to its variance, so it has some width."""
+        pairs = self.pairs
+        clips = len(np.unique(pairs.clips))
+        if clips < 2:
+            return -math.inf, math.inf
+        residuals = pairs.by_clip(pairs.after - pairs.before - self.change * pairs.sizes, pairs.clip_count)
+        variance = np.square(residuals).sum() * clips / (clips - 1) + pairs.weights.max() ** 2
+        half = float(stdtrit(clips - 1, 0.975)) * math.sqrt(variance)
+        return self.change - half, self.change + half
+
+    @cached_property
+    def least_seen(self) -> float | None:
+        """The least change that the test would have caught, had whole clips been lost here. None if there is none.
+
+        Errors that fall on few clips are the hardest to tell from chance, so other kinds of worsening show sooner.
+        """
+        pairs = self.pairs
+        order = np.random.default_rng(0).permutation(np.unique(pairs.clips[pairs.after < pairs.sizes]))
+        if not len(order):
+            return None
+        counts = np.unique(np.geomspace(1, len(order), 2 + int(math.log(len(order), _GROWTH))).round().astype(int))
+        tried = [pairs.spoiled(order[:count]) for count in counts]
+        changes = _changes(tried, len(self._family.by_clip), self._family.tolerance)
+        p_values = self._family.p_values_in_place_of(self._place, changes.totals, changes.by_clip)
+        return next((each.change for each, p_value in zip(tried, p_values, strict=True) if p_value < LEVEL), None)
+
+
+def compare(family: Sequence[Pairs], tolerance: float = 0.0) -> list[Comparison]:
+    """Test whether errors rose. Among equally good systems, any of a family is `worse` under 5% of the time.
+
+    >>> same = Pairs.of([1, 0, 2], [1, 0, 2], sizes=[5, 5, 5], clips=range(3))
+    >>> [comparison.worse for comparison in compare([same, same])]
+    [False, False]
+    """
+    if not family:
+        return []
+    changes = _changes(family, max(pairs.clip_count for pairs in family), tolerance)
+    return [Comparison(pairs, changes, place) for place, pairs in enumerate(family)]
+
+
+def _changes(family: Sequence[Pairs], clips: int, tolerance: float) -> Changes:
+    by_clip = np.stack([pairs.by_clip(pairs.after - pairs.before, clips) for pairs in family], axis=1)
+    return Changes(np.array([pairs.change for pairs in family]), by_clip, tolerance)
