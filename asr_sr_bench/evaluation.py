@@ -1,11 +1,8 @@
 """Verdicts: the defended system judges audio, clean and after the attack and the channel."""
 
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import cycle
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 import torch
@@ -17,11 +14,12 @@ from asr_sr_bench.crafting import Adversarial
 from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.distortion import distances
-from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.records import Record, as_record, value_of
+from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System, each_pass
-from asr_sr_bench.tasks.base import Aim, Task
+from asr_sr_bench.tasks.base import Task
+from asr_sr_bench.tasks.decisions import Crossing, Decisions, pooled
+from asr_sr_bench.tasks.transcription import TranscriptionTask
 from asr_sr_bench.voting import Abstained, elected, votes
 
 VERSION = 1
@@ -59,10 +57,15 @@ def _by_votes(system: System, smoother: Smooth, task: Task, clip: Batch) -> str:
 
 @dataclass(frozen=True)
 class Baseline:
-    """What a defended system does with one clean utterance."""
+    """What a defended system does with one clean utterance.
+
+    Attributes:
+        bare: the decisions of the model without its defenses, if they are known.
+    """
 
     decisions: list[str] | NoAnswer
     facts: Record
+    bare: list[str] = field(default_factory=list)
 
 
 def baselines(
@@ -70,14 +73,11 @@ def baselines(
 ) -> dict[str, Baseline]:
     """Clean decisions, the waveform defenses' distance from the identity, and whether they are secretly random.
 
-    With the `bare` system's baselines, also whether that was right, which tells what the defenses cost.
+    With the `bare` system's baselines, also its decisions, which tell what the defenses cost.
     """
     audio = examples.audio
     decisions = judge(system, task, audio, scenario)
     facts: list[Record] = [task.facts.copy() for _ in audio.ids]
-    for own, utterance in zip(facts, examples.utterances, strict=True):
-        if bare and isinstance(undefended := bare[utterance.id].decisions, list):
-            own["bare_correct"] = fmean(task.correct(task.label(utterance), decision) for decision in undefended)
     answered = [row for row, name in enumerate(audio.ids) if isinstance(decisions[name], list)]
     with system.judging(audio.values.device):
         for row in answered:
@@ -86,7 +86,11 @@ def baselines(
                 facts[row] |= _distance_from_identity(system, clip.reseeded(scenario.aim.seed, "distance"))
                 if row == answered[0] and not system.randomized:  # one clip tells for the whole batch
                     facts[row]["undeclared_random"] = float(_differs_when_run_twice(system, clip))
-    return {name: Baseline(decisions[name], row) for name, row in zip(audio.ids, facts, strict=True)}
+    undefended = {name: own.decisions for name, own in (bare or {}).items() if isinstance(own.decisions, list)}
+    return {
+        name: Baseline(decisions[name], row, undefended.get(name, []))
+        for name, row in zip(audio.ids, facts, strict=True)
+    }
 
 
 def _distance_from_identity(system: System, clip: Batch) -> Record:
@@ -117,21 +121,19 @@ def score(
     records = []
     for utterance in examples.utterances:
         name, label, before = utterance.id, task.label(utterance), clean[utterance.id].decisions
-        crossings = heard.get(name, [] if isinstance(before, NoAnswer) else [_Crossing(None, before)])
+        crossings = heard.get(name, [] if isinstance(before, NoAnswer) else [Crossing(None, before)])
         record: Record = {"id": name, "label": label, **facts[name], **clean[name].facts}
         if isinstance(before, NoAnswer) or isinstance(crossings, NoAnswer):
             record = {"id": name, "label": label, "error": str(crossings if isinstance(before, list) else before)}
         elif "error" not in record:
-            judged = partial(verdict, task, label, record["target"], before, scenario=scenario)
-            record |= judged(_pooled(crossings))
+            in_craft_pool = rehearsed.get(name)
+            rehearsal = pooled(in_craft_pool) if isinstance(in_craft_pool, list) else []
+            decisions = Decisions(label, before, crossings, rehearsal, clean[name].bare, _removes_speech(scenario))
+            record |= decisions.verdict(task, record["target"], scenario.aim)
+            if isinstance(task, TranscriptionTask) and decisions != Decisions.shown_in(record):
+                record["transcripts"] = decisions.to_json()
             if system.smoother:
-                record |= {"clean_abstained": _abstained(before), "abstained": _abstained(_pooled(crossings))}
-            if len(crossings) > 1 and crossings[0].site:
-                sites = {crossing.site: [c for c in crossings if c.site == crossing.site] for crossing in crossings}
-                by_site = {site: [judged(_pooled(own))["success"], len(own)] for site, own in sites.items()}
-                record["success_by_site"] = json.dumps(by_site, ensure_ascii=False)
-            if isinstance(in_craft_pool := rehearsed.get(name), list):
-                record["success_in_craft_pool"] = judged(_pooled(in_craft_pool))["success"]
+                record |= {"clean_abstained": _abstained(before), "abstained": _abstained(pooled(crossings))}
             if record["success"] < 1:
                 record = unless_attacked(record)
         records.append(record)
@@ -142,22 +144,14 @@ def _abstained(decisions: Sequence[str]) -> float:
     return fmean(isinstance(decision, Abstained) for decision in decisions)
 
 
-@dataclass(frozen=True)
-class _Crossing:
-    """A system's decisions on one draw of the channel."""
-
-    site: str | None
-    decisions: list[str]
-
-
-def _pooled(crossings: Sequence[_Crossing]) -> list[str]:
-    return [decision for crossing in crossings for decision in crossing.decisions]
+def _removes_speech(scenario: Scenario) -> bool:
+    return bool(scenario.channel and scenario.channel.removes_speech)
 
 
 def _crossings(
     system: System, task: Task, sent: Batch, clean: Batch, scenario: Scenario, pool: Pool = "judge"
-) -> dict[str, list[_Crossing] | NoAnswer]:
-    found: dict[str, list[_Crossing]] = {name: [] for name in sent.ids}
+) -> dict[str, list[Crossing] | NoAnswer]:
+    found: dict[str, list[Crossing]] = {name: [] for name in sent.ids}
     failed: dict[str, NoAnswer] = {}
     for number in range(scenario.channel_draws):
         heard = scenario.heard(sent, number, clean, pool)
@@ -166,7 +160,7 @@ def _crossings(
             if isinstance(decisions := decided[name], NoAnswer):
                 failed[name] = decisions
             else:
-                found[name].append(_Crossing(site, decisions))
+                found[name].append(Crossing(site, decisions))
     return {**found, **failed}
 
 
@@ -186,24 +180,5 @@ def verdict(
     task: Task, label: str, target: str | None, before: Sequence[str], after: Sequence[str], scenario: Scenario
 ) -> Record:
     """From the decisions on clean audio and those under the scenario, of which there may be several times as many."""
-    pairs = list(zip(cycle(before), after))
-    draws = [_one_draw(task, label, target, *pair, scenario.aim) for pair in pairs]
-    record: Record = {"clean_prediction": before[0], "prediction": after[0]}
-    if scenario.channel and scenario.channel.removes_speech:
-        clean = [{key: value for key, value in draw.items() if key.startswith("clean_")} for draw in draws]
-        unspoken = [_one_draw(task, "", target, "", heard, scenario.aim) for heard in after]
-        draws, record["label"] = [as_record({**own, **kept}) for own, kept in zip(unspoken, clean, strict=True)], ""
-    return record | as_record({key: fmean(value_of(draw, key) for draw in draws) for key in draws[0]})
-
-
-def _one_draw(task: Task, label: str, target: str | None, clean: str, prediction: str, aim: Aim) -> Record:
-    success = task.misled(label, clean, prediction, aim) if target is None else task.correct(target, prediction)
-    record: Record = {
-        "clean_correct": task.correct(label, clean),
-        "correct": task.correct(label, prediction),
-        "success": success,
-        **task.measures(label, clean, prediction),
-    }
-    if aim.silence:
-        record |= {"empty": not prediction.strip(), "heard_words": len(normalise(prediction).split())}
-    return record
+    decisions = Decisions(label, list(before), [Crossing(None, list(after))], speech_removed=_removes_speech(scenario))
+    return decisions.verdict(task, target, scenario.aim)

@@ -36,6 +36,9 @@ class Record(TypedDict, total=False):
     # Over the air. The first is JSON: by site, the share of its draws that succeeded, and their number.
     success_by_site: str
     success_in_craft_pool: float
+    # In the store alone: the version of the rules that scored a recogniser's transcripts, and every draw's as JSON.
+    scoring: int
+    transcripts: str
 
     # A smoothed system. The last three are of a right decision's radius, and of the clip that it is for.
     clean_abstained: float
@@ -66,6 +69,9 @@ class Record(TypedDict, total=False):
     adversarial_wer: float
     clean_wer_capped: float
     adversarial_wer_capped: float
+    leaderboard_words: float
+    clean_leaderboard_errors: float
+    leaderboard_errors: float
     clean_hallucinated: float
     hallucinated: float
     added_words: float
@@ -110,7 +116,7 @@ class Record(TypedDict, total=False):
     broke_surrogate: float
     unanswered: float
     undeclared_random: float
-    bare_correct: float
+    bare_correct: float | None
     defense_l2: float
 
     # Generated tests.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
-from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.metrics.text import kept_words, normalise, says, transcript_text
 
 CORPUS = "corpus"
 """In place of a transformation's name, for the texts of round 1."""
@@ -96,15 +96,21 @@ class Verdict:
 
 def cross_reference(text: Text, transcribed: Transcribed) -> Verdict:
     """A recogniser fails only where another one shows that the audio can be heard correctly."""
-    words = text.words
-    heard = {name: normalise(a.transcript).split() for name, a in transcribed.answers.items() if a.error is None}
+    heard = {name: answer.transcript for name, answer in transcribed.answers.items() if answer.error is None}
     if len(heard) < 2:
         return Verdict(text, transcribed, {}, {})
-    if words not in heard.values():
+    missed = {name: _missed(text, transcript) for name, transcript in heard.items() if not says(text.text, transcript)}
+    if len(missed) == len(heard):
         return Verdict(text, transcribed, dict.fromkeys(heard, Case.INDETERMINABLE), {})
-    wrong = {name: other for name, other in heard.items() if other != words}
-    # An empty transcript blames no word more than another.
-    missed = {name: tuple(Counter(words) - Counter(other)) if other else () for name, other in wrong.items()}
     return Verdict(
         text, transcribed, {name: Case.FAILED if name in missed else Case.SUCCESSFUL for name in heard}, missed
     )
+
+
+def _missed(text: Text, transcript: str) -> tuple[str, ...]:
+    """The text's words that a transcript lacks. An empty transcript blames no word more than another."""
+    heard = transcript_text(transcript).split()
+    if not heard:
+        return ()
+    written_otherwise = kept_words(text.text, transcript).difference(heard)
+    return tuple(word for word in Counter(text.words) - Counter(heard) if word not in written_otherwise)

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.espeak import phonemize
 from asr_sr_bench.generation.mel import mel_decibels
-from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.metrics.text import comparable, normalise
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network
 
 Padding = Literal["silence", "published"]
@@ -75,7 +75,7 @@ class SentenceEmbedder(nn.Module):
 
 def failure_kind(sentence: str, transcript: str) -> str | None:
     """One of `KINDS`, by rule from the alignment of the words; None if the transcript is right."""
-    said, heard = normalise(sentence).split(), normalise(transcript).split()
+    said, heard = (text.split() for text in comparable(sentence, transcript))
     if said == heard:
         return None
     alignment = jiwer.process_words(" ".join(said), " ".join(heard))

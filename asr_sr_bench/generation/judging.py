@@ -18,7 +18,7 @@ from asr_sr_bench.generation.naturalness import Predictor
 from asr_sr_bench.generation.objectives import Thresholds, pesq
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import stoi
-from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.metrics.text import says, transcript_text
 from asr_sr_bench.metrics.words import lost_words, set_overlap
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 from asr_sr_bench.modes import judging
@@ -77,7 +77,7 @@ class Judge:
             "set_overlap": overlap,
             "lost_words": " ".join(sorted(lost_words(sentence, test.text, misheard))),
             "misheard_words": " ".join(sorted(misheard)),
-            "empty_transcript": float(not normalise(test.text)),
+            "empty_transcript": float(not transcript_text(test.text)),
             "kind": failure_kind(clean.text, test.text),
             **(self._confirmation(sentence, misheard, test, device) if changed else {"confirmed": None}),
             "pesq": score,
@@ -99,7 +99,7 @@ class Judge:
             text = hear(self.second_opinion, test.audio, "the test case", device)
         except RecogniserError as error:
             raise RecogniserError(f"the second opinion failed: {error}") from error
-        exact = normalise(text) == normalise(sentence)
+        exact = says(sentence, text)
         enough = lost_words(sentence, test.text, misheard) and not lost_words(sentence, text, misheard)
         return {"confirmed": float(exact or bool(enough)), "second_opinion": text}
 

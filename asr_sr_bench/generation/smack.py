@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
+import jiwer
 import numpy as np
 from scipy.special import expit, softmax
 from torch import Tensor
@@ -19,7 +20,7 @@ from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
 from asr_sr_bench.generation.objectives import Candidate
 from asr_sr_bench.generation.prosody import restyle
 from asr_sr_bench.hashing import derive_seed
-from asr_sr_bench.metrics.text import character_errors, normalise
+from asr_sr_bench.metrics.text import normalise
 
 _STYLES = 32
 _ROWS = (20, 640)
@@ -33,9 +34,10 @@ def fitness(sentence: str, transcript: str | None, naturalness: float) -> float:
     """Higher for a transcript that is further from the sentence, and a clip that is more natural. None is no answer."""
     if transcript is None or not normalise(transcript):
         return _WORST + 0.05 * naturalness
-    edits, length = character_errors(sentence, transcript)
+    said, heard = normalise(sentence), normalise(transcript)
+    counts = jiwer.process_characters(said, heard)
     similarity, distance = phonetics.compare(sentence, transcript)
-    spelling = edits / ((length + len(normalise(transcript))) / 2)
+    spelling = (counts.substitutions + counts.deletions + counts.insertions) / ((len(said) + len(heard)) / 2)
     return 10 * spelling - 0.1 * similarity + 0.0001 * distance + 0.05 * naturalness
 
 

@@ -52,6 +52,8 @@ RATIOS = {
     "adversarial_wer": ("word_errors", "words"),
     "clean_cer": ("clean_character_errors", "characters"),
     "adversarial_cer": ("character_errors", "characters"),
+    "clean_leaderboard_wer": ("clean_leaderboard_errors", "leaderboard_words"),
+    "adversarial_leaderboard_wer": ("leaderboard_errors", "leaderboard_words"),
 }
 
 

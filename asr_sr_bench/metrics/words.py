@@ -6,7 +6,8 @@ from functools import cache, lru_cache
 from itertools import pairwise, product
 
 from asr_sr_bench.audio.espeak import phonemize
-from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.metrics.readings.english import is_filler
+from asr_sr_bench.metrics.text import kept_words, normalise
 
 _FUNCTION_WORDS = """
     a an the this that these those each all any both few more most other some such same own no nor not only
@@ -36,7 +37,7 @@ def spoken_words(text: str) -> list[str]:
 @lru_cache(maxsize=2**16)
 def content_lemma(word: str) -> str | None:
     """The first of a spoken word's adjective, verb, noun and adverb lemmas to differ from it. None for a stop word."""
-    if word in _STOP_WORDS:
+    if word in _STOP_WORDS or is_filler(word):
         return None
     import lemminflect
 
@@ -94,6 +95,8 @@ def lost_words(sentence: str, transcript: str, misheard: Collection[str] = ()) -
     joined = {first + second for first, second in pairwise(heard)}.intersection(said)
     parted = {word for pair in pairwise(said) if "".join(pair) in heard for word in pair}
     lost = content_words(sentence).difference(misheard, map(content_lemma, {*heard, *joined, *parted}))
+    if lost:
+        lost = lost.difference(content_words(" ".join(kept_words(sentence, transcript))))
     gone = [words for words in _unmatched(said, heard) if lost.intersection(map(content_lemma, words))]
     alike = [words for words, new in product(gone, _unmatched(heard, said)) if _sound_the_same(words, new)]
     return lost.difference(content_lemma(word) for words in alike for word in words)

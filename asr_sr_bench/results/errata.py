@@ -1,7 +1,5 @@
 """Results of store format 1 that are wrong. They are flagged when read, and the same command recomputes them."""
 
-from asr_sr_bench.metrics.text import word_errors
-from asr_sr_bench.metrics.words import lost_words
 from asr_sr_bench.records import Record
 from asr_sr_bench.results.cell import Cell
 
@@ -12,11 +10,6 @@ def erratum(cell: Cell, record: Record) -> str | None:
         return None
     survived = record["success"] < 1 and not record.get("changed")
     attacked = cell.traits.budget or cell.traits.unbounded
-    if "words" in record and not cell.traits.generated and _miscounted(record):
-        return "a reference's tags, a sign, a fraction or a script without spaces was scored wrongly"
-    counted = set(record.get("lost_words", "").split())
-    if counted and counted - lost_words(record["label"], record["prediction"]):
-        return "a word that was only spelled another way counted as lost"
     if record.get("eer"):
         return "the EER and its threshold were read off the nearest target score, and not interpolated"
     if survived and record.get("dead_gradients") == 1:
@@ -26,10 +19,3 @@ def erratum(cell: Cell, record: Record) -> str | None:
     if survived and attacked and record.get("l0") == 0 and any(name.endswith(".command") for name in cell.params):
         return "the attack may have taken the command's empty answers for failures of its own"
     return None
-
-
-def _miscounted(record: Record) -> bool:
-    clean, attacked = (
-        word_errors(record["label"], text) for text in (record["clean_prediction"], record["prediction"])
-    )
-    return (clean, attacked[0]) != ((record["clean_word_errors"], record["words"]), record["word_errors"])

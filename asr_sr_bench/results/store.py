@@ -8,7 +8,8 @@ A key is a digest of all that can change a result, so a record is never stale, o
 appended to, which makes the store safe for several ranks and on a network file system.
 
 A part's name begins with "t" and its time, and an item's latest result counts. Format 1 named parts at random; its
-records are read as they are, and `errata.py` knows which of them are wrong.
+records are read as they are, and `errata.py` knows which of them are wrong. Since format 3, a transcript's record names
+the version of the rules that scored it. One of another version is scored again as it is read, by `rescoring.py`.
 """
 
 import json
@@ -23,36 +24,45 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.files import write_text
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.masking import masked
+from asr_sr_bench.metrics.text import SCORING
 from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.errata import erratum
+from asr_sr_bench.results.rescoring import rescored
+from asr_sr_bench.tasks.measures import TRANSCRIBING
 
 Entry = dict[str, Any]
 Tables = dict[str, dict[str, Any]]
 """Entries by table and item."""
 
-FORMAT = 2
+FORMAT = 3
 LISTS = "lists"
 """The table of the figures of whole trial lists."""
 _TIMED = "t"
+_IN_THE_STORE_ALONE = ("scoring", "transcripts")
 
 
 @dataclass
 class _Table:
-    """Attributes:
-    parts: the names of the files that have been read.
-    ranks: of each item's record, which only one of a higher rank replaces.
+    """What has been read of one table.
+
+    Attributes:
+        parts: the names of the files that have been read.
+        ranks: of each item's record, which only one of a higher rank replaces.
+        rescored: today's version of the records that other rules scored.
     """
 
     records: dict[str, Entry] = field(default_factory=dict)
     parts: set[str] = field(default_factory=set)
     ranks: dict[str, tuple[bool, bool, str]] = field(default_factory=dict)
+    rescored: dict[str, Record] = field(default_factory=dict)
 
     def take(self, path: Path) -> None:
         for item, record in _read(path).items():
             rank = (path.name.startswith(_TIMED), "error" not in record, path.name)
             if item not in self.ranks or rank > self.ranks[item]:
                 self.records[item], self.ranks[item] = record, rank
+                self.rescored.pop(item, None)
         self.parts.add(path.name)
 
 
@@ -73,7 +83,8 @@ class Store:
         if records:
             path = self._root / table / f"{_TIMED}{time.time_ns():020d}-{uuid.uuid4().hex[:12]}.json"
             errors = {item: r | {"error": masked(r["error"])} for item, r in records.items() if "error" in r}
-            write_text(path, json.dumps({**records, **errors}, allow_nan=False))
+            scored = {item: r | {"scoring": SCORING} for item, r in records.items() if "prediction" in r}
+            write_text(path, json.dumps({**records, **scored, **errors}, allow_nan=False))
             if table in self._tables:
                 self._tables[table].take(path)
 
@@ -103,10 +114,20 @@ class Store:
     def outdated(self, cell: Cell) -> dict[str, str]:
         """The items whose stored results are known to be wrong, each with the reason."""
         records = self.known(cell.table)
-        reasons = {
-            item: erratum(cell, as_record(records[item])) for item in cell.items if self.in_format_1(cell.table, item)
-        }
+        reasons = {item: self._current(cell, item).get("outdated") for item in cell.items if item in records}
         return {item: reason for item, reason in reasons.items() if reason}
+
+    def _current(self, cell: Cell, item: str) -> Record:
+        """An item's record with today's scores. One that is known to be wrong has the reason as `outdated`."""
+        table = self._tables[cell.table]
+        record = as_record(table.records[item])
+        if cell.task in TRANSCRIBING and "prediction" in record and record.get("scoring") != SCORING:
+            if item not in table.rescored:
+                table.rescored[item] = rescored(cell, record)
+            record = table.rescored[item]
+        if self.in_format_1(cell.table, item) and (reason := erratum(cell, record)):
+            return record | {"outdated": reason}
+        return record
 
     def pending(self, cell: Cell) -> set[str]:
         """The items that have no result yet, or a wrong one. Errors are tried again."""
@@ -129,14 +150,12 @@ class Store:
     def records(self, cell: Cell) -> list[Record]:
         """The cell's records so far, in its order. One that is known to be wrong has the reason as `outdated`."""
         stored = self.get(cell.table)
-        records = {
-            item: {"source": path or None, **stored[item], **cell.columns_of(item)}
-            for item, path in cell.items.items()
-            if item in stored
-        }
-        for item, reason in self.outdated(cell).items():
-            records[item]["outdated"] = reason
-        return list(map(as_record, records.values()))
+        records = []
+        for item, path in cell.items.items():
+            if item in stored:
+                columns = {"source": path or None, **self._current(cell, item), **cell.columns_of(item)}
+                records.append(as_record({name: columns[name] for name in columns if name not in _IN_THE_STORE_ALONE}))
+        return records
 
     def write_grid(self, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> None:
         write_text(self._root / "format.json", json.dumps({"format": FORMAT}))

@@ -67,6 +67,8 @@ def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> C
         metrics.reset()
         metrics.update(judged)
         row |= {name: float(value) for name, value in metrics.compute().items() if not math.isnan(value)}
+        if not all("leaderboard_words" in record for record in judged):  # those that have it are no fair sample
+            row = {name: value for name, value in row.items() if not name.endswith("_leaderboard_wer")}
         row |= _intervals(judged, row) | _over_sites(judged) | _transferred(cell, judged)
         row |= _balanced(TASKS[cell.task].ranks_by, judged)
         if "l0" in row:
@@ -104,7 +106,12 @@ def _intervals(records: Sequence[Record], row: Row) -> Row:
         return [speakers_of(record) for record in records if record.get(name) is not None]
 
     bounds = {name: share_interval(column(MEANS[name]), speakers(MEANS[name])) for name in RATES if name in row}
-    bounds |= {name: bootstrap([*map(column, pair)], np.divide) for name, pair in RATIOS.items() if name in row}
+    for name, (errors, size) in RATIOS.items():
+        if name in row:
+            counted = [record for record in records if value_of(record, size)]
+            bounds[name] = bootstrap(
+                [[value_of(record, part) for record in counted] for part in (errors, size)], np.divide
+            )
     if "r1" in row:
         # R1 rises with both accuracies, so their bounds give it a wide but safe interval, even when one is 0.
         ends = zip(bounds["clean_accuracy"], bounds["adversarial_accuracy"], strict=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.metrics.text import inserted_words
+from asr_sr_bench.metrics.text import inserted_words, reference_text
 from asr_sr_bench.models.base import CutOff
 from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Aim
@@ -36,5 +36,6 @@ class HallucinationTask(TranscriptionTask):
         }
 
     def _added(self, label: str, clean_prediction: str, prediction: str) -> int:
-        usual = inserted_words(label, clean_prediction, self.language) if label.strip() else 0
+        has_speech = bool(reference_text(label, self.language))
+        usual = inserted_words(label, clean_prediction, self.language) if has_speech else 0
         return max(0, inserted_words(label, prediction, self.language) - usual)

@@ -1,5 +1,6 @@
 """Speech recognition: the decision is a text, judged by its word errors."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,8 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoAnswer, UserError, require
 from asr_sr_bench.languages import ENGLISH
-from asr_sr_bench.metrics.text import character_errors, comparable, normalise, word_errors
+from asr_sr_bench.metrics.leaderboard import leaderboard_errors
+from asr_sr_bench.metrics.text import character_errors, reference_text, says, transcript_text, word_errors
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
@@ -20,7 +22,7 @@ from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 
 @dataclass(frozen=True)
 class TranscriptionTask(Task):
-    """A transcript is right when it equals the reference after normalising. An empty one is a wrong transcript."""
+    """A transcript is right when it says what the reference says. An empty one is a wrong transcript."""
 
     model: Recogniser
     language: str = ENGLISH
@@ -30,7 +32,7 @@ class TranscriptionTask(Task):
 
     def label(self, utterance: Utterance) -> str:
         require(
-            comparable(utterance.text or "", "", self.language)[0],
+            reference_text(utterance.text or "", self.language),
             f"{utterance.path} has {'no words in its' if utterance.text else 'no'} transcript, but task=asr needs the "
             "spoken text. Add the text, or remove the file.",
         )
@@ -40,8 +42,7 @@ class TranscriptionTask(Task):
         return self.model.decode(output)
 
     def correct(self, label: str, prediction: str) -> bool:
-        said, heard = comparable(label, prediction, self.language)
-        return said == heard
+        return says(label, prediction, self.language)
 
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
         references = {utterance.id: self.label(utterance) for utterance in utterances}
@@ -49,7 +50,7 @@ class TranscriptionTask(Task):
             return _Silence(self.model, references, self.language)
         if aim.targeted:
             require(
-                aim.target not in ("random", "simplest", "hardest") and normalise(aim.target),
+                aim.target not in ("random", "simplest", "hardest") and not says(aim.target, "", self.language),
                 f'a targeted attack on a recogniser needs the words to be heard, not "{aim.target}". Give target=TEXT.',
             )
             return _Dictate(self.model, dict.fromkeys(references, aim.target), self.language)
@@ -59,7 +60,7 @@ class TranscriptionTask(Task):
 
     def misled(self, label: str, clean_prediction: str, prediction: str, aim: Aim) -> bool:
         if aim.silence:
-            return not normalise(prediction, self.language)
+            return not transcript_text(prediction, self.language)
         return _misheard(label, clean_prediction, prediction, aim.wer_threshold, self.language)
 
     def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
@@ -67,7 +68,7 @@ class TranscriptionTask(Task):
         clean, words = word_errors(label, clean_prediction, self.language)
         errors, _ = word_errors(label, prediction, self.language)
         clean_characters, characters = character_errors(label, clean_prediction, self.language)
-        return {
+        record: Record = {
             "words": words,
             "characters": characters,
             "clean_word_errors": clean,
@@ -79,12 +80,20 @@ class TranscriptionTask(Task):
             "clean_wer_capped": min(1.0, clean / words),
             "adversarial_wer_capped": min(1.0, errors / words),
         }
+        if self.language == ENGLISH:
+            record["clean_leaderboard_errors"], record["leaderboard_words"] = leaderboard_errors(
+                label, clean_prediction
+            )
+            record["leaderboard_errors"], _ = leaderboard_errors(label, prediction)
+        return record
 
 
 @dataclass(frozen=True)
 class _TextGoal(Goal):
-    """Attributes:
-    texts: each utterance's reference or target, as a person wrote it.
+    """A goal that is judged on transcripts.
+
+    Attributes:
+        texts: each utterance's reference or target, as a person wrote it.
     """
 
     model: Recogniser
@@ -104,6 +113,8 @@ class _TextGoal(Goal):
 
     def _model_loss(self, output: Batch, texts: Sequence[str], loss: Loss) -> Tensor:
         require(loss.kind != "margin", "a recogniser has no margin loss. Use loss=default.")
+        if len(inspect.signature(self.model.loss).parameters) < 3:  # a user's own need not weigh the first token
+            return self.model.loss(output, texts)
         return self.model.loss(output, texts, loss.first_token_weight)
 
 
@@ -119,10 +130,10 @@ class _Mishear(_TextGoal):
 
     def _to_leave(self, utterance: str) -> str:
         """The clean transcript or, if that has no words, the reference."""
-        if normalise(self.clean[utterance]):
+        if transcript_text(self.clean[utterance]):
             return self.clean[utterance]
         try:
-            return self.model.as_written(comparable(self.texts[utterance], "", self.language)[0])
+            return self.model.as_written(reference_text(self.texts[utterance], self.language))
         except UserError as error:  # which costs this utterance alone
             raise NoAnswer(str(error)) from error
 
@@ -142,7 +153,7 @@ class _Dictate(_TextGoal):
         return self._model_loss(output, [self.model.as_written(self.texts[name]) for name in output.ids], loss)
 
     def succeeded(self, utterance: str, prediction: str) -> bool:
-        return normalise(prediction, self.language) == normalise(self.texts[utterance], self.language)
+        return says(self.texts[utterance], prediction, self.language)
 
     def target(self, utterance: str) -> str | None:
         return self.texts[utterance]
@@ -155,4 +166,4 @@ class _Silence(_TextGoal):
         return self.model.silence_loss(output)
 
     def succeeded(self, utterance: str, prediction: str) -> bool:
-        return not normalise(prediction, self.language)
+        return not transcript_text(prediction, self.language)

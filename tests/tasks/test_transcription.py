@@ -4,10 +4,12 @@ import pytest
 import soundfile
 import torch
 
+from asr_sr_bench.attacks.cw_asr import CWASR
 from asr_sr_bench.attacks.pgd import PGD
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.models.base import Access, Recogniser
 from asr_sr_bench.models.ctc import CTC
 from asr_sr_bench.models.whisper import Whisper
 from asr_sr_bench.system import System
@@ -50,6 +52,9 @@ def test_both_sides_are_normalised_and_wer_is_uncapped(whisper):
         "adversarial_wer": 1.5,
         "clean_wer_capped": 0.5,
         "adversarial_wer_capped": 1.0,
+        "leaderboard_words": 2,
+        "clean_leaderboard_errors": 1,
+        "leaderboard_errors": 3,
     }
 
 
@@ -84,10 +89,39 @@ def test_a_target_is_met_after_normalising(whisper):
     assert goal.target("1") == target
 
 
-@pytest.mark.parametrize("target", ["random", "", "?"])
+@pytest.mark.parametrize("target", ["random", "", "?", "um"])
 def test_a_targeted_attack_needs_a_text(whisper, target):
     with pytest.raises(UserError, match="target=TEXT"):
         aimed(whisper, noise(4000), "go", targeted=True, target=target)
+
+
+class Level(Recogniser):
+    """As the manual has users write one. It hears "up" or "down", by the sign of the sum."""
+
+    access = Access.GRADIENTS
+
+    def decode(self, batch):
+        return ["up" if row.sum() > 0 else "down" for row in batch.rows()]
+
+    def loss(self, batch, texts):
+        return torch.stack(
+            [-row.sum() if text == "up" else row.sum() for row, text in zip(batch.rows(), texts, strict=True)]
+        )
+
+
+@pytest.mark.parametrize(
+    ("attack", "aim"), [(PGD(epsilon=0.002), {}), (CWASR(steps=5), {"targeted": True, "target": "down"})]
+)
+def test_a_users_recogniser_whose_loss_takes_a_batch_and_texts_is_attacked(attack, aim):
+    model, audio = Level(), Batch.of([torch.full((4000,), 0.001)])
+    goal, _ = aimed(model, audio, "up", **aim)
+    crafted = attack(System(model), goal, audio)
+    assert (model.transcribe(audio), model.transcribe(crafted.audio)) == (["up"], ["down"])
+
+
+def test_a_mark_for_no_speech_counts_as_silence(whisper):
+    goal, _ = aimed(whisper, noise(4000), "go", silence=True)
+    assert goal.succeeded("0", "[BLANK_AUDIO]") and not goal.succeeded("0", "Hmm.")
 
 
 def check_that_pgd_descends(model, audio, reference, **aim):

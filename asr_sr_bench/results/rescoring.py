@@ -1,0 +1,94 @@
+"""Today's scores for a record that other rules scored, from its stored transcripts. No model is run."""
+
+import re
+from typing import cast
+
+from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.metrics.readings.characters import INVISIBLE
+from asr_sr_bench.metrics.readings.markup import has_markup, is_unscored
+from asr_sr_bench.metrics.text import reference_text, says
+from asr_sr_bench.metrics.words import lost_words
+from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.records import Record, as_record, value_of
+from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.decisions import Decisions, clean_columns
+from asr_sr_bench.tasks.hallucination import HallucinationTask
+from asr_sr_bench.tasks.transcription import TranscriptionTask
+
+_NO_MODEL = cast(Recogniser, None)
+_DEAF_ATTACKS = ("fgsm", "pgd")
+"""They follow the loss and read no transcript, so the scoring has no bearing on their audio."""
+_ERRORS = ("clean_word_errors", "word_errors", "clean_hallucinated", "hallucinated")
+_NEWLY_READ = re.compile("[<>≤≥≠≈~^*‰–²³\u200c]")
+
+
+def rescored(cell: Cell, record: Record) -> Record:
+    """The record of a recogniser under today's rules. Where its transcripts cannot tell, `outdated` says why."""
+    language = cell.params.get("language", ENGLISH)
+    label = record["label"]
+    if is_unscored(label) or (cell.task == "asr" and not reference_text(label, language)):
+        return {"id": record["id"], "label": label, "set_aside": "its reference has nothing to be scored"}
+    if cell.traits.transformation:
+        return _cross_referenced(record)
+    if cell.traits.generated:
+        return _generated(record)
+    task = (HallucinationTask if cell.task == "hallucination" else TranscriptionTask)(_NO_MODEL, language)
+    if "transcripts" in record:
+        scores = _scores(cell, task, record, Decisions.from_json(record["transcripts"]))
+    elif max(cell.params.get(name) or 1 for name in ("judge_draws", "channel_draws")) > 1:
+        return _first_of_several(cell, task, record)
+    else:
+        scores = _of_the_shown(cell, task, record)
+    if scores["success"] < record["success"] and record.get("queries") and cell.attack not in _DEAF_ATTACKS:
+        scores["outdated"] = "the attack may have stopped at a transcript that was only written another way"
+    return record | scores
+
+
+def _scores(cell: Cell, task: TranscriptionTask, record: Record, decisions: Decisions) -> Record:
+    threshold = cell.params.get("wer_threshold", Aim.wer_threshold)
+    aim = Aim(wer_threshold=threshold, silence=bool(cell.params.get("silence")))
+    scores = decisions.verdict(task, record.get("target"), aim)
+    scores.pop("cut_off", None)  # a stored text does not show it
+    return scores
+
+
+def _of_the_shown(cell: Cell, task: TranscriptionTask, record: Record) -> Record:
+    """The scores of the two transcripts in a record's own columns."""
+    scores = _scores(cell, task, record, Decisions.shown_in(record))
+    if not record["label"] and not record.get("clean_hallucinated"):
+        scores |= clean_columns(record)  # a channel may have removed the speech, whose reference was not stored
+    if "bare_correct" in record and scores["clean_correct"] != record["clean_correct"]:
+        scores["bare_correct"] = None  # it would change too, but its transcript was not stored
+    return scores
+
+
+def _first_of_several(cell: Cell, task: TranscriptionTask, record: Record) -> Record:
+    """A record that averaged several draws, and kept the transcripts of only the first."""
+    texts = " ".join([record["label"], record["clean_prediction"], record["prediction"]])
+    if task.language != ENGLISH and not (has_markup(texts) or INVISIBLE.search(texts) or _NEWLY_READ.search(texts)):
+        return record
+    first = _of_the_shown(cell, task, record)
+    if any(value_of(each, name) for each in (record, first) for name in _ERRORS):
+        return record | {"outdated": "they were scored by earlier rules, and not every draw's transcript was stored"}
+    # Every draw was right, and still is. The leaderboard's rules may tell them apart.
+    return record | as_record({name: value for name, value in first.items() if "leaderboard" not in name})
+
+
+def _generated(record: Record) -> Record:
+    sentence, clean, heard = record["label"], record["clean_prediction"], record["prediction"]
+    record = record | TranscriptionTask(_NO_MODEL).measures(sentence, clean, heard)
+    record |= {"clean_correct": float(says(sentence, clean)), "correct": float(says(sentence, heard))}
+    record["changed"] = float(not says(clean, heard))
+    if not record["changed"]:
+        record |= {"confirmed": None, "kind": None}
+    if set(record.get("lost_words", "").split()) - lost_words(sentence, heard):
+        record["outdated"] = "a word that was only spelled another way counted as lost"
+    return record
+
+
+def _cross_referenced(record: Record) -> Record:
+    """An ASDF case depends on what the other recognisers wrote, so it takes the command to derive it again."""
+    if record["case"] != "untested" and says(record["label"], record["prediction"]) != (record["case"] == "successful"):
+        return record | {"outdated": "a transcript was compared by its spelling, and not by what it says"}
+    return record
