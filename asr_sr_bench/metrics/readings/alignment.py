@@ -73,11 +73,15 @@ def _graph(phrases: Sequence[Phrase]) -> list[list[_Arc]]:
     nodes: list[list[_Arc]] = [[]]
     for phrase in phrases:
         start, last_arcs = len(nodes) - 1, []
+        ends: dict[_Arc, int] = {}  # readings that begin alike share their nodes
         for words in phrase.readings:
             node = start
             for word in words[:-1]:
-                nodes.append([_Arc(node, word)])
-                node = len(nodes) - 1
+                arc = _Arc(node, word)
+                if arc not in ends:
+                    ends[arc] = len(nodes)
+                    nodes.append([arc])
+                node = ends[arc]
             last_arcs.append(_Arc(node, words[-1] if words else None))
         nodes.append(last_arcs)
     return nodes

@@ -37,7 +37,7 @@ class Word(NamedTuple):
 
     def matches(self, other: "Word") -> bool:
         alike = self.text == other.text or self.text in other.also or other.text in self.also
-        return alike and bool(self.bond & other.bond)
+        return alike and bool(int(self.bond) & int(other.bond))
 
 
 Reading = tuple[Word, ...]
