@@ -39,6 +39,8 @@ FORMAT = 3
 LISTS = "lists"
 """The table of the figures of whole trial lists."""
 _TIMED = "t"
+_SCORED = {"prediction", "facts"}
+"""An entry with one of these is a verdict or an attack's audio, and either can depend on the rules of scoring."""
 _IN_THE_STORE_ALONE = ("scoring", "transcripts")
 
 
@@ -83,7 +85,7 @@ class Store:
         if records:
             path = self._root / table / f"{_TIMED}{time.time_ns():020d}-{uuid.uuid4().hex[:12]}.json"
             errors = {item: r | {"error": masked(r["error"])} for item, r in records.items() if "error" in r}
-            scored = {item: r | {"scoring": SCORING} for item, r in records.items() if "prediction" in r}
+            scored = {item: r | {"scoring": SCORING} for item, r in records.items() if _SCORED & r.keys()}
             write_text(path, json.dumps({**records, **scored, **errors}, allow_nan=False))
             if table in self._tables:
                 self._tables[table].take(path)
@@ -107,6 +109,10 @@ class Store:
         """Free the memory that `get` holds for a table."""
         self._tables.pop(table, None)
 
+    def predates_scoring(self, table: str, item: str) -> bool:
+        """Whether the item has a verdict or an attack's audio that was stored under other rules of scoring."""
+        return item in self.known(table) and self.known(table)[item].get("scoring") != SCORING
+
     def in_format_1(self, table: str, item: str) -> bool:
         """Whether the item has a record, and that was stored in format 1."""
         return item in self.known(table) and not self._tables[table].ranks[item][0]
@@ -121,7 +127,7 @@ class Store:
         """An item's record with today's scores. One that is known to be wrong has the reason as `outdated`."""
         table = self._tables[cell.table]
         record = as_record(table.records[item])
-        if cell.task in TRANSCRIBING and "prediction" in record and record.get("scoring") != SCORING:
+        if cell.task in TRANSCRIBING and "prediction" in record and self.predates_scoring(cell.table, item):
             if item not in table.rescored:
                 table.rescored[item] = rescored(cell, record)
             record = table.rescored[item]

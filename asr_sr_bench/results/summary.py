@@ -20,11 +20,13 @@ from asr_sr_bench.tasks.measures import SIDES, TASKS, Measure
 
 @dataclass(frozen=True)
 class CellResult:
-    """Attributes:
-    records: every stored record, errors included.
-    row: its line of results.csv. Undefined measures are absent, and all are in a cell made mostly of errors.
-    items: the key of each record's utterance, which tells apart two corpora's utterances of one id.
-    det: for a trial list, the points (FAR, FRR) of its curve.
+    """A cell with its records and its figures.
+
+    Attributes:
+        records: every stored record, errors included.
+        row: its line of results.csv. Undefined measures are absent, and all are in a cell made mostly of errors.
+        items: the key of each record's utterance, which tells apart two corpora's utterances of one id.
+        det: for a trial list, the points (FAR, FRR) of its curve.
     """
 
     cell: Cell
@@ -54,7 +56,7 @@ class CellResult:
     @property
     def missing(self) -> int:
         """The utterances that have an error or no record."""
-        return int(self.row["errors"]) + self.not_run
+        return sum("error" in record for record in self.records) + self.not_run
 
 
 def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> CellResult:

@@ -18,6 +18,11 @@ def test_the_text_is_normalised_as_the_transcripts_are():
     assert verdict("Mr. Smith, 4 dogs!", "MISTER SMITH FOUR DOGS", "Mr Smith: four dogs.").label is Case.SUCCESSFUL
 
 
+def test_house_style_is_no_failure_and_no_term():
+    found = verdict("I am on 50 mg", "I'm on fifty milligrams", "um, I'm off fifty milligrams")
+    assert (found.cases, found.terms) == ({"a": Case.SUCCESSFUL, "b": Case.FAILED}, ("on",))
+
+
 def test_terms_are_united_over_recognisers_in_the_order_of_the_text():
     text = "the knight saw the town"
     found = verdict(text, text, "the knight saw the down", "the night saw town")
