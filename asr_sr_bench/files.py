@@ -21,6 +21,18 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def writable(text: str) -> str:
+    r"""The text with what UTF-8 or a file's readers cannot take, lone surrogates and NUL, spelled as JSON spells it.
+
+    Half an emoji is a lone surrogate, and so is each byte of a file's name that is not UTF-8.
+
+    >>> print(writable("café \ud83d \0"))
+    café \ud83d \u0000
+    """
+    return text.encode("utf-8", "backslashreplace").decode("utf-8").replace("\0", r"\u0000")
+
+
 def write_text(path: Path, text: str) -> None:
+    """Write any text as UTF-8, whole or not at all. For example, `write_text(out / "gate.md", summary)`."""
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_text(writable(text), encoding="utf-8", newline="")

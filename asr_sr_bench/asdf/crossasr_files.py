@@ -14,7 +14,7 @@ from asr_sr_bench.asdf.cases import CORPUS, Case, Verdict
 from asr_sr_bench.asdf.measures import tally, ten_metrics
 from asr_sr_bench.asdf.phonemes import count_phonemes, draw_phonemes
 from asr_sr_bench.asdf.study import Study
-from asr_sr_bench.files import write_text
+from asr_sr_bench.files import writable, write_text
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.results.csv_files import as_text
 
@@ -53,7 +53,7 @@ def _write_text_files(study: Study, out: Path) -> None:
         if isinstance(content, Path):
             shutil.copyfile(content, out / name)
         else:
-            (out / name).write_text(content, encoding="utf-8")
+            (out / name).write_text(writable(content), encoding="utf-8")
 
 
 def _text_files(study: Study, verdict: Verdict, out: Path) -> Iterator[tuple[str, str | Path]]:

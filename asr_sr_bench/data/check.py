@@ -84,7 +84,7 @@ class Checker:
         if utterance.excerpt != WHOLE or utterance.path.suffix.lower() not in (".wav", ".flac"):
             return 0
         try:
-            info = soundfile.info(utterance.path)
+            info = soundfile.info(utterance.path if os.name == "nt" else os.fsencode(utterance.path))
         except soundfile.LibsndfileError:
             return 0
         samples = int(info.duration * SAMPLE_RATE + 0.5)

@@ -5,9 +5,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-from asr_sr_bench.files import atomic, write_text
+from asr_sr_bench.files import atomic, writable, write_text
 from asr_sr_bench.report import charts, drawing, markup, tables
 from asr_sr_bench.report.content import PAGE, Part, Picture, Report
 from asr_sr_bench.report.examples import choose_examples
@@ -21,6 +22,7 @@ from asr_sr_bench.report.terms import on_synthetic_voices, term_tables
 from asr_sr_bench.results.comparisons import between_models
 from asr_sr_bench.results.flags import evidence
 from asr_sr_bench.results.grouping import UNDEFENDED, group
+from asr_sr_bench.results.paths import ShortPaths, with_short_paths
 from asr_sr_bench.results.run import LISTING, Run
 from asr_sr_bench.results.sections import Section, read_sections
 from asr_sr_bench.results.verdict import verdicts
@@ -39,6 +41,7 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
         sections: by the folder that their figures are in; by default the run's own.
     """
     (run.out / PAGE).unlink(missing_ok=True)
+    short, run = ShortPaths(run), with_short_paths(run)
     results = run.results
     judged = verdicts(results)
     rankings = [verdict.ranking for verdict in judged]
@@ -67,7 +70,7 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
         tables.full_table(results),
         {kind: [files.figure(chart) for chart in own[:MOST_FIGURES]] for kind, own in drawn.items()},
         [
-            *(_part(folder, section) for folder, own in sections.items() for section in own),
+            *(_part(folder, Section(**short(asdict(s)))) for folder, own in sections.items() for s in own),
             *(_drawn(finding, files) for finding in found),
         ],
         choose_examples(run.out, results),
@@ -114,8 +117,8 @@ class _Files:
     def table(self, table: Table) -> None:
         if table.headings:
             stem = self._stem("tables", table.name)
-            self._write(f"{stem}.md", markup.markdown(table).encode())
-            self._write(f"{stem}.tex", latex(table, Path(stem).name).encode())
+            self._write(f"{stem}.md", writable(markup.markdown(table)).encode())
+            self._write(f"{stem}.tex", writable(latex(table, Path(stem).name)).encode())
 
     def record(self) -> None:
         write_text(self._out / LISTING, json.dumps(self._written))

@@ -22,10 +22,13 @@ def as_text(value: Any) -> Any:
 def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], first: Sequence[str] = ()) -> None:
     """The columns in `first` are always there, in that order; any others follow. None is an empty field."""
     rows = list(rows)
+    columns = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
+    lines = [columns, *([row.get(column) for column in columns] for row in rows)]
+    write_text(path, "".join(map(_line, lines)))
+
+
+def _line(values: Iterable[Any]) -> str:
+    """The csv module quotes a carriage return in a cell only if its own lines end in one."""
     text = io.StringIO()
-    writer = csv.DictWriter(
-        text, list(dict.fromkeys([*first, *(key for row in rows for key in row)])), lineterminator="\n"
-    )
-    writer.writeheader()
-    writer.writerows({key: as_text(value) for key, value in row.items()} for row in rows)
-    write_text(path, text.getvalue())
+    csv.writer(text, lineterminator="\r\n").writerow(map(as_text, values))
+    return text.getvalue().removesuffix("\r\n") + "\n"

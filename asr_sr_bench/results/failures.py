@@ -34,8 +34,9 @@ def write_failures(run: Run) -> None:
 def _row(out: Path, result: CellResult, record: Record, source: str, number: int) -> Row:
     path, excerpt = parse_source(source)
     inside = path.is_absolute() and path.is_relative_to(out.resolve())
+    name = "".join(character if character.isprintable() else "_" for character in record["id"])
     row: Row = {
-        "id": f"{number}-{record['id']}",
+        "id": f"{number}-{name}",
         "audio_filepath": os.fspath(path.relative_to(out.resolve()) if inside else path),
     }
     if (excerpt.start, excerpt.end) != (0, None):

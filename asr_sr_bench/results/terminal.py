@@ -3,12 +3,14 @@
 import shutil
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rich import box
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
+from asr_sr_bench.files import writable
 from asr_sr_bench.results.flags import FLAGS, evidence
 from asr_sr_bench.results.grouping import attacked, declared, group, tested
 from asr_sr_bench.results.run import Run
@@ -115,11 +117,18 @@ def _print_table(
     for heading, width in zip(headings, widths, strict=True):
         justify: JustifyMethod = "right" if heading in numeric else "left"
         style = "yellow" if heading == "flags" else ""
-        table.add_column(Text(heading), justify=justify, style=style, min_width=width, overflow="fold")
+        table.add_column(Text(writable(heading)), justify=justify, style=style, min_width=width, overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(writable(cell)) for cell in row))
     console.print(table, crop=False)
 
 
+class _Console(Console):
+    """A console that prints any text, such as half an emoji."""
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(writable(text), **options)
+
+
 def _console() -> Console:
-    return Console(highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size((140, 24)).columns)
+    return _Console(highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size((140, 24)).columns)
