@@ -16,7 +16,16 @@ from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, quantize, to_int16
 from asr_sr_bench.files import atomic
 
-__all__ = ["AudioError", "Recording", "read_audio", "read_recording", "resample", "wav_bytes", "write_wav"]
+__all__ = [
+    "AudioError",
+    "Recording",
+    "read_audio",
+    "read_microphone",
+    "read_recording",
+    "resample",
+    "wav_bytes",
+    "write_wav",
+]
 
 _LOWEST_RATE = 1_000
 _HIGHEST_PEAK = 8.0  # float files may overshoot full scale a little; integers stored as floats go far past this
@@ -43,8 +52,36 @@ def read_audio(path: Path, excerpt: Excerpt = WHOLE) -> Tensor:
     return read_recording(path, excerpt=excerpt).waveform
 
 
+def read_microphone(path: Path) -> Tensor:
+    """(samples,): a file's first channel that is not silent, at 16 kHz, neither rounded nor clipped.
+
+    It is for rooms and noises: the mean of several microphones is a beamformer, and a faint tail needs over 16 bits.
+    For example, `read_microphone(Path("hall.wav"))`.
+    """
+    frames = _usable_frames(path, WHOLE, math.inf)
+    channel = frames.values.any(axis=0).argmax()
+    return resample(torch.from_numpy(frames.values[:, channel].copy()), frames.rate)
+
+
 def read_recording(path: Path, max_seconds: float = math.inf, excerpt: Excerpt = WHOLE) -> Recording:
-    """Decode a file, and take one of its channels or their average."""
+    """Decode a file, and take one of its channels or their average. Of channels that cancel, it takes the loudest."""
+    frames = _usable_frames(path, excerpt, max_seconds)
+    count = frames.values.shape[1]
+    channel = None if count == 1 and (excerpt.only_channel or not excerpt.channel) else excerpt.channel
+    if channel is not None and channel >= count:
+        raise AudioError(path, f"has no channel {channel}: it has {count}, and they are counted from 0")
+    if channel is None and count > 1 and _channels_cancel(frames):
+        channel = int(np.square(frames.values).mean(axis=0).argmax())
+    mono = frames.values.mean(axis=1) if channel is None else frames.values[:, channel]
+    return Recording(
+        quantize(resample(torch.from_numpy(mono), frames.rate)),
+        converted=not (frames.pcm16 and frames.rate == SAMPLE_RATE and count == 1),
+        excerpt=Excerpt.exact(frames.start, frames.end, channel),
+        harm=_harm_of_mixing(frames) if channel is None and count > 1 else "",
+    )
+
+
+def _usable_frames(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames:
     try:
         if not path.is_file():
             raise AudioError(path, "is not a file" if path.exists() else "is missing")
@@ -54,17 +91,7 @@ def read_recording(path: Path, max_seconds: float = math.inf, excerpt: Excerpt =
     except OSError as error:
         raise AudioError(path, f"cannot be read ({error.strerror})") from error
     _refuse_unusable(path, frames)
-    count = frames.values.shape[1]
-    channel = None if count == 1 and (excerpt.only_channel or not excerpt.channel) else excerpt.channel
-    if channel is not None and channel >= count:
-        raise AudioError(path, f"has no channel {channel}: it has {count}, and they are counted from 0")
-    mono = frames.values.mean(axis=1) if channel is None else frames.values[:, channel]
-    return Recording(
-        quantize(resample(torch.from_numpy(mono), frames.rate)),
-        converted=not (frames.pcm16 and frames.rate == SAMPLE_RATE and count == 1),
-        excerpt=Excerpt.exact(frames.start, frames.end, channel),
-        harm=_harm_of_mixing(frames, mono) if channel is None and count > 1 else "",
-    )
+    return frames
 
 
 def _refuse_unusable(path: Path, frames: Frames) -> None:
@@ -79,11 +106,15 @@ def _refuse_unusable(path: Path, frames: Frames) -> None:
         raise AudioError(path, f"gives a sample rate of {frames.rate} Hz, too low for speech")
 
 
-def _harm_of_mixing(frames: Frames, mono: np.ndarray) -> str:
+def _channels_cancel(frames: Frames) -> bool:
+    """Whether their average has under a quarter of the power that unrelated channels would leave."""
+    unrelated = np.square(frames.values).mean() / frames.values.shape[1]
+    return bool(np.square(frames.values.mean(axis=1)).mean() < 0.25 * unrelated)
+
+
+def _harm_of_mixing(frames: Frames) -> str:
     power = np.square(frames.values)
     levels = power.mean(axis=0)
-    if np.square(mono).mean() < 0.25 * levels.mean() / len(levels):
-        return "its channels cancel each other"
     hop = frames.rate // _ENVELOPE_RATE
     second, first = levels.argsort()[-2:]
     if len(power) < frames.rate or levels[second] <= 0.01 * levels[first]:

@@ -31,6 +31,33 @@ def _words(sketches: str) -> np.ndarray:
     return np.frombuffer(bytes.fromhex(sketches), np.uint64).reshape(-1, _BITS // 64)
 
 
+def are_copies(utterances: Sequence[Utterance], pairs: np.ndarray) -> np.ndarray:
+    """(pairs,): whether each of `pairs`, (pairs, 2) indices into checked `utterances`, is one recording twice.
+
+    For example, `are_copies([first, second], np.array([[0, 1]]))`.
+    """
+    sketches = _words("".join(utterance.sketch for utterance in utterances))
+    distances = np.zeros(len(pairs), np.uint16)
+    for word in sketches.T:
+        distances += np.bitwise_count(word[pairs[:, 0]] ^ word[pairs[:, 1]])
+    return distances <= _MOST_DIFFERENT
+
+
+def find_copies(utterances: Sequence[Utterance]) -> dict[str, str]:
+    """The id of each checked utterance that is a copy of another, with that one's. The shortest id is the original.
+
+    For example, it is `{"ann/1 (1)": "ann/1"}` where a file was downloaded twice.
+    """
+    ordered = sorted(utterances, key=lambda utterance: (len(utterance.id), utterance.id))
+    sketches = _words("".join(utterance.sketch for utterance in ordered))
+    copies = {}
+    for place, utterance in enumerate(ordered):
+        alike = np.flatnonzero(np.bitwise_count(sketches[:place] ^ sketches[place]).sum(axis=1) <= _MOST_DIFFERENT)
+        if len(alike):
+            copies[utterance.id] = ordered[alike[0]].id
+    return copies
+
+
 class Screen:
     """Turns away the checked utterances that are among some recordings, and says what it did.
 

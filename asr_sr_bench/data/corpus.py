@@ -1,7 +1,6 @@
 """Finding out what a corpus holds, whatever its layout. No audio is decoded here."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,14 +11,18 @@ from asr_sr_bench.audio.excerpt import Excerpt
 from asr_sr_bench.data.kaldi_dir import read_kaldi_dir
 from asr_sr_bench.data.labels import SPLITS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES, read_folder
-from asr_sr_bench.data.manifest import NoHeader, read_manifest
+from asr_sr_bench.data.manifest import read_manifest
+from asr_sr_bench.data.manifest_rows import NoHeader
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.files import writable
+from asr_sr_bench.metrics.readings.markup import is_unscored
 
 _MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.jsonl")
 _METADATA = ("metadata.csv", "metadata.jsonl")
 _COMMON_VOICE = {"train.tsv": "train", "dev.tsv": "validation", "test.tsv": "test"}
+_SPONTANEOUS_SPEECH = "ss-corpus-*.tsv"
 _FROM_FOLDERS = ("speaker", "session", "gender", "split", "role")
 _log = logging.getLogger(__name__)
 
@@ -37,16 +40,30 @@ def read_corpus(
             utterances = _read_file(root.parent.resolve() / root.name, columns)
     except OSError as error:
         raise UserError(f"{error.filename or root} cannot be read ({error.strerror}).") from error
+    utterances = _without_unscored(utterances)
     require(utterances, f"{root} holds no utterances. Audio files end in {', '.join(sorted(AUDIO_SUFFIXES))}.")
-    if garbled := [str(item.path) for item in utterances if re.search("[\ud800-\udfff]", str(item.path))]:
-        raise UserError(f"The name {garbled[0]!r} is not UTF-8, so results could not record it. Rename the file.")
-    utterances = _tell_formats_apart(utterances)
+    utterances = _tell_formats_apart([_with_writable_names(utterance) for utterance in utterances])
     _refuse_repeats(utterances, root)
     return sorted(utterances, key=lambda utterance: utterance.id)
 
 
+def _without_unscored(utterances: list[Utterance]) -> list[Utterance]:
+    kept = [utterance for utterance in utterances if not is_unscored(utterance.text or "")]
+    if len(kept) < len(utterances):
+        _log.warning("Passing over %d segments that the corpus marks as not to be scored.", len(utterances) - len(kept))
+    return kept
+
+
+def _with_writable_names(utterance: Utterance) -> Utterance:
+    """Names that come from files and folders may hold bytes that are not UTF-8. Only the path keeps those."""
+    names = {field: getattr(utterance, field) for field in ("id", "speaker", "session")}
+    odd: dict[str, Any] = {field: writable(name) for field, name in names.items() if name and not name.isprintable()}
+    return replace(utterance, **odd) if odd else utterance
+
+
 def _read_folder(root: Path, columns: Mapping[str, str] | None, speaker_level: int | None) -> list[Utterance]:
     lists = [root / name for name in ("wav.scp", *_MANIFESTS) if (root / name).is_file()]
+    lists = lists or sorted(root.glob(_SPONTANEOUS_SPEECH))
     require(len(lists) <= 1, f"{root} holds {' and '.join(path.name for path in lists)}. Name the one to read.")
     if lists:
         return _read_file(lists[0], columns)
@@ -72,6 +89,9 @@ def _with_metadata(found: list[Utterance], root: Path, columns: Mapping[str, str
             labels: dict[str, Any] = {field: getattr(row, field) or getattr(lying, field) for field in _FROM_FOLDERS}
             listed.append(replace(row, id=(path.parent / row.id).relative_to(root).as_posix(), **labels))
     require(listed or not columns, f"data.columns is given, but {root} holds no manifest. Name the manifest's file.")
+    unlisted = by_path.keys() - {utterance.path for utterance in listed}
+    if listed and unlisted:
+        _log.warning("Passing over %d audio files that no metadata lists, such as %s.", len(unlisted), min(unlisted))
     return listed or found
 
 

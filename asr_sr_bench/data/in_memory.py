@@ -13,7 +13,8 @@ import soundfile
 import torch
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.data.manifest import path_column
+from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
+from asr_sr_bench.data.manifest_rows import path_column
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.files import atomic, write_text
 from asr_sr_bench.hashing import digest
@@ -61,15 +62,24 @@ def _row(row: Any, place: int, folder: Path) -> dict[str, str]:
     require(isinstance(row, Mapping), f"{where} is a {type(row).__name__}, but each row is a dict: {_EXAMPLE}.")
     names = [str(name) for name in row]
     column = "audio" if "audio" in row else path_column(names)
-    require(column and row[column] is not None, f'{where} has no "audio": an array of samples, or the path of a file.')
+    require(
+        column and row[column] is not None, f'{where} has no "audio": an array of samples, or a file\'s path or bytes.'
+    )
     audio, rate = row[column], next((row[name] for name in _RATE_COLUMNS if row.get(name) is not None), SAMPLE_RATE)
-    if isinstance(audio, Mapping):  # as Hugging Face's datasets have it
-        audio, rate = audio.get("array", audio.get("path")), audio.get("sampling_rate", rate)
+    file_name = ""
+    if isinstance(audio, Mapping):  # as Hugging Face's datasets have it, where a path beside the audio is only a name
+        file_name, rate = str(audio.get("path") or ""), audio.get("sampling_rate") or rate
+        audio = next((audio[key] for key in ("array", "bytes", "path") if audio.get(key) is not None), None)
+        require(audio is not None, f'The audio of {where} has no "array", "bytes" or "path". Give one of them.')
     texts = {name: _text(value) for name, value in zip(names, row.values(), strict=True) if name != column}
     cells = {name: text for name, text in texts.items() if text is not None}
     if isinstance(audio, str | os.PathLike):
         return cells | {"path": str(Path(audio).expanduser().absolute())}
-    return {"id": str(place)} | cells | {"path": _write(_samples(audio, where), rate, where, folder / str(place))}
+    if isinstance(audio, bytes | bytearray | memoryview):
+        written = _write_encoded(bytes(audio), file_name, folder / str(place))
+    else:
+        written = _write(_samples(audio, where), rate, where, folder / str(place))
+    return {"id": str(place)} | cells | {"path": written}
 
 
 def _text(value: Any) -> str | None:
@@ -102,6 +112,18 @@ def _samples(audio: Any, where: str) -> np.ndarray:
     )
     upright = samples if len(samples) >= samples.shape[1] else samples.T
     return np.ascontiguousarray(upright, np.int16 if samples.dtype == np.int16 else np.float32)
+
+
+def _write_encoded(content: bytes, file_name: str, stem: Path) -> str:
+    """Store an audio file's bytes as they are. Its format is told from them, so it needs no extension of its own."""
+    suffix = Path(file_name).suffix.lower()
+    if suffix not in AUDIO_SUFFIXES:
+        suffix = ".audio"
+    path = stem.with_name(f"{stem.name}-{digest(hashlib.blake2b(content).hexdigest())}{suffix}")
+    if not path.exists():
+        with atomic(path) as partial:
+            partial.write_bytes(content)
+    return path.name
 
 
 def _write(samples: np.ndarray, rate: Any, where: str, stem: Path) -> str:

@@ -1,6 +1,8 @@
 """Kaldi's data directories: wav.scp, with segments, utt2spk, text and spk2gender where they exist."""
 
+import logging
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +26,7 @@ _PLAIN_DECODES = [
         rf"cat {_FILE}",
     )
 ]
+_log = logging.getLogger(__name__)
 
 _Place = tuple[Path, Excerpt]
 
@@ -33,21 +36,41 @@ def read_kaldi_dir(folder: Path) -> list[Utterance]:
     recordings = {name: _recording(name, entry, folder) for name, entry in _table(folder / "wav.scp").items()}
     if (folder / "segments").is_file():
         segments = _table(folder / "segments")
+        cut = {word for entry in segments.values() for word in entry.split()[:1]}
+        _note_unused(folder / "wav.scp", recordings.keys() - cut, "no segment")
         recordings = {name: _segment(name, entry, folder, recordings) for name, entry in segments.items()}
     speakers, texts, genders, languages = (_table(folder / n) for n in ("utt2spk", "text", "spk2gender", "utt2lang"))
+    speaker_file = folder / "utt2spk"
     if not speakers:
-        speakers = {name: speaker for speaker, names in _table(folder / "spk2utt").items() for name in names.split()}
+        speaker_file = folder / "spk2utt"
+        speakers = _speakers_by_utterance(speaker_file)
+    _note_unused(speaker_file, speakers.keys() - recordings.keys(), "no audio")
+    _note_unused(folder / "text", texts.keys() - recordings.keys(), "no audio")
     utterances = []
     for name, (path, excerpt) in recordings.items():
         check_id(name, str(folder))
         speaker = speakers.get(name) or None
-        require(speaker or not speakers, f'{folder / "utt2spk"} has no speaker for "{name}". Add a line for it.')
+        require(speaker or not speakers, f'{speaker_file} has no speaker for "{name}". Add a line for it.')
         gender = GENDERS.get(genders.get(speaker or "", "").lower())
         text = tidy(texts.get(name, "")) or None
         utterances.append(
             Utterance(name, path, speaker, text, gender=gender, excerpt=excerpt, language=languages.get(name))
         )
     return utterances
+
+
+def _note_unused(path: Path, names: Collection[str], lack: str) -> None:
+    if names:
+        _log.warning('Passing over %d entries of %s that have %s, such as "%s".', len(names), path, lack, min(names))
+
+
+def _speakers_by_utterance(spk2utt: Path) -> dict[str, str]:
+    speakers: dict[str, str] = {}
+    for speaker, names in _table(spk2utt).items():
+        for name in names.split():
+            first = speakers.setdefault(name, speaker)
+            require(first == speaker, f'{spk2utt} gives "{name}" to both {first} and {speaker}. Keep one.')
+    return speakers
 
 
 def _recording(name: str, entry: str, folder: Path) -> _Place:

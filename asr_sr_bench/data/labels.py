@@ -1,4 +1,4 @@
-"""The spellings of splits, roles and genders that corpora use, in lower case, each with the value it stands for."""
+"""The spellings of splits, roles, genders and a call's sides, in lower case, each with the value it stands for."""
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -15,3 +15,4 @@ GENDERS = {
     **dict.fromkeys(("f", "female", "female_feminine", "woman", "women"), "F"),
     **dict.fromkeys(("m", "male", "male_masculine", "man", "men"), "M"),
 }
+SIDES = {**dict.fromkeys(("a", "left", "0"), 0), **dict.fromkeys(("b", "right", "1"), 1)}

@@ -1,4 +1,4 @@
-"""Corpora that their folders describe: LibriSpeech, SpeakerGuard's sets, TIMIT, one folder a speaker, or flat."""
+"""Corpora that their folders describe: LibriSpeech, SpeakerGuard, TIMIT, VoxCeleb, a folder a speaker, or flat."""
 
 import logging
 import os
@@ -27,6 +27,7 @@ SPEAKERGUARD_SETS = {
 }
 _LIBRISPEECH_NAME = re.compile(r"(\d+)-(\d+)-\d+")
 _TIMIT = re.compile(r"/(?:(?P<split>train|test)/)?dr\d/(?P<gender>[fm])\w{4}/s[aix]\d+(?:\.wav)+$", re.I)
+_VOXCELEB_SPEAKER = re.compile(r"id\d{5}")
 _log = logging.getLogger(__name__)
 
 
@@ -55,6 +56,8 @@ def read_folder(root: Path, speaker_level: int | None = None) -> list[Utterance]
         return [_in_timit(path, root) for path in files if path.with_suffix("") not in present]
     else:
         utterances = _plain(files, root, _levels_above_speakers(files, root))
+        if any(map(_is_voxceleb, files)):
+            utterances = [_as_voxceleb(utterance) for utterance in utterances]
     others = sorted(set(files) - {utterance.path for utterance in utterances})
     if others:
         _log.warning("Passing over %d audio files outside the corpus's layout, such as %s.", len(others), others[0])
@@ -139,6 +142,17 @@ def _in_speakerguard_set(path: Path) -> Utterance:
     split, role = SPEAKERGUARD_SETS[folder.name]
     found = _in_speaker_folder(path, folder)
     return replace(found, id=f"{folder.name}/{found.id}", split=split, role=role)
+
+
+def _is_voxceleb(path: Path) -> bool:
+    return _VOXCELEB_SPEAKER.fullmatch(path.parent.parent.name) is not None
+
+
+def _as_voxceleb(utterance: Utterance) -> Utterance:
+    """VoxCeleb's archives unpack side by side, each with its own folders above `id10001/VIDEO/00001.wav`."""
+    if not _is_voxceleb(utterance.path):
+        return utterance
+    return replace(utterance, speaker=utterance.path.parts[-3], session=utterance.path.parts[-2])
 
 
 def _is_librispeech(path: Path) -> bool:

@@ -1,85 +1,25 @@
 """Corpora that are listed in a CSV, TSV or JSON Lines file."""
 
-import json
+import logging
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
-from asr_sr_bench.data.labels import GENDERS, ROLES, SPLITS
-from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, records_of, whole_number
-from asr_sr_bench.data.text import read_text, tidy
+from asr_sr_bench.data.labels import GENDERS, ROLES, SIDES, SPLITS
+from asr_sr_bench.data.manifest_rows import Row, read_rows
+from asr_sr_bench.data.text import tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
-# Each field's column names, in lower case without spaces or underscores. The first that is present is used.
-_COLUMNS = {
-    "path": (
-        "path",
-        "audiofilepath",
-        "audiopath",
-        "filepath",
-        "wav",
-        "audio",
-        "wavfilename",
-        "wavpath",
-        "filename",
-        "file",
-    ),
-    "speaker": ("speaker", "speakerid", "spkid", "spk", "clientid", "label"),
-    "text": ("text", "transcript", "transcription", "sentence", "wrd", "txt"),
-    "split": ("split",),
-    "role": ("role",),
-    "session": ("session",),
-    "gender": ("gender", "sex"),
-    "id": ("id", "utteranceid", "uttid"),
-    "language": ("language", "lang", "locale"),
-    "start": ("offset", "start", "starttime", "begin"),
-    "end": ("end", "stop", "endtime"),
-    "duration": ("duration",),
-    "channel": ("channel",),
-}
-_NOT_FOR_GROUPS = ("path", "speaker", "text", "id", "start", "end", "duration")
-_CHANNELS = {"a": 0, "b": 1, "left": 0, "right": 1} | {str(number): number for number in range(64)}
+_CHANNELS = SIDES | {str(number): number for number in range(64)}
 _ROUNDED_SECONDS = 1.0
-
-Spellings = Mapping[str, tuple[str, ...]]
-
-
-class NoHeader(UserError):
-    """The file is no manifest."""
-
-
-@dataclass(frozen=True)
-class _Row:
-    """Attributes:
-    cells, headings: by field. A heading is the column's name as a key.
-    others: the other cells, and those of fields that can make groups, under their columns' own names.
-    """
-
-    line: int
-    cells: dict[str, str]
-    headings: dict[str, str]
-    others: tuple[tuple[str, str], ...]
-
-    @classmethod
-    def of(cls, line: int, names: Sequence[str], values: Sequence[str], positions: Mapping[str, int]) -> Self:
-        taken = {positions.get(field) for field in _NOT_FOR_GROUPS}
-        pairs = enumerate(zip(names, values, strict=False))
-        return cls(
-            line,
-            {field: values[position] for field, position in positions.items()},
-            {field: column_key(names[position]) for field, position in positions.items()},
-            tuple((name, tidy(value)) for place, (name, value) in pairs if name and value and place not in taken),
-        )
-
-    @property
-    def channel(self) -> str:
-        return whole_number(self.cells.get("channel", "")).lower()
+_SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"}
+_log = logging.getLogger(__name__)
 
 
 def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[Utterance]:
@@ -87,44 +27,80 @@ def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[
 
     `columns` names the column of any field whose name is not a usual one, as in {"text": "ref"}.
     """
-    require(
-        path.suffix.lower() not in (".xlsx", ".xls", ".ods", ".numbers"),
-        f'{path} is a workbook. Save the sheet as "CSV UTF-8" and give that file.',
-    )
-    lines, spellings = read_text(path).split("\n"), _spellings(columns or {})
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    rows = list((_json_rows if is_json else _table_rows)(path, lines, spellings))
-    require(rows, f"{path} lists no audio. Add a row for each file.")
-    for field, name in (columns or {}).items():
-        require(any(field in row.cells for row in rows), f'{path} has no column "{name}". Check data.columns.{field}.')
+    rows = read_rows(path, columns or {})
+    if any(row.headings.get("path") == "audiofile" and "prompt_id" in dict(row.others) for row in rows):
+        rows = _validated_answers(path, rows)
     for field in ("speaker", "split"):
         blank = [r.line for r in rows if not r.cells.get(field) and not (field == "split" and r.cells.get("role"))]
         if blank and any(row.cells.get(field) for row in rows):
             raise UserError(f"{path}, line {blank[0]}: the {field} is empty, but other rows have one. Fill it in.")
     folder = _audio_folder(path, rows)
+    _refuse_ambiguous_times(path, rows)
+    channels = _channels(path, rows)
+    return _named([_utterance(row, path, folder, channels) for row in _one_spelling_a_speaker(path, rows)], folder)
+
+
+def _one_spelling_a_speaker(path: Path, rows: Sequence[Row]) -> Iterator[Row]:
+    """An accent may be part of its letter or follow it, which is one name. `Ann` beside `ann` may be a slip, or not."""
+    spellings: dict[str, str] = {}
+    for row in rows:
+        name = tidy(row.cells.get("speaker", ""))
+        first = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first == name:
+            yield row
+        elif unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", name):
+            yield replace(row, cells=row.cells | {"speaker": first})
+        else:
+            raise UserError(
+                f'{path}, line {row.line}: the speaker is "{name}", and an earlier row has "{first}". Spell them alike '
+                "if they are one person, and further apart if they are two."
+            )
+
+
+def _validated_answers(path: Path, rows: list[Row]) -> list[Row]:
+    """Common Voice Spontaneous Speech gives a split only to the answers whose transcripts were validated."""
+    validated = [row for row in rows if row.cells.get("split", "") not in ("", "unassigned")]
+    unsplit = [replace(row, cells=row.cells | {"split": ""}) for row in rows]
+    kept = validated or [row for row in unsplit if row.cells.get("text")] or unsplit
+    if len(kept) < len(rows):
+        _log.warning("Passing over %d rows of %s that have no validated transcript.", len(rows) - len(kept), path)
+    return kept
+
+
+def _refuse_ambiguous_times(path: Path, rows: Sequence[Row]) -> None:
+    """A time such as 1,200 has a decimal comma only if the file's other times agree."""
+    times = [(row.line, row.cells[field]) for row in rows for field in ("start", "end") if row.cells.get(field)]
+    with_comma = [(line, time) for line, time in times if "," in time]
+    ambiguous = [(line, time) for line, time in with_comma if re.fullmatch(r"[1-9]\d{0,2},\d{3}", time)]
+    others = [time for _, time in times if "," not in time and time != "0"]
+    if ambiguous and others and ambiguous == with_comma:
+        line, time = ambiguous[0]
+        raise UserError(
+            f'{path}, line {line}: the time "{time}" may be {time.replace(",", "")} or {time.replace(",", ".")}. '
+            "Write one of these."
+        )
+
+
+def _channels(path: Path, rows: Sequence[Row]) -> set[str]:
+    """The values of the column `channel`. One word among its numbers would turn them all into labels."""
     channels = {row.channel for row in rows} - {""}
-    return _named([_utterance(row, path, folder, channels) for row in rows], folder)
+    words = {channel for channel in channels - _CHANNELS.keys() if not channel.isdigit()}
+    if words and any(map(str.isdigit, channels)):
+        row = next(row for row in rows if row.channel in words)
+        raise UserError(
+            f'{path}, line {row.line}: the channel is "{row.cells["channel"]}", but other rows give a number. Write '
+            "one, or leave it empty to average the channels."
+        )
+    return channels
 
 
-def _spellings(columns: Mapping[str, str]) -> Spellings:
-    for field in columns.keys() - _COLUMNS.keys():
-        raise UserError(f"data.columns.{field} is not a field. Choose from: {', '.join(_COLUMNS)}.")
-    claimed = {column_key(name) for name in columns.values()}
-    usual = {field: tuple(name for name in names if name not in claimed) for field, names in _COLUMNS.items()}
-    return usual | {field: (column_key(name),) for field, name in columns.items()}
-
-
-def _audio_folder(manifest: Path, rows: Sequence[_Row]) -> Path:
-    """Common Voice lists bare names, and keeps the files in `clips`."""
+def _audio_folder(manifest: Path, rows: Sequence[Row]) -> Path:
+    """Common Voice lists bare names, and keeps the files in `clips` or `audios`."""
     names = [row.cells.get("path", "") for row in rows[:100]]
-    beside = any(os.path.isfile(locate(name, manifest.parent)) for name in names)  # noqa: PTH113
-    return manifest.parent if beside or not (manifest.parent / "clips").is_dir() else manifest.parent / "clips"
-
-
-def path_column(names: list[str]) -> str | None:
-    """The one of these column names that a manifest would find the audio under."""
-    position = _fields(names, "data", _COLUMNS).get("path")
-    return None if position is None else names[position]
+    if any(os.path.isfile(locate(name, manifest.parent)) for name in names):  # noqa: PTH113
+        return manifest.parent
+    folders = (manifest.parent / name for name in ("clips", "audios"))
+    return next((folder for folder in folders if folder.is_dir()), manifest.parent)
 
 
 def locate(written: str, folder: Path) -> Path:
@@ -140,10 +116,13 @@ def check_id(name: str, where: str) -> None:
     )
 
 
-def _utterance(row: _Row, manifest: Path, folder: Path, channels: set[str]) -> Utterance:
+def _utterance(row: Row, manifest: Path, folder: Path, channels: set[str]) -> Utterance:
     where, cells = f"{manifest}, line {row.line}", row.cells
     require(cells.get("path"), f"{where}: no path is given. Name an audio file, or remove the row.")
     require(not re.search(r"[\0\n]", cells["path"]), f"{where}: the path runs over several lines. Check its quotes.")
+    for field, cell in cells.items():
+        if cell in _SPREADSHEET_ERRORS:
+            raise UserError(f"{where}: the {field} is {cell}, which is a spreadsheet's error. Write its value.")
     if cells.get("id"):
         check_id(cells["id"], where)
     excerpt = _stretch(row, where)
@@ -153,7 +132,7 @@ def _utterance(row: _Row, manifest: Path, folder: Path, channels: set[str]) -> U
         id=cells.get("id", ""),
         path=locate(re.sub(r"^(\$data_root|\{data_root\})/", "", cells["path"]), folder),
         speaker=tidy(cells.get("speaker", "")) or None,
-        text=tidy(cells.get("text", "")) or None,
+        text=tidy(re.sub("[\0\ud800-\udfff]", "", cells.get("text", ""))) or None,
         session=tidy(cells.get("session", "")) or None,
         gender=GENDERS.get(cells.get("gender", "").lower()),
         split=_label(cells, "split", SPLITS, where),
@@ -164,7 +143,7 @@ def _utterance(row: _Row, manifest: Path, folder: Path, channels: set[str]) -> U
     )
 
 
-def _stretch(row: _Row, where: str) -> Excerpt:
+def _stretch(row: Row, where: str) -> Excerpt:
     def time(field: str) -> float | None:
         return seconds_of(row.cells[field], f"{where}: the {field}") if row.cells.get(field) else None
 
@@ -173,6 +152,10 @@ def _stretch(row: _Row, where: str) -> Excerpt:
         # Only NeMo cuts a file to its duration. Elsewhere that column describes the file, in any unit.
         cut = time("duration") if row.headings["path"] == "audiofilepath" else None
         return Excerpt(end=cut, slack=_ROUNDED_SECONDS) if cut else WHOLE
+    require(
+        row.cells.get("start") != "",
+        f"{where}: the start is empty, but there is an end. Write 0 for the file's own start.",
+    )
     start = start or 0.0
     speechbrain = (row.headings["path"], row.headings.get("end")) == ("wav", "stop")
     in_samples = speechbrain and row.cells.get("start", "0").isdigit() and row.cells["end"].isdigit()
@@ -216,68 +199,3 @@ def _named(utterances: list[Utterance], folder: Path) -> list[Utterance]:
         return whole + channel + (f"-{item.excerpt.start:.10g}-{item.excerpt.end or 0:.10g}" if timed else "")
 
     return [item if item.id else replace(item, id=name(item)) for item in utterances]
-
-
-def _fields(names: Sequence[str], where: str, spellings: Spellings) -> dict[str, int]:
-    """The position among `names` of each field that is there."""
-    keys, positions = [column_key(name) for name in names], {}
-    for field, known in spellings.items():
-        found = next((spelling for spelling in known if spelling in keys), None)
-        if found:
-            require(keys.count(found) == 1, f'{where}: two columns are named "{found}". Remove or rename one.')
-            positions[field] = keys.index(found)
-    return positions
-
-
-def _json_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[_Row]:
-    for number, line in enumerate(lines, start=1):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number}"
-        expected = 'Write one object a line, with straight quotes: {"path": "a.wav", "speaker": "007"}.'
-        try:
-            record = json.loads(line.strip(), parse_int=str, parse_float=str)
-        except (ValueError, RecursionError) as error:
-            raise UserError(f"{where} is not JSON ({getattr(error, 'msg', 'nested too deeply')}). {expected}") from None
-        require(isinstance(record, dict), f"{where} is not a JSON object. {expected}")
-        values = [json.dumps(value) if isinstance(value, bool) else value for value in record.values()]
-        positions = _fields(list(record), where, spellings)
-        for field, position in positions.items():
-            require(isinstance(values[position], str | None), f"{where}: the {field} must be text or a number.")
-        texts = [value.strip() if isinstance(value, str) else "" for value in values]
-        yield _Row.of(number, list(record), texts, positions)
-
-
-def _table_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[_Row]:
-    start, delimiter = _find_header(path, lines, spellings)
-    records = records_of(path, lines, start, delimiter)
-    _, header = next(records)
-    positions = _fields(header, f"{path}, line {start + 1}", spellings)
-    width = max(position for position, name in enumerate(header) if name) + 1
-    for number, cells in records:
-        if not any(cells) or cells == header:
-            continue
-        if any(cells[width:]) or (len(cells) < width and len(cells) <= max(positions.values())):
-            raise UserError(
-                f"{path}, line {number}: {len(cells)} cells, but the header has {width}. Give every row a cell for "
-                f"each column, and put double quotes round a cell that contains {delimiter!r}."
-            )
-        yield _Row.of(number, header, cells, positions)
-
-
-def _find_header(path: Path, lines: list[str], spellings: Spellings) -> tuple[int, str]:
-    """The index and delimiter of the line that names a path column and the most others. Titles may lie above it."""
-    known = {spelling for own in spellings.values() for spelling in own}
-    best, most = None, 0
-    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for delimiter in "\t" + DELIMITERS if path.suffix.lower() == ".tsv" else DELIMITERS:
-            keys = {column_key(cell) for cell in line.split(delimiter)}
-            if keys & set(spellings["path"]) and len(keys & known) > most:
-                best, most = (index, delimiter), len(keys & known)
-    if best is None:
-        first = next((line for line in lines if line.strip()), "")
-        raise NoHeader(
-            f'{path} has no header row with a "path" column; it starts with {first[:80]!r}. Add a first row such as '
-            "path,speaker,text, or name that column with data.columns.path=."
-        )
-    return best

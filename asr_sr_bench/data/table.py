@@ -1,15 +1,21 @@
 """Delimited tables as spreadsheets and programs write them."""
 
 import csv
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.errors import UserError
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
+_NOT_IN_PROSE = "\t|"
+"""Programs that part cells with these quote nothing, so a quote there may be part of the text."""
+_AUDIO_ENDS = tuple(AUDIO_SUFFIXES)
+_log = logging.getLogger(__name__)
 
 
 @lru_cache(maxsize=1024)
@@ -18,31 +24,76 @@ def column_key(name: str) -> str:
 
 
 def records_of(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """(line number, trimmed cells) of each record from line index `start` on."""
-    reader = csv.reader((line + "\n" for line in _quoted(lines[start:], delimiter)), delimiter=delimiter, strict=True,
-                        skipinitialspace=True)  # fmt: skip
-    number = start + 1
-    try:
-        for cells in reader:
-            yield number, [cell.strip() for cell in cells]
-            number = start + reader.line_num + 1
-    except csv.Error as error:
+    """(line number, trimmed cells) of each record, from the header at line index `start` on.
+
+    A quoted cell may hold line breaks, but a quotation that opens in one row and closes in another never joins them.
+
+    >>> list(records_of(Path(), ["path|text", 'a.wav|"Go', 'b.wav|on"'], 0, "|"))[1:]
+    [(2, ['a.wav', '"Go']), (3, ['b.wav', 'on"'])]
+    """
+    width, index = len(_split(lines[start], delimiter)), start
+    broken: list[int] = []
+    while index < len(lines):
+        cells, count = _record(path, lines, index, delimiter, width)
+        if count > 1:
+            broken.append(index + 1)
+        yield index + 1, cells
+        index += count
+    if broken:
+        _log.warning("%s has line breaks inside %d quoted rows, the first at line %d.", path, len(broken), broken[0])
+
+
+def names_audio(line: str, delimiter: str) -> bool:
+    """Whether a cell of the line is the name of an audio file.
+
+    >>> names_audio("ann,a.wav", ",")
+    True
+    """
+    return any(cell.strip('"').lower().endswith(_AUDIO_ENDS) for cell in _split(line, delimiter))
+
+
+def _record(path: Path, lines: list[str], index: int, delimiter: str, width: int) -> tuple[list[str], int]:
+    """The cells of the record that starts at `lines[index]`, and the number of lines that it takes."""
+    bare = _split(lines[index], delimiter)
+    if '"' not in lines[index]:
+        return bare, 1
+    cells, count = _quoted_record(lines, index, delimiter)
+    swallows_rows = sum(_is_row(line, delimiter, width) for line in lines[index : index + count]) > 1
+    well_quoted = bool(cells) and not swallows_rows
+    if delimiter in _NOT_IN_PROSE:
+        swallows_cells = len(cells) < len(bare) == width
+        if swallows_cells or not well_quoted:
+            return [_unquoted(cell) for cell in bare], 1
+    if not well_quoted:
         raise UserError(
-            f"{path}, line {number}: a double quote is unclosed or misplaced. Put quotes round the whole cell, and "
+            f"{path}, line {index + 1}: a double quote is unclosed or misplaced. Put quotes round the whole cell, and "
             'write a quote inside it as "".'
-        ) from error
-
-
-def _quoted(lines: list[str], delimiter: str) -> Iterator[str]:
-    """Lines fit for the csv module. Spreadsheets quote the cells of a TSV file, but programs leave quotes bare."""
-    for line in lines:
-        if delimiter != "\t" or '"' not in line:
-            yield line.rstrip(" ")
-            continue
-        cells = (cell.strip() for cell in line.split("\t"))
-        yield "\t".join(
-            cell if re.fullmatch(r'"(?:[^"]|"")*"', cell) else '"' + cell.replace('"', '""') + '"' for cell in cells
         )
+    return cells, count
+
+
+def _quoted_record(lines: Sequence[str], index: int, delimiter: str) -> tuple[list[str], int]:
+    """The record as spreadsheets quote it, and its number of lines. It has no cells if it breaks their rules."""
+    following = (lines[place].rstrip(" ") + "\n" for place in range(index, len(lines)))
+    reader = csv.reader(following, delimiter=delimiter, strict=True, skipinitialspace=True)
+    try:
+        return [cell.strip() for cell in next(reader)], reader.line_num
+    except csv.Error:
+        return [], 1
+
+
+def _is_row(line: str, delimiter: str, width: int) -> bool:
+    return names_audio(line, delimiter) or (delimiter in _NOT_IN_PROSE and line.count(delimiter) + 1 >= width)
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in line.split(delimiter)]
+
+
+def _unquoted(cell: str) -> str:
+    if re.fullmatch(r'"(?:[^"]|"")*"', cell):
+        return cell[1:-1].replace('""', '"').strip()
+    return cell
 
 
 def whole_number(cell: str) -> str:

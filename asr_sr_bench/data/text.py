@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
     require(
         decoded is not None and "\0" not in str(decoded),
         f"{path} is not text in UTF-8, or in UTF-16 with a byte-order mark: it is in another encoding (such as "
-        'Windows-1252, "ANSI") or is not a text file. Save it as UTF-8; in Excel, choose "CSV UTF-8".',
+        'Windows-1252, "ANSI"), holds a NUL or is not a text file. Save it as UTF-8; in Excel, choose "CSV UTF-8".',
     )
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
 
@@ -47,7 +47,7 @@ def tidy(text: str) -> str:
 def read_sentences(path: Path, limit: int | None = None) -> list[Sentence]:
     """The first `limit` sentences of a file that has one a line. Blank lines are passed over."""
     require(limit is None or limit >= 1, f"limit must be at least 1, got {limit}.")
-    lines = enumerate(map(tidy, read_text(path).split("\n")), start=1)
+    lines = enumerate(map(tidy, read_text(path).splitlines()), start=1)
     sentences = [Sentence(str(number), _unquoted(line)) for number, line in lines if line.strip(',;" ')][:limit]
     require(sentences, f"{path} holds no sentences. Write one a line.")
     for sentence in sentences:

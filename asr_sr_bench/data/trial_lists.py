@@ -1,14 +1,10 @@
-"""Trial lists in VoxCeleb's form (1|0 enroll test) and in Kaldi's (enroll test target|nontarget)."""
+"""From the names of a trial list to the corpus's utterances."""
 
-import csv
 import logging
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from operator import itemgetter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,106 +13,109 @@ from scipy.sparse.csgraph import connected_components
 
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.data.splits import by_speaker
-from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, whole_number
-from asr_sr_bench.data.text import read_text
+from asr_sr_bench.data.trial_rows import trial_rows
 from asr_sr_bench.data.trials import Side, Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
-MAX_TRIALS = 5_000_000
-_LABELS = dict.fromkeys(("1", "target", "tgt", "true"), True)
-_LABELS |= dict.fromkeys(("0", "nontarget", "non-target", "imp", "impostor", "imposter", "false"), False)
-_HEADER = (
-    r"(enrol|model|ref)[a-z_ ]*",
-    r"(test|probe|segment)[a-z_ ]*",
-    r"label|key|(is_?)?target_?type|is_?target|same",
-)
-_FORMS = '"1 ann/1.wav ann/2.wav" (0 for a non-target), or "ENROLL TEST target" (or nontarget)'
 _log = logging.getLogger(__name__)
 
 
 def read_trials(path: Path, corpus: Sequence[Utterance]) -> Trials:
-    """Each name is an utterance's id or the end of its path. An enrollment may instead be a speaker."""
-    lines = read_text(path).split("\n")
-    require(len(lines) <= MAX_TRIALS + 1, f"{path} has {len(lines)} lines, and the limit is {MAX_TRIALS} trials.")
+    """The trials of a list, whose names are ids or the ends of paths. An enrollment may instead be a speaker.
+
+    For example, `read_trials(Path("veri_test.txt"), read_corpus(Path("vox1_test_wav")))`.
+    """
+    names = _Names(path, corpus)
     enrollments: dict[str, int] = {}
-    tests: dict[str, int] = {}
+    tests: dict[tuple[str, int | None], int] = {}
     rows = [
-        (enrollments.setdefault(enrollment, len(enrollments)), tests.setdefault(test, len(tests)), target)
-        for enrollment, test, target in _trials(path, lines)
+        (enrollments.setdefault(enrollment, len(enrollments)), tests.setdefault((test, channel), len(tests)), target)
+        for enrollment, test, channel, target in trial_rows(path, names.knows)
     ]
     claims, tried, targets = np.array(rows).T
-    found = _find(path, {*enrollments, *tests}, corpus)
-    test_sides = [Side(name, (_only(path, name, found),)) for name in tests]
-    tested = {side.utterances[0].id for side in test_sides}
-    speakers = {_key(name): own for name, own in by_speaker(corpus).items()}
-
-    def enrollment(name: str) -> Side:
-        speaker = _key(name)
-        if name in found or speaker not in speakers:
-            return Side(name, (_only(path, name, found),))
-        own = tuple(utterance for utterance in speakers[speaker] if utterance.id not in tested)
-        require(own, f'{path} enrolls the speaker "{name}", but tests every one of their utterances. Add others.')
-        return Side(name, own)
-
-    trials = Trials([enrollment(name) for name in enrollments], test_sides, claims, tried, targets.astype(bool))
+    tested = {test: names.utterance(*test) for test in tests}
+    test_sides = [_test_side(name, channel, utterance) for (name, channel), utterance in tested.items()]
+    enrolled = names.enrollments(enrollments, {utterance.id for utterance in tested.values()})
+    trials = Trials(enrolled, test_sides, claims, tried, targets.astype(bool))
     _refuse_contradictions(path, trials)
     return _with_speakers(path, trials)
 
 
-@dataclass(frozen=True)
-class _Form:
-    """Attributes:
-    start: the index of the first trial's line.
-    places: of the enrollment, the test and the label among a line's `width` cells.
-    """
+class _Names:
+    """What the names in the list at `path` stand for."""
 
-    start: int
-    delimiter: str
-    places: Sequence[int]
-    width: int = 3
+    def __init__(self, path: Path, corpus: Sequence[Utterance]) -> None:
+        self._path = path
+        self._by_id = {utterance.id: utterance for utterance in corpus}
+        self._speakers = {_key(name): own for name, own in by_speaker(corpus).items() if name}
+        self._marks_enrollment = any(utterance.role == "enroll" for utterance in corpus)
+        self._by_path: dict[str, list[Utterance]] = defaultdict(list)
+        for utterance in corpus:
+            parts = _key(utterance.path.as_posix()).split("/")
+            for first in range(len(parts)):
+                self._by_path["/".join(parts[first:])].append(utterance)
 
+    def knows(self, name: str) -> bool:
+        return bool(self._matches(name)) or _key(name) in self._speakers
 
-def _trials(path: Path, lines: list[str]) -> Iterator[tuple[str, str, bool]]:
-    form = _find_form(path, lines)
-    pick, above = itemgetter(*form.places), set(lines[: form.start])
-    for number, line in enumerate(lines[form.start :], start=form.start + 1):
-        if not line.strip(DELIMITERS + ' "') or line.lstrip().startswith("#") or line in above:
-            continue
-        cells = _cells(line, form.delimiter)
-        enrollment, test, label = pick(cells) if max(form.places) < len(cells) <= form.width else ("", "", "")
-        target = _label(label)
-        if target is None or not (enrollment and test):
-            raise UserError(f"{path}, line {number}: {line[:100]!r} is not a trial. Write {_FORMS}.")
-        yield enrollment, test, target
+    def utterance(self, name: str, channel: int | None = None) -> Utterance:
+        """The one with this name that is, or holds, this channel of its file."""
+        matches = self._matches(name)
+        require(matches, f'{self._path} names "{name}", which is no id, file or speaker under data.root.')
+        if channel is not None:
+            exact = [utterance for utterance in matches if utterance.excerpt.channel == channel]
+            matches = exact or [utterance for utterance in matches if utterance.excerpt.channel is None]
+            require(matches, f'{self._path} tests side {"ab"[channel]} of "{name}", but data.root lists another only.')
+        first, *others = matches
+        if others:
+            raise UserError(
+                f'{self._path} names "{name}", which may be {first.id} or {others[0].id}. Write more of its path.'
+            )
+        return first
 
+    def enrollments(self, names: Collection[str], tested: Collection[str]) -> list[Side]:
+        """Each name's utterance, or a speaker's. `tested` holds the ids of the list's test sides."""
+        all_speakers = all(unicodedata.normalize("NFC", name) in self._speakers for name in names)
+        sides = []
+        for name in names:
+            if self._is_speaker(name, all_speakers):
+                sides.append(Side(name, self._enrolling(name, tested)))
+            else:
+                sides.append(Side(name, (self.utterance(name),)))
+        return sides
 
-@lru_cache(maxsize=64)
-def _label(cell: str) -> bool | None:
-    return _LABELS.get(whole_number(cell).lower())
+    def _is_speaker(self, name: str, all_speakers: bool) -> bool:
+        """Where every enrollment is a speaker's name, a file that happens to share one is not meant."""
+        if not all_speakers:
+            return _key(name) in self._speakers and not self._matches(name)
+        namesake = self._by_id.get(name)
+        require(
+            namesake is None or namesake.speaker == name,
+            f'{self._path} enrolls "{name}", which is a speaker, and also the id of another speaker\'s utterance. '
+            "Give the utterances other ids.",
+        )
+        return namesake is None
 
+    def _enrolling(self, speaker: str, tested: Collection[str]) -> tuple[Utterance, ...]:
+        own = self._speakers[_key(speaker)]
+        if self._marks_enrollment:
+            chosen = tuple(utterance for utterance in own if utterance.role == "enroll")
+            require(chosen, f'{self._path} enrolls the speaker "{speaker}", who has no row with role=enroll. Add one.')
+            return chosen
+        chosen = tuple(utterance for utterance in own if utterance.role is None and utterance.id not in tested)
+        require(
+            chosen,
+            f'{self._path} enrolls the speaker "{speaker}", but every one of their utterances is tested or has another '
+            "role. Add others.",
+        )
+        return chosen
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    if delimiter == " " and '"' not in line:
-        return line.split()
-    cells = next(csv.reader([line.strip(delimiter + " ")[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
-
-
-def _find_form(path: Path, lines: list[str]) -> _Form:
-    """By a header that names the three columns, or else by the first trial. Titles may lie above either."""
-    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for delimiter in DELIMITERS + " ":
-            cells = _cells(line, delimiter)
-            named = [[place for place, cell in enumerate(cells) if re.fullmatch(name, cell, re.I)] for name in _HEADER]
-            if all(len(places) == 1 for places in named):
-                return _Form(index + 1, delimiter, [places[0] for places in named], len(cells))
-            for places in ((0, 1, 2), (1, 2, 0)):
-                if len(cells) == 3 and _label(cells[places[2]]) is not None:
-                    return _Form(index, delimiter, places)
-        if sum(line.lower().count(suffix) for suffix in AUDIO_SUFFIXES) > 1:
-            raise UserError(f"{path}, line {index + 1}: {line[:100]!r} is not a trial. Write {_FORMS}.")
-    raise UserError(f"{path} holds no trial with a label. Write one a line: {_FORMS}.")
+    def _matches(self, name: str) -> list[Utterance]:
+        if name in self._by_id:
+            return [self._by_id[name]]
+        matches = self._by_path.get(_key(name), []) if name else []
+        return [utterance for utterance in matches if name.endswith(utterance.path.suffix)] or matches
 
 
 def _key(name: str) -> str:
@@ -126,27 +125,12 @@ def _key(name: str) -> str:
     return stem if dot + suffix.lower() in AUDIO_SUFFIXES else name
 
 
-def _find(path: Path, names: Collection[str], corpus: Sequence[Utterance]) -> dict[str, list[Utterance]]:
-    by_id, wanted, by_path = {u.id: u for u in corpus}, set(map(_key, names)), defaultdict(list)
-    for utterance in corpus:
-        whole = _key(utterance.path.as_posix())
-        parts = whole.split("/")
-        for end in {"/".join(parts[first:]) for first in range(len(parts))} & wanted:
-            by_path[end].append(utterance)
-    found = {}
-    for name in names:
-        matches = [by_id[name]] if name in by_id else by_path.get(_key(name), [])
-        exact = [utterance for utterance in matches if name.endswith(utterance.path.suffix)]
-        found[name] = exact or matches
-    return {name: matches for name, matches in found.items() if matches}
-
-
-def _only(path: Path, name: str, found: dict[str, list[Utterance]]) -> Utterance:
-    require(name in found, f'{path} names "{name}", which is no id, file or speaker under data.root.')
-    first, *others = found[name]
-    if others:
-        raise UserError(f'{path} names "{name}", which may be {first.id} or {others[0].id}. Write more of its path.')
-    return first
+def _test_side(name: str, channel: int | None, utterance: Utterance) -> Side:
+    """The utterance, cut down to the channel that the list asks for. Side b is named `name:b`."""
+    if channel is not None and utterance.excerpt.channel is None:
+        excerpt = replace(utterance.excerpt, channel=channel)
+        utterance = replace(utterance, id=f"{utterance.id}-channel{channel}", excerpt=excerpt)
+    return Side(f"{name}:b" if channel else name, (utterance,))
 
 
 def _refuse_contradictions(path: Path, trials: Trials) -> None:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from asr_sr_bench.data.copies import are_copies
 from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.splits import by_speaker, shuffled
 from asr_sr_bench.data.utterance import Claim, Utterance
@@ -28,9 +29,11 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """Attributes:
-    claims, tried: (trials,), indices into `enrollments` and into `tests`.
-    targets: (trials,), whether both sides are one speaker's.
+    """A list of trials.
+
+    Attributes:
+        claims, tried: (trials,), indices into `enrollments` and into `tests`.
+        targets: (trials,), whether both sides are one speaker's.
     """
 
     enrollments: Sequence[Side]
@@ -82,6 +85,20 @@ class Trials:
         )
         enrolled, testable = (np.array([bool(side.utterances) for side in sides]) for sides in (enrollments, tests))
         return replace(self, enrollments=enrollments, tests=tests).select(enrolled[self.claims] & testable[self.tried])
+
+    def of_one_recording(self) -> np.ndarray:
+        """(trials,): whether the test side is, or is a copy of, a recording of the enrollment. Both are checked."""
+        places = {utterance.id: place for place, utterance in enumerate(self.utterances)}
+        tests = np.array([places[side.utterances[0].id] for side in self.tests], int)
+        enrolling = np.array([places[u.id] for side in self.enrollments for u in side.utterances], int)
+        sizes = np.array([len(side.utterances) for side in self.enrollments], int)
+        starts = sizes.cumsum() - sizes
+        found = np.zeros(len(self), bool)
+        for turn in range(sizes.max(initial=0)):
+            trials = np.flatnonzero(sizes[self.claims] > turn)
+            pairs = np.stack([enrolling[starts[self.claims[trials]] + turn], tests[self.tried[trials]]], axis=1)
+            found[trials] |= are_copies(self.utterances, pairs)
+        return found
 
     def item(self, trial: int) -> Utterance:
         """A trial as an utterance of its own: the test side, with its claim."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from asr_sr_bench.data.check import Checker
-from asr_sr_bench.data.copies import Screen, admitted
+from asr_sr_bench.data.copies import Screen, admitted, find_copies
 from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.trial_lists import read_trials
 from asr_sr_bench.data.trials import Trials, draw_trials
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.corpus import require_speakers
 from asr_sr_bench.experiment.specs import TestSetSpec
 
@@ -61,6 +61,13 @@ def choose_trials(
             notes.append(
                 f"Left out {len(trials) - len(kept)} trials of {name}, whose audio is unusable or trained a model."
             )
+        alike = kept.of_one_recording()
+        if alike.any():
+            notes.append(
+                f"Left out {alike.sum()} trials of {name} that have one recording, or copies of it, on both sides, "
+                f"such as {kept.item(int(alike.argmax())).id}."
+            )
+            kept = kept.select(~alike)
         require(_has_both(kept), f"{name} must have both target and non-target trials that can be tested.")
         return kept
 
@@ -70,10 +77,14 @@ def choose_trials(
         notes += [f"Warning: {len(known)} speakers of the list trained a model, which flatters it."] * bool(known)
     else:
         require_speakers(list(corpus))
-        free = [utterance for utterance in corpus if utterance.speaker not in background]
+        testable = [utterance for utterance in corpus if utterance.split == "test"] or corpus
+        free = [u for u in testable if u.speaker not in background and u.role != "background"]
         require(free, "Every speaker of the corpus trained a model, so no trials can be drawn. Give other speakers.")
-        count, across = wanted.speakers or _DRAWN_SPEAKERS, wanted.sessions == "across"
-        whole = usable(draw_trials(free, count, wanted.utterances, across, data.seed), data.root)
+        drawn, copies = _draw_without_copies(spec, free, checker)
+        if copies:
+            copy = min(copies)
+            notes.append(f"Left out {len(copies)} copies of other recordings: {copy}, for one, is {copies[copy]}.")
+        whole = usable(drawn, data.root)
     targets = whole.select(whole.targets)
     sides = zip(targets.claims, targets.tried, strict=True)
     sessions = (
@@ -85,8 +96,12 @@ def choose_trials(
     development, judged = None, whole
     if data.dev_trials and wanted.threshold is None:
         development = usable(read_trials(data.dev_trials.expanduser(), corpus), data.dev_trials)
-        shared = {u.digest for u in development.utterances} & {u.digest for u in whole.utterances}
-        require(not shared, f"{data.dev_trials} shares {len(shared)} recordings with the trials that are tested.")
+        shared = {u.id for u in development.utterances} - {u.id for u in _unshared(development, whole)}
+        if shared:
+            raise UserError(
+                f"{data.dev_trials} shares {len(shared)} recordings with the trials that are tested, as they are or as "
+                f"copies: {min(shared)}, for one. Take their trials out of one list."
+            )
     elif wanted.threshold is None:
         development, judged = _divide(whole, wanted.calibration_share, data.seed)
         notes.append(
@@ -104,12 +119,35 @@ def choose_trials(
     return TrialSet(whole, development, judged, chosen, [summary + sampled, *notes], kinds)
 
 
+def _draw_without_copies(
+    spec: TestSetSpec, corpus: Sequence[Utterance], checker: Checker
+) -> tuple[Trials, dict[str, str]]:
+    """Trials among distinct recordings, and the copies whose places others took, each with its original's id."""
+    wanted = spec.enrollment
+    speakers, across = wanted.speakers or _DRAWN_SPEAKERS, wanted.sessions == "across"
+    copies: dict[str, str] = {}
+    while True:
+        distinct = [utterance for utterance in corpus if utterance.id not in copies]
+        trials = draw_trials(distinct, speakers, wanted.utterances, across, spec.data.seed)
+        more = find_copies(checker.check(trials.utterances))
+        if not more:
+            return trials, copies
+        copies |= more
+
+
+def _unshared(development: Trials, judged: Trials) -> list[Utterance]:
+    """The development utterances that are no judged recording, nor a copy of one."""
+    return admitted(development.utterances, [Screen.of(judged.utterances, "is judged")])
+
+
 def _divide(whole: Trials, share: float, seed: int) -> tuple[Trials, Trials]:
     with_targets = {side.speaker for side in whole.select(whole.targets).tests}
     order = order_speakers(whole.utterances, seed)
     able = [name for name in order if name in with_targets]
     spared = set(able[: max(2, round(share * len(able)))])
     development, judged = whole.among(spared), whole.among(set(order) - spared)
+    if len(development):  # one recording may lie under two speakers' names
+        development = development.restricted(_unshared(development, judged))
     require(
         share and _has_both(development) and _has_both(judged),
         f"The trials' {len(order)} speakers are too few to set the threshold on some and test the others. Give "

@@ -89,7 +89,6 @@ def test_each_row_is_its_channel(tmp_path, first, second):
     "other, harmed",
     [
         (CALL[:, 1] * (np.arange(48000) // 8000 % 2).astype(np.int16), True),
-        (-LONG + LONG // 8, True),
         (LONG // 2, False),
     ],
 )
@@ -97,6 +96,10 @@ def test_mixing_down_that_harms_the_speech_is_noted(tmp_path, other, harmed):
     checker = Checker(1, skip_bad=False)
     checker.check(read_corpus(write(tmp_path, **{"call.wav": np.stack([LONG, other], axis=1)})))
     assert bool(checker.harmed) == harmed
+
+
+def test_of_channels_that_would_cancel_the_louder_is_read(tmp_path):
+    assert audio(write(tmp_path, **{"wired.wav": np.stack([-LONG + LONG // 8, LONG], axis=1)})) == [LONG.tolist()]
 
 
 @pytest.mark.corpus

@@ -76,10 +76,53 @@ def test_a_missing_or_empty_corpus_is_refused(tmp_path):
         read_corpus(tmp_path)
 
 
-def test_a_file_name_that_is_not_utf8_is_refused(tmp_path):
+def test_a_file_name_that_is_not_utf8_is_kept_in_the_path_and_spelled_out_in_the_id(tmp_path):
     lay_out(tmp_path, "ann/caf\udce9.wav")
-    with pytest.raises(UserError, match="is not UTF-8"):
-        read_corpus(tmp_path)
+    assert columns(tmp_path, "id", "path") == [("ann/caf\\udce9", tmp_path / "ann/caf\udce9.wav")]
+
+
+def test_voxcelebs_archives_side_by_side_give_its_speakers_and_videos(tmp_path):
+    clips = [
+        "vox1_dev_wav/wav/id10001/aaa/00001",
+        "vox1_dev_wav/wav/id10002/b-b/00001",
+        "vox1_test_wav/id10270/c/00002",
+    ]
+    lay_out(tmp_path, *(f"{clip}.wav" for clip in clips))
+    assert columns(tmp_path, "speaker", "session") == [("id10001", "aaa"), ("id10002", "b-b"), ("id10270", "c")]
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"wav.scp": "u1 a.wav", "text": "u1 hi\nu2 there"}, 'text that have no audio, such as "u2"'),
+        ({"wav.scp": "u1 a.wav", "utt2spk": "u1 ann\nu2 bob"}, 'utt2spk that have no audio, such as "u2"'),
+        ({"wav.scp": "r1 a.wav\nr2 b.wav", "segments": "u1 r1 0 1"}, 'wav.scp that have no segment, such as "r2"'),
+        ({"wav.scp": "u1 a.wav\nu2 b.wav", "text": "u1 hi\nu2 IGNORE_TIME_SEGMENT_IN_SCORING"}, "1 segments"),
+        ({"manifest.csv": "path,text\na.wav,hi\nb.wav,ignore_time_segment_in_scoring"}, "1 segments"),
+        ({"metadata.csv": "file_name,text\na.wav,hi"}, "1 audio files that no metadata lists"),
+    ],
+)
+def test_what_is_passed_over_is_named(tmp_path, caplog, files, named):
+    lay_out(tmp_path, "a.wav", "b.wav", **files)
+    assert len(read_corpus(tmp_path)) == 1 and named in caplog.text
+
+
+@pytest.mark.parametrize("unassigned", ["", "unassigned"])
+@pytest.mark.parametrize("root", [".", "ss-corpus-en.tsv"])
+def test_common_voice_spontaneous_gives_its_validated_answers(tmp_path, caplog, root, unassigned):
+    rows = [
+        "client_id audio_id audio_file duration_ms prompt_id prompt transcription votes gender language split",
+        "ab 1 one.mp3 2000 7 Why? Because. 2  English test",
+        "cd 2 two.mp3 2000 7 Why? Well. 2  English dev",
+        f"cd 3 three.mp3 2000 7 Why?  0  English {unassigned}",
+    ]
+    tables = {"ss-corpus-en.tsv": "\n".join(rows).replace(" ", "\t"), "ss-reported-audios-en.tsv": "audio_file"}
+    lay_out(tmp_path, "audios/one.mp3", "audios/two.mp3", "audios/three.mp3", **tables)
+    assert columns(tmp_path / root, "path", "speaker", "text", "split") == [
+        (tmp_path / "audios/one.mp3", "ab", "Because.", "test"),
+        (tmp_path / "audios/two.mp3", "cd", "Well.", "validation"),
+    ]
+    assert "Passing over 1 rows" in caplog.text
 
 
 def test_kaldi_paths_start_from_the_recipe(tmp_path):
@@ -103,6 +146,7 @@ def test_a_command_in_wav_scp_is_refused_and_not_run(tmp_path):
         ({"segments": "s1 u1 0"}, "a start and an end"),
         ({"utt2spk": "u2 ann"}, 'no speaker for "u1"'),
         ({"text": "u1 a\nu1 b"}, 'line 2: "u1" is listed twice'),
+        ({"spk2utt": "ann u1\nbob u1"}, "both ann and bob"),
         ({"wav.scp": "u1"}, "has no path"),
         ({"wav.scp": "u1 wav.ark:17"}, "archive"),
         ({"wav.scp": "../u1 a.wav"}, "the id"),

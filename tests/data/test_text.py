@@ -39,6 +39,12 @@ def test_sentences_are_numbered_by_line_and_tidied(tmp_path):
     assert [sentence.id for sentence in read_sentences(path, limit=2)] == ["1", "4"]
 
 
+@pytest.mark.parametrize("line_break", "\v\f\x85\u2028\u2029")
+def test_a_word_processors_line_break_parts_two_sentences(tmp_path, line_break):
+    (tmp_path / "a.txt").write_text(f"One.{line_break}Two.", encoding="utf-8")
+    assert [sentence.text for sentence in read_sentences(tmp_path / "a.txt")] == ["One.", "Two."]
+
+
 @pytest.mark.parametrize(("text", "message"), [("\n\n", "no sentences"), ("Fine.\n" + "a" * 1001, "line 2: 1001")])
 def test_bad_sentence_files_are_refused(tmp_path, text, message):
     (tmp_path / "a.txt").write_text(text)

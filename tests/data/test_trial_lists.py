@@ -1,9 +1,11 @@
 """Trial lists as people have them, and trials drawn from a corpus."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from asr_sr_bench.audio.excerpt import Excerpt
 from asr_sr_bench.data.trial_lists import read_trials
 from asr_sr_bench.data.trials import draw_trials
 from asr_sr_bench.data.utterance import Utterance
@@ -36,6 +38,9 @@ def listed(trials):
         "id1/x/01 id1/y/02 target\r\n\r\nid1/x/01   id2/x/01 nontarget",
         "label,enroll,test\n1,id1/x/01.wav,id1/y/02.wav\n0,id1/x/01.wav,id2/x/01.wav\n,,\n",
         "Test file;Notes;Enrollment;Label\nid1/y/02;;id1/x/01;1.0\nid2/x/01;seen;id1/x/01;0.00E+00\n",
+        ",enroll,test,label\n0,id1/x/01,id1/y/02,1\n1,id1/x/01,id2/x/01,0\n",
+        "notes,enroll,test,channel,label\n,id1/x/01,id1/y/02,mobile,1\nseen,id1/x/01,id2/x/01,studio,0\n",
+        ",1,id1/x/01,id1/y/02\n,0,id1/x/01,id2/x/01\n",
         "# mine\n1\twav\\id1\\x\\01.m4a\t./id1/y/02.wav\n0\twav\\id1\\x\\01.m4a\t/vox/wav/id2/x/01.m4a\n",
     ],
 )
@@ -46,6 +51,66 @@ def test_every_form_gives_the_same_trials(tmp_path, text, encoding):
 def test_a_speaker_enrolls_from_their_utterances_that_are_not_tested(tmp_path):
     (side,) = read(tmp_path, "id1 id1/y/02 target\nid1 id2/x/01 nontarget\n").enrollments
     assert [utterance.id for utterance in side.utterances] == ["id1/x/01", "id1/x/02", "id1/y/01"]
+
+
+def with_roles(roles):
+    return [replace(utterance, role=roles.get(utterance.id)) for utterance in CORPUS]
+
+
+@pytest.mark.parametrize(
+    "roles, enrolled",
+    [
+        ({"id1/x/02": "enroll"}, ["id1/x/02"]),
+        ({"id1/x/01": "test", "id1/y/01": "background"}, ["id1/x/02"]),
+    ],
+)
+def test_roles_decide_what_enrolls_a_speaker(tmp_path, roles, enrolled):
+    (side,) = read(tmp_path, "id1 id1/y/02 target\nid1 id2/x/01 nontarget\n", with_roles(roles)).enrollments
+    assert [utterance.id for utterance in side.utterances] == enrolled
+
+
+def test_a_speaker_without_the_role_is_refused_where_others_have_it(tmp_path):
+    with pytest.raises(UserError, match='"id1", who has no row with role=enroll'):
+        read(tmp_path, "id1 id1/y/02 target\n", with_roles({"id2/x/01": "enroll"}))
+
+
+def test_a_numbered_speaker_is_not_taken_for_a_numbered_file(tmp_path):
+    corpus = [Utterance(name, Path(f"/{name}.wav"), name[0]) for name in ("1/3", "1/4", "2/1")]
+    assert listed(read(tmp_path, "1 1/4 target\n1 2/1 nontarget\n", corpus))[0] == ("1/3", "1/4", True)
+
+
+ENROLLED = Utterance("e", Path("/e.sph"), "m1")
+CALL = Utterance("call", Path("/call.sph"))
+SIDES = [replace(CALL, id=f"call_{channel}", excerpt=Excerpt(channel=channel)) for channel in (0, 1)]
+
+
+@pytest.mark.parametrize("corpus", [[ENROLLED, CALL], [ENROLLED, *SIDES]])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "modelid\tsegmentid\tside\ttargettype\nm1\tcall\tb\ttarget\nm1\tcall\ta\tnontarget\n",
+        "enroll,test,test_channel,label\nm1,call.sph,1,1\nm1,call.sph,0,0\n",
+        "m1 call B target\nm1 call A nontarget\n",
+    ],
+)
+def test_a_side_is_that_channel_of_the_call(tmp_path, text, corpus):
+    trials = read(tmp_path, text, corpus)
+    tested = [trials.item(trial) for trial in range(2)]
+    assert [(u.path.name, u.excerpt.channel, u.claim.true) for u in tested] == [
+        ("call.sph", 1, True),
+        ("call.sph", 0, False),
+    ]
+    assert len({utterance.id for utterance in tested}) == 2
+
+
+def test_a_side_that_the_corpus_lacks_is_refused(tmp_path):
+    with pytest.raises(UserError, match='side b of "call"'):
+        read(tmp_path, "m1 call b target\n", [ENROLLED, SIDES[0]])
+
+
+def test_a_trial_that_is_commented_out_is_counted(tmp_path, caplog):
+    assert len(read(tmp_path, "1 id1/x/01 id1/y/02\n# 0 id1/x/01 id2/x/01\n")) == 1
+    assert "1 comments" in caplog.text and "line 2" in caplog.text
 
 
 def test_a_name_is_found_however_its_accents_are_composed(tmp_path):
@@ -66,6 +131,11 @@ def test_without_speakers_the_targets_tell_who_is_who(tmp_path):
         ("", "holds no trial"),
         ("id1/x/01.wav id1/y/02.wav\n", "line 1.*is not a trial"),
         ("1 id1/x/01 id1/y/02\n2 id1/x/01 id2/x/01\n", "line 2.*is not a trial"),
+        ("1 id1/x/01 id1/y/02\n#N/A id1/x/01 id2/x/01\n", "line 2.*#N/A.*is not a trial"),
+        ("#N/A id1/x/01 id2/x/01\n1 id1/x/01 id1/y/02\n", "line 1.*#N/A.*is not a trial"),
+        ("id1 id2/x/01\nid1 id1/y/02 target\n", "line 1.*is not a trial"),
+        ("label,enroll,test\n", "line 1: no trial follows this header"),
+        ("model,segment,side,key\nid1,id1/y/02,x,target\n", 'line 2: the side is "x"'),
         ("1 id1/x/01 id9/y/02\n", '"id9/y/02", which is no id'),
         ("1 id1/x/01 02.wav\n", "Write more of its path"),
         ("1 id1/x/01 id1/y/02\n0 id1/x/01 id1/y/02\n", "both as a target and as a non-target"),

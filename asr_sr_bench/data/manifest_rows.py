@@ -1,0 +1,177 @@
+"""The rows of a CSV, TSV or JSON Lines manifest, with their cells by field. No cell is interpreted here."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, names_audio, records_of, whole_number
+from asr_sr_bench.data.text import read_text, tidy
+from asr_sr_bench.errors import UserError, require
+
+# Each field's column names, in lower case without spaces or underscores. The first that is present is used.
+_COLUMNS = {
+    "path": (
+        "path",
+        "audiofilepath",
+        "audiopath",
+        "audiofile",
+        "filepath",
+        "wav",
+        "audio",
+        "wavfilename",
+        "wavpath",
+        "filename",
+        "file",
+    ),
+    "speaker": ("speaker", "speakerid", "spkid", "spk", "clientid", "label"),
+    "text": ("text", "transcript", "transcription", "sentence", "wrd", "txt"),
+    "split": ("split",),
+    "role": ("role",),
+    "session": ("session",),
+    "gender": ("gender", "sex"),
+    "id": ("id", "utteranceid", "uttid"),
+    "language": ("language", "lang", "locale"),
+    "start": ("offset", "start", "starttime", "begin"),
+    "end": ("end", "stop", "endtime"),
+    "duration": ("duration",),
+    "channel": ("channel", "side"),
+}
+_NOT_FOR_GROUPS = ("path", "speaker", "text", "id", "start", "end", "duration")
+
+Spellings = Mapping[str, tuple[str, ...]]
+
+
+class NoHeader(UserError):
+    """The file is no manifest."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of a manifest.
+
+    Attributes:
+        cells, headings: by field. A heading is the column's name as a key.
+        others: the other cells, and those of fields that can make groups, under their columns' own names.
+    """
+
+    line: int
+    cells: dict[str, str]
+    headings: dict[str, str]
+    others: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, line: int, names: Sequence[str], values: Sequence[str], positions: Mapping[str, int]) -> Self:
+        taken = {positions.get(field) for field in _NOT_FOR_GROUPS}
+        pairs = enumerate(zip(names, values, strict=False))
+        return cls(
+            line,
+            {field: values[position] for field, position in positions.items()},
+            {field: column_key(names[position]) for field, position in positions.items()},
+            tuple((name, tidy(value)) for place, (name, value) in pairs if name and value and place not in taken),
+        )
+
+    @property
+    def channel(self) -> str:
+        return whole_number(self.cells.get("channel", "")).lower()
+
+
+def read_rows(path: Path, columns: Mapping[str, str]) -> list[Row]:
+    """Every row of a manifest. For example, `read_rows(Path("manifest.csv"), {"text": "ref"})`."""
+    require(
+        path.suffix.lower() not in (".xlsx", ".xls", ".ods", ".numbers"),
+        f'{path} is a workbook. Save the sheet as "CSV UTF-8" and give that file.',
+    )
+    lines, spellings = read_text(path).split("\n"), _spellings(columns)
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    rows = list((_json_rows if is_json else _table_rows)(path, lines, spellings))
+    require(rows, f"{path} lists no audio. Add a row for each file.")
+    for field, name in columns.items():
+        require(any(field in row.cells for row in rows), f'{path} has no column "{name}". Check data.columns.{field}.')
+    return rows
+
+
+def path_column(names: list[str]) -> str | None:
+    """The one of these column names that a manifest would find the audio under."""
+    position = _fields(names, "data", _COLUMNS).get("path")
+    return None if position is None else names[position]
+
+
+def _spellings(columns: Mapping[str, str]) -> Spellings:
+    for field in columns.keys() - _COLUMNS.keys():
+        raise UserError(f"data.columns.{field} is not a field. Choose from: {', '.join(_COLUMNS)}.")
+    claimed = {column_key(name) for name in columns.values()}
+    usual = {field: tuple(name for name in names if name not in claimed) for field, names in _COLUMNS.items()}
+    return usual | {field: (column_key(name),) for field, name in columns.items()}
+
+
+def _fields(names: Sequence[str], where: str, spellings: Spellings) -> dict[str, int]:
+    """The position among `names` of each field that is there."""
+    keys, positions = [column_key(name) for name in names], {}
+    for field, known in spellings.items():
+        found = next((spelling for spelling in known if spelling in keys), None)
+        if found:
+            require(keys.count(found) == 1, f'{where}: two columns are named "{found}". Remove or rename one.')
+            positions[field] = keys.index(found)
+    return positions
+
+
+def _json_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[Row]:
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
+        where = f"{path}, line {number}"
+        expected = 'Write one object a line, with straight quotes: {"path": "a.wav", "speaker": "007"}.'
+        try:
+            record = json.loads(line.strip(), parse_int=str, parse_float=str, object_pairs_hook=tuple)
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{where} is not JSON ({getattr(error, 'msg', 'nested too deeply')}). {expected}") from None
+        require(isinstance(record, tuple), f"{where} is not a JSON object. {expected}")
+        names = [name for name, _ in record]  # as pairs, a name that is there twice is seen
+        values = [json.dumps(value) if isinstance(value, bool) else value for _, value in record]
+        positions = _fields(names, where, spellings)
+        for field, position in positions.items():
+            require(isinstance(values[position], str | None), f"{where}: the {field} must be text or a number.")
+        texts = [value.strip() if isinstance(value, str) else "" for value in values]
+        yield Row.of(number, names, texts, positions)
+
+
+def _table_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[Row]:
+    start, delimiter = _find_header(path, lines, spellings)
+    for number, title in enumerate(lines[:start], start=1):
+        require(
+            not names_audio(title, delimiter),
+            f"{path}, line {number}: a row lies above the header, which is line {start + 1}. Keep one header, on top.",
+        )
+    records = records_of(path, lines, start, delimiter)
+    _, header = next(records)
+    positions = _fields(header, f"{path}, line {start + 1}", spellings)
+    width = max(position for position, name in enumerate(header) if name) + 1
+    for number, cells in records:
+        if not any(cells) or cells == header:
+            continue
+        if any(cells[width:]) or (len(cells) < width and len(cells) <= max(positions.values())):
+            raise UserError(
+                f"{path}, line {number}: {len(cells)} cells, but the header has {width}. Give every row a cell for "
+                f"each column, and put double quotes round a cell that contains {delimiter!r}."
+            )
+        yield Row.of(number, header, cells, positions)
+
+
+def _find_header(path: Path, lines: list[str], spellings: Spellings) -> tuple[int, str]:
+    """The index and delimiter of the line that names a path column and the most others. Titles may lie above it."""
+    known = {spelling for own in spellings.values() for spelling in own}
+    best, most = None, 0
+    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
+        for delimiter in "\t" + DELIMITERS if path.suffix.lower() == ".tsv" else DELIMITERS:
+            keys = {column_key(cell) for cell in line.split(delimiter)}
+            if keys & set(spellings["path"]) and len(keys & known) > most:
+                best, most = (index, delimiter), len(keys & known)
+    if best is None:
+        first = next((line for line in lines if line.strip()), "")
+        raise NoHeader(
+            f'{path} has no header row with a "path" column; it starts with {first[:80]!r}. Add a first row such as '
+            "path,speaker,text, or name that column with data.columns.path=."
+        )
+    return best

@@ -1,0 +1,183 @@
+"""The lines of a trial list in VoxCeleb's, Kaldi's or NIST's form, or under a header. No name is looked up here."""
+
+import csv
+import logging
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from asr_sr_bench.data.labels import SIDES
+from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
+from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, whole_number
+from asr_sr_bench.data.text import read_text
+from asr_sr_bench.errors import UserError, require
+
+MAX_TRIALS = 5_000_000
+_LONGEST_LINE = 100_000
+_LABELS = dict.fromkeys(("1", "target", "tgt", "true"), True)
+_LABELS |= dict.fromkeys(("0", "nontarget", "non-target", "imp", "impostor", "imposter", "false"), False)
+# Of the enrollment, the test and the label, as `column_key` gives them.
+_HEADINGS = (r"(enrol|model|ref)[a-z]*", r"(test|probe|segment)[a-z]*", r"label|key|(is)?targettype|istarget|same")
+_SIDE_HEADING = r"(test|probe|segment)?(side|channel)"
+_FORMS = '"1 ann/1.wav ann/2.wav" (0 for a non-target), or "ENROLL TEST target" (or nontarget)'
+_log = logging.getLogger(__name__)
+
+
+class TrialRow(NamedTuple):
+    """One line of a list. `channel` is that of the test's file, from 0, if the list names its side."""
+
+    enrollment: str
+    test: str
+    channel: int | None
+    target: bool
+
+
+@dataclass(frozen=True)
+class _Form:
+    """Where the trials start, as an index of the lines, and the places of their parts among a line's `width` cells."""
+
+    start: int
+    delimiter: str
+    width: int
+    enrollment: int
+    test: int
+    label: int
+    side: int | None = None
+
+
+def trial_rows(path: Path, in_corpus: Callable[[str], bool]) -> Iterator[TrialRow]:
+    """Each trial of a list. A line that is no trial, title, header or comment is refused by its number.
+
+    `in_corpus` says whether a word names a recording or a speaker, which tells a faulty first trial from a title.
+    For example, `list(trial_rows(Path("veri_test.txt"), ids.__contains__))`.
+    """
+    lines = read_text(path).split("\n")
+    require(len(lines) <= MAX_TRIALS + 1, f"{path} has {len(lines)} lines, and the limit is {MAX_TRIALS} trials.")
+    form = _find_form(path, lines)
+    for number, line in enumerate(lines[: form.start], start=1):
+        if _is_faulty_trial(line, form, in_corpus):
+            raise _no_trial(path, number, line)
+    above, comments, found = set(lines[: form.start]), [], False
+    for number, line in enumerate(lines[form.start :], start=form.start + 1):
+        if not line.strip(DELIMITERS + ' "') or line in above:
+            continue
+        if _is_comment(line):
+            comments.append(number)
+            continue
+        found = True
+        yield _row(path, number, line, form)
+    require(found, f"{path}, line {form.start}: no trial follows this header. Write one a line below it.")
+    if comments:
+        _log.warning("Passing over %d comments among the trials of %s, from line %d.", len(comments), path, comments[0])
+
+
+def _row(path: Path, number: int, line: str, form: _Form) -> TrialRow:
+    cells = _cells(line, form.delimiter)
+    cells += [""] * (form.width - len(cells))
+    enrollment, test, target = cells[form.enrollment], cells[form.test], _label(cells[form.label])
+    if target is None or not (enrollment and test) or len(cells) > form.width:
+        raise _no_trial(path, number, line)
+    if form.side is None:
+        return TrialRow(enrollment, test, None, target)
+    channel = _channel(cells[form.side])
+    if channel is None:
+        raise UserError(f'{path}, line {number}: the side is "{cells[form.side]}". Write a or b.')
+    return TrialRow(enrollment, test, channel, target)
+
+
+def _no_trial(path: Path, number: int, line: str) -> UserError:
+    return UserError(f"{path}, line {number}: {line[:100]!r} is not a trial. Write {_FORMS}.")
+
+
+def _is_comment(line: str) -> bool:
+    """A comment has a space after its mark, unlike a spreadsheet's #N/A or a name that starts with one."""
+    return line.strip() == "#" or line.lstrip().startswith("# ")
+
+
+def _is_faulty_trial(line: str, form: _Form, in_corpus: Callable[[str], bool]) -> bool:
+    cells = _cells(line, form.delimiter)
+    if _is_comment(line) or _headed_form(cells, 0, form.delimiter):
+        return False
+    if len(cells) == form.width and (in_corpus(cells[form.enrollment]) or in_corpus(cells[form.test])):
+        return True
+    return sum(map(in_corpus, re.findall(r'[^\s,;|"]+', line))) > 1
+
+
+@lru_cache(maxsize=64)
+def _label(cell: str) -> bool | None:
+    return _LABELS.get(whole_number(cell).lower())
+
+
+@lru_cache(maxsize=64)
+def _channel(cell: str) -> int | None:
+    return SIDES.get(whole_number(cell).lower())
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Trimmed, and without the empty ones at the end."""
+    if delimiter == " " and '"' not in line:
+        return line.split()
+    trimmed = line.lstrip(" ").rstrip(delimiter + " ")[:_LONGEST_LINE]
+    cells = [cell.strip() for cell in next(csv.reader([trimmed], delimiter=delimiter, skipinitialspace=True), [])]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _find_form(path: Path, lines: list[str]) -> _Form:
+    """By a header that names the three columns, or else by the first trial. Titles may lie above either."""
+    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
+        for delimiter in DELIMITERS + " ":
+            cells = _cells(line, delimiter)
+            headed = _headed_form(cells, index + 1, delimiter)
+            if headed:
+                return _without_named_channels(headed, lines)
+            bare = _bare_form(cells, index, delimiter)
+            if bare and not _is_comment(line):
+                return bare
+        if sum(line.lower().count(suffix) for suffix in AUDIO_SUFFIXES) > 1 and not _is_comment(line):
+            raise _no_trial(path, index + 1, line)
+    raise UserError(f"{path} holds no trial with a label. Write one a line: {_FORMS}.")
+
+
+def _headed_form(cells: list[str], start: int, delimiter: str) -> _Form | None:
+    keys = [column_key(cell) for cell in cells]
+    sides = [place for place, key in enumerate(keys) if re.fullmatch(_SIDE_HEADING, key)]
+    places = []
+    for heading in _HEADINGS:
+        named = [place for place, key in enumerate(keys) if re.fullmatch(heading, key) and place not in sides]
+        if len(named) != 1:
+            return None
+        places += named
+    enrollment, test, label = places
+    side = min(sides, key=lambda place: keys[place].endswith("channel"), default=None)
+    return _Form(start, delimiter, len(cells), enrollment, test, label, side)
+
+
+def _without_named_channels(form: _Form, lines: list[str]) -> _Form:
+    """A column `channel` in which no row gives a side holds labels, such as "mobile"."""
+    if form.side is None or column_key(_cells(lines[form.start - 1], form.delimiter)[form.side]).endswith("side"):
+        return form
+    rows = (_cells(line, form.delimiter) for line in lines[form.start :])
+    if any(_channel(cells[form.side]) is not None for cells in rows if len(cells) > form.side):
+        return form
+    return replace(form, side=None)
+
+
+def _bare_form(cells: list[str], start: int, delimiter: str) -> _Form | None:
+    """The form of a trial under no header. Empty columns may lie to its left."""
+    filled = [place for place, cell in enumerate(cells) if cell]
+    if len(filled) not in (3, 4):
+        return None
+    first, second, third, last = filled[0], filled[1], filled[2], filled[-1]
+    ends_in_label = _label(cells[last]) is not None
+    if len(filled) == 4 and ends_in_label and cells[third].lower() in ("a", "b"):
+        return _Form(start, delimiter, len(cells), enrollment=first, test=second, side=third, label=last)
+    if len(filled) == 3 and ends_in_label:
+        return _Form(start, delimiter, len(cells), enrollment=first, test=second, label=third)
+    if len(filled) == 3 and _label(cells[first]) is not None:
+        return _Form(start, delimiter, len(cells), label=first, enrollment=second, test=third)
+    return None
