@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asr_sr_bench.audio.io import AudioError, read_audio, read_microphone
 from asr_sr_bench.audio.pcm import PEAK, clip
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw, Pool
@@ -68,15 +69,24 @@ def stretch_of(sound: np.ndarray, length: int, generator: np.random.Generator) -
 
 def _unit_level(name: Path, samples: np.ndarray) -> np.ndarray:
     level = float(np.sqrt(np.square(samples).mean()))
-    require(level > 0, f"{name} is silent, so it cannot be mixed in at any SNR. Remove it.")
+    if level == 0:
+        raise AudioError(name, "is silent, so it cannot be mixed in at any SNR")
     return samples / level
+
+
+def _read_noise(path: Path) -> np.ndarray:
+    return _unit_level(path, read_microphone(path).numpy())
+
+
+def _read_speech(path: Path) -> np.ndarray:
+    return _unit_level(path, read_audio(path).numpy())
 
 
 class Noises:
     """Stretches of a folder's recordings, or white noise without one."""
 
     def __init__(self, source: str | None) -> None:
-        self.pools = read_pools(source, _unit_level) if source else None
+        self.pools = read_pools(source, "noise", _read_noise) if source else None
 
     def take(self, sizes: Sequence[int], batch: Batch, draw: Draw) -> list[np.ndarray]:
         rows = zip(sizes, batch.seeds, draw.generators(batch), strict=True)
@@ -102,6 +112,7 @@ class Noise(Channel):
     """A recording from the folder `source`, or white noise, `snr_db` below the speech."""
 
     randomized = True
+    version = 2
 
     def __init__(self, snr_db: float = 10.0, source: str | None = None) -> None:
         super().__init__()
@@ -142,7 +153,7 @@ class Babble(Channel):
             [Sound(f"synthetic {number}", partial(_synthetic_talker, number)) for number in numbers]
             for numbers in _SYNTHETIC_TALKERS.values()
         )
-        self._pools = read_pools(source, _unit_level) if source else Pools(judge, craft)
+        self._pools = read_pools(source, "speech", _read_speech) if source else Pools(judge, craft)
         self._speakers: Mapping[str, str | None] = {}
         self._enrolled: frozenset[str] = frozenset()
 

@@ -20,6 +20,7 @@ class NoSpeech(Channel):
 
     removes_speech = True
     differentiable = False
+    version = 2
 
     def __init__(
         self, seconds: float = 5.0, sound: Sound = "silence", source: str | None = None, level_db: float = -30.0

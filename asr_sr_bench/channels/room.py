@@ -1,7 +1,6 @@
 """Sound that crosses a room, with its level, its delay and some noise left to chance."""
 
 from functools import cache, partial
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from asr_sr_bench.channels.base import Channel, Draw, Pool, with_rows
 from asr_sr_bench.channels.convolution import convolved
 from asr_sr_bench.channels.noise import Noises, at_snr
 from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
+from asr_sr_bench.channels.responses import c50_of, prepared, read_response, rt60_of
 from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import derive_seed
 
@@ -27,32 +27,6 @@ _RT60 = {
 }
 _SIMULATED = 20
 _SIMULATED_RT60 = (0.2, 2.0)
-_LONGEST = 2 * SAMPLE_RATE
-_LEAD = SAMPLE_RATE // 1000
-_EARLY = _LEAD + SAMPLE_RATE // 20
-
-
-def prepared(name: Path, response: np.ndarray) -> np.ndarray:
-    """From 1 ms before its first sample at a tenth of its peak, for 2 s at most, at unit norm."""
-    size = np.abs(response)
-    require(size.any(), f"{name} is silent, so it is no room's impulse response. Remove it.")
-    start = max(0, int(np.argmax(size >= 0.1 * size.max())) - _LEAD)
-    response = np.trim_zeros(response[start : start + _LONGEST], "b")
-    return (response / np.linalg.norm(response)).astype(np.float32)
-
-
-def rt60_of(response: np.ndarray) -> float:
-    """In seconds: a line through the Schroeder decay from -5 to -25 dB."""
-    remaining = np.square(response[::-1], dtype=float).cumsum()[::-1]
-    decay = 10 * np.log10(remaining / remaining[0])
-    times = np.flatnonzero((decay <= -5) & (decay >= -25))
-    return float(-60 / min(np.polyfit(times, decay[times], 1)[0], -1e-9) / SAMPLE_RATE) if len(times) > 1 else 0.0
-
-
-def c50_of(response: np.ndarray) -> float:
-    """In dB: the energy of the first 50 ms over the rest."""
-    energy = np.square(response, dtype=float)
-    return float(10 * np.log10(energy[:_EARLY].sum() / max(energy[_EARLY:].sum(), 1e-12)))
 
 
 @cache
@@ -72,7 +46,7 @@ def _simulated(pool: Pool, kind: Reverberation, number: int) -> np.ndarray:
         )
         room.add_source(generator.uniform(0.5, sides - 0.5)).add_microphone(generator.uniform(0.5, sides - 0.5))
         room.compute_rir()
-        response = prepared(Path(), room.rir[0][0])
+        response = prepared(room.rir[0][0])
         if low <= rt60_of(response) < high:
             return response
 
@@ -87,6 +61,7 @@ class Room(Channel):
     """
 
     randomized = True
+    version = 2
 
     def __init__(
         self,
@@ -111,7 +86,7 @@ class Room(Channel):
             )
             self._pools, self.note = Pools(judge, craft), "the rooms are simulated, and no loudspeaker is"
             return
-        every, (low, high) = read_pools(source, prepared), _RT60[rt60]
+        every, (low, high) = read_pools(source, "room", read_response), _RT60[rt60]
         judge, craft = ([room for room in every[pool] if low <= rt60_of(room.load()) < high] for pool in POOLS)
         self._pools = Pools(judge, craft, every.paths)
         clarity = np.median([c50_of(room.load()) for room in judge] or [0])

@@ -1,7 +1,7 @@
 # A room, with a random level, delay and noise. Severities: short, medium, long, very_long.
 type: asr_sr_bench.channels.room:Room
 rt60: any  # short is under 0.5 s, medium to 0.8 s, long to 1.5 s
-source: null  # a folder of impulse responses; without one, simulated rooms
+source: null  # a folder of impulse responses, or OpenSLR 28; without one, simulated rooms
 gain_db: 6.0  # at most, either way
 delay_ms: 10.0  # at most
 min_snr_db: 20.0  # null for no noise

@@ -14,7 +14,7 @@ from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.channels.noise import Babble
-from asr_sr_bench.channels.room import c50_of, prepared, rt60_of
+from asr_sr_bench.channels.responses import c50_of, read_response, rt60_of
 from asr_sr_bench.components import builtins, specs
 from asr_sr_bench.errors import UserError
 from tests.toys import noise
@@ -154,7 +154,7 @@ def test_reverberation_and_clarity_are_those_listed_with_the_rooms(data_folder):
     rooms = [[cell.strip(" `") for cell in line.split("|")[1:5]] for line in lines if ".flac` |" in line]
     assert len(rooms) == 40
     for name, _, rt60, c50 in rooms:
-        response = prepared(name, soundfile.read(data_folder / "rooms" / name)[0])
+        response = read_response(data_folder / "rooms" / name)
         assert rt60_of(response) == pytest.approx(float(rt60), abs=0.02)
         assert c50_of(response) == pytest.approx(float(c50), abs=0.15)
 
