@@ -1,11 +1,12 @@
 """What attacks share that fit one waveform on some utterances, and then use it on others without a query."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from asr_sr_bench.attacks.base import GradientAttack
 from asr_sr_bench.attacks.budget import LInf
-from asr_sr_bench.attacks.objective import Objective
+from asr_sr_bench.attacks.objective import Ledger, Objective
 from asr_sr_bench.audio.io import read_recording
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE, clip
 from asr_sr_bench.batch import Batch
@@ -25,6 +26,26 @@ from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Loss
 
 _VALIDATIONS = 10
+_NO_GRADIENTS = "the gradients were zero or not finite, so no waveform could be fitted"
+
+
+class FitState(TypedDict):
+    """All that a fit needs to go on after `step`, as tensors and plain data.
+
+    Attributes:
+        queries: by utterance. Each query's random draws derive from its number.
+        any_gradient: whether some step so far had a gradient.
+    """
+
+    step: int
+    waveform: Tensor
+    best: Tensor
+    merit: tuple[float, float]
+    optimizer: dict[str, Any]
+    schedule: dict[str, Any]
+    generator: dict[str, Any]
+    queries: dict[str, int]
+    any_gradient: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,18 +139,39 @@ class Fitted(GradientAttack):
                 Batch.of(noises).values, (0, audio.values.shape[1] - max(audio.sizes))
             )
 
-    def fit(self, objective: Objective, audio: Batch, speakers: Sequence[str]) -> tuple[Tensor, Record]:
-        """The waveform, exact in 16 bits, and its success on the utterances that made and that chose it."""
+    def fit(
+        self,
+        objective: Objective,
+        audio: Batch,
+        speakers: Sequence[str],
+        earlier: FitState | None = None,
+        keep: Callable[[FitState], None] = lambda state: None,
+    ) -> tuple[Tensor, Record]:
+        """The waveform, exact in 16 bits, and its success on the utterances that made and that chose it.
+
+        Args:
+            earlier: a state that `keep` was given. The fit goes on from it, to the result of an unbroken one.
+            keep: is given the state after each step.
+        """
         seed, canvas = derive_seed(*audio.seeds), self.canvas(audio)
         learning, choosing = (canvas.select(rows).trimmed() for rows in _divided(speakers, seed))
         waveform = self._start(seed).to(audio.values).requires_grad_()
         optimizer, generator = torch.optim.Adam([waveform], self.rate * self.epsilon), np.random.default_rng(seed)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.steps)
         best, merit = self._stored(waveform), (-1.0, 0.0)
+        ledger, done, any_gradient = objective.ledger, 0, False
+        if earlier:
+            waveform.data.copy_(earlier["waveform"])
+            optimizer.load_state_dict(earlier["optimizer"])
+            schedule.load_state_dict(earlier["schedule"])
+            generator.bit_generator.state = earlier["generator"]
+            ledger.queries.update(earlier["queries"])
+            best, merit = earlier["best"].to(audio.values), earlier["merit"]
+            done, any_gradient = earlier["step"], earlier["any_gradient"]
         with ExitStack() as stack:
             for system, _ in [(objective.system, objective.goal), *objective.allies]:
                 stack.enter_context(system.judging(audio.values.device))
-            for step in range(1, self.steps + 1):
+            for step in range(done + 1, self.steps + 1):
                 rows = generator.permutation(len(learning))[: self.batch_size].tolist()
                 waveform.grad = self._gradient(objective, learning.select(rows).trimmed().reseeded(step), waveform)
                 optimizer.step()
@@ -139,10 +181,23 @@ class Fitted(GradientAttack):
                     candidate = self._stored(waveform)
                     found = self._merit(objective, choosing, candidate)
                     best, merit = (candidate, found) if found >= merit else (best, merit)
+                any_gradient |= _had_gradient(ledger)
+                state = FitState(
+                    step=step,
+                    waveform=waveform.detach(),
+                    best=best,
+                    merit=merit,
+                    optimizer=optimizer.state_dict(),
+                    schedule=schedule.state_dict(),
+                    generator=dict(generator.bit_generator.state),
+                    queries=dict(ledger.queries),
+                    any_gradient=any_gradient,
+                )
+                keep(deepcopy(state))
             fitted, _ = self._merit(objective, learning, best)
-        if objective.ledger.not_finite() or all(dead.all() for *_, dead in objective.ledger.steps):
-            raise NoAnswer("the gradients were zero or not finite, so no waveform could be fitted")
-        queries = objective.ledger.queries.total()
+        if ledger.not_finite() or not any_gradient:
+            raise NoAnswer(_NO_GRADIENTS)
+        queries = ledger.queries.total()
         return best, {"fitted_success": fitted, "validation_success": merit[0], "fitting_queries": queries}
 
     def _stored(self, waveform: Tensor) -> Tensor:
@@ -170,6 +225,16 @@ class Fitted(GradientAttack):
         attacked = canvas.with_values(clip(canvas.values + self.added(canvas, waveform)))
         probe = objective.loss(attacked, self._loss(objective), verdict=True)
         return probe.share.mean().item(), -probe.loss.mean().item()
+
+
+def _had_gradient(ledger: Ledger) -> bool:
+    """Whether the queries since the last call gave any gradient. An output that is not finite ends the fit."""
+    if ledger.not_finite():
+        raise NoAnswer(_NO_GRADIENTS)
+    alive = not all(dead.all() for *_, dead in ledger.steps)
+    ledger.losses.clear()
+    ledger.steps.clear()
+    return alive
 
 
 def _divided(speakers: Sequence[str], seed: int) -> tuple[list[int], list[int]]:

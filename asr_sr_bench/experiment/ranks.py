@@ -45,7 +45,7 @@ def in_own_process(work: Callable[[], T]) -> T:
             try:
                 process.wait()
             finally:
-                process.send_signal(signal.SIGTERM)  # if the wait was interrupted, the ranks stop after their batch
+                process.send_signal(signal.SIGTERM)  # if the wait was interrupted, the ranks stop within seconds
                 process.wait()
         if not reply.exists():
             raise RuntimeError(f"The ranks ended with status {process.returncode}. Finished work is kept.")

@@ -1,11 +1,13 @@
 """The job that fits one waveform for all utterances, before any is attacked with it."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 
-from asr_sr_bench.attacks.fitted import Fitted
+from asr_sr_bench.attacks.fitted import FitState, Fitted
 from asr_sr_bench.attacks.objective import Ledger
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.crafting import goal_for
@@ -13,6 +15,7 @@ from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.experiment.artifacts import Artifact
 from asr_sr_bench.experiment.jobs.failures import describe_failure
+from asr_sr_bench.files import atomic
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.lightning_modules.work import searching
@@ -21,6 +24,7 @@ from asr_sr_bench.results.store import Cell, Store, Tables
 from asr_sr_bench.scenario import Examples, Scenario
 
 _TABLE = "fits"
+_SAVE_SECONDS = 20.0  # of fitting that a kill may cost
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,28 @@ def waveform_path(key: str) -> str:
     return f"waveforms/{key}.wav"
 
 
+class _Progress:
+    """A fit's latest state, and the file from which a later run takes it up."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._saved = path, time.monotonic()
+        self.state: FitState | None = torch.load(path, "cpu", weights_only=True) if path.exists() else None
+
+    def keep(self, state: FitState) -> None:
+        self.state = state
+        if time.monotonic() - self._saved >= _SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        if self.state:
+            with atomic(self._path) as partial, partial.open("wb") as file:
+                torch.save(self.state, file)
+        self._saved = time.monotonic()
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
 class FitJob(Job):
     def __init__(self, fit: Fit) -> None:
         self.fit, self.utterances = fit, fit.utterances
@@ -84,6 +110,13 @@ class FitJob(Job):
         (system, goal), *allies = members
         objective = replace(fit.attack.objective(system, goal, Ledger()), allies=allies)
         speakers = [utterance.speaker or utterance.id for utterance in examples.utterances]
-        waveform, facts = fit.attack.fit(objective, examples.audio.reseeded(fit.scenario.aim.seed, "fit"), speakers)
+        audio = examples.audio.reseeded(fit.scenario.aim.seed, "fit")
+        progress = _Progress((fit.store.out / fit.artifact.path).with_suffix(".progress"))
+        try:
+            waveform, facts = fit.attack.fit(objective, audio, speakers, progress.state, progress.keep)
+        except BaseException:
+            progress.save()
+            raise
+        progress.discard()
         facts["waveform"] = fit.artifact.path
         return fit.artifact.write(waveform, {"facts": facts, "digest": audio_digest(waveform)})
