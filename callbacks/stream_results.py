@@ -3,7 +3,9 @@
 import time
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -12,9 +14,11 @@ from pytorch_lightning.utilities import rank_zero_only
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger
 from asr_sr_bench.records import Row
-from asr_sr_bench.results.card import Card
+from asr_sr_bench.results.card import Card, make_card
+from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.results.summary import CellResult, summarise
 from asr_sr_bench.tasks.measures import ACCURACY
@@ -63,15 +67,21 @@ class StreamResults(Callback):
         for cell in self._waiting:
             self._log_cell(self._logger, summarise(cell, self._store.records(cell)))
         self._waiting = []
-        if not self._logger.broken:
-            with self._logger.guard():
-                self._logger.log_metrics({"results": _table([result.row for result in run.results])})
-                if groups := [row for rows in run.group_rows for row in rows]:
-                    self._logger.log_metrics({"groups": _table(groups)})
-                if report is not None:
-                    self._logger.log_metrics(_verdict_entries(report) | _report_entries(report))
-                if card is not None:
-                    self._logger.log_metrics(_card_entries(card, run.out))
+        if self._logger.broken:
+            return
+        with self._logger.guard(), TemporaryDirectory() as folder:
+            if self._logger.anonymiser:
+                # Figures and sentences are made again from the anonymous run, so none can hold what that lacks.
+                own, run = run, self._logger.anonymiser.run(run, Path(folder))
+                report = report and _anonymous_report(run, own.out)
+                card = card and _anonymous_card(run)
+            self._logger.log_metrics({"results": _table([result.row for result in run.results])})
+            if groups := [row for rows in run.group_rows for row in rows]:
+                self._logger.log_metrics({"groups": _table(groups)})
+            if report is not None:
+                self._logger.log_metrics(_verdict_entries(report) | _report_entries(report))
+            if card is not None:
+                self._logger.log_metrics(_card_entries(card, run.out))
 
     def _log_cell(self, logger: SafeWandbLogger, result: CellResult) -> None:
         if logger.broken:
@@ -79,7 +89,11 @@ class StreamResults(Callback):
         with logger.guard():
             import wandb
 
-            entries = {**result.row, "name": result.cell.name, "utterances": _table(result.records)}
+            records: Sequence[Mapping[str, Any]] = result.records
+            if logger.anonymiser:
+                result = logger.anonymiser.result(result)
+                records = [{k: v for k, v in record.items() if isinstance(v, int | float)} for record in records]
+            entries = {**result.row, "name": result.cell.name, "utterances": _table(records)}
             if clips := [record for record in result.records if record.get("audio")][:_SAMPLE_CLIPS]:
                 entries["audio"] = [
                     wandb.Audio(str(path), caption=f"{result.cell.name}: {record['id']}")
@@ -87,6 +101,32 @@ class StreamResults(Callback):
                     if (path := self._store.out / record["audio"]).exists()
                 ]
             logger.log_metrics({f"cell/{name}": value for name, value in entries.items() if value is not None})
+
+
+def _anonymous_report(run: Run, original: Path) -> "Report":
+    """Of the studies' own figures it has those that show neither a clip nor a text."""
+    from asr_sr_bench.asdf.summary import PHONEME_CHART
+    from asr_sr_bench.generation.figures import draw_cumulative_success
+    from asr_sr_bench.report.build import write_report
+
+    sections = []
+    generated = [result for result in run.results if result.cell.traits.generated and result.judged]
+    for model, results in group(generated, lambda result: result.cell.label("model")).items():
+        name = f"cumulative-{len(sections)}.png"
+        draw_cumulative_success(run.out / name, {result.cell.label("attack"): result.judged for result in results})
+        sections.append(Section(model, figures={f"{model}: cumulative success": name}))
+    is_asdf = any(result.cell.traits.transformation for result in run.results)
+    phonemes = [Section("Phonemes", figures={"Phonemes of the errors": PHONEME_CHART})] if is_asdf else []
+    return write_report(run, {run.out: sections, original: phonemes})
+
+
+def _anonymous_card(run: Run) -> Card:
+    from asr_sr_bench.report.card_files import write_card
+
+    card = make_card(run)
+    card = replace(card, not_tested=[*run.left_out, *card.not_tested])
+    write_card(card, run.out)
+    return card
 
 
 def _verdict_entries(report: "Report") -> dict[str, Any]:

@@ -26,7 +26,7 @@ wandb:
   mode: auto  # online if logged in, otherwise offline; or online, offline, disabled
   project: asr-sr-bench
   entity: null
-  group: null  # by default the corpus's name
-  name: null  # by default the name of `out`
+  group: null  # by default a digest of the corpus's path; with media, its name
+  name: null  # by default a digest of `out`; with media, its name
   tags: []
   media: false  # also log audio, transcripts, speakers' names and paths; by default only figures leave the machine

@@ -63,12 +63,17 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def wandb_steps(out):
-    """What each step of the offline W&B run logged. The facts of a table or a medium follow a dot."""
+def wandb_records(out):
+    """The decoded log of the offline W&B run."""
     (path,) = out.glob("wandb/offline-run-*/*.wandb")
     command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(path)]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    return [history["item"] for line in lines if (history := json.loads(line).get("history"))]
+    return [json.loads(line) for line in lines]
+
+
+def wandb_steps(out):
+    """What each step of the offline W&B run logged. The facts of a table or a medium follow a dot."""
+    return [record["history"]["item"] for record in wandb_records(out) if "history" in record]
 
 
 def using(name):

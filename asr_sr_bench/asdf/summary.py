@@ -12,7 +12,7 @@ from asr_sr_bench.asdf.study import Study
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.sections import Section
 
-_CHART = "figures/asdf_phonemes.png"
+PHONEME_CHART = "figures/asdf_phonemes.png"
 _PHONEME_COLUMNS = ("phoneme", "errors", "occurrences", "errors_per_occurrence")
 
 
@@ -65,13 +65,13 @@ def write_summary(study: Study, out: Path) -> list[Section]:
 def _phonemes(study: Study, out: Path) -> Section:
     counts = count_phonemes(study.verdicts)
     rows = counts.rows()
-    draw_phonemes(counts, out / _CHART)
+    draw_phonemes(counts, out / PHONEME_CHART)
     write_csv(out / "asdf_phonemes.csv", (dict(zip(_PHONEME_COLUMNS, r, strict=True)) for r in rows), _PHONEME_COLUMNS)
     text = "Raw counts mostly mirror English, so errors are also given per occurrence in the determinable texts."
     if counts.unknown:
         text += f" Terms with no known pronunciation, left out: {', '.join(counts.unknown)}."
     table = [{"Phoneme": p, "Errors": e, "Occurrences": n, "Per occurrence": _percent(r)} for p, e, n, r in rows if e]
-    return Section("Phonemes of the errors", text, {"Phonemes": table} if table else {}, {"Both rounds": _CHART})
+    return Section("Phonemes of the errors", text, {"Phonemes": table} if table else {}, {"Both rounds": PHONEME_CHART})
 
 
 def _omissions(study: Study) -> list[str]:

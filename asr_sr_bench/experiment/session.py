@@ -3,7 +3,6 @@
 import importlib.metadata
 import inspect
 import logging
-import os
 import platform
 import re
 import warnings
@@ -32,7 +31,10 @@ from asr_sr_bench.experiment.config import dump_options
 from asr_sr_bench.experiment.devices import described
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.files import write_text
+from asr_sr_bench.hashing import digest
 from asr_sr_bench.masking import hiding, masked
+from asr_sr_bench.results.anonymous import Anonymiser
+from asr_sr_bench.results.paths import CORPUS_ROOT
 
 _WAIT_FOR_OTHER_RANKS = timedelta(days=30)
 _SET_BY_US = ("callbacks", "logger", "inference_mode", "use_distributed_sampler", "max_epochs", "enable_checkpointing")
@@ -104,7 +106,7 @@ class Session:
 def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
     """Hold `out` against other runs, record the options and the environment in it, and close W&B at the end.
 
-    What it sets in the process (log levels, warning filters, signal handlers, W&B's variable) ends with it.
+    What it sets in the process (log levels, warning filters, signal handlers) ends with it.
     """
     stop = StopTogether(setup.out)
     with _quiet_lightning(), hiding(setup.recorded), ExitStack() as stack:
@@ -119,11 +121,12 @@ def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
                 raise UserError(f"Another run is using {setup.out}. Wait for it, or choose another out=.") from None
             except OSError as error:
                 raise UserError(f"Cannot write to out={setup.out}: {error.strerror}.") from None
-        # W&B keeps an offline run's tables there until they are uploaded, by default under the user's home.
-        stack.enter_context(_variable("WANDB_DATA_DIR", str(setup.out.resolve() / "wandb")))
-        logger, failed = _logger(setup, tags), True
+        logger = _logger(setup, tags) if is_rank_zero() else None
+        failed = True
         try:
             with stop.listening():
+                if logger is not None:
+                    logger.open()
                 yield Session(setup, logger, stop)
             failed = False
         except SystemExit as stopped:
@@ -147,7 +150,7 @@ def own_file(setup: Setup, name: str) -> Path:
 def _record(setup: Setup) -> None:
     config = own_file(setup, "config.yaml")
     write_text(config, dump_options(setup.recorded))
-    write_text(own_file(setup, "environment.yaml"), yaml.safe_dump(_environment(), sort_keys=False))
+    write_text(own_file(setup, "environment.yaml"), yaml.safe_dump(_environment(setup), sort_keys=False))
     if config.name != "config.yaml":
         say(f"{setup.out / 'config.yaml'} is not {setup.command}.py's, so it is kept. These options are in {config}.")
 
@@ -166,18 +169,15 @@ def _quiet_lightning() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    before = {name: os.environ[name]} if name in os.environ else {}
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        os.environ.pop(name, None)
-        os.environ.update(before)
+def _corpus(setup: Setup) -> Path | None:
+    root = setup.recorded["data"]["root"]
+    return Path(root).expanduser().resolve() if root else None
 
 
-def _environment() -> dict[str, Any]:
+def _environment(setup: Setup) -> dict[str, Any]:
+    corpus = _corpus(setup)
+    if corpus and corpus.is_file():
+        corpus = corpus.parent
     headers = (package.metadata for package in importlib.metadata.distributions())
     packages = {header["Name"]: header["Version"] for header in headers}
     return {
@@ -185,6 +185,7 @@ def _environment() -> dict[str, Any]:
         "platform": platform.platform(),
         "device": torch.cuda.get_device_name() if torch.cuda.is_available() else f"CPU ({platform.machine()})",
         "threads": torch.get_num_threads(),
+        CORPUS_ROOT: corpus and str(corpus),
         "packages": dict(sorted(packages.items())),
     }
 
@@ -207,15 +208,29 @@ def _logger(setup: Setup, tags: Sequence[str]) -> SafeWandbLogger | None:
         return None
     if mode == "disabled":
         return None
+    config = masked(setup.recorded)
+    name, group = wanted.name, wanted.group
+    anonymiser = None if wanted.media else Anonymiser(config)
+    if anonymiser:
+        corpus = _corpus(setup)
+        name = config["wandb"]["name"] or _unnamed(setup.command, setup.out)
+        group = config["wandb"]["group"] or (corpus and _unnamed("corpus", corpus))
+        config = anonymiser.options(config)
+        tags = list(filter(anonymiser.is_public, tags))
     return SafeWandbLogger(
-        save_dir=setup.out,
+        setup.out,
+        mode,
+        anonymiser,
         project=wanted.project,
         entity=wanted.entity,
-        name=wanted.name,
-        group=wanted.group,
+        name=name,
+        group=group,
         job_type=setup.command,
         tags=list(dict.fromkeys(tag[:64] for tag in [setup.command, *tags, *wanted.tags])),
-        mode=mode,
-        config=masked(setup.recorded),
-        settings={"silent": mode == "offline", "console": "off"},
+        config=config,
     )
+
+
+def _unnamed(kind: str, path: Path) -> str:
+    """A name that is the same for every run on `path`, and does not tell what that is."""
+    return f"{kind}-{digest(str(path.resolve()))[:6]}"

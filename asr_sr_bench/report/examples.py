@@ -69,7 +69,7 @@ def choose_examples(out: Path, results: Sequence[CellResult]) -> list[Example]:
     Generated tests are what their run is for, so those give every failure.
     """
     if failures := generated_failures(results):
-        found = (example_of(out, result, record) for result, record in failures)
+        found = (example_of(out, result, record) for result, record in failures if record.get("audio"))
         return list(itertools.islice(filter(None, found), MOST_FAILURES))
     cells = [result for result in distinct(results) if any(record.get("audio") for record in result.judged)]
     cells.sort(key=lambda result: (not result.row.get("success_rate"), not result.cell.traits.direct))

@@ -16,6 +16,8 @@ from asr_sr_bench.components import specs
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from tests.offsets import QUIET, STEPS, arguments, run, table, using, wandb_steps
 
+LOGGED = ["wandb.mode=auto", "wandb.media=true"]
+
 
 @pytest.fixture
 def attacked(monkeypatch):
@@ -164,7 +166,7 @@ def test_saved_audio_gives_the_reported_predictions_on_a_fresh_model_within_the_
 
 
 def test_the_offline_wandb_run_holds_each_cell(offsets, tmp_path):
-    rows = run(offsets, tmp_path, "attacks=[fgsm,pgd]", "defenses=[none,as]", "limit=4", "wandb.mode=auto")
+    rows = run(offsets, tmp_path, "attacks=[fgsm,pgd]", "defenses=[none,as]", "limit=4", *LOGGED)
     steps = wandb_steps(tmp_path)
     cells = {(s["cell/attack"], s["cell/defense"], s["cell/mode"]): s for s in steps if "cell/attack" in s}
     assert len(cells) == len(rows) == 8

@@ -1,15 +1,15 @@
 """Which mode a run gives W&B, and where W&B keeps its files. No test starts a live run."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 import wandb
 
+import asr_sr_bench as asb
 from asr_sr_bench.callbacks.wandb_logger import logged_in
-from tests.offsets import run
+from tests.offsets import run, wandb_records, wandb_steps
 
 HOST = "127.0.0.1:9"
 KEY = "0123456789" * 4
@@ -93,13 +93,43 @@ def test_an_odd_setting_neither_prompts_nor_ends_the_run(modes, monkeypatch, var
     assert modes() == expected
 
 
-def test_an_offline_run_keeps_its_tables_inside_out(offsets, tmp_path):
-    run(offsets, tmp_path, "attacks=fgsm", "limit=2", "wandb.mode=offline")
-    (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
-    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", str(log)]
-    records = map(json.loads, subprocess.run(command, capture_output=True, check=True).stdout.splitlines())
-    artifacts = [record["artifact"] for record in records if "artifact" in record]
-    entries = [entry for artifact in artifacts for entry in artifact["manifest"]["contents"]]
-    tables = [Path(entry.get("localPath") or entry["local_path"]) for entry in entries]
-    assert tables and all(table.is_file() and table.is_relative_to(tmp_path) for table in tables)
+def test_an_offline_run_keeps_its_tables_inside_its_own_folder(offsets, tmp_path):
+    run(offsets, tmp_path, "attacks=fgsm", "limit=2", "wandb.mode=offline", "wandb.media=true")
+    (files,) = tmp_path.glob("wandb/offline-run-*/files")
+    records = wandb_records(tmp_path)
+    to_upload = {file["path"] for record in records for file in record.get("files", {}).get("files", [])}
+    tables = {step[name] for step in wandb_steps(tmp_path) for name in step if name == "results.path"}
+    assert tables and tables <= to_upload and all((files / name).is_file() for name in to_upload)
+    assert not any("artifact" in record for record in records)  # W&B finds those by their absolute paths
     assert [path for path in tmp_path.rglob("*") if not path.resolve().is_relative_to(tmp_path)] == []
+
+
+@pytest.mark.parametrize("sweep", [False, True])
+def test_a_call_inside_the_users_run_leaves_it_alone(home, offsets, monkeypatch, sweep):
+    variables = {"MODE": "offline", "RUN_ID": "theirs", "NAME": "their-name", "NOTES": "their-notes"}
+    if sweep:
+        (home / "sweep.yaml").write_text("wandb_version: 1\ntheir_rate:\n  value: 3\n")
+        variables |= {"SWEEP_ID": "their-sweep", "SWEEP_PARAM_PATH": str(home / "sweep.yaml"), "PROJECT": "their-own"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    private = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True, "console": "off"}
+    with wandb.init(dir=home / "user", config={"their_option": 1}, settings=private) as theirs:
+        theirs.log({"before": 1})
+        model = asb.Classifier(lambda audio: audio.mean(1, keepdim=True) * torch.tensor([-100, 100]), ["down", "up"])
+        asb.evaluate(model, offsets, attacks="none", limit=2, out=home / "bench", save_report=False)
+        asb.train(data=offsets, epochs=1, crop_seconds=0.2, out=home / "train")
+        assert wandb.run is theirs and wandb.setup().settings.run_id == "theirs"
+        wandb.log({"after": 2})
+    logged = [[name for name in step if not name.startswith("_")] for step in wandb_steps(home / "user")]
+    assert logged == [["before"], ["after"]]
+    for out, figure in (("bench", "cell/clean_accuracy"), ("train", "train/loss")):
+        ours = json.dumps(wandb_records(home / out))
+        assert figure in ours and "asr-sr-bench" in ours and "their" not in ours
+
+
+@pytest.mark.parametrize(("theirs", "wanted"), [("online", "offline"), ("offline", "auto")])
+def test_offline_holds_beside_the_users_run(home, modes, monkeypatch, theirs, wanted):
+    monkeypatch.setenv("WANDB_BASE_URL", f"http://{HOST}")
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    monkeypatch.setattr("wandb.run", SimpleNamespace(settings=wandb.Settings(mode=theirs)))
+    assert modes(wanted) == ["offline"]

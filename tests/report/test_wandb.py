@@ -9,6 +9,7 @@ from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.experiment.workspace import PANELS, build_workspace
 from asr_sr_bench.report.build import write_report
+from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.tasks.speaker import REJECT
 from tests.offsets import wandb_steps
@@ -41,7 +42,8 @@ def named_metrics(panels):
             yield from [panel[key]] if isinstance(panel.get(key), str) else panel.get(key, [])
 
 
-def test_a_run_logs_its_verdict_and_all_that_the_workspace_shows(tmp_path, monkeypatch):
+@pytest.mark.parametrize("media", [False, True])
+def test_a_run_logs_its_verdict_and_all_that_the_workspace_shows(tmp_path, monkeypatch, media):
     grid, warnings = Grid(tmp_path), []
     monkeypatch.setattr("wandb.termwarn", lambda text, **_: warnings.append(text))
     for steps, defense, count in ((1, "none", 1), (2, "none", 0), (1, "qt", 3), (2, "qt", 2)):
@@ -54,7 +56,8 @@ def test_a_run_logs_its_verdict_and_all_that_the_workspace_shows(tmp_path, monke
     grid.add([0, 1], model="verifier", task="sv", columns=errors.__getitem__)
     Image.new("RGB", (2, 2)).save(tmp_path / "own.png")
     write_sections(tmp_path, [Section("Own", figures={"Figure": "own.png"})])
-    run, logger = grid.run(), SafeWandbLogger(save_dir=tmp_path, mode="offline", settings={"console": "off"})
+    run, logger = grid.run(), SafeWandbLogger(tmp_path, "offline", None if media else Anonymiser({}))
+    logger.open()
     StreamResults(logger, grid.store, grid.cells).finish(run, write_report(run))
     logger.close()
     logged = history(tmp_path)
@@ -65,10 +68,10 @@ def test_a_run_logs_its_verdict_and_all_that_the_workspace_shows(tmp_path, monke
         0.5,
         1,
     ]
-    assert (logged["verdict/ranking.nrows"], logged["report/examples.count"]) == (4, 8)
+    assert (logged["verdict/ranking.nrows"], logged.get("report/examples.count")) == (4, 8 if media else None)
     assert [logged[f"verdict/worst_case_{name}"] for name in ("wer", "far", "frr")] == [0.5, 1, 0]
     shown = {name for section, panels in PANELS.items() if section != "Training" for name in named_metrics(panels)}
-    assert shown <= logged.keys()
+    assert shown - logged.keys() == (set() if media else {"report/examples", "report/findings"})
 
 
 def test_training_logs_all_that_the_workspace_shows(offsets, tmp_path):
