@@ -38,7 +38,7 @@ def _data_row(model: str, task: str, results: Sequence[CellResult]) -> Row:
     speakers = {about.get("speaker") for cell in cells for about in cell.about.values()} - {None}
     folders = [PurePath(path).parent.parts[1:] for path in items.values()]
     shared = list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False)))
-    corpus = "/".join(names[0] for names in shared[-2:])  # the rest of a path is its owner's business
+    corpus = "".join(names[0] for names in shared[-1:])  # the rest of a path is its owner's business
     if _synthetic(cells[0]) or not on_corpus(results[0]):
         corpus = f"synthetic speech ({cells[0].params.get('tts', 'the demonstration')})"
     seeds = dict.fromkeys(str(cell.params["seed"]) for cell in cells if "seed" in cell.params)

@@ -10,6 +10,7 @@ from asr_sr_bench.results.certificates import budget_of, certified, coverage
 from asr_sr_bench.results.conditions import families, system_name
 from asr_sr_bench.results.flags import FLAGS
 from asr_sr_bench.results.grouping import attacked, declared, exposed
+from asr_sr_bench.results.paths import with_short_paths
 from asr_sr_bench.results.rates import badness
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
@@ -41,8 +42,9 @@ class Figure:
 
     @classmethod
     def of(cls, label: str, measure: str, row: Row, column: str, clean: str | None = None, note: str = "") -> Self:
+        swept = [name for name in row if "." in name]
         where: Row = {
-            name: row[name] for name in ("task", "attack", "channel", "params", "group_by", "group") if name in row
+            name: str(row[name]) for name in ("task", "attack", "channel", *swept, "group_by", "group") if name in row
         }
         errors = f"{row['errors']} errors left out" if row["errors"] else ""
         bounds = row.get(f"{column}_low"), row.get(f"{column}_high")
@@ -65,7 +67,8 @@ class Card:
 
 
 def make_card(run: Run) -> Card:
-    """Of a run whose first cell is the clean one."""
+    """The card of a run whose first cell is the clean one. It is for others to read, so it holds no local path."""
+    run = with_short_paths(run, relative=True)
     first, usable = run.results[0], [result for result in run.results if result.has_figures]
     measure = declared(first).ranks_by
     attacks = sorted(filter(attacked, usable), key=lambda result: list(_KNOWS).index(_knows(result)))

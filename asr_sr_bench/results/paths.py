@@ -19,8 +19,9 @@ CORPUS_ROOT = "corpus_root"
 _START = r"(?<![\w.~/\\)\]}%*-])"
 _ROOT = r"(?:(?:~|\.\.)?/(?!/)|[A-Za-z]:\\)"
 _FROM_THE_ROOT = re.compile(_ROOT)
-# The folders of a path inside a sentence. One may hold spaces if a further separator follows.
-_FOLDERS = re.compile(rf"""{_START}(?:file://|(?<!:)){_ROOT}(?:[^\s/\\"',;:=]+(?: [^\s/\\"',;:=]+){{0,2}}[/\\])+""")
+_NAME = r"""[^\s/\\"',;:]+"""
+_NAME_WITH_SPACES = r"[\w'-]+(?: [\w'()&-]+){1,3}"
+_FOLDERS = re.compile(rf"{_START}(?:file://|(?<!:)){_ROOT}(?:(?:{_NAME}|{_NAME_WITH_SPACES})[/\\])+")
 _COLUMNS_WITH_PATHS = ("id", "error", "first_query_error", "set_aside")
 
 
@@ -30,17 +31,20 @@ class ShortPaths:
     A clip's path starts at the corpus's root, and that of a file of the run at its folder. Any other file keeps its
     name alone, except that models keep as much as tells them apart.
 
+    Args:
+        relative: also shorten the models and parameters that were given as paths from the working folder.
+
     >>> short = ShortPaths(Run(Path("/home/me/runs/a"), []))
     >>> short("Cannot read /home/me/runs/a/audio/1.wav or /home/me/noises/bus.wav")
     'Cannot read audio/1.wav or bus.wav'
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, relative: bool = False) -> None:
         cells = [result.cell for result in run.results]
         folders = [run.out.resolve(), *_corpus_roots(run.out, cells)]
         self._known = {f"{folder}{os.sep}": "" for folder in folders if folder.name}
         self._known |= {str(folder): folder.name for folder in folders if folder.name}
-        self._known |= _told_apart(name for cell in cells for name in _named_paths(cell))
+        self._known |= _told_apart(name for cell in cells for name in _named_paths(cell, relative))
         longest_first = sorted(self._known, key=len, reverse=True)
         self._pattern = re.compile(f"{_START}(?:{'|'.join(map(_whole_names, longest_first))})")
 
@@ -55,13 +59,13 @@ class ShortPaths:
         return _FOLDERS.sub("", self._pattern.sub(lambda found: self._known.get(found[0], ""), value))
 
 
-def with_short_paths(run: Run) -> Run:
+def with_short_paths(run: Run, relative: bool = False) -> Run:
     """The run with short paths in all that a page shows of it. `source` and `audio` still lead to the files.
 
     >>> with_short_paths(Run(Path("out"), [], ["pgd on /home/me/net.ckpt: no gradients"])).left_out
     ['pgd on net.ckpt: no gradients']
     """
-    short = ShortPaths(run)
+    short = ShortPaths(run, relative)
     return Run(run.out, [_shortened(result, short) for result in run.results], short(list(run.left_out)))
 
 
@@ -90,12 +94,12 @@ def _corpus_roots(out: Path, cells: Iterable[Cell]) -> set[Path]:
     return roots
 
 
-def _named_paths(cell: Cell) -> list[str]:
-    """The models and the parameters that are given as a path from the root, the home folder or a parent folder."""
+def _named_paths(cell: Cell, relative: bool) -> list[str]:
+    """The models and the parameters that are given as paths."""
     model = cell.model.rpartition(": ")[2]  # a comparison puts each run's name in front
     values = [model, *cell.crafted_on.split("+"), *cell.params.values()]
-    texts = [value for value in values if isinstance(value, str) and _FROM_THE_ROOT.match(value)]
-    return [text for text in texts if "{audio}" not in text]  # which a command line has
+    texts = [value for value in values if isinstance(value, str) and "{audio}" not in value]  # as a command line has
+    return [text for text in texts if _FROM_THE_ROOT.match(text) or (relative and os.sep in text)]
 
 
 def _told_apart(paths: Iterable[str]) -> dict[str, str]:
