@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from asr_sr_bench import omitted
 from asr_sr_bench.components import Kind, Spec, builtins, specs
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
@@ -27,7 +28,7 @@ from asr_sr_bench.masking import masked
 from asr_sr_bench.models.base import SpeakerModel, fingerprint
 
 FORMAT = 2
-"""Format 2 adds the defenses' weights and the files that parts are built from. With neither, format 1 is written."""
+"""Format 2 adds the defenses' weights and the files that parts are built from. Both formats are read."""
 
 _MARK = "asr_sr_bench_format"
 _SECRET_PARAMETER = re.compile(r"(?<![a-z])(?:(?:api)?key|token|secret|password|credential)s?(?![a-z])", re.IGNORECASE)
@@ -53,18 +54,18 @@ class Checkpoint:
     files: dict[str, bytes] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
+        files = {name: torch.tensor(np.frombuffer(data, np.uint8)) for name, data in self.files.items()}
         content = {
-            _MARK: 1,
+            _MARK: FORMAT,
             "model": _describe(self.spec),
             "speakers": list(self.model.speakers),
             "defenses": [_describe(spec) for spec in self.defenses],
             "seen": self.seen,
             "sketches": self.sketches,
             "state_dict": {name: tensor.cpu() for name, tensor in self.model.state_dict().items()},
+            "defense_states": [layer.state_dict() for layer in self.layers],
+            "files": files,
         }
-        if weights_digest(self.layers, self.files):
-            files = {name: torch.tensor(np.frombuffer(data, np.uint8)) for name, data in self.files.items()}
-            content |= {_MARK: 2, "defense_states": [layer.state_dict() for layer in self.layers], "files": files}
         buffer = io.BytesIO()  # torch would report a full disk as an obscure RuntimeError
         torch.save(content, buffer)
         with atomic(path) as partial:
@@ -123,7 +124,8 @@ def load_checkpoint(path: Path, trusted: Collection[str] = (), trust_code: bool 
             f'{path} names the class "{entry["type"]}", and importing it runs its code. If you trust it, add '
             f"{kind}.{entry['name']}.type={entry['type']} or trust_code=true.",
         )
-        return specs(kind, entry["name"], {"type": entry["type"], **entry["params"]})[0]
+        params = omitted.OF_MODELS.get(entry["type"], {}) | entry["params"]
+        return specs(kind, entry["name"], {"type": entry["type"], **params})[0]
 
     model_spec = spec("model", content["model"])
     defenses = tuple(spec("defense", entry) for entry in content["defenses"])

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pydantic
 
+from asr_sr_bench import omitted
 from asr_sr_bench.components import Spec, specs
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.files import write_text
@@ -40,7 +41,8 @@ class FineTuned(pydantic.BaseModel):
         return record
 
     def spec(self, folder: Path) -> Spec:
-        return specs("model", self.type, self.params | {"source": str(folder)})[0]
+        params = omitted.OF_MODELS.get(self.type, {}) | self.params
+        return specs("model", self.type, params | {"source": str(folder)})[0]
 
     def save(self, model: Any, folder: Path) -> None:
         """The folder appears whole or not at all."""
