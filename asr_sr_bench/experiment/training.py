@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 from pytorch_lightning import Callback, Trainer, seed_everything
@@ -23,10 +23,12 @@ from asr_sr_bench.components import builtins
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import WAVEFORM, Defense
 from asr_sr_bench.errors import require
+from asr_sr_bench.experiment import earlier
+from asr_sr_bench.experiment.config import is_repeated_by
 from asr_sr_bench.experiment.corpus import report_checks
 from asr_sr_bench.experiment.options import TrainOptions
 from asr_sr_bench.experiment.selection import Combination
-from asr_sr_bench.experiment.session import Session, open_session, say
+from asr_sr_bench.experiment.session import Session, is_rank_zero, open_session, own_file, say
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.experiment.trainees import RecogniserTrainee, SpeakerTrainee, Trainee
 from asr_sr_bench.experiment.training_spec import TrainingSpec
@@ -38,6 +40,7 @@ from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.scenario import refusal
 from asr_sr_bench.system import System
 
+_MARKER, _MARKER_FORMAT = "recipe.txt", "2:"
 _LAST = "last.ckpt"
 
 
@@ -64,17 +67,13 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
         say(f"{spec.model.name} is not trained by gradient descent, so its defenses' weights are stored as they are.")
     if setup.dry_run:
         return path
-    recipe = _recipe_key(spec, trainee, augment)
-    marker = recipe + weights_digest(trainee.layers, trainee.files)
-    earlier = _earlier_marker(setup.out, (recipe, marker))
+    marker = _recipe_key(spec, trainee, augment) + weights_digest(trainee.layers, trainee.files)
+    _make_room(setup, marker)
     if _intact(path, trainee.is_whole):
         say(f"{path} is already trained with these options.")
         return path
     last = setup.out / _LAST
     resuming = _intact(last, is_whole)
-    if resuming and learning and earlier != marker:
-        say(f"{last} is of a training that left its defenses' weights untrained, so it starts from the first epoch.")
-        resuming = False
     with open_session(setup, [part.name for part in spec.parts if part]) as session:
         report_checks(trainee.checker, setup)
         _record_start(setup.out, marker, utterances, resuming)
@@ -145,20 +144,26 @@ def _augment(spec: TrainingSpec, utterances: list[Utterance]) -> Defense | Chain
     return chain
 
 
-def _earlier_marker(out: Path, ours: Collection[str]) -> str | None:
-    """The recipe.txt in `out`. Another training's weights are never overwritten or resumed.
+def _make_room(setup: Setup, marker: str) -> None:
+    """Another training's weights are never overwritten or resumed. `marker` is the digest of all that this one uses.
 
-    A marker is the recipe's digest, then that of any weights that the parts start from. Older ones lack the second.
+    An earlier release digested other things, so its marker may differ for one and the same training. If its options
+    are the same, its files move to a folder of their own, and the training is done again.
     """
-    path = out / "recipe.txt"
-    marker = path.read_text() if path.exists() else None
+    path, out = setup.out / _MARKER, setup.out
+    stored = path.read_text() if path.exists() else ""
+    trained = [name for name in (SpeakerTrainee.result, RecogniserTrainee.result, _LAST) if (out / name).exists()]
+    if not trained or stored.removeprefix(_MARKER_FORMAT) == marker:
+        return
+    config = own_file(setup, "config.yaml")
     require(
-        marker in ours
-        or not any((out / name).exists() for name in (SpeakerTrainee.result, RecogniserTrainee.result, _LAST)),
+        not stored.startswith(_MARKER_FORMAT) and config.exists() and is_repeated_by(config, setup.recorded),
         f"{out} holds a training with other options, data or starting weights (see its config.yaml). Choose another "
         "out=.",
     )
-    return marker
+    if is_rank_zero():
+        folder = earlier.keep_files(out, [*trained, config.name, "split.csv", _MARKER])
+        say(f"{out} holds a training by an earlier release. That is kept in {folder}, and the model is trained again.")
 
 
 def _intact(checkpoint: Path, is_whole: Callable[[Path], bool]) -> bool:
@@ -174,7 +179,7 @@ def _intact(checkpoint: Path, is_whole: Callable[[Path], bool]) -> bool:
 def _record_start(out: Path, marker: str, utterances: list[Utterance], resuming: bool) -> None:
     if not resuming:
         (out / _LAST).unlink(missing_ok=True)
-    write_text(out / "recipe.txt", marker)
+    write_text(out / _MARKER, _MARKER_FORMAT + marker)
     rows = [{"id": u.id, "path": u.source, "speaker": u.speaker, "split": u.split} for u in utterances]
     write_csv(out / "split.csv", rows)
 

@@ -15,11 +15,13 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.experiment.models import LoadedModel
 from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.models.adapters import Adapter
-from asr_sr_bench.models.base import fingerprint
+from asr_sr_bench.models.base import NOT_SENT, Access, Model, fingerprint
 from asr_sr_bench.probing import CLIPS, Answer, Findings, Part, is_users_own, probe
+from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import Entry, Store, Tables
 from asr_sr_bench.sources import code_digest, code_parts, imported_files, named_files
 
+_ROUNDS = "rounds"
 _SPOKEN = ("Open the door.", "Seven boats left at noon.", "Please call me back.")
 
 
@@ -34,15 +36,18 @@ class Vetted:
 
 
 class Vetter:
-    """Attributes:
-    to_store: records by table, which the run stores once it holds its folder.
-    notes: what the probes found, in sentences.
+    """Probes the user's own parts, and gives each a mark for the keys of its results.
+
+    Attributes:
+        to_store: records by table, which the run stores once it holds its folder.
+        notes: what the probes found, in sentences.
     """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self.to_store: Tables = defaultdict(dict)
         self.notes: list[str] = []
+        self._rounds: dict[str, int] = {}
 
     def vet(self, loaded: LoadedModel, utterances: Sequence[Utterance] = ()) -> Vetted:
         """A model. A study that has no recordings probes it on three synthetic sentences."""
@@ -80,7 +85,43 @@ class Vetter:
         kind = "model" if part is loaded.model else "defense"
         notes = tuple(f'The {kind} "{name}" {note}.' for note in findings.notes)
         self.notes += [note for note in notes if note not in self.notes]
-        return Vetted(replace(findings, notes=notes), digest(identity, code, named, label))
+        mark = digest(identity, code, named, label)
+        if part is loaded.model and _is_opaque(loaded, findings) and not _has_version(loaded.model):
+            mark = digest(mark, self._round(name, mark))
+        return Vetted(replace(findings, notes=notes), mark)
+
+    def finish(self, run: Run) -> None:
+        """End the rounds of opaque models, unless the run was cut short before a server was asked about every clip."""
+        errors = (record.get("error", "") for result in run.results for record in result.records)
+        if not any(NOT_SENT in error for error in errors):
+            self._store.put(_ROUNDS, {mark: {"round": n, "finished": True} for mark, n in self._rounds.items()})
+
+    def _round(self, name: str, mark: str) -> int:
+        """An opaque model may be another at any time, so each run that follows a finished one has keys of its own."""
+        if mark not in self._rounds:
+            last = self._store.known(_ROUNDS).get(mark, {"round": 1, "finished": False})
+            self._rounds[mark] = last["round"] + last["finished"]
+            self.to_store[_ROUNDS][mark] = {"round": self._rounds[mark], "finished": False}
+            if last["finished"]:
+                self.notes.append(
+                    f'The model "{name}" is asked about every clip again, since its weights are out of sight and may '
+                    "have changed. To have finished results reused, give it a `version` label."
+                )
+        return self._rounds[mark]
+
+
+def _is_opaque(loaded: LoadedModel, findings: Findings) -> bool:
+    """Whether it could change unseen. Only a gradient or a file of weights shows where its answers come from."""
+    model, source = loaded.model, str(loaded.spec.params.get("source")) if loaded.spec else ""
+    if isinstance(model, Adapter) and source.lower().endswith((".onnx", ".pt2")):
+        return False
+    passes_gradients = model.access == Access.GRADIENTS and not findings.quirks.no_gradient
+    return not (passes_gradients and findings.answers)
+
+
+def _has_version(model: Model) -> bool:
+    holders = [model, *(cls for cls in type(model).__mro__ if not cls.__module__.startswith("asr_sr_bench."))]
+    return any(vars(holder).get("version") for holder in holders)
 
 
 def _clips(utterances: Sequence[Utterance], earlier: list[Entry]) -> tuple[dict[str, tuple[str, str]], list[Batch]]:

@@ -64,12 +64,19 @@ class AsdfPlan(Plan):
     def tags(self) -> list[str]:
         return ["asr", "asdf", *self._study.transformations]
 
+    @property
+    def replaces_results(self) -> bool:
+        return bool(self._changed())
+
+    def _changed(self) -> list[str]:
+        """The last command's recognisers whose transcripts have to be made again."""
+        before = {cell.model for cell in self.store.last_grid()}
+        return [name for name, table in self._engines.tables.items() if name in before and not self.store.known(table)]
+
     def outline(self, dry_run: bool) -> list[str]:
         study, engines = self._study, self._engines
         lines = [f"Line {text.id} is set aside: {reason}." for text, reason in study.set_aside.items()]
-        before = {cell.model for cell in self.store.last_grid()}
-        changed = [name for name, table in engines.tables.items() if name in before and not self.store.known(table)]
-        lines += [f"Recomputing the transcripts of {name}: {ANOTHER_SYSTEM}." for name in changed]
+        lines += [f"Recomputing the transcripts of {name}: {ANOTHER_SYSTEM}." for name in self._changed()]
         answered = [len(engines.stored_answers(engines.stored_speech(text))) for text in self._corpus]
         done = 0 if self._recompute else answered.count(len(engines.recognisers))
         return [
