@@ -114,6 +114,10 @@ class Spec:
         return self.params == other.params and self.instance is other.instance
 
     @property
+    def version(self) -> int | str:
+        return getattr(self.factory if self.instance is None else self.instance, "version", 1)
+
+    @property
     def identity(self) -> list[Any]:
         """Its type, parameters and version. For a user's own class, also its file or else its code.
 
@@ -121,11 +125,11 @@ class Spec:
         """
         from asr_sr_bench.sources import code_digest
 
-        factory, version = self.factory, getattr(self.factory, "version", 1)
+        factory = self.factory
         if self.instance is not None:
-            return [factory.__qualname__, getattr(self.instance, "version", 1)]
+            return [factory.__qualname__, self.version]
         keyed = {key: value for key, value in self.params.items() if key not in getattr(factory, "unkeyed", ())}
-        identity = [str(self.type), keyed, version]
+        identity = [str(self.type), keyed, self.version]
         if self.type in builtins(self.kind):
             return identity
         in_script = isinstance(self.type, Given) and factory.__module__ == "__main__"

@@ -16,13 +16,16 @@ from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.masking import hiding, masked
 
 CELLS_FAILED = CRASHED = 1
-USAGE_ERROR = 2
+USAGE_ERROR = GATE_CANNOT_TELL = 2
 GATE_FAILED = 3
 INTERRUPTED = 130
 
 
 def bench(arguments: Sequence[str] | None = None) -> int:
-    """Run bench.py. Returns 0, 1 if a cell failed, 2 for bad input, 3 if the gate failed, 130 on Ctrl-C."""
+    """Run bench.py, and return its exit status.
+
+    That is 0; 1 if a cell failed; 2 for bad input, or a gate that cannot tell; 3 if the gate failed; 130 on Ctrl-C.
+    """
 
     def run(options: BenchOptions) -> int:
         from asr_sr_bench.commands.output import print_finished
@@ -33,7 +36,7 @@ def bench(arguments: Sequence[str] | None = None) -> int:
             return 0
         any_error = print_finished(finished, compared=bool(options.compare))
         if finished.gate and not finished.gate.passed:
-            return GATE_FAILED
+            return GATE_FAILED if finished.gate.outcome == "failed" else GATE_CANNOT_TELL
         return CELLS_FAILED if any_error else 0
 
     return _guarded(BenchOptions, run, arguments)

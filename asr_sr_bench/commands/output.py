@@ -14,6 +14,10 @@ def print_finished(finished: Finished, compared: bool) -> bool:
     run, report = finished.run, finished.report
     records = [] if compared else [record for result in run.results for record in result.records]
     errors = Counter(record["error"] for record in records if "error" in record)
+    lists = {} if compared else {result.cell.traits.heard_list: result.row for result in run.results}
+    for row in lists.values():
+        if row.get("list_errors"):
+            errors[f"no score for a trial, first for {row.get('list_error', 'an unknown cause')}"] += row["list_errors"]
     if finished.card:
         from asr_sr_bench.report.card_files import PAGE, card_sections
 

@@ -21,6 +21,8 @@ Options = TypeVar("Options", bound=CommonOptions)
 
 MAX_DEPTH = 8
 MAX_CHARACTERS = 100_000
+_GATE_SWITCHES = ("baseline", "require")  # a template with an unset variable must not turn the gate off
+_CHANGE_NO_RESULT = ("out", "trainer", "wandb")
 _BRANCH = re.compile(r"constrained-|list\[")  # how pydantic names the types of a union
 _MASKED = re.compile(rf"(?<![\w*]){re.escape(MASK)}(?![\w*])")
 
@@ -40,6 +42,9 @@ class _TextLoader(yaml.SafeLoader):
         for place, key in enumerate(keys):
             if key in keys[:place]:
                 raise yaml.YAMLError(f'"{key}" is given twice (line {node.value[place][0].start_mark.line + 1})')
+            value = node.value[place][1]
+            if str(key).rpartition(".")[2] in _GATE_SWITCHES and value.value == "":
+                raise yaml.YAMLError(f'"{key}" has no value (line {value.start_mark.line + 1}). Write null for none')
         return super().construct_mapping(node, deep)
 
 
@@ -105,6 +110,8 @@ def _merge(schema: type[Options], given: Sequence[dict[str, Any]], lowest: dict[
     command = schema.command
     from_files = [layer for name in _take("config", layers) for layer in _file(Path(name).expanduser())]
     layers = _with_presets(command, [lowest, *from_files, *layers])
+    if command == "bench":
+        layers.append({"gate": {"require": _limits(layers)}})
     defaults = parse_yaml("".join(default_texts(command)), command)
     try:
         merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults, *layers), resolve=True)
@@ -115,6 +122,20 @@ def _merge(schema: type[Options], given: Sequence[dict[str, Any]], lowest: dict[
         return schema.model_validate(merged)
     except pydantic.ValidationError as error:
         raise UserError("\n".join(dict.fromkeys(_explain(problem, defaults) for problem in error.errors()))) from None
+
+
+def _limits(layers: Sequence[dict[str, Any]]) -> list[Any]:
+    """All that `gate.require` is given, so that none is dropped unseen. A null drops those before it."""
+    limits: list[Any] = []
+    for layer in layers:
+        gate = layer.get("gate", {})
+        require(isinstance(gate, dict), "gate is a group of options. Set one such as gate.baseline.")
+        given = gate.get("require", [])
+        if given is None:
+            limits = []
+        else:
+            limits += given if isinstance(given, list) else [given]
+    return limits
 
 
 def _refuse_masked(merged: dict[str, Any], from_files: Sequence[dict[str, Any]]) -> None:
@@ -157,3 +178,10 @@ def _entries(options: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 def dump_options(options: dict[str, Any]) -> str:
     """YAML that `config=` reads back as the same options, but for secrets, which are masked."""
     return yaml.safe_dump(masked(options), sort_keys=False, allow_unicode=True).replace("${", r"\${")
+
+
+def is_repeated_by(config: Path, options: dict[str, Any]) -> bool:
+    """Whether `options` have every value of a run's config.yaml, apart from where and how that run was carried out."""
+    then, now = (dict(_entries(yaml.safe_load(text))) for text in (config.read_bytes(), dump_options(options)))
+    settings = [name for name, value in then.items() if not isinstance(value, dict)]
+    return all(now.get(name) == then[name] for name in settings if name.partition(".")[0] not in _CHANGE_NO_RESULT)

@@ -1,15 +1,26 @@
-"""The gate's options as a typed spec."""
+"""The gate's options as a typed spec. Options that would leave the gate off, or judging nothing, are refused."""
 
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.options import BenchOptions
-from asr_sr_bench.results.gate import GateSpec, Limit
+from asr_sr_bench.results.gate import GateSpec
+from asr_sr_bench.results.limits import Limit
 
 
 def gate_spec(options: BenchOptions) -> GateSpec | None:
+    """None if no gate was asked for."""
     gate = options.gate
+    require(
+        gate.baseline or not (gate.tolerance or gate.succeeds),
+        "gate.tolerance and gate.succeeds need a run to compare with. Give gate.baseline=.",
+    )
     if gate.baseline is None and not gate.require:
         return None
     require(not options.compare, "A gate judges one run. Remove compare=, and give the other run as gate.baseline=.")
-    return GateSpec(
-        gate.baseline and gate.baseline.expanduser(), gate.tolerance, [Limit.of(text) for text in gate.require]
+    require(
+        not (options.save_workspace or options.wants_demo),
+        "The gate has nothing of yours to judge. Give models= and data.root=.",
     )
+    require(gate.tolerance < 1, f"gate.tolerance={gate.tolerance:g} would pass anything. Write 0.02 for two points.")
+    baseline = gate.baseline.expanduser() if gate.baseline else None
+    limits = [Limit.of(text) for text in dict.fromkeys(gate.require)]
+    return GateSpec(baseline, gate.tolerance, limits, gate.succeeds, takes_what_applies=bool(options.audit.minutes))

@@ -15,11 +15,13 @@ from asr_sr_bench.callbacks.memory import ReturnMemory
 from asr_sr_bench.callbacks.progress import TimeLeft
 from asr_sr_bench.callbacks.store_jobs import StoreJobs
 from asr_sr_bench.callbacks.stream_results import StreamResults
+from asr_sr_bench.experiment import earlier
 from asr_sr_bench.experiment.estimate import estimate
 from asr_sr_bench.experiment.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.experiment.vetting import Vetter
 from asr_sr_bench.files import write_text
+from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.masking import masked
@@ -35,7 +37,7 @@ from asr_sr_bench.results.store import Cell, Store
 if TYPE_CHECKING:
     from asr_sr_bench.report.content import Report
 
-ANOTHER_SYSTEM = "the stored ones belong to another system (its weights, code, answers or settings differ)"
+ANOTHER_SYSTEM = "the stored ones may belong to another system (its weights, code, answers, settings or release differ)"
 _CELLS_NAMED = 3
 
 
@@ -107,6 +109,11 @@ class Plan(ABC):
     def tags(self) -> list[str]:
         return [name for cell in self.cells for name in (cell.task, cell.attack, cell.defense)]
 
+    @property
+    def replaces_results(self) -> bool:
+        """Whether results of the last command in this folder will give way to others under the same names."""
+        return bool(earlier.replaced(self.store, self.cells))
+
     def outline(self, dry_run: bool) -> list[str]:
         """What is to be done. It reads the last command's grid, so it comes before this one's is written."""
         pending = [len(self.store.pending(cell)) for cell in self.cells]
@@ -122,8 +129,10 @@ class Plan(ABC):
         for cell in self.cells:
             for reason in self.store.outdated(cell).values():
                 counts[reason][cell.name] += 1
-        for cell in self.store.superseded(self.cells):
-            counts[ANOTHER_SYSTEM][cell.name] += len(cell.items)
+        for old, cell in earlier.replaced(self.store, self.cells):
+            same_options = digest({name: cell.params.get(name) for name in old.params}) == digest(old.params)
+            if same_options and not self.store.known(cell.table):
+                counts[ANOTHER_SYSTEM][cell.name] += len(cell.items)
         for reason, by_cell in counts.items():
             names = "; ".join(list(by_cell)[:_CELLS_NAMED])
             more = f" and {len(by_cell) - _CELLS_NAMED} more" if len(by_cell) > _CELLS_NAMED else ""
@@ -147,9 +156,13 @@ def run_plan(plan: Plan, setup: Setup) -> Finished | None:
     for line in expected.lines:
         say(line)
     if setup.dry_run:
+        if setup.gate:
+            say("A dry run judges no gate.")
         return None
     with open_session(setup, plan.tags) as session:
         if is_rank_zero():
+            if plan.replaces_results:
+                say(f"The tables of the last command are kept in {earlier.keep_tables(store.out)}.")
             store.write_grid(plan.cells, left_out)
             store.put_all(plan.vetter.to_store)
             write_sections(store.out, [])
@@ -160,7 +173,9 @@ def run_plan(plan: Plan, setup: Setup) -> Finished | None:
         plan.run(Runner(session, store, stream, expected.progress))
         if not is_rank_zero():
             return None
-        finished = export(load_run(store.out), plan.sections, setup)
+        run = load_run(store.out)
+        plan.vetter.finish(run)
+        finished = export(run, plan.sections, setup)
         if plan.makes_card:
             from asr_sr_bench.report.card_files import write_card
 
@@ -176,7 +191,7 @@ def export(run: Run, own_sections: Callable[[Run], Sequence[Section]], setup: Se
     write_failures(run)
     sections = own_sections(run)
     write_sections(run.out, sections)
-    gate = write_gate_files(judge_gate(setup.gate, run), run.out) if setup.gate else None
+    gate = write_gate_files(judge_gate(setup.gate, run), run) if setup.gate else None
     return Finished(run, sections, _try_report(run) if setup.save_report else None, gate=gate)
 
 

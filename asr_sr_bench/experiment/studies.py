@@ -6,11 +6,14 @@ from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished, Plan, run_plan
 from asr_sr_bench.experiment.sentence_specs import AsdfSpec, GenerationSpec
 from asr_sr_bench.experiment.specs import AuditSpec, GridSpec, Setup
+from asr_sr_bench.report.gate_files import remove_gate_files
 from asr_sr_bench.results.store import Store
 
 
 def run_bench(options: BenchOptions) -> Finished | None:
     """Each kind of work is imported only when it is wanted."""
+    if (options.gate.baseline or options.gate.require) and not options.dry_run:
+        remove_gate_files(options.out)  # a command that is refused must not leave an earlier pass behind
     setup = Setup.of(options)
     if options.save_workspace:
         from asr_sr_bench.experiment.workspace import save_workspace

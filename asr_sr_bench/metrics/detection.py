@@ -34,7 +34,7 @@ class Curve:
         others, targets = (np.concatenate([[0], column.cumsum()]) for column in counts.T)
         return cls(distinct, 1 - others / others[-1], targets / targets[-1])
 
-    def _crossing(self) -> tuple[int, float]:
+    def crossing(self) -> tuple[int, float]:
         """The first point with no more false accepts than rejects, and how far towards it the two are equal."""
         excess = self.far - self.frr
         after = int((excess > 0).sum())
@@ -43,13 +43,13 @@ class Curve:
     @property
     def eer(self) -> float:
         """Where the straight lines between the points cross."""
-        after, share = self._crossing()
+        after, share = self.crossing()
         return float(self.frr[after - 1] + share * (self.frr[after] - self.frr[after - 1]))
 
     @property
     def eer_threshold(self) -> float:
         """Each point holds between two neighbouring scores. This is the middle of that gap, for the nearest point."""
-        after, share = self._crossing()
+        after, share = self.crossing()
         nearest = min(max(after - int(share < 0.5), 1), len(self.scores) - 1)
         return float(self.scores[nearest - 1] + self.scores[nearest]) / 2
 
@@ -70,6 +70,18 @@ class Curve:
             along = ndtri(points[:, 1]) - ndtri(points[:, 0])
             points = points[np.unique(np.searchsorted(along, np.linspace(along[0], along[-1], most)))]
         return points.tolist()
+
+
+def errors_at_eer(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """How far each trial is an error where FAR equals FRR. The mean over either kind of trial is the EER.
+
+    >>> errors_at_eer(np.array([0.9, 0.4, 0.6, 0.1]), np.array([True, True, False, False])).tolist()
+    [0.0, 1.0, 1.0, 0.0]
+    """
+    curve = Curve.of(scores, targets)
+    after, share = curve.crossing()
+    accepted = (scores > curve.scores[after - 1]) + (1 - share) * (scores == curve.scores[after - 1])
+    return np.where(targets, 1 - accepted, accepted)
 
 
 def detection_cost(far: np.ndarray, frr: np.ndarray, prior: float) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""A gate's outcome as JUnit XML, and as a short summary in Markdown."""
+"""A gate's outcome as JUnit XML, and as a summary in Markdown."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -7,11 +8,22 @@ from xml.etree import ElementTree
 from asr_sr_bench.files import write_text
 from asr_sr_bench.records import Record
 from asr_sr_bench.report.markup import markdown_text, one_line
+from asr_sr_bench.results.comparison import Comparison
 from asr_sr_bench.results.gate import Check, Gate
+from asr_sr_bench.results.paths import ShortPaths
+from asr_sr_bench.results.run import Run
 
 XML, MARKDOWN = "gate.xml", "gate.md"
-_MOST_FAILURES = 10
+_MOST_DESCRIBED = 10
 _LONGEST_TEXT = 160
+_JUNIT_ELEMENTS = {"failed": "failure", "cannot tell": "error"}
+_LABELS = {"failed": "Not met", "cannot tell": "Cannot tell", "passed": "Met"}
+_TABLE_HEAD = """\
+A change is that of the errors, in points, with its 95% interval. The last column is about the least rise that would \
+have failed the gate, had whole clips been lost in that figure alone.
+
+| Cell | Figure | Before | Now | Change | Outcome | Would have caught |
+| --- | --- | ---: | ---: | ---: | --- | ---: |"""
 
 
 def remove_gate_files(out: Path) -> None:
@@ -20,36 +32,76 @@ def remove_gate_files(out: Path) -> None:
         (out / name).unlink(missing_ok=True)
 
 
-def write_gate_files(gate: Gate, out: Path) -> Gate:
-    """Returns it with its summary."""
-    failed = [check for check in gate.checks if not check.passed]
-    suite = ElementTree.Element(
-        "testsuite", name="asr-sr-bench", tests=str(len(gate.checks)), failures=str(len(failed)), errors="0"
-    )
-    for check in gate.checks:
-        case = ElementTree.SubElement(suite, "testcase", classname=one_line(check.cell), name=one_line(check.name))
-        if check.passed:
-            ElementTree.SubElement(case, "system-out").text = one_line(check.finding)
-        else:
-            failure = ElementTree.SubElement(case, "failure", message=one_line(check.finding))
-            failure.text = "\n".join(one_line(_clip(*pair)) for pair in check.clips)
-    root = ElementTree.Element("testsuites")
-    root.append(suite)
-    write_text(out / XML, ElementTree.tostring(root, "unicode", xml_declaration=False))
-    heading = (
-        f"failed: {len(failed)} of {len(gate.checks)} checks" if failed else f"passed: all {len(gate.checks)} checks"
-    )
-    parts = [f"## The gate {heading}", *map(_described, failed[:_MOST_FAILURES]), *map(markdown_text, gate.notes)]
-    parts += [f"{len(failed) - _MOST_FAILURES} more are in {XML}."] * (len(failed) > _MOST_FAILURES)
-    summary = "\n\n".join(parts) + "\n"
-    write_text(out / MARKDOWN, summary)
+def write_gate_files(gate: Gate, run: Run) -> Gate:
+    """Returns the gate with its summary. The files are made to be posted, so their paths start at the corpus."""
+    short = ShortPaths(run)
+    write_text(run.out / XML, _junit(gate, short))
+    summary = _summary(gate, short)
+    write_text(run.out / MARKDOWN, summary)
     return replace(gate, summary=summary)
 
 
-def _described(check: Check) -> str:
-    clips = "".join(f"\n- Clip {markdown_text(_clip(*pair))}" for pair in check.clips)
-    name, cell, finding = map(markdown_text, (check.name, check.cell, check.finding))
-    return f"**Not met: {name}**, for {cell}: {finding}.{clips}"
+def _junit(gate: Gate, short: ShortPaths) -> str:
+    counts = Counter(check.outcome for check in gate.checks)
+    root = ElementTree.Element("testsuites")
+    totals = {"tests": len(gate.checks), "failures": counts["failed"], "errors": counts["cannot tell"]}
+    suite = ElementTree.SubElement(root, "testsuite", {k: str(v) for k, v in totals.items()}, name="asr-sr-bench")
+    for check in gate.checks:
+        cell, name, finding = (one_line(short(text)) for text in (check.cell, check.name, check.finding))
+        case = ElementTree.SubElement(suite, "testcase", classname=cell, name=name)
+        if check.outcome != "passed":
+            problem = ElementTree.SubElement(case, _JUNIT_ELEMENTS[check.outcome], message=finding)
+            problem.text = "\n".join(one_line(short(_clip(*pair))) for pair in check.clips)
+        elif check.comparison:
+            ElementTree.SubElement(case, "system-out").text = f"{finding}; would have caught {_seen(check.comparison)}"
+        else:
+            ElementTree.SubElement(case, "system-out").text = finding
+    return ElementTree.tostring(root, "unicode", xml_declaration=False)
+
+
+def _summary(gate: Gate, short: ShortPaths) -> str:
+    deciding = [check for check in gate.checks if check.outcome == gate.outcome]
+    heading = {
+        "passed": f"passed: all {len(gate.checks)} checks",
+        "failed": f"failed: {len(deciding)} of {len(gate.checks)} checks",
+        "cannot tell": "cannot tell whether this model is good enough",
+    }[gate.outcome]
+    described = [check for check in deciding if not (gate.passed and check.comparison)]  # the table has the rest
+    parts = [f"## The gate {heading}", *(_described(check, short) for check in described[:_MOST_DESCRIBED])]
+    if len(described) > _MOST_DESCRIBED:
+        parts.append(f"{len(described) - _MOST_DESCRIBED} more are in {XML}.")
+    parts += map(markdown_text, gate.notes)
+    rows = [_row(check, short) for check in gate.checks if check.comparison]
+    if rows:
+        parts.append("\n".join([_TABLE_HEAD, *rows]))
+    return "\n\n".join(parts) + "\n"
+
+
+def _described(check: Check, short: ShortPaths) -> str:
+    clips = "".join(f"\n- Clip {markdown_text(short(_clip(*pair)))}" for pair in check.clips)
+    name, cell, finding = (markdown_text(short(text)) for text in (check.name, check.cell, check.finding))
+    return f"**{_LABELS[check.outcome]}: {name}**, for {cell}: {finding}.{clips}"
+
+
+def _row(check: Check, short: ShortPaths) -> str:
+    figure, comparison = check.figure, check.comparison
+    assert figure and comparison
+    low, high = comparison.interval
+    cells = [
+        short(check.cell).replace(" | ", ", "),
+        figure.title,
+        f"{figure.value(comparison.before):.1%}",
+        f"{figure.value(comparison.after):.1%}",
+        f"{100 * comparison.change:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})",
+        check.outcome,
+        _seen(comparison) if check.outcome == "passed" else "",
+    ]
+    return f"| {' | '.join(map(markdown_text, cells))} |"
+
+
+def _seen(comparison: Comparison) -> str:
+    least = comparison.least_seen
+    return "nothing" if least is None else f"{100 * least:+.1f} points"
 
 
 def _clip(before: Record | None, now: Record) -> str:
@@ -58,6 +110,7 @@ def _clip(before: Record | None, now: Record) -> str:
 
     if "error" in now:
         return f"{now['id']}: {now['error'][:_LONGEST_TEXT]}"
+    path = now.get("audio") or now.get("source")
+    where = f" ({path})" if path else ""
     earlier = f", was {quoted(before.get('prediction'))}" if before else ""
-    where = now.get("audio") or now.get("source")
-    return f"{now['id']} ({where}): should be {quoted(now.get('label'))}{earlier}, is {quoted(now.get('prediction'))}"
+    return f"{now['id']}{where}: should be {quoted(now.get('label'))}{earlier}, is {quoted(now.get('prediction'))}"

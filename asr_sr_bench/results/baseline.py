@@ -1,68 +1,148 @@
 """Finding, for each cell, the one of an earlier run that asked the same question of another model."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
-from asr_sr_bench.errors import UserError
+import yaml
+
+from asr_sr_bench import omitted
+from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.grouping import UNDEFENDED, distinct
+from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.summary import CellResult
 
+THRESHOLD = "enrollment.threshold"
 _MAY_DIFFER = ("model.", "masking")
 
 
-def matched(cells: Sequence[Cell], baseline: Run) -> list[CellResult]:
-    """With one model in each run, their names need not agree. Raises `UserError` unless every cell has its match."""
-    alone = len({cell.label("model") for cell in cells}) == len({r.cell.label("model") for r in baseline.results}) == 1
+@dataclass(frozen=True)
+class Baseline:
+    """An earlier run, which a gate holds a new one to.
 
-    def question(cell: Cell) -> tuple[str, ...]:
-        return "" if alone else cell.label("model"), cell.task, cell.attack, cell.channel, cell.defense, cell.crafted_on
+    Attributes:
+        results: its cells that count: all, or those of the one model that the new run's succeed.
+    """
 
-    found = []
-    for cell in cells:
-        alike = [result for result in baseline.results if question(result.cell) == question(cell)]
-        alike = [result for result in alike if result.cell.mode == cell.mode or _has_one_mode(cell, result.cell)]
-        nearest = min(alike, key=lambda result: len(_differing(cell, result.cell)), default=None)
-        problem = _problem(cell, nearest)
-        if problem or nearest is None:
-            raise UserError(f"gate.baseline={baseline.out} is not comparable. For {cell.name}, {problem}.")
-        found.append(nearest)
-    return found
+    run: Run
+    results: list[CellResult]
 
+    @classmethod
+    def open(cls, folder: Path, succeeds: str | None = None) -> Self:
+        run = load_run(folder)
+        if succeeds is None:
+            return cls(run, run.results)
+        results = [result for result in run.results if succeeds in (result.cell.model, result.cell.label("model"))]
+        require(results, f"gate.succeeds={succeeds}, but the baseline's models are {', '.join(_models(run.results))}.")
+        return cls(run, results)
 
-def _has_one_mode(*cells: Cell) -> bool:
-    return all(cell.traits.direct for cell in cells)
+    @cached_property
+    def models(self) -> list[str]:
+        return _models(self.results)
 
+    def match(self, cell: Cell) -> CellResult:
+        """Its cell that differs from this one in the model alone. Raises `UserError` with the reason if it has none."""
+        model = self._succeeded_by(cell)
+        alike = [r for r in self.results if r.cell.label("model") == model and _same_question(cell, r.cell)]
+        if not alike:
+            raise self.refusal(cell, "it has no such cell. Run the baseline with the same options")
+        nearest = min(alike, key=lambda result: len(self._differences(cell, result.cell)))
+        problem = self._problem(cell, nearest)
+        if problem:
+            raise self.refusal(cell, problem)
+        return nearest
 
-def _differing(one: Cell, other: Cell) -> dict[str, tuple[Any, Any]]:
-    """A folder of noises may have moved. Its audio is another only if it has another name."""
+    def unmatched(self, matches: Collection[CellResult]) -> list[CellResult]:
+        """Its cells that the new run lacks."""
+        met = {(result.cell.label("model"), result.cell.key) for result in matches}
+        return [result for result in distinct(self.results) if (result.cell.label("model"), result.cell.key) not in met]
 
-    def setting(cell: Cell, name: str) -> Any:
-        value = cell.params.get(name)
-        return value.rstrip("/").rpartition("/")[2] if name.endswith("source") and isinstance(value, str) else value
+    def refusal(self, cell: Cell, problem: str) -> UserError:
+        return UserError(f"gate.baseline={self.run.out} is not comparable. For {cell.name}, {problem}.")
 
-    names = [name for name in {**one.params, **other.params} if not name.startswith(_MAY_DIFFER)]
-    pairs = {name: (setting(one, name), setting(other, name)) for name in names}
-    return {
-        name: pair
-        for name, pair in pairs.items()
-        if pair[0] != pair[1] and not (name == "judge_draws" and None in pair)
-    }
+    def terms(self, cell: Cell) -> Mapping[str, Any]:
+        """Those of one of its cells. Before store format 3 a cell had none, and the run's options hold most."""
+        return self._recorded_enrollment if cell.traits.terms is None else cell.traits.terms
 
+    @cached_property
+    def _recorded_enrollment(self) -> dict[str, Any]:
+        for path in (self.run.out / "config.bench.yaml", self.run.out / "config.yaml"):
+            if path.exists():
+                options = yaml.safe_load(path.read_bytes()).get("enrollment", {})
+                return {f"enrollment.{name}": value for name, value in ({"far": None} | options).items()}
+        return {}
 
-def _problem(cell: Cell, earlier: CellResult | None) -> str | None:
-    if earlier is None:
-        return "it has no such cell. Run the baseline with the same options"
-    differing = _differing(cell, earlier.cell)
-    if differing:
-        return "it has " + ", ".join(
-            f"{name}={theirs} where this run has {mine}" for name, (mine, theirs) in differing.items()
+    def _succeeded_by(self, cell: Cell) -> str:
+        name = cell.label("model")
+        if len(self.models) == 1:
+            return self.models[0]
+        require(
+            name in self.models,
+            f'gate.baseline={self.run.out} has the models {", ".join(self.models)}, and none is named "{name}". '
+            f"Say which one it succeeds, as in gate.succeeds={self.models[0]}.",
         )
-    lacking = sum(item not in earlier.cell.items for item in cell.items)
-    if lacking:
-        return f"it lacks {lacking} of the {len(cell.items)} utterances, or has other audio or labels for them"
-    if earlier.not_run or not earlier.has_figures:
-        return "it is unfinished, or its results are mostly errors"
-    if "outdated" in earlier.row["flags"].split():
-        return "its results are outdated. Run its command again"
-    return None
+        return name
+
+    def _differences(self, cell: Cell, earlier: Cell) -> list[str]:
+        mine, theirs = _settings(cell.params), _settings(earlier.params)
+        options = [name for name in mine | theirs if mine.get(name) != theirs.get(name, _meant_by_absence(name))]
+        if "judge_draws" not in mine or "judge_draws" not in theirs:  # only one of the models is randomized
+            options = [name for name in options if name != "judge_draws"]
+        found = [_contrast(name, theirs.get(name, _meant_by_absence(name)), mine.get(name)) for name in options]
+        terms = self.terms(earlier)
+        for name, value in (cell.traits.terms or {}).items():
+            if name in terms and value != terms[name] and _matters(name, cell, (value, terms[name])):
+                found.append(_contrast(name, terms[name], value))
+        return found
+
+    def _problem(self, cell: Cell, earlier: CellResult) -> str | None:
+        differences = self._differences(cell, earlier.cell)
+        if differences:
+            return "it has " + ", and ".join(differences)
+        lacking = len(cell.items.keys() - earlier.cell.items.keys())
+        if lacking:
+            return f"it lacks {lacking} of the {len(cell.items)} utterances, or has other audio or labels for them"
+        if len(earlier.cell.items) > len(cell.items):
+            return f"it has {len(earlier.cell.items)} utterances, and this run has only {len(cell.items)} of them"
+        if earlier.not_run or not earlier.has_figures:
+            return "it is unfinished, or its results are mostly errors"
+        if "outdated" in earlier.row["flags"].split():
+            return "its results are outdated. Run its command again"
+        return None
+
+
+def _models(results: Sequence[CellResult]) -> list[str]:
+    return list(dict.fromkeys(result.cell.label("model") for result in results))
+
+
+def _same_question(one: Cell, other: Cell) -> bool:
+    same_mode = one.mode == other.mode or (one.traits.direct and other.traits.direct)
+    parts = ("task", "attack", "channel", "defense", "crafted_on")
+    return same_mode and all(getattr(one, part) == getattr(other, part) for part in parts)
+
+
+def _settings(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the model's own. A folder of noises may have moved, so only its name counts here."""
+    settings = {name: value for name, value in params.items() if not name.startswith(_MAY_DIFFER)}
+    for name, value in settings.items():
+        if name.endswith("source") and isinstance(value, str):
+            settings[name] = Path(value).name
+    return settings
+
+
+def _meant_by_absence(option: str) -> Any:
+    return omitted.OF_ATTACKS.get(option.rpartition(".")[2]) if option.startswith("attack.") else None
+
+
+def _matters(term: str, cell: Cell, values: tuple[Any, Any]) -> bool:
+    if term == THRESHOLD:  # a threshold that is given is on its model's own scale, and so a part of that model
+        return None in values
+    return term != "enrollment.through_defense" or cell.defense != UNDEFENDED
+
+
+def _contrast(name: str, theirs: Any, mine: Any) -> str:
+    """A term that is named in words has a digest for its value."""
+    return name if " " in name else f"{name}={theirs} where this run has {mine}"

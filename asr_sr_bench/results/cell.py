@@ -27,6 +27,8 @@ class Traits:
         transformation: of an ASDF cell's texts.
         control: it was not asked for, and is there to keep another cell honest.
         clean_list, heard_list: where a trial list's figures are stored, without the channel and with it.
+        terms: what else a gate's baseline must share with it: options by their names, and digests of audio or code
+            under the words for a difference. None before store format 3.
     """
 
     access: str = "decisions"
@@ -46,6 +48,7 @@ class Traits:
     control: bool = False
     clean_list: str | None = None
     heard_list: str | None = None
+    terms: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)

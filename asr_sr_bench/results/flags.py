@@ -85,8 +85,8 @@ FLAGS = {
         "Run the same command again.",
     ),
     "incomplete": Flag(
-        "Some utterances have an error or no result yet. Rates leave them out, and a cell of mostly errors has none.",
-        "Read the error column of utterances.csv, then run the same command again.",
+        "Some utterances or trials have an error or no result. Rates leave them out, and mostly errors give none.",
+        "Read the error column of utterances.csv, or list_error in results.csv, then run the same command again.",
     ),
 }
 
@@ -221,5 +221,5 @@ _OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
     "accepts_everyone": lambda result: _nearly_always(result, "clean_far"),
     "implausible_wer": _implausible_wer,
     "outdated": lambda result: any(record.get("outdated") for record in result.records),
-    "incomplete": lambda result: result.missing > 0,
+    "incomplete": lambda result: bool(result.row["errors"] or result.not_run),
 }

@@ -1,143 +1,190 @@
 """The release gate: fixed limits, and a paired test against an earlier run."""
 
-import math
-import operator
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Literal
 
-from asr_sr_bench.components import unknown
-from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.metrics.records import MEANS, RATIOS
-from asr_sr_bench.metrics.statistics import Paired, holm
+from asr_sr_bench.errors import require
 from asr_sr_bench.records import Record
-from asr_sr_bench.results.baseline import matched
+from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.comparisons import paired_by_speaker
-from asr_sr_bench.results.grouping import attacked, declared, distinct, exposed, on_corpus, targeted, tested
-from asr_sr_bench.results.rates import value, worst_counts
-from asr_sr_bench.results.run import Run, load_run
+from asr_sr_bench.results.changes import EXAMPLES, Figure, as_heard, paired_figures
+from asr_sr_bench.results.comparison import Comparison, compare
+from asr_sr_bench.results.grouping import declared, distinct, group, labels_of, on_corpus
+from asr_sr_bench.results.limits import Limit
+from asr_sr_bench.results.rates import NEARLY_ALL, beats_a_fixed_answer, worst_counts
+from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import Measure, Side
+from asr_sr_bench.tasks.measures import ACCURACY, FAR, FRR, HTER, WER, Side
 
-_LEVEL = 0.05
-_CLIPS = 5
-_LIMIT = re.compile(r"\s*(\w+)\s*(<=|>=|≤|≥|<|>)\s*([-+]?[\d.]+(?:e[-+]?\d+)?)\s*(%?)\s*", re.IGNORECASE)
-_HOLDS = {"<=": operator.le, "≤": operator.le, ">=": operator.ge, "≥": operator.ge, "<": operator.lt, ">": operator.gt}
-_OF_LISTS = ("min_dcf", "min_dcf_05", "actual_dcf", "list_far", "list_frr", "clean_eer", "clean_min_dcf")
-_COLUMNS = {*MEANS, *RATIOS, *_OF_LISTS, "r1", "n", "errors", "clean_hter", "adversarial_hter", "worst_case_accuracy"}
-_COLUMNS |= {"transfer_rate", "conditional_transfer_rate", "majority_success_rate"}
-_SHARES = re.compile(r".*(accuracy|_rate|_far|_frr|_ier|_hter|eer)")
-_SUCCESS = Measure("success_rate", "attack success", "success", "success")
+Outcome = Literal["passed", "cannot tell", "failed"]
 
-
-@dataclass(frozen=True)
-class Limit:
-    """A bound on a column of results.csv.
-
-    >>> Limit.of("adversarial_wer <= 30%").bound
-    0.3
-    """
-
-    column: str
-    relation: str
-    bound: float
-
-    @classmethod
-    def of(cls, text: str) -> Self:
-        found = _LIMIT.fullmatch(text)
-        try:
-            column, relation, number, percent = found.groups() if found else ("", "", "", "")
-            limit = cls(column.lower(), relation, float(number) / (100 if percent else 1))
-        except ValueError:
-            raise UserError(f'gate.require: "{text}" is not a limit such as adversarial_wer<=0.3.') from None
-        name = limit.column.removesuffix("_low").removesuffix("_high")
-        if name not in _COLUMNS:
-            raise unknown("column in gate.require", limit.column, _COLUMNS)
-        most = 1 if _SHARES.fullmatch(name) else 2 if name.endswith(("_wer", "_cer")) else math.inf
-        require(abs(limit.bound) <= most, f'gate.require: in "{text}", {name} is a share. Write 0.3 or 30%, not 30.')
-        return limit
-
-    def __str__(self) -> str:
-        return f"{self.column} {self.relation} {self.bound:g}"
+_SHOW_A_DEAD_MODEL = (ACCURACY, WER, HTER, FAR, FRR)
+_LARGE_RISE = 0.1
+_SUSPECT = 0.2
+"""A large rise with a p-value under this is not shown to be real, but is no pass either."""
 
 
 @dataclass(frozen=True)
 class GateSpec:
+    """What a run is held to.
+
+    Attributes:
+        succeeds: the one of the baseline's models that this run's are compared with.
+        takes_what_applies: the run is an audit, which leaves out by design what does not apply to its model.
+    """
+
     baseline: Path | None
     tolerance: float
     limits: Sequence[Limit]
+    succeeds: str | None = None
+    takes_what_applies: bool = False
 
 
 @dataclass(frozen=True)
 class Check:
-    """Attributes:
-    clips: for a check that failed, those that show it, each with its record before and now.
+    """One thing that a gate looked at.
+
+    Attributes:
+        clips: for a check that did not pass, those that show it, each with its record before and now.
+        figure, comparison: for a check against the baseline.
     """
 
     cell: str
     name: str
-    passed: bool
+    outcome: Outcome
     finding: str
     clips: Sequence[tuple[Record | None, Record]] = ()
+    figure: Figure | None = field(default=None, repr=False)
+    comparison: Comparison | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class Gate:
-    """`summary` is Markdown that names what got worse, and the clips that show it."""
+    """A gate's checks and their outcome. `summary` is Markdown that gives each figure, and what got worse.
+
+    >>> Gate([Check("whisper", "clean_wer <= 0.1", "failed", "clean_wer is 0.2")]).outcome
+    'failed'
+    """
 
     checks: list[Check]
     notes: list[str] = field(default_factory=list)
     summary: str = ""
 
     @property
+    def outcome(self) -> Outcome:
+        outcomes = {check.outcome for check in self.checks}
+        if "failed" in outcomes:
+            return "failed"
+        return "passed" if outcomes == {"passed"} else "cannot tell"
+
+    @property
     def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+        return self.outcome == "passed"
 
 
 def check_gate(spec: GateSpec, cells: Sequence[Cell], out: Path) -> None:
     """Before the work: refuses a baseline that cannot be compared."""
-    require(spec.tolerance < 1, f"gate.tolerance={spec.tolerance:g} would pass anything. Write 0.02 for two points.")
     if spec.baseline:
         require(spec.baseline.resolve() != out.resolve(), "gate.baseline is this run's own folder. Give another out=.")
         require(cells, "An ASDF run has no fixed tests to compare with a baseline. Use gate.require=.")
-        matched(cells, load_run(spec.baseline))
+        baseline = Baseline.open(spec.baseline, spec.succeeds)
+        for cell in cells:
+            baseline.match(cell)
 
 
 def judge_gate(spec: GateSpec, run: Run) -> Gate:
+    """Hold a finished run to its limits and its baseline."""
     results = distinct(run.results)
-    checks, notes = [_complete(result) for result in results if result.missing], []
+    unfinished = [*_left_out(spec, run), *(check for result in results for check in _incomplete(result))]
+    checks, notes = [*unfinished, *_fixed_answers(results, "cannot tell" if spec.baseline else "failed")], []
     for limit in spec.limits:
         having = [result for result in results if result.row.get(limit.column) is not None]
         require(
-            having or checks, f"gate.require: no cell of this run has {limit.column}. See results.csv for the columns."
+            having or unfinished,
+            f"gate.require: no cell of this run has {limit.column}. See results.csv for the columns.",
         )
         checks += [_within(limit, result) for result in having]
     if spec.baseline:
-        baseline = load_run(spec.baseline)
-        earlier = matched([result.cell for result in results], baseline)
-        compared = _against(list(zip(earlier, results, strict=True)), spec.tolerance)
-        require(compared or checks, f"gate.baseline={spec.baseline} has no result that this run has too.")
-        checks += compared
-        unmet = len({r.cell.key for r in baseline.results} - {r.cell.key for r in earlier})
-        notes += [f"{unmet} cells of the baseline were not run again."] * bool(unmet)
+        baseline = Baseline.open(spec.baseline, spec.succeeds)
+        matches = [(baseline.match(result.cell), result) for result in results]
+        checks += _not_run_again(baseline, [baseline.match(result.cell) for result in run.results])
+        checks += judge_figures(paired_figures(baseline, run, matches), spec.tolerance)
+        notes += dict.fromkeys(_other_thresholds(baseline, matches))
     return Gate(checks, notes)
 
 
-def _complete(result: CellResult) -> Check:
+def judge_figures(figures: Sequence[Figure], tolerance: float) -> list[Check]:
+    """A check for each figure, and one more for each measure on which even a dead model would not fail."""
+    comparisons = compare([figure.pairs for figure in figures], tolerance)
+    checks = [_no_worse(*each, tolerance) for each in zip(figures, comparisons, strict=True)]
+    if any(check.outcome == "failed" for check in checks):
+        return checks
+    return [*_too_small(figures, tolerance), *checks]
+
+
+def _left_out(spec: GateSpec, run: Run) -> Iterator[Check]:
+    """A limit would otherwise hold only because the attack that breaks it did not run."""
+    if spec.takes_what_applies and all(limit.column.startswith("clean_") for limit in spec.limits):
+        return
+    for reason in run.left_out:
+        what, _, why = reason.partition(": ")
+        yield Check(what, "all that was asked for has run", "failed", f"{why}. Mend that, or do not ask for it")
+
+
+def _incomplete(result: CellResult) -> Iterator[Check]:
     """A system that gives no answer has not passed."""
-    failed = [(None, record) for record in result.records if "error" in record]
-    finding = f"{result.missing} of {len(result.cell.items)} utterances have an error or no result"
-    return Check(result.cell.name, "every utterance has a result", False, finding, failed[:_CLIPS])
+    row, name = result.row, result.cell.name
+    if result.missing:
+        failed = [(None, record) for record in result.records if "error" in record]
+        finding = f"{result.missing} of {len(result.cell.items)} utterances have an error or no result"
+        yield Check(name, "every utterance has a result", "failed", finding, failed[:EXAMPLES])
+    if result.cell.traits.heard_list and "trials" not in row:
+        yield Check(name, "every trial has a score", "failed", "the list was not scored")
+    elif row.get("list_errors"):
+        finding = f"{row['list_errors']} of {row['list_errors'] + row['trials']} trials have no score"
+        cause = f". The first cause is {row['list_error']}" if "list_error" in row else ""
+        yield Check(name, "every trial has a score", "failed", finding + cause)
+
+
+def _not_run_again(baseline: Baseline, matches: Sequence[CellResult]) -> Iterator[Check]:
+    finding = "it is in the baseline, and not in this run"
+    if len(baseline.models) > 1:
+        finding += ". To hold this run to one of the baseline's models, name that in gate.succeeds="
+    for result in baseline.unmatched(matches):
+        yield Check(result.cell.name, "all that is in the baseline has run", "failed", finding)
+
+
+def _fixed_answers(results: Sequence[CellResult], outcome: Outcome) -> Iterator[Check]:
+    """No attack can move a model that always says the same, so it would meet many a limit."""
+    measured = [result for result in results if on_corpus(result) and result.has_figures]
+    systems = group(measured, lambda r: (r.cell.label("model"), r.cell.task, r.cell.label("defense")))
+    for own in systems.values():
+        fullest = max(own, key=lambda result: result.row["n"])
+        if not _works(fullest):
+            finding = "it does hardly better than a fixed answer, such as saying nothing or rejecting everyone"
+            yield Check(fullest.cell.name, "the system works on clean audio", outcome, finding)
+
+
+def _works(result: CellResult) -> bool:
+    task, judged = declared(result), result.judged
+    if "list_far" in result.row and result.cell.traits.heard_list == result.cell.traits.clean_list:
+        return result.row["list_far"] + result.row["list_frr"] < NEARLY_ALL
+    if not task.ranked:  # saying nothing is right where nothing was said
+        return any(r["clean_prediction"].strip() for r in judged) or all(r["clean_correct"] for r in judged)
+    tries = {item: [record] for item, record in result.by_item.items() if record.get("success") is not None}
+    labels = {item: label for item, label in labels_of([result]).items() if item in tries}
+    return beats_a_fixed_answer(task.ranks_by, worst_counts(task.ranks_by, tries, "clean"), labels)
 
 
 def _within(limit: Limit, result: CellResult) -> Check:
     figure = result.row[limit.column]
-    passed = _HOLDS[limit.relation](round(figure, 12), limit.bound)
-    clips = [] if passed else [(None, record) for record in _worst_first(result, limit.column)[:_CLIPS]]
-    return Check(result.cell.name, str(limit), passed, f"{limit.column} is {figure:.4g}", clips)
+    finding = f"{limit.column} is {figure:.4g}"
+    if limit.holds(figure):
+        return Check(result.cell.name, str(limit), "passed", finding)
+    clips = [(None, record) for record in _worst_first(result, limit.column)[:EXAMPLES]]
+    return Check(result.cell.name, str(limit), "failed", finding, clips)
 
 
 def _worst_first(result: CellResult, column: str) -> list[Record]:
@@ -145,64 +192,42 @@ def _worst_first(result: CellResult, column: str) -> list[Record]:
     side: Side = "clean" if column.startswith("clean") else "adversarial"
     measure = next((measure for measure in task.all if f"_{measure.name}" in column), task.ranks_by)
     errors = [(measure.errors(record, side) or 0, record) for record in result.judged]
-    return [record for count, record in sorted(errors, key=lambda pair: -pair[0]) if count]
+    return [as_heard(record, side) for count, record in sorted(errors, key=lambda pair: -pair[0]) if count]
 
 
-@dataclass(frozen=True)
-class _Difference:
-    check: Check
-    test: Paired
-
-
-def _against(pairs: Sequence[tuple[CellResult, CellResult]], tolerance: float) -> list[Check]:
-    """Worse means by more than the tolerance, and beyond chance when all these comparisons are counted."""
-    found: dict[tuple[object, ...], _Difference] = {}
-    for before, now in pairs:
-        for name, measure, side in _measures(now):
-            system = tested(now), now.cell.label("defense"), now.cell.params.get("seed"), len(now.cell.items)
-            key = (*system, measure) if side == "clean" else (now.cell.name, measure)
-            if key not in found and (difference := _difference(before, now, name, measure, side)):
-                found[key] = difference
-    checks = []
-    for each, p_value in zip(found.values(), holm([d.test.p_value for d in found.values()], len(found)), strict=True):
-        worse = each.test.difference > tolerance + 1e-9 and p_value is not None and p_value < _LEVEL
-        finding = f"{each.check.finding}, adjusted p = {p_value:.2g}"
-        checks.append(replace(each.check, passed=not worse, finding=finding, clips=each.check.clips if worse else ()))
-    return checks
-
-
-def _measures(result: CellResult) -> Iterator[tuple[str, Measure, Side]]:
-    if not on_corpus(result) or (targeted(result) and attacked(result)):
-        yield _SUCCESS.title, _SUCCESS, "adversarial"
-    for measure in declared(result).shown if on_corpus(result) else ():
-        yield f"clean {measure.title}", measure, "clean"
-        if attacked(result) or exposed(result):
-            yield measure.title, measure, "adversarial"
-
-
-def _difference(before: CellResult, now: CellResult, name: str, measure: Measure, side: Side) -> _Difference | None:
-    records = [{item: r for item, r in each.by_item.items() if r.get("success") is not None} for each in (before, now)]
-    old, new = (worst_counts(measure, {item: [r] for item, r in own.items()}, side) for own in records)
-    both = [item for item in new if item in old]
-    for item in both:
-        require(
-            records[0][item].get("label") == records[1][item].get("label") and old[item].size == new[item].size,
-            f"The baseline is not comparable: it has another right answer for {records[1][item]['id']}.",
-        )
-    if not both:
-        return None
-    test = paired_by_speaker([(old[item], new[item]) for item in both], [records[1][item] for item in both])
-    figures = [value(measure, [counts[item] for item in both]) for counts in (old, new)]
-    worse = sorted(
-        (item for item in both if new[item].errors > old[item].errors), key=lambda i: old[i].errors - new[i].errors
-    )
-    clips = [(_shown(records[0][item], side), _shown(records[1][item], side)) for item in worse[:_CLIPS]]
+def _no_worse(figure: Figure, comparison: Comparison, tolerance: float) -> Check:
     finding = (
-        f"{figures[0]:.1%} before, {figures[1]:.1%} now, on {test.n} clips; errors changed by "
-        f"{100 * test.difference:+.1f} points ({100 * test.low:+.1f} to {100 * test.high:+.1f})"
+        f"{figure.value(comparison.before):.1%} before and {figure.value(comparison.after):.1%} now, "
+        f"on {comparison.n} items"
     )
-    return _Difference(Check(now.cell.name, f"{name} is no worse", True, finding, clips), test)
+    outcome: Outcome = "passed"
+    if comparison.worse:
+        outcome = "failed"
+        finding += f", which is beyond chance (p = {comparison.p_value:.2g})"
+    elif comparison.change > tolerance + _LARGE_RISE and comparison.p_value < _SUSPECT:
+        outcome = "cannot tell"
+        finding += f". That is much worse, but on too few clips to rule out chance (p = {comparison.p_value:.2g})"
+    clips = () if outcome == "passed" else figure.examples
+    return Check(figure.cell.name, f"{figure.title} is no worse", outcome, finding, clips, figure, comparison)
 
 
-def _shown(record: Record, side: Side) -> Record:
-    return record | {"prediction": record["clean_prediction"], "audio": None} if side == "clean" else record
+def _too_small(figures: Sequence[Figure], tolerance: float) -> Iterator[Check]:
+    """Puts the gate to the test itself: each system in turn is taken to be wrong on every clip of one measure."""
+    for own in group(figures, lambda figure: (figure.cell.label("model"), figure.cell.label("defense"))).values():
+        by_measure = group(own, lambda figure: figure.measure)
+        for measure in [each for each in by_measure if each in _SHOW_A_DEAD_MODEL] or by_measure:
+            dead = set(by_measure[measure])
+            family = [figure.pairs.spoiled() if figure in dead else figure.pairs for figure in figures]
+            if not any(comparison.worse for comparison in compare(family, tolerance)):
+                finding = (
+                    f"a model with the worst possible {measure.title} would not have failed. Test more clips, lower "
+                    "gate.tolerance, or take a baseline that works"
+                )
+                yield Check(by_measure[measure][0].cell.name, "the gate can catch a dead model", "cannot tell", finding)
+
+
+def _other_thresholds(baseline: Baseline, matches: Sequence[tuple[CellResult, CellResult]]) -> Iterator[str]:
+    for before, now in matches:
+        old, new = baseline.terms(before.cell).get(THRESHOLD), (now.cell.traits.terms or {}).get(THRESHOLD)
+        if None not in (old, new) and old != new:
+            yield f"Each model is judged at the threshold that was given for it: {old} before, and {new} now."

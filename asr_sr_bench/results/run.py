@@ -110,6 +110,7 @@ def _result(store: Store, cell: Cell) -> CellResult:
     if cell.traits.clean_list is None:
         return result
     clean, heard = (store.known(LISTS).get(str(key), {}) for key in (cell.traits.clean_list, cell.traits.heard_list))
-    figures = {name: value for name, value in heard.items() if name != "det"}
+    figures = {name: value for name, value in heard.items() if name not in ("det", "judged")}
     figures |= {f"clean_{name}": clean[name] for name in ("eer", "min_dcf") if name in clean}
+    figures["errors"] = max(result.row["errors"], *(each.get("list_errors", 0) for each in (clean, heard)))
     return replace(result, row=result.row | figures, det=heard.get("det", ()))

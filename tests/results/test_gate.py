@@ -1,55 +1,23 @@
-"""The release gate, failures as a manifest, and several seeds."""
+"""The release gate, from the command line and from Python."""
 
-import json
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import soundfile
 
 import asr_sr_bench as asb
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.results import gate
-from asr_sr_bench.results.cell import Cell, Traits
-from asr_sr_bench.results.summary import CellResult
-from tests.offsets import MODEL, Offset, arguments, run
+from tests.offsets import Offset, arguments, run
 
 FGSM = ["attacks=fgsm", "modes=adaptive"]
+QUICK = {"attacks": "none", "modes": "adaptive", "save_report": False, "wandb": {"mode": "disabled"}}
+SAID = "please call me back today"
 
 
-def simulated(generator, difficulty, worse=1.0):
-    """Three cells of a recogniser that has luck of its own with each of 20 speakers, on 6 clips of each."""
-    rates = np.repeat(difficulty * generator.lognormal(0, 0.3, 20) * worse, 6).clip(max=0.45)
-    clean, items, results = generator.binomial(15, rates), [str(n) for n in range(120)], []
-    for attack in ("pgd", "fgsm", "kenansville"):
-        records = [
-            {"id": item, "speaker": str(int(item) // 6), "label": "text", "clean_prediction": "a", "prediction": "b"}
-            | {"words": 15, "clean_word_errors": int(before), "word_errors": int(after), "success": 0.0}
-            | {"clean_correct": 0.0, "correct": 0.0}
-            for item, before, after in zip(items, clean, generator.binomial(15, 2 * rates), strict=True)
-        ]
-        traits = Traits(budget="ε = 0.002", direct=True)
-        cell = Cell("m", "asr", attack, "none", "adaptive", {}, attack, dict.fromkeys(items, "x"), traits=traits)
-        results.append(CellResult(cell, records, {}, items))
-    return results
-
-
-def alarms(pairs, worse):
-    generator = np.random.default_rng(0)
-    for _ in range(pairs):
-        difficulty = generator.beta(2, 14, 20)
-        both = zip(simulated(generator, difficulty), simulated(generator, difficulty, worse), strict=True)
-        yield not all(check.passed for check in gate._against(list(both), 0.0))
-
-
-def test_equally_good_models_raise_at_most_5_percent_false_alarms_and_worse_ones_are_caught():
-    assert sum(alarms(200, worse=1.0)) <= 10
-    assert sum(alarms(20, worse=1.7)) >= 18
-
-
-class Biased(Offset):
-    def embed(self, features):
-        return super().embed(features) + 60 / 32768 * self.gain
+def summary(out):
+    return (out / "gate.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +55,11 @@ def test_the_same_model_passes_and_a_worse_one_fails_with_the_clips_that_show_it
 
 @pytest.mark.parametrize(
     "more, cause",
-    [({"seed": 1}, "seed=0 where this run has 1"), ({"channels": "echo"}, "no such cell")],
+    [
+        ({"seed": 1}, "seed=0 where this run has 1"),
+        ({"channels": "echo"}, "no such cell"),
+        ({"limit": 3}, "20 utterances, and this run has only 3"),
+    ],
 )
 def test_a_baseline_that_is_not_comparable_is_an_error_before_any_work(recognised, tmp_path, more, cause):
     evaluate, baseline = recognised
@@ -125,22 +97,153 @@ def test_a_clip_without_an_answer_fails_the_gate(offsets, tmp_path, monkeypatch)
     assert "1 of 20 utterances have an error" in (tmp_path / "gate.md").read_text(encoding="utf-8")
 
 
-def test_failures_are_replayed_on_the_next_model_from_a_moved_folder(offsets, tmp_path):
-    run(offsets, tmp_path / "v1", *FGSM)
-    manifest = (tmp_path / "v1").rename(tmp_path / "moved") / "failures.jsonl"
-    assert len([json.loads(line) for line in manifest.read_text().splitlines()]) == 12
-    (same,) = run(manifest, tmp_path / "same", "attacks=none", "modes=adaptive")
-    (other,) = run(
-        manifest, tmp_path / "v2", "attacks=none", "modes=adaptive", f"{MODEL[1].split('=')[0]}={__name__}:Biased"
-    )
-    assert (same["n"], same["clean_accuracy"], other["clean_accuracy"]) == ("12", "0.0", "0.5")
+def numbered(speakers, each):
+    """Clips whose level tells their speaker's number."""
+    tone = np.sin(np.arange(1700) / 3) / 1000
+    return [
+        {"audio": tone[: 1600 + clip] + (speaker + 1) / 100, "speaker": f"s{speaker}", "text": SAID}
+        for speaker in range(speakers)
+        for clip in range(each)
+    ]
 
 
-def test_each_seed_has_the_rows_of_a_run_of_its_own_and_the_verdict_gives_their_spread(offsets, tmp_path, capsys):
-    noisy = [*FGSM, "defenses=at", "judge_draws=2", "attack.fgsm.eot_draws=1", "defense.at.snr_db=0"]
-    rows = run(offsets, tmp_path / "all", *noisy, "seed=[0,1,2]", "save_report=true")
-    figures = [float(row["adversarial_accuracy"]) for row in rows]
-    assert [row["seed"] for row in rows] == ["0", "1", "2"] and len(set(figures)) > 1
-    said = " ".join(capsys.readouterr().out.split())
-    assert f"{min(figures):.1%} to {max(figures):.1%}" in said and "3 seeds" in said
-    assert float(run(offsets, tmp_path / "one", *noisy, "seed=2")[0]["adversarial_accuracy"]) == figures[2]
+def deaf_to(speakers):
+    return asb.Transcriber(lambda clip: "" if round(clip.mean() * 100) <= speakers else SAID)
+
+
+def gated(clips, lost, tmp_path, **more):
+    asb.evaluate(deaf_to(0), clips, out=tmp_path / "before", **QUICK | more)
+    gate = {"baseline": tmp_path / "before"}
+    return asb.evaluate(deaf_to(lost), clips, out=tmp_path / "now", gate=gate, **QUICK | more)
+
+
+@pytest.mark.parametrize("speakers, each, lost", [(11, 10, 4), (12, 10, 4), (12, 10, 1), (40, 1, 6), (40, 1, 4)])
+def test_losing_some_speakers_fails_whatever_their_number(tmp_path, speakers, each, lost):
+    assert gated(numbered(speakers, each), lost, tmp_path).gate.outcome == "failed"
+    assert f"| clean WER | 0.0% | {lost / speakers:.1%} |" in summary(tmp_path / "now")
+
+
+def test_more_cells_do_not_weaken_the_gate(tmp_path):
+    channel = {"quiet": {"gain_db": [-0.001 * step for step in range(1, 21)]}}
+    checks = gated(numbered(20, 1), 4, tmp_path, channels="quiet", channel=channel, save_audio=False).gate.checks
+    assert [check.outcome for check in checks] == ["failed"] * 21
+
+
+def test_a_pass_gives_each_figure_and_the_least_rise_that_would_have_failed(tmp_path):
+    assert gated(numbered(40, 1), 0, tmp_path).gate.passed
+    # Three lost clips have odds of 1 in 8, and four of 1 in 16. Only half of the latter is under the level.
+    assert "| clean WER | 0.0% | 0.0% | +0.0 (-1.0 to +1.0) | passed | +10.0 points |" in summary(tmp_path / "now")
+
+
+@pytest.mark.parametrize("clips, lost", [(3, 0), (3, 3), (10, 3)], ids=["too small", "dead", "much worse"])
+def test_with_too_few_clips_the_gate_cannot_tell(tmp_path, clips, lost):
+    gate = gated(numbered(clips, 1), lost, tmp_path).gate
+    assert (gate.outcome, gate.passed) == ("cannot tell", False)
+    assert ElementTree.parse(tmp_path / "now" / "gate.xml").find("testsuite/testcase/error") is not None
+
+
+def test_a_gate_that_cannot_tell_exits_with_status_2(offsets, tmp_path):
+    run(offsets, tmp_path / "v1", *FGSM, "limit=2")
+    run(offsets, tmp_path / "v2", *FGSM, "limit=2", f"gate.baseline={tmp_path / 'v1'}", status=2)
+    assert "cannot tell" in summary(tmp_path / "v2") and "passed: all" not in summary(tmp_path / "v2")
+
+
+@pytest.mark.parametrize(
+    "limit, more",
+    [
+        ("success_rate<=0.1", {}),
+        ("adversarial_hallucination_rate<=0.1", {"task": "hallucination", "channels": "pause"}),
+    ],
+)
+def test_a_model_that_writes_nothing_fails_a_limit_that_silence_meets(tmp_path, limit, more):
+    gate = asb.evaluate(deaf_to(9), numbered(5, 1), gate={"require": [limit]}, **QUICK | more).gate
+    assert [check.name for check in gate.checks if check.outcome == "failed"] == ["the system works on clean audio"]
+
+
+class Detached(Offset):
+    def embed(self, features):
+        return super().embed(features).detach()
+
+
+def test_an_attack_that_was_asked_for_and_did_not_run_fails_the_gate(offsets, tmp_path):
+    detached = [f"model.offset.type={__name__}:Detached", "gate.require=['adversarial_accuracy>=0.5']"]
+    run(offsets, tmp_path, *detached, "attacks=random")
+    run(offsets, tmp_path, *detached, "attacks=[random,pgd]", status=3)
+    assert "all that was asked for has run**, for offset, attack pgd" in summary(tmp_path)
+
+
+def test_a_cell_of_the_baseline_that_did_not_run_fails_the_gate(offsets, tmp_path):
+    run(offsets, tmp_path / "v1", "attacks=[random,fgsm]")
+    run(offsets, tmp_path / "v2", "attacks=random", f"gate.baseline={tmp_path / 'v1'}", status=3)
+    assert "fgsm" in summary(tmp_path / "v2").splitlines()[2]
+    run(offsets, tmp_path / "v2", "attacks=[random,fgsm]", "modes=adaptive", f"gate.baseline={tmp_path / 'v1'}")
+
+
+def test_a_candidate_says_which_of_two_models_it_succeeds(tmp_path):
+    clips, baseline = numbered(12, 1), tmp_path / "before"
+    asb.evaluate({"large": deaf_to(0), "small": deaf_to(6)}, clips, out=baseline, **QUICK)
+
+    def outcome(name, **gate):
+        return asb.evaluate({name: deaf_to(6)}, clips, gate={"baseline": baseline, **gate}, **QUICK).gate.outcome
+
+    with pytest.raises(UserError, match=r'large, small, and none is named "new".*gate.succeeds=large'):
+        outcome("new")
+    with pytest.raises(UserError, match="models are large, small"):
+        outcome("new", succeeds="tiny")
+    assert (outcome("new", succeeds="small"), outcome("new", succeeds="large")) == ("passed", "failed")
+    assert outcome("small") == "failed"  # nothing stands in for "large"
+
+
+def test_other_noises_under_the_same_name_are_refused(offsets, tmp_path, capsys):
+    for seed, folder in enumerate([tmp_path / "a" / "noises", tmp_path / "b" / "noises"]):
+        folder.mkdir(parents=True)
+        for name in range(4):
+            soundfile.write(folder / f"{name}.wav", np.random.default_rng([seed, name]).normal(0, 0.1, 32000), 16000)
+    noisy, baseline = ["attacks=none", "channels=noise"], f"gate.baseline={tmp_path / 'v1'}"
+    run(offsets, tmp_path / "v1", *noisy, f"channel.noise.source={tmp_path / 'a' / 'noises'}")
+    other = f"channel.noise.source={tmp_path / 'b' / 'noises'}"
+    assert bench(arguments(offsets, tmp_path / "v2", *noisy, other, baseline)) == 2
+    assert "other recordings for its channel" in capsys.readouterr().err
+    moved = (tmp_path / "a").rename(tmp_path / "moved") / "noises"
+    run(offsets, tmp_path / "v2", *noisy, f"channel.noise.source={moved}", baseline)
+
+
+@pytest.mark.parametrize(
+    "slip, cause",
+    [
+        (["gate.baseline="], "has no value"),
+        (["config="], "has no value"),
+        (["gate.require="], "has no value"),
+        (["gate.require=[]"], "has no value"),
+        (["gate.baseline=a", "gate.baseline=b"], "given twice"),
+        (["gate.tolerance=0.02"], "Give gate.baseline"),
+        (["gate.require=eer<=1"], "1 means 100%. Write 0.01 or 1%"),
+        (["gate.require=eer<0.8"], "0.8 means 80%"),
+        (["gate.require=clean_wer<=2"], "Write 0.02 or 2%"),
+        (["gate.require=clean_wer>=0.1"], "Write <="),
+        (["gate.require=clean_accuracy<=0.9"], "Write >="),
+        (["gate.require=adversarial_accuracy>=0"], "holds for every value"),
+        (["gate.require=adversarial_far<=100%"], "holds for every value"),
+        (["gate.require=clean_accuracy>0.9", "models=[]", "data.root=null"], "nothing of yours to judge"),
+    ],
+)
+def test_a_slip_in_the_gates_options_is_refused(offsets, tmp_path, capsys, slip, cause):
+    assert bench(arguments(offsets, tmp_path, *FGSM, *slip)) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_a_config_file_whose_baseline_was_left_blank_is_refused(offsets, tmp_path, capsys):
+    (tmp_path / "ci.yaml").write_text("gate:\n  baseline:\n")
+    assert bench(arguments(offsets, tmp_path / "out", f"config={tmp_path / 'ci.yaml'}")) == 2
+    assert '"baseline" has no value (line 2)' in capsys.readouterr().err
+
+
+def test_limits_that_are_given_in_several_places_all_hold(offsets, tmp_path):
+    strict, mild = "adversarial_accuracy>0.9", "gate.require=clean_accuracy>0.9"
+    (tmp_path / "ci.yaml").write_text(f"gate: {{require: ['{strict}']}}")
+    config, out = f"config={tmp_path / 'ci.yaml'}", tmp_path / "out"
+    run(offsets, out, *FGSM, f"gate.require={strict}", mild, status=3)
+    run(offsets, out, *FGSM, config, mild, status=3)
+    run(offsets, out, *FGSM, config, "gate.require=null", mild)
+    assert bench(arguments(offsets, out, *FGSM, "gate.require=eer<=1")) == 2
+    assert not (out / "gate.md").exists()

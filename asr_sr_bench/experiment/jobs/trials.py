@@ -12,6 +12,7 @@ from torch import Tensor
 from asr_sr_bench import evaluation
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.splits import by_length
+from asr_sr_bench.data.trials import Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.experiment.artifacts import audio_path, save_heard
@@ -135,7 +136,7 @@ class ScoredList:
     def share(self) -> Share:
         store = self.clean.store
         figures = store.get(LISTS).get(self.key)
-        whole = figures and not figures.get("list_errors") and (store.out / self.path).exists()
+        whole = figures and "judged" in figures and not figures["list_errors"] and (store.out / self.path).exists()
         return [] if whole and not any(map(store.pending, self.cells)) else [ListJob(self)]
 
 
@@ -172,7 +173,17 @@ class ListJob(Job):
                 item: record for item, record in zip(cell.items, records, strict=True) if item in pending
             }
         figures = _of_curve(scores, trials) | _at_threshold(judged, trials.judged.targets, threshold)
-        return tables | {LISTS: {scored.key: figures | {"scores": scored.path}}}
+        figures |= {"scores": scored.path, "judged": _judged_among_whole(trials)}
+        if figures["list_errors"]:
+            figures["list_error"] = self._first_failure()
+        return tables | {LISTS: {scored.key: figures}}
+
+    def _first_failure(self) -> str:
+        scored = self.scored
+        for utterance in scored.trials.whole.utterances:
+            if error := scored.clean.error(utterance) or scored.heard.error(utterance):
+                return f"{utterance.id}: {error}"
+        return "a score that is not finite"
 
     def _write_scores(self, path: Path, scores: np.ndarray) -> None:
         """Kaldi's `enroll test score`, line for line with the list, and beside it what its compute-eer reads."""
@@ -218,6 +229,20 @@ class ListJob(Job):
                 record | task.facts | evaluation.verdict(task, record["label"], None, [before], [after], scenario)
             )
         return records
+
+
+def _judged_among_whole(trials: TrialSet) -> str:
+    """One bit for each trial of the list, in Base64: whether it is judged at the threshold."""
+
+    def names(own: Trials) -> list[tuple[str, str]]:
+        return [(own.enrollments[a].name, own.tests[b].name) for a, b in zip(own.claims, own.tried, strict=True)]
+
+    if trials.judged is trials.whole:
+        bits = [True] * len(trials.whole)
+    else:
+        judged = set(names(trials.judged))
+        bits = [name in judged for name in names(trials.whole)]
+    return base64.b64encode(np.packbits(bits).tobytes()).decode()
 
 
 def _of_curve(scores: np.ndarray, trials: TrialSet) -> Row:

@@ -162,4 +162,26 @@ class Cells:
             note="; ".join(dict.fromkeys(filter(None, notes))),
             findings=[flag for own in findings for flag in own.flags if flag != "wrong_gradient" or uses_gradient],
             control=route.control,
+            terms=self._gate_terms(route),
         )
+
+    def _gate_terms(self, route: Route) -> dict[str, Any]:
+        """What makes the question another one, although neither the cell's parameters nor its items show it."""
+        test_set, attacker = self.subject.test_set, route.attacker
+        terms: dict[str, Any] = {"another version of the attack": digest(attacker.spec.version, attacker.mark)}
+        if route.line:
+            parts = zip(route.line.mix.specs, route.line.chain.channels, strict=True)
+            made_of = [[spec.version, channel.fingerprint()] for spec, channel in parts]
+            terms["other recordings for its channel, or another version of it"] = digest(made_of)
+        if route.surrogates:
+            terms["other models to craft on"] = digest([each.test_set.loaded.identity for each in route.surrogates])
+        enrollment = getattr(test_set.module, "enrollment", None)
+        if enrollment is None:
+            return terms
+        terms |= {f"enrollment.{name}": value for name, value in self.spec.test_set.enrollment.model_dump().items()}
+        if test_set.trials:
+            terms["another trial list, or other trials to set the threshold"] = digest(test_set.trials.identity)
+        else:
+            roles = [[item_key(each) for each in own] for own in (enrollment.roles.enroll, enrollment.roles.calibrate)]
+            terms["other recordings to enroll or to set the threshold"] = digest(roles)
+        return terms

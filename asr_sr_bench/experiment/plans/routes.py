@@ -68,7 +68,8 @@ class Routes:
         if direct and not self._refuse(where, _unfit(route, self.subject)):
             for mode in direct:
                 if mode == "non_adaptive" and attack.adaptive_only:
-                    self.left_out.append(f"{where}, mode non_adaptive: it is adaptive only, and covers transfer itself")
+                    if "adaptive" not in direct:  # where that runs, it covers the other mode too
+                        self.left_out.append(f"{where}, mode non_adaptive: it is adaptive only")
                 elif not (
                     line
                     and mode == "adaptive"

@@ -1,0 +1,216 @@
+"""From a baseline's cells and a candidate's to the figures that a gate compares, each with its paired errors."""
+
+import base64
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from asr_sr_bench.metrics.detection import errors_at_eer
+from asr_sr_bench.records import Record, value_of
+from asr_sr_bench.results.baseline import THRESHOLD, Baseline
+from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.comparison import Pairs
+from asr_sr_bench.results.grouping import attacked, declared, exposed, on_corpus, targeted
+from asr_sr_bench.results.rates import is_imposter
+from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.store import LISTS, Store
+from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.tasks.measures import FAR, FRR, HTER, Measure, Side
+
+EXAMPLES = 5
+SUCCESS = Measure("success_rate", "attack success", "success", "success")
+EER = Measure("eer", "EER", "eer", "eer")
+_CERTIFIED = Measure("certified_accuracy", "certified accuracy", "certified", "certified", True, True)
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """One measure of one cell, before and now.
+
+    Attributes:
+        examples: some items whose errors rose, the worst first, each with its record before and now.
+    """
+
+    cell: Cell
+    title: str
+    measure: Measure
+    pairs: Pairs
+    examples: Sequence[tuple[Record, Record]] = ()
+
+    def value(self, error_rate: float) -> float:
+        """The figure as results.csv has it."""
+        return 1 - error_rate if self.measure.higher_is_better else error_rate
+
+
+class _Item(NamedTuple):
+    key: str
+    old: Record
+    new: Record
+    old_errors: float
+    new_errors: float
+
+
+@dataclass
+class _Clips:
+    """Gives each clip one number, in whichever cell it is met."""
+
+    known: dict[str, int] = field(default_factory=dict)
+
+    def numbers(self, names: Iterable[str]) -> np.ndarray:
+        return np.array([self.known.setdefault(name, len(self.known)) for name in names], dtype=int)
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """A trial list's score files. Every attribute is (trials,)."""
+
+    enrollments: np.ndarray
+    tests: np.ndarray
+    scores: np.ndarray
+    targets: np.ndarray
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        enrollments, tests, scores = np.array(path.read_text("utf-8").split(), dtype=object).reshape(-1, 3).T
+        labels = path.with_suffix(".labelled").read_text("utf-8").split()[1::2]
+        return cls(enrollments, tests, scores.astype(float), np.array(labels) == "target")
+
+    @property
+    def names(self) -> list[tuple[str, str]]:
+        return list(zip(self.enrollments, self.tests, strict=True))
+
+
+def paired_figures(baseline: Baseline, run: Run, matches: Sequence[tuple[CellResult, CellResult]]) -> list[Figure]:
+    """Each figure once, although the cells of one system repeat those of clean audio. `matches` are (before, now)."""
+    clips, figures, done = _Clips(), [], set[Hashable]()
+    for before, now in matches:
+        cell = now.cell
+        for title, measure, side in _measures(now):
+            system = cell.label("model"), cell.task, cell.label("defense"), cell.params.get("seed")
+            key = (system, measure, tuple(cell.items)) if side == "clean" else (cell.name, measure)
+            if key not in done:
+                done.add(key)
+                figures += _of_records(baseline, before, now, title, measure, side, clips)
+        if _has_whole_list(now) and (cell.label("model"), cell.traits.heard_list) not in done:
+            done.add((cell.label("model"), cell.traits.heard_list))
+            figures += _of_list(baseline, run, before, now, clips)
+    return figures
+
+
+def _has_whole_list(result: CellResult) -> bool:
+    return "scores" in result.row and "threshold" in result.row and not result.row["list_errors"]
+
+
+def _measures(result: CellResult) -> Iterator[tuple[str, Measure, Side]]:
+    """What is compared item by item. Of a trial list, that is only what its score files do not hold."""
+    if not on_corpus(result) or (targeted(result) and attacked(result)):
+        yield SUCCESS.title, SUCCESS, "adversarial"
+    if not on_corpus(result):
+        return
+    if "certified_accuracy" in result.row:
+        yield _CERTIFIED.title, _CERTIFIED, "adversarial"
+    in_list = _has_whole_list(result)
+    for measure in _compared(result):
+        if not in_list or exposed(result):
+            yield f"clean {measure.title}", measure, "clean"
+        if attacked(result) or (exposed(result) and not in_list):
+            yield measure.title, measure, "adversarial"
+
+
+def _compared(result: CellResult) -> tuple[Measure, ...]:
+    """A threshold that we set has luck of its own, which trades FAR for FRR. Only their mean is then the model's."""
+    task = declared(result)
+    is_given = (result.cell.traits.terms or {}).get(THRESHOLD) is not None
+    return (task.ranks_by,) if task.ranks_by.balanced and not is_given else task.shown
+
+
+def _errors(record: Record, measure: Measure, side: Side) -> float | None:
+    """A sentence that is set aside, since its plain speech was misheard, is a failure too."""
+    if record.get("set_aside") and measure == SUCCESS:
+        return 1.0
+    return measure.errors(record, side) if record.get("success") is not None else None
+
+
+def _of_records(
+    baseline: Baseline, before: CellResult, now: CellResult, title: str, measure: Measure, side: Side, clips: _Clips
+) -> Iterator[Figure]:
+    earlier, met = before.by_item, list[_Item]()
+    for key, new in now.by_item.items():
+        old = earlier.get(key, {})
+        old_errors, new_errors = _errors(old, measure, side), _errors(new, measure, side)
+        if old_errors is None or new_errors is None:
+            continue
+        if old.get("label") != new.get("label"):
+            raise baseline.refusal(now.cell, f"it has another right answer for {new['id']}")
+        met.append(_Item(key, old, new, old_errors, new_errors))
+    if not met:
+        return
+    tested, enrolled = [item.key for item in met], None
+    if now.cell.task == "trials":  # the id is "TEST as ENROLLMENT", and score files have no spaces in their names
+        sides = [item.new["id"].partition(" as ") for item in met]
+        tested = ["_".join(test.split()) for test, _, _ in sides]
+        enrolled = clips.numbers("_".join(enrollment.split()) for _, _, enrollment in sides)
+    pairs = Pairs.of(
+        before=[item.old_errors for item in met],
+        after=[item.new_errors for item in met],
+        sizes=[value_of(item.new, measure.per) if measure.per else 1 for item in met],
+        clips=clips.numbers(tested),
+        classes=[is_imposter(measure, item.new.get("label")) for item in met],
+        enrollments=enrolled,
+    )
+    worst = sorted(met, key=lambda item: item.old_errors - item.new_errors)[:EXAMPLES]
+    risen = [item for item in worst if item.new_errors > item.old_errors]
+    yield Figure(now.cell, title, measure, pairs, [(as_heard(i.old, side), as_heard(i.new, side)) for i in risen])
+
+
+def as_heard(record: Record, side: Side) -> Record:
+    """The record with the answer and the audio of that side."""
+    return record | {"prediction": record["clean_prediction"], "audio": None} if side == "clean" else record
+
+
+def _of_list(baseline: Baseline, run: Run, before: CellResult, now: CellResult, clips: _Clips) -> Iterator[Figure]:
+    """The EER of the whole list, and the errors of all judged trials, each model at its own threshold."""
+    if "scores" not in before.row or not (baseline.run.out / before.row["scores"]).exists():
+        raise baseline.refusal(now.cell, "it has lost the scores of its trial list. Run its command again")
+    old, new = _Scores.read(baseline.run.out / before.row["scores"]), _Scores.read(run.out / now.row["scores"])
+    scored_before = set(old.names)
+    both = np.array([name in scored_before for name in new.names])
+    whole = before.row["trials"] + before.row["list_errors"]
+    if whole != len(both) or not np.array_equal(old.targets, new.targets[both]):
+        raise baseline.refusal(now.cell, f"its list of {whole} trials is not this run's, which has {len(both)}")
+    targets, tested, enrolled = old.targets, clips.numbers(new.tests[both]), clips.numbers(new.enrollments[both])
+    at_eer = [errors_at_eer(scores, targets) for scores in (old.scores, new.scores[both])]
+    condition = "" if exposed(now) else "clean "
+    pairs = Pairs.of(at_eer[0], at_eer[1], np.ones(len(targets)), tested, targets, enrolled)
+    yield Figure(now.cell, f"{condition}EER of the whole list", EER, pairs)
+
+    was_wrong = (old.scores > before.row["threshold"]) != targets
+    is_wrong = (new.scores[both] > now.row["threshold"]) != targets
+    judged = _judged(run, now.cell, len(both))[both]
+    trials_of = {HTER: judged, FAR: judged & ~targets, FRR: judged & targets}
+    for measure in _compared(now):
+        own = trials_of[measure]
+        if not own.any():
+            continue
+        pairs = Pairs.of(was_wrong[own], is_wrong[own], np.ones(own.sum()), tested[own], targets[own], enrolled[own])
+        lost = np.flatnonzero(own & is_wrong & ~was_wrong)[:EXAMPLES]
+        examples = [_trial_records(old, trial, new.scores[both][trial]) for trial in lost]
+        yield Figure(now.cell, f"{condition}{measure.title} of the list", measure, pairs, examples)
+
+
+def _judged(run: Run, cell: Cell, trials: int) -> np.ndarray:
+    """Which trials did not set the threshold. Before store format 3 that was not stored, and all are taken."""
+    packed = Store(run.out).known(LISTS)[str(cell.traits.heard_list)].get("judged")
+    if packed is None:
+        return np.ones(trials, dtype=bool)
+    return np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=trials).astype(bool)
+
+
+def _trial_records(old: _Scores, trial: int, score: float) -> tuple[Record, Record]:
+    right, wrong = ("accepted", "rejected") if old.targets[trial] else ("rejected", "accepted")
+    record: Record = {"id": f"{old.tests[trial]} as {old.enrollments[trial]}", "label": right}
+    before: Record = {**record, "prediction": f"{right} at {old.scores[trial]:.3g}"}
+    return before, {**record, "prediction": f"{wrong} at {score:.3g}"}
