@@ -13,6 +13,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger
+from asr_sr_bench.files import writable
 from asr_sr_bench.records import Row
 from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.grouping import group
@@ -96,11 +97,11 @@ class StreamResults(Callback):
             entries = {**result.row, "name": result.cell.name, "utterances": _table(records)}
             if clips := [record for record in result.records if record.get("audio")][:_SAMPLE_CLIPS]:
                 entries["audio"] = [
-                    wandb.Audio(str(path), caption=f"{result.cell.name}: {record['id']}")
+                    wandb.Audio(str(path), caption=writable(f"{result.cell.name}: {record['id']}"))
                     for record in clips
                     if (path := self._store.out / record["audio"]).exists()
                 ]
-            logger.log_metrics({f"cell/{name}": value for name, value in entries.items() if value is not None})
+            logger.log_metrics({f"cell/{name}": _plain(value) for name, value in entries.items() if value is not None})
 
 
 def _anonymous_report(run: Run, original: Path) -> "Report":
@@ -166,7 +167,9 @@ def _report_entries(report: "Report") -> dict[str, Any]:
     pictures = report.pictures | {"findings": [picture for part in report.parts for picture in part.pictures]}
     entries: dict[str, Any] = {f"report/{kind}": _gallery(own) for kind, own in pictures.items()}
     entries["report/examples"] = [
-        wandb.Audio(clip.samples, SAMPLE_RATE, f"{clip.title}: {example.record['id']}, {example.result.cell.name}")
+        wandb.Audio(
+            clip.samples, SAMPLE_RATE, writable(f"{clip.title}: {example.record['id']}, {example.result.cell.name}")
+        )
         for example in report.examples
         for clip in example.clips
     ]
@@ -190,7 +193,7 @@ def _gallery(pictures: "Sequence[Picture]") -> list[Any]:
     for picture, image in zip(pictures, images, strict=True):
         page = Image.new("RGB", (max(each.width for each in images), max(each.height for each in images)), "white")
         page.paste(image)
-        gallery.append(wandb.Image(page, caption=picture.caption))
+        gallery.append(wandb.Image(page, caption=writable(picture.caption)))
     return gallery
 
 
@@ -199,5 +202,10 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> Any:
 
     columns = list(dict.fromkeys(name for row in rows for name in row))
     table = wandb.Table(columns, allow_mixed_types=True)
-    table.data = [list(map(row.get, columns)) for row in rows]  # the constructor would infer each cell's type in vain
+    # The constructor would infer each cell's type in vain.
+    table.data = [[_plain(row.get(column)) for column in columns] for row in rows]
     return table
+
+
+def _plain(value: Any) -> Any:
+    return writable(value) if isinstance(value, str) else value

@@ -3,6 +3,7 @@
 import importlib.metadata
 import inspect
 import logging
+import os
 import platform
 import re
 import warnings
@@ -30,7 +31,7 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.config import dump_options
 from asr_sr_bench.experiment.devices import described
 from asr_sr_bench.experiment.specs import Setup
-from asr_sr_bench.files import write_text
+from asr_sr_bench.files import writable, write_text
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.masking import hiding, masked
 from asr_sr_bench.results.anonymous import Anonymiser
@@ -49,7 +50,7 @@ def is_rank_zero() -> bool:
 @rank_zero_only
 def say(message: str) -> None:
     """Print once, however many ranks there are."""
-    print(masked(message), flush=True)
+    print(writable(masked(message)), flush=True)
 
 
 def trainer_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -106,7 +107,7 @@ class Session:
 def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
     """Hold `out` against other runs, record the options and the environment in it, and close W&B at the end.
 
-    What it sets in the process (log levels, warning filters, signal handlers) ends with it.
+    What it sets in the process (log levels, warning filters, signal handlers, W&B's variable) ends with it.
     """
     stop = StopTogether(setup.out)
     with _quiet_lightning(), hiding(setup.recorded), ExitStack() as stack:
@@ -121,6 +122,8 @@ def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
                 raise UserError(f"Another run is using {setup.out}. Wait for it, or choose another out=.") from None
             except OSError as error:
                 raise UserError(f"Cannot write to out={setup.out}: {error.strerror}.") from None
+        # W&B sends its own crashes to its makers, from offline runs too, and their texts may hold anything.
+        stack.enter_context(_default_variable("WANDB_ERROR_REPORTING", "false"))
         logger = _logger(setup, tags) if is_rank_zero() else None
         failed = True
         try:
@@ -166,6 +169,15 @@ def _quiet_lightning() -> Iterator[None]:
         warnings.filterwarnings(
             "ignore", message=".*(LeafSpec|Total length of .* across ranks is zero|exists and is not empty)"
         )
+        yield
+
+
+@contextmanager
+def _default_variable(name: str, value: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        if name not in os.environ:
+            os.environ[name] = value
+            stack.callback(os.environ.pop, name, None)
         yield
 
 

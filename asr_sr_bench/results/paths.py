@@ -84,8 +84,9 @@ def _shortened(result: CellResult, short: ShortPaths) -> CellResult:
 
 def _corpus_roots(out: Path, cells: Iterable[Cell]) -> set[Path]:
     """The root that the run noted, and for clips that lie elsewhere, the folder that holds them all."""
-    noted = (yaml.safe_load(file.read_bytes()).get(CORPUS_ROOT) for file in out.glob("environment*.yaml"))
-    roots = {Path(root) for root in noted if root}
+    files = [file for file in (out / "environment.yaml", out / "environment.bench.yaml") if file.exists()]
+    environments = [yaml.safe_load(file.read_bytes()) or {} for file in files]
+    roots = {Path(environment[CORPUS_ROOT]) for environment in environments if environment.get(CORPUS_ROOT)}
     inside = tuple(f"{root}{os.sep}" for root in (*roots, out.resolve()))
     for items in {id(cell.items): cell.items for cell in cells}.values():
         paths = (PurePath(path) for path in items.values() if not path.startswith(inside))

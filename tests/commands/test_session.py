@@ -54,10 +54,11 @@ def test_what_a_session_sets_in_the_process_ends_with_it(tmp_path, caplog, monke
         return level, list(warnings.filters), dict(os.environ), handlers, torch.backends.cudnn.allow_tf32
 
     caplog.set_level(logging.INFO, "pytorch_lightning")
-    monkeypatch.setenv("WANDB_DATA_DIR", "theirs")
+    monkeypatch.delenv("WANDB_ERROR_REPORTING")
     before = state()
     options = load_options(BenchOptions, [f"out={tmp_path}", *QUIET])
     with pytest.raises(ZeroDivisionError), open_session(Setup.of(options)):
+        assert os.environ["WANDB_ERROR_REPORTING"] == "false"
         raise ZeroDivisionError
     assert state() == before
 
