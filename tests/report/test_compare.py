@@ -78,7 +78,7 @@ def test_each_run_says_what_it_ran_on_and_a_differing_defense_is_named(tmp_path)
         (tmp_path / "both" / n).read_text("utf-8") for n in ("report.html", "tables/data.md", "tables/settings.md")
     )
     assert "On synthetic voices: c: net." in page and "A demonstration" not in page
-    assert "| a: net | csi\\_ne | a/calls | 20 | 512 |" in data and "synthetic speech (the demonstration)" in data
+    assert "| a: net | csi\\_ne | calls | 20 | 512 |" in data and "synthetic speech (the demonstration)" in data
     assert "| step = 512 | a: net |" in settings and "| step = 128 | b: net, c: net |" in settings
 
 
