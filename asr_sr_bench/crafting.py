@@ -9,9 +9,9 @@ from torch import Tensor
 
 from asr_sr_bench.asking import ask, isolating_errors
 from asr_sr_bench.attacks.base import Crafted, NoAttack
-from asr_sr_bench.attacks.threshold import estimate_threshold
+from asr_sr_bench.attacks.threshold import Estimate, estimate_threshold
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import NoAnswer, NotFinite, UserError
+from asr_sr_bench.errors import NoAnswer, NotFinite
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access
@@ -21,7 +21,7 @@ from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
 
-_estimated_thresholds: WeakKeyDictionary[Task, float | UserError] = WeakKeyDictionary()
+_estimated_thresholds: WeakKeyDictionary[Task, Estimate] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -105,14 +105,9 @@ def _seen_from_outside(goal: Goal, system: System) -> Goal:
         return task.scores(output).amax(dim=1), task.logits(output).argmax(dim=1) > 0
 
     if task not in _estimated_thresholds:
-        try:
-            _estimated_thresholds[task], _ = estimate_threshold(top_score, goal.task.probes.reseeded("threshold"))
-        except UserError as error:
-            _estimated_thresholds[task] = error
+        _estimated_thresholds[task] = estimate_threshold(top_score, goal.task.probes.reseeded("threshold"))
     estimate = _estimated_thresholds[task]
-    if isinstance(estimate, UserError):
-        raise estimate
-    return replace(goal, believed_threshold=estimate)
+    return replace(goal, believed_threshold=estimate.score, threshold_found=estimate.found)
 
 
 def _self_checks(system: System, goal: Goal, crafted: Crafted, transfers: bool) -> dict[str, list[float]]:

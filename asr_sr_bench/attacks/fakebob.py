@@ -80,6 +80,12 @@ class ScoreAttack(Attack):
     def _asked(self, clean: Batch, waveforms: Tensor) -> Tensor:
         return self.budget.store(clean, waveforms) if self.quantize else waveforms
 
+    def _finished(self, objective: Objective, met: Tensor, loss: Tensor) -> Tensor:
+        """Which rows need no more search. Where no margin is wanted, a sure verdict needs no belief to confirm it."""
+        if self.kappa == 0 and not objective.system.randomized:
+            return met
+        return met & (loss <= 0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class FakeBob(ScoreAttack):
@@ -91,7 +97,6 @@ class FakeBob(ScoreAttack):
     """
 
     iterations: int = 1000
-    kappa: float = 0.5
     rate: float = 1e-3
     least_rate: float = 1e-6
     check_every: int = 100
@@ -122,7 +127,7 @@ class FakeBob(ScoreAttack):
             probe = objective.gradient(run.audio.with_values(asked), loss, verdict=True)
             run.offer(asked, probe)
             yield run.everyone()
-            run.done |= probe.met & (probe.loss <= 0)
+            run.done |= self._finished(objective, probe.met, probe.loss)
             if step % self.check_every == 0:
                 run.done |= stalled(probe.nearby_loss, run.checked)
                 run.checked = probe.nearby_loss

@@ -54,7 +54,7 @@ class Siren(ScoreAttack):
         for epoch in range(self.epochs):
             for waveforms in self._epoch(objective, audio, best, generator):
                 yield waveforms
-                if best.met & (best.loss <= 0):
+                if self._finished(objective, best.met, best.loss):
                     return
             if epoch % _PATIENCE == 0:
                 if stalled(best.loss, checked):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Ledger, QueriesSpent
 from asr_sr_bench.audio.pcm import FULL_SCALE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import NoAnswer, NotFinite, require
 
 Ask = Callable[[Batch], tuple[Tensor, Tensor]]
 
@@ -22,6 +22,21 @@ _FIRST_RADIUS = 0.002
 _LEAST_STEP = 1 / FULL_SCALE
 _STEPS_A_RADIUS = 50
 _BISECTIONS = 20
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What queries told of a system's threshold.
+
+    Attributes:
+        score: the lowest accepted score or, if nothing was accepted, the highest rejected one.
+        found: whether both verdicts were seen. Otherwise `score` is only a bound, from which an attack has to climb.
+        queries: how many were spent.
+    """
+
+    score: float
+    found: bool
+    queries: int
 
 
 class _Bracket:
@@ -44,9 +59,11 @@ class _Bracket:
         return scores.double()
 
     def cross(self, audio: Batch, sign: float) -> None:
-        """Lower `sign` times the top score until the verdict flips, in a ball that doubles when progress ends."""
+        """Lower `sign` times the top score until the verdict flips, in a ball that doubles while that helps."""
         point, radius = audio.values, _FIRST_RADIUS
-        while True:
+        before = None
+        while before != (self.low, self.high):
+            before = self.low, self.high
             run = Descent(audio, radius / 2, _LEAST_STEP)
             run.point = point
             for _ in range(_STEPS_A_RADIUS):
@@ -69,8 +86,8 @@ class _Bracket:
 
 
 @torch.no_grad()
-def estimate_threshold(ask: Ask, audio: Batch, max_queries: int = 20_000) -> tuple[float, int]:
-    """The lowest score that was seen to be accepted, and the queries spent in all.
+def estimate_threshold(ask: Ask, audio: Batch, max_queries: int = 20_000) -> Estimate:
+    """Find the score above which a system accepts, or come as near to it as the queries allow.
 
     If the utterances all get the same verdict, FAKEBOB's update moves the one nearest the threshold across it.
     A bisection between a rejected and an accepted waveform then closes in.
@@ -78,22 +95,16 @@ def estimate_threshold(ask: Ask, audio: Batch, max_queries: int = 20_000) -> tup
     Args:
         ask: each row's top score and whether it was accepted, both (batch,). It gets up to 50 rows at a time.
         audio: a few utterances; any of them may be accepted already.
-    Raises:
-        UserError: if the budget ends before both an acceptance and a rejection have been seen.
     """
     require(len(audio) > 0, "estimating the threshold needs at least one utterance: add imposters to the corpus")
     bracket = _Bracket(ask, max_queries)
-    with suppress(QueriesSpent):
-        bracket.scores(audio)
+    bracket.scores(audio)
+    with suppress(QueriesSpent, NoAnswer):
         if (nearest := bracket.rejected or bracket.accepted) and not (bracket.rejected and bracket.accepted):
             bracket.cross(nearest, sign=-1.0 if bracket.rejected else 1.0)
         if bracket.rejected and bracket.accepted:
             bracket.narrow(bracket.rejected, bracket.accepted)
-    spent = bracket.ledger.queries.total()
-    require(
-        bracket.rejected and bracket.accepted,
-        f"the threshold could not be estimated: in {spent} of at most {max_queries} queries the system "
-        f"{'rejected' if bracket.accepted else 'accepted'} nothing. Check that the threshold lies within the range of "
-        "the scores, give more imposter utterances, or tell the attacker with enrollment.threshold_known=true.",
-    )
-    return bracket.high, spent
+    if not (bracket.rejected or bracket.accepted):
+        raise NotFinite("the scores of the utterances that were to find the threshold are not finite")
+    nearest_score = bracket.high if bracket.accepted else bracket.low
+    return Estimate(nearest_score, bool(bracket.rejected and bracket.accepted), bracket.ledger.queries.total())

@@ -135,16 +135,20 @@ class SpeakerGoal(Goal):
     Attributes:
         decisions: each utterance's label or target, as an index into the task's decisions.
         believed_threshold: a black-box attacker's estimate. Losses use it; verdicts never do.
+        threshold_found: false if that is only the nearest score that the attacker reached on one side of the threshold.
     """
 
     task: SpeakerTask
     decisions: Mapping[str, int]
     targeted: bool
     believed_threshold: float | None = None
+    threshold_found: bool = True
 
     @property
     def facts(self) -> Record:
-        return {} if self.believed_threshold is None else {"estimated_threshold": self.believed_threshold}
+        if self.believed_threshold is None or not self.threshold_found:
+            return {}
+        return {"estimated_threshold": self.believed_threshold}
 
     @property
     def rivals(self) -> int:

@@ -1,21 +1,29 @@
 """FAKEBOB, SirenAttack, Kenansville and the estimate of a threshold."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from scipy.linalg import hankel
 
+from asr_sr_bench import crafting
+from asr_sr_bench.attacks.auto import Auto
 from asr_sr_bench.attacks.budget import LInf
 from asr_sr_bench.attacks.fakebob import Descent, FakeBob
 from asr_sr_bench.attacks.kenansville import Kenansville, _SingularSpectrum
+from asr_sr_bench.attacks.pgd import PGD
 from asr_sr_bench.attacks.siren import Siren
 from asr_sr_bench.attacks.threshold import estimate_threshold
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import NoAnswer, UserError
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import NoAnswer
+from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System
+from asr_sr_bench.tasks.speaker import SpeakerTask
 from tests.attacks.parts import ATTACKS, axes, embedded, met, speaker_case, two_speakers
 from tests.toys import Linear, goal_for, noise
 
@@ -69,24 +77,63 @@ def asking(direction, threshold, asked):
 def test_the_threshold_is_estimated_from_above(scores, threshold):
     direction, asked = axes(1), []
     audio = embedded(direction, [[score] for score in scores])
-    estimate, spent = estimate_threshold(asking(direction[0], threshold, asked), audio)
-    assert threshold < estimate < threshold + 1e-5
-    assert spent == sum(asked)
+    estimate = estimate_threshold(asking(direction[0], threshold, asked), audio)
+    assert estimate.found and threshold < estimate.score < threshold + 1e-5
+    assert estimate.queries == sum(asked)
 
 
 def test_the_threshold_is_estimated_from_a_score_of_exactly_zero_and_from_unequal_lengths():
-    estimate, _ = estimate_threshold(asking(axes(1)[0], 0.005, []), Batch.of([torch.zeros(96)]))
-    assert estimate == pytest.approx(0.005, abs=1e-5)
+    estimate = estimate_threshold(asking(axes(1)[0], 0.005, []), Batch.of([torch.zeros(96)]))
+    assert estimate.score == pytest.approx(0.005, abs=1e-5)
     audio = Batch.of([torch.zeros(50), torch.full((96,), 0.5)])
-    assert estimate_threshold(asking(torch.ones(96) / 96, 0.2, []), audio)[0] == pytest.approx(0.2, abs=0.003)
+    assert estimate_threshold(asking(torch.ones(96) / 96, 0.2, []), audio).score == pytest.approx(0.2, abs=0.003)
 
 
-@pytest.mark.parametrize("threshold, words", [(1e9, "accepted nothing"), (-1e9, "rejected nothing")])
-def test_a_threshold_out_of_reach_ends_with_the_budget(threshold, words):
-    asked = []
-    with pytest.raises(UserError, match=words):
-        estimate_threshold(asking(axes(1)[0], threshold, asked), noise(96, 96), max_queries=500)
-    assert 450 <= sum(asked) <= 500
+@pytest.mark.parametrize("threshold, sign", [(1e9, 1), (-1e9, -1)])
+def test_a_threshold_out_of_reach_ends_with_the_budget_at_the_nearest_score_seen(threshold, sign):
+    asked, direction, audio = [], axes(1)[0], noise(96, 96)
+    estimate = estimate_threshold(asking(direction, threshold, asked), audio, max_queries=500)
+    assert 450 <= sum(asked) <= 500 and not estimate.found
+    assert sign * estimate.score > (sign * audio.values @ direction).max()
+
+
+class Deaf(SpeakerModel):
+    """Its score is a clip's mean. Clips under 16 samples all score 0, or get no answer once they are changed."""
+
+    def __init__(self, answers):
+        super().__init__()
+        self.answers = answers
+
+    def embed(self, features):
+        short = features.lengths < 16
+        if not self.answers and features.values[short].any():
+            raise NoAnswer("no speech")
+        return (features.values.sum(dim=1) / features.lengths * ~short)[:, None]
+
+    def compare(self, embeddings, templates):
+        return embeddings @ templates.T
+
+
+@pytest.mark.parametrize(
+    ("attack", "answers"),
+    [(FakeBob(), True), (FakeBob(), False), (Siren(), False), (PGD(gradient="nes"), False), (Auto(), False)],
+)
+def test_an_attacker_who_cannot_find_the_threshold_climbs_until_accepted(attack, answers):
+    model, audio = Deaf(answers), Batch.of([torch.zeros(16)], ["imposter"])
+    task = SpeakerTask(model, ("ann",), torch.ones(1, 1), threshold=0.0015, probes=Batch.of([torch.zeros(8)]))
+    examples = Examples((Utterance("imposter", Path(), "bob"),), audio)
+    (found,) = crafting.craft(System(model), task, examples, Scenario(attack)).values()
+    assert not {"error", "estimated_threshold"} & found.facts.keys()
+    assert 0.0015 < found.waveform.mean() <= 0.002 and found.facts["queries"] < 1000
+
+
+@pytest.mark.parametrize("attack", [FakeBob(), Siren()])
+def test_a_true_speaker_is_attacked_until_rejected_and_not_on_to_the_believed_threshold(attack):
+    model, audio = Deaf(answers=False), Batch.of([torch.full((16,), 0.125)], ["own"])
+    task = SpeakerTask(model, ("ann",), torch.ones(1, 1), threshold=0.124, probes=Batch.of([torch.zeros(8)]))
+    examples = Examples((Utterance("own", Path(), "ann"),), audio)
+    (found,) = crafting.craft(System(model), task, examples, Scenario(attack)).values()
+    assert found.waveform.mean() <= 0.124 and found.facts["queries"] < 500
 
 
 def tones(length=801):

@@ -4,7 +4,7 @@ audit: {minutes: 10}
 modes: [adaptive]
 attacks: [random, kenansville, fakebob, pgd, auto]
 attack:
-  fakebob: {iterations: 10, kappa: 0}
+  fakebob: {iterations: 10}
 channels: [noise, room, telephone, packet_loss, clipping]
 channel:
   noise: {snr_db: [10, 0]}

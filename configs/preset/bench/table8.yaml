@@ -7,4 +7,4 @@ attack:
   pgd: {eot_draws: 300, steps: [10, 100]}
   cw_inf: {eot_draws: 300}
   cw2: {eot_draws: 1, kappa: 1}
-  fakebob: {iterations: 200, nes_samples: 300}
+  fakebob: {iterations: 200, kappa: 0.5, nes_samples: 300}
