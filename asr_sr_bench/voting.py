@@ -19,6 +19,9 @@ from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Task
 
 CHOOSING_DRAWS = 100
+LEAST_DRAWS, MOST_DRAWS = 1000, 100_000
+_HEADROOM = 5
+"""With this many times the fewest draws that can prove a budget, a clip passes with half the dissent that it allows."""
 
 
 class Abstained(str):
@@ -27,32 +30,61 @@ class Abstained(str):
 
 @dataclass(frozen=True)
 class Certifying:
-    """Attributes:
-    draws: for each clip, fixed beforehand. They limit the radius: 1,000 allow 2.46 σ.
-    alpha: the chance that one clip's certificate is wrong.
-    epsilon: the budget to certify where the attack has none.
+    """The terms on which decisions are proved.
+
+    Attributes:
+        draws: for each clip. They limit the radius: 1,000 allow 2.46 σ. None fits them to the clip and the budget.
+        alpha: the chance that one clip's certificate is wrong.
+        epsilon: the budget to certify where the attack has none.
     """
 
-    draws: int = 1000
+    draws: int | None = None
     alpha: float = 0.001
     epsilon: float = 0.002
+
+    def needed_radius(self, clip: Batch, budget: Budget | None = None) -> float:
+        """The L2 radius that covers the budget on one clip."""
+        if isinstance(budget, L2):
+            return budget.radius(clip).item()
+        ball = budget if isinstance(budget, LInf) else LInf(self.epsilon)
+        return ball.radius(clip).item() * math.sqrt(clip.sizes[0])
+
+    def draws_for(self, needed: float, sigma: float) -> int:
+        """How many draws decide the radius `needed`. No vote has a say in it, which keeps the certificate valid.
+
+        Even if all n draws agree, they prove no share above alpha^(1/n), and the radius takes one of Φ(needed / σ).
+        Where `MOST_DRAWS` cannot prove that, `LEAST_DRAWS` give a smaller radius at less cost.
+
+        >>> Certifying().draws_for(3.0, sigma=1.0), Certifying().draws_for(4.0, sigma=1.0)
+        (25569, 1000)
+        """
+        if self.draws is not None:
+            return self.draws
+        if radius(MOST_DRAWS, MOST_DRAWS, sigma, self.alpha) < needed:
+            return LEAST_DRAWS
+        fewest = math.log(self.alpha) / special.log_ndtr(needed / sigma)
+        return min(max(math.ceil(_HEADROOM * fewest), LEAST_DRAWS), MOST_DRAWS)
 
 
 @dataclass(frozen=True)
 class Certificate:
-    """Attributes:
-    decision: the smoothed system's, or None if it cannot be proved.
-    radius: in L2.
+    """What the votes on one clip prove.
+
+    Attributes:
+        decision: the smoothed system's, or None if it cannot be proved.
+        radius: in L2.
+        draws: how many votes were taken for it.
+        largest_radius: what they would have proved if all had agreed.
     """
 
-    decision: str | None = None
-    radius: float = 0.0
+    decision: str | None
+    radius: float
+    draws: int
+    largest_radius: float
 
-    def facts(self, clip: Batch, label: str, budget: Budget, terms: Certifying) -> Record:
-        """A wrong decision is certified at no budget."""
-        ball = budget if isinstance(budget, LInf | L2) else LInf(terms.epsilon)
+    def facts(self, clip: Batch, label: str, needed: float) -> Record:
+        """The clip's columns, where the budget takes the radius `needed`. A wrong decision is never certified."""
         samples, right = clip.sizes[0], self.decision == label
-        needed = ball.radius(clip).item() * (math.sqrt(samples) if isinstance(ball, LInf) else 1.0)
         level = clip.values.norm().item()
         return {
             "radius": self.radius,
@@ -61,6 +93,8 @@ class Certificate:
             "certified_epsilon": self.radius / math.sqrt(samples) if right else None,
             "certified_snr_db": 20 * math.log10(level / self.radius) if right and level else None,
             "certified_seconds": samples / SAMPLE_RATE,
+            "certificate_draws": self.draws,
+            "unprovable": float(right and self.largest_radius < needed),
         }
 
 
@@ -127,11 +161,14 @@ def radius(agreeing: int, draws: int, sigma: float, alpha: float) -> float:
 def certify(system: System, task: Task, clip: Batch, terms: Certifying) -> Certificate:
     """One set of draws chooses the decision, and a fresh one bounds its share."""
     assert system.smoother is not None and uncertifiable(system) is None
+    sigma = system.smoother.sigma
+    draws = terms.draws_for(terms.needed_radius(clip), sigma)
+    unproved = Certificate(None, 0.0, draws, largest_radius=radius(draws, draws, sigma, terms.alpha))
     with system.judging(clip.values.device):
         try:
             ((decision, _),) = votes(system, task, clip.reseeded("choose"), CHOOSING_DRAWS).most_common(1)
-            agreeing = votes(system, task, clip.reseeded("count"), terms.draws)[decision]
+            agreeing = votes(system, task, clip.reseeded("count"), draws)[decision]
         except NoAnswer:
-            return Certificate()
-    proved = radius(agreeing, terms.draws, system.smoother.sigma, terms.alpha)
-    return Certificate(str(decision), proved) if proved else Certificate()
+            return unproved
+    proved = radius(agreeing, draws, sigma, terms.alpha)
+    return replace(unproved, decision=str(decision), radius=proved) if proved else unproved

@@ -1,7 +1,7 @@
 """What speaker models and recognisers share as LightningModules: being attacked and judged in `test_step`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from pytorch_lightning import LightningModule
@@ -9,6 +9,7 @@ from pytorch_lightning.utilities import rank_zero_warn
 from torch import nn
 
 from asr_sr_bench import crafting, evaluation
+from asr_sr_bench.attacks.budget import Budget
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.crafting import Adversarial
 from asr_sr_bench.defenses.base import Defense
@@ -118,15 +119,19 @@ class SystemModule(LightningModule):
         records = evaluation.score(system, self.task_for(system), examples, clean, crafted, scenario)
         for record, clip in zip(records, examples.audio.chunks(1), strict=True):
             if scenario.certifying and "error" not in record:
-                proof = self._certificate(system, clip.reseeded(scenario.aim.seed, "certify"), scenario.certifying)
-                record |= proof.facts(clip, record["label"], scenario.attack.budget, scenario.certifying)
+                seeded = clip.reseeded(scenario.aim.seed, "certify")
+                record |= self._proof(system, seeded, record["label"], scenario.certifying, scenario.attack.budget)
         return Outcome(records, crafted)
 
-    def _certificate(self, system: System, clip: Batch, terms: Certifying) -> Certificate:
-        key = system.added, clip.ids, clip.seeds, terms
+    def _proof(self, system: System, clip: Batch, label: str, terms: Certifying, budget: Budget) -> Record:
+        """The columns of a clip's certificate. Budgets that call for the same draws share them."""
+        assert system.smoother is not None
+        needed = terms.needed_radius(clip, budget)
+        fixed = replace(terms, draws=terms.draws_for(needed, system.smoother.sigma))
+        key = system.added, clip.ids, clip.seeds, fixed
         if key not in self._certificates:
-            self._certificates[key] = certify(system, self.task_for(system), clip, terms)
-        return self._certificates[key]
+            self._certificates[key] = certify(system, self.task_for(system), clip, fixed)
+        return self._certificates[key].facts(clip, label, needed)
 
     def _clean(self, system: System, scenario: Scenario, examples: Examples) -> dict[str, Baseline]:
         """Computed once for each system and utterance, however many attacks follow."""

@@ -22,6 +22,12 @@ def share_at_snr(result: CellResult, snr_db: float) -> float:
     return fmean(level is not None and level <= snr_db for level in levels)
 
 
+def unprovable_share(result: CellResult) -> float | None:
+    """Of the clips that are right, but whose budget the draws could not have proved. None if that is not recorded."""
+    marks = [record["unprovable"] for record in result.judged if "unprovable" in record]
+    return fmean(marks) if marks else None
+
+
 def unbroken(results: Sequence[CellResult]) -> float:
     """The upper bound: the share of clips on which no vote, clean or under any of these attacks, was clearly wrong.
 
@@ -39,7 +45,21 @@ def unbroken(results: Sequence[CellResult]) -> float:
 def coverage(result: CellResult) -> str:
     longest = max(record["certified_seconds"] for record in result.judged)
     confidence = 100 * (1 - result.cell.params["certificate.alpha"])
-    return (
+    covered = (
         f"The proof covers the smoothed model on these clips, of up to {longest:.3g} s, with {confidence:.6g}% "
         "confidence for each."
     )
+    unprovable = sum(bool(record.get("unprovable")) for record in result.judged)
+    if not unprovable:
+        return covered
+    return (
+        f"{covered} For {unprovable} of the {len(result.judged)} clips, the decision is right but {budget_of(result)} "
+        "is more than the draws allowed could prove, even if all agreed. They count as not certified, which does not "
+        f"show that they can be broken. {_way_to_prove(result)}"
+    )
+
+
+def _way_to_prove(result: CellResult) -> str:
+    if result.cell.params["certificate.draws"] is None:
+        return "Use shorter clips (cut_seconds), a smaller budget, or a model with a larger sigma."
+    return "Raise certificate.draws or leave it unset, or use shorter clips (cut_seconds)."

@@ -34,7 +34,7 @@ class _Logits(nn.Module):
 
 
 def certify(corpus: Sequence[Utterance]) -> Contest:
-    audio, terms = clips(corpus, 2, 4.5), voting.Certifying()
+    audio, terms = clips(corpus, 2, 4.5), voting.Certifying(draws=1000)
     model = HarmonicNet([str(number) for number in range(_SPEAKERS)], noise_floor=_SIGMA).eval()
     system, task = System(model, (Smooth(_SIGMA, stage="band"),)), SpeakerTask(model, model.speakers)
     peer = PyTorchRandomizedSmoothing(

@@ -5,8 +5,11 @@ import math
 from pathlib import Path
 
 import pytest
+from scipy import stats
 
 from asr_sr_bench.commands.main import bench, train
+from asr_sr_bench.lightning_modules.work import Timer
+from asr_sr_bench.results.certificates import coverage
 from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.verdict import verdicts
 from tests.offsets import QUIET, STEPS, Offset, arguments, run, table
@@ -45,6 +48,42 @@ def test_a_certificate_depends_on_neither_the_batch_nor_the_attack(offsets, tmp_
     assert radii[0] == radii[1] and len(set(radii[0].values())) > 2
     for record in table(tmp_path / "b" / "utterances.csv"):
         assert float(record["certified"]) == (float(record["certified_snr_db"] or "inf") <= 30)
+
+
+# The furthest clips lie 6.4 σ from the boundary. ε = 0.0013 takes 2.8 σ, and 1,000 draws prove 2.46 σ.
+FAR_OUT = ["defenses=smooth", "defense.smooth.sigma=0.025", "modes=adaptive", "certify=true", "limit=2", "attacks=none"]
+
+
+@pytest.fixture
+def furthest(offsets, tmp_path):
+    rows = [f"{offsets / speaker / '9.wav'},{speaker}" for speaker in ("up", "down")]
+    (tmp_path / "manifest.csv").write_text("\n".join(["path,speaker", *rows]))
+    return tmp_path / "manifest.csv"
+
+
+def test_by_default_it_draws_enough_for_the_budget_and_the_estimate_counts_them(furthest, tmp_path, monkeypatch):
+    timed = []
+    monkeypatch.setattr(Timer, "seconds", lambda self, work: timed.append(work.decisions) or 0.0)
+    (row,) = run(furthest, tmp_path / "out", *FAR_OUT, "certificate.epsilon=0.0013")
+    draws = [int(record["certificate_draws"]) for record in table(tmp_path / "out" / "utterances.csv")]
+    fewest = math.log(0.001) / stats.norm.logcdf(0.0013 * math.sqrt(2900) / 0.025)
+    assert float(row["certified_accuracy"]) == 1 and min(draws) > fewest > 1000
+    assert timed.count(draws[0] + 100) == 2
+
+
+@pytest.mark.parametrize(
+    ("more", "way_out"),
+    [
+        (["certificate.epsilon=0.0013", "certificate.draws=100"], "Raise certificate.draws"),
+        (["certificate.epsilon=0.002"], "a smaller budget"),
+    ],
+)
+def test_a_budget_beyond_the_draws_is_not_passed_off_as_a_weakness(furthest, tmp_path, more, way_out):
+    (row,) = run(furthest, tmp_path / "out", *FAR_OUT, *more)
+    assert float(row["certified_accuracy"]) == 0
+    assert [record["unprovable"] for record in table(tmp_path / "out" / "utterances.csv")] == ["1.0"] * 2
+    said = coverage(load_run(tmp_path / "out").results[0])
+    assert "For 2 of the 2 clips" in said and "does not show that they can be broken" in said and way_out in said
 
 
 class Boasting(Offset):

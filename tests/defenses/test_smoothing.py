@@ -54,6 +54,20 @@ def test_the_draws_limit_the_radius(draws, ceiling):
     assert voting.radius(0, draws, 2.0, 0.001) == voting.radius(draws // 2, draws, 2.0, 0.001) == 0
 
 
+@pytest.mark.parametrize("seconds", [2, 3, 4.5])
+def test_the_default_draws_prove_the_budget_of_a_clip_with_half_the_dissent_that_it_allows(seconds):
+    needed, sigma = 0.002 * math.sqrt(16000 * seconds), 0.17
+    draws = Certifying().draws_for(needed, sigma)
+    agreeing = draws - int(draws * stats.norm.sf(needed / sigma) / 2)
+    least_share = stats.binomtest(agreeing, draws, alternative="greater").proportion_ci(0.999).low
+    assert sigma * stats.norm.ppf(least_share) >= needed and draws < 50_000
+
+
+def test_the_default_draws_are_capped_and_given_ones_are_obeyed():
+    assert [Certifying().draws_for(needed, 1.0) for needed in (0.1, 3.8, 3.82, 99)] == [1000, 100_000, 1000, 1000]
+    assert Certifying(draws=50).draws_for(3.0, 1.0) == 50
+
+
 def test_certificates_are_wrong_no_more_often_than_alpha():
     system, terms = smoothed(), Certifying(draws=100, alpha=0.1)
     wrong = sum(certify(*system, at(0.1, f"clip {number}"), terms).radius > 0.1 for number in range(300))
@@ -72,7 +86,8 @@ def test_on_the_boundary_it_abstains_which_lets_nobody_in_and_proves_nothing(thr
     system = smoothed(threshold=threshold)
     ((decision,),) = evaluation.judge(*system, at(0.0), Scenario()).values()
     assert decision == answer and isinstance(decision, voting.Abstained)
-    assert certify(*system, at(0.0), Certifying()) == voting.Certificate(None, 0.0)
+    proof = certify(*system, at(0.0), Certifying())
+    assert (proof.decision, proof.radius) == (None, 0.0)
 
 
 def test_a_rejection_is_certified_like_any_decision():

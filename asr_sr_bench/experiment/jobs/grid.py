@@ -9,7 +9,7 @@ from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.crafting import Adversarial
-from asr_sr_bench.data.loading import audio_digest
+from asr_sr_bench.data.loading import audio_digest, load_batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.experiment.artifacts import Artifact, audio_path, save_heard
@@ -68,6 +68,7 @@ class Grid:
         """
         keys = {utterance.id: item_key(utterance) for batch in batches for utterance in batch}
         judged: set[tuple[object, str]] = set()
+        proved: set[tuple[object, str, int]] = set()
         by_audio = group(cells, lambda planned: planned.craft_key)
         for craft_key, sharing in sorted(by_audio.items(), key=lambda item: self._needs_eot(item[1][0])):
             distinct = [same[0] for same in group(sharing, lambda planned: planned.cell.key).values()]
@@ -80,6 +81,7 @@ class Grid:
                     lacking = [utterance for utterance in batch if keys[utterance.id] in items]
                     unjudged = [u for u in lacking if (planned.defenses, u.id) not in judged]
                     works = self._works(planned, lacking, unjudged, [u for u in lacking if keys[u.id] not in crafted])
+                    works += self._proving(planned, lacking, proved)
                     judged.update((planned.defenses, utterance.id) for utterance in lacking)
                     crafted.update(keys[utterance.id] for utterance in lacking)
                     share += [GridJob(self, planned, lacking, spoiled, works, first=not share)] if lacking else []
@@ -102,16 +104,31 @@ class Grid:
         system = self._system(planned)
         draws, attacks = scenario.draws if system.randomized else 1, not isinstance(attack, NoAttack)
         draws = system.smoother.votes if system.smoother else draws
-        proving = scenario.certifying.draws + CHOOSING_DRAWS if scenario.certifying else 0
         crossings = scenario.channel_draws * (2 if scenario.attacked(system).channel else 1) if scenario.channel else 0
         works = [
-            Work(system, unjudged, decisions=draws + proving, repeats=2 / max(len(unjudged), 1)),
+            Work(system, unjudged, decisions=draws, repeats=2 / max(len(unjudged), 1)),
             Work(system, utterances, draws * (crossings or attacks), channel=scenario.channel, crossings=crossings),
         ]
         for own in [] if scenario.exposes else [other.system for other in scenario.crafted_on] or [system]:
             work = searching(scenario, own, uncrafted, attack.looks)
             works.append(replace(work, repeats=2 if attacks else 1, listened=attacks))
         return [work for work in works if work.utterances]
+
+    def _proving(
+        self, planned: GridCell, utterances: Sequence[Utterance], proved: set[tuple[object, str, int]]
+    ) -> list[Work]:
+        """The draws of each certificate that is not in `proved`, which gains it."""
+        system, terms = self._system(planned), planned.scenario.certifying
+        if terms is None or system.smoother is None:
+            return []
+        works = []
+        for utterance in utterances:
+            needed = terms.needed_radius(load_batch([utterance]), planned.scenario.attack.budget)
+            draws = terms.draws_for(needed, system.smoother.sigma)
+            if (planned.defenses, utterance.id, draws) not in proved:
+                proved.add((planned.defenses, utterance.id, draws))
+                works.append(Work(system, [utterance], decisions=CHOOSING_DRAWS + draws))
+        return works
 
     def _pending(self, cells: Sequence[Cell]) -> tuple[list[set[str]], set[str]]:
         """Each cell's items to do, and those with wrong results. All of them judge a clip that is crafted again."""

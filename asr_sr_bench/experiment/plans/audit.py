@@ -17,6 +17,7 @@ from asr_sr_bench.files import write_text
 from asr_sr_bench.lightning_modules.work import Timer, Work, duration
 from asr_sr_bench.results.store import Store
 
+_SIZES = "store/audit.json"
 _SAMPLE = 2  # utterances. A part's cost is told from so many and twice so many
 _MOST = 2000
 _OVERRUN = 2  # a part is left out if its least sample would take so many times its share
@@ -42,7 +43,7 @@ class AuditPlan(Plan):
 
     def __init__(self, spec: AuditSpec, store: Store, setup: Setup) -> None:
         super().__init__(store)
-        self._spec, self._setup, self._path = spec, setup, store.out / "store" / "audit.json"
+        self._spec, self._setup, self._path = spec, setup, store.out / _SIZES
         self._empty = Store(store.out / "store" / "nothing")  # so that a sample costs the same, whatever is stored
         plain = combinations(NO_DEFENSE, {}, "channel")
         self._clean = replace(spec.grid, attacks=specs("attack", "none"), channels=plain, certifying=None)
@@ -85,12 +86,14 @@ class AuditPlan(Plan):
             yield _Part("attacks with no budget", 2, replace(clean, attacks=others))
 
     def _sizes(self, parts: list[_Part]) -> dict[str, int]:
+        gate = self._setup.gate
+        if gate and gate.baseline and (gate.baseline / _SIZES).exists():  # a gate compares the same utterances
+            return self._as_before(parts, json.loads((gate.baseline / _SIZES).read_bytes())["limits"])
         stored = json.loads(self._path.read_bytes()) if self._path.exists() else {}
         kept, fresh = stored.get("limits", {}), stored.get("minutes", 0) < self._spec.minutes
         require(not fresh or is_rank_zero(), "Start an audit with trainer.devices=, not with an outside launcher.")
         if not fresh:
-            self.left_out += [_no_time(part) for part in parts if part.name not in kept]
-            return kept
+            return self._as_before(parts, kept)
         samples = {part.name: found for part in parts if (found := self._sampled(part))}
         timer = timer_for(samples[parts[0].name][1], self._setup)
         seconds, limits = 60 * self._spec.minutes * ranks_of(self._setup), {}
@@ -99,11 +102,25 @@ class AuditPlan(Plan):
             share = seconds * waiting[0].share / sum(part.share for part in waiting)
             part = waiting.pop(0)
             limit, cost = self._affordable(timer, samples[part.name], share)
+            if part.spec.certifying:
+                limit, cost = self._within_share(timer, part, limit, share)
             if cost > _OVERRUN * share and part is not parts[0] and part.name not in kept:
                 self.left_out.append(_no_time(part, cost))
             else:
                 limits[part.name], seconds = max(limit, kept.get(part.name, 0)), max(seconds - cost, seconds / 4)
         return limits
+
+    def _as_before(self, parts: list[_Part], limits: dict[str, int]) -> dict[str, int]:
+        self.left_out += [_no_time(part) for part in parts if part.name not in limits]
+        return limits
+
+    def _within_share(self, timer: Timer, part: _Part, limit: int, seconds: float) -> tuple[int, float]:
+        """Lower a limit until its own cost fits. A certificate's draws vary too much by clip for a sample to tell."""
+        while True:
+            cost = sum(map(timer.seconds, GridPlan(part.sized(limit), self._empty, self._first).works()))
+            if cost <= seconds or limit <= _SAMPLE:
+                return limit, cost
+            limit = max(int(limit * seconds / cost), _SAMPLE)
 
     def _sampled(self, part: _Part) -> list[list[Work]] | None:
         try:

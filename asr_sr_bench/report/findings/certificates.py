@@ -6,7 +6,7 @@ from typing import Any
 from asr_sr_bench.report.charts import Plot, Point, Series, legible
 from asr_sr_bench.report.findings.base import Finding
 from asr_sr_bench.report.tables import Table, counts, formatted, rate
-from asr_sr_bench.results.certificates import budget_of, certified, coverage, share_at_snr
+from asr_sr_bench.results.certificates import budget_of, certified, coverage, share_at_snr, unprovable_share
 from asr_sr_bench.results.conditions import system_name
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.summary import CellResult
@@ -41,6 +41,7 @@ def _row(result: CellResult) -> dict[str, Any]:
             "Clean": rate(result, "clean_accuracy"),
             "Abstains": formatted(result.row["clean_abstained"], ".1%"),
             "Certified": rate(result, "certified_accuracy"),
+            "Beyond the draws": formatted(unprovable_share(result), ".1%"),
         }
         | {f"At {snr_db} dB": formatted(share_at_snr(result, snr_db), ".1%") for snr_db in _TABLE_SNRS}
     )

@@ -1,4 +1,4 @@
-# A smoothed model whose decisions can be proved at epsilon = 0.002, on clips of up to 4.5 s and with 10,000 draws.
+# A smoothed model whose decisions can be proved at epsilon = 0.002, on clips of up to 4.5 s.
 out: runs/certified
 models: [harmonic]
 model:
