@@ -11,13 +11,13 @@ group_by: []  # speaker, duration, gender or any column of the manifest; for gro
 masking: false  # measure how far any attack's noise rises above the masking threshold
 certify: false  # prove each decision of a system that has the defense smooth
 certificate:
-  draws: 1000  # for each clip; more allow a larger radius
+  draws: null  # for each clip: by default as many as its length and the budget call for, from 1,000 to 100,000
   alpha: 0.001  # the chance that one clip's certificate is wrong
   epsilon: 0.002  # the budget to certify where the attack has none
 targeted: false
 target: random  # random, simplest or hardest; for a recogniser, the text
 wer_threshold: 0.5  # an untargeted attack on a recogniser must add errors and reach this WER
-limit: null  # test utterances, spread evenly over speakers
+limit: null  # test utterances, spread evenly over speakers; behind a threshold, half are imposters'
 max_seconds: null  # test only utterances no longer than this
 cut_seconds: null  # for a speaker model, test only this much of each utterance, from its start
 test_on: unseen  # all that none of the models trained on; or test_split, the seeded test share alone
@@ -28,14 +28,14 @@ save_audio: true
 save_report: true  # report.html with its figures and tables
 enrollment:  # for csi_e, sv, osi and trials
   speakers: null  # how many to enroll: by default half of those the model never heard, at most 10
-  names: []  # or which; sv takes one, or all to verify every enrolled speaker
+  names: []  # or which; sv then verifies only these
   utterances: 5  # for each speaker
   sessions: across  # enroll from other recordings than are tested, where the corpus allows; or within
   calibration_share: 0.3  # of the remaining utterances: they set the threshold and are not tested
   threshold: null  # a fixed threshold in place of the one at the equal error rate
-  far: null  # for trials: set the threshold at this share of false accepts instead
+  far: null  # or set it at this share of false accepts
   threshold_known: false  # tell score-based attacks the threshold, which they otherwise spend queries to estimate
-  through_defense: false  # pass the enrollment audio through the defense too
+  through_defense: true  # the enrollment audio passes the defense too, as in a deployed system
   sources: all  # whose utterances to attack: all, enrolled or imposters
 audit:  # see preset=audit
   minutes: null  # of work; setting it makes the run an audit, and raising it deepens one

@@ -3,7 +3,7 @@ models: [audionet]  # one speaker model to train; or whisper or wav2vec2, to fin
 defenses: []  # layers that become part of the model (AdvT+X)
 adversarial: null  # fgsm, pgd or pgd_fast: the attack that makes training examples (AdvT)
 adversarial_share: 0.5  # of each batch, rounded up
-overfitting_guard: false  # validate under PGD-10, and stop once that accuracy falls by 20 points
+overfitting_guard: null  # validate under PGD-10, and stop once that accuracy falls by 20 points; on for attacks of 1 or 2 steps
 trades: 0.0  # the weight of the divergence between clean and attacked scores, which replaces AdvT's loss
 weight_average: 0.0  # the decay of a moving average of the weights, such as 0.995; 0 for none
 awp: 0.0  # adversarial weight perturbation, as a share of each matrix's norm, such as 0.005

@@ -19,7 +19,7 @@ class Roles:
     """Three disjoint lists of utterances, each sorted by id, and the speakers behind them.
 
     Attributes:
-        enrolled: for `sv`, the pool that the threshold is calibrated on; a speaker who was named comes first.
+        enrolled: for `sv`, the pool that the threshold is calibrated on; speakers who were named come first.
         imposters: empty for `csi_e`.
         same_session: enrolled speakers who are, or for all that the corpus says may be, tested on a session that
             they enrolled from.
@@ -70,17 +70,14 @@ def assign_roles(
     Args:
         background: speakers that trained the model; they are never enrolled or imposters.
         speakers: how many to enroll; None is all that the corpus marks for it, or else half, at most 10.
-        names: the speakers to enroll; for `sv`, the one claimed speaker, who joins the pool.
+            Across sessions, that is only those who have another session to be tested on, if two or more have.
+        names: the speakers to enroll; for `sv`, those to verify, who join the pool.
         utterances_each: enrollment utterances a speaker. Like `sessions`, unused where the corpus marks them.
         calibration_share: the part of each speaker's other utterances that sets the threshold and is never tested.
     """
     require(utterances_each >= 1, f"At least 1 utterance a speaker must enroll, got {utterances_each}.")
     require(0 <= calibration_share < 1, f"The calibration share must be from 0 to below 1, got {calibration_share}.")
     require(speakers is None or speakers >= 1, f"At least 1 speaker must be enrolled, got {speakers}.")
-    require(
-        task != "sv" or len(names) <= 1,
-        f"sv verifies one speaker, but {len(names)} are named ({_some(names)}). Name one, or use task=osi.",
-    )
     groups = _candidates(utterances, task, background)
     order = [name for name in order_speakers(utterances, seed) if name in groups]
     marked = {role: [name for name in order if _with_role(groups[name], role)] for role in ("enroll", "imposter")}
@@ -93,6 +90,11 @@ def assign_roles(
         able = [name for name in free if len(groups[name]) >= utterances_each + least]
         default = min(_DEFAULT_MOST_ENROLLED, len(able), max(2, len(free) if marked["imposter"] else len(free) // 2))
         rule = f"they have {utterances_each + least} utterances or more, {utterances_each} of them to enroll"
+        if sessions == "across":
+            apart = _with_separate_sessions([groups[name] for name in able], utterances_each, least, seed)
+            able = list(dict.fromkeys([*apart, *able]))
+            if len(apart) >= 2:
+                default = min(default, len(apart))
     enrolled = _choose(able, task, speakers, names, default, rule)
     others = marked["imposter"] or [name for name in order if name not in {*enrolled, *marked["enroll"]}]
     imposters = [] if task == "csi_e" else others
@@ -104,8 +106,7 @@ def assign_roles(
         require(rest, f'Speaker "{name}" has utterances to enroll but none to test. Add some, or leave them out.')
         enroll += own
         held.append(rest)
-        used, tested = {item.session for item in own}, {item.session for item in rest}
-        if used & tested or None in used | tested:
+        if _may_share_a_session(own, rest):
             same_session.append(name)
     strangers = [_with_role(groups[name], "imposter") or groups[name] for name in imposters]
     held += [group for group in strangers if len(group) > 1]
@@ -168,7 +169,9 @@ def _choose(able: list[str], task: str, count: int | None, names: Sequence[str],
     if names and task != "sv":
         require(count in (None, len(names)), f"{count} speakers are to be enrolled, but {len(names)} are named.")
         return list(names)
-    count = default if count is None else count
+    if count is None:
+        count = max(default, len(names))
+    require(count >= len(names), f"{count} speakers are to be enrolled, but {len(names)} are named.")
     require(
         count <= len(able),
         f"{count} speakers are to be enrolled, but only {len(able)} can be: they did not train the model, and {rule}. "
@@ -188,6 +191,17 @@ def _require_enough(task: str, enrolled: list[str], imposters: list[str], rule: 
         task != "osi" or imposters,
         "task=osi needs imposters, but every speaker is enrolled or trained the model. Enroll fewer, or add speakers.",
     )
+
+
+def _with_separate_sessions(groups: list[list[Utterance]], count: int, least: int, seed: int) -> list[str]:
+    """The speakers who can enroll from some sessions and be tested on others, as `order_speakers` orders them."""
+    apart = [group for group in groups if not _may_share_a_session(*_divide(group, count, least, True, seed))]
+    return order_speakers([item for group in apart for item in group], seed)
+
+
+def _may_share_a_session(enroll: list[Utterance], test: list[Utterance]) -> bool:
+    used, tested = {item.session for item in enroll}, {item.session for item in test}
+    return bool(used & tested) or None in used | tested
 
 
 def _divide(

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
@@ -66,8 +67,7 @@ def spread(
     if limit is None:
         return sorted(usable(list(utterances)), key=lambda item: item.id)
     require(limit >= 1, f"limit must be at least 1, got {limit}.")
-    groups = by_speaker(shuffled(utterances, seed, "spread"))
-    queues = [deque(groups[name]) for name in sorted(groups, key=lambda name: derive_seed(seed, "spread", name))]
+    queues = _queues(utterances, seed)
     chosen: list[Utterance] = []
     waiting: list[deque[Utterance]] = []  # the speakers who have yet to give an utterance in this round
     while len(chosen) < limit and (waiting := waiting or [queue for queue in queues if queue]):
@@ -79,6 +79,37 @@ def spread(
         waiting = [queue for queue, item in zip(asked, candidates, strict=True) if queue and item.id not in kept]
         waiting += later
     return sorted(chosen, key=lambda item: item.id)
+
+
+def spread_both(
+    first: Sequence[Utterance],
+    second: Sequence[Utterance],
+    limit: int | None,
+    seed: int,
+    usable: Callable[[list[Utterance]], list[Utterance]],
+) -> tuple[list[Utterance], list[Utterance]]:
+    """As `spread`, with half of `limit` from each of two pools. What one pool lacks, the other makes up."""
+    if limit is None:
+        return spread(first, None, seed, usable), spread(second, None, seed, usable)
+
+    def take(pool: Sequence[Utterance], count: int) -> list[Utterance]:
+        return spread(pool, count, seed, usable) if count else []
+
+    from_second = take(second, limit // 2)
+    from_first = take(first, limit - len(from_second))
+    if len(from_first) + len(from_second) < limit:
+        from_second = take(second, limit - len(from_first))
+    return from_first, from_second
+
+
+def in_turn(utterances: Sequence[Utterance], seed: int) -> list[Utterance]:
+    """The utterances in the order in which `spread` takes them as its limit grows."""
+    return [utterance for turn in zip_longest(*_queues(utterances, seed)) for utterance in turn if utterance]
+
+
+def _queues(utterances: Sequence[Utterance], seed: int) -> list[deque[Utterance]]:
+    groups = by_speaker(shuffled(utterances, seed, "spread"))
+    return [deque(groups[name]) for name in sorted(groups, key=lambda name: derive_seed(seed, "spread", name))]
 
 
 def by_length(utterances: Sequence[Utterance], batch_size: int) -> list[list[Utterance]]:

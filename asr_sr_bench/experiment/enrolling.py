@@ -1,18 +1,19 @@
-"""Who enrolls, who sets the threshold, and whom each test utterance claims to be."""
+"""Who enrolls, who sets the threshold, and who is tested as a true speaker or as a stranger."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 from asr_sr_bench.data.check import Checker
+from asr_sr_bench.data.claims import as_trials
 from asr_sr_bench.data.roles import Roles, assign_roles
-from asr_sr_bench.data.utterance import Claim, Utterance
+from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
+from asr_sr_bench.experiment.options import EnrollmentOptions
 from asr_sr_bench.experiment.specs import TestSetSpec
-from asr_sr_bench.hashing import derive_seed
 
-EVERY_SPEAKER = ["all"]
+ERRORS_TO_TRUST = 30
 EnrolledTask = Literal["csi_e", "sv", "osi"]
 
 
@@ -30,15 +31,13 @@ def deal_roles(
         "csi_e is a closed-set task and has no imposters. Use task=osi or task=sv, or enrollment.sources=enrolled.",
     )
     candidates = [u for u in in_play if u.speaker not in background or u.role not in (None, "background")]
-    every = wanted.names == EVERY_SPEAKER
-    require(task == "sv" or not every, "enrollment.names=all is for task=sv. Other tasks test all who are enrolled.")
     assign = partial(
         assign_roles,
         task=task,
         background=background,
         seed=spec.data.seed,
         speakers=wanted.speakers,
-        names=[] if every else wanted.names,
+        names=wanted.names,
         utterances_each=wanted.utterances,
         sessions=wanted.sessions,
         calibration_share=wanted.calibration_share,
@@ -57,8 +56,55 @@ def deal_roles(
             return replace(roles, enroll=enroll, calibrate=calibrate)
 
 
-def claiming(utterance: Utterance, enrolled: Sequence[str], seed: int) -> Utterance:
-    """An enrolled speaker claims to be themselves, and an imposter to be one of them at random."""
-    true = utterance.speaker in enrolled
-    name = str(utterance.speaker) if true else enrolled[derive_seed(seed, "claim", utterance.id) % len(enrolled)]
-    return replace(utterance, id=f"{utterance.id} as {name}", claim=Claim(name, name, true))
+@dataclass(frozen=True)
+class Cast:
+    """Whose utterances are tested in an enrolled task.
+
+    Attributes:
+        enrolled: the speakers whom the system is to recognise.
+        own, strangers: the speakers who are tested as themselves, and as somebody who is to be rejected.
+    """
+
+    task: EnrolledTask
+    enrolled: Sequence[str]
+    own: Collection[str]
+    strangers: Collection[str]
+
+    @classmethod
+    def of(cls, task: EnrolledTask, roles: Roles, wanted: EnrollmentOptions) -> Self:
+        enrolled, strangers = tuple(wanted.names) or roles.enrolled, roles.imposters
+        if task == "sv" and not strangers:  # the enrolled speakers are each other's imposters
+            strangers = tuple(name for name in roles.enrolled if set(enrolled) - {name})
+        return cls(
+            task,
+            enrolled,
+            own=() if wanted.sources == "imposters" else enrolled,
+            strangers=() if wanted.sources == "enrolled" else strangers,
+        )
+
+    def pools(self, utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
+        """The utterances of `own`, and those of `strangers`."""
+        return [u for u in utterances if u.speaker in self.own], [u for u in utterances if u.speaker in self.strangers]
+
+    def items(self, own: Sequence[Utterance], strangers: Sequence[Utterance], seed: int) -> list[Utterance]:
+        """What is tested of the two pools, sorted by id. In verification, each item carries a claim."""
+        if self.task == "sv":
+            return as_trials(own, strangers, self.enrolled, seed)
+        return sorted([*own, *strangers], key=lambda utterance: utterance.id)
+
+
+def caveats(cast: Cast, roles: Roles, wanted: EnrollmentOptions) -> list[str]:
+    """What the corpus could not give, for the user to know."""
+    notes = []
+    same = [name for name in roles.same_session if name in cast.enrolled]
+    if wanted.sessions == "across" and same:
+        notes.append(f"Tested on the session that they enrolled from, for want of another: {', '.join(same)}.")
+    if wanted.far:
+        non_targets = sum(utterance.speaker not in roles.enrolled for utterance in roles.calibrate)
+        if cast.task == "sv":  # every utterance is tried against every enrolled speaker
+            non_targets += len(roles.calibrate) * (len(roles.enrolled) - 1)
+        if non_targets < (needed := ERRORS_TO_TRUST / wanted.far):
+            notes.append(
+                f"Warning: a FAR of {wanted.far:g} needs {needed:.0f} non-targets to set it, and has {non_targets}."
+            )
+    return notes

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -17,6 +18,7 @@ from pydantic import (
 Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Share = Annotated[float, Field(ge=0, lt=1)]
 Names = Annotated[list[str], Listed]
+NamesOrAll = Annotated[Names, AfterValidator(lambda names: [] if names == ["all"] else names)]
 Components = dict[str, dict[str, Any]]
 Mode = Literal["non_adaptive", "adaptive", "transfer"]
 
@@ -92,7 +94,7 @@ class TrainOptions(CommonOptions):
     speakers: PositiveInt | None
     adversarial: str | None
     adversarial_share: Annotated[float, Field(gt=0, le=1)]
-    overfitting_guard: bool
+    overfitting_guard: bool | None
     trades: NonNegativeFloat
     weight_average: Share
     awp: Share
@@ -100,7 +102,7 @@ class TrainOptions(CommonOptions):
 
 class EnrollmentOptions(Section):
     speakers: PositiveInt | None
-    names: Names
+    names: NamesOrAll
     utterances: PositiveInt
     sessions: Literal["across", "within"]
     calibration_share: Share
@@ -140,7 +142,7 @@ class AsdfOptions(Section):
 
 
 class CertificateOptions(Section):
-    draws: Annotated[int, Field(ge=10, le=1_000_000)]
+    draws: Annotated[int, Field(ge=10, le=1_000_000)] | None
     alpha: Annotated[float, Field(gt=0, lt=0.5)]
     epsilon: Annotated[float, Field(ge=2**-15, le=2)]
 

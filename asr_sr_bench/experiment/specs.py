@@ -124,7 +124,10 @@ class GridSpec:
         require(
             task == "trials" or not (options.data.trials or options.data.dev_trials), "A trial list needs task=trials."
         )
-        require(task == "trials" or options.enrollment.far is None, "enrollment.far applies to task=trials alone.")
+        require(
+            options.enrollment.far is None or options.enrollment.threshold is None,
+            "enrollment.far and enrollment.threshold both set the threshold. Give one of them.",
+        )
         language = options.language and language_code(options.language)
         return cls(
             model_specs(options),

@@ -10,12 +10,12 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.copies import Screen, admitted
 from asr_sr_bench.data.roles import Roles, order_speakers
-from asr_sr_bench.data.splits import assign_splits, shuffled, spread
+from asr_sr_bench.data.splits import assign_splits, shuffled, spread, spread_both
 from asr_sr_bench.data.trials import Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.corpus import require_speakers
-from asr_sr_bench.experiment.enrolling import EVERY_SPEAKER, EnrolledTask, claiming, deal_roles
+from asr_sr_bench.experiment.enrolling import Cast, EnrolledTask, caveats, deal_roles
 from asr_sr_bench.experiment.models import LoadedModel
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import TestSetSpec
@@ -57,6 +57,7 @@ class TestSet:
     terms: what cells record of that among their parameters.
     enrolled: the speakers whom a babble must not hold.
     embeddings: for a trial list, where the plan puts those of each system's clean audio, by its added defenses.
+    defended_terms: the options that change a result only where a defense is added.
     """
 
     loaded: LoadedModel
@@ -69,6 +70,7 @@ class TestSet:
     fitting: Fitting | None = None
     trials: TrialSet | None = None
     embeddings: dict[object, Callable[[], Embeddings]] = field(default_factory=dict)
+    defended_terms: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def items(self) -> dict[str, str]:
@@ -122,6 +124,10 @@ class TestSets:
 
     def choose(self, loaded: LoadedModel, task: str, aim: Aim) -> TestSet:
         model = loaded.model
+        require(
+            self.spec.enrollment.far is None or task in ("sv", "osi", "trials"),
+            f"enrollment.far sets a threshold, and task={task} has none. Use task=sv, task=osi or task=trials.",
+        )
         require(
             not self.spec.cut_seconds or task not in (*TRANSCRIBING, "trials"),
             f"cut_seconds does not apply to task={task}. Use max_seconds, or a manifest with a column end.",
@@ -212,6 +218,10 @@ class TestSets:
     def _background(self) -> set[str]:
         return {name for other in self.models for name in getattr(other.model, "speakers", ())}
 
+    @property
+    def _defended_terms(self) -> dict[str, Any]:
+        return {"enrollment.through_defense": self.spec.enrollment.through_defense}
+
     @cached_property
     def _trials(self) -> TrialSet:
         screens = self._training_screens()
@@ -235,6 +245,7 @@ class TestSets:
         chosen = TestSet(
             loaded, "trials", module(found.judged, items), items, identity, {}, speakers, None, found, embeddings
         )
+        chosen = replace(chosen, defended_terms=self._defended_terms)
         if not self.fitting or found.development is None:
             return chosen
         spare = [
@@ -260,12 +271,16 @@ class TestSets:
         return [Screen(f"trained {s.name}", s.seen, s.sketches, getattr(s.model, "speakers", ())) for s in trained]
 
     def _plain(self, loaded: LoadedModel, name: str, module: SystemModule, pool: list[Utterance]) -> TestSet:
-        task, utterances = module.task_for(module.system), self._spread(pool)
+        task = module.task_for(module.system)
+        utterances, _ = self._spread(pool)
         for utterance in pool if name == "csi_ne" else utterances:
             task.label(utterance)  # refuses an imposter in a closed set, or a clip with no transcript
         return TestSet(loaded, name, module, utterances, [name, task.version])
 
-    def _spread(self, pool: list[Utterance], *more: Screen) -> list[Utterance]:
+    def _spread(
+        self, pool: Sequence[Utterance], strangers: Sequence[Utterance] = (), more: Sequence[Screen] = ()
+    ) -> tuple[list[Utterance], list[Utterance]]:
+        """The utterances to test of each pool, which share the limit equally."""
         screens = [*self._training_screens(), *more]
         spec, longest = self.spec, (self.spec.max_seconds or float("inf")) * SAMPLE_RATE
 
@@ -274,11 +289,11 @@ class TestSets:
             whole = admitted([u for u in checked if u.samples <= longest], screens)  # a cut clip would pass as new
             return self.checker.check([u.cut(spec.cut_seconds) for u in whole]) if spec.cut_seconds else whole
 
-        chosen = spread(pool, spec.limit, spec.data.seed, usable)
+        chosen = spread_both(pool, strangers, spec.limit, spec.data.seed, usable)
         self.checker.finish()
         self._say_once([note for screen in screens for note in screen.notes()])
         require(
-            chosen,
+            any(chosen),
             f"No utterance of {spec.data.root} is left to test: each one trained a model of this grid, enrolled a "
             "speaker, set the threshold, is marked for training, or is longer than max_seconds.",
         )
@@ -288,41 +303,31 @@ class TestSets:
         wanted = self.spec.enrollment
         in_play, testable = self._in_play()
         roles = deal_roles(self.spec, task, in_play, self._background, self.checker)
-        every = task == "sv" and wanted.names == EVERY_SPEAKER
         screens = [Screen.of(roles.enroll, "enrolled a speaker")]
         if task != "csi_e" and wanted.threshold is None:
             roles = self._calibrating_on_new_audio(roles)
             screens.append(Screen.of(roles.calibrate, "set the threshold"))
-        enrolled = roles.enrolled[:1] if task == "sv" and not every else roles.enrolled
-        speakers = {"all": (*enrolled, *roles.imposters), "enrolled": enrolled, "imposters": roles.imposters}
+        cast, seed = Cast.of(task, roles, wanted), self.spec.data.seed
         pool = roles.test if wanted.threshold is None else roles.test + roles.calibrate
-        pool = [u for u in pool if u.id in testable and u.speaker in speakers[wanted.sources]]
-        utterances = self._spread(pool, *screens)
-        spare = [utterance for utterance in roles.calibrate if utterance.speaker in speakers[wanted.sources]]
-        if every:
-            utterances, spare = (
-                [claiming(u, enrolled, self.spec.data.seed) for u in own] for own in (utterances, spare)
-            )
-        notes = [f"{loaded.name}: {len(enrolled)} enrolled ({', '.join(enrolled)}), {len(roles.imposters)} imposters."]
-        if len(enrolled) < len(roles.enrolled) and not wanted.names:
-            notes.append(
-                f"enrollment.names=all would verify all {len(roles.enrolled)} speakers that set the threshold."
-            )
-        same = [name for name in roles.same_session if name in enrolled]
-        if wanted.sessions == "across" and same:
-            notes.append(f"Tested on the session that they enrolled from, for want of another: {', '.join(same)}.")
-        self._say_once(notes)
+        own, strangers = cast.pools([utterance for utterance in pool if utterance.id in testable])
+        utterances = cast.items(*self._spread(own, strangers, screens), seed)
+        spare = cast.items(*cast.pools(roles.calibrate), seed)
+        names = ", ".join(cast.enrolled)
+        self._say_once([f"{loaded.name}: {len(cast.enrolled)} enrolled ({names}), {len(roles.imposters)} imposters."])
+        self._say_once(caveats(cast, roles, wanted))
         terms = wanted.threshold, wanted.through_defense, aim.seed, wanted.threshold_known
-        enrollment = Enrollment(task, roles, *terms, [*utterances, *spare] if every else ())
+        enrollment = Enrollment(task, roles, *terms, items=[*utterances, *spare], far=wanted.far)
         module = SpeakerModule(model, loaded.own, enrollment=enrollment)
         # Enrolling now, on the CPU, refuses a clip without speech before any work starts.
         enrollment.templates(module.system)
         # Under a given threshold, `calibrate` still supplies the audio with which an attacker looks for it.
         used = [[item_key(u) for u in part] for part in (roles.enroll, [] if task == "csi_e" else roles.calibrate)]
-        identity = [task, SpeakerTask.version, roles.enrolled, digest(used), wanted.threshold, wanted.through_defense]
-        if wanted.threshold_known:
-            identity.append("threshold_known")
-        return self._with_fitting(TestSet(loaded, task, module, utterances, identity, enrolled=enrolled), spare)
+        identity = [task, SpeakerTask.version, roles.enrolled, digest(used), wanted.threshold, wanted.far]
+        identity += [wanted.through_defense, wanted.threshold_known]
+        chosen = TestSet(
+            loaded, task, module, utterances, identity, enrolled=cast.enrolled, defended_terms=self._defended_terms
+        )
+        return self._with_fitting(chosen, spare)
 
     def _in_play(self) -> tuple[list[Utterance], set[str]]:
         """The utterances that may take a role, and the ids of those that may be tested."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from asr_sr_bench import fine_tuned
+from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.components import Spec, builtins
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.options import DataOptions, TrainOptions
@@ -14,6 +15,7 @@ from asr_sr_bench.models.base import SpeakerModel
 
 _SPEAKER_DEFAULTS = {"epochs": 30, "batch_size": 32, "learning_rate": 3e-3, "crop_seconds": 2.0, "noise": 0.002}
 _RECOGNISER_DEFAULTS = {"epochs": 2, "batch_size": 4, "learning_rate": 1e-5, "crop_seconds": 600.0, "noise": 0.0}
+_FEW_STEPS = 2
 _FIRST_OPTIONS = (
     "seed",
     "epochs",
@@ -68,7 +70,7 @@ class TrainingSpec:
     def filled_in(self, options: TrainOptions) -> TrainOptions:
         """With the defaults that depend on the kind of model, so that config.yaml shows what was used."""
         names = [name for name in _SPEAKER_DEFAULTS if not (self.fine_tunes and name == "crop_seconds")]
-        return options.model_copy(update={name: getattr(self, name) for name in names})
+        return options.model_copy(update={name: getattr(self, name) for name in (*names, "overfitting_guard")})
 
     @classmethod
     def of(cls, options: TrainOptions) -> Self:
@@ -104,7 +106,17 @@ class TrainingSpec:
             "language": options.language and language_code(options.language),
             **{name: value for name, value in defaults.items() if getattr(options, name) is None},
         }
+        if options.overfitting_guard is None:
+            settled["overfitting_guard"] = options.data.validation_share > 0 and _can_be_overfitted(settled["attack"])
         return cls(**settled, **{f.name: getattr(options, f.name) for f in fields(cls) if f.name not in settled})
+
+
+def _can_be_overfitted(attack: Spec | None) -> bool:
+    """Whether the attack takes so few steps that a model can learn to beat just those, unseen by validation."""
+    if attack is None:
+        return False
+    built = attack.build()
+    return isinstance(getattr(built, "budget", None), LInf | L2) and built.looks <= _FEW_STEPS
 
 
 def _refuse_for_recognisers(given: Mapping[str, object]) -> None:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.data.claims import false_claims, true_claims
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.roles import Roles
 from asr_sr_bench.data.splits import by_length
@@ -30,10 +31,14 @@ def equal_error_point(targets: Tensor, others: Tensor) -> tuple[float, float]:
     >>> equal_error_point(torch.tensor([4.0, 3.0]), torch.tensor([1.0, 0.0]))
     (2.0, 0.0)
     """
+    curve = _curve(targets, others)
+    return curve.eer_threshold, curve.eer
+
+
+def _curve(targets: Tensor, others: Tensor) -> Curve:
     require(len(targets) and len(others), "Calibration needs scores of both enrolled speakers and others; add data.")
     scores = torch.cat([targets, others]).double().numpy()
-    curve = Curve.of(scores, np.arange(len(scores)) < len(targets))
-    return curve.eer_threshold, curve.eer
+    return Curve.of(scores, np.arange(len(scores)) < len(targets))
 
 
 def _speaker_model(system: System) -> SpeakerModel:
@@ -48,18 +53,21 @@ class Enrollment:
 
     Attributes:
         threshold: used as it is, in place of calibration.
-        through_defense: whether the enrollment audio passes the added defenses too.
+        through_defense: whether the enrollment audio passes the added defenses too, as in a deployed system.
         threshold_known: whether an attacker who sees only scores is told the threshold, or has to estimate it.
-        items: for `sv` of every enrolled speaker, the utterances with their claims.
+        items: for `sv`, utterances that carry their claims. Among the roles' test utterances, an enrolled speaker's
+            claims to be that speaker, and the imposters' claim the enrolled speakers in turn.
+        far: the share of false accepts to set the threshold at, in place of the equal error rate.
     """
 
     task: Literal["csi_e", "sv", "osi"]
     roles: Roles
     threshold: float | None = None
-    through_defense: bool = False
+    through_defense: bool = True
     seed: int = 0
     threshold_known: bool = False
     items: Sequence[Utterance] = ()
+    far: float | None = None
 
     def templates(self, system: System, device: torch.device | str = "cpu") -> Tensor:
         """One for each enrolled speaker. Unless `through_defense`, they are the same whatever defenses are added."""
@@ -84,13 +92,26 @@ class Enrollment:
         if not self.threshold_known:
             shortest = sorted(strangers, key=lambda u: (u.samples, u.id))[:_PROBES]
             probes = load_batch(shortest).to(device).reseeded(self.seed)
-        if not self.items:
-            return SpeakerTask(model, speakers[claimed], templates[claimed], threshold, eer, probes)
+        if self.task == "osi":
+            return SpeakerTask(model, speakers, templates, threshold, eer, probes)
         claims = {u.id: Claim(speakers[0], speakers[0], False) for u in strangers}
-        claims |= {item.id: item.claim for item in self.items if item.claim}
-        return ClaimTask(model, speakers, templates, threshold, eer, probes, claims)
+        return ClaimTask(model, speakers, templates, threshold, eer, probes, claims | self._tested_claims())
+
+    def _tested_claims(self) -> dict[str, Claim]:
+        speakers, tested = self.roles.enrolled, self.roles.test
+        claims = true_claims([utterance for utterance in tested if utterance.speaker in speakers])
+        claims |= false_claims([u for u in tested if u.speaker not in speakers], speakers, self.seed)
+        return claims | {item.id: item.claim for item in self.items if item.claim}
 
     def _calibrate(self, system: System, task: SpeakerTask) -> tuple[float, float]:
+        """The threshold, and the equal error rate of the calibration utterances."""
+        targets, others = self._calibration_scores(system, task)
+        threshold, eer = equal_error_point(targets, others)
+        if self.far is not None:
+            threshold = _curve(targets, others).threshold_for(self.far)
+        return threshold, eer
+
+    def _calibration_scores(self, system: System, task: SpeakerTask) -> tuple[Tensor, Tensor]:
         who, output = self._embed(
             system, self.roles.calibrate, task.templates.device if task.templates is not None else "cpu"
         )
@@ -98,9 +119,9 @@ class Enrollment:
         require(scores.isfinite().all(), "The scores of the calibration utterances are not all finite.")
         own = torch.tensor([[speaker == name for name in task.speakers] for speaker in who])
         if self.task == "sv":
-            return equal_error_point(scores[own], scores[~own])
+            return scores[own], scores[~own]
         top, guess = scores.max(dim=1)
-        return equal_error_point(top[own.gather(1, guess[:, None])[:, 0]], top[~own.any(dim=1)])
+        return top[own.gather(1, guess[:, None])[:, 0]], top[~own.any(dim=1)]
 
     def _embed(
         self, system: System, utterances: Sequence[Utterance], device: torch.device | str

@@ -122,7 +122,7 @@ class TrialEnrollment:
     embeddings: Callable[[System], Embeddings]
     threshold: float | None = None
     far: float | None = None
-    through_defense: bool = False
+    through_defense: bool = True
     seed: int = 0
     threshold_known: bool = False
 

@@ -1,4 +1,4 @@
-# One long step from a random start (Wong et al., 2020), for adversarial training. Use it with overfitting_guard=true.
+# One long step from a random start (Wong et al., 2020), for adversarial training.
 type: asr_sr_bench.attacks.pgd:PGD
 epsilon: 0.002
 snr_db: null  # if set, an L2 budget of this SNR replaces epsilon

@@ -76,7 +76,7 @@ def test_enrolling_through_the_defense_changes_the_templates(corpus, ivector, tm
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        (["task=sv", "enrollment.names=[voice-01,voice-02]"], "sv verifies one speaker"),
+        (["task=sv", "enrollment.names=nobody"], '"nobody" cannot be enrolled'),
         (["task=csi_e", "enrollment.sources=imposters"], "has no imposters"),
         (["task=csi_ne"], "it has no classifier"),
         (["task=osi", "enrollment.calibration_share=0"], "give a threshold"),

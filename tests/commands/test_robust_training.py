@@ -17,8 +17,11 @@ from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining, Ove
 from asr_sr_bench.callbacks.keep_best import KeepBest
 from asr_sr_bench.callbacks.weight_average import WeightAverage
 from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.floor import NoiseFloor
+from asr_sr_bench.experiment.options import TrainOptions
+from asr_sr_bench.experiment.training_spec import TrainingSpec
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe
@@ -138,6 +141,22 @@ def test_the_weights_end_as_pytorchs_average_and_training_never_sees_it(validate
         averages.append(copy.deepcopy(expected.module.state_dict()))
     fit(model, audio, best, WeightAverage(0.3), epochs=6, validate=validate)
     torch.testing.assert_close(model.state_dict(), averages[best.epoch])
+
+
+@pytest.mark.parametrize(
+    ("more", "guarded"),
+    [
+        (["adversarial=fgsm"], True),
+        (["adversarial=pgd_fast"], True),
+        (["adversarial=pgd", "attack.pgd.steps=2"], True),
+        (["adversarial=pgd"], False),
+        (["adversarial=fgsm", "overfitting_guard=false"], False),
+        (["adversarial=fgsm", "data.validation_share=0"], False),
+        ([], False),
+    ],
+)
+def test_the_guard_watches_attacks_of_few_steps_by_default(more, guarded):
+    assert TrainingSpec.of(load_options(TrainOptions, more)).overfitting_guard is guarded
 
 
 def test_the_guard_stops_at_a_fall_of_20_points_even_across_a_resume():

@@ -79,6 +79,13 @@ def test_across_enrolls_the_longest_of_other_sessions_and_lists_who_has_none():
     assert set(roles.same_session) == {"one", "lopsided", "blank"}
 
 
+def test_those_who_can_be_tested_in_another_session_are_enrolled_and_the_others_are_imposters():
+    corpus = CORPUS[: 3 * 16] + [item for n in range(17) for item in speaker(f"once{n}", "a" * 16)]
+    roles = assign(corpus)
+    assert (set(roles.enrolled), len(roles.imposters), roles.same_session) == ({"s0", "s1", "s2"}, 17, ())
+    assert len(assign(corpus, speakers=5).same_session) == 2
+
+
 def test_small_sessions_are_joined_for_enrollment():
     roles = assign(speaker("a", "uvwxyz") + speaker("b", "xxyyzz"), task="csi_e")
     assert (len(roles.enroll), roles.same_session) == (6, ())
@@ -119,7 +126,7 @@ def test_a_closed_set_leaves_out_speakerguards_imposters_and_refuses_others():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"task": "sv", "names": ["s1", "s2"]}, "sv verifies one speaker"),
+        ({"task": "sv", "names": ["s1", "s2"], "speakers": 1}, "but 2 are named"),
         ({"names": ["s1", "nobody"]}, '"nobody" cannot be enrolled'),
         ({"names": ["s1", "s2"], "background": ["s1"]}, '"s1" cannot be enrolled'),
         ({"speakers": 13}, "only 12 can be"),

@@ -61,6 +61,7 @@ def saying(offsets, tmp_path, answer):
 def test_a_verifier_that_gives_one_answer_is_flagged_and_has_no_place(claimants, tmp_path, level, flag):
     defense = ["defenses=[none,mine]", f"defense.mine.type={__name__}:Constant", f"defense.mine.level={level}"]
     attack = ["attacks=fgsm", "attack.fgsm.epsilon=0.01", "modes=non_adaptive", "enrollment.threshold=0"]
+    attack.append("enrollment.through_defense=false")  # or the constant would enroll too, and always match
     bare, fixed = run(claimants, tmp_path, *SV, *defense, *attack, "save_report=true")
     assert (float(bare["adversarial_accuracy"]), float(fixed["adversarial_accuracy"]) > 0) == (0, True)
     assert flag in fixed["flags"] and flag not in bare["flags"]

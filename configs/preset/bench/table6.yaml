@@ -1,5 +1,6 @@
 # SEC4SR's Table 6 at its published size: all 22 transformations under the 14 non-adaptive attacks.
 task: csi_e
+enrollment: {through_defense: false}  # the paper enrolls on undefended audio
 modes: [non_adaptive]
 attacks: [fgsm, pgd, cw_inf, cw2, fakebob]
 defenses: [none, qt, at, as, ms, ds, lpf, bpf, opus, speex, amr, aac_v, aac_c, mp3_v, mp3_c,
@@ -7,4 +8,4 @@ defenses: [none, qt, at, as, ms, ds, lpf, bpf, opus, speex, amr, aac_v, aac_c, m
 attack:
   pgd: {steps: [10, 20, 30, 40, 50, 100]}
   cw2: {kappa: [0, 5, 10, 20, 50]}
-  fakebob: {iterations: 200}
+  fakebob: {iterations: 200, kappa: 0.5}

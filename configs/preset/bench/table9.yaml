@@ -1,5 +1,6 @@
 # SEC4SR's Table 9 at its published size: each transformation's sweep under FGSM. The report names the best by R1.
 task: csi_e
+enrollment: {through_defense: false}  # the paper enrolls on undefended audio
 modes: [non_adaptive]
 attacks: [fgsm]
 defenses: [none, qt, at, as, ms, ds, lpf, bpf, opus, speex, amr, aac_v, aac_c, mp3_v, mp3_c,
