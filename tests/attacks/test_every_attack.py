@@ -155,7 +155,7 @@ def test_configs_hold_the_defaults_of_their_classes(name):
         ("pgd", {"epsilon": 0.002, "steps": 10, "random_start": True}),
         ("cw_inf", {"epsilon": 0.002, "steps": 30, "loss": "margin", "kappa": 0}),
         ("cw2", {"rounds": 9, "c": 1e-3, "rate": 0.01, "kappa": 0}),
-        ("fakebob", {"iterations": 1000, "kappa": 0.5, "nes_samples": 50, "nes_sigma": 1e-3}),
+        ("fakebob", {"iterations": 1000, "nes_samples": 50, "nes_sigma": 1e-3}),
         ("siren", {"particles": 25, "epochs": 300, "iterations": 30}),
         ("cw_asr", {"epsilon": 0.1, "c": 4, "steps": 2000, "shrink": 0.7, "reductions": 8}),
     ],

@@ -16,9 +16,11 @@ from torch.nn import functional
 from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.callbacks.attack import AttackAtTest
 from asr_sr_bench.callbacks.defenses import InstallDefenses
+from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.data.roles import assign_roles
 from asr_sr_bench.defenses.base import Defense
+from asr_sr_bench.experiment.options import BenchOptions
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.base import SpeakerModel
@@ -144,3 +146,11 @@ def test_a_plain_trainer_has_the_same_defaults(corpus):
     (figures,) = trainer.test(module, data, verbose=False)
     assert {record["label"] for record in attack.records} == {*roles.enrolled, "-1"}
     assert (figures["clean_frr"], figures["clean_far"]) == (0, 0)
+
+
+@pytest.mark.parametrize("number", [4, 5, 6, 7, 8, 9])
+@pytest.mark.parametrize("size", ["", "_small"])
+def test_the_presets_of_sec4sr_keep_its_protocol(number, size):
+    options = load_options(BenchOptions, [f"preset=table{number}{size}"])
+    assert options.defenses == ["none"] or not options.enrollment.through_defense
+    assert "fakebob" not in options.attacks or options.attack["fakebob"]["kappa"] == 0.5
