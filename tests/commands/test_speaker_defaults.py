@@ -153,4 +153,4 @@ def test_a_plain_trainer_has_the_same_defaults(corpus):
 def test_the_presets_of_sec4sr_keep_its_protocol(number, size):
     options = load_options(BenchOptions, [f"preset=table{number}{size}"])
     assert options.defenses == ["none"] or not options.enrollment.through_defense
-    assert "fakebob" not in options.attacks or options.attack["fakebob"]["kappa"] == 0.5
+    assert "fakebob" not in options.attacks or float(options.attack["fakebob"]["kappa"]) == 0.5
