@@ -116,7 +116,7 @@ class Record(TypedDict, total=False):
     broke_surrogate: float
     unanswered: float
     undeclared_random: float
-    bare_correct: float | None
+    bare_correct: float
     defense_l2: float
 
     # Generated tests.

@@ -35,32 +35,32 @@ def rescored(cell: Cell, record: Record) -> Record:
         return _generated(record)
     task = (HallucinationTask if cell.task == "hallucination" else TranscriptionTask)(_NO_MODEL, language)
     if "transcripts" in record:
-        scores = _scores(cell, task, record, Decisions.from_json(record["transcripts"]))
+        today = _scored(cell, task, record, Decisions.from_json(record["transcripts"]))
     elif max(cell.params.get(name) or 1 for name in ("judge_draws", "channel_draws")) > 1:
         return _first_of_several(cell, task, record)
     else:
-        scores = _of_the_shown(cell, task, record)
-    if scores["success"] < record["success"] and record.get("queries") and cell.attack not in _DEAF_ATTACKS:
-        scores["outdated"] = "the attack may have stopped at a transcript that was only written another way"
-    return record | scores
+        today = _of_the_shown(cell, task, record)
+    if today["success"] < record["success"] and record.get("queries") and cell.attack not in _DEAF_ATTACKS:
+        today["outdated"] = "the attack may have stopped at a transcript that was only written another way"
+    return today
 
 
-def _scores(cell: Cell, task: TranscriptionTask, record: Record, decisions: Decisions) -> Record:
+def _scored(cell: Cell, task: TranscriptionTask, record: Record, decisions: Decisions) -> Record:
     threshold = cell.params.get("wer_threshold", Aim.wer_threshold)
     aim = Aim(wer_threshold=threshold, silence=bool(cell.params.get("silence")))
     scores = decisions.verdict(task, record.get("target"), aim)
     scores.pop("cut_off", None)  # a stored text does not show it
-    return scores
+    return record | scores
 
 
 def _of_the_shown(cell: Cell, task: TranscriptionTask, record: Record) -> Record:
-    """The scores of the two transcripts in a record's own columns."""
-    scores = _scores(cell, task, record, Decisions.shown_in(record))
+    """The record, scored on the two transcripts in its own columns."""
+    today = _scored(cell, task, record, Decisions.shown_in(record))
     if not record["label"] and not record.get("clean_hallucinated"):
-        scores |= clean_columns(record)  # a channel may have removed the speech, whose reference was not stored
-    if "bare_correct" in record and scores["clean_correct"] != record["clean_correct"]:
-        scores["bare_correct"] = None  # it would change too, but its transcript was not stored
-    return scores
+        today |= clean_columns(record)  # a channel may have removed the speech, whose reference was not stored
+    if today["clean_correct"] != record["clean_correct"]:
+        today.pop("bare_correct", None)  # it may change too, but its transcript was not stored
+    return today
 
 
 def _first_of_several(cell: Cell, task: TranscriptionTask, record: Record) -> Record:
@@ -72,7 +72,7 @@ def _first_of_several(cell: Cell, task: TranscriptionTask, record: Record) -> Re
     if any(value_of(each, name) for each in (record, first) for name in _ERRORS):
         return record | {"outdated": "they were scored by earlier rules, and not every draw's transcript was stored"}
     # Every draw was right, and still is. The leaderboard's rules may tell them apart.
-    return record | as_record({name: value for name, value in first.items() if "leaderboard" not in name})
+    return as_record({name: value for name, value in first.items() if "leaderboard" not in name})
 
 
 def _generated(record: Record) -> Record:

@@ -147,12 +147,6 @@ class Store:
         paths = {item: self.out / records[item]["audio"] for item in cell.items if records.get(item, {}).get("audio")}
         return {item for item, path in paths.items() if not path.exists() and path.parent.exists()}
 
-    def superseded(self, cells: Sequence[Cell]) -> list[Cell]:
-        """Those that the last command stored results of under another key, and that now have none."""
-        before = {(cell.name, digest(cell.params)): cell for cell in self.last_grid()}
-        pairs = [(cell, before.get((cell.name, digest(cell.params)))) for cell in cells]
-        return [cell for cell, old in pairs if old and not self.known(cell.table) and self.known(old.table)]
-
     def records(self, cell: Cell) -> list[Record]:
         """The cell's records so far, in its order. One that is known to be wrong has the reason as `outdated`."""
         stored = self.get(cell.table)

@@ -153,7 +153,7 @@ def test_a_stored_failure_that_was_only_a_homophone_is_searched_for_again(tmp_pa
     assert bench(arguments(tmp_path, "limit=1")) == 0
     (right,) = rows(tmp_path, without=["seconds"])
     (part,) = (tmp_path / "out/store/cells").rglob("t*.json")
-    wrong = {"prediction": "Read foxes chase a hen.", "lost_words": "red"}
+    wrong = {"prediction": "Read foxes chase a hen.", "lost_words": "red", "scoring": None}
     part.with_name("0.json").write_text(json.dumps({k: r | wrong for k, r in json.loads(part.read_text()).items()}))
     part.unlink()
     assert "outdated" in load_run(tmp_path / "out").results[0].row["flags"]

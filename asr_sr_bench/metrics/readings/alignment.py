@@ -56,8 +56,8 @@ def _pieces(said: Sequence[Phrase], heard: Sequence[Phrase]) -> Iterator[tuple[S
     said_start = heard_start = 0
     if len(said) * len(heard) > _WHOLE_SEARCH:
         names: dict[Phrase, str] = {}
-        texts = [" ".join(names.setdefault(phrase, str(len(names))) for phrase in text) for text in (said, heard)]
-        for chunk in jiwer.process_words(*texts).alignments[0]:
+        ours, theirs = (" ".join(names.setdefault(each, str(len(names))) for each in text) for text in (said, heard))
+        for chunk in jiwer.process_words(ours, theirs).alignments[0]:
             if chunk.type != "equal":
                 continue
             for cut in range(chunk.ref_start_idx + _ANCHOR, chunk.ref_end_idx - _ANCHOR + 1, _ANCHOR):

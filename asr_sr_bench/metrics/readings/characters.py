@@ -54,7 +54,7 @@ def plain_phrases(text: str, language: str) -> list[Phrase]:
     text = tidied(text)
     if language in ("tr", "az"):
         text = text.replace("I", "ı").replace("İ", "i")
-    words = []
+    words: list[str] = []
     for part in _KEPT_WHOLE.split(text.lower()):
         words += [part] if _KEPT_WHOLE.fullmatch(part) else words_in(part)
     return [plain_phrase(unit) for unit in units(" ".join(words))]
