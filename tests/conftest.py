@@ -20,7 +20,6 @@ NEEDS = {
     "hub": ("ASR_SR_BENCH_HUB", "1, to let tests download public models"),
 }
 SLOWEST = ("released", "commands", "api")
-FOLLOW_THE_FFT = ("test_a_fresh_run_is_the_releases[every_attack]", "test_a_fresh_run_is_the_releases[asr]")
 
 
 def pytest_xdist_setupnodes():
@@ -33,24 +32,6 @@ def pytest_collection_modifyitems(items):
     """A worker takes a whole file, so the slow ones start first: those that run commands, and those with few tests."""
     counts = Counter(item.path for item in items)
     items.sort(key=lambda item: (item.path.parent.name not in SLOWEST, counts[item.path], item.path))
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem):
-    """On Intel's processors MKL has an FFT of its own, whose last bit sends these searches another way.
-
-    The release's samples were made with its general one, which only a new process can choose.
-    """
-    if pyfuncitem.name not in FOLLOW_THE_FFT or "MKL_CBWR" in os.environ or not on_intel():
-        return None
-    command = [sys.executable, "-m", "pytest", "-q", "-n0", pyfuncitem.nodeid]
-    subprocess.run(command, cwd=pyfuncitem.config.rootpath, env=os.environ | {"MKL_CBWR": "COMPATIBLE"}, check=True)
-    return True
-
-
-def on_intel():
-    facts = Path("/proc/cpuinfo")
-    return facts.exists() and "GenuineIntel" in facts.read_text()
 
 
 def pytest_runtest_setup(item):

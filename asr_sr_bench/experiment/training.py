@@ -81,7 +81,7 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
         if trainer.is_global_zero:
             trainee.finish(session, trainer.strategy.root_device, path)
             last.unlink(missing_ok=True)
-        trainer.strategy.barrier()
+        session.stop.meet(trainer)
     if advise:
         say(f"Saved {path}. Test it with:\n  {_test_command(spec, path)}")
     return path

@@ -7,8 +7,8 @@ from tests.released import commands, folders
 
 @pytest.fixture
 def here(tmp_path, monkeypatch):
-    """The working folder, with the inputs and the release's trainings."""
-    folders.lay_out(tmp_path, runs=commands.TRAININGS)
+    """The working folder, with the inputs and the first release's trainings."""
+    folders.lay_out(tmp_path, runs=commands.TRAININGS[commands.FIRST])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield tmp_path

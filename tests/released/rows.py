@@ -1,10 +1,8 @@
 """Holding a run to a sample: what the release wrote must be there, and anything else may be added."""
 
 import json
-import shutil
 
 import pytest
-import yaml
 
 from asr_sr_bench.commands.main import bench
 from tests.released import commands, folders
@@ -18,17 +16,12 @@ _MAY_BE_FILLED = ("first_success", "lost_in_rounding")
 
 def sample(here, name, folder="released"):
     """A copy of the release's run folder. Under "runs" it is where its command writes."""
-    folders.copy_filled(folders.RELEASE / "runs" / name, here / folder / name, here)
+    folders.copy_filled(folders.sample_folder(name), here / folder / name, here)
     return here / folder / name
 
 
-def run(name, *more, in_full=False):
-    assert bench([*commands.arguments(name, in_full), *more]) == 0
-
-
-def run_afresh(here, name):
-    shutil.rmtree(here / "runs" / name)
-    run(name)
+def run(name, *more):
+    return bench([*commands.arguments(name), *more])
 
 
 def _agrees(column, found, released, tolerance):
@@ -60,14 +53,3 @@ def assert_tables(out, released, tolerance=STORED, free=(), defense=None):
         tables = [folders.table(folder / path.name) for folder in (out, released)]
         found, expected = ([row for row in rows if defense in (None, row.get("defense"))] for rows in tables)
         assert_rows(found, expected, tolerance, free)
-
-
-def options(out):
-    """config.yaml by dotted names, with no value for `out`."""
-
-    def flat(values, prefix):
-        for name, value in values.items():
-            yield from flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
-
-    found = dict(flat(yaml.safe_load((out / "config.yaml").read_text()), ""))
-    return found | {"out": None}

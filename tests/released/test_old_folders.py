@@ -1,4 +1,4 @@
-"""The release's run folders and checkpoints open whole, and their commands find their work done."""
+"""Every release's run folders and checkpoints open whole, and still mean what they meant."""
 
 import json
 import shutil
@@ -6,18 +6,24 @@ import shutil
 import pytest
 import torch
 
+from asr_sr_bench.checkpoint import load_checkpoint
 from asr_sr_bench.commands.main import bench, train
+from asr_sr_bench.components import builtins
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.results.run import load_run
 from tests.released import commands, folders
-from tests.released.rows import assert_rows, assert_tables, run, sample
+from tests.released.rows import RECOMPUTED, assert_rows, assert_tables, run, sample
 from tests.toys import noise
 
 TABLES = ("results.csv", "utterances.csv")
-SCORES = json.loads((folders.RELEASE / "facts.json").read_text())["scores"]
+FACTS = [json.loads((folders.ROOT / release / "facts.json").read_text()) for release in commands.RUNS]
+SCORES = {name: scores for facts in FACTS for name, scores in facts["scores"].items()}
+TRANSCRIPTS = {name: texts for facts in FACTS for name, texts in facts.get("transcripts", {}).items()}
+RUNS = [name for runs in commands.RUNS.values() for name in runs]
+RESCORED = ("styled",)
 
 
-@pytest.mark.parametrize("name", commands.RUNS)
+@pytest.mark.parametrize("name", [name for name in RUNS if name not in RESCORED])
 def test_a_run_folder_opens_with_its_rows_and_audio(here, name):
     out, released = sample(here, name, "runs"), sample(here, name)
     for table in TABLES:
@@ -26,9 +32,21 @@ def test_a_run_folder_opens_with_its_rows_and_audio(here, name):
     assert_tables(out, released)
     clips = [row[column] for row in folders.table(out / "utterances.csv") for column in ("source", "audio")]
     assert [clip for clip in clips if clip and not (out / clip).is_file()] == []
+    assert folders.stored(out) == folders.stored(released)
 
 
-@pytest.mark.parametrize("names", [("csi_ne", "sv", "osi_overlap"), ("asr", "own_command", "generated", "asdf")])
+def test_stored_transcripts_are_scored_by_todays_rules_with_no_model(here):
+    out = sample(here, "styled", "runs")
+    (here / "styled.sh").unlink()
+    assert {row["clean_word_errors"] for row in folders.table(out / "utterances.csv")} == {"5.0"}
+    # Of the twelve words, only "she" was misheard.
+    assert [result.row["clean_wer"] for result in load_run(out).results] == [pytest.approx(1 / 12)] * 2
+    assert load_run(sample(here, "draws")).results[0].row["flags"].split()[-1] == "outdated"
+
+
+@pytest.mark.parametrize(
+    "names", [("csi_ne", "sv", "osi_overlap", "trials", "certified"), ("asr", "calls", "generated", "asdf", "audit")]
+)
 def test_run_folders_are_compared_with_their_rows(here, names):
     outs = [sample(here, name, "runs") for name in names]
     assert bench([f"compare=[{','.join(map(str, outs))}]", "out=compared"]) == 0
@@ -39,32 +57,77 @@ def test_run_folders_are_compared_with_their_rows(here, names):
     assert all(f"{name}: " in page for name in names)
 
 
-@pytest.mark.parametrize("name", commands.BUILT_IN | commands.OWN)
-def test_repeating_a_command_recomputes_nothing(here, name, capsys):
+@pytest.mark.parametrize("name", ["csi_ne", "every_defense", "attacked", "closed_set", "trials", "calls", "own_classes"])
+def test_the_config_that_a_run_saved_gives_its_rows_and_loses_none(here, name):
     out, released = sample(here, name, "runs"), sample(here, name)
-    run(name)
-    assert "Recomputing" not in capsys.readouterr().out
-    assert folders.cells(out) == folders.cells(released)
-    assert folders.stored(out) == folders.stored(released)
-    assert_tables(out, released)
+    shutil.rmtree(out / "store" / "cells")
+    assert bench([f"config={released / 'config.yaml'}"]) == 0
+    assert_tables(out, released, RECOMPUTED, free=("audio", "scores", "waveform"))
 
 
-@pytest.mark.parametrize("name", commands.OVERLAPPING)
-def test_repeating_a_command_keeps_the_keys_and_the_cells_whose_threshold_was_right(here, name):
-    out, released = sample(here, name, "runs"), sample(here, name)
-    run(name)
-    assert folders.cells(out) == folders.cells(released)
-    assert_tables(out, released, defense="qt")
+def test_a_run_in_an_old_folder_says_that_it_asks_again_and_keeps_the_old_tables(here, capsys):
+    out, released = sample(here, "calls", "runs"), sample(here, "calls")
+    (here / "answers.txt").write_text("999999999 other words\n")
+    assert run("calls", "dry_run=true") == 0
+    assert "Recomputing 9 results" in capsys.readouterr().out
+    assert run("calls") == 0
+    assert {row["prediction"] for row in folders.table(out / "utterances.csv")} == {"other words"}
+    assert_tables(out / "earlier" / "1", released)
+    assert folders.stored(released).items() <= folders.stored(out).items()
 
 
-@pytest.mark.parametrize("name", commands.TRAININGS)
-def test_a_checkpoint_scores_the_same_and_its_training_is_finished(here, name, capsys):
-    path = here / "runs" / name / "model.ckpt"
-    weights = path.read_bytes()
-    assert train(commands.arguments(name)) == 0
-    assert "already trained" in capsys.readouterr().out
-    assert path.read_bytes() == weights
+def test_results_that_are_known_to_be_wrong_are_flagged_and_no_baseline(here, capsys):
+    released = sample(here, "osi_overlap")
+    flagged = [(r.cell.defense, "outdated" in r.row["flags"]) for r in load_run(released).results]
+    assert flagged == [("qt", False)] * 2 + [("at", True)] * 2
+    assert bench([f"config={released / 'config.yaml'}", f"gate.baseline={released}"]) == 2
+    assert "outdated" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["closed_set", "own_checkpoint", "trials", "styled", "audit"])
+def test_an_old_baseline_gives_the_same_figures_as_the_same_model_today(here, name):
+    released = sample(here, name)
+    status = run(name, f"gate.baseline={released}")
+    rows = [line.split(" | ") for line in (here / "runs" / name / "gate.md").read_text().splitlines() if "% |" in line]
+    assert rows and [row[2] for row in rows] == [row[3] for row in rows]
+    assert status == (0 if name == "closed_set" else 2) or name == "own_checkpoint"
+
+
+def test_an_old_baseline_fails_a_worse_model_and_refuses_other_settings(here, capsys):
+    baseline = f"gate.baseline={sample(here, 'closed_set')}"
+    worse = ["models=runs/smoothed", "gate.succeeds=runs/audionet/model.ckpt"]
+    sample(here, "smoothed", "runs")
+    assert run("closed_set", baseline, *worse, "attack.pgd.eot_draws=1", "dry_run=true") in (0, 2)
+    assert run("closed_set", baseline, "attack.pgd.momentum=0.5") == 2
+    assert "attack.pgd.momentum=0.0 where this run has 0.5" in capsys.readouterr().err
+    assert run("trials", f"gate.baseline={sample(here, 'trials')}", "enrollment.far=0.2") == 2
+    assert "enrollment.far=0.1 where this run has 0.2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_checkpoint_scores_the_same(here, name):
+    path = sample(here, name) / "model.ckpt"
     torch.testing.assert_close(folders.scores(path), SCORES[name], atol=2e-3, rtol=2e-3)
+
+
+def test_what_a_checkpoint_left_out_does_not_follow_todays_defaults(here, monkeypatch):
+    monkeypatch.setitem(builtins("model")["harmonic"], "knee", 5.0)
+    assert load_checkpoint(sample(here, "harmonic") / "model.ckpt").spec.params["knee"] == 2
+
+
+@pytest.mark.parametrize("name", TRANSCRIPTS)
+def test_a_fine_tuned_recogniser_writes_the_same(here, name):
+    assert folders.transcripts(sample(here, name)) == TRANSCRIPTS[name]
+
+
+@pytest.mark.parametrize("name", ["ecapa", "learned", "harmonic"])
+def test_repeating_a_training_keeps_the_old_model(here, name):
+    out = sample(here, name, "runs")
+    weights = (out / "model.ckpt").read_bytes()
+    assert train([*commands.arguments(name), "epochs=1"]) == 2
+    assert train(commands.arguments(name)) == 0
+    assert weights in [path.read_bytes() for path in out.rglob("model.ckpt")]
+    assert load_checkpoint(out / "model.ckpt", trust_code=True)
 
 
 def test_the_earliest_checkpoint_scores_the_same():

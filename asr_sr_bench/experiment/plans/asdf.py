@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, cast
 
 from torch import distributed
@@ -180,7 +181,8 @@ def _models(spec: AsdfSpec) -> dict[str, LoadedModel]:
     for loaded in map(load_model, spec.models):
         require(isinstance(loaded.model, Recogniser), f'"{loaded.name}" is a speaker model, not a recogniser.')
         swept = [f"{key}={loaded.spec.params[key]}" for key in loaded.spec.swept] if loaded.spec else []
-        name = folder_name(" ".join([loaded.name, *swept]))
+        given = Path(loaded.name).expanduser()
+        name = folder_name(" ".join([given.name if given.is_absolute() else loaded.name, *swept]))
         require(name not in models, f'Two recognisers would share the folder "{name}". Rename one.')
         models[name] = loaded
     return models
