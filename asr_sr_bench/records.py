@@ -49,6 +49,9 @@ class Record(TypedDict, total=False):
     certified_epsilon: float | None
     certified_snr_db: float | None
     certified_seconds: float
+    # The votes behind the certificate, and whether the decision is right but no outcome of them could cover the budget.
+    certificate_draws: int
+    unprovable: float
 
     # The task's own measures.
     threshold: float
