@@ -1,21 +1,25 @@
 """Finding, for each cell, the one of an earlier run that asked the same question of another model."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+import soundfile
 import yaml
 
 from asr_sr_bench import omitted
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.grouping import UNDEFENDED, distinct
+from asr_sr_bench.results.grouping import UNDEFENDED, distinct, exposed
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.summary import CellResult
 
 THRESHOLD = "enrollment.threshold"
+_RECORDED = re.compile(r"channel\..*source")
 _MAY_DIFFER = ("model.", "masking")
 
 
@@ -59,6 +63,24 @@ class Baseline:
         """Its cells that the new run lacks."""
         met = {(result.cell.label("model"), result.cell.key) for result in matches}
         return [result for result in distinct(self.results) if (result.cell.label("model"), result.cell.key) not in met]
+
+    def require_same_recordings(self, before: CellResult, now: CellResult, out: Path) -> None:
+        """A cell from before store format 3 has no digest of its channel's recordings, so what it heard must tell.
+
+        Rooms, and noises with several microphones, were then read in another way. `out` is the new run's folder.
+        """
+        recorded = [name for name, value in now.cell.params.items() if _RECORDED.fullmatch(name) and value]
+        if before.cell.traits.terms is not None or not recorded or not exposed(now):
+            return
+        earlier = before.by_item
+        for item, record in now.by_item.items():
+            old, new = self.run.out / (earlier[item].get("audio") or ""), out / (record.get("audio") or "")
+            if old.is_file() and new.is_file():
+                same = _sound_alike(old, new)
+            else:
+                same = "room" not in now.cell.channel
+            if not same:
+                raise self.refusal(now.cell, f"it heard other audio from {recorded[0]}. Run its command again")
 
     def refusal(self, cell: Cell, problem: str) -> UserError:
         return UserError(f"gate.baseline={self.run.out} is not comparable. For {cell.name}, {problem}.")
@@ -112,6 +134,12 @@ class Baseline:
         if "outdated" in earlier.row["flags"].split():
             return "its results are outdated. Run its command again"
         return None
+
+
+def _sound_alike(one: Path, other: Path) -> bool:
+    """To within the rounding of two machines."""
+    first, second = (soundfile.read(path)[0] for path in (one, other))
+    return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=2**-14)
 
 
 def _models(results: Sequence[CellResult]) -> list[str]:

@@ -149,7 +149,7 @@ def _of_records(
     if not met:
         return
     tested, enrolled = [item.key for item in met], None
-    if now.cell.task == "trials":  # the id is "TEST as ENROLLMENT", and score files have no spaces in their names
+    if "claimed_speaker" in met[0].new:  # the id is "TEST as ENROLLMENT", and score files have no spaces in their names
         sides = [item.new["id"].partition(" as ") for item in met]
         tested = ["_".join(test.split()) for test, _, _ in sides]
         enrolled = clips.numbers("_".join(enrollment.split()) for _, _, enrollment in sides)

@@ -64,17 +64,21 @@ FLAGS = {
         "An attack changed a decision that was proved to hold. Chance allows that for about 2 clips in 1,000.",
         "If it is more, a stage that says that it contracts does not, or a part keeps state between draws.",
     ),
+    "unprovable": Flag(
+        "Some right decisions count as not certified only because the draws could not have proved their budget.",
+        "Use shorter clips (cut_seconds) or a smaller budget, or raise certificate.draws if it is set.",
+    ),
     "ruins_clean_accuracy": Flag(
         "The defense costs over 20 points on clean audio, so much of its effect is damage rather than robustness.",
         "Weaken it, or train with it (train.py defenses= or augment=).",
     ),
     "rejects_everyone": Flag(
         "On clean audio the system rejects nearly every enrolled speaker, so keeping imposters out means nothing.",
-        "Weaken the defense, enroll through it (enrollment.through_defense), or lower the threshold.",
+        "Weaken the defense, train with it, or lower the threshold.",
     ),
     "accepts_everyone": Flag(
         "On clean audio the system accepts nearly every imposter, so letting speakers in means nothing.",
-        "Weaken the defense, enroll through it (enrollment.through_defense), or raise the threshold.",
+        "Weaken the defense, train with it, or raise the threshold.",
     ),
     "implausible_wer": Flag(
         "The clean WER is over 75%, or the answers hold more than speech, such as JSON, colour codes or timestamps.",
@@ -216,6 +220,7 @@ _OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
         bool(result.cell.traits.budget)
         and any(record.get("certified") and not (record["correct"] or record["abstained"]) for record in result.judged)
     ),
+    "unprovable": lambda result: any(record.get("unprovable") for record in result.judged),
     "ruins_clean_accuracy": _ruins_clean_accuracy,
     "rejects_everyone": lambda result: _nearly_always(result, "clean_frr"),
     "accepts_everyone": lambda result: _nearly_always(result, "clean_far"),

@@ -109,6 +109,8 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
     if spec.baseline:
         baseline = Baseline.open(spec.baseline, spec.succeeds)
         matches = [(baseline.match(result.cell), result) for result in results]
+        for before, now in matches:
+            baseline.require_same_recordings(before, now, run.out)
         checks += _not_run_again(baseline, [baseline.match(result.cell) for result in run.results])
         checks += judge_figures(paired_figures(baseline, run, matches), spec.tolerance)
         notes += dict.fromkeys(_other_thresholds(baseline, matches))

@@ -1,6 +1,7 @@
 """Every release's run folders and checkpoints open whole, and still mean what they meant."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -20,16 +21,23 @@ FACTS = [json.loads((folders.ROOT / release / "facts.json").read_text()) for rel
 SCORES = {name: scores for facts in FACTS for name, scores in facts["scores"].items()}
 TRANSCRIPTS = {name: texts for facts in FACTS for name, texts in facts.get("transcripts", {}).items()}
 RUNS = [name for runs in commands.RUNS.values() for name in runs]
-RESCORED = ("styled",)
+RESCORED = ("styled", "asr_targeted", "audit")
+"""Their transcripts have contractions, which today's rules score otherwise."""
+FROM_SCORING = re.compile(r"(?!.*prediction).*(wer|cer|_errors|correct|success|accuracy|r1).*")
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name not in RESCORED])
+def scored_anew(out):
+    columns = {column for path in out.glob("*.csv") for column in folders.table(path)[0]}
+    return list(filter(FROM_SCORING.fullmatch, columns)) if out.name in RESCORED else []
+
+
+@pytest.mark.parametrize("name", RUNS)
 def test_a_run_folder_opens_with_its_rows_and_audio(here, name):
     out, released = sample(here, name, "runs"), sample(here, name)
     for table in TABLES:
         (out / table).unlink()
     load_run(out).write_tables()
-    assert_tables(out, released)
+    assert_tables(out, released, free=scored_anew(released))
     clips = [row[column] for row in folders.table(out / "utterances.csv") for column in ("source", "audio")]
     assert [clip for clip in clips if clip and not (out / clip).is_file()] == []
     assert folders.stored(out) == folders.stored(released)
@@ -38,14 +46,14 @@ def test_a_run_folder_opens_with_its_rows_and_audio(here, name):
 def test_stored_transcripts_are_scored_by_todays_rules_with_no_model(here):
     out = sample(here, "styled", "runs")
     (here / "styled.sh").unlink()
-    assert {row["clean_word_errors"] for row in folders.table(out / "utterances.csv")} == {"5.0"}
+    assert {row["clean_word_errors"] for row in folders.table(out / "utterances.csv")} == {"4.0", "5.0"}
     # Of the twelve words, only "she" was misheard.
     assert [result.row["clean_wer"] for result in load_run(out).results] == [pytest.approx(1 / 12)] * 2
     assert load_run(sample(here, "draws")).results[0].row["flags"].split()[-1] == "outdated"
 
 
 @pytest.mark.parametrize(
-    "names", [("csi_ne", "sv", "osi_overlap", "trials", "certified"), ("asr", "calls", "generated", "asdf", "audit")]
+    "names", [("csi_ne", "sv", "osi_overlap", "trials", "certified"), ("asr", "calls", "generated", "asdf", "silence")]
 )
 def test_run_folders_are_compared_with_their_rows(here, names):
     outs = [sample(here, name, "runs") for name in names]
@@ -57,8 +65,11 @@ def test_run_folders_are_compared_with_their_rows(here, names):
     assert all(f"{name}: " in page for name in names)
 
 
-@pytest.mark.parametrize("name", ["csi_ne", "every_defense", "attacked", "closed_set", "trials", "calls", "own_classes"])
-def test_the_config_that_a_run_saved_gives_its_rows_and_loses_none(here, name):
+@pytest.mark.parametrize(
+    "name",
+    ["csi_ne", "csi_e", "every_defense", "attacked", "closed_set", "trials", "certified", "calls", "own_classes"],
+)
+def test_the_config_that_a_run_saved_gives_its_rows(here, name):
     out, released = sample(here, name, "runs"), sample(here, name)
     shutil.rmtree(out / "store" / "cells")
     assert bench([f"config={released / 'config.yaml'}"]) == 0
@@ -84,20 +95,20 @@ def test_results_that_are_known_to_be_wrong_are_flagged_and_no_baseline(here, ca
     assert "outdated" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["closed_set", "own_checkpoint", "trials", "styled", "audit"])
-def test_an_old_baseline_gives_the_same_figures_as_the_same_model_today(here, name):
-    released = sample(here, name)
-    status = run(name, f"gate.baseline={released}")
+@pytest.mark.parametrize(
+    "name, status", [("closed_set", 0), ("own_checkpoint", 0), ("trials", 2), ("styled", 2), ("audit", 2)]
+)
+def test_an_old_baseline_gives_the_same_figures_as_the_same_model_today(here, name, status):
+    """The last three are too small to catch a dead model."""
+    assert run(name, f"gate.baseline={sample(here, name)}") == status
     rows = [line.split(" | ") for line in (here / "runs" / name / "gate.md").read_text().splitlines() if "% |" in line]
     assert rows and [row[2] for row in rows] == [row[3] for row in rows]
-    assert status == (0 if name == "closed_set" else 2) or name == "own_checkpoint"
 
 
 def test_an_old_baseline_fails_a_worse_model_and_refuses_other_settings(here, capsys):
     baseline = f"gate.baseline={sample(here, 'closed_set')}"
-    worse = ["models=runs/smoothed", "gate.succeeds=runs/audionet/model.ckpt"]
-    sample(here, "smoothed", "runs")
-    assert run("closed_set", baseline, *worse, "attack.pgd.eot_draws=1", "dry_run=true") in (0, 2)
+    (here / "my_deaf.py").write_text("def embed(audio):\n    return audio[:, 1000:1004] + 1e-3\n")
+    assert run("closed_set", baseline, "models=embedder", "model.embedder.source=my_deaf:embed") == 3
     assert run("closed_set", baseline, "attack.pgd.momentum=0.5") == 2
     assert "attack.pgd.momentum=0.0 where this run has 0.5" in capsys.readouterr().err
     assert run("trials", f"gate.baseline={sample(here, 'trials')}", "enrollment.far=0.2") == 2

@@ -70,8 +70,12 @@ class Cells:
         extras: list[Any] = [["transfer", [each.identity for each in seen[1:]]]] if route.surrogates else []
         extras += [line.identity] if line and (scenario.mode != "non_adaptive" or scenario.exposes) else []
         extras += [[item_key(utterance) for utterance in fitting]] if fitting else []
+        if adaptive and test_set.defended_terms:
+            extras.append(test_set.defended_terms)
         craft_key = digest(*crafting, *marks, *extras)
         judging = [*([self.subject.identity] if route.surrogates else []), *([line.identity] if line else [])]
+        if mix.specs and test_set.defended_terms:
+            judging.append(test_set.defended_terms)
 
         parts = [
             part
