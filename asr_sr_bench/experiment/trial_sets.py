@@ -12,12 +12,12 @@ from asr_sr_bench.data.trials import Trials, draw_trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.corpus import require_speakers
+from asr_sr_bench.experiment.enrolling import ERRORS_TO_TRUST
 from asr_sr_bench.experiment.specs import TestSetSpec
 
 MOST_RECORDS = 2000
 """Without a `limit`. The figures of the whole list need no records, and each record is attacked."""
 _DRAWN_SPEAKERS = 200
-_ERRORS_TO_TRUST = 30
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,9 @@ def choose_trials(
             f"The threshold is set on the {len(development)} trials among {_count(development)} of the speakers, and "
             f"FAR and FRR are of the {len(judged)} among the others. data.dev_trials= would spare them."
         )
-    if development and wanted.far and (~development.targets).sum() < _ERRORS_TO_TRUST / wanted.far:
+    if development and wanted.far and (~development.targets).sum() < ERRORS_TO_TRUST / wanted.far:
         notes.append(
-            f"Warning: a FAR of {wanted.far:g} needs {_ERRORS_TO_TRUST / wanted.far:.0f} non-targets to set it."
+            f"Warning: a FAR of {wanted.far:g} needs {ERRORS_TO_TRUST / wanted.far:.0f} non-targets to set it."
         )
     kinds = {"all": (True, False), "enrolled": (True,), "imposters": (False,)}[wanted.sources]
     chosen = judged.sample(spec.limit or MOST_RECORDS, kinds, data.seed)

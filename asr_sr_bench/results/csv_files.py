@@ -23,7 +23,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], first: Sequence[str
     """The columns in `first` are always there, in that order; any others follow. None is an empty field."""
     rows = list(rows)
     columns = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
-    lines = [columns, *([row.get(column) for column in columns] for row in rows)]
+    lines: list[list[Any]] = [columns, *([row.get(column) for column in columns] for row in rows)]
     write_text(path, "".join(map(_line, lines)))
 
 

@@ -9,6 +9,7 @@ import soundfile
 
 import asr_sr_bench as asb
 from asr_sr_bench.data.corpus import read_corpus
+from asr_sr_bench.experiment.session import say
 from asr_sr_bench.report.card_files import write_card
 from asr_sr_bench.results.card import Card
 from asr_sr_bench.results.csv_files import write_csv
@@ -54,8 +55,9 @@ def test_a_whole_run_writes_every_file(tmp_path, capsys):
 
 
 def test_the_terminal_spells_it_out(capsys):
+    say(ODD)
     print_sections([Section(ODD, ODD, {ODD: [{ODD: ODD}]})])
-    assert capsys.readouterr().out.count("half\\ud83d") == 5
+    assert capsys.readouterr().out.count("half\\ud83d") == 6
 
 
 def test_a_heading_that_looks_like_a_formula_is_text_too(tmp_path):
