@@ -219,6 +219,11 @@ class TestSets:
         return {name for other in self.models for name in getattr(other.model, "speakers", ())}
 
     @property
+    def _threshold_terms(self) -> list[Any]:
+        wanted = self.spec.enrollment
+        return [wanted.threshold, wanted.far, wanted.threshold_known]
+
+    @property
     def _defended_terms(self) -> dict[str, Any]:
         return {"enrollment.through_defense": self.spec.enrollment.through_defense}
 
@@ -239,8 +244,7 @@ class TestSets:
             return SpeakerModule(model, loaded.own, enrollment=enrollment)
 
         items = [found.judged.item(trial) for trial in found.chosen]
-        identity = ["trials", SpeakerTask.version, found.identity, wanted.threshold, wanted.far]
-        identity += [wanted.through_defense, wanted.threshold_known]
+        identity = ["trials", SpeakerTask.version, found.identity, *self._threshold_terms]
         speakers = {str(utterance.speaker) for utterance in found.utterances}
         chosen = TestSet(
             loaded, "trials", module(found.judged, items), items, identity, {}, speakers, None, found, embeddings
@@ -322,8 +326,7 @@ class TestSets:
         enrollment.templates(module.system)
         # Under a given threshold, `calibrate` still supplies the audio with which an attacker looks for it.
         used = [[item_key(u) for u in part] for part in (roles.enroll, [] if task == "csi_e" else roles.calibrate)]
-        identity = [task, SpeakerTask.version, roles.enrolled, digest(used), wanted.threshold, wanted.far]
-        identity += [wanted.through_defense, wanted.threshold_known]
+        identity = [task, SpeakerTask.version, roles.enrolled, digest(used), *self._threshold_terms]
         chosen = TestSet(
             loaded, task, module, utterances, identity, enrolled=cast.enrolled, defended_terms=self._defended_terms
         )

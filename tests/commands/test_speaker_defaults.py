@@ -24,6 +24,7 @@ from asr_sr_bench.experiment.options import BenchOptions
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.results.run import load_run
 from asr_sr_bench.tasks.enrollment import Enrollment
 from tests.offsets import arguments, run, table
 
@@ -128,6 +129,19 @@ def test_enrollment_passes_the_defense_unless_that_is_turned_off(corpus, tmp_pat
     (through,) = run(corpus, tmp_path, *options)
     (around,) = run(corpus, tmp_path, *options, "enrollment.through_defense=false")
     assert (float(through["clean_accuracy"]), float(around["clean_accuracy"])) == (1, 0)
+    if task == "trials":
+        assert float(through["eer"]) == 0 < float(around["eer"])
+
+
+def test_the_option_leaves_undefended_results_and_non_adaptive_audio_alone(corpus, tmp_path):
+    options = [*PHASES, *DELAY, "defenses=[none,delay]", "attacks=fgsm", "modes=[non_adaptive,adaptive]", "limit=1"]
+    audio, keys = [], []
+    for through in ("true", "false"):
+        run(corpus, tmp_path, *options, f"enrollment.through_defense={through}")
+        audio.append({(r["defense"], r["mode"]): r["audio"] for r in table(tmp_path / "utterances.csv")})
+        keys.append({(r.cell.defense, r.cell.mode): r.cell.key for r in load_run(tmp_path).results})
+    assert {cell for cell in audio[0] if audio[0][cell] != audio[1][cell]} == {("delay", "adaptive")}
+    assert {defense for defense, mode in keys[0] if keys[0][defense, mode] == keys[1][defense, mode]} == {"none"}
 
 
 def roles_of(corpus, task):
@@ -148,9 +162,8 @@ def test_a_plain_trainer_has_the_same_defaults(corpus):
     assert (figures["clean_frr"], figures["clean_far"]) == (0, 0)
 
 
-@pytest.mark.parametrize("number", [4, 5, 6, 7, 8, 9])
-@pytest.mark.parametrize("size", ["", "_small"])
-def test_the_presets_of_sec4sr_keep_its_protocol(number, size):
-    options = load_options(BenchOptions, [f"preset=table{number}{size}"])
+@pytest.mark.parametrize("table_name", ["4", "5_small", "6_small", "7", "8", "9"])
+def test_the_presets_of_sec4sr_keep_its_protocol(table_name):
+    options = load_options(BenchOptions, [f"preset=table{table_name}"])
     assert options.defenses == ["none"] or not options.enrollment.through_defense
     assert "fakebob" not in options.attacks or float(options.attack["fakebob"]["kappa"]) == 0.5

@@ -150,7 +150,7 @@ class GridJob(Job):
         first: bool,
     ) -> None:
         """Args:
-        spoiled: the items whose audio in store format 1 is not to be used, since their results were wrong.
+        spoiled: the items whose audio from an earlier release is not to be used, since their results were wrong.
         first: of its share.
         """
         self.grid, self.planned, self.utterances, self.spoiled = grid, planned, utterances, spoiled
@@ -225,7 +225,7 @@ class GridJob(Job):
 
     def _crafted_earlier(self, utterance: Utterance) -> Adversarial | None:
         recent, item = self.grid.recent.get((self.planned.craft_key, utterance.id)), item_key(utterance)
-        if recent or (item in self.spoiled and self.grid.store.in_format_1(self._crafts, item)):
+        if recent or (item in self.spoiled and self.grid.store.predates_scoring(self._crafts, item)):
             return recent
         artifact = self._artifact(utterance)
         found = artifact.find() if artifact else None

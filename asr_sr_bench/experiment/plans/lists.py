@@ -45,7 +45,8 @@ class Lists:
         test_set, module = self._subject.test_set, self._subject.test_set.module
         assert isinstance(module, SpeakerModule) and isinstance(module.enrollment, TrialEnrollment)
         clean, heard = self._embed(defended), self._embed(defended, line)
-        key = digest(heard.key, test_set.identity)
+        defended_terms = test_set.defended_terms if defended.mix.specs else {}
+        key = digest(heard.key, test_set.identity, defended_terms)
         words = [test_set.loaded.name[-40:], defended.mix.name, *([line.mix.name] if line else [])]
         path = f"scores/{'-'.join(re.sub(r'[^A-Za-z0-9]+', '_', word)[:40] for word in words)}-{key}.txt"
         return self._scored.setdefault(
