@@ -110,7 +110,7 @@ def _anonymous_report(run: Run, original: Path) -> "Report":
     from asr_sr_bench.generation.figures import draw_cumulative_success
     from asr_sr_bench.report.build import write_report
 
-    sections = []
+    sections: list[Section] = []
     generated = [result for result in run.results if result.cell.traits.generated and result.judged]
     for model, results in group(generated, lambda result: result.cell.label("model")).items():
         name = f"cumulative-{len(sections)}.png"

@@ -88,7 +88,7 @@ class SafeWandbLogger(Logger):
     def __init__(self, out: Path, mode: str, anonymiser: Anonymiser | None, **arguments: Any) -> None:
         super().__init__()
         self.anonymiser, self.broken = anonymiser, False
-        self._out, self._mode, self._arguments = out, mode, arguments
+        self._out, self._arguments = out, {"mode": mode, **arguments}
         self._run: Any = None
 
     @property
@@ -113,11 +113,10 @@ class SafeWandbLogger(Logger):
         with self.guard():
             import wandb
 
-            settings = wandb.Settings(**_NOTHING_OF_THE_MACHINE, silent=self._mode == "offline", use_dot_wandb=False)
+            is_offline = self._arguments["mode"] == "offline"
+            settings = wandb.Settings(**_NOTHING_OF_THE_MACHINE, silent=is_offline, use_dot_wandb=False)
             with _apart_from_the_users_run():
-                self._run = wandb.init(
-                    dir=self._out, mode=self._mode, reinit="create_new", settings=settings, **self._arguments
-                )
+                self._run = wandb.init(dir=self._out, reinit="create_new", settings=settings, **self._arguments)
             self._run.define_metric(_STEP)
             self._run.define_metric("*", step_metric=_STEP, step_sync=True)
         self._remove_debug_logs()  # at once, since a run that is killed never closes

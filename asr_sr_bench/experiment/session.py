@@ -226,7 +226,8 @@ def _logger(setup: Setup, tags: Sequence[str]) -> SafeWandbLogger | None:
     if anonymiser:
         corpus = _corpus(setup)
         name = config["wandb"]["name"] or _unnamed(setup.command, setup.out)
-        group = config["wandb"]["group"] or (corpus and _unnamed("corpus", corpus))
+        if corpus and not config["wandb"]["group"]:
+            group = _unnamed("corpus", corpus)
         config = anonymiser.options(config)
         tags = list(filter(anonymiser.is_public, tags))
     return SafeWandbLogger(

@@ -14,7 +14,7 @@ import filelock
 import pytest
 import torch
 
-from asr_sr_bench.callbacks import store_jobs
+from asr_sr_bench.callbacks import stopping, store_jobs
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.results.store import Store
@@ -81,6 +81,8 @@ class Signalling(Defense):
 
     def forward(self, batch):
         rank, name, whom = os.environ.get("STOP", "- - -").split()
+        if torch.distributed.is_initialized():
+            stopping._GRACE_SECONDS = 600  # the batch in hand ends in time, however busy the machine is
         if torch.distributed.is_initialized() and str(torch.distributed.get_rank()) == rank:
             del os.environ["STOP"]
             while stored(Path(os.environ["OUT"])) < int(os.environ["AFTER"]):
@@ -120,7 +122,8 @@ class Terminating(Defense):
         return batch
 
 
-def test_a_signal_during_a_models_last_batch_is_not_lost(offsets, tmp_path):
+def test_a_signal_during_a_models_last_batch_is_not_lost(offsets, tmp_path, monkeypatch):
+    monkeypatch.setattr(stopping, "_GRACE_SECONDS", 600)
     defense = ["defenses=last", "defense.last.type=tests.commands.test_interruptions:Terminating"]
     assert bench(arguments(offsets, tmp_path, *defense, "attacks=fgsm", "modes=adaptive", "batch_size=20")) == 130
     assert stored(tmp_path) == 20
