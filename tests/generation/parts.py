@@ -56,6 +56,7 @@ class Ear(Recogniser):
     It fails on every clip while the file `broken` exists. `heard` counts clips, and at `stop_at` it is interrupted.
     """
 
+    version = "1"  # it has no weights, so its finished results are reused only under a label
     heard = 0
     stop_at = None
 
