@@ -75,10 +75,9 @@ class Baseline:
         earlier = before.by_item
         for item, record in now.by_item.items():
             old, new = self.run.out / (earlier[item].get("audio") or ""), out / (record.get("audio") or "")
+            same = "room" not in now.cell.channel  # as far as can be told without the audio
             if old.is_file() and new.is_file():
                 same = _sound_alike(old, new)
-            else:
-                same = "room" not in now.cell.channel
             if not same:
                 raise self.refusal(now.cell, f"it heard other audio from {recorded[0]}. Run its command again")
 

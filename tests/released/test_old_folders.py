@@ -71,6 +71,7 @@ def test_run_folders_are_compared_with_their_rows(here, names):
 )
 def test_the_config_that_a_run_saved_gives_its_rows(here, name):
     out, released = sample(here, name, "runs"), sample(here, name)
+    sample(here, "smoothed", "runs")
     shutil.rmtree(out / "store" / "cells")
     assert bench([f"config={released / 'config.yaml'}"]) == 0
     assert_tables(out, released, RECOMPUTED, free=("audio", "scores", "waveform"))

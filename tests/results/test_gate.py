@@ -1,5 +1,6 @@
 """The release gate, from the command line and from Python."""
 
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -206,6 +207,12 @@ def test_other_noises_under_the_same_name_are_refused(offsets, tmp_path, capsys)
     assert "other recordings for its channel" in capsys.readouterr().err
     moved = (tmp_path / "a").rename(tmp_path / "moved") / "noises"
     run(offsets, tmp_path / "v2", *noisy, f"channel.noise.source={moved}", baseline)
+
+    grid = tmp_path / "v1" / "store" / "grid.json"  # as an earlier release wrote it, with no digest of the noises
+    grid.write_text(re.sub(r'"terms": \{.*?\}', '"terms": null', grid.read_text()))
+    run(offsets, tmp_path / "v2", *noisy, f"channel.noise.source={moved}", baseline)
+    assert bench(arguments(offsets, tmp_path / "v2", *noisy, other, baseline)) == 2
+    assert "it heard other audio from channel.noise.source" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
