@@ -9,7 +9,7 @@ from torch.nn import functional
 from torchaudio.functional import melscale_fbanks
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.batch import Batch
+from asr_sr_bench.batch import Batch, length_mask
 
 FFT_SIZE = 400
 HOP = 160
@@ -17,27 +17,36 @@ _PAUSE = SAMPLE_RATE // 5
 
 
 class WhisperMel(nn.Module):
-    """From audio to (batch, windows * frames, bands), as if each window had been padded with silence to `frames`.
+    """From audio to (batch, windows * frames, bands), with each window filled up to `frames`.
 
     A clip that fits is one window. A longer one is cut at pauses, and each piece is treated as a clip of its own.
+
+    Args:
+        zero_padding: fill with frames of zeros, as OpenAI's `transcribe` does, and not with the features of silence.
     """
 
     window: Tensor
     filters: Tensor
 
-    def __init__(self, bands: int = 80, frames: int = 3000) -> None:
+    def __init__(self, bands: int = 80, frames: int = 3000, zero_padding: bool = False) -> None:
         super().__init__()
-        self.frames = frames
+        self.frames, self.zero_padding = frames, zero_padding
         filters = melscale_fbanks(FFT_SIZE // 2 + 1, 0.0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney")
         self.register_buffer("filters", filters, persistent=False)
         self.register_buffer("window", torch.hann_window(FFT_SIZE), persistent=False)
 
     def forward(self, audio: Batch) -> Batch:
         if audio.values.shape[1] <= self.frames * HOP:
-            return audio.with_values(self._log_mel(audio.masked().values), torch.full_like(audio.lengths, self.frames))
-        rows = [self._log_mel(Batch.of(self._pieces(row)).values).flatten(0, 1) for row in audio.rows()]
+            return audio.with_values(self._windows(audio.masked()), torch.full_like(audio.lengths, self.frames))
+        rows = [self._windows(Batch.of(self._pieces(row))).flatten(0, 1) for row in audio.rows()]
         features = Batch.of(rows)
         return audio.with_values(features.values, features.lengths)
+
+    def _windows(self, clips: Batch) -> Tensor:
+        features = self._log_mel(clips.values)
+        if self.zero_padding:
+            return features * length_mask(clips.lengths // HOP, self.frames)[:, :, None]
+        return features
 
     def _log_mel(self, waveforms: Tensor) -> Tensor:
         """(clips, frames, bands). Frames that hold nothing but padding are filled in without a transform."""

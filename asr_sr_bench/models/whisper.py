@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -15,13 +16,15 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
+from asr_sr_bench.languages import whisper_code
 from asr_sr_bench.models.base import Access, CutOff, Margins, Recogniser, RecogniserError
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
-from asr_sr_bench.models.whisper_decoding import decoder_states
+from asr_sr_bench.models.whisper_decoding import Greedy, decoder_states
 from asr_sr_bench.models.whisper_encoding import Sketch, encode
 from asr_sr_bench.models.whisper_margins import WordMargins
-from asr_sr_bench.models.whisper_options import Decoding
+from asr_sr_bench.models.whisper_options import SilenceFilter, log_probabilities
 from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, search, set_up_search
+from asr_sr_bench.models.whisper_times import Times
 from asr_sr_bench.modes import frozen
 
 _REMEMBERED_DRAFTS = 1024
@@ -31,30 +34,36 @@ _FRESH_PADDING = SAMPLE_RATE // 2
 
 
 class Whisper(Recogniser):
-    """Transcripts in one language. Audio over 30 s is heard window by window.
+    """Transcripts in one language, by default those of OpenAI's `whisper.transcribe` at a temperature of 0.
+
+    Audio over 30 s is heard window by window.
 
     Args:
         source: a name on Hugging Face, or a folder.
-        language: the code of the spoken language. By default the checkpoint's own, or else "en". It is never guessed.
-        timestamps: let it write times, which are then taken out. Each window is still decoded once.
-        first_token_ban: follow the checkpoint's ban on ending at once, which forces a token even on silence.
+        language: the spoken language. By default the checkpoint's own, or else English. It is never guessed.
+        timestamps: let it write times, if it has tokens for them. The transcript leaves them out.
+        first_token_ban: follow the checkpoint's ban on ending at once, which forces a word only without timestamps.
         no_speech_threshold: drop a window whose odds of no speech are above this, unless its transcript is confident.
+        padding: what is filled up with zeros to 30 s. OpenAI's program pads the features, and transformers the audio.
     """
 
     access = Access.GRADIENTS
     min_samples = FFT_SIZE
     has_word_margins = True
+    version = 2
 
     def __init__(
         self,
         source: str = "openai/whisper-tiny",
         language: str | None = None,
-        timestamps: bool = False,
+        timestamps: bool = True,
         first_token_ban: bool = True,
-        no_speech_threshold: float | None = None,
+        no_speech_threshold: float | None = 0.6,
+        padding: Literal["features", "audio"] = "features",
     ) -> None:
         super().__init__()
         require(no_speech_threshold is None or 0 <= no_speech_threshold < 1, "no_speech_threshold must be from 0 to 1")
+        require(padding in ("features", "audio"), f'padding must be "features" or "audio", not "{padding}"')
         config = pretrained(AutoConfig, source)
         require(
             config.model_type == "whisper",
@@ -63,31 +72,45 @@ class Whisper(Recogniser):
         self.network = pretrained_network(WhisperForConditionalGeneration, source)
         self._tokenizer = pretrained(AutoTokenizer, source)
         vocabulary = self._tokenizer.get_vocab()
-        language = own_language(self.network, vocabulary) if language is None else language
+        language = own_language(self.network, vocabulary) if language is None else whisper_code(language)
         self.settled_params = {"language": language}
-        rules = greedy_rules(self.network, vocabulary, source, language)
-        require(not timestamps or config.vocab_size > rules.prompt[-1] + 1, f'"{source}" has no tokens for times.')
-        self._greedy = replace(
-            rules,
-            prompt=rules.prompt[:-1] if timestamps else rules.prompt,
-            banned_first=rules.banned_first if first_token_ban else (),
-        )
-        self._decoding = Decoding(self._greedy, rules.prompt[-1], no_speech_threshold)
-        self.decoding = self._decoding.description
+        self._own_rules = self._greedy = greedy_rules(self.network, vocabulary, source, language)
+        if not first_token_ban:
+            self._greedy = replace(self._greedy, banned_first=())
+        time_zero = vocabulary["<|notimestamps|>"] + 1
+        if timestamps and config.vocab_size > time_zero:
+            self._greedy = replace(
+                self._greedy, prompt=self._greedy.prompt[:-1], times=Times(time_zero, self._greedy.end)
+            )
+        self._filter = None
+        no_speech = vocabulary.get("<|nospeech|>", vocabulary.get("<|nocaptions|>"))
+        if no_speech_threshold is not None and no_speech is not None:
+            self._filter = SilenceFilter(no_speech_threshold, self._greedy.prompt[0], no_speech)
+        self._padding = padding
+        self.decoding = self._description()
         self._generation_config = self.network.generation_config  # a search replaces it
-        self._search = set_up_search(self.network, self._greedy, source, always=timestamps)
+        self._search = set_up_search(self.network, self._greedy, source)
         self._positions: int = config.max_source_positions
         self.max_loss_samples = 2 * self._positions * HOP
-        self._drafts: dict[tuple[str, int], list[int]] = {}
-        self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions)
+        self._drafts: dict[tuple[str, int, int], list[int]] = {}
+        self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions, padding == "features")
+
+    def _description(self) -> str:
+        times = "with" if self._greedy.times else "without"
+        ban = "a" if self._greedy.banned_first else "no"
+        silence = f"a filter at {self._filter.threshold:g}" if self._filter else "no filter"
+        return (
+            f"decoded {times} timestamps, with {ban} first-token ban, {silence} for silence and padded {self._padding}"
+        )
 
     def rows_per_pass(self, samples: int) -> int:
         # Every clip costs a whole window, which alone overflows a CPU's cache: a batch would only take more memory.
         return 1
 
     def fingerprint(self) -> str:
+        """Of the checkpoint and its language, so that it is known as the same recogniser under other options."""
         searched = [self._search] if self._search else []
-        return network_fingerprint(self.network, vars(self._greedy), self._tokenizer.get_vocab(), *searched)
+        return network_fingerprint(self.network, vars(self._own_rules), self._tokenizer.get_vocab(), *searched)
 
     def freeze_fixed_parts(self) -> None:
         self.network.model.encoder.embed_positions.requires_grad_(False)
@@ -99,11 +122,20 @@ class Whisper(Recogniser):
         save_pretrained(folder, self.network, self._generation_config, self._tokenizer, extractor)
 
     def encode(self, features: Batch) -> Batch:
-        """(batch, windows * 1500, width), the encoder's output."""
+        """(batch, windows * 1500, width + 2 * bands), the encoder's output beside the features that it came from.
+
+        `decode` needs the features to hear the rest of a window again.
+        """
         windows = features.values.unflatten(1, (-1, 2 * self._positions)).flatten(0, 1)
         parts = windows.split(1 if windows.is_cpu else _GPU_WINDOWS)
         heard = torch.cat([encode(self.network.model.encoder, part) for part in parts])
-        return features.with_values(heard.reshape(len(features), -1, heard.shape[2]), features.lengths // 2).masked()
+        both = torch.cat([heard, windows.detach().reshape(len(windows), self._positions, -1)], dim=2)
+        return features.with_values(both.reshape(len(features), -1, both.shape[2]), features.lengths // 2).masked()
+
+    def _apart(self, window: Tensor) -> tuple[Tensor, Tensor]:
+        """One window of `encode`, as the encoder's (1, positions, width) and the (1, 2 * positions, bands) features."""
+        width = self.network.config.d_model
+        return window[None, :, :width].contiguous(), window[:, width:].reshape(1, 2 * self._positions, -1)
 
     def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
         if (sketch := self._sketch(reference)) is None:
@@ -113,13 +145,13 @@ class Whisper(Recogniser):
         def hear(audio: Tensor) -> str:
             if len(audio) > 2 * self._positions * HOP:
                 return self.transcribe(Batch.of([audio]).to(reference.device))[0]
-            return self._hear(("sketch", 0), sketch(audio)[0])
+            return self._hear("sketch", 0, *sketch(audio))
 
         return hear
 
     def word_margins(self, reference: Tensor, transcript: str, words: Collection[str]) -> Margins | None:
-        """They come from the sketch."""
-        prompt = [*self._greedy.prompt, *self._decoding.opening]
+        """How far each word is from being misheard, estimated without the padding."""
+        prompt = [*self._greedy.prompt, *self._greedy.opening]
         tokens = self._tokens(transcript)[: self._greedy.limit - len(prompt)]
         margins = WordMargins(tokens, cache(lambda token: self._spelled([token])), words)
         if not margins.spellings or (sketch := self._sketch(reference)) is None:
@@ -128,21 +160,22 @@ class Whisper(Recogniser):
 
         def measure(audio: Tensor) -> dict[str, Tensor]:
             with frozen(self):
-                states = decoder_states(self.network.model.decoder, fed, sketch(audio))[0, len(prompt) - 1 :]
+                states = decoder_states(self.network.model.decoder, fed, sketch(audio)[0])[0, len(prompt) - 1 :]
                 return margins(self.network.proj_out(states).cpu())
 
         return measure
 
-    def _sketch(self, reference: Tensor) -> Callable[[Tensor], Tensor] | None:
-        """From a variant of `reference` to nearly the encoder's output."""
+    def _sketch(self, reference: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
+        """From a variant of `reference` to nearly the encoder's output, and to its features."""
         if len(reference) > self._positions * HOP:  # too little padding to be worth it
             return None
         with torch.no_grad():
             sketch = Sketch(self.network.model.encoder, self.features(Batch.of([reference])).values)
 
-        def encode_sketch(audio: Tensor) -> Tensor:
+        def encode_sketch(audio: Tensor) -> tuple[Tensor, Tensor]:
             fresh = (max(len(audio), len(reference)) + _FRESH_PADDING) // (2 * HOP)
-            return sketch(self.features(Batch.of([audio]).to(reference.device)).values, fresh)
+            features = self.features(Batch.of([audio]).to(reference.device)).values
+            return sketch(features, fresh), features
 
         return encode_sketch
 
@@ -150,27 +183,61 @@ class Whisper(Recogniser):
     def decode(self, encoded: Batch) -> list[str]:
         texts = []
         for name, row in zip(encoded.ids, encoded.rows(), strict=True):
-            parts = [self._hear((name, index), heard) for index, heard in enumerate(row.split(self._positions))]
+            windows = map(self._apart, row.split(self._positions))
+            parts = [self._hear(name, index, *window) for index, window in enumerate(windows)]
             kind = CutOff if any(isinstance(part, CutOff) for part in parts) else str
             texts.append(kind(" ".join(filter(None, parts))))
         return texts
 
-    def _hear(self, window: tuple[str, int], heard: Tensor) -> str:
+    def _hear(self, name: str, window: int, heard: Tensor, features: Tensor) -> str:
+        """One window's text. Where Whisper leaves a segment open, the window is heard again from that time on."""
+        written: list[int] = []
+        start, ran_on = 0, False
+        while True:
+            rules = self._rules_after(written)
+            tokens = self._choose((name, window, start), heard, rules)
+            if self._filter and self._filter.drops(self.network, heard, rules, tokens):
+                break
+            ran_on |= len(rules.prompt) + len(tokens) >= rules.limit
+            finished, steps = self._resuming.finished(tokens) if self._resuming else (tokens, None)
+            written += finished
+            if steps is None:
+                break
+            start += 2 * steps
+            if not features[:, start:].any():  # only padding is left
+                break
+            heard = encode(self.network.model.encoder, functional.pad(features[:, start:], (0, 0, 0, start)))
+        text = self._text([token for token in written if token < self._greedy.end])
+        return CutOff(text) if ran_on else text
+
+    @property
+    def _resuming(self) -> Times | None:
+        """The times that a window is heard again from. With padded audio nothing shows where the clip ends."""
+        return self._greedy.times if self._padding == "features" else None
+
+    def _rules_after(self, written: list[int]) -> Greedy:
+        """As in OpenAI's program, half of the decoder's places are for earlier text, and half for new tokens."""
+        if not self._resuming:
+            return self._greedy
+        places = self.network.config.max_target_positions
+        prompt = self._greedy.prompt
+        room = min(places // 2, self._greedy.limit - len(prompt))
+        if written:
+            earlier = self._tokenizer.convert_tokens_to_ids("<|startofprev|>")
+            prompt = (earlier, *written[1 - places // 2 :], *prompt)
+        return replace(self._greedy, prompt=prompt, limit=min(len(prompt) + room, places))
+
+    def _choose(self, place: tuple[str, int, int], heard: Tensor, rules: Greedy) -> list[int]:
+        """The tokens for one pass. `place` is the utterance, its window and the first frame, and names the draft."""
         try:
-            if self._search or self._decoding.timestamps:
-                tokens = search(self.network, heard[None], self._greedy, self._decoding.processors())
-            else:
-                tokens = self._drafts[window] = self._greedy(self.network, heard[None], self._drafts.pop(window, ()))
+            if self._search:
+                return search(self.network, heard, rules)
+            tokens = self._drafts[place] = rules(self.network, heard, self._drafts.pop(place, ()))
         except FloatingPointError as error:
-            raise RecogniserError(f"{error} on {window[0]}") from None
+            raise RecogniserError(f"{error} on {place[0]}") from None
         if len(self._drafts) > _REMEMBERED_DRAFTS:
             del self._drafts[next(iter(self._drafts))]
-        if self._decoding.drops(self.network, heard[None], tokens):
-            return ""
-        ran_on = len(self._greedy.prompt) + len(tokens) >= self._greedy.limit
-        if self._decoding.timestamps:
-            tokens = [token for token in tokens if token < self._decoding.no_timestamps]
-        return CutOff(self._text(tokens)) if ran_on else self._text(tokens)
+        return tokens
 
     def _text(self, tokens: list[int]) -> str:
         return self._spelled(tokens).strip()
@@ -186,18 +253,18 @@ class Whisper(Recogniser):
     def silence_loss(self, encoded: Batch) -> Tensor:
         """(batch,), the cross-entropy after the bans of the shortest output without a word that they allow."""
         tokens = [*self._wordless(), self._greedy.end]
-        odds = [self._decoding.odds(self.network, heard, tokens)[0] for heard in self._first_windows(encoded)]
+        odds = [log_probabilities(self.network, heard, self._greedy, tokens) for heard in self._first_windows(encoded)]
         return -torch.stack(odds).sum(dim=1)
 
     def _wordless(self) -> list[int]:
-        if self._decoding.timestamps or self._greedy.end not in self._greedy.banned_first:
-            return self._decoding.opening
+        if self._greedy.times or self._greedy.end not in self._greedy.banned_first:
+            return self._greedy.opening
         banned = {*self._greedy.banned, *self._greedy.banned_first}
         allowed = [tokens for tokens in map(self._tokens, _MARKS) if not banned.intersection(tokens)]
         require(allowed, "Whisper's bans leave it no output without a word.")
         return allowed[0]
 
-    def _first_windows(self, encoded: Batch) -> Tensor:
+    def _first_windows(self, encoded: Batch) -> list[Tensor]:
         if encoded.values.shape[1] > self._positions:
             for name, length in zip(encoded.ids, encoded.lengths.tolist(), strict=True):
                 require(
@@ -205,20 +272,28 @@ class Whisper(Recogniser):
                     f"{name} is longer than {2 * self._positions * HOP / SAMPLE_RATE:g} s. Whisper transcribes such "
                     "audio whole, but its loss covers one window: cut the clip, or use an attack that needs text only.",
                 )
-        return encoded.values[:, None, : self._positions]
+        return [self._apart(row[: self._positions])[0] for row in encoded.values]
 
     def _loss(self, heard: Tensor, text: str, first_token_weight: float) -> Tensor:
-        prompt = [*self._greedy.prompt, *self._decoding.opening]
+        prompt, times = [*self._greedy.prompt, *self._greedy.opening], self._greedy.times
         # Whisper puts a space before its first word. A runaway transcript is scored as far as the decoder reaches.
-        words = self._tokens(text)[: self._greedy.limit - len(prompt)]
-        tokens = torch.tensor([*prompt, *words, self._greedy.end]).to(heard.device, non_blocking=True)
-        states = decoder_states(self.network.model.decoder, tokens[None, :-1], heard)[0, len(prompt) - 1 :]
-        logits = self.network.proj_out(states)
-        terms = functional.cross_entropy(logits, tokens[len(prompt) :], reduction="none")
-        if self._decoding.timestamps:  # any time ends the words as well
-            closing = logits[-1].log_softmax(dim=0)[self._decoding.no_timestamps + 1 :].logsumexp(dim=0)
-            terms = torch.cat([terms[:-1], -torch.logaddexp(-terms[-1:], closing)])
+        words = self._tokens(text)[: self._greedy.limit - len(prompt) - len(self._greedy.opening)]
+        tokens = torch.tensor([*prompt, *words]).to(heard.device, non_blocking=True)
+        if times and words:
+            with torch.no_grad():
+                likeliest = self._logits(tokens, heard, 1)[:, times.zero :].argmax(dim=1) + times.zero
+            tokens = torch.cat([tokens, likeliest])
+        wanted = functional.pad(tokens[len(prompt) :], (0, 1), value=self._greedy.end)
+        odds = self._logits(tokens, heard, len(wanted)).log_softmax(dim=1)
+        terms = -odds.gather(1, wanted[:, None])[:, 0]
+        if times and words:  # any time closes the words as well as that one, and so does the end
+            closing = torch.logaddexp(odds[-2, times.zero :].logsumexp(dim=0), odds[-2, times.end])
+            terms = torch.cat([terms[:-2], terms[-1:] - closing])
         return (terms.sum() + (first_token_weight - 1) * terms[0]) / (len(terms) + first_token_weight - 1)
+
+    def _logits(self, tokens: Tensor, heard: Tensor, count: int) -> Tensor:
+        """(count, vocabulary), for what follows each of the last `count` tokens."""
+        return self.network.proj_out(decoder_states(self.network.model.decoder, tokens[None], heard)[0, -count:])
 
     def _tokens(self, text: str) -> list[int]:
         spaced = f" {text.strip()}".rstrip()

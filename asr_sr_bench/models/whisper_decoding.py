@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asr_sr_bench._kernels.products import linear
+from asr_sr_bench.models.whisper_times import Times
 
 _LONGEST_GUESS = 48
 _NEAR_TIE = 1e-3
@@ -67,11 +68,14 @@ def _cross_attention(attention: Any, states: Tensor, heard: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Greedy:
-    """Attributes:
-    prompt: the tokens that are fed first.
-    end: the token that ends a text.
-    banned, banned_first: tokens that are never chosen, and those that cannot come first.
-    limit: the most tokens in all, prompt included. It ends runaway repetition.
+    """The rules for choosing tokens, and decoding that always takes the likeliest token that they allow.
+
+    Attributes:
+        prompt: the tokens that are fed first.
+        end: the token that ends a text.
+        banned, banned_first: tokens that are never chosen, and those that cannot come first.
+        limit: the most tokens in all, prompt included. It ends runaway repetition.
+        times: the rules for time tokens, if any are written.
     """
 
     prompt: tuple[int, ...]
@@ -79,6 +83,27 @@ class Greedy:
     banned: tuple[int, ...]
     banned_first: tuple[int, ...]
     limit: int
+    times: Times | None = None
+
+    @property
+    def opening(self) -> list[int]:
+        """What usually comes between the prompt and the first word."""
+        return [self.times.zero] if self.times else []
+
+    def allowed(self, logits: Tensor, written: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """The logits without the banned tokens, and how far each row is from a tie between a time and a word.
+
+        Args:
+            logits: (rows, vocabulary), at consecutive places. The last row is for the token that follows `written`.
+        """
+        first = len(written) + 1 - len(logits)
+        scores = logits.index_fill(1, torch.tensor(self.banned, dtype=torch.long, device=logits.device), -torch.inf)
+        if first == 0:
+            scores[0, list(self.banned_first)] = -torch.inf
+        if self.times is None:
+            return scores, scores.new_full((len(scores),), torch.inf)
+        scores, lead = self.times.allowed(scores, [written[: first + row] for row in range(len(scores))])
+        return scores, lead.abs()
 
     def __call__(self, network: Any, heard: Tensor, draft: Sequence[int] = ()) -> list[int]:
         """The tokens after the prompt, without the end, for one window's (1, frames, width).
@@ -88,25 +113,23 @@ class Greedy:
         decoder, tokens, cached = network.model.decoder, list(self.prompt), 0
         attention = decoder.layers[0].self_attn
         cache = heard.new_empty(len(decoder.layers), 2, 1, attention.num_heads, self.limit, attention.head_dim)
-        banned = torch.tensor(self.banned, dtype=torch.long, device=heard.device)
 
-        def logits(fed: list[int], start: int, count: int, cache: Tensor | None) -> Tensor:
-            states = decoder_states(decoder, torch.tensor([fed], device=heard.device), heard, cache, start)
-            scores = network.proj_out(states[0, -count:]).index_fill_(1, banned, -torch.inf)
-            if start + len(fed) - count + 1 == len(self.prompt):
-                scores[0, list(self.banned_first)] = -torch.inf
-            return scores
+        def logits(guess: list[int], start: int, cache: Tensor | None) -> tuple[Tensor, Tensor]:
+            fed = torch.tensor([tokens[start:] + guess], device=heard.device)
+            states = decoder_states(decoder, fed, heard, cache, start)[0, -len(guess) - 1 :]
+            return self.allowed(network.proj_out(states), tokens[len(self.prompt) :] + guess)
 
         while len(tokens) < self.limit:
             guess = _guess(tokens[len(self.prompt) :], draft)[: self.limit - len(tokens) - 1]
-            top, choices = logits(tokens[cached:] + guess, cached, len(guess) + 1, cache).topk(2)
-            leads = (top[:, 0] - top[:, 1]).tolist()
+            scores, time_leads = logits(guess, cached, cache)
+            top, choices = scores.topk(2)
+            leads = torch.minimum(top[:, 0] - top[:, 1], time_leads).tolist()
             steps = zip(choices[:, 0].tolist(), top[:, 0].tolist(), leads, [*guess, None], strict=True)
             for choice, best, lead, guessed in steps:
                 if not math.isfinite(best):
                     raise FloatingPointError("Whisper's logits are not finite")
                 if lead < _NEAR_TIE:  # rounding depends on how passes were cut, so settle it in a pass without history
-                    choice = int(logits(tokens, 0, 1, None).argmax())
+                    choice = int(logits([], 0, None)[0].argmax())
                 if choice == self.end:
                     return tokens[len(self.prompt) :]
                 cached = len(tokens)

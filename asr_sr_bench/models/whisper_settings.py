@@ -2,16 +2,16 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 from transformers.modeling_outputs import BaseModelOutput
-from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from asr_sr_bench.errors import require
+from asr_sr_bench.languages import ENGLISH, described, whisper_code
 from asr_sr_bench.models.whisper_decoding import Greedy
 
 _log = logging.getLogger(__name__)
@@ -32,9 +32,8 @@ _NEUTRAL_AT_ONE = re.compile("num_beams|num_beam_groups|temperature|typical_p|(l
 def own_language(network: Any, vocabulary: Mapping[str, int]) -> str:
     """The code of the language that the checkpoint names, or "en"."""
     forced = _languages(_forced(network, vocabulary))
-    named = getattr(network.generation_config, "language", None) or forced or "en"
-    name = ",".join([named] if isinstance(named, str) else named).lower().strip("<|>")
-    return TO_LANGUAGE_CODE.get(name, name)
+    named = getattr(network.generation_config, "language", None) or forced or ENGLISH
+    return whisper_code(",".join([named] if isinstance(named, str) else named))
 
 
 def greedy_rules(network: Any, vocabulary: Mapping[str, int], source: str, language: str) -> Greedy:
@@ -50,9 +49,16 @@ def greedy_rules(network: Any, vocabulary: Mapping[str, int], source: str, langu
     # English-only checkpoints have 51,864 tokens.
     if getattr(settings, "is_multilingual", config.vocab_size > 51_864):
         known = _languages(vocabulary)
-        require(language in known, f'"{source}" has no language "{language}". Use one of: {", ".join(known)}')
+        require(
+            language in known,
+            f'"{source}" does not know {described(language)}. To have it listen for another language, set its '
+            f"parameter language to one of: {', '.join(known)}",
+        )
     else:
-        require(language == "en", f'"{source}" knows English only, not "{language}". Use a multilingual checkpoint.')
+        require(
+            language == ENGLISH,
+            f'"{source}" knows English only, not {described(language)}. Use a multilingual checkpoint.',
+        )
         del prompt[1:3]
     most_new = settings.max_new_tokens or settings.max_length or config.max_target_positions
     return Greedy(
@@ -64,13 +70,15 @@ def greedy_rules(network: Any, vocabulary: Mapping[str, int], source: str, langu
     )
 
 
-def set_up_search(network: Any, rules: Greedy, source: str, always: bool = False) -> dict[str, Any]:
-    """The settings that go beyond `rules`. If there are any, or `always`, the network is made ready for `search`.
+def set_up_search(network: Any, rules: Greedy, source: str) -> dict[str, Any]:
+    """The settings that go beyond `rules`. If there are any, the network is made ready for `search`.
 
     Those that neither follows are logged.
     """
     given = network.generation_config.to_diff_dict()
-    marks = {"eos_token_id": (rules.end, [rules.end]), "decoder_start_token_id": rules.prompt[:1]}
+    marks: dict[str, tuple[Any, ...]] = {"eos_token_id": (rules.end, [rules.end]), "decoder_start_token_id": rules.prompt[:1]}
+    if rules.times:
+        marks["return_timestamps"] = (True,)
     beyond, ignored = {}, []
     for name, value in given.items():
         neutral = (1,) if _NEUTRAL_AT_ONE.fullmatch(name) else marks.get(name, ())
@@ -82,14 +90,13 @@ def set_up_search(network: Any, rules: Greedy, source: str, always: bool = False
             ignored.append(f"{name}={value}")
     if "num_beams" in beyond:
         beyond |= {name: value for name, value in given.items() if _BEAMS_ONLY.fullmatch(name)}
-    if beyond or always:
+    if beyond:
         network.generation_config = GenerationConfig(
             decoder_start_token_id=rules.prompt[0],
             eos_token_id=rules.end,
             pad_token_id=rules.end,
             suppress_tokens=list(rules.banned) or None,
             begin_suppress_tokens=list(rules.banned_first) or None,
-            max_length=rules.limit,
             **beyond,
         )
     if ignored:
@@ -100,19 +107,22 @@ def set_up_search(network: Any, rules: Greedy, source: str, always: bool = False
     return beyond
 
 
-def search(network: Any, heard: Tensor, rules: Greedy, processors: Sequence[Any] = ()) -> list[int]:
+def search(network: Any, heard: Tensor, rules: Greedy) -> list[int]:
     """The tokens that transformers' own search gives for one window's (1, frames, width), without the end."""
 
-    def finite(_: Tensor, scores: Tensor) -> Tensor:
+    def allowed(fed: Tensor, scores: Tensor) -> Tensor:
         if not (scores < torch.inf).all():
             raise FloatingPointError("Whisper's logits are not finite")
-        return scores
+        if rules.times is None:
+            return scores
+        return rules.times.allowed(scores, fed[:, len(rules.prompt) :].tolist())[0]
 
     tokens = GenerationMixin.generate(
         network,
         encoder_outputs=BaseModelOutput(heard),
         decoder_input_ids=torch.tensor([rules.prompt], device=heard.device),
-        logits_processor=[finite, *processors],
+        logits_processor=[allowed],
+        max_length=rules.limit,
     )
     return [token for token in tokens[0, len(rules.prompt) :].tolist() if token != rules.end]
 

@@ -60,7 +60,8 @@ def whisper_query(corpus: Sequence[Utterance]) -> Contest:
     """Copies of one clip under faint noise, as a search asks them. The two sides' texts must be the same."""
     clip = clips(corpus, 1, 4).values[0]
     queries = [quantize(clip + 1e-3 * torch.randn_like(clip)) for _ in range(_QUERIES)]
-    model, processor = Whisper(_WHISPER), WhisperProcessor.from_pretrained(_WHISPER)
+    model = Whisper(_WHISPER, timestamps=False, no_speech_threshold=None, padding="audio")  # as `generate` decodes
+    processor = WhisperProcessor.from_pretrained(_WHISPER)
     network = WhisperForConditionalGeneration.from_pretrained(_WHISPER).eval()
 
     def ours() -> list[str]:
@@ -82,7 +83,7 @@ def whisper_query(corpus: Sequence[Utterance]) -> Contest:
 
 
 def whisper_text(corpus: Sequence[Utterance]) -> Contest:
-    """Unlike clips, each heard once, as under a channel. Both sides decode greedily in float32, without times."""
+    """Unlike clips, each heard once, as under a channel. Both sides decode greedily in float32, as OpenAI's does."""
     try:
         from ctranslate2.converters import TransformersConverter
         from faster_whisper import WhisperModel
@@ -97,9 +98,9 @@ def whisper_text(corpus: Sequence[Utterance]) -> Contest:
         return [model.transcribe(Batch.of([clip], [next(names)]))[0] for clip in audio]
 
     def theirs() -> list[str]:
-        greedy = {"language": "en", "beam_size": 1, "temperature": 0, "without_timestamps": True}
+        greedy = {"language": "en", "beam_size": 1, "temperature": 0}
         return ["".join(part.text for part in peer.transcribe(clip.numpy(), **greedy)[0]).strip() for clip in audio]
 
-    if jiwer.wer(theirs(), ours()) > 0.15:  # faster-whisper pads the features rather than the audio
+    if jiwer.wer(theirs(), ours()) > 0.15:
         raise RuntimeError(f"the transcripts differ: {ours()} and {theirs()}")
     return Contest(ours, {1: theirs})
