@@ -1,18 +1,21 @@
 """wav2vec2 and the other CTC models of transformers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torchaudio.functional import resample
 from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
+from asr_sr_bench.languages import ENGLISH, described, known_language, language_code, names_for
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
 from asr_sr_bench.models.ctc_text import Spelling
@@ -24,9 +27,25 @@ from asr_sr_bench.models.formats.hub import (
     save_pretrained,
 )
 
+_ENGLISH_MODEL = "facebook/wav2vec2-base-960h"
+_ZERO_CROSSINGS = 32
 _CONTEXT = 2 * SAMPLE_RATE
 _HOP = 26 * SAMPLE_RATE
 _WINDOW = _HOP + 2 * _CONTEXT
+
+
+class _Form(NamedTuple):
+    """How a model's extractor hands it one waveform. That is redone here, so that gradients flow.
+
+    Attributes:
+        epsilon: what is added to the variance when the waveform is normalised.
+    """
+
+    shape: tuple[int, ...] = (1, -1)
+    epsilon: float = 1e-7
+
+
+_FORMS = {"omniasr_ctc": _Form((1, 1, -1), 1e-5)}
 
 
 class CTC(Recogniser):
@@ -36,28 +55,38 @@ class CTC(Recogniser):
 
     Args:
         source: a name on Hugging Face, or a folder with the model, its tokenizer and its feature extractor.
-        language: for a model with an adapter for each language, as MMS has, the one to load, such as "deu".
+        language: the spoken language. A model with an adapter for each language, as MMS has, loads that one. The
+            adapter's own name, such as "srp-script_latin", chooses among several.
     """
 
-    def __init__(self, source: str = "facebook/wav2vec2-base-960h", language: str | None = None) -> None:
+    def __init__(self, source: str = _ENGLISH_MODEL, language: str | None = None) -> None:
         super().__init__()
+        if language and source == _ENGLISH_MODEL:
+            require(
+                language_code(language) == ENGLISH,
+                f'"{source}" knows English only, not {described(language)}. Set source to a model for that language.',
+            )
         self.network = pretrained_network(AutoModelForCTC, source)
         config = self.network.config
-        if language is None:
-            self._tokenizer = pretrained(AutoTokenizer, source)
-        else:
-            adaptable = getattr(config, "adapter_attn_dim", None)
-            require(adaptable, f'"{source}" has no adapters, so "{language}" cannot be chosen. Leave language unset.')
-            with fetching(f"{source}, language {language}"):
-                self.network.load_adapter(language)
-                self._tokenizer = pretrained(AutoTokenizer, source, target_lang=language)
-                self._tokenizer.set_target_lang(language)  # drops the tokens saved with another language
-            config.pad_token_id = self._tokenizer.pad_token_id
+        self._tokenizer = pretrained(AutoTokenizer, source)
+        if getattr(config, "adapter_attn_dim", None) and self._tokenizer.target_lang:
+            self._load_adapter(source, language or self._tokenizer.target_lang)
         self._extractor = pretrained(AutoFeatureExtractor, source)
-        rate = self._extractor.sampling_rate
-        require(rate == SAMPLE_RATE, f'"{source}" takes {rate} Hz audio. Use a model for {SAMPLE_RATE} Hz.')
         self.access = Access.GRADIENTS if self.network.main_input_name == "input_values" else Access.SCORES
-        self._spelling = Spelling(self._tokenizer, config.pad_token_id, config.vocab_size)
+        self._blank: int = getattr(config, "blank_token_id", config.pad_token_id)
+        self._spelling = Spelling(self._tokenizer, self._blank, config.vocab_size)
+
+    def _load_adapter(self, source: str, language: str) -> None:
+        adapter = _adapter_for(language, self._tokenizer.vocab, source)
+        if known_language(adapter):
+            self.settled_params = {"language": adapter}
+        if adapter == self._tokenizer.target_lang:  # its weights are the checkpoint's own
+            return
+        with fetching(f"{source}, language {adapter}"):
+            self.network.load_adapter(adapter)
+            self._tokenizer = pretrained(AutoTokenizer, source, target_lang=adapter)
+            self._tokenizer.set_target_lang(adapter)  # drops the tokens saved with another language
+        self.network.config.pad_token_id = self._tokenizer.pad_token_id
 
     def rows_per_pass(self, samples: int) -> int:
         return 1
@@ -92,14 +121,17 @@ class CTC(Recogniser):
         return torch.cat([window[begin:end] for window, (begin, end) in zip(windows, edges, strict=True)])
 
     def _logits(self, waveform: Tensor) -> Tensor:
+        rate = self._extractor.sampling_rate
+        waveform = resample(waveform, SAMPLE_RATE, rate, lowpass_filter_width=_ZERO_CROSSINGS)
         if self.access < Access.GRADIENTS:
-            inputs = self._extractor(waveform.detach().cpu().numpy(), sampling_rate=SAMPLE_RATE, return_tensors="pt")
+            inputs = self._extractor(waveform.detach().cpu().numpy(), sampling_rate=rate, return_tensors="pt")
             mask = inputs.get("attention_mask", torch.ones(1))  # some extractors pad even a single clip
             logits = self.network(**inputs.to(waveform.device)).logits[0]
             return logits[: math.ceil(len(logits) * int(mask.sum()) / mask.numel())]
+        form = _FORMS.get(self.network.config.model_type, _Form())
         if self._extractor.do_normalize:
-            waveform = functional.layer_norm(waveform, waveform.shape, eps=1e-7)
-        return self.network(waveform[None]).logits[0]
+            waveform = functional.layer_norm(waveform, waveform.shape, eps=form.epsilon)
+        return self.network(waveform.reshape(form.shape)).logits[0]
 
     def decode(self, encoded: Batch) -> list[str]:
         texts = []
@@ -121,7 +153,7 @@ class CTC(Recogniser):
         # A repeated token needs a blank between its two frames.
         needed = torch.tensor([len(label) + sum(a == b for a, b in pairwise(label)) for label in labels])
         flat, needed = flat.to(device, non_blocking=True), needed.to(device, non_blocking=True)
-        frames, blank = encoded.values.transpose(0, 1), self.network.config.pad_token_id
+        frames, blank = encoded.values.transpose(0, 1), self._blank
         loss = functional.ctc_loss(frames, flat, encoded.sizes, counts, blank, "none", zero_infinity=True)  # type: ignore[arg-type]
         return loss.masked_fill(needed > encoded.lengths, torch.inf)
 
@@ -134,3 +166,16 @@ class CTC(Recogniser):
             f'the nearest that the recogniser can write to "{text}" is "{heard}". Use words that it can spell.',
         )
         return written
+
+
+def _adapter_for(language: str, adapters: Collection[str], source: str) -> str:
+    if language in adapters:
+        return language
+    found = sorted(names_for(language, adapters))
+    require(found, f'"{source}" has no adapter for {described(language)}. Its vocab.json lists those that it has.')
+    require(
+        len(found) == 1,
+        f'"{source}" has several adapters for {described(language)}. Set its parameter language to one of: '
+        f"{', '.join(found)}",
+    )
+    return found[0]

@@ -9,6 +9,9 @@ from transformers import Wav2Vec2CTCTokenizer
 
 from asr_sr_bench.errors import require
 
+_INVISIBLE = "\u200d\u2060\u00ad\ufeff\u200e\u200f"
+"""Joiners, the soft hyphen and marks of direction, which stand inside a word and do not split it."""
+
 
 class Spelling:
     """Labels that read back as their text, or a refusal. A tokenizer alone writes <unk> for what it cannot spell.
@@ -19,7 +22,13 @@ class Spelling:
 
     def __init__(self, tokenizer: Any, blank: int, outputs: int) -> None:
         self._tokenizer = tokenizer
-        self._silent = {blank, tokenizer.unk_token_id, tokenizer.bos_token_id, tokenizer.eos_token_id}
+        self._silent = {
+            blank,
+            tokenizer.pad_token_id,
+            tokenizer.unk_token_id,
+            tokenizer.bos_token_id,
+            tokenizer.eos_token_id,
+        }
         self._labels = set(range(outputs)) - self._silent
         vocabulary = sorted(tokenizer.get_vocab().items(), key=lambda item: (-len(item[0]), item[0]))
         self._pieces = {p: label for p, label in vocabulary if label in self._labels and not p.startswith(("<", "["))}
@@ -32,6 +41,7 @@ class Spelling:
 
     def written(self, text: str) -> str:
         """In the vocabulary's case and Unicode form, with spaces for the punctuation that it lacks."""
+        text = "".join(c for c in text if c in self._alphabet or c not in _INVISIBLE)
         if not any(map(str.islower, self._alphabet)):
             text = text.upper()
         elif not any(map(str.isupper, self._alphabet)):

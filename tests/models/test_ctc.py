@@ -6,6 +6,10 @@ import soundfile
 import torch
 import transformers
 from safetensors.torch import save_file
+from scipy.signal import resample_poly
+from tokenizers import Tokenizer
+from tokenizers.decoders import Fuse
+from tokenizers.models import BPE
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.components import specs
@@ -76,6 +80,10 @@ def test_letters_outside_the_vocabulary_are_refused(model):
         model.as_written("call 911")
 
 
+def test_an_invisible_mark_splits_no_word(model):
+    assert model._spelling.written("co\u00adoperate") == "COOPERATE"
+
+
 MARKS, SMALL = LETTERS[:4], list(string.ascii_lowercase)
 
 
@@ -116,7 +124,7 @@ def test_a_target_that_no_labels_spell_is_refused(tmp_path, letters, text):
         CTC(tiny_ctc(tmp_path, letters=MARKS + letters)).as_written(text)
 
 
-def test_a_language_loads_its_adapter_and_its_vocabulary(tmp_path, model):
+def test_a_language_loads_its_adapter_and_its_vocabulary(tmp_path):
     source, audio = tiny_ctc(tmp_path), noise(8000)
     vocabularies = {"eng": LETTERS, "deu": ["ü", "|", "b", "e", "l", *MARKS]}
     for language in ("deu", "eng"):
@@ -125,11 +133,12 @@ def test_a_language_loads_its_adapter_and_its_vocabulary(tmp_path, model):
         adapter = {name: v for name, v in network.state_dict().items() if "adapter" in name or "lm_head" in name}
         save_file(adapter, tmp_path / f"adapter.{language}.safetensors")
     network.save_pretrained(tmp_path)
+    vocabularies |= {"srp-script_latin": LETTERS, "srp-script_cyrillic": LETTERS}
     nested = {language: {p: index for index, p in enumerate(pieces)} for language, pieces in vocabularies.items()}
     (tmp_path / "vocab.json").write_text(json.dumps(nested))
     transformers.Wav2Vec2CTCTokenizer(str(tmp_path / "vocab.json"), target_lang="eng").save_pretrained(tmp_path)
 
-    german = specs("model", "wav2vec2", {"source": source, "language": "deu"})[0].build()
+    german = specs("model", "wav2vec2", {"source": source, "language": "German"})[0].build()
     options = {"target_lang": "deu", "ignore_mismatched_sizes": True, "pad_token_id": 5}
     stock = transformers.Wav2Vec2ForCTC.from_pretrained(source, **options)
     inputs = transformers.Wav2Vec2FeatureExtractor()(audio.values[0].numpy(), sampling_rate=16000, return_tensors="pt")
@@ -137,10 +146,47 @@ def test_a_language_loads_its_adapter_and_its_vocabulary(tmp_path, model):
     torch.testing.assert_close(german.loss(german.encode(audio), ["Übel"])[0], expected, atol=0, rtol=1e-4)
     assert german.decode(Batch.of([torch.eye(9)[[0, 2, 5, 3, 1, 4]]])) == ["übe l"]
     assert german.fingerprint() != CTC(source).fingerprint()
-    with pytest.raises(UserError, match="language fra"):
+    assert german.fingerprint() == CTC(source, "de-AT").fingerprint()
+    with pytest.raises(UserError, match=r"no adapter for French \(fr\)"):
         CTC(source, "fra")
-    with pytest.raises(UserError, match="no adapters"):
-        CTC(model.network.name_or_path, "deu")
+    with pytest.raises(UserError, match=r"several adapters.*srp-script_cyrillic, srp-script_latin"):
+        CTC(source, "sr")
+    german.save(tmp_path / "saved")
+    assert CTC(str(tmp_path / "saved"), "de").transcribe(audio) == german.transcribe(audio)
+
+
+def test_a_model_without_adapters_is_the_same_in_any_language_unless_it_is_known_to_be_english(model):
+    assert CTC(model.network.name_or_path, "de").fingerprint() == model.fingerprint()
+    with pytest.raises(UserError, match=r"English only, not German \(de\)"):
+        CTC(language="deu")
+
+
+def test_a_blank_that_is_not_the_padding_token_is_that_of_the_models_own_loss(tmp_path):
+    letters, audio = ["_", "<pad>", "</s>", "<unk>", "|", "a", "l"], noise(8000, level=0.003)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    config = transformers.OmniASRCTCConfig(vocab_size=len(letters), audio_config=sizes | {"conv_dim": (8,) * 7})
+    assert (config.blank_token_id, config.pad_token_id) == (0, 1)
+    characters = Tokenizer(BPE({letter: label for label, letter in enumerate(letters)}, []))
+    characters.decoder = Fuse()
+    tokenizer = transformers.ParakeetTokenizer(tokenizer_object=characters, pad_token="<pad>", unk_token="<unk>")
+    extractor = transformers.OmniASRFeatureExtractor()
+    torch.manual_seed(0)
+    network = transformers.OmniASRForCTC(config).eval()
+    for part in (network, tokenizer, extractor):
+        part.save_pretrained(tmp_path)
+    model = CTC(str(tmp_path))
+    mean = network(**extractor(audio.values[0].numpy(), sampling_rate=16000), labels=torch.tensor([[5, 6, 6]])).loss
+    torch.testing.assert_close(model.loss(model.encode(audio), ["all"])[0], 3 * mean, atol=0, rtol=1e-4)
+    assert model.decode(Batch.of([torch.eye(7)[[0, 5, 6, 0, 6, 0]]])) == ["all"]
+
+
+def test_a_model_for_another_sample_rate_hears_audio_at_that_rate(tmp_path):
+    source, extractor = tiny_ctc(tmp_path), transformers.Wav2Vec2FeatureExtractor(sampling_rate=8000)
+    extractor.save_pretrained(source)
+    model, clip = CTC(source), torch.hann_window(16000) * torch.sin(0.2 * torch.arange(16000))
+    inputs = extractor(resample_poly(clip.numpy(), 1, 2), sampling_rate=8000, return_tensors="pt")
+    expected = model.network(**inputs).logits.log_softmax(dim=2)
+    torch.testing.assert_close(model.encode(Batch.of([clip])).values, expected, atol=0.05, rtol=0)
 
 
 @pytest.mark.parametrize("kind", ["Wav2Vec2ForCTC", "Wav2Vec2BertForCTC"])
