@@ -17,7 +17,7 @@ from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
 from asr_sr_bench.models.formats.onnx_file import OnnxFile
 
 
-def embedder(source: str | None = None, sample_rate: int = SAMPLE_RATE) -> Embedder:
+def embedder(source: str | None = None, sample_rate: int = SAMPLE_RATE, version: str = "") -> Embedder:
     path = Path(source or "").expanduser()
     is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source or "") and path.suffix.lower() not in (
         ".onnx",
@@ -27,29 +27,35 @@ def embedder(source: str | None = None, sample_rate: int = SAMPLE_RATE) -> Embed
     if source and (is_hub_name or (path / "config.json").is_file()):
         from asr_sr_bench.models.formats.xvector_hub import HubEncoder
 
-        return Embedder(HubEncoder(source))
-    return Embedder(_open(source), sample_rate)
+        encoder = HubEncoder(source)
+        return Embedder(encoder, encoder.sample_rate, version=version)
+    return Embedder(*_open(source, sample_rate), version=version)
 
 
-def classifier(source: str | None = None, speakers: tuple[str, ...] = (), sample_rate: int = SAMPLE_RATE) -> Classifier:
-    return Classifier(_open(source), list(speakers), sample_rate)
+def classifier(
+    source: str | None = None, speakers: tuple[str, ...] = (), sample_rate: int = SAMPLE_RATE, version: str = ""
+) -> Classifier:
+    function, rate = _open(source, sample_rate)
+    return Classifier(function, list(speakers), rate, version=version)
 
 
-def transcriber(source: str | None = None, sample_rate: int = SAMPLE_RATE) -> Transcriber:
-    return Transcriber(_open(source, differentiable=False), sample_rate)
+def transcriber(source: str | None = None, sample_rate: int = SAMPLE_RATE, version: str = "") -> Transcriber:
+    return Transcriber(*_open(source, sample_rate, differentiable=False), version=version)
 
 
-def _open(source: str | None, differentiable: bool = True) -> Callable[..., Any]:
+def _open(source: str | None, sample_rate: int, differentiable: bool = True) -> tuple[Callable[..., Any], int]:
+    """The function, and the sample rate that it takes."""
     path = Path(source or "").expanduser()
-    readers: dict[str, Callable[[Path], Callable[..., Any]]] = {".pt2": _exported}
-    readers[".onnx"] = lambda file: OnnxFile(file, differentiable)
-    reader = readers.get(path.suffix.lower())
-    if reader is None:
+    suffix = path.suffix.lower()
+    if suffix not in (".onnx", ".pt2"):
         require(":" in str(source), f"source is {source or 'empty'}. Give module:name, or an .onnx or .pt2 file.")
-        return _imported(str(source))
+        return _imported(str(source)), sample_rate
     require(path.is_file(), f"the file {source} does not exist. Check its path.")
     try:
-        return reader(path)
+        if suffix == ".pt2":
+            return _exported(path), sample_rate
+        graph = OnnxFile(path, differentiable, sample_rate)
+        return graph, graph.sample_rate
     except UserError:
         raise
     except Exception as error:  # a damaged file can raise almost anything

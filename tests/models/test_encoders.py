@@ -5,6 +5,7 @@ import sys
 from types import ModuleType
 
 import numpy as np
+import onnx
 import pytest
 import soundfile
 import torch
@@ -15,6 +16,7 @@ from torchaudio.compliance import kaldi
 import asr_sr_bench as asb
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.corpus import read_corpus
+from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.adapter_sources import embedder
 from asr_sr_bench.models.formats.onnx_file import OnnxFile
 from asr_sr_bench.models.formats.xvector_hub import HubEncoder
@@ -79,6 +81,55 @@ def test_an_onnx_file_hears_kaldis_filter_bank_and_has_gradients_if_it_converts(
     assert found.requires_grad != recurrent and ("gives scores only" in caplog.text) == recurrent
 
 
+def exported(path, name, **metadata):
+    """A network that takes (clips, frames, 80) as `name`, in a file with this metadata."""
+    network, axes = OnBands(False).eval(), {name: {0: "B", 1: "T"}}
+    example = (torch.zeros(1, 50, 80),)
+    torch.onnx.export(network, example, path, input_names=[name], dynamic_axes=axes, opset_version=14, dynamo=False)
+    graph = onnx.load(path)
+    onnx.helper.set_model_props(graph, metadata)
+    onnx.save(graph, path)
+    return network
+
+
+@pytest.mark.parametrize(
+    "name, metadata, window, rate",
+    [
+        ("feature", {}, "povey", 16000),
+        (
+            "x",
+            {"framework": "3d-speaker", "normalize_samples": "1", "feature_normalize_type": "global-mean"},
+            "povey",
+            16000,
+        ),
+        ("x", {"framework": "wespeaker", "normalize_samples": "0", "sample_rate": "8000"}, "hamming", 8000),
+    ],
+)
+def test_an_onnx_file_gets_the_front_end_that_it_names(tmp_path, name, metadata, window, rate):
+    network, clip = exported(tmp_path / "model.onnx", name, **metadata), noise(9000).values
+    clip[:, :1000] = 0  # silence meets the floor of the logarithm, where the scale shows
+    scale = 32768 if window == "hamming" else 1
+    bank = kaldi.fbank(clip * scale, num_mel_bins=80, sample_frequency=rate, window_type=window)
+    model = embedder(str(tmp_path / "model.onnx"))
+    assert model.sample_rate == rate
+    torch.testing.assert_close(model.f(clip), network((bank - bank.mean(dim=0))[None]), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "metadata, cause",
+    [
+        ({}, 'features as "x", and does not say which'),
+        ({"framework": "nemo"}, 'features of "nemo"'),
+        ({"framework": "3d-speaker", "feature_normalize_type": "per_feature"}, "per_feature"),
+        ({"framework": "wespeaker", "sample_rate": "16000"}, "takes 16000 Hz, but sample_rate is 8000"),
+    ],
+)
+def test_a_front_end_that_cannot_be_built_is_refused_by_name(tmp_path, metadata, cause):
+    exported(tmp_path / "model.onnx", "x", **metadata)
+    with pytest.raises(UserError, match=cause):
+        embedder(str(tmp_path / "model.onnx"), 8000)
+
+
 def test_a_transformers_x_vector_model_has_its_own_embeddings_and_is_attacked(tmp_path, voices):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     front = {"conv_dim": (8,) * 7, "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
@@ -93,3 +144,5 @@ def test_a_transformers_x_vector_model_has_its_own_embeddings_and_is_attacked(tm
     options = {"task": "trials", "attacks": "fgsm", "modes": "adaptive", "limit": 2, "save_report": False}
     rows = asb.evaluate(embedder(str(tmp_path)), voices, enrollment={"utterances": 2}, **options).utterances
     assert (rows["score"] != rows["clean_score"]).all()
+    transformers.Wav2Vec2FeatureExtractor(sampling_rate=8000).save_pretrained(tmp_path)
+    assert embedder(str(tmp_path)).sample_rate == 8000

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torchaudio.compliance import kaldi
 
-from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.errors import require
+from asr_sr_bench.models.formats.onnx_front_end import FilterBank, front_end
 
 _AGREEMENT = 1e-4
 _TRIED_SECONDS = (1.0, 2.3)
@@ -22,12 +22,14 @@ _log = logging.getLogger(__name__)
 class OnnxFile(nn.Module):
     """A graph with one input and one output. A module, so that `file_digest` is in its key.
 
-    An input of (clips, frames, bands) gets Kaldi's filter bank less its mean, as WeSpeaker's models expect.
+    Attributes:
+        sample_rate: of the audio that it takes: the one in its metadata, or else the one that was given.
+        front_end: what makes its input, if that is features and not audio.
     """
 
     _unkeyed = ("_path", "_session", "_differentiable")
 
-    def __init__(self, path: Path, differentiable: bool = False) -> None:
+    def __init__(self, path: Path, differentiable: bool = False, sample_rate: int = SAMPLE_RATE) -> None:
         import onnx
         import onnxruntime
 
@@ -40,21 +42,25 @@ class OnnxFile(nn.Module):
         self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         inputs = [node.name for node in self._session.get_inputs()]
         outputs = [node.name for node in self._session.get_outputs()]
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        self.sample_rate = int(float(metadata.get("sample_rate", sample_rate)))
+        require(
+            sample_rate in (SAMPLE_RATE, self.sample_rate),
+            f"{path} says that it takes {self.sample_rate} Hz, but sample_rate is {sample_rate}. Leave it unset.",
+        )
+        self.shape = self._session.get_inputs()[0].shape
+        self.front_end: FilterBank | None = None
+        if len(self.shape) == 3 and self.shape[1] != 1 and any(isinstance(size, int) for size in self.shape[1:]):
+            self.front_end = front_end(path, metadata, inputs[0], self.shape[2], self.sample_rate)
         require(
             len(inputs) == len(outputs) == 1,
             f"{path} has the inputs {inputs} and the outputs {outputs}, but must have one of each. Write a function "
             "that runs it, and give source=module:name.",
         )
-        self.shape = self._session.get_inputs()[0].shape
-        self.bands = self.shape[2] if len(self.shape) == 3 and isinstance(self.shape[2], int) else 0
-        if self.bands:
-            _log.warning(
-                "%s takes features, so it is given Kaldi's %d-band filter bank less its mean.", path, self.bands
-            )
         self.converted = self._convert(graph) if differentiable else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._path, self._differentiable)
+        return type(self), (self._path, self._differentiable, self.sample_rate)
 
     def forward(self, audio: Tensor) -> Tensor | str:
         given = self._input(audio)
@@ -64,10 +70,9 @@ class OnnxFile(nn.Module):
         if len(self.shape) == 1:
             return audio
         clips = torch.atleast_2d(audio)
-        if not self.bands:
-            return clips[:, None] if len(self.shape) == 3 else clips
-        banks = [kaldi.fbank(clip[None] * FULL_SCALE, num_mel_bins=self.bands, window_type="hamming") for clip in clips]
-        return torch.stack([bank - bank.mean(dim=0) for bank in banks])
+        if self.front_end:
+            return self.front_end(clips)
+        return clips[:, None] if len(self.shape) == 3 else clips
 
     def _run(self, given: Tensor) -> Any:
         (output,) = self._session.run(None, {self._session.get_inputs()[0].name: given.numpy(force=True)})

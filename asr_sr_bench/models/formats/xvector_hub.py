@@ -4,7 +4,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoFeatureExtractor, AutoModelForAudioXVector
 
-from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.errors import require
 from asr_sr_bench.models.formats.hub import pretrained, pretrained_network
 
@@ -17,9 +16,10 @@ class HubEncoder(nn.Module):
         self.network = pretrained_network(AutoModelForAudioXVector, source)
         extractor = pretrained(AutoFeatureExtractor, source)
         require(
-            extractor.model_input_names[0] == "input_values" and extractor.sampling_rate == SAMPLE_RATE,
-            f'"{source}" does not read 16 kHz waveforms. Wrap it with its extractor in a function: source=module:name.',
+            extractor.model_input_names[0] == "input_values",
+            f'"{source}" does not read waveforms. Wrap it with its extractor in a function: source=module:name.',
         )
+        self.sample_rate = int(extractor.sampling_rate)
         self.normalises = bool(extractor.do_normalize)
 
     def forward(self, audio: Tensor) -> Tensor:
