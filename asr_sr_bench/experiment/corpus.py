@@ -9,7 +9,7 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.options import DataOptions
 from asr_sr_bench.experiment.session import own_file, say
 from asr_sr_bench.experiment.specs import Setup
-from asr_sr_bench.languages import language_code
+from asr_sr_bench.languages import known_language, language_code
 from asr_sr_bench.results.csv_files import write_csv
 
 _SPEAKERS_SHOWN, _NAME_SHOWN = 6, 24
@@ -68,6 +68,12 @@ def report_checks(checker: Checker, setup: Setup) -> None:
 
 def language_of(utterances: list[Utterance]) -> str | None:
     """The one that the corpus names, if it names any."""
+    for utterance in utterances:
+        require(
+            not utterance.language or known_language(utterance.language),
+            f'The language of {utterance.id} is "{utterance.language}", which names none. Give a code or a name, such '
+            "as de, deu or German, or set language= for the whole corpus.",
+        )
     named = sorted({language_code(utterance.language) for utterance in utterances if utterance.language})
     require(
         len(named) <= 1,

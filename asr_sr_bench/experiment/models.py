@@ -1,6 +1,7 @@
 """From `models=` to the models under test."""
 
 import inspect
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,14 @@ from asr_sr_bench import fine_tuned
 from asr_sr_bench.checkpoint import Checkpoint, load_checkpoint, weights_digest
 from asr_sr_bench.components import Spec
 from asr_sr_bench.defenses.base import Defense
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.specs import ModelSpec
 from asr_sr_bench.fine_tuned import FineTuned
+from asr_sr_bench.languages import described, known_language, names_for
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
+from asr_sr_bench.models.endpoint import Endpoint
 from asr_sr_bench.sources import code_digest
 from asr_sr_bench.voices.base import Voice
 
@@ -71,10 +74,44 @@ def transcribes(spec: ModelSpec) -> bool:
     return not (isinstance(factory, type) and issubclass(factory, SpeakerModel | SpeakerModule))
 
 
+def stated_language(specs: Iterable[ModelSpec]) -> str | None:
+    """The language that these models were given in their own parameters, if any was."""
+    stated = {spec.name: language for spec in specs if (language := _own_language(spec.component))}
+    first = next(iter(stated.values()), None)
+    require(
+        first is None or len(names_for(first, stated.values())) == len(stated),
+        f"The models are given different languages ({', '.join(f'{name}: {own}' for name, own in stated.items())}). "
+        "Set language= to the one that the references are in.",
+    )
+    return first
+
+
+def _own_language(component: Spec | None) -> str | None:
+    if component is None:
+        return None
+    if component.instance is not None:
+        return known_language(getattr(component.instance, "settled_params", {}).get("language") or "")
+    in_fields = Endpoint.language_in(component.params["fields"]) if component.type == "endpoint" else None
+    return in_fields or known_language(str(component.params.get("language") or ""))
+
+
 def in_language(spec: ModelSpec, language: str | None) -> ModelSpec:
-    """A recogniser that has a parameter `language`, and no value for it, is told the run's."""
-    component = spec.component
-    if component is None or language is None or component.params.get("language", "none such") is not None:
+    """A recogniser that has a parameter `language` is told the run's, unless the user gave it one of its own."""
+    component = _component(spec)
+    if component is None or language is None:
+        return spec
+    own = _own_language(component)
+    if own and names_for(language, [own]):
+        return spec
+    if own and component.instance is not None:
+        raise UserError(
+            f'The model "{spec.name}" was made for {described(own)}, but the run is in {described(language)}. Make it '
+            f'with language="{language}".'
+        )
+    if "language" not in component.params:
+        return spec
+    # A fine-tuned folder only records the language that it was trained in.
+    if spec.component and (own or component.params["language"] is not None):
         return spec
     return replace(spec, component=replace(component, params=component.params | {"language": language}))
 

@@ -7,6 +7,7 @@ from typing import Self
 
 from asr_sr_bench.components import Spec, builtins, specs
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.experiment.models import in_language
 from asr_sr_bench.experiment.options import (
     AsdfOptions,
     BenchOptions,
@@ -58,7 +59,7 @@ class GenerationSpec:
         _refuse_grid_options(options)
         own = options.generation
         return cls(
-            model_specs(options),
+            _recognisers(options),
             selected("attack", options.attacks, options.attack),
             _voice(options),
             _helping_model(options, "second_opinion", own.second_opinion),
@@ -91,7 +92,7 @@ class AsdfSpec:
         _refuse_grid_options(options)
         _check_engines(options)
         return cls(
-            model_specs(options),
+            _recognisers(options),
             _voice(options),
             _texts(options),
             options.limit,
@@ -100,6 +101,11 @@ class AsdfSpec:
             options.save_audio,
             options.asdf,
         )
+
+
+def _recognisers(options: BenchOptions) -> list[ModelSpec]:
+    """The sentences are English, so each recogniser is told that."""
+    return [in_language(model, ENGLISH) for model in model_specs(options)]
 
 
 def _refuse_grid_options(options: BenchOptions) -> None:
@@ -140,7 +146,7 @@ def _helping_model(options: BenchOptions, option: str, name: str | None) -> Mode
         )
     except UserError as error:
         raise UserError(f"generation.{option}={name}: {error}") from None
-    return ModelSpec(name, component, options.trust_code)
+    return in_language(ModelSpec(name, component, options.trust_code), ENGLISH)
 
 
 def _check_engines(options: BenchOptions) -> None:

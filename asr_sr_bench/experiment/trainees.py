@@ -24,7 +24,7 @@ from asr_sr_bench.experiment.selection import Combination
 from asr_sr_bench.experiment.session import Session, say
 from asr_sr_bench.experiment.specs import ModelSpec
 from asr_sr_bench.experiment.training_spec import TrainingSpec
-from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe, TrainingModule
 from asr_sr_bench.models.base import Access
@@ -159,7 +159,7 @@ class RecogniserTrainee(Trainee):
         require(
             self.model.access == Access.GRADIENTS, f"{spec.model.name} gives no gradients here, so it is not tuned."
         )
-        self._language = language or getattr(self.model, "settled_params", {}).get("language") or ENGLISH
+        self._language = language or language_code(self._component.params.get("language") or ENGLISH)
         self.origin = self.model.fingerprint()
         speakers = {utterance.speaker for utterance in corpus}
         by_speaker = spec.speakers or (len(speakers) >= 5 and None not in speakers and not any(u.split for u in corpus))

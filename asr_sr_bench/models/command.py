@@ -17,6 +17,7 @@ from asr_sr_bench.audio.io import wav_bytes
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.hashing import digest, file_digest
+from asr_sr_bench.languages import ENGLISH, whisper_code
 from asr_sr_bench.masking import hiding, is_secret_variable, masked, masked_transcript
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 
@@ -33,13 +34,17 @@ class Command(Recogniser):
             file; without it, the path comes last. A variable that is named as a secret, like `$API_KEY`, is read from
             the environment when the program starts. Any other `$` is left as it is.
         timeout: seconds a clip, after which the program and its children are killed.
+        language: the spoken language, by default English. `{language}` stands for its code as Whisper writes it.
+        version: your own label for the model behind the program. Finished results are reused only under the same one.
 
     >>> model = Command("echo --token $API_KEY --input {audio}", timeout=30)
     """
 
     external = True
 
-    def __init__(self, command: str = "", timeout: float = 60.0) -> None:
+    def __init__(
+        self, command: str = "", timeout: float = 60.0, language: str | None = None, version: str = ""
+    ) -> None:
         super().__init__()
         require(0 < timeout < math.inf, f"timeout must be a positive number of seconds, got {timeout}")
         try:
@@ -49,7 +54,8 @@ class Command(Recogniser):
         require(words, "the command is empty. Name your recogniser's program: model.command.command=PROGRAM")
         program = shutil.which(Path(words[0]).expanduser() if words[0].startswith("~/") else words[0])
         require(program, f'the program "{masked(words[0])}" was not found or is not executable. Give its full path.')
-        self._command = command
+        self._command, self.version = command, version
+        words = [word.replace("{language}", whisper_code(language or ENGLISH)) for word in words]
         self._name, self._program, self._timeout = words[0], str(program), timeout
         self._arguments = words[1:] if any(_PLACEHOLDER in word for word in words[1:]) else [*words[1:], _PLACEHOLDER]
 
@@ -70,12 +76,18 @@ class Command(Recogniser):
             audio, output, errors = (Path(folder, file) for file in ("audio.wav", "stdout", "stderr"))
             audio.write_bytes(wav_bytes(waveform))
             failure = self._run(audio, output, errors)
-            text, complaint = (" ".join(file.read_text("utf-8", "replace").split()) for file in (output, errors))
+            printed, complaint = output.read_bytes(), " ".join(errors.read_text("utf-8", "replace").split())
         with hiding(self._command):
             if failure:
                 said = f": {masked(complaint)[-300:]}" if complaint else ""
                 raise RecogniserError(f'"{self._name}" {failure} on {name}{said}{self._unset_secrets()}')
-            return masked_transcript(text)
+            try:
+                return masked_transcript(" ".join(printed.decode("utf-8-sig").split()))
+            except UnicodeDecodeError as error:
+                raise RecogniserError(
+                    f'"{self._name}" printed the byte {error.object[error.start]:#x} on {name}, which is not UTF-8. '
+                    "Have it print UTF-8."
+                ) from None
 
     def _unset_secrets(self) -> str:
         names = [name for name in _VARIABLE.findall(self._command) if is_secret_variable(name)]

@@ -8,9 +8,10 @@ import random
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
+from multiprocessing.pool import ThreadPool
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
@@ -21,11 +22,12 @@ import urllib3
 from asr_sr_bench.audio.io import wav_bytes
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.masking import MASK, masked, masked_transcript
-from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.languages import known_language, whisper_code
+from asr_sr_bench.masking import MASK, hiding, masked, masked_transcript
+from asr_sr_bench.models.base import NOT_SENT, Recogniser, RecogniserError
 
 _PATH = "/audio/transcriptions"
-_RETRIED = (408, 409, 429)
+_RETRIED = (408, 409, 429, 498)  # the last is Groq's, for a tier that is full
 _LONGEST_WAIT = 120.0
 _LARGEST_REPLY = 2**20
 _REMEMBERED = 4096
@@ -50,17 +52,20 @@ class Endpoint(Recogniser):
         url: the base, which ends in /v1, or the whole address. Redirects are not followed.
         name: the server's name for its model.
         key_env: the environment variable that holds the key.
-        fields: further form fields, as in "temperature_inc=0&prompt=Hello".
-        version: your own label. Change it when the model behind the name changes.
+        language: the spoken language, which is sent as Whisper writes it. With none, the server is told none.
+        fields: further form fields, written as in a URL: "temperature_inc=0&prompt=Hello". They are sent as they are,
+            in place of ours of the same name. One without a value, as in "language=", is not sent.
+        version: your own label for the model behind the name. Finished results are reused only under the same one.
         timeout: seconds for one attempt.
         in_flight, per_minute, max_requests: limits for the whole command. Every attempt counts.
+        max_megabytes: the largest file that the server takes. A larger clip is an error, and is not sent.
 
     Attributes:
         requests: how many have been sent for each utterance.
     """
 
     external = True
-    unkeyed = ("key_env", "timeout", "retries", "in_flight", "per_minute", "max_requests")
+    unkeyed = ("key_env", "timeout", "retries", "in_flight", "per_minute", "max_requests", "max_megabytes")
 
     def __init__(
         self,
@@ -75,6 +80,7 @@ class Endpoint(Recogniser):
         in_flight: int = 4,
         per_minute: float | None = None,
         max_requests: int | None = None,
+        max_megabytes: float | None = 25.0,
     ) -> None:
         super().__init__()
         parts = urlsplit(url)
@@ -83,23 +89,33 @@ class Endpoint(Recogniser):
         require(name, "name must be the server's name for its model")
         require(0 < timeout < math.inf and 0 <= retries <= 100, "timeout must be positive, and retries from 0 to 100")
         require(1 <= in_flight <= 256, f"in_flight must be from 1 to 256, got {in_flight}")
-        require(all(limit is None or limit > 0 for limit in (per_minute, max_requests)), "a limit must be above 0")
+        limits = per_minute, max_requests, max_megabytes
+        require(all(limit is None or limit > 0 for limit in limits), "a limit must be above 0")
         key = os.environ.get(key_env, "").strip() if key_env else ""
         # The name is not shown, since a common slip is to give the key itself.
         require(key or not key_env, "the variable that key_env names is not set. Give its name, not the key")
         require(key.isascii() and key.isprintable(), "the key holds a character that no header can")
         path = parts.path.rstrip("/")
         self._url = parts._replace(path=path if path.endswith((_PATH, "/inference")) else path + _PATH).geturl()
-        self._fields = {"model": name, "language": language or "en", "temperature": "0", "response_format": "json"}
-        self._fields |= dict(parse_qsl(fields))
+        self._fields, self._given, self.version = _form(name, language, fields), (url, fields), version
+        self._max_megabytes = max_megabytes
         self._key_env, self._timeout, self._retries = key_env, timeout, retries
         self.in_flight, self.per_minute, self.max_requests = in_flight, per_minute, max_requests
-        self.settled_params = {"language": language or "en"}
+        self.settled_params = {"language": self.language_in(fields) or language}
         self.requests: Counter[str] = Counter()
         self._answers: dict[bytes, str | RecogniserError] = {}
         self._failures: list[str] = []
         self._next_start = 0.0
         self._lock = threading.Lock()
+
+    @staticmethod
+    def language_in(fields: str) -> str | None:
+        """The language that `fields` names, if any.
+
+        >>> Endpoint.language_in("prompt=Hallo&language=de-CH"), Endpoint.language_in("language=auto")
+        ('de', None)
+        """
+        return known_language(dict(parse_qsl(fields)).get("language", ""))
 
     def rows_per_pass(self, samples: int) -> int:
         return 4 * self.in_flight
@@ -108,8 +124,13 @@ class Endpoint(Recogniser):
         files = [wav_bytes(row) for row in encoded.rows()]
         keys = [hashlib.blake2b(file).digest() for file in files]
         new = {key: pair for key, *pair in zip(keys, encoded.ids, files, strict=True) if key not in self._answers}
-        with ThreadPoolExecutor(max(1, self.in_flight // _ranks())) as pool:
-            self._answers.update(zip(new, pool.map(lambda pair: self._answer(*pair), new.values()), strict=True))
+        # An interrupted run waits for none of this pool's threads, and `left` keeps them from sending more.
+        left = threading.Event()
+        try:
+            with hiding(self._given), ThreadPool(max(1, self.in_flight // _ranks())) as pool:
+                self._answers.update(zip(new, pool.starmap(partial(self._answer, left), new.values(), 1), strict=True))
+        finally:
+            left.set()
         answers = [self._answers[key] for key in keys]
         for key in list(self._answers)[:-_REMEMBERED]:
             del self._answers[key]
@@ -120,17 +141,23 @@ class Endpoint(Recogniser):
                 raise answer
         return [str(answer) for answer in answers]
 
-    def _answer(self, name: str, file: bytes) -> str | RecogniserError:
+    def _answer(self, left: threading.Event, name: str, file: bytes) -> str | RecogniserError:
+        if self._max_megabytes and len(file) > self._max_megabytes * 1e6:
+            return RecogniserError(
+                f"{name} takes {len(file) / 1e6:.1f} MB, which is over max_megabytes={self._max_megabytes:g}. Cut the "
+                "clip, or raise that limit if the server takes more."
+            )
         if len(self._failures) >= _FAILURES_IN_A_ROW:
-            return RecogniserError(f"not sent, after {_FAILURES_IN_A_ROW} failures in a row: {self._failures[-1]}")
+            return RecogniserError(f"{NOT_SENT}, after {_FAILURES_IN_A_ROW} failures in a row: {self._failures[-1]}")
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, _Failure) and error.passing),
             stop=tenacity.stop_after_attempt(1 + self._retries),
             wait=_pause,
+            sleep=left.wait,
             reraise=True,
         )
         try:
-            text = retrying(self._attempt, name, file)
+            text = retrying(self._attempt, left, name, file)
         except _Failure as failure:
             self._failures.append(masked(self._without_key(str(failure)))[:400])
             return RecogniserError(self._failures[-1])
@@ -144,15 +171,18 @@ class Endpoint(Recogniser):
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, MASK) if self._key else text
 
-    def _take_turn(self, name: str) -> None:
+    def _take_turn(self, left: threading.Event, name: str) -> None:
         with self._lock:
             if self.max_requests is not None and self.requests.total() >= self.max_requests // _ranks():
                 # No `RecogniserError`, which a search would take for one query's bad luck, and go on without.
-                raise UserError(f"max_requests={self.max_requests} is spent; the same command goes on from here")
+                raise UserError(
+                    f"{NOT_SENT}: max_requests={self.max_requests} is spent; the same command goes on from here"
+                )
             self.requests[name] += 1
             start = max(time.monotonic(), self._next_start)
             self._next_start = start + (60 * _ranks() / self.per_minute if self.per_minute else 0)
-        time.sleep(max(0.0, start - time.monotonic()))
+        if left.wait(max(0.0, start - time.monotonic())):
+            raise _Failure("the run was interrupted")
 
     def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         """As `auth`, it also keeps a password in .netrc from being sent."""
@@ -160,8 +190,8 @@ class Endpoint(Recogniser):
             request.headers["Authorization"] = f"Bearer {self._key}"
         return request
 
-    def _attempt(self, name: str, file: bytes) -> str:
-        self._take_turn(name)
+    def _attempt(self, left: threading.Event, name: str, file: bytes) -> str:
+        self._take_turn(left, name)
         files, deadline, body = {"file": ("audio.wav", file, "audio/wav")}, time.monotonic() + self._timeout, b""
         try:
             with requests.post(
@@ -182,19 +212,47 @@ class Endpoint(Recogniser):
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             passing = not isinstance(error, requests.exceptions.SSLError)
             raise _Failure(f"the connection to {self._url} failed ({type(error).__name__})", passing) from None
-        return self._transcript(reply, body.decode("utf-8", "replace"))
+        return self._transcript(reply, body)
 
-    def _transcript(self, reply: requests.Response, body: str) -> str:
-        status, said = reply.status_code, " ".join(self._without_key(body).split())[:300]
+    def _transcript(self, reply: requests.Response, data: bytes) -> str:
+        body = data.decode("utf-8", "replace")
+        status, said = reply.status_code, " ".join(masked(self._without_key(body)).split())[:300]
         if status != 200:
             passing = (status in _RETRIED or status >= 500) and "insufficient_quota" not in body
             raise _Failure(f"the server answered {status}: {said}", passing, _asked_wait(reply))
+        try:
+            body = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise _Failure(f"the server's answer is not UTF-8, as JSON must be: {said}") from None
         with suppress(ValueError, RecursionError):
             content = json.loads(body)
             if isinstance(content, dict) and isinstance(content.get("text"), str) and not content.get("error"):
                 is_word = self._key.isalpha() and len(self._key) < 16
                 return " ".join((content["text"] if is_word else self._without_key(content["text"])).split())
         raise _Failure(f"the server answered 200 without a transcript: {said}")
+
+
+def _form(name: str, language: str | None, fields: str) -> list[tuple[str, str]]:
+    """All fields of a request but the file. A name may occur several times."""
+    parts = list(filter(None, fields.split("&")))
+    require(
+        all("=" in part for part in parts),
+        "fields must be NAME=VALUE pairs joined by &. Inside a value, write %26 for & and %2B for +",
+    )
+    given = parse_qsl(fields, keep_blank_values=True)
+    if language and (named := Endpoint.language_in(fields)):
+        require(
+            whisper_code(language) == whisper_code(named),
+            f'language is "{language}", but fields names "{named}". Give only one of them',
+        )
+    usual = {
+        "model": name,
+        "language": language and whisper_code(language),
+        "temperature": "0",
+        "response_format": "json",
+    }
+    kept = [(field, value) for field, value in usual.items() if field not in dict(given)]
+    return [(field, value) for field, value in (*kept, *given) if value]
 
 
 def _ranks() -> int:

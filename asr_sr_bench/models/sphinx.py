@@ -8,7 +8,9 @@ from pocketsphinx import Decoder
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.errors import require
 from asr_sr_bench.hashing import digest
+from asr_sr_bench.languages import ENGLISH, described, language_code
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 
 _IN_USE = Lock()
@@ -21,7 +23,17 @@ def _decoder() -> Decoder:
 
 
 class Sphinx(Recogniser):
-    """Gives text only. Each clip is heard as if it were the first."""
+    """Gives text only. Each clip is heard as if it were the first.
+
+    Args:
+        language: the spoken language, which must be English.
+    """
+
+    def __init__(self, language: str | None = None) -> None:
+        super().__init__()
+        spoken = language_code(language or ENGLISH)
+        require(spoken == ENGLISH, f"PocketSphinx knows English only, not {described(spoken)}. Use another recogniser.")
+        self.settled_params = {"language": ENGLISH}
 
     def fingerprint(self) -> str:
         return digest("pocketsphinx", version("pocketsphinx"))

@@ -28,6 +28,13 @@ print(zlib.crc32(file.readframes(10**6)))"""
     assert program(tmp_path, code, arguments).transcribe(audio) == [f"16000 1 {2 + bool(arguments)} {s}" for s in sums]
 
 
+def test_output_in_utf_8_is_read_and_any_other_is_an_error(tmp_path):
+    code, audio = "sys.stdout.buffer.write('sch\\xf6n'.encode(sys.argv[1]))", noise(2000)
+    assert program(tmp_path, code, "utf-8-sig").transcribe(audio) == ["schön"]
+    with pytest.raises(RecogniserError, match=r"0xf6 on .*not UTF-8"):
+        program(tmp_path, code, "latin-1").transcribe(audio)
+
+
 def test_no_shell_reads_the_arguments(tmp_path):
     assert program(tmp_path, "print(*sys.argv[1:-1])", "$HOME * ; é").transcribe(noise(2000)) == ["$HOME * ; é"]
 

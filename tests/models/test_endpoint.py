@@ -10,11 +10,13 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import soundfile
 import torch
 
+from asr_sr_bench.batch import Batch
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
@@ -36,6 +38,12 @@ class Stub(BaseHTTPRequestHandler):
         server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         form = email.message_from_bytes(f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode() + body)
         parts = {part.get_param("name", header="content-disposition"): part for part in form.get_payload()}
+        server.fields.append(
+            [
+                (part.get_param("name", header="content-disposition"), part.get_payload(decode=True))
+                for part in form.get_payload()
+            ]
+        )
         server.requests.append((self.path, self.headers["Authorization"], parts))
         reply = server.replies.pop(0) if server.replies else server.usual
         if server.meeting:
@@ -45,7 +53,8 @@ class Stub(BaseHTTPRequestHandler):
         if reply in ("hang", "drop"):
             return
         status, headers, content = reply
-        data = (content if isinstance(content, str) else json.dumps(content)).encode()
+        data = json.dumps(content) if isinstance(content, dict) else content
+        data = data.encode() if isinstance(data, str) else data
         self.send_response(status)
         for name, value in ({"Content-Length": len(data)} | headers).items():
             self.send_header(name, value)
@@ -61,6 +70,7 @@ def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Stub) as stub:
         stub.requests, stub.replies, stub.usual, stub.meeting, stub.closing = [], [], HEARD, None, threading.Event()
         stub.url, stub.waits, pause = f"http://127.0.0.1:{stub.server_port}/v1", [], endpoint._pause
+        stub.fields = []
         monkeypatch.setenv("MY_KEY", KEY)
         monkeypatch.setattr(endpoint, "_pause", lambda state: stub.waits.append(pause(state)) or 0)
         threading.Thread(target=stub.serve_forever, args=(0.01,), daemon=True).start()
@@ -107,6 +117,7 @@ def test_the_request_is_that_of_openais_client(server):
         ((503, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, "<html>"), 0.375, 0.5),
         ((500, {}, {"text": "not this"}), 0.375, 0.5),
         ((408, {}, {}), 0.375, 0.5),
+        ((498, {}, {"error": {"code": "capacity_exceeded"}}), 0.375, 0.5),
         ((200, {"Content-Length": 99}, {"text": "cut"}), 0.375, 0.5),
         ("hang", 0.375, 0.5),
         ("drop", 0.375, 0.5),
@@ -132,6 +143,7 @@ def test_a_passing_failure_is_retried_after_its_wait_and_a_lasting_one_is_an_err
         ((200, {}, {"error": "failed to read WAV file"}), "200 without a transcript.*failed to read"),
         ((200, {}, {"text": None}), "200 without a transcript"),
         ((200, {}, "<html>Sign in</html>"), "200 without a transcript"),
+        ((200, {}, '{"text": "schön"}'.encode("latin-1")), "not UTF-8"),
     ],
 )
 def test_a_final_failure_is_sent_once_and_is_never_a_transcript(server, reply, cause):
@@ -139,6 +151,57 @@ def test_a_final_failure_is_sent_once_and_is_never_a_transcript(server, reply, c
     with pytest.raises(RecogniserError, match=cause) as raised:
         model(server).transcribe(noise(2000))
     assert len(server.requests) == 1 and KEY not in str(raised.value)
+
+
+def test_a_reply_in_utf_8_is_read_with_or_without_a_byte_order_mark(server):
+    server.replies = [(200, {}, '{"text": "schön"}'.encode(encoding)) for encoding in ("utf-8", "utf-8-sig")]
+    assert model(server).transcribe(noise(2000, 2001)) == ["schön"] * 2
+
+
+def test_a_clip_over_the_servers_limit_is_not_sent_and_stops_no_other(server):
+    with pytest.raises(RecogniserError, match=r"26\.9 MB.*max_megabytes=25"):
+        model(server).transcribe(Batch.of([torch.zeros(14 * 60 * 16000)]))
+    small = model(server, max_megabytes=0.005)
+    for samples in range(3000, 3011):
+        with pytest.raises(RecogniserError, match="max_megabytes"):
+            small.transcribe(noise(samples))
+    assert not server.requests and small.transcribe(noise(2000)) == ["open the door"]
+
+
+def sent(server, name):
+    return [value.decode() for field, value in server.fields[-1] if field == name]
+
+
+@pytest.mark.parametrize(
+    "params, language",
+    [
+        ({}, []),
+        ({"language": "French"}, ["fr"]),
+        ({"language": "nb-NO"}, ["no"]),
+        ({"language": "zh-Hant"}, ["zh"]),
+        ({"language": "de", "fields": "language=de-CH"}, ["de-CH"]),
+        ({"language": "de", "fields": "language=auto"}, ["auto"]),
+        ({"language": "de", "fields": "language="}, []),
+    ],
+)
+def test_the_language_is_sent_in_the_protocols_form_if_one_is_named(server, params, language):
+    model(server, **params).transcribe(noise(2000))
+    assert sent(server, "language") == language
+
+
+def test_repeated_fields_are_all_sent_and_their_text_stays_text(server):
+    fields = "include[]=a&include[]=b&temperature=0.2&prompt=Grüße %26 C%2B%2B%0D%0AX-Extra: 1&a%0D%0AX-Extra: 1=b"
+    model(server, fields=fields).transcribe(noise(2000))
+    assert sent(server, "include[]") == ["a", "b"] and sent(server, "temperature") == ["0.2"]
+    assert sent(server, "prompt") == ["Grüße & C++\r\nX-Extra: 1"]
+    assert not any("X-Extra" in part for part in server.requests[0][2].values())
+
+
+def test_a_secret_among_the_fields_is_masked_when_the_server_repeats_it(server):
+    server.usual = 403, {}, "." * 290 + " c0ffee-4711-c0ffee has expired"
+    with pytest.raises(RecogniserError, match="403") as raised:
+        model(server, fields="api_key=c0ffee-4711-c0ffee").transcribe(noise(2000))
+    assert "c0ffee" not in str(raised.value)
 
 
 def test_an_empty_text_is_a_transcript_and_requests_are_in_flight_together(server):
@@ -149,7 +212,8 @@ def test_an_empty_text_is_a_transcript_and_requests_are_in_flight_together(serve
 
 def test_the_number_and_the_rate_of_requests_are_capped(server, monkeypatch):
     slept = []
-    monkeypatch.setattr(endpoint.time, "sleep", slept.append)
+    never_left = SimpleNamespace(wait=slept.append, set=lambda: None)
+    monkeypatch.setattr(endpoint, "threading", SimpleNamespace(Event=lambda: never_left, Lock=threading.Lock))
     with pytest.raises(UserError, match="max_requests=3 is spent"):
         model(server, max_requests=3, per_minute=0.1).transcribe(noise(*range(2000, 2005)))
     assert len(server.requests) == 3 and sorted(slept) == pytest.approx([0, 600, 1200], abs=60)
@@ -157,9 +221,15 @@ def test_the_number_and_the_rate_of_requests_are_capped(server, monkeypatch):
 
 @pytest.mark.parametrize(
     "params, cause",
-    [({"url": ""}, "url must be"), ({"url": "http://me:pw@127.0.0.1/v1"}, "password"), ({"key_env": KEY}, "not set")],
+    [
+        ({"url": ""}, "url must be"),
+        ({"url": "http://me:pw@127.0.0.1/v1"}, "password"),
+        ({"key_env": KEY}, "not set"),
+        ({"fields": "prompt=Q&A"}, "%26"),
+        ({"language": "fr", "fields": "language=de"}, "only one"),
+    ],
 )
-def test_it_has_no_default_address_and_takes_no_key_as_an_option(params, cause):
+def test_a_missing_address_a_key_as_an_option_and_unclear_fields_are_refused(params, cause):
     with pytest.raises(UserError, match=cause) as raised:
         endpoint.Endpoint(**{"url": "http://127.0.0.1/v1", "name": "tiny"} | params)
     assert KEY not in str(raised.value)
@@ -191,6 +261,17 @@ def test_another_model_behind_the_same_name_is_tested_anew(server, voices, tmp_p
         assert {row["prediction"] for row in table(tmp_path / "utterances.csv")} == {text}
 
 
+@pytest.mark.parametrize(
+    "column, given", [("German", []), ("", ["language=deu"]), ("", ["model.endpoint.fields=language=de"])]
+)
+def test_the_run_and_the_server_have_one_language(server, voices, tmp_path, column, given):
+    (tmp_path / "list.csv").write_text(f"path,text,language\n{next(voices.rglob('*.wav'))},schön,{column}\n", "utf-8")
+    server.usual = 200, {}, {"text": "schon"}  # which is the same word only by the rules for English
+    command = [*options(server.url), f"data.root={tmp_path / 'list.csv'}", f"out={tmp_path / 'out'}", "attacks=none"]
+    assert bench([*command, "save_report=false", *given]) == 0
+    assert sent(server, "language") == ["de"] and table(tmp_path / "out" / "results.csv")[0]["clean_wer"] == "1.0"
+
+
 @pytest.mark.parametrize("study", [["attacks=kenansville"], ["mutator=deletion", "models=[endpoint,pocketsphinx]"]])
 def test_generated_tests_and_asdf_work_on_it(server, tmp_path, study):
     (tmp_path / "texts.txt").write_text("Open the door.\n")
@@ -199,6 +280,7 @@ def test_generated_tests_and_asdf_work_on_it(server, tmp_path, study):
     assert bench([*options(server.url), *more, *helpers, *study]) == 0
     rows = table(tmp_path / "out" / "utterances.csv")
     assert {row["prediction"] for row in rows if row["model"] == "endpoint"} == {"open the door"}
+    assert sent(server, "language") == ["en"]
 
 
 @pytest.mark.hub
@@ -214,6 +296,7 @@ def test_whisper_behind_transformers_own_server_has_the_local_models_transcripts
             assert process.poll() is None, said
             time.sleep(0.2)
         both = [*options(f"http://127.0.0.1:{port}/v1", "openai/whisper-tiny"), "models=[endpoint,whisper]"]
+        both += [f"model.whisper.{own}" for own in ("timestamps=false", "no_speech_threshold=null", "padding=audio")]
         more = ["attacks=none", "modes=non_adaptive", "limit=4", "save_report=false", "model.endpoint.in_flight=1"]
         assert bench([*both, *more, f"data.root={librispeech}", f"out={tmp_path / 'out'}"]) == 0
     finally:
