@@ -126,7 +126,8 @@ class Baseline:
         lacking = len(cell.items.keys() - earlier.cell.items.keys())
         if lacking:
             return f"it lacks {lacking} of the {len(cell.items)} utterances, or has other audio or labels for them"
-        if len(earlier.cell.items) > len(cell.items):
+        unscored = {item for item, record in earlier.by_item.items() if record.get("set_aside")}
+        if earlier.cell.items.keys() - unscored - cell.items.keys():
             return f"it has {len(earlier.cell.items)} utterances, and this run has only {len(cell.items)} of them"
         if earlier.not_run or not earlier.has_figures:
             return "it is unfinished, or its results are mostly errors"

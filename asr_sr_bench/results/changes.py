@@ -85,7 +85,7 @@ class _Scores:
 
 def paired_figures(baseline: Baseline, run: Run, matches: Sequence[tuple[CellResult, CellResult]]) -> list[Figure]:
     """Each figure once, although the cells of one system repeat those of clean audio. `matches` are (before, now)."""
-    clips, figures, done = _Clips(), [], set[Hashable]()
+    clips, figures, done = _Clips(), list[Figure](), set[Hashable]()
     for before, now in matches:
         cell = now.cell
         for title, measure, side in _measures(now):

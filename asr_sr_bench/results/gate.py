@@ -98,7 +98,8 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
     """Hold a finished run to its limits and its baseline."""
     results = distinct(run.results)
     unfinished = [*_left_out(spec, run), *(check for result in results for check in _incomplete(result))]
-    checks, notes = [*unfinished, *_fixed_answers(results, "cannot tell" if spec.baseline else "failed")], []
+    checks = [*unfinished, *_fixed_answers(results, "cannot tell" if spec.baseline else "failed")]
+    notes: list[str] = []
     for limit in spec.limits:
         having = [result for result in results if result.row.get(limit.column) is not None]
         require(

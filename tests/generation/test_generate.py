@@ -108,21 +108,17 @@ def test_a_program_that_crashes_or_hangs_is_an_error_and_the_run_goes_on(tmp_pat
     assert [(row["n"], row["errors"]) for row in rows(tmp_path, "results.csv")] == [("0", "2"), ("2", "0")]
 
 
-def test_the_default_guide_is_used_unless_it_is_under_test_or_the_folder_began_without(tmp_path, monkeypatch, capsys):
+def test_the_default_guide_is_used_unless_it_is_under_test(tmp_path, monkeypatch, capsys):
     def guided(name, *more):
         assert bench(arguments(tmp_path / name, *LAX, "limit=1", *more)) == 0
         return "guide_queries" in rows(tmp_path / name)[0]
 
-    assert not guided("old", "generation.sketch=false")
-    for part in (tmp_path / "old/out/store/cells").rglob("t*.json"):
-        part.rename(part.with_name(part.name[1:]))  # as store format 1 names it
     monkeypatch.setattr("asr_sr_bench.experiment.sentence_specs._USUAL_GUIDES", {None: "lax"})
     assert guided("new") and not guided("refused", "generation.guide=none")
     assert not guided("twin", "model.ear.tolerance=9", "max_queries=2") and "has no guide" in capsys.readouterr().out
-    assert not guided("old") and guided("old", "generation.guide=lax")
 
 
-def test_gradients_are_followed_where_there_are_any_unless_refused_or_the_folder_began_without(tmp_path):
+def test_gradients_are_followed_where_there_are_any_unless_refused(tmp_path):
     smooth = (f"model.ear.type={TYPE}:SmoothEar", f"voice.fader.type={TYPE}:SmoothFader")
 
     def descends(name, *more):
@@ -143,10 +139,6 @@ def test_gradients_are_followed_where_there_are_any_unless_refused_or_the_folder
     assert not descends("text", f"model.ear.type={TYPE}:Ear") and not descends(
         "voice", f"voice.fader.type={TYPE}:Fader"
     )
-    assert not descends("old", "generation.sketch=false")
-    for part in (tmp_path / "old/out/store/cells").rglob("t*.json"):
-        part.rename(part.with_name(part.name[1:]))  # as store format 1 names it
-    assert not descends("old") and descends("old", "generation.gradients=true")
 
 
 def test_a_stored_failure_that_was_only_a_homophone_is_searched_for_again(tmp_path):

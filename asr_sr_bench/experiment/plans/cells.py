@@ -73,7 +73,10 @@ class Cells:
         if adaptive and test_set.defended_terms:
             extras.append(test_set.defended_terms)
         craft_key = digest(*crafting, *marks, *extras)
-        judging = [*([self.subject.identity] if route.surrogates else []), *([line.identity] if line else [])]
+        judging: list[Any] = [
+            *([self.subject.identity] if route.surrogates else []),
+            *([line.identity] if line else []),
+        ]
         if mix.specs and test_set.defended_terms:
             judging.append(test_set.defended_terms)
 
