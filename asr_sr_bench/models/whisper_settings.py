@@ -76,7 +76,10 @@ def set_up_search(network: Any, rules: Greedy, source: str) -> dict[str, Any]:
     Those that neither follows are logged.
     """
     given = network.generation_config.to_diff_dict()
-    marks: dict[str, tuple[Any, ...]] = {"eos_token_id": (rules.end, [rules.end]), "decoder_start_token_id": rules.prompt[:1]}
+    marks: dict[str, tuple[Any, ...]] = {
+        "eos_token_id": (rules.end, [rules.end]),
+        "decoder_start_token_id": rules.prompt[:1],
+    }
     if rules.times:
         marks["return_timestamps"] = (True,)
     beyond, ignored = {}, []

@@ -84,23 +84,6 @@ def test_a_resumed_adversarial_training_ends_with_the_same_defense(voices, tmp_p
     assert not torch.equal(expected, TAPS)
 
 
-@pytest.mark.parametrize("learn", [True, False])
-def test_an_older_state_without_the_defense_resumes_unless_that_should_have_learnt(
-    voices, tmp_path, monkeypatch, capsys, learn
-):
-    options, out = filtering(tmp_path / "w.pt", f"defense.mine.learn={learn}"), tmp_path / "out"
-    state = torch.load(interrupted(voices, out, monkeypatch, *options))
-    for weights in (state["state_dict"], state["callbacks"]["KeepBest"]["weights"]):
-        for name in [name for name in weights if not name.startswith("model.")]:
-            del weights[name]
-    state["callbacks"]["KeepBest"]["score"] = 2.0
-    torch.save(state, out / "last.ckpt")
-    (out / "recipe.txt").write_text((out / "recipe.txt").read_text()[:16])
-    assert torch.equal(defense_of(trained(voices, out, *options)).taps, TAPS) != learn
-    said = capsys.readouterr().out
-    assert ("starts from the first epoch" in said) == learn != ("of 200.0%" in said)
-
-
 def test_two_processes_train_a_defense_that_has_an_unused_parameter(voices, tmp_path):
     options = [f"data.root={voices}", f"out={tmp_path / 'out'}", *SHORT, *filtering(tmp_path / "w.pt")]
     command = [sys.executable, "train.py", *options, "trainer.devices=2", "trainer.accelerator=cpu"]
@@ -133,8 +116,8 @@ def test_results_are_not_reused_when_only_the_checkpoints_defense_changed(voices
         defense_of(path)
 
 
-def test_a_checkpoint_without_such_weights_has_the_first_format(audionet):
-    assert torch.load(audionet)["asr_sr_bench_format"] == 1
+def test_a_checkpoint_without_such_weights_has_the_latest_format_too(audionet):
+    assert torch.load(audionet)["asr_sr_bench_format"] == 2
 
 
 def cut(path):

@@ -15,7 +15,7 @@ from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.corpus import language_of, read_utterances, report_checks
 from asr_sr_bench.experiment.jobs.grid import Grid, GridCell
-from asr_sr_bench.experiment.models import LoadedModel, in_language, load_model, transcribes
+from asr_sr_bench.experiment.models import LoadedModel, in_language, load_model, stated_language, transcribes
 from asr_sr_bench.experiment.plans.axes import Attacker, Defended, Line, Route, Subject
 from asr_sr_bench.experiment.plans.cells import Cells
 from asr_sr_bench.experiment.plans.lists import Lists
@@ -128,7 +128,7 @@ class GridPlan(Plan):
         spec, wanted = self._spec, self._spec.test_set
         corpus = read_utterances(wanted.data)
         if any(map(transcribes, spec.models)):
-            wanted = replace(wanted, language=wanted.language or language_of(corpus))
+            wanted = replace(wanted, language=wanted.language or language_of(corpus) or stated_language(spec.models))
         models = [load_model(in_language(model, wanted.language)) for model in spec.models]
         known = {loaded.name: loaded for loaded in models}
         for model in itertools.chain(*spec.crafted_on):
