@@ -153,7 +153,6 @@ class Endpoint(Recogniser):
             retry=tenacity.retry_if_exception(lambda error: isinstance(error, _Failure) and error.passing),
             stop=tenacity.stop_after_attempt(1 + self._retries),
             wait=_pause,
-            sleep=left.wait,
             reraise=True,
         )
         try:

@@ -17,17 +17,17 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
 from asr_sr_bench.languages import whisper_code
-from asr_sr_bench.models.base import Access, CutOff, Margins, Recogniser, RecogniserError
+from asr_sr_bench.models.base import Access, CutOff, Margins, Recogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
-from asr_sr_bench.models.whisper_decoding import Greedy, decoder_states
+from asr_sr_bench.models.whisper_decoding import decoder_states
 from asr_sr_bench.models.whisper_encoding import Sketch, encode
 from asr_sr_bench.models.whisper_margins import WordMargins
 from asr_sr_bench.models.whisper_options import SilenceFilter, log_probabilities
-from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, search, set_up_search
+from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, set_up_search
 from asr_sr_bench.models.whisper_times import Times
+from asr_sr_bench.models.whisper_windows import WindowDecoder
 from asr_sr_bench.modes import frozen
 
-_REMEMBERED_DRAFTS = 1024
 _GPU_WINDOWS = 16
 _MARKS = (".", "...", ",", "?")
 _FRESH_PADDING = SAMPLE_RATE // 2
@@ -74,34 +74,26 @@ class Whisper(Recogniser):
         vocabulary = self._tokenizer.get_vocab()
         language = own_language(self.network, vocabulary) if language is None else whisper_code(language)
         self.settled_params = {"language": language}
-        self._own_rules = self._greedy = greedy_rules(self.network, vocabulary, source, language)
-        if not first_token_ban:
-            self._greedy = replace(self._greedy, banned_first=())
+        self._own_rules = greedy_rules(self.network, vocabulary, source, language)
+        self._greedy = self._own_rules if first_token_ban else replace(self._own_rules, banned_first=())
         time_zero = vocabulary["<|notimestamps|>"] + 1
         if timestamps and config.vocab_size > time_zero:
-            self._greedy = replace(
-                self._greedy, prompt=self._greedy.prompt[:-1], times=Times(time_zero, self._greedy.end)
-            )
-        self._filter = None
-        no_speech = vocabulary.get("<|nospeech|>", vocabulary.get("<|nocaptions|>"))
-        if no_speech_threshold is not None and no_speech is not None:
-            self._filter = SilenceFilter(no_speech_threshold, self._greedy.prompt[0], no_speech)
-        self._padding = padding
-        self.decoding = self._description()
+            times = Times(time_zero, self._greedy.end)
+            self._greedy = replace(self._greedy, prompt=self._greedy.prompt[:-1], times=times)
         self._generation_config = self.network.generation_config  # a search replaces it
         self._search = set_up_search(self.network, self._greedy, source)
+        silence = None
+        no_speech = vocabulary.get("<|nospeech|>", vocabulary.get("<|nocaptions|>"))
+        if no_speech_threshold is not None and no_speech is not None:
+            silence = SilenceFilter(no_speech_threshold, self._greedy.prompt[0], no_speech)
+        # With padded audio nothing shows where the clip ends, so no part of a window is heard again.
+        resumes = self._greedy.times is not None and padding == "features"
+        earlier_text = vocabulary["<|startofprev|>"] if resumes else None
+        self._windows = WindowDecoder(self._greedy, silence, bool(self._search), earlier_text)
+        self.decoding = f"{self._windows.description}, on padded {padding}"
         self._positions: int = config.max_source_positions
         self.max_loss_samples = 2 * self._positions * HOP
-        self._drafts: dict[tuple[str, int, int], list[int]] = {}
         self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions, padding == "features")
-
-    def _description(self) -> str:
-        times = "with" if self._greedy.times else "without"
-        ban = "a" if self._greedy.banned_first else "no"
-        silence = f"a filter at {self._filter.threshold:g}" if self._filter else "no filter"
-        return (
-            f"decoded {times} timestamps, with {ban} first-token ban, {silence} for silence and padded {self._padding}"
-        )
 
     def rows_per_pass(self, samples: int) -> int:
         # Every clip costs a whole window, which alone overflows a CPU's cache: a batch would only take more memory.
@@ -190,54 +182,9 @@ class Whisper(Recogniser):
         return texts
 
     def _hear(self, name: str, window: int, heard: Tensor, features: Tensor) -> str:
-        """One window's text. Where Whisper leaves a segment open, the window is heard again from that time on."""
-        written: list[int] = []
-        start, ran_on = 0, False
-        while True:
-            rules = self._rules_after(written)
-            tokens = self._choose((name, window, start), heard, rules)
-            if self._filter and self._filter.drops(self.network, heard, rules, tokens):
-                break
-            ran_on |= len(rules.prompt) + len(tokens) >= rules.limit
-            finished, steps = self._resuming.finished(tokens) if self._resuming else (tokens, None)
-            written += finished
-            if steps is None:
-                break
-            start += 2 * steps
-            if not features[:, start:].any():  # only padding is left
-                break
-            heard = encode(self.network.model.encoder, functional.pad(features[:, start:], (0, 0, 0, start)))
-        text = self._text([token for token in written if token < self._greedy.end])
-        return CutOff(text) if ran_on else text
-
-    @property
-    def _resuming(self) -> Times | None:
-        """The times that a window is heard again from. With padded audio nothing shows where the clip ends."""
-        return self._greedy.times if self._padding == "features" else None
-
-    def _rules_after(self, written: list[int]) -> Greedy:
-        """As in OpenAI's program, half of the decoder's places are for earlier text, and half for new tokens."""
-        if not self._resuming:
-            return self._greedy
-        places = self.network.config.max_target_positions
-        prompt = self._greedy.prompt
-        room = min(places // 2, self._greedy.limit - len(prompt))
-        if written:
-            earlier = self._tokenizer.convert_tokens_to_ids("<|startofprev|>")
-            prompt = (earlier, *written[1 - places // 2 :], *prompt)
-        return replace(self._greedy, prompt=prompt, limit=min(len(prompt) + room, places))
-
-    def _choose(self, place: tuple[str, int, int], heard: Tensor, rules: Greedy) -> list[int]:
-        """The tokens for one pass. `place` is the utterance, its window and the first frame, and names the draft."""
-        try:
-            if self._search:
-                return search(self.network, heard, rules)
-            tokens = self._drafts[place] = rules(self.network, heard, self._drafts.pop(place, ()))
-        except FloatingPointError as error:
-            raise RecogniserError(f"{error} on {place[0]}") from None
-        if len(self._drafts) > _REMEMBERED_DRAFTS:
-            del self._drafts[next(iter(self._drafts))]
-        return tokens
+        tokens, cut_off = self._windows(self.network, name, window, heard, features)
+        text = self._text([token for token in tokens if token < self._greedy.end])
+        return CutOff(text) if cut_off else text
 
     def _text(self, tokens: list[int]) -> str:
         return self._spelled(tokens).strip()

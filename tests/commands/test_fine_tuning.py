@@ -55,6 +55,7 @@ def test_the_result_has_learned_and_loads_here_and_in_transformers(corpus, tmp_p
     if kind == "whisper":
         network = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(folder)
         tokens = network.generate(inputs.input_features, language="en")
+        after = Whisper(folder, padding="audio")  # as transformers pads
     else:
         tokens = transformers.AutoModelForCTC.from_pretrained(folder)(**inputs).logits.argmax(dim=2)
     theirs = processor.batch_decode(tokens, skip_special_tokens=kind == "whisper")[0]

@@ -73,6 +73,15 @@ def test_speech_after_an_open_segment_is_heard_again_as_openais_program_does(mod
         assert model.transcribe(Batch.of([clip])) == [expected["text"].strip()]
 
 
+def test_a_checkpoints_own_search_follows_the_same_rules_for_times(model, theirs, librispeech, tmp_path):
+    model.save(tmp_path)
+    settings = transformers.GenerationConfig.from_pretrained(tmp_path)
+    settings.no_repeat_ngram_size = 50  # which makes transformers search, but bans nothing in a short text
+    settings.save_pretrained(tmp_path)
+    clip = spoken(librispeech, "1988-147956-0002")
+    assert Whisper(str(tmp_path)).transcribe(Batch.of([clip])) == [theirs(clip)["text"].strip()]
+
+
 def test_the_loss_scores_the_tokens_that_openais_program_writes(model, theirs, network, librispeech):
     clip = spoken(librispeech)
     (segment,) = theirs(clip)["segments"]
