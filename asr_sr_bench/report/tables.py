@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from asr_sr_bench.results.cell import NO_CHANNEL
-from asr_sr_bench.results.comparisons import Comparison
+from asr_sr_bench.results.comparisons import Lead
 from asr_sr_bench.results.grouping import (
     UNDEFENDED,
     attacked,
@@ -132,7 +132,7 @@ def _standing_row(ranking: Ranking, standing: Standing) -> dict[str, Any]:
     }
 
 
-def comparison_table(between: str, title: str, comparisons: Sequence[Comparison]) -> Table:
+def comparison_table(between: str, title: str, comparisons: Sequence[Lead]) -> Table:
     """The system that ranks higher comes first. For an error rate it has the lower figure."""
     rows = [
         {
@@ -141,11 +141,10 @@ def comparison_table(between: str, title: str, comparisons: Sequence[Comparison]
             "Reading": _reading(c) + (", with a caveat" if c.caveat else ""),
             "Worst case": f"{c.values[0]:.1%} vs {c.values[1]:.1%}",
             "Measure": c.measure.title,
-            "Gap in points": f"{100 * c.test.difference:.1f} ({100 * c.test.low:.1f} to {100 * c.test.high:.1f})",
+            "Gap in points": "{:.1f} ({:.1f} to {:.1f})".format(*(100 * x for x in (c.gap.change, *c.gap.interval))),
             "Errors": f"{c.errors[0]} vs {c.errors[1]}" if any(c.errors) else None,
-            "n": c.test.n,
+            "n": c.gap.n,
             "p": _p_value(c.p_value),
-            "Adjusted p": _p_value(c.adjusted_p),
             "Caveat": c.caveat,
         }
         for c in comparisons
@@ -224,12 +223,12 @@ def full_table(results: Sequence[CellResult]) -> Table:
     return Table("results", "Every cell, with 95% intervals", rows)
 
 
-def _reading(comparison: Comparison) -> str:
+def _reading(comparison: Lead) -> str:
     if comparison.p_value is None:
         return "not comparable"
     if comparison.clear:
         return "clear difference"
-    return "could be chance" if abs(comparison.test.difference) > 1e-9 else "no difference"
+    return "could be chance" if abs(comparison.gap.change) > 1e-9 else "no difference"
 
 
 def _heading(measure: Measure, side: Side) -> str:

@@ -1,48 +1,49 @@
-"""Paired tests of the worst case of a task's ranking measure, between defenses and between models."""
+"""Who leads whom: paired tests of the worst case of a task's ranking measure, between defenses and between models."""
 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from asr_sr_bench.metrics.statistics import Paired, holm, paired_test
+from asr_sr_bench.metrics.statistics import Paired, paired_test
 from asr_sr_bench.records import Record
+from asr_sr_bench.results.comparison import LEVEL, Comparison, Pairs, compare
 from asr_sr_bench.results.grouping import MODES, UNDEFENDED, distinct, group, labels_of, settled
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.rates import Count, badness, is_imposter, value, worst_counts
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.measures import SIDES, Measure
 
-_LEVEL = 0.05
 _SPEAKERS_TO_TEST = 12
 _ALL_PAIRS_UP_TO = 8
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Two systems on the utterances and attacks that both met. `first` is the better one there.
+class Lead:
+    """How far one system, `first`, is ahead of another on the items and attacks that both met.
 
     Attributes:
-        test: of the second's errors less the first's, on the utterances that both have results for.
+        values: the measure of each, on the items that both have results for.
+        gap: from the first's errors to the second's, on those items.
         errors: how many results each one lacks.
-        p_value: with every missing result taken against `first`. None if its lead cannot count.
-        adjusted_p: Holm's, over all the pairs that could have been tested beside this one.
         caveat: how the two were not treated alike, if they were not.
+        tested: every item that both met, with each missing result taken against `first`. None if its lead cannot count.
+        p_value: of `tested`, adjusted for all the leads that could have been tested beside this one.
     """
 
     first: str
     second: str
     measure: Measure
     values: tuple[float, float]
-    test: Paired
+    gap: Comparison
     errors: tuple[int, int]
-    p_value: float | None
     caveat: str
-    adjusted_p: float | None = None
+    tested: Pairs | None
+    p_value: float | None = None
 
     @property
     def clear(self) -> bool:
-        return self.adjusted_p is not None and self.adjusted_p < _LEVEL
+        return self.p_value is not None and self.p_value < LEVEL
 
 
 @dataclass(frozen=True)
@@ -55,29 +56,47 @@ class _Side:
     errors: int
 
 
-def between_defenses(ranking: Ranking) -> list[Comparison]:
+def between_defenses(ranking: Ranking) -> list[Lead]:
     """Every pair that has figures; among many defenses, each against the leader and against no defense."""
     standings = _measured(ranking)
     anchors = {0, *(place for place, standing in enumerate(standings) if standing.defense == UNDEFENDED)}
     pairs = [(standings[a], standings[b]) for a, b in _pairs(len(standings), anchors)]
-    return _holm([_compare(ranking, (a.defense, b.defense), a, b) for a, b in pairs], math.comb(len(standings), 2))
+    units: dict[str, int] = {}
+    leads = [_lead(ranking.measure, (a.defense, b.defense), a, b, units) for a, b in pairs]
+    return _with_p_values(leads, possible=math.comb(len(standings), 2))
 
 
-def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Comparison]]:
+def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Lead]]:
     """By task and budget: two models under each defense that both have, or else under their leading ones."""
     found = {}
     terms = group(filter(_measured, rankings), lambda r: ", ".join([f"task {r.task}", *r.cell.setting, r.budget]))
     for title, rivals in terms.items():
-        comparisons, pairs, possible = [], _pairs(len(rivals), {0}), 0
+        leads, pairs, possible = [], _pairs(len(rivals), {0}), 0
+        units: dict[str, int] = {}
         for one, other in ((_measured(rivals[a]), _measured(rivals[b])) for a, b in pairs):
             theirs = {standing.defense: standing for standing in other}
             matched = [(mine, theirs[mine.defense]) for mine in one if mine.defense in theirs]
             possible += len(matched) or len(one) * len(other)
             for a, b in matched or [(one[0], other[0])]:
-                comparisons.append(_compare(rivals[0], (_system(a), _system(b)), a, b))
-        if any(comparisons):
-            found[title] = _holm(comparisons, possible * math.comb(len(rivals), 2) // len(pairs))
+                leads.append(_lead(rivals[0].measure, (_system(a), _system(b)), a, b, units))
+        if any(leads):
+            found[title] = _with_p_values(leads, possible * math.comb(len(rivals), 2) // len(pairs))
     return found
+
+
+def _with_p_values(tried: Sequence[Lead | None], possible: int) -> list[Lead]:
+    """Either system of a pair could have led, so the family holds each pair both ways round.
+
+    Where only some of the `possible` pairs were tried, the p-values grow in proportion, as in Bonferroni's rule.
+    """
+    leads = [lead for lead in tried if lead]
+    family = [lead.tested for lead in leads if lead.tested]
+    turned = [replace(pairs, before=pairs.after, after=pairs.before) for pairs in family]
+    tests = {test.pairs: test for test in compare(family + turned)}
+    for place, lead in enumerate(leads):
+        if lead.tested:
+            leads[place] = replace(lead, p_value=min(1.0, tests[lead.tested].p_value * possible / len(tried)))
+    return leads
 
 
 def _measured(ranking: Ranking) -> list[Standing]:
@@ -95,9 +114,10 @@ def _pairs(count: int, anchors: set[int]) -> list[tuple[int, int]]:
     return sorted({(min(a, b), max(a, b)) for a in anchors for b in range(count) if a != b})
 
 
-def _compare(ranking: Ranking, names: tuple[str, str], one: Standing, other: Standing) -> Comparison | None:
-    """None if they have no utterance in common."""
-    measure = ranking.measure
+def _lead(
+    measure: Measure, names: tuple[str, str], one: Standing, other: Standing, units: dict[str, int]
+) -> Lead | None:
+    """None if they have no item in common. `units` is as in `_paired`."""
     cells, caveats = _common_attacks(one, other)
     sides = [
         _Side(name, standing, worst_counts(measure, settled(own), *SIDES), sum(r.missing for r in distinct(own)))
@@ -112,21 +132,33 @@ def _compare(ranking: Ranking, names: tuple[str, str], one: Standing, other: Sta
         return value(measure, [side.counts[item] for item in both])
 
     first, second = sorted(sides, key=lambda side: badness(measure, figure(side)))
-    test = paired_counts([(first.counts[item], second.counts[item]) for item in both])
-    p_value: float | None = test.p_value
-    objection = _objection(measure, first, second)
-    if objection:
-        p_value = None
+    (gap,) = compare([_paired({item: (first.counts[item], second.counts[item]) for item in both}, units)])
+    tested = None
+    if objection := _objection(measure, first, second):
         caveats.append(f"A lead of {first.name} does not count: {objection}.")
-    elif len(both) < len(labels):
-        cautious = paired_counts(
-            [_against_first(measure, first, second, item, label) for item, label in labels.items()]
-        )
-        p_value = max(test.p_value, cautious.p_value) if cautious.difference > 0 else 1.0
+    else:
+        cautious = {item: _against_first(measure, first, second, item, label) for item, label in labels.items()}
+        tested = _paired(cautious, units)
     if len({is_imposter(measure, label) for label in labels.values()}) == 1 and measure.balanced:
         caveats.append("Only imposters, or only enrolled speakers, were tested.")
     values, errors = (figure(first), figure(second)), (first.errors, second.errors)
-    return Comparison(first.name, second.name, measure, values, test, errors, p_value, " ".join(caveats))
+    return Lead(first.name, second.name, measure, values, gap, errors, " ".join(caveats), tested)
+
+
+def _paired(counts: Mapping[str, tuple[Count, Count]], units: dict[str, int]) -> Pairs:
+    """Two systems' errors, by item. Trials share their recordings, so those of one speaker are one unit of chance.
+
+    Args:
+        units: the number of each item or speaker in this family of tests. New ones are added.
+    """
+    names = [mine.speakers[1] if mine.speakers else item for item, (mine, _) in counts.items()]
+    return Pairs.of(
+        before=[mine.errors for mine, _ in counts.values()],
+        after=[theirs.errors for _, theirs in counts.values()],
+        sizes=[mine.size for mine, _ in counts.values()],
+        clips=[units.setdefault(name, len(units)) for name in names],
+        classes=[mine.imposter for mine, _ in counts.values()],
+    )
 
 
 def _common_attacks(one: Standing, other: Standing) -> tuple[list[list[CellResult]], list[str]]:
@@ -209,13 +241,13 @@ def paired_by_speaker(pairs: Sequence[tuple[Count, Count]], records: Sequence[Re
 
 def _differing(one: CellResult, other: CellResult) -> list[str]:
     mine, theirs = one.cell.params, other.cell.params
-    alike = one.cell.label("defense") == other.cell.label("defense")  # otherwise their names tell them apart
-    kinds = ("attack.", "channel.", "max_queries", *["defense."] * alike)
-    names = [name for name in {**mine, **theirs} if name.startswith(kinds) and mine.get(name) != theirs.get(name)]
+    kinds = ["attack.", "channel.", "max_queries"]
+    if one.cell.label("defense") == other.cell.label("defense"):  # otherwise their names tell them apart
+        kinds.append("defense.")
+    names = [
+        name for name in {**mine, **theirs} if name.startswith(tuple(kinds)) and mine.get(name) != theirs.get(name)
+    ]
     return [f"{name} ({' and '.join(sorted(str(own.get(name)) for own in (mine, theirs)))})" for name in names]
 
 
-def _holm(comparisons: Sequence[Comparison | None], family: int) -> list[Comparison]:
-    found = [comparison for comparison in comparisons if comparison]
-    adjusted = holm([comparison.p_value for comparison in found], family)
-    return [replace(comparison, adjusted_p=p_value) for comparison, p_value in zip(found, adjusted, strict=True)]
+Comparison = Lead

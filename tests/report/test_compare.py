@@ -19,7 +19,7 @@ def test_two_runs_of_one_model_name_are_kept_apart_and_paired(tmp_path):
     before = set(tmp_path.rglob("*"))
     assert compare(tmp_path) == 0
     assert "| b: net | a: net | clear difference | 87.5% vs 0.0% |" in paired(tmp_path)
-    assert "| 8 | 0.016 | 0.016 |" in paired(tmp_path)  # 2 / 2**7
+    assert "| 8 | 0.008 |" in paired(tmp_path)  # the mid-p of seven heads, 1 / 2**7
     assert (tmp_path / "both" / "report.html").read_text("utf-8").count("<audio") == 4
     assert [row["run"] for row in table(tmp_path / "both" / "results.csv")] == ["a", "b"]
     assert all(path.is_relative_to(tmp_path / "both") for path in set(tmp_path.rglob("*")) - before)
