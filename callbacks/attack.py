@@ -9,10 +9,11 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.callbacks.defenses import require_only_one, system_module
 from asr_sr_bench.errors import require
-from asr_sr_bench.metrics.records import record_metrics
 from asr_sr_bench.records import Record
+from asr_sr_bench.results.metrics import cell_metrics, figures
 from asr_sr_bench.scenario import Scenario, refusal
 from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.catalog import TASKS
 
 
 class AttackAtTest(Callback):
@@ -69,6 +70,5 @@ class AttackAtTest(Callback):
                 stacklevel=1,
             )
         if errors <= n:
-            metrics = record_metrics().to(pl_module.device)
-            metrics.update(judged)
-            pl_module.log_dict({name: value for name, value in metrics.compute().items() if not value.isnan()})
+            metrics = cell_metrics([m for task in TASKS.values() for m in task.estimated]).to(pl_module.device)
+            pl_module.log_dict(figures(metrics, judged))

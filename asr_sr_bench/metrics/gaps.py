@@ -5,11 +5,16 @@ the mean of its classes' rates.
 """
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import betaincinv, ndtr, stdtrit
 
-from asr_sr_bench.metrics.statistics import percentiles, speaker_draws, wilson
-
-Interval = tuple[float, float]
+from asr_sr_bench.metrics.statistics import (
+    Interval,
+    at_least_chance,
+    over_speakers,
+    percentiles,
+    spanning,
+    speaker_draws,
+)
 
 _RESAMPLES = 10_000
 
@@ -20,25 +25,48 @@ def rates(totals: np.ndarray) -> np.ndarray:
         return (totals[:, :2] / totals[:, 2:]).mean(axis=0)
 
 
-def rate_intervals(sums: np.ndarray) -> list[Interval]:
-    """A rate of 0 would have none, so it gets Wilson's over the speakers. So does a rate of 1 in every draw."""
-    count = sums.shape[2]
-    drawn = [own[np.isfinite(own)] for own in rates(sums @ speaker_draws(count, _RESAMPLES).T)]
-    return [wilson([float(own[0])] * count) if set(own) in ({0.0}, {1.0}) else percentiles(own) for own in drawn]
+def rate_intervals(sums: np.ndarray, of_shares: bool = True) -> list[Interval]:
+    """On clean audio and under the condition, over resampled speakers. A rate of words is not `of_shares`."""
+    speakers, size = sums.shape[2], float(sums[:, 2].sum())
+    drawn = [own[np.isfinite(own)] for own in rates(sums @ speaker_draws(speakers, _RESAMPLES).T)]
+    pairs = zip(rates(sums.sum(axis=2)).tolist(), drawn, strict=True)
+    if of_shares:
+        return [over_speakers(rate, own, size, speakers) for rate, own in pairs]
+    return [at_least_chance(percentiles(own), rate, size) for rate, own in pairs]
 
 
-def gaps(first: np.ndarray, second: np.ndarray, resample: bool = True) -> list[tuple[float, Interval | None]]:
+def gaps(first: np.ndarray, second: np.ndarray, resample: bool = True) -> list[tuple[float | None, Interval | None]]:
     """log2 of the first group's error rate over the second's: clean, under the condition, and the change.
 
-    Both have the same speakers' places. Groups that share no speaker are resampled apart.
+    Both have the same speakers' places. Groups that share no speaker are resampled apart. Where neither has an error
+    there is no gap, and where one has none, the change has no interval.
 
     >>> female, male = np.array([[[4467, 0], [4467, 0], [26912, 0]]]), np.array([[[0, 3446], [0, 3446], [0, 25664]]])
     >>> round(gaps(female, male, resample=False)[0][0], 3)
     0.306
     """
-    values = _log_ratios(first.sum(axis=2), second.sum(axis=2)).tolist()
-    if not resample:
-        return [(value, None) for value in values]
+    totals = first.sum(axis=2), second.sum(axis=2)
+    errors, sizes = _errors_and_sizes(*totals)
+    values = _log_ratios(*totals).tolist()
+    defined = errors.any(axis=0).tolist()
+    defined.append(all(defined))
+    intervals: list[Interval | None] = [None] * len(values)
+    if resample:
+        *sides, change = _resampled(first, second)
+        intervals = [spanning(own, _by_chance(errors[:, side], sizes)) for side, own in enumerate(sides)]
+        intervals.append(change if errors.all() else None)
+    found = zip(values, intervals, defined, strict=True)
+    return [(value, interval) if known else (None, None) for value, interval, known in found]
+
+
+def _by_chance(errors: np.ndarray, sizes: np.ndarray) -> Interval:
+    """The gap's interval if errors fell independently, from Jeffreys' interval for the first group's share of them."""
+    shares = betaincinv(errors[0] + 0.5, errors[1] + 0.5, [0.025, 0.975])
+    low, high = np.log2(shares / (1 - shares) * sizes[1] / sizes[0])
+    return float(low), float(high)
+
+
+def _resampled(first: np.ndarray, second: np.ndarray) -> list[Interval]:
     inside = [sums[:, 2].any(axis=0) for sums in (first, second)]
     strata = [inside[0] | inside[1]] if (inside[0] & inside[1]).any() else inside
     weights = np.zeros((_RESAMPLES, first.shape[2]), np.float32)
@@ -46,7 +74,7 @@ def gaps(first: np.ndarray, second: np.ndarray, resample: bool = True) -> list[t
         weights[:, members] = speaker_draws(int(members.sum()), _RESAMPLES, stream)
     tail = expanded_tail(int(sum(members.sum() for members in strata)), len(strata))
     bounds = np.nanquantile(_log_ratios(first @ weights.T, second @ weights.T), [tail, 1 - tail], axis=1)
-    return [(value, (float(low), float(high))) for value, low, high in zip(values, *bounds, strict=True)]
+    return [(float(low), float(high)) for low, high in bounds.T]
 
 
 def expanded_tail(speakers: int, strata: int) -> float:
@@ -55,10 +83,15 @@ def expanded_tail(speakers: int, strata: int) -> float:
     return float(ndtr(np.sqrt(speakers / free) * stdtrit(free, 0.025)))
 
 
+def _errors_and_sizes(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(groups, sides, ...) and (groups, ...), from two groups' totals."""
+    sizes = np.stack([totals[:, 2].sum(axis=0) for totals in (first, second)])
+    return np.stack([rates(first), rates(second)]) * sizes[:, None], sizes
+
+
 def _log_ratios(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Half an error is added to both counts where either is 0."""
-    sizes = [totals[:, 2].sum(axis=0) for totals in (first, second)]
-    errors = [rates(totals) * size for totals, size in zip((first, second), sizes, strict=True)]
+    errors, sizes = _errors_and_sizes(first, second)
     added = 0.5 * ((errors[0] == 0) | (errors[1] == 0))
     with np.errstate(invalid="ignore", divide="ignore"):
         clean, changed = np.log2((errors[0] + added) / sizes[0]) - np.log2((errors[1] + added) / sizes[1])

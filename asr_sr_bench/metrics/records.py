@@ -5,56 +5,22 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torchmetrics import Metric, MetricCollection
+from torchmetrics import Metric
 
 Records = Sequence[Mapping[str, Any]]
 
 DISTORTIONS = ("l0", "l1", "l2", "linf", "snr_db", "peak_snr_db", "pesq", "stoi")
-RATES = {
-    "clean_accuracy": "clean_correct",
-    "adversarial_accuracy": "correct",
-    "success_rate": "success",
-    "certified_accuracy": "certified",
-    "clean_hallucination_rate": "clean_hallucinated",
-    "adversarial_hallucination_rate": "hallucinated",
-    **{name: name for name in ("changed", "thresholds_met", "confirmed", "cut_off", "success_in_craft_pool")},
-    **{f"{s}_{r}": f"{s}_{r}" for s in ("clean", "adversarial") for r in ("far", "frr", "ier", "wer_capped")},
-}
-_GENERATED = (
+_MASKING = ("masking_loss", "audible_share", "audible_excess_db")
+MEANS = (
+    *DISTORTIONS,
+    *_MASKING,
+    *(f"first_stage_{name}" for name in ("success", *_MASKING, "snr_db", "pesq")),
+    *("fitted_success", "validation_success", "fitting_queries", "empty", "heard_words", "queries", "margin"),
+    *("defense_l2", "threshold", "eer", "added_words", "clean_abstained", "abstained"),
     *("set_overlap", "queries_to_first", "syntheses", "seconds", "naturalness"),
     *("spectrogram_distance", "raw_distance", "embedding_distance"),
 )
-MASKING = ("masking_loss", "audible_share", "audible_excess_db")
-_ATTACKS_OWN = (
-    *MASKING,
-    *(f"first_stage_{name}" for name in ("success", *MASKING, "snr_db", "pesq")),
-    *("fitted_success", "validation_success", "fitting_queries", "empty", "heard_words"),
-)
-MEANS = RATES | {
-    n: n
-    for n in (
-        *DISTORTIONS,
-        *_ATTACKS_OWN,
-        "queries",
-        "margin",
-        "defense_l2",
-        "threshold",
-        "eer",
-        "added_words",
-        "clean_abstained",
-        "abstained",
-        *_GENERATED,
-    )
-}
-"""Each metric that is a mean over utterances, with the column that it is the mean of. Rates lie in [0, 1]."""
-RATIOS = {
-    "clean_wer": ("clean_word_errors", "words"),
-    "adversarial_wer": ("word_errors", "words"),
-    "clean_cer": ("clean_character_errors", "characters"),
-    "adversarial_cer": ("character_errors", "characters"),
-    "clean_leaderboard_wer": ("clean_leaderboard_errors", "leaderboard_words"),
-    "adversarial_leaderboard_wer": ("leaderboard_errors", "leaderboard_words"),
-}
+"""The columns whose plain mean results.csv has. They describe an attack or a system, and rank nothing."""
 
 
 def mostly_errors(judged: int, errors: int) -> bool:
@@ -96,10 +62,3 @@ class R1(_Sums):
     def compute(self) -> Tensor:
         clean, adversarial = self.sums[:2] / self.sums[2]
         return 2 * clean * adversarial / (clean + adversarial).clamp_min(torch.finfo(torch.float64).tiny)
-
-
-def record_metrics(**kwargs: Any) -> MetricCollection:
-    """Every metric of a cell. Those that the records do not define compute to NaN."""
-    metrics: dict[str, Metric | MetricCollection] = {name: Ratio(column, **kwargs) for name, column in MEANS.items()}
-    metrics |= {name: Ratio(*columns, **kwargs) for name, columns in RATIOS.items()}
-    return MetricCollection({**metrics, "r1": R1(**kwargs)}, compute_groups=False)

@@ -1,10 +1,10 @@
 """95% intervals and paired tests. The unit is the utterance or the speaker, never the draw."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from statistics import NormalDist, fmean
+from statistics import NormalDist
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -14,19 +14,43 @@ _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
 _SPEAKER_RESAMPLES = 1000
 _PERMUTATIONS = 20_000
+LEAST_UNITS = 5
+"""Fewer utterances or speakers than this say too little of how much they differ to be resampled."""
+
+Interval = tuple[float, float]
 
 
-def wilson(shares: Sequence[float]) -> tuple[float, float]:
-    """Wilson's interval for the mean of values in [0, 1]. For shares of draws rather than 0 and 1, it errs wide."""
-    count, mean = len(shares), fmean(shares)
-    centre = (count * mean + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * math.sqrt(count * mean * (1 - mean) + _Z**2 / 4) / (count + _Z**2)
-    return (0.0 if mean == 0 else centre - half), (1.0 if mean == 1 else centre + half)
+def wilson(share: float, count: float) -> Interval:
+    """Wilson's interval for a share of independent items. For shares of draws rather than 0 and 1, it errs wide."""
+    centre = (count * share + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
+    return (0.0 if share == 0 else centre - half), (1.0 if share == 1 else centre + half)
 
 
-def bootstrap(columns: Sequence[Sequence[float]], statistic: Callable[..., np.ndarray]) -> tuple[float, float]:
-    """The percentile interval of `statistic`, a function of the columns' means, over resampled utterances."""
-    return percentiles(statistic(*_resampled_means(np.asarray(columns, dtype=float), np.random.default_rng(0))))
+def spanning(*intervals: Interval) -> Interval:
+    """The least interval that holds all of these."""
+    return min(low for low, _ in intervals), max(high for _, high in intervals)
+
+
+def at_least_chance(resampled: Interval, rate: float, count: float) -> Interval:
+    """Widen an interval to that of `count` independent items. Resampling sees no chance where all units are alike.
+
+    >>> [round(end, 3) for end in at_least_chance((0.0, 0.0), rate=0.0, count=100)]
+    [0.0, 0.037]
+    """
+    if rate <= 1:
+        return spanning(resampled, wilson(rate, count))
+    half = _Z * math.sqrt(rate / count)  # of Poisson's law, for a rate of words that exceeds 1
+    return spanning(resampled, (max(rate - half, 0.0), rate + half))
+
+
+def ratio_interval(counts: Sequence[float], sizes: Sequence[float]) -> Interval | None:
+    """The interval of one sum over another, such as WER, over resampled utterances. None if they are too few."""
+    if np.count_nonzero(sizes) < LEAST_UNITS:
+        return None
+    counted, total = _resampled_means(np.array([counts, sizes], dtype=float), np.random.default_rng(0))
+    resampled = percentiles(counted[total > 0] / total[total > 0])
+    return at_least_chance(resampled, math.fsum(counts) / math.fsum(sizes), math.fsum(sizes))
 
 
 @lru_cache(maxsize=8)
@@ -44,17 +68,10 @@ def speaker_weights(claimed: np.ndarray, true: np.ndarray) -> Iterator[np.ndarra
 
 
 def speaker_interval(
-    errors: Sequence[float], sizes: Sequence[float], pairs: Sequence[tuple[str, str]]
-) -> tuple[float, float]:
-    """The interval of a rate over resampled speakers. `pairs` are each item's claimed and true speaker.
-
-    A rate of 0 or 1 would have none, so it gets Wilson's, with each speaker as one observation.
-    """
-    claimed, true = np.unique(np.array(pairs).ravel(), return_inverse=True)[1].reshape(-1, 2).T
-    columns = np.array([errors, sizes], dtype=float)
-    rate, speakers = columns[0].sum() / columns[1].sum(), len(set(true))
-    if rate in (0, 1) or (speakers == 1 and rate < 1):
-        return wilson([rate] * speakers)
+    shares: Sequence[float] | np.ndarray, claimed: Sequence[str] | np.ndarray, true: Sequence[str] | np.ndarray
+) -> Interval:
+    """The interval of the mean of trials' shares, over resampled speakers. Each trial has a claimed and a true one."""
+    claimed, true = np.unique(np.concatenate([claimed, true]), return_inverse=True)[1].reshape(2, -1)
     drawn, own = speaker_draws(int(max(claimed.max(), true.max())) + 1), claimed == true
     count = drawn.shape[1]
 
@@ -62,21 +79,31 @@ def speaker_interval(
         between = coo_array((column * ~own, (claimed, true)), shape=(count, count))
         return drawn @ np.bincount(true, column * own, count) + ((drawn @ between) * drawn).sum(axis=1)
 
-    wrong, total = map(resampled, columns)
-    return percentiles(wrong[total > 0] / total[total > 0])
+    counted, total = resampled(np.asarray(shares, dtype=float)), resampled(np.ones(len(true)))
+    rates = counted[total > 0] / total[total > 0]
+    return over_speakers(float(np.mean(shares)), rates, len(true), len(np.unique(true)))
+
+
+def over_speakers(rate: float, resampled: np.ndarray, items: float, speakers: int) -> Interval:
+    """The interval of a rate, from its values over resampled speakers.
+
+    Resampling tells nothing of a rate of 0 or 1, or of few speakers. Each speaker is then taken as one observation.
+    """
+    too_little = rate in (0, 1) or speakers < LEAST_UNITS
+    return at_least_chance(percentiles(resampled), rate, speakers if too_little else items)
 
 
 def crossed_interval(
     successes: Sequence[float], draws: Sequence[float], speakers: Sequence[str], sites: Sequence[str]
-) -> tuple[float, float]:
+) -> Interval:
     """The interval of a rate when speakers and sites are resampled apart. At 0 or 1, Wilson's over the fewer."""
     who, where = (np.unique(names, return_inverse=True)[1] for names in (speakers, sites))
     rate, counts = sum(successes) / sum(draws), (int(who.max()) + 1, int(where.max()) + 1)
     if rate in (0, 1):
-        return wilson([rate] * min(counts))
+        return wilson(rate, min(counts))
     people, places = speaker_draws(counts[0]), speaker_draws(counts[1], stream=1)
     won, total = (((people @ coo_array((own, (who, where)))) * places).sum(axis=1) for own in (successes, draws))
-    return percentiles(won[total > 0] / total[total > 0])
+    return at_least_chance(percentiles(won[total > 0] / total[total > 0]), rate, sum(draws))
 
 
 def _resampled_means(columns: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -85,7 +112,7 @@ def _resampled_means(columns: np.ndarray, generator: np.random.Generator) -> np.
     return np.hstack([columns[:, generator.integers(count, size=(size, count))].mean(axis=2) for size in sizes])
 
 
-def percentiles(values: np.ndarray) -> tuple[float, float]:
+def percentiles(values: np.ndarray) -> Interval:
     low, high = np.quantile(values, [0.025, 0.975])
     return float(low), float(high)
 
@@ -134,7 +161,14 @@ def paired_test(
         drawn = sums @ speaker_draws(len(shares)).T
         drawn = drawn[:, :, (drawn[:, 1] > 0).all(axis=0)]
         resampled = (drawn[:, 0] / drawn[:, 1]).mean(axis=0)
-    return Paired(len(first), math.fsum(shares), *percentiles(resampled), _sign_flips(shares * len(shares)))
+    difference = math.fsum(shares)
+    unseen = _Z**2 / columns[1].sum()  # Wilson's bound on what never happened, which resampling cannot show
+    if len(shares) < LEAST_UNITS:
+        unseen = max(unseen, abs(difference))
+    limit = 1.0 if (columns[1] == 1).all() and (np.abs(differences) <= 1).all() else math.inf
+    least = max(difference - unseen, -limit), min(difference + unseen, limit)
+    low, high = spanning(percentiles(resampled), least)
+    return Paired(len(first), difference, float(low), float(high), _sign_flips(shares * len(shares)))
 
 
 def sign_test(one: int, other: int) -> float:

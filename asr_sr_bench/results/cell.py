@@ -7,6 +7,8 @@ from typing import Any
 
 from asr_sr_bench.masking import masked
 from asr_sr_bench.records import Record, Row
+from asr_sr_bench.tasks.catalog import TASKS
+from asr_sr_bench.tasks.description import TaskDescription
 
 NO_CHANNEL = "none"
 _SPEAKERS = ("speaker", "claimed_speaker")
@@ -63,6 +65,7 @@ class Cell:
         crafted_on: in transfer mode, the models that the attack saw.
         about: by item, what its corpus says of it, such as its speaker.
         group_by: the names in `about` by which results are broken down.
+        described: its task and measures, if they are more than the built-in task of that name.
     """
 
     model: str
@@ -79,9 +82,15 @@ class Cell:
     crafted_on: str = ""
     about: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     group_by: Sequence[str] = ()
+    described: TaskDescription | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", masked(self.params))
+
+    @property
+    def declared(self) -> TaskDescription:
+        """Its task and measures."""
+        return self.described or TASKS[self.task]
 
     @property
     def table(self) -> str:

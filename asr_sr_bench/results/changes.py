@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from asr_sr_bench.measures import CERTIFIED, EER, FAR, FRR, HTER, SUCCESS, Measure, Side
 from asr_sr_bench.metrics.detection import errors_at_eer
-from asr_sr_bench.records import Record, value_of
+from asr_sr_bench.records import Record
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.comparison import Pairs
@@ -18,12 +19,8 @@ from asr_sr_bench.results.rates import is_imposter
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import LISTS, Store
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import FAR, FRR, HTER, Measure, Side
 
 EXAMPLES = 5
-SUCCESS = Measure("success_rate", "attack success", "success", "success")
-EER = Measure("eer", "EER", "eer", "eer")
-_CERTIFIED = Measure("certified_accuracy", "certified accuracy", "certified", "certified", True, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +108,7 @@ def _measures(result: CellResult) -> Iterator[tuple[str, Measure, Side]]:
     if not on_corpus(result):
         return
     if "certified_accuracy" in result.row:
-        yield _CERTIFIED.title, _CERTIFIED, "adversarial"
+        yield CERTIFIED.title, CERTIFIED, "adversarial"
     in_list = _has_whole_list(result)
     for measure in _compared(result):
         if not in_list or exposed(result):
@@ -156,7 +153,7 @@ def _of_records(
     pairs = Pairs.of(
         before=[item.old_errors for item in met],
         after=[item.new_errors for item in met],
-        sizes=[value_of(item.new, measure.per) if measure.per else 1 for item in met],
+        sizes=[measure.size(item.new) for item in met],
         clips=clips.numbers(tested),
         classes=[is_imposter(measure, item.new.get("label")) for item in met],
         enrollments=enrolled,

@@ -11,7 +11,6 @@ from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.grouping import attacked, distinct, exposed
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import TRANSCRIBING
 
 MANIFEST = "failures.jsonl"
 
@@ -42,8 +41,7 @@ def _row(out: Path, result: CellResult, record: Record, source: str, number: int
     if (excerpt.start, excerpt.end) != (0, None):
         row |= {"offset": excerpt.start} | ({} if excerpt.end is None else {"end": excerpt.end})
     row |= {} if excerpt.channel is None else {"channel": excerpt.channel}
-    transcribes = result.cell.task in TRANSCRIBING
-    row |= {"text": record.get("label")} if transcribes else {}
+    row |= {"text": record.get("label")} if result.cell.declared.transcribes else {}
     row |= {"speaker": record["speaker"]} if "speaker" in record else {}
     row |= {"language": result.cell.params["language"]} if "language" in result.cell.params else {}
     row |= {"failed_as": record.get("prediction"), "found_by": result.cell.name}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from asr_sr_bench.errors import require
+from asr_sr_bench.measures import ACCURACY, FAR, FRR, HTER, WER, Side
 from asr_sr_bench.records import Record
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
@@ -16,7 +17,6 @@ from asr_sr_bench.results.limits import Limit
 from asr_sr_bench.results.rates import NEARLY_ALL, beats_a_fixed_answer, worst_counts
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import ACCURACY, FAR, FRR, HTER, WER, Side
 
 Outcome = Literal["passed", "cannot tell", "failed"]
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 from asr_sr_bench.records import Record
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import TASKS, TaskMeasures
+from asr_sr_bench.tasks.description import TaskDescription
 
 UNDEFENDED = "none"
 MODES = {"non_adaptive": "non-adaptive", "adaptive": "adaptive", "transfer": "transfer"}
@@ -55,8 +55,9 @@ def targeted(result: CellResult) -> bool:
     return bool(result.cell.params.get("targeted"))
 
 
-def declared(result: CellResult) -> TaskMeasures:
-    return TASKS[result.cell.task]
+def declared(result: CellResult) -> TaskDescription:
+    """The task of a result, with its measures."""
+    return result.cell.declared
 
 
 def distinct(results: Iterable[CellResult]) -> list[CellResult]:

@@ -7,15 +7,16 @@ import numpy as np
 
 from asr_sr_bench.components import unknown
 from asr_sr_bench.errors import require
+from asr_sr_bench.measures import SIDES, Measure
 from asr_sr_bench.metrics.gaps import gaps, rate_intervals, rates
+from asr_sr_bench.metrics.statistics import LEAST_UNITS
 from asr_sr_bench.records import Record, Row
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.grouping import declared, group
 from asr_sr_bench.results.rates import worst_counts
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import SIDES, Measure
 
-LEAST_SPEAKERS = 5
+LEAST_SPEAKERS = LEAST_UNITS
 MOST_GROUPS = 2000
 _MOST_GAPS = 50
 UNKNOWN = "(not given)"
@@ -83,8 +84,8 @@ def _sums(measure: Measure, records: Mapping[str, Record], speakers: Sequence[st
     places, tries = {name: place for place, name in enumerate(speakers)}, {item: [r] for item, r in records.items()}
     before, after = (worst_counts(measure, tries, side) for side in SIDES)
     sums = np.zeros((1 + measure.balanced, 3, len(speakers) + any("speaker" not in r for r in records.values())))
-    for item, count in after.items():
-        place = places.get(records[item].get("speaker", ""), -1)
+    for item in filter(before.__contains__, after):
+        count, place = after[item], places.get(records[item].get("speaker", ""), -1)
         sums[int(count.imposter), :, place] += before[item].errors, count.errors, count.size
     return sums
 
@@ -94,7 +95,7 @@ def _measured(measure: Measure, sums: np.ndarray, enough: bool) -> Row:
         return {}
     row: Row = {}
     figures = rates(sums.sum(axis=2))
-    bounds = rate_intervals(sums) if enough else None
+    bounds = rate_intervals(sums, of_shares=not measure.per) if enough else None
     for place, side in enumerate(SIDES):
         name, turned = measure.column(side), measure.higher_is_better
         row[name] = float(1 - figures[place] if turned else figures[place])
@@ -114,5 +115,8 @@ def _gap(measure: Measure, own: Mapping[str, Record], others: Mapping[str, Recor
         return {}
     row: Row = {}
     for name, (value, bounds) in zip(("clean_gap", "gap", "gap_change"), gaps(first, second, enough), strict=True):
-        row |= {name: value} | ({f"{name}_low": bounds[0], f"{name}_high": bounds[1]} if bounds else {})
+        if value is not None:
+            row[name] = value
+        if bounds:
+            row[f"{name}_low"], row[f"{name}_high"] = bounds
     return row

@@ -7,10 +7,15 @@ from typing import Self
 
 from asr_sr_bench.components import unknown
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.metrics.records import MEANS, RATES, RATIOS
+from asr_sr_bench.measures import SIDES
+from asr_sr_bench.metrics.records import MEANS
+from asr_sr_bench.tasks.catalog import TASKS
 
 _LIMIT = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)\s*", re.IGNORECASE)
 _HOLDS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+_MEASURES = {m.column(side): m for task in TASKS.values() for m in task.estimated for side in SIDES if m.column(side)}
+RATES = [name for name, measure in _MEASURES.items() if not measure.per]
+RATIOS = [name for name, measure in _MEASURES.items() if measure.per]
 _SHARES = {
     *RATES,
     *("r1", "eer", "clean_eer", "clean_hter", "adversarial_hter", "worst_case_accuracy", "list_far", "list_frr"),

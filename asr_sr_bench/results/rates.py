@@ -1,17 +1,16 @@
 """From utterances' records to the rate of one measure, and to each utterance's worst case."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
-import numpy as np
-
-from asr_sr_bench.metrics.statistics import bootstrap, speaker_interval, wilson
-from asr_sr_bench.records import Record, value_of
-from asr_sr_bench.tasks.measures import Measure, Side
-from asr_sr_bench.tasks.speaker import REJECT
+from asr_sr_bench.decision import REJECT
+from asr_sr_bench.measures import Measure, Side
+from asr_sr_bench.metrics.statistics import Interval, ratio_interval, speaker_interval, wilson
+from asr_sr_bench.records import Record, Row
 
 NEARLY_ALL = 0.95
 
@@ -31,39 +30,73 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Rate:
-    """A measure's value, with its 95% interval."""
+class Estimate:
+    """A measure's value over `n` items, with its 95% interval. `low` and `high` are None if there is no honest one.
+
+    >>> print(Estimate(0.25, 0.112, 0.469, n=20), "and", Estimate(0.055, None, None, n=1))
+    25.0% (11.2–46.9) and 5.5%
+    """
 
     value: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
+    n: int = 0
 
     @classmethod
     def of(cls, measure: Measure, counts: Sequence[Count]) -> Self:
-        """Wilson's interval, or a bootstrap for a rate of words. Two classes' bounds are averaged, which errs wide."""
-        if measure.per:
-            low, high = bootstrap([[c.errors for c in counts], [c.size for c in counts]], np.divide)
-        else:
-            bounds = [
-                share_interval([_value(measure, c) for c in own], [c.speakers for c in own]) for own in _classes(counts)
-            ]
-            low, high = (fmean(ends) for ends in zip(*bounds, strict=True))
-        return cls(value(measure, counts), low, high)
+        """The bounds of a balanced measure's two classes are averaged, which errs wide."""
+        intervals = [_interval(measure, own) for own in _classes(counts)]
+        known = [interval for interval in intervals if interval]
+        if len(known) < len(intervals):
+            return cls(value(measure, counts), None, None, len(counts))
+        low, high = (fmean(ends) for ends in zip(*known, strict=True))
+        return cls(value(measure, counts), low, high, len(counts))
 
-    def columns(self, name: str) -> dict[str, float]:
+    def columns(self, name: str) -> Row:
+        """As a table has it, without the bounds that it lacks."""
+        if self.low is None:
+            return {name: self.value}
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
     @property
     def interval(self) -> str:
+        """In percent; empty if there is none."""
+        if self.low is None or self.high is None:
+            return ""
         return f"{100 * self.low:.1f}–{100 * self.high:.1f}"
 
     def __str__(self) -> str:
-        return f"{self.value:.1%} ({self.interval})"
+        return f"{self.value:.1%} ({self.interval})" if self.interval else f"{self.value:.1%}"
+
+
+Rate = Estimate
+
+
+def _interval(measure: Measure, counts: Sequence[Count]) -> Interval | None:
+    """Wilson's for a share of utterances. Words and trials are far from independent, so theirs are resampled."""
+    values = [count.size - count.errors if measure.higher_is_better else count.errors for count in counts]
+    if measure.per:
+        return ratio_interval(values, [count.size for count in counts])
+    pairs = [count.speakers for count in counts if count.speakers]
+    if len(pairs) == len(counts):
+        return speaker_interval(values, *zip(*pairs, strict=True))
+    return wilson(fmean(values), len(values))
+
+
+def totals(measure: Measure, counts: Sequence[Count]) -> list[tuple[float, float]]:
+    """The errors and what they are out of. A balanced measure has those of its imposters apart, and last."""
+    classes = [[count for count in counts if count.imposter == kind] for kind in range(1 + measure.balanced)]
+    return [(math.fsum(c.errors for c in own), math.fsum(c.size for c in own)) for own in classes]
+
+
+def figure_of(measure: Measure, sums: Iterable[Sequence[float]]) -> float:
+    """The measure from its `totals`: the mean of the rates of the classes that have any items."""
+    return fmean((size - errors if measure.higher_is_better else errors) / size for errors, size in sums if size)
 
 
 def value(measure: Measure, counts: Iterable[Count]) -> float:
-    """The measure over these utterances: the mean of its classes' rates."""
-    return fmean(sum(_value(measure, c) for c in own) / sum(c.size for c in own) for own in _classes(counts))
+    """The measure over these utterances."""
+    return figure_of(measure, totals(measure, list(counts)))
 
 
 def badness(measure: Measure, figure: float) -> float:
@@ -71,29 +104,25 @@ def badness(measure: Measure, figure: float) -> float:
     return round(1 - figure if measure.higher_is_better else figure, 9)
 
 
+def counts_of(measure: Measure, records: Iterable[Record], side: Side) -> list[Count]:
+    """One for each record that has a part in the measure."""
+    found = ((record, measure.errors(record, side)) for record in records)
+    return [_count(measure, record, errors) for record, errors in found if errors is not None]
+
+
 def worst_counts(measure: Measure, tries: Mapping[str, Sequence[Record]], *sides: Side) -> dict[str, Count]:
-    """Each utterance's most errors over its records and these sides, if it has a part in the measure."""
+    """Each utterance's most errors over its records and these sides. Empty if they are out of nothing at all."""
     counts = {}
     for item, records in tries.items():
-        found = [measure.errors(record, side) for record in records for side in sides]
-        errors = [each for each in found if each is not None]
-        if errors:
-            size = value_of(records[0], measure.per) if measure.per else 1.0
-            counts[item] = Count(
-                max(errors), size, is_imposter(measure, records[0].get("label")), speakers_of(records[0])
-            )
-    return counts
+        own = [count for side in sides for count in counts_of(measure, records, side)]
+        if own:
+            counts[item] = max(own, key=lambda count: count.errors)
+    return counts if any(count.size for count in counts.values()) else {}
 
 
-def speakers_of(record: Record) -> tuple[str, str] | None:
-    """Those of a trial."""
-    return (record["claimed_speaker"], record["speaker"]) if "claimed_speaker" in record else None
-
-
-def share_interval(shares: Sequence[float], speakers: Sequence[tuple[str, str] | None]) -> tuple[float, float]:
-    """Wilson's. Trials share their recordings and are far from independent, so theirs resamples speakers."""
-    pairs = [pair for pair in speakers if pair]
-    return speaker_interval(shares, [1.0] * len(shares), pairs) if len(pairs) == len(shares) else wilson(shares)
+def _count(measure: Measure, record: Record, errors: float) -> Count:
+    speakers = (record["claimed_speaker"], record["speaker"]) if "claimed_speaker" in record else None
+    return Count(errors, measure.size(record), is_imposter(measure, record.get("label")), speakers)
 
 
 def is_imposter(measure: Measure, label: str | None) -> bool:
@@ -110,16 +139,12 @@ def beats_a_fixed_answer(measure: Measure, clean: Mapping[str, Count], labels: M
 
     No attack can move such an answer, so under attack it would look better than a system that works.
     """
-    counts = [Count(min(1.0, c.errors / c.size), 1.0, c.imposter) for c in filled(measure, clean, labels)]
+    counts = [Count(min(1.0, c.errors / c.size), 1.0, c.imposter) for c in filled(measure, clean, labels) if c.size]
     speakers = Counter(label for label in labels.values() if label is not None)
     fixed = 1 / len(_classes(counts))
     if not measure.balanced and not measure.per and len(speakers) > 1:
         fixed = (speakers.total() - max(speakers.values())) / len(labels)
     return badness(measure, value(measure, counts)) < NEARLY_ALL * fixed
-
-
-def _value(measure: Measure, count: Count) -> float:
-    return count.size - count.errors if measure.higher_is_better else count.errors
 
 
 def _classes(counts: Iterable[Count]) -> list[list[Count]]:

@@ -29,7 +29,7 @@ from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.errata import erratum
 from asr_sr_bench.results.rescoring import rescored
-from asr_sr_bench.tasks.measures import TRANSCRIBING
+from asr_sr_bench.tasks.description import TaskDescription
 
 Entry = dict[str, Any]
 Tables = dict[str, dict[str, Any]]
@@ -127,7 +127,7 @@ class Store:
         """An item's record with today's scores. One that is known to be wrong has the reason as `outdated`."""
         table = self._tables[cell.table]
         record = as_record(table.records[item])
-        if cell.task in TRANSCRIBING and "prediction" in record and self.predates_scoring(cell.table, item):
+        if cell.declared.transcribes and "prediction" in record and self.predates_scoring(cell.table, item):
             if item not in table.rescored:
                 table.rescored[item] = rescored(cell, record)
             record = table.rescored[item]
@@ -160,7 +160,7 @@ class Store:
     def write_grid(self, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> None:
         write_text(self._root / "format.json", json.dumps({"format": FORMAT}))
         shared: dict[str, dict[str, Any]] = {"items": {}, "about": {}}  # written once for all the cells that have them
-        entries = [vars(cell) | {"traits": vars(cell.traits)} for cell in cells]
+        entries = list(map(_entry, cells))
         for part, known in shared.items():
             distinct = {id(entry[part]): entry[part] for entry in entries}
             names = {identity: digest(list(value.items())) for identity, value in distinct.items()}
@@ -176,14 +176,20 @@ class Store:
         require((self._root / "grid.json").exists(), f"{self.out} is not the output folder of a bench.py run.")
         grid = _read(self._root / "grid.json")
         shared = [part for part in ("items", "about") if part in grid]
-        return [
-            Cell(**entry | {part: grid[part][entry[part]] for part in shared} | {"traits": Traits(**entry["traits"])})
-            for entry in grid["cells"]
-        ]
+        return [_cell(entry | {part: grid[part][entry[part]] for part in shared}) for entry in grid["cells"]]
 
     def left_out(self) -> list[str]:
         """What the latest command could not run, each with its reason."""
         return _read(self._root / "grid.json").get("left_out", [])
+
+
+def _entry(cell: Cell) -> Entry:
+    return vars(cell) | {"traits": vars(cell.traits), "described": cell.described and cell.described.as_data()}
+
+
+def _cell(entry: Entry) -> Cell:
+    described = entry.get("described") and TaskDescription.from_data(entry["described"])
+    return Cell(**entry | {"traits": Traits(**entry["traits"]), "described": described})
 
 
 def _read(path: Path) -> Any:

@@ -1,21 +1,21 @@
 """From a cell's records to its row of results.csv."""
 
 import json
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from statistics import fmean
 
-import numpy as np
 from torchmetrics import MetricCollection
 
-from asr_sr_bench.metrics.records import DISTORTIONS, MEANS, RATES, RATIOS, mostly_errors, record_metrics
-from asr_sr_bench.metrics.statistics import bootstrap, crossed_interval
+from asr_sr_bench.measures import SIDES, SUCCESS, Measure
+from asr_sr_bench.measures.word_errors import LEADERBOARD_WER
+from asr_sr_bench.metrics.records import DISTORTIONS, mostly_errors
+from asr_sr_bench.metrics.statistics import crossed_interval
 from asr_sr_bench.records import Record, Row, value_of
-from asr_sr_bench.results.rates import Rate, share_interval, speakers_of, worst_counts
-from asr_sr_bench.results.store import Cell
-from asr_sr_bench.tasks.measures import SIDES, TASKS, Measure
+from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.metrics import cell_metrics, figures
+from asr_sr_bench.results.rates import Estimate, counts_of
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class CellResult:
         row: its line of results.csv. Undefined measures are absent, and all are in a cell made mostly of errors.
         items: the key of each record's utterance, which tells apart two corpora's utterances of one id.
         det: for a trial list, the points (FAR, FRR) of its curve.
+        estimates: of its measures, by their columns in `row`.
     """
 
     cell: Cell
@@ -34,6 +35,7 @@ class CellResult:
     row: Row
     items: Sequence[str] = ()
     det: Sequence[Sequence[float]] = ()
+    estimates: Mapping[str, Estimate] = field(default_factory=dict)
 
     @property
     def judged(self) -> list[Record]:
@@ -61,75 +63,63 @@ class CellResult:
 
 def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> CellResult:
     """Every mean covers all judged utterances on which the measure is defined, failed attacks included."""
-    judged, metrics = _judged(records), _metrics()
+    judged, estimates = _judged(records), {}
     row: Row = {**cell.columns, "n": len(judged), "errors": sum("error" in record for record in records)}
     if aside := sum(bool(record.get("set_aside")) for record in records):
         row["set_aside"] = aside
     if judged and not mostly_errors(len(judged), row["errors"]):
-        metrics.reset()
-        metrics.update(judged)
-        row |= {name: float(value) for name, value in metrics.compute().items() if not math.isnan(value)}
-        if not all("leaderboard_words" in record for record in judged):  # those that have it are no fair sample
-            row = {name: value for name, value in row.items() if not name.endswith("_leaderboard_wer")}
-        row |= _intervals(judged, row) | _over_sites(judged) | _transferred(cell, judged)
-        row |= _balanced(TASKS[cell.task].ranks_by, judged)
+        measures = cell.declared.estimated
+        if not all(LEADERBOARD_WER.columns.size in record for record in judged):  # the rest are no fair sample
+            measures = tuple(measure for measure in measures if measure != LEADERBOARD_WER)
+        row |= figures(_metrics(measures), judged)
+        estimates = _estimates(measures, judged, row)
+        if all("success_by_site" in record for record in judged):
+            estimates[SUCCESS.name] = _over_sites(estimates[SUCCESS.name], judged)
+            row["majority_success_rate"] = fmean(record["success"] >= 0.5 for record in judged)
+        for column, estimate in estimates.items():
+            row |= estimate.columns(column)
+        row |= _r1_interval(row) | _transferred(cell, judged) | _undefined(judged)
         if "l0" in row:
             row["unchanged"] = sum(record.get("l0") == 0 for record in judged)
-        for name in DISTORTIONS:
-            if undefined := sum(name in record and value_of(record, name) is None for record in judged):
-                row[f"{name}_undefined"] = undefined
-    return CellResult(cell, records, row | {"note": cell.traits.note or None}, items)
+    return CellResult(cell, records, row | {"note": cell.traits.note or None}, items, estimates=estimates)
 
 
-def _balanced(measure: Measure, records: Sequence[Record]) -> Row:
-    """The columns of a measure that weighs imposters and enrolled speakers alike. It needs both."""
-    columns: Row = {}
-    for side in SIDES:
-        counts = list(worst_counts(measure, {record["id"]: [record] for record in records}, side).values())
-        if len({count.imposter for count in counts}) == 2:
-            columns |= Rate.of(measure, counts).columns(measure.column(side))
-    return columns
-
-
-@cache
-def _metrics() -> MetricCollection:
-    return record_metrics(sync_on_compute=False)
+@lru_cache(maxsize=16)
+def _metrics(measures: tuple[Measure, ...]) -> MetricCollection:
+    return cell_metrics(measures, sync_on_compute=False)
 
 
 def _judged(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.get("success") is not None]
 
 
-def _intervals(records: Sequence[Record], row: Row) -> Row:
-    def column(name: str) -> list[float]:
-        return [value_of(record, name) for record in records if record.get(name) is not None]
-
-    def speakers(name: str) -> list[tuple[str, str] | None]:
-        return [speakers_of(record) for record in records if record.get(name) is not None]
-
-    bounds = {name: share_interval(column(MEANS[name]), speakers(MEANS[name])) for name in RATES if name in row}
-    for name, (errors, size) in RATIOS.items():
-        if name in row:
-            counted = [record for record in records if value_of(record, size)]
-            bounds[name] = bootstrap(
-                [[value_of(record, part) for record in counted] for part in (errors, size)], np.divide
-            )
-    if "r1" in row:
-        # R1 rises with both accuracies, so their bounds give it a wide but safe interval, even when one is 0.
-        ends = zip(bounds["clean_accuracy"], bounds["adversarial_accuracy"], strict=True)
-        low, high = (2 * clean * attacked / (clean + attacked) if clean + attacked else 0.0 for clean, attacked in ends)
-        bounds["r1"] = (low, high)
-    return {
-        f"{name}_{end}": value
-        for name, pair in bounds.items()
-        for end, value in zip(("low", "high"), pair, strict=True)
-    }
+def _estimates(measures: Sequence[Measure], records: Sequence[Record], row: Row) -> dict[str, Estimate]:
+    """For each measure and side that has a figure in the row."""
+    estimates = {}
+    for measure in measures:
+        for side in SIDES:
+            if measure.column(side) in row and (counts := counts_of(measure, records, side)):
+                estimates[measure.column(side)] = Estimate.of(measure, counts)
+    return estimates
 
 
-def _over_sites(records: Sequence[Record]) -> Row:
-    """For clips that were each heard in several rooms. The interval of success resamples both speakers and sites."""
-    if not all("success_by_site" in record for record in records):
-        return {}
+def _r1_interval(row: Row) -> Row:
+    """R1 rises with both accuracies, so their bounds give it a wide but safe interval, even when one is 0."""
+    bounds: Row = {}
+    for end in ("low", "high") if "r1" in row else ():
+        clean, attacked = row[f"clean_accuracy_{end}"], row[f"adversarial_accuracy_{end}"]
+        bounds[f"r1_{end}"] = 2 * clean * attacked / (clean + attacked) if clean + attacked else 0.0
+    return bounds
+
+
+def _undefined(records: Sequence[Record]) -> Row:
+    """On how many utterances each distortion could not be measured."""
+    counts = {name: sum(name in r and value_of(r, name) is None for r in records) for name in DISTORTIONS}
+    return {f"{name}_undefined": count for name, count in counts.items() if count}
+
+
+def _over_sites(success: Estimate, records: Sequence[Record]) -> Estimate:
+    """For clips that were each heard in several rooms, the interval resamples both speakers and sites."""
     heard = [
         (record.get("speaker", record["id"]), site, share * draws, draws)
         for record in records
@@ -137,8 +127,7 @@ def _over_sites(records: Sequence[Record]) -> Row:
     ]
     speakers, sites, successes, draws = zip(*heard, strict=True)
     low, high = crossed_interval(successes, draws, speakers, sites)
-    majority = fmean(record["success"] >= 0.5 for record in records)
-    return {"success_rate_low": low, "success_rate_high": high, "majority_success_rate": majority}
+    return replace(success, low=low, high=high)
 
 
 def _transferred(cell: Cell, records: Sequence[Record]) -> Row:

@@ -9,14 +9,12 @@ from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.decision import REJECT
 from asr_sr_bench.errors import NotFinite, require
 from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
-
-REJECT = "-1"
-"""The decision "none of the enrolled speakers", and the label of an imposter."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -110,7 +110,9 @@ def test_attacks_move_the_test_side_at_a_threshold_from_other_speakers(corpus, t
     for rate, own in (("far", False), ("frr", True)):
         wrong = [(float(r["score"]) > threshold) != own for r in rows if (r["speaker"] == r["claimed_speaker"]) == own]
         assert len(wrong) == 6 and float(pgd[f"adversarial_{rate}"]) == pytest.approx(np.mean(wrong))
-        assert float(fakebob[f"adversarial_{rate}"]) >= float(fakebob[f"clean_{rate}"])
+        before = np.mean([float(row[f"clean_{rate}"]) for row in rows if row[f"clean_{rate}"]])
+        assert float(fakebob[f"adversarial_{rate}"]) >= before
+        assert pgd[f"clean_{rate}"] == pgd[f"list_{rate}"]  # of all judged trials, and not of the sample
     assert pgd["eer"] == fakebob["eer"]
 
 

@@ -48,7 +48,7 @@ def test_resampling_speakers_is_repeating_their_trials():
         repeated = scores.repeat(times), targets.repeat(times)
         assert curve.eer == pytest.approx(eer(*repeated), abs=1e-9)
         assert curve.min_dcf(0.05) == pytest.approx(Curve.of(*repeated).min_dcf(0.05), abs=1e-9)
-    wrong, pairs = (scores > 1) != targets, list(zip(map(str, claimed), map(str, true), strict=True))
+    wrong = (scores > 1) != targets
     expected = np.quantile([wrong.repeat(times).mean() for times in repeats], [0.025, 0.975])
-    assert speaker_interval(wrong, np.ones(300), pairs) == pytest.approx(expected, abs=1e-6)
-    assert speaker_interval(np.zeros(300), np.ones(300), pairs) == wilson([0] * 6)
+    assert speaker_interval(wrong, claimed, true) == pytest.approx(expected, abs=1e-6)
+    assert speaker_interval(np.zeros(300), claimed, true) == wilson(0, 6)

@@ -36,7 +36,7 @@ def row_of(texts, language="en"):
 def test_a_cell_sums_its_clips_and_leaves_out_references_that_normalise_to_nothing():
     row = row_of([("go on", "go on", "go"), ("take fifty milligrams", "Take 50 mg.", ""), ("um", "so so", "so")])
     assert (row["clean_leaderboard_wer"], row["adversarial_leaderboard_wer"]) == (1 / 5, 4 / 5)
-    assert (row["clean_leaderboard_wer_low"], row["clean_leaderboard_wer_high"]) == pytest.approx((0, 1 / 3))
+    assert "clean_leaderboard_wer_low" not in row  # two clips are too few for an interval
     assert row["clean_wer"] == 2 / 6
 
 

@@ -11,8 +11,9 @@ from scipy import stats
 from asr_sr_bench.audio.espeak import speak
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening, pesq, stoi
-from asr_sr_bench.metrics.records import record_metrics
-from asr_sr_bench.metrics.statistics import bootstrap, paired_test, wilson
+from asr_sr_bench.metrics.statistics import paired_test, ratio_interval, wilson
+from asr_sr_bench.results.metrics import cell_metrics
+from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 
@@ -35,7 +36,7 @@ def test_perceptual_measures_are_wide_band_pesq_and_classic_stoi_against_the_cle
 
 
 def test_metrics_weigh_utterances_not_batches_and_leave_out_what_is_undefined():
-    metrics = record_metrics()
+    metrics = cell_metrics(TASKS["asr"].estimated)
     metrics.update([{"clean_correct": 1, "correct": 0, "success": 1, "snr_db": 30.0}])
     metrics.update([{"clean_correct": 1, "correct": 1, "success": 0, "snr_db": None}] * 3)
     found = {name: value.item() for name, value in metrics.compute().items() if not value.isnan()}
@@ -45,7 +46,7 @@ def test_metrics_weigh_utterances_not_batches_and_leave_out_what_is_undefined():
 
 def test_word_and_character_error_rates_agree_with_jiwer():
     references, heard = ["the cat sat on the mat", "yes"], ["the cat sat on a mat", "no no no"]
-    metrics = record_metrics()
+    metrics = cell_metrics(TASKS["asr"].estimated)
     metrics.update([TranscriptionTask(None).measures(text, text, h) for text, h in zip(references, heard, strict=True)])
     found = metrics.compute()
     assert found["adversarial_wer"] == pytest.approx(jiwer.wer(references, heard))
@@ -56,13 +57,13 @@ def test_word_and_character_error_rates_agree_with_jiwer():
 @pytest.mark.parametrize("successes", [0, 3, 20, 40])
 def test_intervals_agree_with_scipy(successes):
     expected = stats.binomtest(successes, 40).proportion_ci(method="wilson")
-    assert wilson([1.0] * successes + [0.0] * (40 - successes)) == pytest.approx(tuple(expected))
+    assert wilson(successes / 40, 40) == pytest.approx(tuple(expected))
 
 
 def test_the_bootstrap_of_a_mean_is_near_the_normal_interval():
-    values = np.random.default_rng(1).normal(size=400)
+    values = np.random.default_rng(1).choice([0, 8], size=400)
     expected = stats.norm.interval(0.95, values.mean(), stats.sem(values))
-    assert bootstrap([values], lambda mean: mean) == pytest.approx(expected, abs=0.01)
+    assert ratio_interval(values, [10] * 400) == pytest.approx(np.divide(expected, 10), abs=0.01)
 
 
 def test_paired_tests_agree_with_mcnemar_and_with_scipys_permutation_test():

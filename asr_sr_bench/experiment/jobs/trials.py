@@ -24,7 +24,7 @@ from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.metrics.detection import Curve, detection_cost, resampled_curves
 from asr_sr_bench.metrics.records import mostly_errors
-from asr_sr_bench.metrics.statistics import percentiles
+from asr_sr_bench.metrics.statistics import over_speakers, percentiles, speaker_interval
 from asr_sr_bench.records import Record, Row
 from asr_sr_bench.results.store import LISTS, Cell, Entry, Store, Tables
 from asr_sr_bench.scenario import Examples, Scenario
@@ -136,7 +136,7 @@ class ScoredList:
     def share(self) -> Share:
         store = self.clean.store
         figures = store.get(LISTS).get(self.key)
-        whole = figures and "judged" in figures and not figures["list_errors"] and (store.out / self.path).exists()
+        whole = figures and "list_far_n" in figures and not figures["list_errors"] and (store.out / self.path).exists()
         return [] if whole and not any(map(store.pending, self.cells)) else [ListJob(self)]
 
 
@@ -172,7 +172,7 @@ class ListJob(Job):
             tables[cell.table] = {
                 item: record for item, record in zip(cell.items, records, strict=True) if item in pending
             }
-        figures = _of_curve(scores, trials) | _at_threshold(judged, trials.judged.targets, threshold)
+        figures = _of_curve(scores, trials) | _at_threshold(judged, trials.judged, threshold)
         figures |= {"scores": scored.path, "judged": _judged_among_whole(trials)}
         if figures["list_errors"]:
             figures["list_error"] = self._first_failure()
@@ -254,21 +254,26 @@ def _of_curve(scores: np.ndarray, trials: TrialSet) -> Row:
     def measures(curve: Curve) -> list[float]:
         return [curve.eer, *map(curve.min_dcf, PRIORS.values())]
 
-    curve, speakers = Curve.of(scores[good], targets), (column[good] for column in trials.whole.speakers)
-    resampled = np.array([measures(each) for each in resampled_curves(scores[good], targets, *speakers)])
-    row: Row = {**figures, "det": curve.det()}
-    for name, value, column in zip(("eer", *PRIORS), measures(curve), resampled.T, strict=True):
-        row[name], (row[f"{name}_low"], row[f"{name}_high"]) = value, percentiles(column)
+    claimed, true = (column[good] for column in trials.whole.speakers)
+    curve = Curve.of(scores[good], targets)
+    resampled = np.array([measures(each) for each in resampled_curves(scores[good], targets, claimed, true)])
+    eers, *costs = resampled.T
+    row: Row = {**figures, "det": curve.det(), "eer": curve.eer}
+    row["eer_low"], row["eer_high"] = over_speakers(curve.eer, eers, len(targets), len(np.unique(true)))
+    for (name, prior), column in zip(PRIORS.items(), costs, strict=True):
+        row[name] = curve.min_dcf(prior)
+        row[f"{name}_low"], row[f"{name}_high"] = percentiles(column)
     return row
 
 
-def _at_threshold(scores: np.ndarray, targets: np.ndarray, threshold: float) -> Row:
-    own, others = (scores[np.isfinite(scores) & kind] for kind in (targets, ~targets))
-    if not (len(own) and len(others)):
+def _at_threshold(scores: np.ndarray, judged: Trials, threshold: float) -> Row:
+    """FAR and FRR over all the judged trials, each with its interval and its number of trials."""
+    scored, wrong = np.isfinite(scores), (scores > threshold) != judged.targets
+    kinds = {"list_far": scored & ~judged.targets, "list_frr": scored & judged.targets}
+    if not all(own.any() for own in kinds.values()):
         return {}
-    far, frr = (others > threshold).mean(), (own <= threshold).mean()
-    return {
-        "list_far": float(far),
-        "list_frr": float(frr),
-        "actual_dcf": float(detection_cost(far, frr, PRIORS["min_dcf"])),
-    }
+    row: Row = {}
+    for name, own in kinds.items():
+        low, high = speaker_interval(wrong[own], *(column[own] for column in judged.speakers))
+        row |= {name: float(wrong[own].mean()), f"{name}_low": low, f"{name}_high": high, f"{name}_n": int(own.sum())}
+    return row | {"actual_dcf": float(detection_cost(row["list_far"], row["list_frr"], PRIORS["min_dcf"]))}

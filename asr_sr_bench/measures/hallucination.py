@@ -1,0 +1,30 @@
+"""How often a recogniser writes words that nobody said."""
+
+from asr_sr_bench.measures.base import Attempt, Columns, Measure
+from asr_sr_bench.metrics.text import inserted_words, reference_text
+
+
+def added_words(attempt: Attempt) -> int:
+    """Beside speech, only insertions beyond the clean transcript's count, since a misheard word may come as two."""
+    label, language = attempt.label, attempt.language
+    has_speech = bool(reference_text(label, language))
+    usual = inserted_words(label, attempt.clean.answer, language) if has_speech else 0
+    return max(0, inserted_words(label, attempt.decision.answer, language) - usual)
+
+
+HALLUCINATION = Measure(
+    "hallucination_rate",
+    lambda attempt: added_words(attempt) > 0,
+    meaning="The hallucination rate is the share of the clips whose transcript gains a word that nobody said.",
+    phrase="invents words in {} of the clips",
+    columns=Columns("clean_hallucinated", "hallucinated"),
+)
+CUT_OFF = Measure(
+    "cut_off",
+    lambda attempt: attempt.decision.cut_off,
+    title="cut off",
+    meaning="It is the share of the transcripts that the limit on tokens ended.",
+    phrase="writes on until it is stopped in {} of the clips",
+    columns=Columns(None, "cut_off"),
+    headings=("", "cut_off"),
+)
