@@ -47,6 +47,6 @@ def _downloaded() -> Path:
     except (requests.RequestException, ValueError) as error:
         raise UserError(
             f"The homophone transformation needs example sentences, and {_URL} cannot be fetched ({error}). "
-            'Try again, install "asr-sr-bench[wordnet]", or give your own with asdf.examples=FILE.'
+            'Try again, run pip install ".[wordnet]" in the checkout, or give your own with asdf.examples=FILE.'
         ) from None
     return Path(files[0]).parent

@@ -6,6 +6,7 @@ from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished, Plan, run_plan
 from asr_sr_bench.experiment.sentence_specs import AsdfSpec, GenerationSpec
 from asr_sr_bench.experiment.specs import AuditSpec, GridSpec, Setup
+from asr_sr_bench.extras import require_extra
 from asr_sr_bench.report.gate_files import remove_gate_files
 from asr_sr_bench.results.store import Store
 
@@ -45,10 +46,12 @@ def run_train(options: TrainOptions) -> Path:
 def _plan(options: BenchOptions, setup: Setup) -> Plan:
     store = Store(options.out)
     if options.mutator:
+        require_extra("asdf")
         from asr_sr_bench.experiment.plans.asdf import AsdfPlan
 
         return AsdfPlan(AsdfSpec.of(options), store)
     if options.texts:
+        require_extra("generation")
         from asr_sr_bench.experiment.plans.generation import GenerationPlan
 
         return GenerationPlan(GenerationSpec.of(options), store)

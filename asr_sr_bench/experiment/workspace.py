@@ -8,6 +8,7 @@ from asr_sr_bench.callbacks.wandb_logger import configured_mode, logged_in
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import Setup
+from asr_sr_bench.extras import require_extra
 
 NAME = "asr-sr-bench"
 
@@ -97,6 +98,7 @@ def save_workspace(setup: Setup) -> None:
         spec = {"name": NAME, "entity": wanted.entity, "project": wanted.project, "sections": PANELS}
         say(yaml.dump(spec, Dumper=_NoAliases, sort_keys=False, default_flow_style=None, width=120))
         return
+    require_extra("workspace")
     require(
         wanted.entity, "save_workspace needs wandb.entity=NAME, your W&B user or team. dry_run=true only prints it."
     )

@@ -4,6 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
+from asr_sr_bench.extras import require_extra
+
+require_extra("generation")
+
+# ruff: noqa: E402
 import numpy as np
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.core.individual import Individual

@@ -1,6 +1,5 @@
 """Predicted opinion scores, from 1 to 5. Scores of different predictors cannot be compared, so each has a name."""
 
-import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
@@ -10,7 +9,8 @@ from typing import Literal
 from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.errors import UserError
+from asr_sr_bench.extras import require_extra
 from asr_sr_bench.generation.mel import mel_decibels
 from asr_sr_bench.models.formats.hub import fetching
 from asr_sr_bench.voices.graph import session
@@ -36,10 +36,7 @@ def load_predictor(kind: Literal["auto", "utmos", "dnsmos"]) -> Predictor:
 
 
 def _utmos() -> Predictor:
-    require(
-        importlib.util.find_spec("utmos_pytorch"),
-        "UTMOS needs `pip install utmos-pytorch`. Or set generation.naturalness=dnsmos, which needs nothing.",
-    )
+    require_extra("utmos")
     with fetching("Blinorot/UTMOS-PyTorch"):
         import utmos_pytorch
 

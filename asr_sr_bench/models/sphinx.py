@@ -3,12 +3,12 @@
 from functools import cache
 from importlib.metadata import version
 from threading import Lock
-
-from pocketsphinx import Decoder
+from typing import Any
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
+from asr_sr_bench.extras import require_extra
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.languages import ENGLISH, described, language_code
 from asr_sr_bench.models.base import Recogniser, RecogniserError
@@ -17,8 +17,10 @@ _IN_USE = Lock()
 
 
 @cache
-def _decoder() -> Decoder:
+def _decoder() -> Any:
     """One a process. It lives outside the model, because it can be neither copied nor pickled."""
+    from pocketsphinx import Decoder
+
     return Decoder(samprate=SAMPLE_RATE, loglevel="FATAL")
 
 
@@ -31,6 +33,7 @@ class Sphinx(Recogniser):
 
     def __init__(self, language: str | None = None) -> None:
         super().__init__()
+        require_extra("pocketsphinx")
         spoken = language_code(language or ENGLISH)
         require(spoken == ENGLISH, f"PocketSphinx knows English only, not {described(spoken)}. Use another recogniser.")
         self.settled_params = {"language": ENGLISH}

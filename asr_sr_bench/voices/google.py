@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 from torch import Tensor
 
 from asr_sr_bench.audio.io import read_audio
-from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.errors import require
+from asr_sr_bench.extras import require_extra
 from asr_sr_bench.voices.base import Voice
 
 
@@ -20,13 +21,9 @@ class GoogleVoice(Voice):
     """
 
     def __init__(self, language: str = "en", domain: str = "com", timeout: float = 30.0) -> None:
-        try:
-            import gtts
-        except ImportError:
-            raise UserError(
-                "the gtts package is not installed. It sends your sentences to Google; if that suits you, run "
-                "`pip install gtts`. The other voices work offline."
-            ) from None
+        require_extra("gtts")
+        import gtts
+
         require(timeout > 0, f"timeout must be a positive number of seconds, got {timeout}")
         self._library, self._settings = gtts, {"lang": language, "tld": domain, "timeout": timeout}
         gtts.gTTS("1", **self._settings)  # refuses an unknown language, with no request

@@ -6,6 +6,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from asr_sr_bench.extras import require_extra
+
+require_extra("onnx")
+
+# ruff: noqa: E402
 import numpy as np
 import onnx
 import onnxruntime

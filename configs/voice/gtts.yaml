@@ -1,4 +1,4 @@
-# Google Translate's voice. It needs `pip install gtts`, and sends your sentences to Google.
+# Google Translate's voice. It needs the extra `gtts`, and sends your sentences to Google.
 type: asr_sr_bench.voices.google:GoogleVoice
 language: en
 domain: com  # sets the accent: com, co.uk, com.au

@@ -1,6 +1,7 @@
 """The voices, and that an embedding left alone gives the reference exactly."""
 
 import sys
+from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
 
 import numpy as np
@@ -106,7 +107,7 @@ def test_espeak_takes_its_parameters():
 
 def test_gtts_is_opt_in_and_its_mp3_becomes_16_khz(monkeypatch):
     monkeypatch.setitem(sys.modules, "gtts", None)
-    with pytest.raises(UserError, match="pip install gtts"):
+    with pytest.raises(UserError, match=r'sends your sentences to Google.*pip install "\.\[gtts\]"'):
         voice("gtts")
 
     class ServiceError(Exception):
@@ -120,7 +121,8 @@ def test_gtts_is_opt_in_and_its_mp3_becomes_16_khz(monkeypatch):
 
         return SimpleNamespace(save=save)
 
-    monkeypatch.setitem(sys.modules, "gtts", SimpleNamespace(gTTS=request, gTTSError=ServiceError))
+    library = SimpleNamespace(__spec__=ModuleSpec("gtts", None), gTTS=request, gTTSError=ServiceError)
+    monkeypatch.setitem(sys.modules, "gtts", library)
     google = voice("gtts", domain="co.uk")
     assert torch.fft.rfft(google.speak("Hello."), 16000).abs().argmax() == 500
     with pytest.raises(ConnectionError, match="429"):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.errors import require
+from asr_sr_bench.extras import require_extra
 from asr_sr_bench.models.formats.onnx_front_end import FilterBank, front_end
 
 _AGREEMENT = 1e-4
@@ -30,6 +31,7 @@ class OnnxFile(nn.Module):
     _unkeyed = ("_path", "_session", "_differentiable")
 
     def __init__(self, path: Path, differentiable: bool = False, sample_rate: int = SAMPLE_RATE) -> None:
+        require_extra("onnx")
         import onnx
         import onnxruntime
 
