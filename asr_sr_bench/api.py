@@ -34,7 +34,6 @@ from asr_sr_bench.process_state import borrowed, isolated
 from asr_sr_bench.reach import reached_modules
 from asr_sr_bench.results import run as stored
 from asr_sr_bench.results.gate import Gate
-from asr_sr_bench.results.verdict import verdicts
 
 if TYPE_CHECKING:
     import pandas
@@ -51,7 +50,8 @@ class Run(stored.Run):
     """What `evaluate` and `load_run` return. In a notebook it shows its verdict, and plays some of its attacks.
 
     Its tables are pandas DataFrames with the rows of the CSV files, and a column for each parameter under its option's
-    name. `out` is its folder. With `gate=`, its `gate` has `passed`, and a `summary` in Markdown.
+    name. `out` is its folder. `summary` is its answer in a few sentences, and `findings` has all its conclusions,
+    the worst first. With `gate=`, its `gate` has `outcome`, `passed`, and a `summary` in Markdown.
 
     >>> run = asb.evaluate(model, clips, attacks="fgsm", attack={"fgsm": {"epsilon": [0.001, 0.01]}}, modes="adaptive")
     >>> run.cells[["attack.fgsm.epsilon", "adversarial_accuracy"]].values.tolist()
@@ -101,8 +101,7 @@ class Run(stored.Run):
         return pandas.DataFrame(spread, columns=list(dict.fromkeys([*first, *(key for row in spread for key in row)])))
 
     def __repr__(self) -> str:
-        lines = [f"{verdict.ranking.title}: {verdict.headline}" for verdict in verdicts(self.results)]
-        return "\n".join([f"<Run of {len(self.results)} cells in {self.out}>", *lines])
+        return "\n".join([f"<Run of {len(self.results)} cells in {self.out}>", *self.summary])
 
     def _repr_html_(self) -> str:
         with isolated():

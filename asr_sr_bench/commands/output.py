@@ -4,6 +4,7 @@ from collections import Counter
 
 from asr_sr_bench.experiment.runner import Finished
 from asr_sr_bench.experiment.session import say
+from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.terminal import print_run, print_sections
 
 _ERRORS_SHOWN = 5
@@ -24,7 +25,8 @@ def print_finished(finished: Finished, compared: bool) -> bool:
         print_sections(card_sections(finished.card))
         say(f"\nThis card is {run.out / PAGE}, and card.md and card.json beside it.")
     else:
-        print_sections(finished.lead or (report.conclusion if report else ()))
+        if run.summary:
+            print_sections([Section("In short", "\n".join(run.summary))])
         if not compared:
             print_run(run)
         print_sections([*finished.sections, *(report.summary if report else ())])

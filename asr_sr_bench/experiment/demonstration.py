@@ -1,6 +1,5 @@
-"""The first command: two models on synthetic voices, and what their grid shows in plain words."""
+"""The first command: two models on synthetic voices."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +9,6 @@ from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.training import train
-from asr_sr_bench.results.grouping import UNDEFENDED, attacked, group
-from asr_sr_bench.results.sections import Section
-from asr_sr_bench.results.summary import CellResult
 
 _NOTICE = "These voices are synthetic (espeak-ng), so the figures show how the tool works, not how real speech fares."
 _NEXT = """To test real speech (LibriSpeech's layout, a folder per speaker, or a manifest):
@@ -42,34 +38,5 @@ def prepare(options: BenchOptions) -> BenchOptions:
 
 
 def concluded(finished: Finished) -> Finished:
-    """Options that ask another question than the demonstration's get the usual conclusion."""
-    results = [result for result in finished.run.results if attacked(result)]
-    plain = all("adversarial_accuracy" in r.row and not r.cell.setting and not r.cell.swept for r in results)
-    story = "\n".join(_story(results)) if plain else ""
-    return replace(finished, lead=[Section("In short", story)] if story else (), closing=f"\n{_NOTICE}\n{_NEXT}")
-
-
-def _story(results: Sequence[CellResult]) -> Iterator[str]:
-    systems = group(results, lambda result: (result.cell.label("model"), result.cell.label("defense")))
-    if bare := systems.get(("standard", UNDEFENDED)):
-        yield f"A standard model {_fate(bare)}."
-    for (model, defense), cells in systems.items():
-        modes = group(cells, lambda result: result.cell.mode)
-        if model == "standard" and defense != UNDEFENDED and {"non_adaptive", "adaptive"} <= modes.keys():
-            yield (
-                f"Behind the defense {defense}, it keeps {_least(modes['non_adaptive'])} against an attacker who does "
-                f"not know of the defense, and {_least(modes['adaptive'])} against one who does."
-            )
-    if robust := systems.get(("robust", UNDEFENDED)):
-        yield f"A model trained with preset=robust {_fate(robust)}."
-
-
-def _fate(cells: Sequence[CellResult]) -> str:
-    clean = cells[0].row["clean_accuracy"]
-    return f"names the right speaker in {clean:.0%} of the clean clips, and under attack in {_least(cells)}"
-
-
-def _least(cells: Sequence[CellResult]) -> str:
-    """The lowest accuracy, and its attack. Of attacks that tie, the strongest is named, and it is listed last."""
-    worst = min(reversed(cells), key=lambda result: result.row["adversarial_accuracy"])
-    return f"{worst.row['adversarial_accuracy']:.0%} ({worst.cell.label('attack')})"
+    """With the last words of a demonstration."""
+    return replace(finished, closing=f"\n{_NOTICE}\n{_NEXT}")

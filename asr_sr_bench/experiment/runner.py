@@ -28,7 +28,8 @@ from asr_sr_bench.masking import masked
 from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
 from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.failures import write_failures
-from asr_sr_bench.results.gate import Gate, check_gate, judge_gate
+from asr_sr_bench.results.findings.wording import listed
+from asr_sr_bench.results.gate import Gate, GateSpec, check_gate, judge_gate
 from asr_sr_bench.results.groups import regrouped
 from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, write_sections
@@ -47,7 +48,6 @@ class Finished:
 
     Attributes:
         sections: the tables that only this kind of study has.
-        lead: what to tell the user first, in place of the report's conclusion.
         closing: what to tell the user last.
         card: of an audit.
     """
@@ -58,7 +58,6 @@ class Finished:
     closing: str = ""
     gate: Gate | None = None
     card: Card | None = None
-    lead: Sequence[Section] = ()
 
 
 @dataclass(frozen=True)
@@ -192,7 +191,22 @@ def export(run: Run, own_sections: Callable[[Run], Sequence[Section]], setup: Se
     sections = own_sections(run)
     write_sections(run.out, sections)
     gate = write_gate_files(judge_gate(setup.gate, run), run) if setup.gate else None
+    if gate and setup.gate:
+        run = replace(run, requirements=_requirements(setup.gate, gate))
     return Finished(run, sections, _try_report(run) if setup.save_report else None, gate=gate)
+
+
+def _requirements(spec: GateSpec, gate: Gate) -> str:
+    """The gate's outcome for a card, which names no folder."""
+    stated = [str(limit) for limit in spec.limits]
+    if spec.baseline:
+        stated.append("no worse than the baseline")
+    if gate.passed:
+        return f"It meets the stated requirements: {listed(stated)}."
+    reasons = listed(list(dict.fromkeys(check.name for check in gate.checks if check.outcome == gate.outcome)))
+    if gate.outcome == "failed":
+        return f"It does not meet the stated requirements. Not met: {reasons}."
+    return f"This run cannot tell whether it meets the stated requirements. Not shown: {reasons}."
 
 
 def _try_report(run: Run) -> "Report | None":

@@ -1,52 +1,119 @@
 """The robustness card as a page that prints, as Markdown for a model card, and as JSON."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from asr_sr_bench.files import write_text
 from asr_sr_bench.report.markup import markdown, markdown_text
 from asr_sr_bench.report.page import template
-from asr_sr_bench.report.tables import Table, formatted
-from asr_sr_bench.results.card import Card, Figure
+from asr_sr_bench.report.tables import Table
+from asr_sr_bench.results.card import Card
+from asr_sr_bench.results.findings.finding import Finding
+from asr_sr_bench.results.findings.wording import capital
 from asr_sr_bench.results.sections import Section
 
 PAGE, _TEXT, _DATA = "card.html", "card.md", "card.json"
 _FORMAT = 1
+_BUDGET = "With ε = 0.002, an attack moves no sample by more than 0.2% of full scale."
 
 
 def write_card(card: Card, out: Path) -> None:
-    tables = card_tables(card)
-    blocks = [f"## Robustness of {markdown_text(card.system)}", markdown_text(" ".join(card.summary))]
-    blocks += [markdown(table).replace("Table:", "###", 1).strip() for table in tables]
-    for heading, lines in _lists(card).items():
-        blocks += [f"### {heading}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
-    write_text(out / _TEXT, "\n\n".join(blocks) + "\n")
-    write_text(out / _DATA, json.dumps({"format": _FORMAT, **asdict(card)}, ensure_ascii=False, indent=1))
-    write_text(out / PAGE, template("card.html").render(card=card, lists=_lists(card)))
+    """Write the three files of a card into a run's folder."""
+    write_text(out / _TEXT, _markdown(card))
+    write_text(out / _DATA, json.dumps(_as_data(card), ensure_ascii=False, indent=1))
+    page = template("card.html").render(card=card, caveats=_caveats(card), legend=_legend(card), capital=capital)
+    write_text(out / PAGE, page)
 
 
-def card_tables(card: Card) -> list[Table]:
-    return [Table(heading, heading, list(map(_row, figures))) for heading, figures in card.parts.items()]
+def card_figures(card: Card) -> dict[str, list[dict[str, Any]]]:
+    """Each figure as plain data, by heading."""
+    return {heading: list(map(_figure, findings)) for heading, findings in card.parts.items()}
 
 
 def card_sections(card: Card) -> list[Section]:
-    """For the terminal."""
-    tables = {table.caption: table.rows for table in card_tables(card)}
-    lists = [Section(heading, "\n".join(f"- {line}" for line in lines)) for heading, lines in _lists(card).items()]
-    return [Section(f"Robustness of {card.system}", " ".join(card.summary), tables), *lists]
+    """The card for the terminal."""
+    tables = {table.caption: table.rows for table in _tables(card)}
+    lead = Section(f"Robustness of {card.system}", "\n".join([*card.summary, card.requirements]), tables)
+    steps = [f"- {step.text}" + (f"\n    {step.command}" if step.command else "") for step in card.next_steps]
+    lists = {"What to do next": steps} | {name: [f"- {line}" for line in own] for name, own in _lists(card).items()}
+    return [lead, *(Section(heading, "\n".join(lines)) for heading, lines in lists.items() if lines)]
+
+
+def _markdown(card: Card) -> str:
+    blocks = [f"## Robustness of {markdown_text(card.system)}", *map(markdown_text, [*card.summary, card.requirements])]
+    blocks.append(markdown_text(" ".join(f"{name}: {value}." for name, value in card.about.items())))
+    blocks += [markdown(table).replace("Table:", "###", 1).strip() for table in _tables(card)]
+    if card.next_steps:
+        blocks.append("### What to do next")
+    for step in card.next_steps:
+        blocks.append(f"- {markdown_text(step.text)}")
+        if step.command:
+            blocks.append("\n".join(f"      {line}" for line in step.command.splitlines()))
+    for heading, lines in _lists(card).items():
+        if lines:
+            blocks += [f"### {heading}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
+    return "\n\n".join([*blocks, markdown_text(_legend(card))]) + "\n"
+
+
+def _as_data(card: Card) -> dict[str, Any]:
+    return {
+        "format": _FORMAT,
+        "system": card.system,
+        "summary": card.summary,
+        "requirements": card.requirements,
+        "about": card.about,
+        "parts": card_figures(card),
+        "next_steps": [step.text for step in card.next_steps],
+        "commands": [step.command for step in card.next_steps if step.command],
+        "not_tested": card.not_tested,
+    }
+
+
+def _figure(finding: Finding) -> dict[str, Any]:
+    assert finding.measure and finding.estimate
+    beside = finding.compared_with if finding.kind != "group" else None
+    return {
+        "id": finding.id,
+        "label": capital(finding.condition),
+        "measure": finding.measure.title,
+        **vars(finding.estimate),
+        "clean": beside.value if beside else None,
+        "is_weakness": finding.is_weakness,
+        "is_sure": finding.is_sure,
+        "note": " ".join(finding.caveats),
+        "column": finding.column,
+        "where": dict(finding.where),
+    }
+
+
+def _tables(card: Card) -> list[Table]:
+    return [Table(heading, heading, list(map(_row, figures))) for heading, figures in card_figures(card).items()]
+
+
+def _row(figure: dict[str, Any]) -> dict[str, object]:
+    row = {"Under": figure["label"], "Measure": figure["measure"], "Value": f"{figure['value']:.1%}"}
+    if figure["low"] is not None:
+        row["95% interval"] = f"{figure['low']:.1%} to {figure['high']:.1%}"
+    if figure["clean"] is not None:
+        row["When clean"] = f"{figure['clean']:.1%}"
+    if figure["is_weakness"]:
+        row["Weakness"] = "yes" if figure["is_sure"] else "perhaps"
+    return {**row, "n": figure["n"]}
 
 
 def _lists(card: Card) -> dict[str, list[str]]:
-    lists = {"What to do next": card.next_steps, "Not tested": [f"{line}." for line in card.not_tested]}
-    return {heading: lines for heading, lines in lists.items() if lines}
+    return {"Caveats": _caveats(card), "Not tested": [f"{line}." for line in card.not_tested]}
 
 
-def _row(figure: Figure) -> dict[str, object]:
-    interval = None if figure.low is None else f"{figure.low:.1%} to {figure.high:.1%}"
-    return {"Under": figure.label, "Measure": figure.measure, "Value": f"{figure.value:.1%}"} | {
-        "95% interval": interval,
-        "When clean": formatted(figure.clean, ".1%"),
-        "n": figure.n,
-        "Note": figure.note,
-    }
+def _caveats(card: Card) -> list[str]:
+    """Each once, with the conditions that it holds for unless it holds for the clean figures too."""
+    conditions: dict[str, dict[str, None]] = {}
+    for finding in (finding for findings in card.parts.values() for finding in findings):
+        for caveat in finding.caveats:
+            conditions.setdefault(caveat, {})["" if finding.kind == "clean" else finding.condition] = None
+    return [caveat if "" in own else f"{capital('; '.join(own))}: {caveat}" for caveat, own in conditions.items()]
+
+
+def _legend(card: Card) -> str:
+    return " ".join([*(measure.meaning for measure in card.terms if measure.meaning), _BUDGET])

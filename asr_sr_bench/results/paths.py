@@ -41,7 +41,7 @@ class ShortPaths:
 
     def __init__(self, run: Run, relative: bool = False) -> None:
         cells = [result.cell for result in run.results]
-        folders = [run.out.resolve(), *_corpus_roots(run.out, cells)]
+        folders = [run.out.resolve(), *corpus_roots(run.out, cells)]
         self._known = {f"{folder}{os.sep}": "" for folder in folders if folder.name}
         self._known |= {str(folder): folder.name for folder in folders if folder.name}
         self._known |= _told_apart(name for cell in cells for name in _named_paths(cell, relative))
@@ -66,7 +66,8 @@ def with_short_paths(run: Run, relative: bool = False) -> Run:
     ['pgd on net.ckpt: no gradients']
     """
     short = ShortPaths(run, relative)
-    return Run(run.out, [_shortened(result, short) for result in run.results], short(list(run.left_out)))
+    results = [_shortened(result, short) for result in run.results]
+    return replace(run, results=results, left_out=short(list(run.left_out)))
 
 
 def _shortened(result: CellResult, short: ShortPaths) -> CellResult:
@@ -82,7 +83,7 @@ def _shortened(result: CellResult, short: ShortPaths) -> CellResult:
     return replace(result, cell=cell, records=records, row=short(result.row) | cell.columns)
 
 
-def _corpus_roots(out: Path, cells: Iterable[Cell]) -> set[Path]:
+def corpus_roots(out: Path, cells: Iterable[Cell]) -> set[Path]:
     """The root that the run noted, and for clips that lie elsewhere, the folder that holds them all."""
     files = [file for file in (out / "environment.yaml", out / "environment.bench.yaml") if file.exists()]
     environments = [yaml.safe_load(file.read_bytes()) or {} for file in files]

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+from asr_sr_bench.measures import ACCURACY, SIDES, Measure
 from asr_sr_bench.metrics.records import mostly_errors
 from asr_sr_bench.records import Record
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell
+from asr_sr_bench.results.estimates import estimate
 from asr_sr_bench.results.flags import FLAGS, evidence
 from asr_sr_bench.results.grouping import (
     MODES,
@@ -23,9 +25,17 @@ from asr_sr_bench.results.grouping import (
     subject,
     targeted,
 )
-from asr_sr_bench.results.rates import Rate, badness, beats_a_fixed_answer, filled, is_imposter, value, worst_counts
+from asr_sr_bench.results.rates import (
+    Count,
+    Estimate,
+    badness,
+    beats_a_fixed_answer,
+    filled,
+    is_imposter,
+    value,
+    worst_counts,
+)
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import ACCURACY, SIDES, TASKS, Measure
 
 _NO_ATTACK = "no attack"
 _NAMES_LISTED = 6
@@ -47,6 +57,7 @@ class Standing:
         bound: the worst case of the ranking measure with every error taken as a failure; None if that has no limit.
         snr_db: the median, over the utterances that an attack broke, of the quietest attack that did.
         place: from 1; equals share one.
+        unfinished: the attacks that mostly ended in errors. Its figures are over the others.
     """
 
     defense: str
@@ -55,11 +66,12 @@ class Standing:
     errors: int
     barred: str = ""
     n: int = 0
-    clean: dict[Measure, Rate] = field(default_factory=dict)
-    worst: dict[Measure, Rate] = field(default_factory=dict)
+    clean: dict[Measure, Estimate] = field(default_factory=dict)
+    worst: dict[Measure, Estimate] = field(default_factory=dict)
     bound: float | None = None
     snr_db: float | None = None
     place: int | None = None
+    unfinished: Sequence[str] = ()
 
     @property
     def met_adaptive(self) -> bool:
@@ -116,12 +128,12 @@ class Ranking:
 
     @property
     def measure(self) -> Measure:
-        return TASKS[self.task].ranks_by
+        return self.cell.declared.ranks_by
 
     @property
     def measures(self) -> list[Measure]:
         """Those to show, the ranking one first. Half a total of one kind of error would mean nothing."""
-        return list(TASKS[self.task].shown if self.only else TASKS[self.task].all)
+        return list(self.cell.declared.shown if self.only else self.cell.declared.all)
 
     @property
     def contenders(self) -> list[Standing]:
@@ -190,25 +202,40 @@ def _standing(
     unmet = [f"{attack} ({MODES[name]})" for attack, name in attacks if (attack, name) not in standing.faced]
     if unmet:
         return replace(standing, barred=f"it never met {', '.join(unmet)}")
-    tries = settled(cells)
+    finished = [result for result in cells if not mostly_errors(result.row["n"], result.missing)]
     failed = [f"{r.cell.label('attack')} ({mode(r)})" for r in distinct(cells) if mostly_errors(r.row["n"], r.missing)]
-    if failed or mostly_errors(len(tries), len(labels) - len(tries)):
+    tries = settled(finished)
+    too_few = mostly_errors(len(tries), len(labels) - len(tries))
+    if failed or too_few:
         under = f" under {', '.join(failed)}" if failed else ""
-        return replace(standing, barred=f"most of its utterances have an error or no result{under}")
+        standing = replace(standing, barred=f"most of its utterances have an error or no result{under}")
+    if too_few:
+        return standing
 
     task = declared(cells[0])
     clean = {measure: worst_counts(measure, tries, "clean") for measure in (*task.all, ACCURACY)}
     worst = {measure: worst_counts(measure, tries, *SIDES) for measure in clean}
     measure = task.ranks_by
+    if not standing.barred and not beats_a_fixed_answer(measure, clean[measure], labels):
+        standing = replace(standing, barred=_FIXED_ANSWER)
+    clean_figures = _estimates(clean)
+    for each in clean_figures:  # a trial list has more evidence of clean audio than these items
+        whole = estimate(finished[0], each, "clean")
+        if whole and "trials" in finished[0].row:
+            clean_figures[each] = whole
     return replace(
         standing,
-        barred="" if beats_a_fixed_answer(measure, clean[measure], labels) else _FIXED_ANSWER,
         n=len(tries),
-        clean={each: Rate.of(each, list(counts.values())) for each, counts in clean.items() if counts},
-        worst={each: Rate.of(each, list(counts.values())) for each, counts in worst.items() if counts},
+        clean=clean_figures,
+        worst=_estimates(worst) if any(map(attacked, cells)) else clean_figures,
         bound=None if measure.per and errors else value(measure, filled(measure, worst[measure], labels)),
         snr_db=_snr_to_break(tries),
+        unfinished=failed,
     )
+
+
+def _estimates(counts: Mapping[Measure, Mapping[str, Count]]) -> dict[Measure, Estimate]:
+    return {measure: Estimate.of(measure, list(own.values())) for measure, own in counts.items() if own}
 
 
 def _snr_to_break(tries: Mapping[str, Sequence[Record]]) -> float | None:
@@ -260,7 +287,7 @@ def _unequal_terms(ranking: Ranking) -> list[str]:
 
 def _weak_attacks(ranking: Ranking) -> list[str]:
     if not ranking.attacked:
-        return ["No attack was run, so this says nothing of robustness."]
+        return []
     measured, warnings = [standing for standing in ranking.standings if standing.worst], []
     blind = [standing for standing in measured if not standing.met_adaptive]
     if blind:

@@ -1,27 +1,36 @@
 """A run folder's results, read from its store."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from asr_sr_bench.errors import require
+from asr_sr_bench.files import write_text
+from asr_sr_bench.measures import ACCURACY
 from asr_sr_bench.records import Row
 from asr_sr_bench.results.cell import COLUMNS
 from asr_sr_bench.results.csv_files import write_csv
+from asr_sr_bench.results.effects import Effect, effects
+from asr_sr_bench.results.findings.finder import by_system, find
+from asr_sr_bench.results.findings.finding import Finding
+from asr_sr_bench.results.findings.opening import opening
 from asr_sr_bench.results.flags import find_flags
 from asr_sr_bench.results.grouping import group, settled, subject
 from asr_sr_bench.results.groups import group_rows, regrouped
-from asr_sr_bench.results.ranking import Ranking, rank
+from asr_sr_bench.results.ranking import Ranking
 from asr_sr_bench.results.rates import value, worst_counts
-from asr_sr_bench.results.store import LISTS, Cell, Store
+from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.results.summary import CellResult, summarise
-from asr_sr_bench.tasks.measures import ACCURACY
+from asr_sr_bench.results.trial_lists import with_whole_list
+from asr_sr_bench.results.verdict import Verdict, verdicts
 
 LISTING = ".report-files.json"
 """Names the files of the report in its folder."""
 
-_EXPORTS = ("results.csv", "utterances.csv", "groups.csv", "verdict.csv", "report.html", "card.md")
+_EXPORTS = ("results.csv", "utterances.csv", "groups.csv", "verdict.csv", "findings.json", "report.html", "card.md")
+_FINDINGS_FORMAT = 1
 _CELL = COLUMNS[:6]
 _GROUPS = (*COLUMNS, "group_by", "group", "n", "speakers")
 _RESULTS = (
@@ -38,13 +47,38 @@ _UTTERANCES = (
 
 @dataclass(frozen=True)
 class Run:
-    """Attributes:
-    left_out: the cells that could not run, each with its reason.
+    """A run's cells, and all that follows from them.
+
+    Attributes:
+        left_out: the cells that could not run, each with its reason.
+        requirements: whether it met its gate, in a sentence. Empty if it had none.
     """
 
     out: Path
     results: list[CellResult]
     left_out: Sequence[str] = ()
+    requirements: str = field(default="", kw_only=True)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """What each channel and untargeted attack does to each measure."""
+        return [effect for own in by_system(self.results) for effect in effects(own)]
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """Each model's defenses, ranked under each budget."""
+        return verdicts(self.results)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """findings.json: the run's conclusions. Its weaknesses come first, and the gravest leads."""
+        groups = {result.cell.name: rows for result, rows in zip(self.results, self.group_rows, strict=True)}
+        return find(self.results, self.effects, self.verdicts, groups, self.out)
+
+    @cached_property
+    def summary(self) -> list[str]:
+        """The run's answer in a few sentences: which model to use, what is worst, and what did not finish."""
+        return opening(self.findings)
 
     @cached_property
     def group_rows(self) -> list[list[Row]]:
@@ -55,7 +89,7 @@ class Run:
         """By the name of its CSV file: a table's first columns, and its rows."""
         cells = [(result.cell.columns, result.records) for result in self.results]
         groups = [row for rows in self.group_rows for row in rows]
-        verdict = [row for ranking in rank(self.results) for row in _verdict_rows(ranking)]
+        verdict = [row for each in self.verdicts for row in _verdict_rows(each.ranking)]
         optional = {"groups": (_GROUPS, groups), "verdict": ((), verdict)}
         return {name: (first, iter(rows)) for name, (first, rows) in optional.items() if rows} | {
             "results": (_RESULTS, (result.row for result in self.results)),
@@ -63,10 +97,14 @@ class Run:
         }
 
     def write_tables(self) -> None:
+        """Write the CSV files and findings.json."""
         for name in ("groups.csv", "verdict.csv"):
             (self.out / name).unlink(missing_ok=True)
         for name, (first, rows) in self.tables().items():
             write_csv(self.out / f"{name}.csv", rows, first)
+        findings = [finding.as_data() for finding in self.findings]
+        content = {"format": _FINDINGS_FORMAT, "summary": self.summary, "findings": findings}
+        write_text(self.out / "findings.json", json.dumps(content, ensure_ascii=False, indent=1))
 
 
 def _verdict_rows(ranking: Ranking) -> Iterator[Row]:
@@ -109,8 +147,4 @@ def _result(store: Store, cell: Cell) -> CellResult:
     result = summarise(cell, records, [item for item in cell.items if item in stored])
     if cell.traits.clean_list is None:
         return result
-    clean, heard = (store.known(LISTS).get(str(key), {}) for key in (cell.traits.clean_list, cell.traits.heard_list))
-    figures = {name: value for name, value in heard.items() if name not in ("det", "judged")}
-    figures |= {f"clean_{name}": clean[name] for name in ("eer", "min_dcf") if name in clean}
-    figures["errors"] = max(result.row["errors"], *(each.get("list_errors", 0) for each in (clean, heard)))
-    return replace(result, row=result.row | figures, det=heard.get("det", ()))
+    return with_whole_list(result, store)

@@ -11,12 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from asr_sr_bench.files import writable
+from asr_sr_bench.records import Row
 from asr_sr_bench.results.flags import FLAGS, evidence
-from asr_sr_bench.results.grouping import attacked, declared, group, tested
+from asr_sr_bench.results.grouping import attacked, declared, distinct, group, tested
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.summary import CellResult
 
+_OF_ATTACKS = ("success_rate", "snr_db", "pesq")
 _MOST_ROWS = 40
 _LONGEST_WORD = 24
 
@@ -32,14 +34,23 @@ def print_run(run: Run) -> None:
     """One table for each model and task, then what each flag that fired means."""
     console = _console()
     fired = [name for name in FLAGS if any(name in result.row["flags"].split() for result in run.results)]
-    for title, results in group(run.results, tested).items():
-        rows = [result.row | {"not_run": result.not_run} for result in results]
+    once = {id(result) for result in distinct(run.results)}
+    shown = [result for result in run.results if attacked(result) or id(result) in once]
+    for title, results in group(shown, tested).items():
+        rows = list(map(_row, results))
         columns = [column for column in _columns(results) if any(column.name in row for row in rows)]
-        has_setting = any(result.cell.setting for result in results)
-        names, lines = ["attack", "defense", "mode", *["setting"] * has_setting], []
+        names, lines = ["attack", "defense", "mode"] if any(map(attacked, results)) else ["defense"], []
+        if any(result.cell.setting for result in results):
+            names.append("setting")
         for result, row in zip(results, rows, strict=True):
             cell = result.cell
-            labels = [cell.label("attack"), cell.label("defense"), cell.mode, ", ".join(cell.setting)][: len(names)]
+            named = {
+                "attack": cell.label("attack"),
+                "defense": cell.label("defense"),
+                "setting": ", ".join(cell.setting),
+            }
+            named["mode"] = cell.mode if attacked(result) else ""
+            labels = [named[name] for name in names]
             figures = [format(row[column.name], column.form) if column.name in row else "" for column in columns]
             flags = ",".join(str(fired.index(name) + 1) for name in result.row["flags"].split())
             lines.append([*labels, *figures, flags])
@@ -50,6 +61,12 @@ def print_run(run: Run) -> None:
         console.print(f"{number}. {name}: {FLAGS[name].meaning} {FLAGS[name].remedy}")
     for line in evidence(run.results):
         console.print(line)
+
+
+def _row(result: CellResult) -> Row:
+    """Without what only an attack has, if there was none."""
+    row = result.row | {"not_run": result.not_run}
+    return {name: value for name, value in row.items() if attacked(result) or name not in _OF_ATTACKS}
 
 
 def _columns(results: Sequence[CellResult]) -> list[_Column]:
@@ -69,7 +86,7 @@ def _columns(results: Sequence[CellResult]) -> list[_Column]:
     return [
         *columns,
         _Column("success_rate", "success"),
-        _Column("eer", "list\nEER" if results[0].cell.task == "trials" else "clean\ncalibration\nEER"),
+        _Column("eer", "list\nEER" if "trials" in results[0].row else "clean\ncalibration\nEER"),
         _Column("snr_db", "SNR", ".1f"),
         _Column("pesq", "PESQ", ".2f"),
     ]
@@ -81,7 +98,7 @@ def print_sections(sections: Sequence[Section]) -> None:
     for section in sections:
         console.print(f"\n{section.title}", style="bold")
         if section.text:
-            console.print(section.text)
+            console.print(section.text, soft_wrap=True)  # a command must stay on one line
         for caption, rows in section.tables.items():
             filled = {name for row in rows for name, value in row.items() if value not in (None, "")}
             headings = [name for name in dict.fromkeys(name for row in rows for name in row) if name in filled]

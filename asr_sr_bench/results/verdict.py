@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from asr_sr_bench.measures import ACCURACY, Measure
 from asr_sr_bench.results.certificates import budget_of, certified, coverage, unbroken
-from asr_sr_bench.results.comparisons import Comparison, between_defenses
+from asr_sr_bench.results.comparisons import Lead, between_defenses
 from asr_sr_bench.results.grouping import UNDEFENDED, group
 from asr_sr_bench.results.ranking import Ranking, Standing, rank
-from asr_sr_bench.results.rates import Rate
+from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import ACCURACY, Measure
 
 _SPREADS = 3
 
@@ -18,7 +18,7 @@ _SPREADS = 3
 @dataclass(frozen=True)
 class Verdict:
     ranking: Ranking
-    comparisons: list[Comparison]
+    comparisons: list[Lead]
     other_seeds: Sequence[Ranking] = ()
 
     @property
@@ -60,6 +60,12 @@ class Verdict:
         ranking = self.ranking
         if not any(standing.worst for standing in ranking.standings):
             return "There are no results to rank."
+        if len(ranking.standings) == 1 and ranking.standings[0].unfinished:
+            (only,) = ranking.standings
+            return (
+                f"Over the attacks that finished, the system has {self._figures(only.worst)}. "
+                f"{', '.join(only.unfinished)} mostly ended in errors, so the true worst case may be worse."
+            )
         if not ranking.contenders:
             return "No system has a place: none is shown to work on clean audio and to have met these attacks."
         leader, *others = ranking.contenders
@@ -90,7 +96,7 @@ class Verdict:
         other = "going without" if rival.defense == UNDEFENDED else _named(rival)
         return f"{_named(leader)} {verb} {self._attacked(leader)}, and is not shown to beat {other}."
 
-    def _figures(self, rates: dict[Measure, Rate]) -> str:
+    def _figures(self, rates: dict[Measure, Estimate]) -> str:
         first, *rest = (f"{rates[m].value:.1%} {m.title}" for m in self.ranking.measures if m in rates)
         return f"{first} ({', '.join(rest)})" if rest else first
 

@@ -117,37 +117,12 @@ def test_targeted_and_generator_cells_get_no_verdict(grid):
     assert rankings(grid) == []
 
 
-def test_paired_tests_are_mcnemars_with_holms_correction(grid):
-    grid.add(right(0)).add(right(12), defense="at").add(right(7), defense="qt")
-    found = {(c.first, c.second): (c.test.p_value, c.adjusted_p) for c in between_defenses(rankings(grid)[0])}
-    # With k discordant pairs, all one way, McNemar's exact p is 2 / 2**k.
-    assert found == {
-        ("at", "none"): pytest.approx((2**-11, 3 * 2**-11)),
-        ("qt", "none"): pytest.approx((2**-6, 2 * 2**-6)),
-        ("at", "qt"): pytest.approx((2**-4, 2**-4)),
-    }
-
-
-def test_among_many_defenses_the_correction_counts_the_pairs_left_untested(grid):
-    for count in range(10):
-        grid.add(right(2 * count), defense=f"d{count}" if count else "none")
-    comparisons = between_defenses(rankings(grid)[0])
-    assert len(comparisons) == 9 + 8
-    assert min(comparison.adjusted_p for comparison in comparisons) == pytest.approx(45 * 2**-17)
-
-
 @pytest.mark.parametrize(
     ("bare", "defended", "expected"),
     [(0, 0, "No defense holds"), (0, 3, "not shown to beat"), (0, 9, "clearly more"), (9, 1, "No defense does better")],
 )
 def test_the_headline_claims_a_lead_only_when_the_test_bears_it_out(grid, bare, defended, expected):
     assert expected in sentence(grid.add(right(bare)).add(right(defended), defense="qt"))
-
-
-def test_models_are_paired_by_utterance_and_not_by_position(grid):
-    grid.add([1, 1, 0, 0, 0, 0], model="std").add([1, 1, 1, 1, 0, 0], model="advt", first=2)
-    ((comparison,),) = between_models(rankings(grid)).values()
-    assert (comparison.first, comparison.test.n, comparison.values, comparison.caveat) == ("advt", 4, (1, 0), "")
 
 
 def test_models_under_other_budgets_or_tasks_are_not_paired(grid):

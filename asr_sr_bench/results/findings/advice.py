@@ -1,0 +1,102 @@
+"""Commands that would tell more about a finding. Each repeats the run's own options, with a few changed."""
+
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from asr_sr_bench.components import config_texts
+from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.findings.finding import Finding
+
+FOLDER_VARIABLE = "$RUN"
+"""Stands for the run's folder where that has no relative path, so that a card holds no path of its machine."""
+_IN_PYTHON = "(an object in Python)"
+_QUIETER = (0.05, 0.1, 0.25, 0.5)
+_LONGER = 4
+_GATE_OFF = {"gate.baseline": "null", "gate.require": "null", "gate.succeeds": "null", "gate.tolerance": "0"}
+
+
+@dataclass(frozen=True)
+class Adviser:
+    """Writes commands for the run in one folder.
+
+    Attributes:
+        folder, config: as a command names them.
+        options: those of the run.
+    """
+
+    folder: str
+    config: str
+    options: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, out: Path) -> Self | None:
+        """None if no command can repeat the run, as when its model is an object in Python."""
+        config = next((path for path in (out / "config.bench.yaml", out / "config.yaml") if path.exists()), None)
+        if config is None or _IN_PYTHON in (text := config.read_text("utf-8")):
+            return None
+        folder = FOLDER_VARIABLE
+        if out.resolve().is_relative_to(Path.cwd()):
+            folder = shlex.quote(out.resolve().relative_to(Path.cwd()).as_posix())
+        return cls(folder, f"{folder}/{config.name}", yaml.safe_load(text))
+
+    def command_for(self, finding: Finding, cell: Cell) -> str | None:
+        """For a weakness, one that finds where it begins. For what did not finish, one that tries again."""
+        if finding.kind == "unfinished":
+            return self._command({}, self.folder)
+        if not finding.is_weakness or cell.traits.generated:
+            return None
+        if finding.kind == "condition" and (sweep := self._severities(cell)):
+            return self._grid(cell, {"attacks": "none", **sweep}, "severities")
+        radius = f"attack.{cell.attack}.epsilon"
+        if finding.kind == "attack" and cell.traits.epsilon and radius in cell.params and not cell.crafted_on:
+            budgets = [
+                f"{share * cell.traits.epsilon:.2g}" for share in _QUIETER if share * cell.traits.epsilon >= 2**-15
+            ]
+            if budgets:
+                return self._grid(cell, {"attacks": cell.attack, radius: f"[{','.join(budgets)}]"}, "budgets")
+        return None
+
+    def longer_audit(self) -> str | None:
+        """The same audit with more time and no limit on its clips."""
+        minutes = self.options.get("audit", {}).get("minutes")
+        if not minutes:
+            return None
+        changes = {"audit.minutes": f"{_LONGER * minutes:g}"}
+        if self.options.get("limit"):
+            changes["limit"] = "null"
+        return self._command(changes | self._without_gate(), self.folder)
+
+    def _severities(self, cell: Cell) -> dict[str, str]:
+        """The channel's sweep in preset=everyday, which has each built-in one from mild to harsh."""
+        usual = yaml.safe_load(config_texts("preset", "bench")["everyday"])["channel"].get(cell.channel, {})
+        sweeps = {f"channel.{cell.channel}.{name}": own for name, own in usual.items() if isinstance(own, list)}
+        if all(name in cell.swept and len(self._given(name)) >= len(own) for name, own in sweeps.items()):
+            return {}
+        return {name: f"[{','.join(map(str, own))}]" for name, own in sweeps.items()}
+
+    def _given(self, option: str) -> list[Any]:
+        kind, name, parameter = option.split(".")
+        return list(self.options[kind][name][parameter])
+
+    def _grid(self, cell: Cell, changes: Mapping[str, str], purpose: str) -> str:
+        """The one cell, with these changes, in a folder of its own."""
+        name = cell.channel if changes["attacks"] == "none" else cell.attack
+        options = {"channels": cell.channel, "limit": str(len(cell.items)), **changes}
+        if self.options.get("audit", {}).get("minutes"):
+            options["audit.minutes"] = "null"
+        return self._command(options | self._without_gate(), f"{self.folder}/{shlex.quote(f'{name}-{purpose}')}")
+
+    def _without_gate(self) -> dict[str, str]:
+        gate = self.options.get("gate", {})
+        return _GATE_OFF if gate.get("baseline") or gate.get("require") else {}
+
+    def _command(self, changes: Mapping[str, str], out: str) -> str:
+        program = "python bench.py" if Path(sys.argv[0]).name == "bench.py" else "asr-sr-bench"
+        words = shlex.join(f"{name}={value}" for name, value in changes.items())
+        return " ".join(filter(None, [program, f"config={self.config}", words, f"out={out}"]))

@@ -1,0 +1,59 @@
+"""A finding: one conclusion of a run, made once for every view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from asr_sr_bench.measures import Measure
+from asr_sr_bench.results.estimates import Estimate
+
+Kind = Literal["clean", "condition", "attack", "group", "certificate", "ranking", "choice", "unfinished"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a run shows of one system under one condition.
+
+    >>> finding = Finding("clean", "whisper", "on clean audio", "On clean audio it gets 6.8% of the words wrong.")
+    >>> finding.is_weakness
+    False
+
+    Attributes:
+        kind: "ranking" is of one model's defenses, and "choice" says which `system` to use, if any is clearly the best.
+        condition: in words that can follow a verb, such as "on the telephone".
+        sentence: the whole finding in plain words, with how sure it is.
+        estimate, compared_with: the measure under the condition, and on clean audio, for all groups, or of a rival.
+        harm: how far the errors rise. Findings are ordered by it.
+        is_sure: whether that rise, or a system's lead, is beyond chance.
+        is_loud: the attack had no budget, so it is graver only than findings that are no weakness.
+        caveats: why the figure may mean less than it seems to.
+        cell, items: the name of the cell that it is from, and the keys of some items that fail there, the worst first.
+        column, where: its column of results.csv, and the values that pick its row. A group's is in groups.csv.
+        advice: a command that would tell more.
+        id: unique in its run, and fit for a link.
+    """
+
+    kind: Kind
+    system: str
+    condition: str
+    sentence: str
+    measure: Measure | None = None
+    estimate: Estimate | None = None
+    compared_with: Estimate | None = None
+    harm: float = 0.0
+    is_sure: bool = False
+    is_weakness: bool = False
+    is_loud: bool = False
+    caveats: Sequence[str] = ()
+    cell: str = ""
+    items: Sequence[str] = ()
+    column: str = ""
+    where: Sequence[tuple[str, str]] = ()
+    advice: str | None = None
+    id: str = ""
+
+    def as_data(self) -> dict[str, Any]:
+        """As findings.json has it."""
+        figures = {"estimate": self.estimate, "compared_with": self.compared_with}
+        data = vars(self) | {name: vars(figure) if figure else None for name, figure in figures.items()}
+        return data | {"measure": self.measure.name if self.measure else None, "where": dict(self.where)}

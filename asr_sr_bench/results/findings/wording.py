@@ -1,0 +1,117 @@
+"""Plain words for systems, conditions, attackers and figures."""
+
+from collections.abc import Sequence
+
+from asr_sr_bench.measures import Measure
+from asr_sr_bench.results.cell import NO_CHANNEL, Cell
+from asr_sr_bench.results.estimates import Estimate
+from asr_sr_bench.results.grouping import UNDEFENDED
+
+CLEAN = "on clean audio"
+KNOWLEDGE = {
+    "nothing": "random noise",
+    "decisions": "an attacker who sees only its answers",
+    "scores": "an attacker who sees its scores",
+    "gradients": "an attacker who has the model",
+}
+"""By what an attack needs, the least first."""
+_CHANNELS = {
+    "noise": "in noise",
+    "white_noise": "in white noise",
+    "babble": "among other talkers",
+    "crosstalk": "beside another talker",
+    "room": "in a room",
+    "telephone": "on the telephone",
+    "packet_loss": "with lost packets",
+    "clipping": "with clipping",
+    "echo": "with an echo",
+    "quiet": "at a low level",
+    "no_speech": "on audio without speech",
+    "pause": "beside a pause",
+}
+
+
+def percent(share: float) -> str:
+    """With the digits that tables show.
+
+    >>> percent(0.9417), percent(0.4)
+    ('94.2%', '40%')
+    """
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "clip"), counted(2000, "trial")
+    ('1 clip', '2,000 trials')
+    """
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(words: Sequence[str], most: int = 4) -> str:
+    """Several things in one phrase.
+
+    >>> listed(["a", "b", "c"]), listed(["a", "b", "c", "d"], most=2)
+    ('a, b and c', 'a, b and 2 more')
+    """
+    shown = list(words) if len(words) <= most else [*words[:most], f"{len(words) - most} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def capital(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
+def does(measure: Measure, figure: Estimate) -> str:
+    """What a system does, as in "rejects 94% of true speakers"."""
+    words = measure.phrase.format(percent(figure.value))
+    return f"{words}, counting those that it adds" if figure.value > 1 else words
+
+
+def evidence(figure: Estimate, item: str) -> str:
+    """What a figure rests on, as in "88% to 97%, from 212 trials"."""
+    if figure.low is None or figure.high is None:
+        return f"from {counted(figure.n, item)}"
+    return f"likely {percent(figure.low)} to {percent(figure.high)}, from {counted(figure.n, item)}"
+
+
+def system_of(cell: Cell) -> str:
+    """The model with its defense, and its seed if there are several."""
+    words = [cell.label("model")]
+    if cell.defense != UNDEFENDED:
+        words.append(f"with {cell.label('defense')}")
+    if "seed" in cell.swept:
+        words.append(f"at seed {cell.params['seed']}")
+    return " ".join(words)
+
+
+def channel_of(cell: Cell) -> str:
+    """Where the audio is heard, as in "in noise at 10 dB"."""
+    if cell.channel == NO_CHANNEL:
+        return CLEAN
+    words = _CHANNELS.get(cell.channel, f"under the channel {cell.channel}")
+    level = f"channel.{cell.channel}.snr_db"
+    if level in cell.params:
+        words += f" at {cell.params[level]:g} dB"
+    swept = [name for name in cell.swept if name.startswith("channel.") and name != level]
+    settings = [f"{name.rpartition('.')[2]} {cell.params[name]}" for name in swept]
+    if settings:
+        words += f" ({', '.join(settings)})"
+    return words
+
+
+def knowledge_of(cell: Cell) -> str:
+    """What its attack needs of the system: a key of `KNOWLEDGE`."""
+    return "nothing" if cell.attack == "random" else cell.traits.access
+
+
+def attack_of(cell: Cell) -> str:
+    """Who attacks and how, as in "against an attacker who has the model (pgd, ε = 0.002)"."""
+    attacker = KNOWLEDGE[knowledge_of(cell)]
+    if cell.crafted_on:
+        attacker = "an attacker who has another model"
+    elif cell.mode == "non_adaptive" and not cell.traits.direct and knowledge_of(cell) != "nothing":
+        attacker += f" but does not know of the {'channel' if cell.defense == UNDEFENDED else 'defense'}"
+    words = f"against {attacker} ({cell.label('attack')}, {cell.traits.budget or 'no budget'})"
+    return words if cell.channel == NO_CHANNEL else f"{channel_of(cell)} {words}"
