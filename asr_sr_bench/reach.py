@@ -3,22 +3,24 @@
 import argparse
 import dataclasses
 import dis
+import io
 import sys
 import sysconfig
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-CONSTANTS = (type(None), int, float, complex, str, bytes, range, slice, PurePath, np.generic, np.dtype, torch.dtype)
-_CODE = (FunctionType, MethodType, partial, staticmethod, classmethod, property, cached_property)
+CONSTANTS = (type(None), int, float, complex, str, bytes, bytearray, PurePath, np.generic, np.dtype, torch.dtype)
+_CODE = (FunctionType, MethodType, partial, staticmethod, classmethod, property)
 _LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
 _BOOKKEEPING = {*vars(nn.Module()), "_trainer", "_current_fx_name", "_compiled_call_impl"}
 
@@ -69,28 +71,38 @@ def is_installed(file: str) -> bool:
     return bool(file) and ("site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARIES)))
 
 
-def names_in(code: CodeType, *operations: str) -> list[str]:
-    """What these bytecode operations name, in nested functions too."""
-    names = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
-    nested = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return names + [name for inner in nested for name in names_in(inner, *operations)]
-
-
-def _children(value: Any) -> dict[str, Any]:
-    if isinstance(value, (*CONSTANTS, Tensor, np.ndarray, ModuleType)):
+def _children(value: Any) -> dict[Any, Any]:
+    if isinstance(value, (*CONSTANTS, Tensor, np.ndarray, ModuleType, torch.device)):
         return {}
-    if isinstance(value, dict):
-        return {f"{place}": item for place, item in enumerate(value.values())}
-    if isinstance(value, list | tuple | deque):
-        return {f"{place}": item for place, item in enumerate(value)}
     if isinstance(value, type):
         return _of_class(value) if is_users(home(value)) else {}
     if isinstance(value, FunctionType):
         return _of_function(value) if is_users(home(value)) else {"wrapped": getattr(value, "__wrapped__", None)}
-    if isinstance(value, _CODE):
-        held = ("__func__", "__self__", "func", "args", "keywords", "fget", "fset")
-        return {name: getattr(value, name) for name in held if hasattr(value, name)}
-    return {"__class__": type(value), **dict(sorted(_attributes(value).items()))}
+    if isinstance(value, CodeType):
+        return _pickled(value.replace(co_filename="", co_firstlineno=1, co_linetable=b""))
+    if isinstance(value, set | frozenset):
+        return dict(enumerate(sorted(value, key=repr)))
+    has_attributes = hasattr(value, "__dict__") or is_users(home(type(value)))
+    if has_attributes and not isinstance(value, (*_CODE, dict, list, tuple, deque)):
+        return {"__class__": type(value), **dict(sorted(_attributes(value).items()))}
+    return _pickled(value)
+
+
+def _pickled(value: object) -> dict[int, Any]:
+    """What a pickle of `value` would hold, one level deep. Nothing for what cannot be pickled, such as a lock.
+
+    A pickle's own bytes will not do, since those of a tensor, a set or a notebook's class differ in every process.
+    """
+    held: list[Any] = []
+
+    class OneLevel(cloudpickle.Pickler):
+        def persistent_id(self, each: object) -> int | None:
+            held.append(each)
+            return None if len(held) == 1 else 0  # the first is `value` itself
+
+    with suppress(Exception):  # a class may refuse with any error
+        OneLevel(io.BytesIO()).dump(value)
+    return dict(enumerate(held[1:]))
 
 
 def _of_class(cls: type) -> dict[str, Any]:
@@ -100,16 +112,24 @@ def _of_class(cls: type) -> dict[str, Any]:
 
 
 def _of_function(function: FunctionType) -> dict[str, Any]:
+    """Its code, its defaults, and the variables that it uses. Of a user's module, only the members that it names."""
     code, known = function.__code__, function.__globals__
-    used = {name: known[name] for name in names_in(code, "LOAD_GLOBAL", "LOAD_NAME") if name in known}
+    used = {name: known[name] for name in _names(code, "LOAD_GLOBAL", "LOAD_NAME") if name in known}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # the variable has no value yet
             used[name] = cell.cell_contents
-    for attribute in names_in(code, "LOAD_ATTR", "LOAD_METHOD"):
+    for attribute in _names(code, "LOAD_ATTR", "LOAD_METHOD"):
         modules = {name: vars(value) for name, value in used.items() if _is_users_module(value)}
         used |= {f"{name}.{attribute}": members[attribute] for name, members in modules.items() if attribute in members}
-    attributes = {f".{name}": value for name, value in sorted(vars(function).items())}
-    return {"__defaults__": function.__defaults__, "__kwdefaults__": function.__kwdefaults__, **used, **attributes}
+    own = {name: getattr(function, name) for name in ("__code__", "__defaults__", "__kwdefaults__")}
+    return own | used | {f".{name}": value for name, value in sorted(vars(function).items())}
+
+
+def _names(code: CodeType, *operations: str) -> list[str]:
+    """What these bytecode operations name, in nested functions too."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
+    nested = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return names + [name for inner in nested for name in _names(inner, *operations)]
 
 
 def _is_users_module(value: object) -> bool:
@@ -129,5 +149,5 @@ def _attributes(value: Any) -> dict[str, Any]:
     if is_users(home(cls)) or dataclasses.is_dataclass(cls) or cls in (SimpleNamespace, argparse.Namespace):
         slots = [name for name in dir(cls) if isinstance(getattr(cls, name, None), MemberDescriptorType)]
         return found | {name: getattr(value, name, None) for name in slots}
-    plain = (*CONSTANTS, *_CODE, tuple, Tensor, np.ndarray, nn.Module)
+    plain = (*CONSTANTS, *_CODE, tuple, range, slice, Tensor, np.ndarray, nn.Module)
     return {name: item for name, item in found.items() if isinstance(item, plain)}

@@ -3,14 +3,12 @@
 import ast
 import hashlib
 import importlib.util
-import re
 import sys
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from enum import Enum
 from pathlib import Path
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.hashing import digest, file_digest
-from asr_sr_bench.reach import CONSTANTS, home, is_installed, is_users, names_in, walk
+from asr_sr_bench.reach import CONSTANTS, home, is_installed, is_users, walk
 
 _FILE = "file "
 
@@ -31,11 +29,12 @@ def code_parts(thing: object) -> dict[str, str]:
     parts, modules = {}, set[str]()
     for path, value, first in walk(thing):
         parts[path] = digest(_describe(value) if first == path else ["same as", first])
-        if first == path and isinstance(value, type | FunctionType | ModuleType) and is_users(home(value)):
-            imported = names_in(value.__code__, "IMPORT_NAME") if isinstance(value, FunctionType) else []
-            modules.update([home(value), *filter(is_users, imported)])
+        if isinstance(value, type | FunctionType | ModuleType):
+            modules.add(home(value))
+        if isinstance(value, CodeType):
+            modules.update(value.co_names)  # among them are those of the modules that it imports
     # A script's own file also holds the call that starts the run, whose options are no part of the system.
-    files = _files(sorted(modules - {"__main__", "__mp_main__"}))
+    files = _files(sorted(filter(is_users, modules - {"__main__", "__mp_main__"})))
     return parts | {_FILE + name: file_digest(path) for name, path in files.items()}
 
 
@@ -61,38 +60,19 @@ def code_digest(thing: object, before: Mapping[str, str] | None = None) -> str:
 
 def _describe(value: Any) -> Any:
     """The value itself, without what `walk` finds inside it."""
-    if isinstance(value, dict):
-        return ["dict", [_literal(key) for key in value]]
-    if isinstance(value, list | tuple | deque):
+    if isinstance(value, CONSTANTS):
+        return repr(value)
+    if isinstance(value, dict | list | tuple | deque | set | frozenset):
         return [type(value).__name__, len(value)]
     if isinstance(value, Tensor) and not (torch.nn.parameter.is_lazy(value) or value.is_meta):
         dense = (value.dequantize() if value.is_quantized else value.detach().to_dense()).resolve_conj().cpu()
         content = dense.contiguous().flatten().view(torch.uint8).numpy().data
         return [str(value.dtype), value.shape, hashlib.blake2b(content).hexdigest()]
     if isinstance(value, np.ndarray):
-        items = repr(_literal(tuple(value.flat))).encode() if value.dtype.hasobject else value.tobytes()
-        return [str(value.dtype), value.shape, hashlib.blake2b(items).hexdigest()]
-    if isinstance(value, FunctionType) and is_users(home(value)):
-        return _literal(value.__code__)
-    return _literal(value)
-
-
-def _literal(value: Any) -> Any:
-    if isinstance(value, (*CONSTANTS, Enum)):
-        return repr(value)
-    if isinstance(value, re.Pattern):
-        return [repr(value.pattern), value.flags]
-    if isinstance(value, tuple):
-        return [_literal(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(repr(_literal(item)) for item in value)
-    if isinstance(value, CodeType):
-        names = value.co_names, value.co_varnames, value.co_freevars, value.co_argcount
-        return _literal((value.co_code, value.co_exceptiontable, value.co_consts, names))
+        items = code_digest(value.tolist()) if value.dtype.hasobject else hashlib.blake2b(value.tobytes()).hexdigest()
+        return [str(value.dtype), value.shape, items]
     if isinstance(value, type | FunctionType | ModuleType):
         return value.__name__ if is_users(home(value)) else [home(value), value.__name__]
-    if isinstance(value, BuiltinFunctionType | np.ufunc):
-        return value.__name__
     return type(value).__name__
 
 
