@@ -59,7 +59,7 @@ def goal_for(system: System, task: Task, examples: Examples, aim: Aim) -> Goal:
     with system.judging(audio.values.device):
         heard = ask(system.digital, audio, lambda output: zip(output.rows(), task.predict(output), strict=True))
         clean = Batch.of([output for output, _ in heard], audio.ids)
-        return task.goal(examples.utterances, clean, [prediction for _, prediction in heard], aim)
+        return task.goal(examples.utterances, clean, [decision.answer for _, decision in heard], aim)
 
 
 def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) -> dict[str, Adversarial | NoAnswer]:

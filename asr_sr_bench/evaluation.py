@@ -11,38 +11,40 @@ from asr_sr_bench.asking import isolating_errors
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Pool
 from asr_sr_bench.crafting import Adversarial
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.votes import Smooth
-from asr_sr_bench.errors import NoAnswer
+from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.decisions import Crossing, Decisions, pooled
-from asr_sr_bench.tasks.transcription import TranscriptionTask
-from asr_sr_bench.voting import Abstained, elected, votes
+from asr_sr_bench.voting import elected, votes
 
 VERSION = 1
 """Raise it when the same components start to give other records."""
 
 
-def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[str, list[str] | NoAnswer]:
+def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[str, list[Decision] | NoAnswer]:
     """Each utterance's decisions: one, or one a draw if the system is randomized and does not vote."""
     fixed, random = replace(system, strict=True).split()
     draws = scenario.draws if system.randomized else 1
 
-    def decide(chunk: Batch, group: int) -> dict[str, list[str]]:
+    def decide(chunk: Batch, group: int) -> dict[str, list[Decision]]:
         if system.smoother:
             return {clip.ids[0]: [_by_votes(system, system.smoother, task, clip)] for clip in chunk.chunks(1)}
         shared = fixed(chunk)
-        decisions: dict[str, list[str]] = {name: [] for name in chunk.ids}
+        decisions: dict[str, list[Decision]] = {name: [] for name in chunk.ids}
         for start in range(0, draws, group):
             copies = shared.copies(range(start, min(start + group, draws)))
             for name, decision in zip(copies.ids, task.predict(random(copies)), strict=True):
+                if not isinstance(decision, Decision) or not isinstance(decision.answer, str):
+                    raise UserError(f"{type(task).__name__}.predict gave {decision!r}, and not a Decision of a text.")
                 decisions[name].append(decision)
         return decisions
 
-    def one_pass(chunk: Batch, group: int) -> dict[str, list[str] | NoAnswer]:
+    def one_pass(chunk: Batch, group: int) -> dict[str, list[Decision] | NoAnswer]:
         return isolating_errors(lambda some: decide(chunk.select(some).trimmed(), group), chunk.ids)
 
     with system.judging(audio.values.device):
@@ -50,9 +52,9 @@ def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[
     return {name: found for part in parts for name, found in part.items()}
 
 
-def _by_votes(system: System, smoother: Smooth, task: Task, clip: Batch) -> str:
+def _by_votes(system: System, smoother: Smooth, task: Task, clip: Batch) -> Decision:
     winner = elected(votes(system, task, clip, smoother.votes), smoother.alpha)
-    return Abstained(task.abstention) if winner is None else str(winner)  # one draw's score is not the vote's
+    return Decision(task.abstention, refused=True) if winner is None else Decision(winner)
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,9 @@ class Baseline:
         bare: the decisions of the model without its defenses, if they are known.
     """
 
-    decisions: list[str] | NoAnswer
+    decisions: list[Decision] | NoAnswer
     facts: Record
-    bare: list[str] = field(default_factory=list)
+    bare: list[Decision] = field(default_factory=list)
 
 
 def baselines(
@@ -129,8 +131,8 @@ def score(
             in_craft_pool = rehearsed.get(name)
             rehearsal = pooled(in_craft_pool) if isinstance(in_craft_pool, list) else []
             decisions = Decisions(label, before, crossings, rehearsal, clean[name].bare, _removes_speech(scenario))
-            record |= decisions.verdict(task, record["target"], scenario.aim)
-            if isinstance(task, TranscriptionTask) and decisions != Decisions.shown_in(record):
+            record |= decisions.verdict(task, record["target"], scenario.aim, scenario.measures)
+            if task.declared.transcribes and decisions.to_json() != Decisions.shown_in(record).to_json():
                 record["transcripts"] = decisions.to_json()
             if system.smoother:
                 record |= {"clean_abstained": _abstained(before), "abstained": _abstained(pooled(crossings))}
@@ -140,8 +142,8 @@ def score(
     return records
 
 
-def _abstained(decisions: Sequence[str]) -> float:
-    return fmean(isinstance(decision, Abstained) for decision in decisions)
+def _abstained(decisions: Sequence[Decision]) -> float:
+    return fmean(decision.refused for decision in decisions)
 
 
 def _removes_speech(scenario: Scenario) -> bool:
@@ -177,8 +179,13 @@ def unless_attacked(survivor: Record) -> Record:
 
 
 def verdict(
-    task: Task, label: str, target: str | None, before: Sequence[str], after: Sequence[str], scenario: Scenario
+    task: Task,
+    label: str,
+    target: str | None,
+    before: Sequence[Decision],
+    after: Sequence[Decision],
+    scenario: Scenario,
 ) -> Record:
     """From the decisions on clean audio and those under the scenario, of which there may be several times as many."""
     decisions = Decisions(label, list(before), [Crossing(None, list(after))], speech_removed=_removes_speech(scenario))
-    return decisions.verdict(task, target, scenario.aim)
+    return decisions.verdict(task, target, scenario.aim, scenario.measures)

@@ -12,6 +12,7 @@ from asr_sr_bench.attacks.base import Attack, NoAttack
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw, Pool
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.measures import Measure
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.system import Step, System
 from asr_sr_bench.tasks.base import Aim, Task
@@ -59,6 +60,7 @@ class Scenario:
         channel_draws: how many times each clip crosses the channel, such as in how many rooms.
         crafted_on: other models, which the attack sees in place of the one that judges it.
         certifying: the terms on which each clean clip's decision is to be proved, if it is.
+        measures: a user's own, beside the task's.
     """
 
     attack: Attack = field(default_factory=NoAttack)
@@ -70,6 +72,7 @@ class Scenario:
     channel_draws: int = 1
     crafted_on: Sequence[Tested] = ()
     certifying: Certifying | None = None
+    measures: Sequence[Measure] = ()
 
     @property
     def exposes(self) -> bool:

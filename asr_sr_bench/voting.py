@@ -24,10 +24,6 @@ _HEADROOM = 5
 """With this many times the fewest draws that can prove a budget, a clip passes with half the dissent that it allows."""
 
 
-class Abstained(str):
-    """What a system answers when its votes are too close."""
-
-
 @dataclass(frozen=True)
 class Certifying:
     """The terms on which decisions are proved.
@@ -122,7 +118,7 @@ def votes(system: System, task: Task, clip: Batch, draws: int) -> Counter[str]:
 
     def count(copies: Batch, _: int = 0) -> list[str]:
         try:
-            return task.predict(random(copies))
+            return [decision.answer for decision in task.predict(random(copies))]
         except NoAnswer as failure:
             if len(copies) > 1:
                 return [decision for copy in copies.chunks(1) for decision in count(copy)]
@@ -171,4 +167,4 @@ def certify(system: System, task: Task, clip: Batch, terms: Certifying) -> Certi
         except NoAnswer:
             return unproved
     proved = radius(agreeing, draws, sigma, terms.alpha)
-    return replace(unproved, decision=str(decision), radius=proved) if proved else unproved
+    return replace(unproved, decision=decision, radius=proved) if proved else unproved

@@ -1,6 +1,7 @@
 out: runs/bench  # the same command resumes in it, and a larger grid adds to it
 models: []  # names, checkpoints or Kaldi folders; with none and no data.root, a demonstration runs
-task: null  # csi_ne, csi_e, sv, osi, trials, asr or hallucination; by default each model's own
+task: null  # csi_ne, csi_e, sv, osi, trials, asr, hallucination, or module:Class; by default the model's own
+measures: []  # your own, each as module:name, beside the task's
 attacks: [fgsm, pgd]
 defenses: [none]  # a+b runs in sequence; a/b runs each alone and averages the scores
 modes: [non_adaptive, adaptive]  # craft on the bare system, or on the defended one behind the channel

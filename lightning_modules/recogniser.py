@@ -21,15 +21,9 @@ FINE_TUNING = Recipe(learning_rate=1e-5, noise=0.0)
 class RecogniserModule(TrainingModule):
     """Any `Recogniser`, tested on the task `asr`. One that has a `loss` can be fine-tuned, on whole utterances."""
 
-    def __init__(
-        self,
-        model: Recogniser,
-        language: str = ENGLISH,
-        task: type[TranscriptionTask] = TranscriptionTask,
-        recipe: Recipe = FINE_TUNING,
-    ) -> None:
+    def __init__(self, model: Recogniser, language: str = ENGLISH, recipe: Recipe = FINE_TUNING) -> None:
         super().__init__(model, (), recipe)
-        self.task = task(model, language)
+        self.task = TranscriptionTask(model, language=language)
         self.clean_words, self.hard_words = Ratio("clean", "words"), Ratio("hard", "words")
 
     def task_for(self, system: System) -> TranscriptionTask:
@@ -37,7 +31,7 @@ class RecogniserModule(TrainingModule):
 
     def forward(self, audio: Batch) -> list[str]:
         """Transcripts, through any installed defenses."""
-        return self.task.predict(self.system(audio))
+        return self.task.model.decode(self.system(audio))
 
     def configure_model(self) -> None:
         if self.trainer.state.fn == "fit":
@@ -76,7 +70,7 @@ class RecogniserModule(TrainingModule):
     def _words_kept(self, examples: Examples, audio: Batch) -> list[tuple[int, int]]:
         """For each utterance, its words less its errors but at least 0, and its words."""
         heard = evaluation.judge(self.system, self.task, audio, self.scenario)
-        texts = [found[0] if isinstance(found := heard[u.id], list) else "" for u in examples.utterances]
+        texts = [found[0].answer if isinstance(found := heard[u.id], list) else "" for u in examples.utterances]
         pairs = zip(map(self.task.label, examples.utterances), texts, strict=True)
         counts = [word_errors(label, text, self.task.language) for label, text in pairs]
         return [(max(words - errors, 0), words) for errors, words in counts]

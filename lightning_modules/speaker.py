@@ -14,6 +14,7 @@ from asr_sr_bench import evaluation
 from asr_sr_bench.batch import Batch, lengths_of
 from asr_sr_bench.checkpoint import load_checkpoint
 from asr_sr_bench.data.copies import Screen
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.lightning_modules.system import Outcome
@@ -25,7 +26,8 @@ from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Goal, Loss
 from asr_sr_bench.tasks.enrollment import Enrollment
 from asr_sr_bench.tasks.speaker import SpeakerGoal, SpeakerTask
-from asr_sr_bench.tasks.verification import TrialEnrollment
+from asr_sr_bench.tasks.trained_speakers import TrainedSpeakersTask
+from asr_sr_bench.tasks.trials import TrialEnrollment
 
 
 def _divergence(clean: Tensor, other: Tensor) -> Tensor:
@@ -63,7 +65,7 @@ class SpeakerModule(TrainingModule):
         enrollment: Enrollment | TrialEnrollment | None = None,
     ) -> None:
         super().__init__(model, defenses, recipe or Recipe())
-        self.task, self.enrollment = SpeakerTask(model, model.speakers), enrollment
+        self.task, self.enrollment = TrainedSpeakersTask.of(model), enrollment
         self._enrolled: dict[object, SpeakerTask] = {}
         self._templates: Tensor | None = None
         self.clean_accuracy, self.adversarial_accuracy, self.r1 = Ratio("clean_correct"), Ratio("correct"), R1()
@@ -162,10 +164,8 @@ class SpeakerModule(TrainingModule):
         before = after = evaluation.judge(self.system, self.task, audio, scenario)
         if attack := self.examiner or self.adversary:
             after = evaluation.judge(self.system, self.task, attack(self._goal(examples), audio), scenario)
-        records = [
-            {"clean_correct": before[u.id] == [u.speaker], "correct": after[u.id] == [u.speaker]}
-            for u in examples.utterances
-        ]
+        right = {utterance.id: [Decision(str(utterance.speaker))] for utterance in examples.utterances}
+        records = [{"clean_correct": before[name] == own, "correct": after[name] == own} for name, own in right.items()]
         for metric in (self.clean_accuracy, self.adversarial_accuracy, self.r1):
             metric.update(records)
 

@@ -13,7 +13,7 @@ from asr_sr_bench.attacks.budget import Budget
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.crafting import Adversarial
 from asr_sr_bench.defenses.base import Defense
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.evaluation import Baseline
 from asr_sr_bench.models.base import Model
 from asr_sr_bench.probing import Part, is_users_own, probe
@@ -41,7 +41,10 @@ class Outcome:
 
 
 class SystemModule(LightningModule):
-    """Callbacks install what the step uses.
+    """A model with its task. Callbacks install what the step uses.
+
+    Example:
+        trainer.test(SystemModule(model, task=MyTask(model)), data)
 
     Attributes:
         own: the defenses that are part of the model.
@@ -50,9 +53,9 @@ class SystemModule(LightningModule):
         quirks: of each of the user's own parts that has been probed.
     """
 
-    def __init__(self, model: Model, defenses: Sequence[Defense] = ()) -> None:
+    def __init__(self, model: Model, defenses: Sequence[Defense] = (), task: Task | None = None) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._task = model, task
         self.own = nn.ModuleList(defenses)
         self.added: tuple[tuple[Defense, ...], ...] = ((),)
         self.scenario = Scenario()
@@ -68,7 +71,9 @@ class SystemModule(LightningModule):
 
     def task_for(self, system: System) -> Task:
         """The task of this model under some defenses; each defended system may have its own threshold."""
-        raise NotImplementedError
+        if self._task is None:
+            raise UserError("This module has no task to be tested on. Give it one: SystemModule(model, task=...).")
+        return self._task
 
     def setup(self, stage: str) -> None:
         require(

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from asr_sr_bench.measures import WER
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.changes import Figure
 from asr_sr_bench.results.comparison import Pairs
 from asr_sr_bench.results.gate import Gate, judge_figures
-from asr_sr_bench.tasks.measures import WER
 
 SIZES = [(3, 3), (3, 12), (12, 120), (40, 40), (3, 201), (20, 200), (200, 200), (40, 400), (200, 1000)]
 """Speakers, and clips in all."""

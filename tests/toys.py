@@ -37,6 +37,6 @@ def goal_for(system, audio, speakers=None, threshold=None, **aim):
     task = SpeakerTask(system.model, system.model.speakers, threshold=threshold)
     with torch.no_grad():
         clean = system(audio)
-        predictions = task.predict(clean)
+        predictions = [decision.answer for decision in task.predict(clean)]
         labelled = zip(audio.ids, speakers or predictions, strict=True)
         return task.goal([Utterance(name, Path(name), who) for name, who in labelled], clean, predictions, Aim(**aim))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Literal
+from typing import Literal, Protocol
 
 from asr_sr_bench.data.splits import by_speaker, shuffled
 from asr_sr_bench.data.utterance import Utterance
@@ -51,10 +51,17 @@ def order_speakers(utterances: Sequence[Utterance], seed: int) -> list[str]:
     return order
 
 
+class Needs(Protocol):
+    """What a task asks of its speakers: imposters if it `rejects`, and one enrolled is enough if it `has_claims`."""
+
+    rejects: bool
+    has_claims: bool
+
+
 def assign_roles(
     utterances: Sequence[Utterance],
     *,
-    task: Literal["csi_e", "sv", "osi"],
+    task: Needs,
     background: Collection[str],
     seed: int,
     speakers: int | None,
@@ -97,7 +104,7 @@ def assign_roles(
                 default = min(default, len(apart))
     enrolled = _choose(able, task, speakers, names, default, rule)
     others = marked["imposter"] or [name for name in order if name not in {*enrolled, *marked["enroll"]}]
-    imposters = [] if task == "csi_e" else others
+    imposters = others if task.rejects else []
     _require_enough(task, enrolled, imposters, rule)
 
     enroll, held, same_session = [], [], []
@@ -123,13 +130,15 @@ def assign_roles(
     )
 
 
-def _candidates(utterances: Sequence[Utterance], task: str, background: Collection[str]) -> dict[str, list[Utterance]]:
+def _candidates(
+    utterances: Sequence[Utterance], task: Needs, background: Collection[str]
+) -> dict[str, list[Utterance]]:
     """The utterances of each speaker who is not background, once the corpus's own roles are found consistent."""
     candidates = {}
     for name, group in by_speaker(_by_id(utterances)).items():
         if not name:
             raise UserError(
-                f"task={task} needs each utterance's speaker, and {group[0].path} has none. Put each speaker's files "
+                f"Enrollment needs each utterance's speaker, and {group[0].path} has none. Put each speaker's files "
                 "in a folder of their own, or use a manifest with a speaker column."
             )
         roles = {item.role for item in group if item.role}
@@ -151,7 +160,7 @@ def _candidates(utterances: Sequence[Utterance], task: str, background: Collecti
             "SpeakerGuard's sets, give the folder that holds both Spk10_enroll and Spk10_test.",
         )
         require(
-            task != "csi_e" or all(item.id.startswith(_SEPARATE_IMPOSTERS) for item in _with_role(group, "imposter")),
+            task.rejects or all(item.id.startswith(_SEPARATE_IMPOSTERS) for item in _with_role(group, "imposter")),
             f'Speaker "{name}" is an imposter, but csi_e is a closed-set task and cannot reject anyone. Use task=osi '
             "or task=sv, or take the imposters out of the corpus.",
         )
@@ -159,14 +168,16 @@ def _candidates(utterances: Sequence[Utterance], task: str, background: Collecti
     return candidates
 
 
-def _choose(able: list[str], task: str, count: int | None, names: Sequence[str], default: int, rule: str) -> list[str]:
+def _choose(
+    able: list[str], task: Needs, count: int | None, names: Sequence[str], default: int, rule: str
+) -> list[str]:
     for name in names:
         require(
             name in able,
             f'Speaker "{name}" cannot be enrolled. Those who can did not train the model, and {rule}: {_some(able)}.',
         )
     require(len(set(names)) == len(names), f"A speaker is named twice in {_some(names)}. Name each once.")
-    if names and task != "sv":
+    if names and not task.has_claims:
         require(count in (None, len(names)), f"{count} speakers are to be enrolled, but {len(names)} are named.")
         return list(names)
     if count is None:
@@ -180,15 +191,15 @@ def _choose(able: list[str], task: str, count: int | None, names: Sequence[str],
     return [*names, *(name for name in able if name not in names)][:count]
 
 
-def _require_enough(task: str, enrolled: list[str], imposters: list[str], rule: str) -> None:
-    needed = 1 if task == "sv" and imposters else 2
+def _require_enough(task: Needs, enrolled: list[str], imposters: list[str], rule: str) -> None:
+    needed = 1 if task.has_claims and imposters else 2
     require(
         len(enrolled) >= needed,
-        f"task={task} needs at least {needed} enrolled here, but has {len(enrolled)}. Speakers can be enrolled if they "
+        f"The task needs at least {needed} enrolled here, but has {len(enrolled)}. Speakers can be enrolled if they "
         f"did not train the model and {rule}. Add speakers, train on fewer, or enroll fewer utterances each.",
     )
     require(
-        task != "osi" or imposters,
+        imposters or task.has_claims or not task.rejects,
         "task=osi needs imposters, but every speaker is enrolled or trained the model. Enroll fewer, or add speakers.",
     )
 

@@ -2,6 +2,7 @@
 
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.options import BenchOptions
+from asr_sr_bench.experiment.own_tasks import own_measures, task_type
 from asr_sr_bench.results.gate import GateSpec
 from asr_sr_bench.results.limits import Limit
 
@@ -22,5 +23,7 @@ def gate_spec(options: BenchOptions) -> GateSpec | None:
     )
     require(gate.tolerance < 1, f"gate.tolerance={gate.tolerance:g} would pass anything. Write 0.02 for two points.")
     baseline = gate.baseline.expanduser() if gate.baseline else None
-    limits = [Limit.of(text) for text in dict.fromkeys(gate.require)]
+    task = task_type(options.task) if options.task else None
+    measures = [*own_measures(options.measures, task), *(task.declared.estimated if task else ())]
+    limits = [Limit.of(text, measures) for text in dict.fromkeys(gate.require)]
     return GateSpec(baseline, gate.tolerance, limits, gate.succeeds, takes_what_applies=bool(options.audit.minutes))

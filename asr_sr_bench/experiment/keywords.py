@@ -32,7 +32,8 @@ _Entry = dict[str, Any]
 def options_of(schema: type[Options], keywords: Mapping[str, Any]) -> tuple[Options, list[object]]:
     """The checked options, and the objects that they refer to."""
     groups: dict[Kind, dict[str, _Entry]] = {kind: {} for kind in _SELECTING.values()}
-    layers = [nested(option, value) for option, value in keywords.items() if option not in _SELECTING]
+    objects = _task_and_measures(keywords)
+    layers = [nested(option, value) for option, value in {**keywords, **objects}.items() if option not in _SELECTING]
     for option in filter(keywords.__contains__, _SELECTING):
         kind = _SELECTING[option]
         if option == "augment" and isinstance(keywords[option], Channel):
@@ -47,7 +48,22 @@ def options_of(schema: type[Options], keywords: Mapping[str, Any]) -> tuple[Opti
     options = merge_options(schema, [_plain(layer, (), given) for layer in [own, *layers]])
     for (group, name, _), thing in given.items():
         getattr(options, group)[name]["type"] = thing
+    options = options.model_copy(update=objects)
     return options, [thing.thing for thing in given.values() if not isinstance(thing.thing, type)]
+
+
+def _task_and_measures(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of `task` and `measures`, with a `Given` in the place of each class or object."""
+
+    def named(thing: object) -> object:
+        return thing if isinstance(thing, str) else Given.of(thing)
+
+    found: dict[str, Any] = {}
+    if keywords.get("task") is not None:
+        found["task"] = named(keywords["task"])
+    if (measures := keywords.get("measures")) is not None:
+        found["measures"] = list(map(named, measures if isinstance(measures, list | tuple) else [measures]))
+    return found
 
 
 def _plain(value: Any, path: tuple[str, ...], given: dict[tuple[str, ...], Given]) -> Any:

@@ -162,7 +162,8 @@ class BenchOptions(CommonOptions):
     command = "bench"
 
     seed: NonNegativeInt | Annotated[list[NonNegativeInt], Field(min_length=1, max_length=100)]
-    task: Literal["csi_ne", "csi_e", "sv", "osi", "trials", "asr", "hallucination"] | None
+    task: str | None
+    measures: Names
     batch_size: PositiveInt
     channels: Names
     channel_draws: Annotated[int, Field(ge=1, le=1000)] | None

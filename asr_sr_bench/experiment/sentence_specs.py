@@ -114,6 +114,7 @@ def _refuse_grid_options(options: BenchOptions) -> None:
         "crafted_on": options.crafted_on,
         "group_by": options.group_by,
         "masking": options.masking,
+        "measures": options.measures,
         "certify": options.certify,
         "An audit": options.audit.minutes,
         "cut_seconds": options.cut_seconds,

@@ -16,10 +16,13 @@ from asr_sr_bench.experiment.options import (
     Mode,
     WandbOptions,
 )
+from asr_sr_bench.experiment.own_tasks import own_measures, task_type
 from asr_sr_bench.experiment.selection import Combination, check_unused, combinations, named
 from asr_sr_bench.languages import language_code
+from asr_sr_bench.measures import Measure
 from asr_sr_bench.results.gate import GateSpec
-from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.base import Aim, Task
+from asr_sr_bench.tasks.trials import TrialsTask
 from asr_sr_bench.voting import Certifying
 
 
@@ -78,7 +81,7 @@ class ModelSpec:
 @dataclass(frozen=True)
 class TestSetSpec:
     data: DataOptions
-    task: str | None
+    task: type[Task] | None
     limit: int | None
     max_seconds: float | None
     test_on: Literal["unseen", "test_split"]
@@ -109,6 +112,7 @@ class GridSpec:
     batch_size: int
     save_audio: bool
     certifying: Certifying | None
+    measures: Sequence[Measure]
 
     @classmethod
     def of(cls, options: BenchOptions) -> Self:
@@ -120,10 +124,11 @@ class GridSpec:
             _mixes("channel", options.channels, options.channel),
         )
         require(options.crafted_on or "transfer" not in modes, "modes=transfer needs models to craft on: crafted_on=.")
-        task = options.task or ("trials" if options.data.trials else None)
-        require(
-            task == "trials" or not (options.data.trials or options.data.dev_trials), "A trial list needs task=trials."
-        )
+        task = task_type(options.task) if options.task else None
+        if options.data.trials:
+            task = task or TrialsTask
+        if options.data.trials or options.data.dev_trials:
+            require(task and issubclass(task, TrialsTask), "A trial list needs task=trials.")
         require(
             options.enrollment.far is None or options.enrollment.threshold is None,
             "enrollment.far and enrollment.threshold both set the threshold. Give one of them.",
@@ -154,6 +159,7 @@ class GridSpec:
             options.batch_size,
             options.save_audio,
             Certifying(**options.certificate.model_dump()) if options.certify else None,
+            own_measures(options.measures, task),
         )
 
 

@@ -15,7 +15,7 @@ from asr_sr_bench.data.trials import Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.corpus import require_speakers
-from asr_sr_bench.experiment.enrolling import Cast, EnrolledTask, caveats, deal_roles
+from asr_sr_bench.experiment.enrolling import Cast, caveats, deal_roles
 from asr_sr_bench.experiment.models import LoadedModel
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import TestSetSpec
@@ -24,12 +24,12 @@ from asr_sr_bench.hashing import digest
 from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.system import SystemModule
-from asr_sr_bench.models.base import Recogniser, SpeakerModel
-from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.sources import code_digest
+from asr_sr_bench.tasks.base import Aim, Task
+from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.enrollment import Enrollment
-from asr_sr_bench.tasks.measures import TRANSCRIBING
 from asr_sr_bench.tasks.speaker import SpeakerTask
-from asr_sr_bench.tasks.verification import Embeddings, TrialEnrollment
+from asr_sr_bench.tasks.trials import Embeddings, TrialEnrollment, TrialsTask
 
 _DURATION_EDGES = (2, 4, 8, 16)
 _DURATIONS = ("00-02 s", "02-04 s", "04-08 s", "08-16 s", "16 s or more")
@@ -52,16 +52,20 @@ class Fitting:
 
 @dataclass(frozen=True)
 class TestSet:
-    """Attributes:
-    identity: all about the task that can change a result, the test utterances aside.
-    terms: what cells record of that among their parameters.
-    enrolled: the speakers whom a babble must not hold.
-    embeddings: for a trial list, where the plan puts those of each system's clean audio, by its added defenses.
-    defended_terms: the options that change a result only where a defense is added.
+    """One model's task, and the utterances that it is tested on.
+
+    Attributes:
+        identity: all about the task that can change a result, the test utterances aside.
+        terms: what cells record of that among their parameters.
+        enrolled: the speakers whom a babble must not hold.
+        embeddings: for a trial list, where the plan puts those of each system's clean audio, by its added defenses.
+        defended_terms: the options that change a result only where a defense is added.
+        caveats: what makes its figures mean less, each as a clause.
+        own_code: the fingerprint of a user's own task.
     """
 
     loaded: LoadedModel
-    task: str
+    task: type[Task]
     module: SystemModule
     utterances: list[Utterance]
     identity: list[Any]
@@ -71,6 +75,8 @@ class TestSet:
     trials: TrialSet | None = None
     embeddings: dict[object, Callable[[], Embeddings]] = field(default_factory=dict)
     defended_terms: dict[str, Any] = field(default_factory=dict)
+    caveats: Sequence[str] = ()
+    own_code: str | None = None
 
     @cached_property
     def items(self) -> dict[str, str]:
@@ -89,19 +95,6 @@ def _about(utterance: Utterance) -> dict[str, str]:
     return {name: value[:_LONGEST_VALUE] for name, value in utterance.columns if name.casefold() not in own} | own
 
 
-def task_of(loaded: LoadedModel, wanted: str | None) -> tuple[str, str | None]:
-    """The task's name, and why the model cannot do it, if it cannot."""
-    model = loaded.model
-    if not isinstance(model, SpeakerModel):
-        task = wanted or "asr"
-        return task, None if task in TRANSCRIBING else "a speech recogniser does only task=asr or task=hallucination"
-    classifies = model.classifier is not None and bool(model.speakers)
-    task = wanted or ("csi_ne" if classifies and not model.needs_enrollment else "csi_e")
-    if task in TRANSCRIBING:
-        return task, "a speaker model does not transcribe"
-    return task, "it has no classifier; use csi_e, sv or osi" if task == "csi_ne" and not classifies else None
-
-
 def _held_out(corpus: list[Utterance]) -> list[Utterance]:
     return [u for u in corpus if u.split == "test"] or [u for u in corpus if u.split is None]
 
@@ -113,65 +106,71 @@ class TestSets:
         """`fitting` is how many other utterances an attack wants to fit a waveform on."""
         self.spec, self.corpus, self.models, self.fitting = spec, corpus, models, fitting
         least = max(loaded.model.min_samples for loaded in models)
-        self.checker = Checker(least, spec.data.skip_bad, takes_silence=spec.task == "hallucination")
+        self.checker = Checker(least, spec.data.skip_bad, takes_silence=bool(spec.task and not spec.task.needs_speech))
         self._said: set[str] = set()
 
-    def again(self, task: str | None, limit: int | None) -> "TestSets":
+    def again(self, task: type[Task] | None, limit: int | None) -> "TestSets":
         """For another task or limit. No file is checked, and no note given, a second time."""
         other = TestSets(replace(self.spec, task=task, limit=limit), self.corpus, self.models, self.fitting)
         other.checker, other._said = self.checker, self._said
         return other
 
-    def choose(self, loaded: LoadedModel, task: str, aim: Aim) -> TestSet:
-        model = loaded.model
+    def choose(self, loaded: LoadedModel, task: type[Task], aim: Aim) -> TestSet:
+        name = task.declared.name
         require(
-            self.spec.enrollment.far is None or task in ("sv", "osi", "trials"),
-            f"enrollment.far sets a threshold, and task={task} has none. Use task=sv, task=osi or task=trials.",
+            self.spec.enrollment.far is None or (issubclass(task, SpeakerTask) and task.rejects),
+            f"enrollment.far sets a threshold, and task={name} has none. Use task=sv, task=osi or task=trials.",
         )
         require(
-            not self.spec.cut_seconds or task not in (*TRANSCRIBING, "trials"),
-            f"cut_seconds does not apply to task={task}. Use max_seconds, or a manifest with a column end.",
+            not self.spec.cut_seconds or task.takes_cuts,
+            f"cut_seconds does not apply to task={name}. Use max_seconds, or a manifest with a column end.",
         )
-        if isinstance(model, Recogniser):
-            return self._transcribed(loaded, model, task, aim)
-        assert isinstance(model, SpeakerModel)
-        require(
-            not aim.targeted or aim.target in ("random", "simplest", "hardest"),
-            f'For a speaker model, target must be random, simplest or hardest, not "{aim.target}".',
-        )
-        if task == "trials":
-            return self._tried(loaded, model, aim)
+        task.check_aim(loaded.model, aim)
+        if issubclass(task, TrialsTask):
+            chosen = self._tried(loaded, task, aim)
+        elif issubclass(task, SpeakerTask) and task.enrolls:
+            chosen = self._enrolled(loaded, task, aim)
+        elif issubclass(task, SpeakerTask) and task.tests_trained_speakers:
+            chosen = self._of_trained_speakers(loaded, task)
+        else:
+            chosen = self._labelled(loaded, task)
+        self._say_once([f"Warning: {caveat}." for caveat in chosen.caveats])
+        return chosen if name in TASKS else self._with_own_code(chosen)
+
+    def _with_own_code(self, chosen: TestSet) -> TestSet:
+        """A user's task may take its labels from any column, and an utterance's key covers only a few."""
+        code = code_digest(chosen.task)
+        columns = [[u.id, u.columns, u.gender, u.session, u.language] for u in self.corpus]
+        return replace(chosen, own_code=code, identity=[*chosen.identity, code, digest(columns)])
+
+    def _of_trained_speakers(self, loaded: LoadedModel, task: type[SpeakerTask]) -> TestSet:
         require_speakers(self.corpus)
-        if task in ("csi_e", "sv", "osi"):
-            return self._enrolled(loaded, model, task, aim)  # type: ignore[arg-type]
-        pool = _held_out(self._divided())
-        if not loaded.seen and not any(utterance.split for utterance in self.corpus):
-            self._say_once(
-                [f"{loaded.name} does not say what it was trained on. Make sure that data.root holds none of that."]
-            )
+        known, pool = task.of(loaded.model), _held_out(self._divided())
         if {utterance.id for utterance in self.corpus} & set(loaded.seen.values()):
-            pool = [utterance for utterance in pool if utterance.speaker in model.speakers]  # train.py speakers=N
-        chosen = self._plain(loaded, task, SpeakerModule(model, loaded.own), pool)
-        return self._with_fitting(chosen, [u for u in self.corpus if u.speaker in model.speakers])
+            pool = [utterance for utterance in pool if utterance.speaker in known.speakers]  # train.py speakers=N
+        chosen = self._plain(loaded, known, pool)
+        for utterance in pool:
+            known.label(utterance)  # refuses an imposter, even one whom the limit leaves out
+        if not loaded.seen and not any(utterance.split for utterance in self.corpus):
+            caveat = "the model does not say what it was trained on, and its figures hold only if none of this was"
+            chosen = replace(chosen, caveats=[caveat])
+        return self._with_fitting(chosen, [u for u in self.corpus if u.speaker in known.speakers])
 
-    def _transcribed(self, loaded: LoadedModel, model: Recogniser, task: str, aim: Aim) -> TestSet:
-        from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
-        from asr_sr_bench.tasks.hallucination import HallucinationTask
-        from asr_sr_bench.tasks.transcription import TranscriptionTask
-
-        if aim.targeted:
-            model.as_written(aim.target)  # refuses a target that the model cannot spell
-        language = self.spec.language or language_code(getattr(model, "settled_params", {}).get("language") or ENGLISH)
-        module = RecogniserModule(model, language, TranscriptionTask if task == "asr" else HallucinationTask)
+    def _labelled(self, loaded: LoadedModel, task: type[Task]) -> TestSet:
+        """For a task whose labels come with the clips, such as their texts."""
+        stated = getattr(loaded.model, "settled_params", {}).get("language")
+        language = self.spec.language or language_code(stated or ENGLISH)
         pool = _held_out(self._divided())
         spare = self._spared(pool) if self.fitting else []
         taken = {utterance.id for utterance in spare}
-        chosen = self._plain(loaded, task, module, [utterance for utterance in pool if utterance.id not in taken])
-        wordless = sum(not utterance.text for utterance in chosen.utterances)
-        self._say_once([f"{wordless} clips have no transcript, and are taken to hold no speech."] * bool(wordless))
+        chosen = self._plain(loaded, task.of(loaded.model, language), [u for u in pool if u.id not in taken])
+        if task.declared.transcribes:
+            spare = [utterance for utterance in spare if utterance.text]
+            if wordless := sum(not utterance.text for utterance in chosen.utterances):
+                self._say_once([f"{wordless} clips have no transcript, and are taken to hold no speech."])
         if language != ENGLISH:
             chosen = replace(chosen, identity=[*chosen.identity, language], terms={"language": language})
-        return self._with_fitting(chosen, [utterance for utterance in spare if utterance.text])
+        return self._with_fitting(chosen, spare)
 
     def _spared(self, pool: list[Utterance]) -> list[Utterance]:
         """Those of speakers who are not to be tested. If there are none, half of the speakers are set aside."""
@@ -234,22 +233,24 @@ class TestSets:
         self._say_once([*found.notes, *(note for screen in screens for note in screen.notes())])
         return found
 
-    def _tried(self, loaded: LoadedModel, model: SpeakerModel, aim: Aim) -> TestSet:
+    def _tried(self, loaded: LoadedModel, task: type[TrialsTask], aim: Aim) -> TestSet:
         found, wanted = self._trials, self.spec.enrollment
         embeddings: dict[object, Callable[[], Embeddings]] = {}
 
         def module(judged: Trials, items: Sequence[Utterance]) -> SpeakerModule:
             terms = wanted.threshold, wanted.far, wanted.through_defense, aim.seed, wanted.threshold_known
-            enrollment = TrialEnrollment(judged, items, found.development, lambda s: embeddings[s.added](), *terms)
-            return SpeakerModule(model, loaded.own, enrollment=enrollment)
+            enrollment = TrialEnrollment(
+                task, judged, items, found.development, lambda s: embeddings[s.added](), *terms
+            )
+            return SpeakerModule(loaded.model, loaded.own, enrollment=enrollment)
 
         items = [found.judged.item(trial) for trial in found.chosen]
-        identity = ["trials", SpeakerTask.version, found.identity, *self._threshold_terms]
+        identity = [task.declared.name, task.version, found.identity, *self._threshold_terms]
         speakers = {str(utterance.speaker) for utterance in found.utterances}
         chosen = TestSet(
-            loaded, "trials", module(found.judged, items), items, identity, {}, speakers, None, found, embeddings
+            loaded, task, module(found.judged, items), items, identity, {}, speakers, None, found, embeddings
         )
-        chosen = replace(chosen, defended_terms=self._defended_terms)
+        chosen = replace(chosen, defended_terms=self._defended_terms, caveats=found.caveats)
         if not self.fitting or found.development is None:
             return chosen
         spare = [
@@ -274,12 +275,13 @@ class TestSets:
         trained = [loaded for loaded in self.models if loaded.seen]
         return [Screen(f"trained {s.name}", s.seen, s.sketches, getattr(s.model, "speakers", ())) for s in trained]
 
-    def _plain(self, loaded: LoadedModel, name: str, module: SystemModule, pool: list[Utterance]) -> TestSet:
-        task = module.task_for(module.system)
+    def _plain(self, loaded: LoadedModel, task: Task, pool: list[Utterance]) -> TestSet:
         utterances, _ = self._spread(pool)
-        for utterance in pool if name == "csi_ne" else utterances:
-            task.label(utterance)  # refuses an imposter in a closed set, or a clip with no transcript
-        return TestSet(loaded, name, module, utterances, [name, task.version])
+        for utterance in utterances:
+            label = task.label(utterance)  # refuses a clip that has none
+            require(isinstance(label, str), f"The label of {utterance.path} is {label!r}, but has to be a text.")
+        module = SystemModule(loaded.model, loaded.own, task)
+        return TestSet(loaded, type(task), module, utterances, [task.declared.name, task.version])
 
     def _spread(
         self, pool: Sequence[Utterance], strangers: Sequence[Utterance] = (), more: Sequence[Screen] = ()
@@ -303,12 +305,13 @@ class TestSets:
         )
         return chosen
 
-    def _enrolled(self, loaded: LoadedModel, model: SpeakerModel, task: EnrolledTask, aim: Aim) -> TestSet:
+    def _enrolled(self, loaded: LoadedModel, task: type[SpeakerTask], aim: Aim) -> TestSet:
+        require_speakers(self.corpus)
         wanted = self.spec.enrollment
-        in_play, testable = self._in_play()
+        in_play, testable, doubts = self._in_play()
         roles = deal_roles(self.spec, task, in_play, self._background, self.checker)
         screens = [Screen.of(roles.enroll, "enrolled a speaker")]
-        if task != "csi_e" and wanted.threshold is None:
+        if task.rejects and wanted.threshold is None:
             roles = self._calibrating_on_new_audio(roles)
             screens.append(Screen.of(roles.calibrate, "set the threshold"))
         cast, seed = Cast.of(task, roles, wanted), self.spec.data.seed
@@ -318,32 +321,31 @@ class TestSets:
         spare = cast.items(*cast.pools(roles.calibrate), seed)
         names = ", ".join(cast.enrolled)
         self._say_once([f"{loaded.name}: {len(cast.enrolled)} enrolled ({names}), {len(roles.imposters)} imposters."])
-        self._say_once(caveats(cast, roles, wanted))
         terms = wanted.threshold, wanted.through_defense, aim.seed, wanted.threshold_known
         enrollment = Enrollment(task, roles, *terms, items=[*utterances, *spare], far=wanted.far)
-        module = SpeakerModule(model, loaded.own, enrollment=enrollment)
+        module = SpeakerModule(loaded.model, loaded.own, enrollment=enrollment)
         # Enrolling now, on the CPU, refuses a clip without speech before any work starts.
         enrollment.templates(module.system)
         # Under a given threshold, `calibrate` still supplies the audio with which an attacker looks for it.
-        used = [[item_key(u) for u in part] for part in (roles.enroll, [] if task == "csi_e" else roles.calibrate)]
-        identity = [task, SpeakerTask.version, roles.enrolled, digest(used), *self._threshold_terms]
+        used = [[item_key(u) for u in part] for part in (roles.enroll, roles.calibrate if task.rejects else [])]
+        identity = [task.declared.name, task.version, roles.enrolled, digest(used), *self._threshold_terms]
         chosen = TestSet(
             loaded, task, module, utterances, identity, enrolled=cast.enrolled, defended_terms=self._defended_terms
         )
-        return self._with_fitting(chosen, spare)
+        return self._with_fitting(replace(chosen, caveats=doubts + caveats(cast, roles, wanted)), spare)
 
-    def _in_play(self) -> tuple[list[Utterance], set[str]]:
-        """The utterances that may take a role, and the ids of those that may be tested."""
+    def _in_play(self) -> tuple[list[Utterance], set[str], list[str]]:
+        """The utterances that may take a role, the ids of those that may be tested, and any caveat."""
         if any(utterance.role not in (None, "background") for utterance in self.corpus):
             in_play = [u for u in self.corpus if u.role or not u.split]
-            return in_play, {u.id for u in in_play if u.split in (None, "test")}
+            return in_play, {u.id for u in in_play if u.split in (None, "test")}, []
         corpus = self._divided()
-        testable = _held_out(corpus)
+        testable, doubts = _held_out(corpus), []
         if not testable:
-            self._say_once(["The corpus marks no test split, so its training and validation utterances are tested."])
+            doubts.append("the corpus marks no test split, so its training and validation utterances are tested")
             testable = corpus
         speakers = {utterance.speaker for utterance in testable}
-        return [u for u in corpus if u.speaker in speakers or u.role], {u.id for u in testable}
+        return [u for u in corpus if u.speaker in speakers or u.role], {u.id for u in testable}, doubts
 
     def _calibrating_on_new_audio(self, roles: Roles) -> Roles:
         """A copy of an enrollment or training clip scores too well, which would raise the threshold and cut the EER."""

@@ -12,7 +12,7 @@ from asr_sr_bench.data.trials import Trials, draw_trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.corpus import require_speakers
-from asr_sr_bench.experiment.enrolling import ERRORS_TO_TRUST
+from asr_sr_bench.experiment.enrolling import too_few_for
 from asr_sr_bench.experiment.specs import TestSetSpec
 
 MOST_RECORDS = 2000
@@ -22,12 +22,15 @@ _DRAWN_SPEAKERS = 200
 
 @dataclass(frozen=True)
 class TrialSet:
-    """Attributes:
-    whole: the list. Its EER and least cost need no threshold, so they cover all of it.
-    development, judged: the trials that set the threshold, and those of other speakers, which are judged at it.
-    chosen: indices into `judged`: the trials that are attacked, and get a record.
-    notes: what the user has to know.
-    kinds: whether targets are wanted, or non-targets, or both.
+    """A trial list, divided for the threshold and sampled for attacks.
+
+    Attributes:
+        whole: the list. Its EER and least cost need no threshold, so they cover all of it.
+        development, judged: the trials that set the threshold, and those of other speakers, which are judged at it.
+        chosen: indices into `judged`: the trials that are attacked, and get a record.
+        notes: what the user has to know.
+        kinds: whether targets are wanted, or non-targets, or both.
+        caveats: what makes its figures mean less.
     """
 
     whole: Trials
@@ -36,6 +39,7 @@ class TrialSet:
     chosen: list[int]
     notes: list[str]
     kinds: Sequence[bool]
+    caveats: Sequence[str] = ()
 
     @property
     def identity(self) -> list[str | None]:
@@ -51,7 +55,7 @@ def choose_trials(
     spec: TestSetSpec, corpus: Sequence[Utterance], background: set[str], checker: Checker, screens: Sequence[Screen]
 ) -> TrialSet:
     """`background` are the speakers who trained a model, and `screens` know the audio that did."""
-    data, wanted, notes = spec.data, spec.enrollment, []
+    data, wanted, notes, caveats = spec.data, spec.enrollment, [], []
 
     def usable(trials: Trials, name: object) -> Trials:
         checked = checker.check(trials.utterances)
@@ -74,7 +78,8 @@ def choose_trials(
     if data.trials:
         whole = usable(read_trials(data.trials.expanduser(), corpus), data.trials)
         known = background & {utterance.speaker for utterance in whole.utterances}
-        notes += [f"Warning: {len(known)} speakers of the list trained a model, which flatters it."] * bool(known)
+        if known:
+            caveats.append(f"{len(known)} speakers of the list trained a model, which flatters it")
     else:
         require_speakers(list(corpus))
         testable = [utterance for utterance in corpus if utterance.split == "test"] or corpus
@@ -91,7 +96,7 @@ def choose_trials(
         (targets.enrollments[a].utterances[0].session, targets.tests[b].utterances[0].session) for a, b in sides
     )
     if not data.trials and all(one == other for one, other in sessions):
-        notes.append("The two sides of a target trial may be from one session, which flatters a model.")
+        caveats.append("the two sides of a target trial may be from one session, which flatters a model")
 
     development, judged = None, whole
     if data.dev_trials and wanted.threshold is None:
@@ -108,15 +113,13 @@ def choose_trials(
             f"The threshold is set on the {len(development)} trials among {_count(development)} of the speakers, and "
             f"FAR and FRR are of the {len(judged)} among the others. data.dev_trials= would spare them."
         )
-    if development and wanted.far and (~development.targets).sum() < ERRORS_TO_TRUST / wanted.far:
-        notes.append(
-            f"Warning: a FAR of {wanted.far:g} needs {ERRORS_TO_TRUST / wanted.far:.0f} non-targets to set it."
-        )
+    if development:
+        caveats += too_few_for(wanted.far, int((~development.targets).sum()))
     kinds = {"all": (True, False), "enrolled": (True,), "imposters": (False,)}[wanted.sources]
     chosen = judged.sample(spec.limit or MOST_RECORDS, kinds, data.seed)
     summary = f"{len(whole)} trials, {whole.targets.sum()} of them targets, over {len(whole.utterances)} recordings"
     sampled = "; limit= sets how many get a record and are attacked." if len(chosen) < len(judged) else "."
-    return TrialSet(whole, development, judged, chosen, [summary + sampled, *notes], kinds)
+    return TrialSet(whole, development, judged, chosen, [summary + sampled, *notes], kinds, caveats)
 
 
 def _draw_without_copies(

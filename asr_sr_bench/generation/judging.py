@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.generation.distances import (
     Padding,
     SentenceEmbedder,
@@ -69,8 +70,6 @@ class Judge:
         return {
             "clean_prediction": clean.text,
             "prediction": test.text,
-            "clean_correct": float(task.correct(sentence, clean.text)),
-            "correct": float(task.correct(sentence, test.text)),
             "success": float(overlap < 1 and self.thresholds.natural(score)),
             "changed": float(changed),
             "thresholds_met": float(self.thresholds.met(overlap, score)),
@@ -88,7 +87,7 @@ class Judge:
             "spectrogram_distance": spectrogram_distance(clean.audio, test.audio, self.padding),
             "raw_distance": raw_distance(clean.text, test.text),
             "embedding_distance": embedding,
-            **task.measures(sentence, clean.text, test.text),
+            **task.measured(sentence, Decision(clean.text), Decision(test.text)),
         }
 
     def _confirmation(self, sentence: str, misheard: frozenset[str], test: Heard, device: torch.device) -> Record:

@@ -54,7 +54,7 @@ class Columns(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure:
-    """A rate over items, on clean audio and under a condition. Measures are equal if their names and code are.
+    """A rate over items, on clean audio and under a condition. Its words have no part in its identity.
 
     >>> silence = Measure("silence_rate", lambda attempt: not attempt.decision.answer, phrase="is silent on {}")
     >>> silence.column("clean"), silence.title, silence.errors({"clean_silence_rate": 1.0}, "clean")
@@ -77,20 +77,20 @@ class Measure:
     title: str = field(default="", compare=False)
     meaning: str = field(default="", compare=False, repr=False)
     phrase: str = field(default="", compare=False, repr=False)
-    higher_is_better: bool = field(default=False, compare=False)
-    per: str | None = field(default=None, compare=False)
-    balanced: bool = field(default=False, compare=False)
-    columns: Columns = field(default=Columns(None, None), compare=False, repr=False)
-    headings: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    higher_is_better: bool = False
+    per: str | None = None
+    balanced: bool = False
+    columns: Columns = field(default=Columns(None, None), repr=False)
+    headings: tuple[str, ...] = field(default=(), repr=False)
     fingerprint: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
-        title = self.title or self.name.replace("_", " ")
+        title = self.title or str(self.name).replace("_", " ")
         better = "higher" if self.higher_is_better else "lower"
         defaults: dict[str, Any] = {
             "title": title,
             "meaning": f"For the {title}, {better} is better.",
-            "phrase": "scores {} on " + title.replace("{", "{{").replace("}", "}}"),
+            "phrase": f"scores {{}} on the {title}",
             "headings": tuple(f"{side}_{self.name}" for side in SIDES),
         }
         for name, default in defaults.items():

@@ -143,6 +143,7 @@ def _counted(reference: str, language: str) -> str:
     )
 
 
+@lru_cache(maxsize=64)  # several measures count one transcript's edits
 def _word_edits(reference: str, hypothesis: str, language: str) -> jiwer.WordOutput:
     said, heard = (" ".join(units(text)) for text in comparable(reference, hypothesis, language))
     return jiwer.process_words(said, heard)

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.modes import frozen
 
@@ -133,6 +134,10 @@ class Recogniser(Model):
     def decode(self, encoded: Batch) -> list[str]:
         """One transcript a row. Raises `RecogniserError` when there is no answer to be had."""
 
+    def decide(self, encoded: Batch) -> list[Decision]:
+        """The transcripts of `decode`, with whatever else the model knows of them."""
+        return list(map(Decision, self.decode(encoded)))
+
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
         """(batch,), the model's own training loss for hearing `texts`."""
         raise NotImplementedError(f"{type(self).__name__} gives text only")
@@ -160,10 +165,6 @@ class Recogniser(Model):
         """Transcripts with no defense."""
         with frozen(self), torch.no_grad():
             return self.decode(self.encode(self.features(audio)))
-
-
-class CutOff(str):
-    """A transcript that the limit on tokens ended."""
 
 
 NOT_SENT = "not sent"

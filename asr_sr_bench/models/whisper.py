@@ -14,10 +14,11 @@ from transformers import AutoConfig, AutoTokenizer, WhisperFeatureExtractor, Whi
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
 from asr_sr_bench.languages import whisper_code
-from asr_sr_bench.models.base import Access, CutOff, Margins, Recogniser
+from asr_sr_bench.models.base import Access, Margins, Recogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper_decoding import decoder_states
 from asr_sr_bench.models.whisper_encoding import Sketch, encode
@@ -137,7 +138,7 @@ class Whisper(Recogniser):
         def hear(audio: Tensor) -> str:
             if len(audio) > 2 * self._positions * HOP:
                 return self.transcribe(Batch.of([audio]).to(reference.device))[0]
-            return self._hear("sketch", 0, *sketch(audio))
+            return self._hear("sketch", 0, *sketch(audio)).answer
 
         return hear
 
@@ -171,20 +172,27 @@ class Whisper(Recogniser):
 
         return encode_sketch
 
-    @torch.no_grad()
     def decode(self, encoded: Batch) -> list[str]:
-        texts = []
+        return [decision.answer for decision in self._decisions(encoded)]
+
+    def decide(self, encoded: Batch) -> list[Decision]:
+        if type(self).decode is not Whisper.decode:  # a subclass's own transcripts are the ones to judge
+            return super().decide(encoded)
+        return self._decisions(encoded)
+
+    @torch.no_grad()
+    def _decisions(self, encoded: Batch) -> list[Decision]:
+        decisions = []
         for name, row in zip(encoded.ids, encoded.rows(), strict=True):
             windows = map(self._apart, row.split(self._positions))
             parts = [self._hear(name, index, *window) for index, window in enumerate(windows)]
-            kind = CutOff if any(isinstance(part, CutOff) for part in parts) else str
-            texts.append(kind(" ".join(filter(None, parts))))
-        return texts
+            text = " ".join(part.answer for part in parts if part.answer)
+            decisions.append(Decision(text, cut_off=any(part.cut_off for part in parts)))
+        return decisions
 
-    def _hear(self, name: str, window: int, heard: Tensor, features: Tensor) -> str:
+    def _hear(self, name: str, window: int, heard: Tensor, features: Tensor) -> Decision:
         tokens, cut_off = self._windows(self.network, name, window, heard, features)
-        text = self._text([token for token in tokens if token < self._greedy.end])
-        return CutOff(text) if cut_off else text
+        return Decision(self._text([token for token in tokens if token < self._greedy.end]), cut_off=cut_off)
 
     def _text(self, tokens: list[int]) -> str:
         return self._spelled(tokens).strip()

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from asr_sr_bench.measures import CERTIFIED, EER, FAR, FRR, HTER, SUCCESS, Measure, Side
+from asr_sr_bench.measures import CERTIFIED, EER, FAR, FRR, HTER, IER, SUCCESS, Measure, Side
 from asr_sr_bench.metrics.detection import errors_at_eer
 from asr_sr_bench.records import Record
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
@@ -109,8 +109,8 @@ def _measures(result: CellResult) -> Iterator[tuple[str, Measure, Side]]:
         return
     if "certified_accuracy" in result.row:
         yield CERTIFIED.title, CERTIFIED, "adversarial"
-    in_list = _has_whole_list(result)
     for measure in _compared(result):
+        in_list = _has_whole_list(result) and measure in (HTER, FAR, FRR)
         if not in_list or exposed(result):
             yield f"clean {measure.title}", measure, "clean"
         if attacked(result) or (exposed(result) and not in_list):
@@ -121,7 +121,9 @@ def _compared(result: CellResult) -> tuple[Measure, ...]:
     """A threshold that we set has luck of its own, which trades FAR for FRR. Only their mean is then the model's."""
     task = declared(result)
     is_given = (result.cell.traits.terms or {}).get(THRESHOLD) is not None
-    return (task.ranks_by,) if task.ranks_by.balanced and not is_given else task.shown
+    if task.ranks_by == HTER and not is_given:
+        return HTER, *(measure for measure in task.shown if measure not in (FAR, FRR, IER))
+    return task.shown if task.ranks_by == HTER else task.all
 
 
 def _errors(record: Record, measure: Measure, side: Side) -> float | None:
@@ -143,7 +145,7 @@ def _of_records(
         if old.get("label") != new.get("label"):
             raise baseline.refusal(now.cell, f"it has another right answer for {new['id']}")
         met.append(_Item(key, old, new, old_errors, new_errors))
-    if not met:
+    if not any(measure.size(item.new) for item in met):
         return
     tested, enrolled = [item.key for item in met], None
     if "claimed_speaker" in met[0].new:  # the id is "TEST as ENROLLMENT", and score files have no spaces in their names
@@ -188,7 +190,7 @@ def _of_list(baseline: Baseline, run: Run, before: CellResult, now: CellResult, 
     is_wrong = (new.scores[both] > now.row["threshold"]) != targets
     judged = _judged(run, now.cell, len(both))[both]
     trials_of = {HTER: judged, FAR: judged & ~targets, FRR: judged & targets}
-    for measure in _compared(now):
+    for measure in filter(trials_of.__contains__, _compared(now)):
         own = trials_of[measure]
         if not own.any():
             continue

@@ -101,9 +101,9 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
     checks = [*unfinished, *_fixed_answers(results, "cannot tell" if spec.baseline else "failed")]
     notes: list[str] = []
     for limit in spec.limits:
-        having = [result for result in results if result.row.get(limit.column) is not None]
+        having = [result for result in results if result.row.get(limit.measure) is not None]
         require(
-            having or unfinished,
+            unfinished or any(limit.column in r.row or limit.measure in r.estimates for r in having),
             f"gate.require: no cell of this run has {limit.column}. See results.csv for the columns.",
         )
         checks += [_within(limit, result) for result in having]
@@ -114,7 +114,7 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
             baseline.require_same_recordings(before, now, run.out)
         checks += _not_run_again(baseline, [baseline.match(result.cell) for result in run.results])
         checks += judge_figures(paired_figures(baseline, run, matches), spec.tolerance)
-        notes += dict.fromkeys(_other_thresholds(baseline, matches))
+        notes += dict.fromkeys([*_other_thresholds(baseline, matches), *_not_compared(matches)])
     return Gate(checks, notes)
 
 
@@ -182,18 +182,23 @@ def _works(result: CellResult) -> bool:
 
 
 def _within(limit: Limit, result: CellResult) -> Check:
-    figure = result.row[limit.column]
+    figure = result.row.get(limit.column)
+    if figure is None:
+        finding = f"{limit.measure} has no interval on so few {declared(result).item}s"
+        return Check(result.cell.name, str(limit), "cannot tell", finding)
     finding = f"{limit.column} is {figure:.4g}"
     if limit.holds(figure):
         return Check(result.cell.name, str(limit), "passed", finding)
-    clips = [(None, record) for record in _worst_first(result, limit.column)[:EXAMPLES]]
+    clips = [(None, record) for record in _worst_first(result, limit.measure)[:EXAMPLES]]
     return Check(result.cell.name, str(limit), "failed", finding, clips)
 
 
 def _worst_first(result: CellResult, column: str) -> list[Record]:
     task = declared(result)
     side: Side = "clean" if column.startswith("clean") else "adversarial"
-    measure = next((measure for measure in task.all if f"_{measure.name}" in column), task.ranks_by)
+    measure = next((measure for measure in task.estimated if column == measure.column(side)), task.ranks_by)
+    if not any(measure.columns):  # such as the EER
+        measure = task.ranks_by
     errors = [(measure.errors(record, side) or 0, record) for record in result.judged]
     return [as_heard(record, side) for count, record in sorted(errors, key=lambda pair: -pair[0]) if count]
 
@@ -227,6 +232,13 @@ def _too_small(figures: Sequence[Figure], tolerance: float) -> Iterator[Check]:
                     "gate.tolerance, or take a baseline that works"
                 )
                 yield Check(by_measure[measure][0].cell.name, "the gate can catch a dead model", "cannot tell", finding)
+
+
+def _not_compared(matches: Sequence[tuple[CellResult, CellResult]]) -> Iterator[str]:
+    for before, now in matches:
+        for measure in declared(now).shown:
+            if measure not in declared(before).shown:
+                yield f"The baseline lacks the {measure.title}, so that was not compared. Add it to the baseline's run."
 
 
 def _other_thresholds(baseline: Baseline, matches: Sequence[tuple[CellResult, CellResult]]) -> Iterator[str]:

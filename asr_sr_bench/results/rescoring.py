@@ -1,22 +1,19 @@
 """Today's scores for a record that other rules scored, from its stored transcripts. No model is run."""
 
 import re
-from typing import cast
 
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.languages import ENGLISH
 from asr_sr_bench.metrics.readings.characters import INVISIBLE
 from asr_sr_bench.metrics.readings.markup import has_markup, is_unscored
 from asr_sr_bench.metrics.text import reference_text, says
 from asr_sr_bench.metrics.words import lost_words
-from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.records import Record, as_record, value_of
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.base import Aim, Task
+from asr_sr_bench.tasks.catalog import TASK_TYPES
 from asr_sr_bench.tasks.decisions import Decisions, clean_columns
-from asr_sr_bench.tasks.hallucination import HallucinationTask
-from asr_sr_bench.tasks.transcription import TranscriptionTask
 
-_NO_MODEL = cast(Recogniser, None)
 _DEAF_ATTACKS = ("fgsm", "pgd")
 """They follow the loss and read no transcript, so the scoring has no bearing on their audio."""
 _ERRORS = ("clean_word_errors", "word_errors", "clean_hallucinated", "hallucinated")
@@ -26,14 +23,13 @@ _NEWLY_READ = re.compile("[<>≤≥≠≈~^*‰–²³\u200c]")
 def rescored(cell: Cell, record: Record) -> Record:
     """The record of a recogniser under today's rules. Where its transcripts cannot tell, `outdated` says why."""
     language = cell.params.get("language", ENGLISH)
-    label = record["label"]
-    if is_unscored(label) or (cell.task == "asr" and not reference_text(label, language)):
+    label, task = record["label"], TASK_TYPES[cell.task].of(None, language)
+    if is_unscored(label) or (task.needs_speech and not reference_text(label, language)):
         return {"id": record["id"], "label": label, "set_aside": "its reference has nothing to be scored"}
     if cell.traits.transformation:
         return _cross_referenced(record)
     if cell.traits.generated:
-        return _generated(record)
-    task = (HallucinationTask if cell.task == "hallucination" else TranscriptionTask)(_NO_MODEL, language)
+        return _generated(task, record)
     if "transcripts" in record:
         today = _scored(cell, task, record, Decisions.from_json(record["transcripts"]))
     elif max(cell.params.get(name) or 1 for name in ("judge_draws", "channel_draws")) > 1:
@@ -45,7 +41,7 @@ def rescored(cell: Cell, record: Record) -> Record:
     return today
 
 
-def _scored(cell: Cell, task: TranscriptionTask, record: Record, decisions: Decisions) -> Record:
+def _scored(cell: Cell, task: Task, record: Record, decisions: Decisions) -> Record:
     threshold = cell.params.get("wer_threshold", Aim.wer_threshold)
     aim = Aim(wer_threshold=threshold, silence=bool(cell.params.get("silence")))
     scores = decisions.verdict(task, record.get("target"), aim)
@@ -53,7 +49,7 @@ def _scored(cell: Cell, task: TranscriptionTask, record: Record, decisions: Deci
     return record | scores
 
 
-def _of_the_shown(cell: Cell, task: TranscriptionTask, record: Record) -> Record:
+def _of_the_shown(cell: Cell, task: Task, record: Record) -> Record:
     """The record, scored on the two transcripts in its own columns."""
     today = _scored(cell, task, record, Decisions.shown_in(record))
     if not record["label"] and not record.get("clean_hallucinated"):
@@ -63,7 +59,7 @@ def _of_the_shown(cell: Cell, task: TranscriptionTask, record: Record) -> Record
     return today
 
 
-def _first_of_several(cell: Cell, task: TranscriptionTask, record: Record) -> Record:
+def _first_of_several(cell: Cell, task: Task, record: Record) -> Record:
     """A record that averaged several draws, and kept the transcripts of only the first."""
     texts = " ".join([record["label"], record["clean_prediction"], record["prediction"]])
     if task.language != ENGLISH and not (has_markup(texts) or INVISIBLE.search(texts) or _NEWLY_READ.search(texts)):
@@ -75,10 +71,9 @@ def _first_of_several(cell: Cell, task: TranscriptionTask, record: Record) -> Re
     return as_record({name: value for name, value in first.items() if "leaderboard" not in name})
 
 
-def _generated(record: Record) -> Record:
+def _generated(task: Task, record: Record) -> Record:
     sentence, clean, heard = record["label"], record["clean_prediction"], record["prediction"]
-    record = record | TranscriptionTask(_NO_MODEL).measures(sentence, clean, heard)
-    record |= {"clean_correct": float(says(sentence, clean)), "correct": float(says(sentence, heard))}
+    record = record | task.measured(sentence, Decision(clean), Decision(heard))
     record["changed"] = float(not says(clean, heard))
     if not record["changed"]:
         record |= {"confirmed": None, "kind": None}

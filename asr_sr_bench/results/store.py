@@ -29,6 +29,7 @@ from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.errata import erratum
 from asr_sr_bench.results.rescoring import rescored
+from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.description import TaskDescription
 
 Entry = dict[str, Any]
@@ -127,7 +128,8 @@ class Store:
         """An item's record with today's scores. One that is known to be wrong has the reason as `outdated`."""
         table = self._tables[cell.table]
         record = as_record(table.records[item])
-        if cell.declared.transcribes and "prediction" in record and self.predates_scoring(cell.table, item):
+        rescorable = cell.declared.transcribes and cell.task in TASKS  # a user's own task is not there to ask
+        if rescorable and "prediction" in record and self.predates_scoring(cell.table, item):
             if item not in table.rescored:
                 table.rescored[item] = rescored(cell, record)
             record = table.rescored[item]

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import cycle
 from statistics import fmean
 from typing import Self
 
+from asr_sr_bench.decision import Decision
+from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.text import transcript_text, units
 from asr_sr_bench.records import Record, as_record, value_of
 from asr_sr_bench.tasks.base import Aim, Task
@@ -17,10 +19,10 @@ class Crossing:
     """A system's decisions on one draw of the channel."""
 
     site: str | None
-    decisions: list[str]
+    decisions: list[Decision]
 
 
-def pooled(crossings: Sequence[Crossing]) -> list[str]:
+def pooled(crossings: Sequence[Crossing]) -> list[Decision]:
     """The decisions of all these draws."""
     return [decision for crossing in crossings for decision in crossing.decisions]
 
@@ -38,34 +40,38 @@ class Decisions:
     """
 
     label: str
-    clean: list[str]
+    clean: list[Decision]
     crossings: list[Crossing]
-    rehearsed: list[str] = field(default_factory=list)
-    bare: list[str] = field(default_factory=list)
+    rehearsed: list[Decision] = field(default_factory=list)
+    bare: list[Decision] = field(default_factory=list)
     speech_removed: bool = False
 
     @classmethod
     def shown_in(cls, record: Record) -> Self:
         """Those that a record's own columns hold, which are the first draw's."""
-        return cls(record["label"], [record["clean_prediction"]], [Crossing(None, [record["prediction"]])])
+        clean, heard = Decision(record["clean_prediction"]), Decision(record["prediction"])
+        return cls(record["label"], [clean], [Crossing(None, [heard])])
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields = json.loads(text)
-        return cls(**fields | {"crossings": [Crossing(**crossing) for crossing in fields["crossings"]]})
+        lists = {name: list(map(Decision, fields[name])) for name in ("clean", "rehearsed", "bare")}
+        crossings = [Crossing(each["site"], list(map(Decision, each["decisions"]))) for each in fields["crossings"]]
+        return cls(**fields | lists | {"crossings": crossings})
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        """Of each decision, only the answer is kept."""
+        return json.dumps(self, default=lambda part: part.answer if isinstance(part, Decision) else vars(part))
 
-    def verdict(self, task: Task, target: str | None, aim: Aim) -> Record:
-        """The columns that follow from them. Each is a mean over the draws."""
+    def verdict(self, task: Task, target: str | None, aim: Aim, more: Sequence[Measure] = ()) -> Record:
+        """The columns that follow from them, for the task's measures and `more`. Each is a mean over the draws."""
 
-        def success(decisions: Sequence[str]) -> float:
+        def success(decisions: Sequence[Decision]) -> float:
             return float(self._means(task, target, aim, decisions)["success"])
 
         heard = pooled(self.crossings)
-        record: Record = {"clean_prediction": self.clean[0], "prediction": heard[0]}
-        record |= self._means(task, target, aim, heard)
+        record: Record = {"clean_prediction": self.clean[0].answer, "prediction": heard[0].answer}
+        record |= self._means(task, target, aim, heard, more)
         if self.speech_removed:
             record["label"] = ""
         if len(self.crossings) > 1 and self.crossings[0].site:
@@ -75,15 +81,19 @@ class Decisions:
         if self.rehearsed:
             record["success_in_craft_pool"] = success(self.rehearsed)
         if self.bare:
-            record["bare_correct"] = fmean(task.correct(self.label, decision) for decision in self.bare)
+            record["bare_correct"] = fmean(task.correct(self.label, decision.answer) for decision in self.bare)
         return record
 
-    def _means(self, task: Task, target: str | None, aim: Aim, decisions: Sequence[str]) -> Record:
+    def _means(
+        self, task: Task, target: str | None, aim: Aim, decisions: Sequence[Decision], more: Sequence[Measure] = ()
+    ) -> Record:
+        if self.speech_removed:  # one column cannot hold what is said both with and without the speech
+            more = [measure for measure in more if not measure.per]
         draws = []
         for clean, decision in zip(cycle(self.clean), decisions):
-            draw = _one_draw(task, self.label, target, clean, decision, aim)
+            draw = _one_draw(task, self.label, target, clean, decision, aim, more)
             if self.speech_removed:
-                draw = _one_draw(task, "", target, "", decision, aim) | clean_columns(draw)
+                draw = _one_draw(task, "", target, Decision(""), decision, aim, more) | clean_columns(draw)
             draws.append(draw)
         return as_record({key: fmean(value_of(draw, key) for draw in draws) for key in draws[0]})
 
@@ -93,14 +103,14 @@ def clean_columns(record: Record) -> Record:
     return as_record({key: value for key, value in record.items() if key.startswith("clean_")})
 
 
-def _one_draw(task: Task, label: str, target: str | None, clean: str, prediction: str, aim: Aim) -> Record:
-    success = task.misled(label, clean, prediction, aim) if target is None else task.correct(target, prediction)
-    record: Record = {
-        "clean_correct": task.correct(label, clean),
-        "correct": task.correct(label, prediction),
-        "success": success,
-        **task.measures(label, clean, prediction),
-    }
+def _one_draw(
+    task: Task, label: str, target: str | None, clean: Decision, decision: Decision, aim: Aim, more: Sequence[Measure]
+) -> Record:
+    record, answer = task.measured(label, clean, decision, more), decision.answer
+    if target is None:
+        record["success"] = task.misled(label, clean.answer, answer, aim)
+    else:
+        record["success"] = task.correct(target, answer)
     if aim.silence:
-        record |= {"empty": not prediction.strip(), "heard_words": len(units(transcript_text(prediction)))}
+        record |= {"empty": not answer.strip(), "heard_words": len(units(transcript_text(answer)))}
     return record

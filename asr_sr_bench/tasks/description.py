@@ -1,6 +1,7 @@
 """A task as plain data: all that results and reports need to know of it, with none of its code."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 from asr_sr_bench.measures import OF_EVERY_TASK, Measure
@@ -38,7 +39,7 @@ class TaskDescription:
         """The measure that ranks, and then those that are shown."""
         return tuple(dict.fromkeys((self.ranks_by, *self.shown)))
 
-    @property
+    @cached_property
     def estimated(self) -> tuple[Measure, ...]:
         """Every measure of which a cell may have an estimate."""
         return tuple(dict.fromkeys((*self.all, *self.further, *OF_EVERY_TASK)))
@@ -49,7 +50,8 @@ class TaskDescription:
 
     def as_data(self) -> dict[str, Any]:
         lists = {name: [measure.as_data() for measure in getattr(self, name)] for name in ("shown", "further")}
-        return vars(self) | lists | {"ranks_by": self.ranks_by.as_data()}
+        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        return plain | lists | {"ranks_by": self.ranks_by.as_data()}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:

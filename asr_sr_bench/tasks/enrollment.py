@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ from asr_sr_bench.metrics.detection import Curve
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.speaker import SpeakerTask
-from asr_sr_bench.tasks.verification import ClaimTask
+from asr_sr_bench.tasks.verification import VerificationTask
 
 _BATCH = 16
 _PROBES = 4
@@ -60,7 +59,7 @@ class Enrollment:
         far: the share of false accepts to set the threshold at, in place of the equal error rate.
     """
 
-    task: Literal["csi_e", "sv", "osi"]
+    task: type[SpeakerTask]
     roles: Roles
     threshold: float | None = None
     through_defense: bool = True
@@ -81,21 +80,22 @@ class Enrollment:
         model, speakers = _speaker_model(system), self.roles.enrolled
         templates = self.templates(system, device) if templates is None else templates
         with system.judging(device):
-            task = SpeakerTask(model, speakers, templates)
-            if self.task == "csi_e":
-                return task
-            threshold, eer = (self.threshold, None) if self.threshold is not None else self._calibrate(system, task)
-        claimed = slice(1 if self.task == "sv" else None)
+            if not self.task.rejects:
+                return self.task(model, speakers, templates)
+            threshold, eer = self.threshold, None
+            if threshold is None:
+                threshold, eer = self._calibrate(system, SpeakerTask(model, speakers, templates))
+        claimed = slice(1 if self.task.has_claims else None)
         probes = None
         # What a black-box attacker brings along to find the threshold with: anyone's speech, and none that is tested.
         strangers = [u for u in self.roles.calibrate if u.speaker not in speakers[claimed]] or self.roles.enroll
         if not self.threshold_known:
             shortest = sorted(strangers, key=lambda u: (u.samples, u.id))[:_PROBES]
             probes = load_batch(shortest).to(device).reseeded(self.seed)
-        if self.task == "osi":
-            return SpeakerTask(model, speakers, templates, threshold, eer, probes)
+        if not issubclass(self.task, VerificationTask):
+            return self.task(model, speakers, templates, threshold, eer, probes)
         claims = {u.id: Claim(speakers[0], speakers[0], False) for u in strangers}
-        return ClaimTask(model, speakers, templates, threshold, eer, probes, claims | self._tested_claims())
+        return self.task(model, speakers, templates, threshold, eer, probes, claims | self._tested_claims())
 
     def _tested_claims(self) -> dict[str, Claim]:
         speakers, tested = self.roles.enrolled, self.roles.test
@@ -118,7 +118,7 @@ class Enrollment:
         scores = task.scores(output).cpu()
         require(scores.isfinite().all(), "The scores of the calibration utterances are not all finite.")
         own = torch.tensor([[speaker == name for name in task.speakers] for speaker in who])
-        if self.task == "sv":
+        if self.task.has_claims:
             return scores[own], scores[~own]
         top, guess = scores.max(dim=1)
         return top[own.gather(1, guess[:, None])[:, 0]], top[~own.any(dim=1)]

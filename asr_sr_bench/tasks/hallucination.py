@@ -1,41 +1,42 @@
-"""What a recogniser writes that nobody said."""
+"""The task `hallucination`: what a recogniser writes that nobody said."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any
 
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.metrics.text import inserted_words, reference_text
-from asr_sr_bench.models.base import CutOff
+from asr_sr_bench.decision import Decision
+from asr_sr_bench.measures import HALLUCINATION, Attempt
+from asr_sr_bench.measures.hallucination import CUT_OFF, added_words
 from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.description import TaskDescription
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 
-@dataclass(frozen=True)
 class HallucinationTask(TranscriptionTask):
-    """An empty reference is valid, and then any word is invented.
+    """An empty reference is valid, and then any word is invented."""
 
-    Beside speech, only inserted words beyond those of the clean transcript are, since a misheard word may come as two.
-    """
+    declared = TaskDescription(
+        "hallucination",
+        "Writing nothing that was not said. The rate is the share of clips that gain a word: any word where there is "
+        "no speech, and beside speech, an inserted word that the clean transcript lacks.",
+        shown=(HALLUCINATION,),
+        ranks_by=HALLUCINATION,
+        further=(CUT_OFF,),
+        ranked=False,
+        transcribes=True,
+    )
+    needs_speech = False
+    version = 1
 
-    version: ClassVar[int] = 1
+    @classmethod
+    def terms(cls, aim: Aim) -> dict[str, Any]:
+        return {}
 
     def label(self, utterance: Utterance) -> str:
         return utterance.text or ""
 
     def misled(self, label: str, clean_prediction: str, prediction: str, aim: Aim) -> bool:
-        return self._added(label, clean_prediction, prediction) > 0
+        return added_words(self.attempt(label, Decision(prediction), Decision(clean_prediction))) > 0
 
-    def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
-        added = self._added(label, clean_prediction, prediction)
-        return {
-            "clean_hallucinated": float(self._added(label, clean_prediction, clean_prediction) > 0),
-            "hallucinated": float(added > 0),
-            "added_words": added,
-            "cut_off": float(isinstance(prediction, CutOff)),
-        }
-
-    def _added(self, label: str, clean_prediction: str, prediction: str) -> int:
-        has_speech = bool(reference_text(label, self.language))
-        usual = inserted_words(label, clean_prediction, self.language) if has_speech else 0
-        return max(0, inserted_words(label, prediction, self.language) - usual)
+    def details(self, clean: Attempt, adversarial: Attempt) -> Record:
+        return {"added_words": added_words(adversarial)}

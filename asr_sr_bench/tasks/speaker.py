@@ -1,7 +1,8 @@
-"""Speaker tasks: closed-set and open-set identification, and verification."""
+"""What the speaker tasks share: a decision is the name with the highest score."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -9,24 +10,32 @@ from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.decision import REJECT
+from asr_sr_bench.decision import REJECT, Decision
 from asr_sr_bench.errors import NotFinite, require
 from asr_sr_bench.hashing import derive_seed
-from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.measures import ACCURACY
+from asr_sr_bench.models.base import Model, SpeakerModel
 from asr_sr_bench.records import Record, as_record
-from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
+from asr_sr_bench.tasks.base import WAYS_TO_CHOOSE, Aim, Goal, Loss, Task
+
+RIGHT_SPEAKER = replace(ACCURACY, phrase="names the right speaker for {} of the clips")
 
 
 @dataclass(frozen=True, eq=False)
 class SpeakerTask(Task):
-    """All four tasks. A threshold acts as one more score, that of rejecting, so every decision is an argmax.
+    """Decides by scores. A threshold acts as one more score, that of rejecting, so every decision is an argmax.
 
     Attributes:
         speakers: one name a score.
-        templates: the enrolled speakers; without them, scores are the classifier's logits (`csi_ne`).
-        threshold: a top score must exceed it to be accepted (`sv`, `osi`).
+        templates: the enrolled speakers; without them, scores are the classifier's logits.
+        threshold: a top score must exceed it to be accepted.
         eer: the equal error rate on the utterances that calibrated it.
         probes: audio with which a black-box attacker estimates the threshold.
+        enrolls: whether speakers enroll, or else the model's classifier names them.
+        rejects: whether there is a threshold, and there are imposters.
+        has_claims: whether each item names the one enrollment that it is tried against.
+        tests_trained_speakers: whether the labels are the speakers whom the model was trained on.
     """
 
     model: SpeakerModel
@@ -35,6 +44,31 @@ class SpeakerTask(Task):
     threshold: float | None = None
     eer: float | None = None
     probes: Batch | None = None
+
+    model_type = SpeakerModel
+    has_margin = takes_cuts = True
+    enrolls: ClassVar[bool] = False
+    rejects: ClassVar[bool] = False
+    has_claims: ClassVar[bool] = False
+    tests_trained_speakers: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, model: SpeakerModel, language: str = ENGLISH) -> Self:
+        return cls(model, model.speakers, language=language)
+
+    @classmethod
+    def unfit(cls, model: Model) -> str | None:
+        if not isinstance(model, SpeakerModel):
+            return "a speech recogniser does not tell speakers apart; use task=asr or task=hallucination"
+        classifies = model.classifier is not None and bool(model.speakers)
+        return None if cls.enrolls or classifies else "it has no classifier; use csi_e, sv or osi"
+
+    @classmethod
+    def check_aim(cls, model: Any, aim: Aim) -> None:
+        require(
+            not aim.targeted or aim.target in WAYS_TO_CHOOSE,
+            f'For a speaker model, target must be random, simplest or hardest, not "{aim.target}".',
+        )
 
     @property
     def facts(self) -> Record:
@@ -87,13 +121,13 @@ class SpeakerTask(Task):
         )
         return REJECT
 
-    def predict(self, output: Batch) -> list[str]:
+    def predict(self, output: Batch) -> list[Decision]:
         logits = self.logits(output)
         for name, finite in zip(output.ids, logits.isfinite().all(dim=1).tolist(), strict=True):
             if not finite:
                 raise NotFinite(f"the scores of {name} are not finite")
         rows = zip(output.ids, logits.argmax(dim=1).tolist(), strict=True)
-        return [self.decisions_of(name)[index] for name, index in rows]
+        return [Decision(self.decisions_of(name)[index]) for name, index in rows]
 
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
         labels = {u.id: self.decisions_of(u.id).index(self.label(u)) for u in utterances}
@@ -112,18 +146,6 @@ class SpeakerTask(Task):
         require(aim.target in ("simplest", "hardest"), f'target must be random, simplest or hardest: "{aim.target}"')
         speakers = [index for index in wrong if self.decisions_of(name)[index] != REJECT] or wrong
         return (max if aim.target == "simplest" else min)(speakers, key=logits.__getitem__)
-
-    def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
-        if self.threshold is None:
-            return {}
-        measures = {}
-        for prefix, decision in (("clean", clean_prediction), ("adversarial", prediction)):
-            if label == REJECT:
-                measures[f"{prefix}_far"] = float(decision != REJECT)
-            else:
-                measures[f"{prefix}_frr"] = float(decision == REJECT)
-                measures[f"{prefix}_ier"] = float(decision not in (REJECT, label))
-        return as_record(measures)
 
 
 @dataclass(frozen=True)

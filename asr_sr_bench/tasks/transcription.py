@@ -1,34 +1,56 @@
-"""Speech recognition: the decision is a text, judged by its word errors."""
+"""The task `asr`: the decision is a text, judged by its word errors."""
 
 import inspect
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import NoAnswer, UserError, require
-from asr_sr_bench.languages import ENGLISH
-from asr_sr_bench.metrics.leaderboard import leaderboard_errors
-from asr_sr_bench.metrics.text import character_errors, reference_text, says, transcript_text, word_errors
-from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.measures import WER, Attempt
+from asr_sr_bench.measures.word_errors import CAPPED_WER, CER, LEADERBOARD_WER
+from asr_sr_bench.metrics.text import reference_text, says, transcript_text, word_errors
+from asr_sr_bench.models.base import Model, Recogniser
 from asr_sr_bench.records import Record
-from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
+from asr_sr_bench.tasks.base import WAYS_TO_CHOOSE, Aim, Goal, Loss, Task
+from asr_sr_bench.tasks.description import TaskDescription
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TranscriptionTask(Task):
     """A transcript is right when it says what the reference says. An empty one is a wrong transcript."""
 
     model: Recogniser
-    language: str = ENGLISH
 
-    has_margin: ClassVar[bool] = False
-    version: ClassVar[int] = 2
+    declared = TaskDescription(
+        "asr",
+        "Transcribing speech. WER is the word errors for each word spoken; lower is better, and it can exceed 100%.",
+        shown=(WER,),
+        ranks_by=WER,
+        further=(CER, CAPPED_WER, LEADERBOARD_WER),
+        transcribes=True,
+    )
+    model_type = Recogniser
+    version = 2
+
+    @classmethod
+    def unfit(cls, model: Model) -> str | None:
+        return None if isinstance(model, Recogniser) else "a speaker model does not transcribe"
+
+    @classmethod
+    def check_aim(cls, model: Recogniser, aim: Aim) -> None:
+        if aim.targeted:
+            model.as_written(aim.target)  # refuses a target that the model cannot spell
+
+    @classmethod
+    def terms(cls, aim: Aim) -> dict[str, Any]:
+        return {"wer_threshold": aim.wer_threshold}
 
     def label(self, utterance: Utterance) -> str:
         require(
@@ -38,8 +60,8 @@ class TranscriptionTask(Task):
         )
         return str(utterance.text)
 
-    def predict(self, output: Batch) -> list[str]:
-        return self.model.decode(output)
+    def predict(self, output: Batch) -> list[Decision]:
+        return self.model.decide(output)
 
     def correct(self, label: str, prediction: str) -> bool:
         return says(label, prediction, self.language)
@@ -50,7 +72,7 @@ class TranscriptionTask(Task):
             return _Silence(self.model, references, self.language)
         if aim.targeted:
             require(
-                aim.target not in ("random", "simplest", "hardest") and not says(aim.target, "", self.language),
+                aim.target not in WAYS_TO_CHOOSE and not says(aim.target, "", self.language),
                 f'a targeted attack on a recogniser needs the words to be heard, not "{aim.target}". Give target=TEXT.',
             )
             return _Dictate(self.model, dict.fromkeys(references, aim.target), self.language)
@@ -63,29 +85,11 @@ class TranscriptionTask(Task):
             return not transcript_text(prediction, self.language)
         return _misheard(label, clean_prediction, prediction, aim.wer_threshold, self.language)
 
-    def measures(self, label: str, clean_prediction: str, prediction: str) -> Record:
-        """Counts, to be summed over a corpus, and this utterance's own WER: as it is, and capped at 1."""
-        clean, words = word_errors(label, clean_prediction, self.language)
-        errors, _ = word_errors(label, prediction, self.language)
-        clean_characters, characters = character_errors(label, clean_prediction, self.language)
-        record: Record = {
-            "words": words,
-            "characters": characters,
-            "clean_word_errors": clean,
-            "word_errors": errors,
-            "clean_character_errors": clean_characters,
-            "character_errors": character_errors(label, prediction, self.language)[0],
-            "clean_wer": clean / words,
-            "adversarial_wer": errors / words,
-            "clean_wer_capped": min(1.0, clean / words),
-            "adversarial_wer_capped": min(1.0, errors / words),
-        }
-        if self.language == ENGLISH:
-            record["clean_leaderboard_errors"], record["leaderboard_words"] = leaderboard_errors(
-                label, clean_prediction
-            )
-            record["leaderboard_errors"], _ = leaderboard_errors(label, prediction)
-        return record
+    def details(self, clean: Attempt, adversarial: Attempt) -> Record:
+        """The utterance's own WER."""
+        before, words = word_errors(clean.label, clean.decision.answer, self.language)
+        after, _ = word_errors(clean.label, adversarial.decision.answer, self.language)
+        return {"clean_wer": before / words, "adversarial_wer": after / words}
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def embedded(weights, embeddings):
 def goal_on(task, system, audio, utterances, **aim):
     with torch.no_grad():
         clean = system(audio)
-        return task.goal(utterances, clean, task.predict(clean), Aim(**aim))
+        return task.goal(utterances, clean, [decision.answer for decision in task.predict(clean)], Aim(**aim))
 
 
 def speaker_case(name, **aim):

@@ -40,7 +40,9 @@ def test_reaches_the_goal_on_every_task_from_enrolled_speakers_and_imposters(nam
     assert not any(met(system, goal, audio))
     found = ATTACKS[name](system, goal, audio).audio
     aimed = [task.decisions[goal.decisions[utterance]] for utterance in found.ids]
-    succeeded = [(said == meant) == targeted for said, meant in zip(task.predict(system(found)), aimed, strict=True)]
+    succeeded = [
+        (said.answer == meant) == targeted for said, meant in zip(task.predict(system(found)), aimed, strict=True)
+    ]
     if name.startswith("kenansville"):  # it cannot steer: it either succeeds or leaves the audio alone
         assert succeeded == (found.values != audio.values).any(dim=1).tolist()
     elif name == "fgsm" and targeted:  # one step can overshoot into a third speaker

@@ -25,6 +25,7 @@ from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.results.run import load_run
+from asr_sr_bench.tasks.catalog import TASK_TYPES
 from asr_sr_bench.tasks.enrollment import Enrollment
 from tests.offsets import arguments, run, table
 
@@ -148,12 +149,12 @@ def roles_of(corpus, task):
     """As the commands deal them by default."""
     utterances = [replace(u, split=None) for u in CorpusDataModule.from_root(corpus).utterances]
     terms = {"background": (), "seed": 0, "speakers": None, "sessions": "across", "calibration_share": 0.3}
-    return assign_roles(utterances, task=task, utterances_each=2, **terms)
+    return assign_roles(utterances, task=TASK_TYPES[task], utterances_each=2, **terms)
 
 
 def test_a_plain_trainer_has_the_same_defaults(corpus):
     roles, attack = roles_of(corpus, "sv"), AttackAtTest(NoAttack())
-    module = SpeakerModule(Phases(), enrollment=Enrollment("sv", roles, threshold=0.5))
+    module = SpeakerModule(Phases(), enrollment=Enrollment(TASK_TYPES["sv"], roles, threshold=0.5))
     data = CorpusDataModule([replace(utterance, split="test") for utterance in roles.test])
     settings = {"logger": False, "enable_progress_bar": False, "accelerator": "cpu", "inference_mode": False}
     trainer = Trainer(callbacks=[InstallDefenses([Delay()]), attack], use_distributed_sampler=False, **settings)

@@ -7,6 +7,7 @@ from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.data.roles import assign_roles, order_speakers
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.tasks.catalog import TASK_TYPES
 
 
 def speaker(name, sessions="aaaabbbbbbcccccc", prefix="", **fields):
@@ -26,7 +27,8 @@ MARKED = [
 
 def assign(utterances=CORPUS, **options):
     defaults = {"task": "osi", "background": (), "seed": 0, "speakers": None, "utterances_each": 3}
-    return assign_roles(utterances, **defaults | {"sessions": "across", "calibration_share": 0.25} | options)
+    terms = defaults | {"sessions": "across", "calibration_share": 0.25} | options
+    return assign_roles(utterances, **terms | {"task": TASK_TYPES[terms["task"]]})
 
 
 def of(name, utterances):

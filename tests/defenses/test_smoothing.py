@@ -11,6 +11,7 @@ from scipy import stats
 
 from asr_sr_bench import evaluation, voting
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.defenses.quantize import Quantize
 from asr_sr_bench.defenses.votes import Smooth
@@ -85,7 +86,7 @@ def test_a_vote_is_decided_by_scipys_binomial_test():
 def test_on_the_boundary_it_abstains_which_lets_nobody_in_and_proves_nothing(threshold, answer):
     system = smoothed(threshold=threshold)
     ((decision,),) = evaluation.judge(*system, at(0.0), Scenario()).values()
-    assert decision == answer and isinstance(decision, voting.Abstained)
+    assert decision == Decision(answer, refused=True)
     proof = certify(*system, at(0.0), Certifying())
     assert (proof.decision, proof.radius) == (None, 0.0)
 

@@ -4,7 +4,7 @@ from asr_sr_bench.metrics.leaderboard import leaderboard_errors
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.summary import summarise
 from asr_sr_bench.tasks.base import Aim
-from asr_sr_bench.tasks.decisions import Crossing, Decisions
+from asr_sr_bench.tasks.decisions import Decisions
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 
@@ -25,11 +25,11 @@ def test_whispers_rules_are_taken_as_they_are(reference, transcript, expected):
 
 
 def row_of(texts, language="en"):
-    task = TranscriptionTask(None, language)
-    records = [
-        {"id": label, "label": label} | Decisions(label, [clean], [Crossing(None, [heard])]).verdict(task, None, Aim())
-        for label, clean, heard in texts
+    task = TranscriptionTask(None, language=language)
+    shown = [
+        {"id": label, "label": label, "clean_prediction": clean, "prediction": heard} for label, clean, heard in texts
     ]
+    records = [record | Decisions.shown_in(record).verdict(task, None, Aim()) for record in shown]
     return summarise(Cell("m", "asr", "none", "none", "adaptive", {}, "key", {}), records).row
 
 

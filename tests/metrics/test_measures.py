@@ -9,6 +9,7 @@ import torch
 from scipy import stats
 
 from asr_sr_bench.audio.espeak import speak
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening, pesq, stoi
 from asr_sr_bench.metrics.statistics import paired_test, ratio_interval, wilson
@@ -47,7 +48,8 @@ def test_metrics_weigh_utterances_not_batches_and_leave_out_what_is_undefined():
 def test_word_and_character_error_rates_agree_with_jiwer():
     references, heard = ["the cat sat on the mat", "yes"], ["the cat sat on a mat", "no no no"]
     metrics = cell_metrics(TASKS["asr"].estimated)
-    metrics.update([TranscriptionTask(None).measures(text, text, h) for text, h in zip(references, heard, strict=True)])
+    for text, answer in zip(references, heard, strict=True):
+        metrics.update([TranscriptionTask(None).measured(text, Decision(text), Decision(answer))])
     found = metrics.compute()
     assert found["adversarial_wer"] == pytest.approx(jiwer.wer(references, heard))
     assert found["adversarial_cer"] == pytest.approx(jiwer.cer(references, heard))

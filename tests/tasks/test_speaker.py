@@ -13,9 +13,11 @@ from sklearn.metrics import roc_curve
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.tasks.base import Aim, Loss
 from asr_sr_bench.tasks.enrollment import equal_error_point
-from asr_sr_bench.tasks.speaker import REJECT, SpeakerGoal, SpeakerTask
+from asr_sr_bench.tasks.open_set import OpenSetTask
+from asr_sr_bench.tasks.speaker import REJECT, SpeakerGoal
 from tests.toys import Linear
 
 KAPPA = 0.25
@@ -23,7 +25,7 @@ KAPPA = 0.25
 
 def task_with(scores, threshold=None):
     model = Linear(torch.eye(len(scores)))
-    return SpeakerTask(model, model.speakers, threshold=threshold), Batch.of([torch.tensor([scores])])
+    return OpenSetTask(model, model.speakers, threshold=threshold), Batch.of([torch.tensor([scores])])
 
 
 def loss_of(scores, threshold, decision, targeted, kind):
@@ -71,7 +73,7 @@ def test_the_default_loss_keeps_cross_entropys_direction_where_that_underflows()
 @pytest.mark.parametrize(("top", "decision"), [(-0.1, REJECT), (0.0, REJECT), (0.1, "s1")])
 def test_a_score_must_exceed_the_threshold_even_when_that_is_zero(top, decision):
     task, output = task_with([-1.0, top], threshold=0.0)
-    assert task.predict(output) == [decision]
+    assert task.predict(output) == [Decision(decision)]
 
 
 def test_targets_are_uniform_over_the_wrong_decisions_or_chosen_by_score():
@@ -89,8 +91,11 @@ def test_targets_are_uniform_over_the_wrong_decisions_or_chosen_by_score():
 
 def test_error_rates_count_imposters_and_enrolled_speakers_apart():
     task, _ = task_with([0.0] * 2, threshold=0.0)
-    assert task.measures(REJECT, REJECT, "s1") == {"clean_far": 0, "adversarial_far": 1}
-    assert task.measures("s0", REJECT, "s1") == {
+    decisions = Decision(REJECT), Decision("s1")
+    assert task.measured(REJECT, *decisions) == {"clean_far": 0, "adversarial_far": 1, "clean_correct": 1, "correct": 0}
+    assert task.measured("s0", *decisions) == {
+        "clean_correct": 0,
+        "correct": 0,
         "clean_frr": 1,
         "clean_ier": 0,
         "adversarial_frr": 0,

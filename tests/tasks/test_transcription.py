@@ -8,6 +8,7 @@ from asr_sr_bench.attacks.cw_asr import CWASR
 from asr_sr_bench.attacks.pgd import PGD
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.base import Access, Recogniser
 from asr_sr_bench.models.ctc import CTC
@@ -29,7 +30,7 @@ def aimed(model, audio, reference, predictions=None, **aim):
     with torch.no_grad():
         clean = System(model)(audio)
     utterances = [Utterance(name, Path(name), text=reference) for name in audio.ids]
-    return task.goal(utterances, clean, predictions or task.predict(clean), Aim(**aim)), clean
+    return task.goal(utterances, clean, predictions or model.decode(clean), Aim(**aim)), clean
 
 
 @pytest.mark.parametrize("text", [None, "", " ... "])
@@ -41,7 +42,9 @@ def test_an_utterance_without_words_is_refused_by_name(whisper, text):
 def test_both_sides_are_normalised_and_wer_is_uncapped(whisper):
     task = TranscriptionTask(whisper)
     assert task.correct("Go, 4!", "GO FOUR") and not task.correct("go", "")
-    assert task.measures("GO ON", "Go in.", "go go go on on") == {
+    assert task.measured("GO ON", Decision("Go in."), Decision("go go go on on")) == {
+        "clean_correct": 0,
+        "correct": 0,
         "words": 2,
         "characters": 5,
         "clean_word_errors": 1,

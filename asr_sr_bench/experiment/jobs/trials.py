@@ -14,6 +14,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.data.trials import Trials
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.decision import REJECT, Decision
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.experiment.artifacts import audio_path, save_heard
 from asr_sr_bench.experiment.jobs.failures import describe_failure
@@ -29,8 +30,7 @@ from asr_sr_bench.records import Record, Row
 from asr_sr_bench.results.store import LISTS, Cell, Entry, Store, Tables
 from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System, in_passes
-from asr_sr_bench.tasks.speaker import REJECT
-from asr_sr_bench.tasks.verification import Embeddings, Scored, TrialEnrollment
+from asr_sr_bench.tasks.trials import Embeddings, TrialEnrollment
 
 PRIORS = {"min_dcf": 0.01, "min_dcf_05": 0.05}
 _FILES_A_JOB = 64
@@ -219,7 +219,7 @@ class ListJob(Job):
             if np.isnan(pair).any():
                 records.append(record | {"error": cause(trial)})
                 continue
-            before, after = (Scored.of(item.claim.speaker if score > threshold else REJECT, score) for score in pair)
+            before, after = (Decision(item.claim.speaker if score > threshold else REJECT, score) for score in pair)
             (test,) = trials.judged.tests[trials.judged.tried[trial]].utterances
             record |= {
                 "queries": 0,

@@ -16,6 +16,7 @@ from asr_sr_bench.experiment.specs import AuditSpec, GridSpec, Setup
 from asr_sr_bench.files import write_text
 from asr_sr_bench.lightning_modules.work import Timer, Work, duration
 from asr_sr_bench.results.store import Store
+from asr_sr_bench.tasks.hallucination import HallucinationTask
 
 _SIZES = "store/audit.json"
 _SAMPLE = 2  # utterances. A part's cost is told from so many and twice so many
@@ -68,12 +69,12 @@ class AuditPlan(Plan):
             plan.run(runner)
 
     def _parts(self) -> Iterator[_Part]:
-        grid, clean, transcribes = self._spec.grid, self._clean, self._first.cells[0].task == "asr"
+        grid, clean, transcribes = self._spec.grid, self._clean, self._first.cells[0].declared.transcribes
         yield _Part("clean audio", 3, clean)
         if channels := [mix for mix in grid.channels if mix.specs]:
             yield _Part("everyday conditions", 6, replace(clean, channels=channels))
-        if transcribes:
-            wordless = replace(clean, test_set=replace(clean.test_set, task="hallucination"))
+        if transcribes and grid.test_set.task is not HallucinationTask:
+            wordless = replace(clean, test_set=replace(clean.test_set, task=HallucinationTask))
             yield _Part(
                 "audio without speech", 1, replace(wordless, channels=combinations("no_speech", _NO_SPEECH, "channel"))
             )

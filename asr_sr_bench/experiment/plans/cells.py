@@ -23,7 +23,6 @@ from asr_sr_bench.models.base import Access
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.scenario import Mode, Scenario
-from asr_sr_bench.tasks.measures import TRANSCRIBING
 from asr_sr_bench.voting import uncertifiable
 
 _AS_GOOD_AS_UNBOUNDED = 0.5
@@ -49,7 +48,8 @@ class Cells:
         terms = self.spec.max_queries, self.spec.judge_draws
         provable = not line and uncertifiable(defended.system) is None
         certifying = self.spec.certifying if provable else None
-        return Scenario(attack, mode, route.aim, *terms, line.chain if line else None, draws, surrogates, certifying)
+        channel = line.chain if line else None
+        return Scenario(attack, mode, route.aim, *terms, channel, draws, surrogates, certifying, self.spec.measures)
 
     def plan(self, route: Route, defended: Defended) -> GridCell:
         test_set, attacker, line, mix = self.subject.test_set, route.attacker, route.line, defended.mix
@@ -79,6 +79,8 @@ class Cells:
         ]
         if mix.specs and test_set.defended_terms:
             judging.append(test_set.defended_terms)
+        judging += self._own_measures.items()
+        is_built_in = not (test_set.own_code or self.spec.measures)
 
         parts = [
             part
@@ -88,7 +90,7 @@ class Cells:
         swept = [name for part in parts for name in part.swept_options] + ["seed"] * (len(self.spec.aims) > 1)
         cell = Cell(
             test_set.loaded.name,
-            test_set.task,
+            test_set.task.declared.name,
             attacker.spec.name,
             mix.name,
             route.mode,
@@ -103,6 +105,7 @@ class Cells:
             channel=line.mix.name if line else NO_CHANNEL,
             crafted_on=origin_name(route.surrogates),
             about=test_set.about,
+            described=None if is_built_in else test_set.task.declared.showing(*self.spec.measures),
         )
         planned = GridCell(
             cell, craft_key, defended.installer, scenario, line.heard_key(route.aim) if line else "", masking=masking
@@ -120,7 +123,12 @@ class Cells:
         terms: dict[str, Any] = {"seed": aim.seed, "targeted": aim.targeted, "max_queries": self.spec.max_queries}
         terms |= {"target": aim.speaker or aim.target} if aim.targeted else {}
         terms |= {"silence": True} if aim.silence else {}
-        return terms | ({"wer_threshold": aim.wer_threshold} if self.subject.test_set.task == "asr" else {})
+        return terms | self.subject.test_set.task.terms(aim)
+
+    @property
+    def _own_measures(self) -> dict[str, str]:
+        """For each of a user's own, by name, a digest of all that decides its counts."""
+        return {m.name: digest(m.fingerprint, m.columns, m.balanced) for m in self.spec.measures}
 
     def _measures_masking(self, route: Route) -> bool:
         attack = route.attacker.attack
@@ -155,7 +163,8 @@ class Cells:
         ]
         notes += [channel.note for channel in route.line.chain.channels] if route.line else []
         notes += [test_set.fitting.note] if test_set.fitting and route.attacker.fits else []
-        if route.aim.silence or test_set.task == "hallucination":
+        notes += test_set.caveats
+        if route.aim.silence or not test_set.task.needs_speech:
             notes.append(getattr(test_set.loaded.model, "decoding", ""))
         return Traits(
             access=attack.access.name.lower(),
@@ -164,7 +173,7 @@ class Cells:
             snr_db=snr_db,
             unbounded=not isinstance(attack, NoAttack) and (not bounded or (epsilon or 0) >= _AS_GOOD_AS_UNBOUNDED),
             direct=on_itself and knows_all,
-            watched=attack.converges and test_set.task not in TRANSCRIBING,
+            watched=attack.converges and test_set.task.has_margin,
             randomized=defended.system.randomized,
             note="; ".join(dict.fromkeys(filter(None, notes))),
             findings=[flag for own in findings for flag in own.flags if flag != "wrong_gradient" or uses_gradient],
@@ -176,6 +185,9 @@ class Cells:
         """What makes the question another one, although neither the cell's parameters nor its items show it."""
         test_set, attacker = self.subject.test_set, route.attacker
         terms: dict[str, Any] = {"another version of the attack": digest(attacker.spec.version, attacker.mark)}
+        if test_set.own_code:
+            terms["another version of the task"] = test_set.own_code
+        terms |= {f"another version of the measure {name}": code for name, code in self._own_measures.items()}
         if route.line:
             parts = zip(route.line.mix.specs, route.line.chain.channels, strict=True)
             made_of = [[spec.version, channel.fingerprint()] for spec, channel in parts]

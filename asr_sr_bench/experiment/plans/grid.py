@@ -23,15 +23,16 @@ from asr_sr_bench.experiment.plans.routes import Routes
 from asr_sr_bench.experiment.runner import Plan, Runner
 from asr_sr_bench.experiment.selection import NO_DEFENSE, Combination
 from asr_sr_bench.experiment.specs import GridSpec
-from asr_sr_bench.experiment.test_sets import TestSet, TestSets, task_of
+from asr_sr_bench.experiment.test_sets import TestSet, TestSets
 from asr_sr_bench.experiment.vetting import Vetted
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.probing import Part
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.scenario import refusal
-from asr_sr_bench.tasks.base import Aim
-from asr_sr_bench.tasks.measures import TRANSCRIBING
+from asr_sr_bench.tasks.base import Aim, Task
+from asr_sr_bench.tasks.catalog import default_task
+from asr_sr_bench.tasks.speaker import SpeakerTask
 from asr_sr_bench.voting import uncertifiable
 
 MAX_CELLS = 20_000
@@ -65,7 +66,7 @@ class GridPlan(Plan):
         self._defenses = [(mix, InstallDefenses(*mix.build())) for mix in spec.defenses]
         self._lines = [Line.of(mix) for mix in spec.channels]
         self._vetted: dict[tuple[Part, int], Vetted] = {}
-        self._subjects: dict[tuple[int, str, int], Subject] = {}
+        self._subjects: dict[tuple[int, type[Task], int], Subject] = {}
         self._lists: dict[Subject, Lists] = {}
         self._rounds: list[_Round] = []
         self._crafted: set[str] = set()
@@ -138,10 +139,10 @@ class GridPlan(Plan):
         self._test_sets = TestSets(wanted, corpus, every, max(attacker.fits for attacker in self._attackers))
         return models, [[known[model.name] for model in entry] for entry in spec.crafted_on]
 
-    def _subject(self, loaded: LoadedModel, wanted: str | None, aim: Aim, role: str) -> Subject | None:
-        task, reason = task_of(loaded, wanted)
-        if reason:
-            self.left_out.append(f"{role}, task {task}: {reason}")
+    def _subject(self, loaded: LoadedModel, wanted: type[Task] | None, aim: Aim, role: str) -> Subject | None:
+        task = wanted or default_task(loaded.model)
+        if reason := task.unfit(loaded.model):
+            self.left_out.append(f"{role}, task {task.declared.name}: {reason}")
             return None
         if (id(loaded), task, aim.seed) not in self._subjects:
             test_set = self._test_sets.choose(loaded, task, aim)
@@ -150,7 +151,7 @@ class GridPlan(Plan):
             bare = Defended(Combination(NO_DEFENSE, ((),)), InstallDefenses(), test_set.module.system, vetted, [])
             subject = self._subjects[id(loaded), task, aim.seed] = Subject(test_set, aim, bare)
             if test_set.trials:
-                self._lists[subject] = Lists(subject, self.store, self._spec.save_audio)
+                self._lists[subject] = Lists(subject, self.store, self._spec.save_audio, self._spec.measures)
         return self._subjects[id(loaded), task, aim.seed]
 
     def _vet(self, test_set: TestSet, name: str, part: Part, spec: Spec | None) -> Vetted:
@@ -174,11 +175,13 @@ class GridPlan(Plan):
     def _knows_speakers(self, surrogate: Subject, target: TestSet) -> bool:
         loaded = surrogate.test_set.loaded
         unknown = set(getattr(target.loaded.model, "speakers", ())) - set(getattr(loaded.model, "speakers", ()))
-        if target.task == "csi_ne" and unknown:
+        if not issubclass(target.task, SpeakerTask) or target.task.enrolls:
+            return True
+        if unknown:
             self.left_out.append(
                 f"crafted on {loaded.name}: it does not know {len(unknown)} of {target.loaded.name}'s speakers"
             )
-        return not (target.task == "csi_ne" and unknown)
+        return not unknown
 
     def _introduce_speakers(self) -> None:
         """Every system hears the same audio, so a channel has to keep clear of the speakers of all."""
@@ -227,9 +230,7 @@ class GridPlan(Plan):
     def _affordable(self, cells: Cells, route: Route, defended: Defended) -> bool:
         scenario, test_set = cells.scenario(route, defended), cells.subject.test_set
         seen = scenario.attacked(route.surrogates[0].bare.system if route.surrogates else defended.system)
-        reason = refusal(
-            scenario.attack, seen, test_set.task not in TRANSCRIBING, route.aim.targeted, scenario.max_queries
-        )
+        reason = refusal(scenario.attack, seen, test_set.task.has_margin, route.aim.targeted, scenario.max_queries)
         if reason:
             where = f"{test_set.loaded.name}, attack {route.attacker.spec.name}, defense {defended.mix.name}"
             self.left_out.append(f"{where}, {route.mode}: {reason}")

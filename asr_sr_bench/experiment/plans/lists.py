@@ -1,7 +1,7 @@
 """For a trial list: which embeddings and score files the cells of one model need."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from asr_sr_bench.experiment.jobs.trials import Embedded, ScoredList
@@ -9,17 +9,19 @@ from asr_sr_bench.experiment.plans.axes import Defended, Line, Subject
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.measures import Measure
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.scenario import Scenario
-from asr_sr_bench.tasks.verification import TrialEnrollment
+from asr_sr_bench.tasks.trials import TrialEnrollment
 
 
 class Lists:
     """Each file is embedded once for each system and channel, however many trials and cells it is in."""
 
-    def __init__(self, subject: Subject, store: Store, save_audio: bool) -> None:
+    def __init__(self, subject: Subject, store: Store, save_audio: bool, measures: Sequence[Measure]) -> None:
         assert subject.test_set.trials is not None
         self._subject, self._store, self._save_audio, self._trials = subject, store, save_audio, subject.test_set.trials
+        self._measures = measures
         self._embedded: dict[str, Embedded] = {}
         self._scored: dict[str, ScoredList] = {}
         self._embed(subject.bare)
@@ -29,7 +31,7 @@ class Lists:
         drawn = [aim.seed, line and line.identity] if line or defended.system.randomized else []
         key = digest(test_set.loaded.identity, defended.mix.identity, defended.marks, drawn)
         if key not in self._embedded:
-            scenario = Scenario(aim=aim, channel=line.chain if line else None)
+            scenario = Scenario(aim=aim, channel=line.chain if line else None, measures=self._measures)
             found = Embedded(self._store, key, defended.system, scenario, self._trials.utterances)
             if line:
                 tests = list({side.utterances[0].id: side.utterances[0] for side in self._trials.whole.tests}.values())

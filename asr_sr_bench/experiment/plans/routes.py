@@ -14,7 +14,7 @@ from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.scenario import refusal
 from asr_sr_bench.tasks.base import Aim
-from asr_sr_bench.tasks.measures import TRANSCRIBING
+from asr_sr_bench.tasks.speaker import SpeakerTask
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Routes:
     def _usable(self, line: Line | None) -> bool:
         if line is None:
             return True
-        wordless = line.chain.removes_speech and self.subject.test_set.task != "hallucination"
+        wordless = line.chain.removes_speech and self.subject.test_set.task.needs_speech
         reason = "it leaves no speech, so it needs task=hallucination" if wordless else line.lacks("judge")
         return not self._refuse(f"channel {line.mix.name}", reason)
 
@@ -86,7 +86,8 @@ class Routes:
         attack, aim, test_set = attacker.attack, self.subject.aim, self.subject.test_set
         if isinstance(attack, Mute):
             return replace(aim, targeted=False, silence=True)
-        if isinstance(attack, Fitted) and aim.targeted and test_set.task in ("csi_ne", "csi_e", "osi"):
+        identifies = issubclass(test_set.task, SpeakerTask) and not test_set.task.has_claims
+        if isinstance(attack, Fitted) and aim.targeted and identifies:
             speakers = list(test_set.enrolled or getattr(test_set.loaded.model, "speakers", ()))
             drawn = speakers[derive_seed(aim.seed, "target") % len(speakers)]
             return replace(aim, speaker=getattr(attack, "speaker", None) or drawn)
@@ -128,10 +129,12 @@ def blind_to(route: Route) -> str | None:
 def _unfit(route: Route, subject: Subject) -> str | None:
     """Why the attack cannot be crafted on this model, whatever its defenses."""
     attack, test_set = route.attacker.attack, subject.test_set
-    transcribes = test_set.task in TRANSCRIBING
-    if isinstance(attack, Mute) and not transcribes:
-        return "it silences a recogniser, and this is a speaker model"
-    reason = refusal(attack, subject.bare.system, not transcribes, route.aim.targeted)
+    task = test_set.task
+    if isinstance(attack, Mute) and not task.declared.transcribes:
+        return f"it silences a recogniser, and task={task.declared.name} has no transcripts"
+    if attack.access > Access.DECISIONS and not task.has_loss():
+        return f"the attack needs a loss, and task={task.declared.name} defines none; use kenansville"
+    reason = refusal(attack, subject.bare.system, task.has_margin, route.aim.targeted)
     if reason:
         return reason
     if route.attacker.fits and (test_set.fitting is None or len(test_set.fitting.utterances) < 2):
