@@ -75,10 +75,16 @@ def _conditions(run: Run) -> dict[str, dict[str, Record]]:
 
 
 def _clips(run: Run, sentences: int) -> Iterator[_Clip]:
+    """A method that edited no sentence is left out. Of the others, each must have edited a sentence that is played."""
     tables, left_out = _conditions(run), unedited(run)
+    edits = {}
+    for condition, records in tables.items():
+        edited = {name: record["audio"] for name, record in records.items() if (name, condition) not in left_out}
+        if edited:
+            edits[condition] = edited
     first = next(iter(tables.values()), {})
-    shared = [name for name in first if all(name in table for table in tables.values())]
+    shared = [name for name in first if all(name in edited for edited in edits.values())]
     for name in shared[:sentences]:
-        edited = {key: table[name]["audio"] for key, table in tables.items() if (name, key) not in left_out}
-        for condition, path in {REFERENCE: first[name]["source"], **edited}.items():
+        paths = {REFERENCE: first[name]["source"]} | {condition: edits[condition][name] for condition in edits}
+        for condition, path in paths.items():
             yield _Clip(CODE_PREFIX + digest(condition, Path(path).parts[-2:]), name, condition, run.out / path)

@@ -2,14 +2,16 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.generation.listening import conditions_by_code
+from asr_sr_bench.generation.listening import conditions_by_code, write_kit
 from asr_sr_bench.generation.naturalness import _dnsmos
-from asr_sr_bench.generation.ratings import ratings_table, read_ratings
+from asr_sr_bench.generation.ratings import Rating, ratings_table, read_ratings
+from asr_sr_bench.results.run import load_run
 from tests.generation.runs import arguments, rows
 
 pytestmark = pytest.mark.usefixtures("no_trimmings")
@@ -22,8 +24,9 @@ def test_the_listening_page_is_blind_shuffled_and_offline_and_its_ratings_make_t
 
     folder, options = study
     html, key = (folder / "out" / "listening.html").read_text(), conditions_by_code(folder / "out")
-    edited = {row["attack"] for row in rows(folder) if row["id"] == "1" and row["l0"] != "0"}
-    assert set(key.values()) == {"reference", *edited} and "gatas" in edited
+    assert set(key.values()) == {"reference", *(row["attack"] for row in rows(folder))}
+    (sentence,) = {row["Folder"] for row in rows(folder, "listening_key.csv")}
+    assert all(row["l0"] != "0" for row in rows(folder) if row["id"] == sentence)
     assert not any(word in html for word in ("gatas", "kenansville", "reference", "Red foxes"))
     orders, requests = [], []
     with sync_playwright() as playwright:
@@ -99,6 +102,65 @@ def test_a_listener_can_take_a_break_is_led_to_open_questions_and_hears_one_clip
                 "document.activeElement.getBoundingClientRect().bottom <= end.getBoundingClientRect().top"
             )
             page.keyboard.press("Tab")
+
+
+@pytest.mark.browser
+def test_two_tabs_under_one_id_keep_each_others_answers(study):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        context = playwright.chromium.launch(executable_path=os.environ["ASR_SR_BENCH_CHROMIUM"]).new_context()
+
+        def tab():
+            page = context.new_page()
+            page.goto((study[0] / "out" / "listening.html").as_uri())
+            page.fill("#listener", "Anna")
+            page.press("#listener", "Enter")
+            return page
+
+        tabs = [tab(), tab()]
+        for question, page in enumerate(tabs):
+            page.locator("fieldset").nth(question).locator("input").nth(question).press("Space")
+        for page in [*tabs, tab()]:
+            page.locator(":checked").nth(1).wait_for()
+            assert [radio.input_value() for radio in page.locator(":checked").all()] == ["1", "2"]
+
+
+def test_a_second_folder_adds_to_the_first(tmp_path):
+    def scores(folder, lines):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "ratings.csv").write_text(HEADER + lines)
+        status = bench(arguments(tmp_path, "max_queries=2", "limit=1", f"generation.ratings={tmp_path / folder}"))
+        (row,) = rows(tmp_path, "opinion_scores.csv")
+        return status, row["Listeners"], row["Technical"], row["Semantic"]
+
+    assert scores("monday", "ann,1,reference,5,\nbob,1,reference,4,4") == (0, "2", "4.5", "4.0")
+    assert scores("tuesday", "cy,1,reference,3,4\nAnn,1,reference,,1\nbob,1,reference,4,4") == (0, "3", "4.0", "3.0")
+    with pytest.raises(UserError, match=r'"ann" rated this clip differently in .*ratings.json'):
+        (tmp_path / "late.csv").write_text(HEADER + "ann,1,reference,1,1")
+        read_ratings([tmp_path / "late.csv"], {}, tmp_path / "out")
+
+
+def test_every_condition_is_scored_on_the_same_sentences():
+    ratings = [
+        Rating("ann", "1", "reference", 4, 4),
+        Rating("ann", "1", "gatas", 3, None),
+        Rating("ann", "2", "reference", 1, 2),  # the search found nothing for this one
+        Rating("ann", "3", "reference", 5, 5),
+        Rating("ann", "3", "gatas", 4, 2),
+    ]
+    table = {row["Condition"]: (row["Technical"], row["Semantic"]) for row in ratings_table(ratings, numeric=True)}
+    assert table == {"gatas": (3.5, 2), "reference": (4.5, 5)}
+
+
+def test_the_page_plays_only_sentences_that_every_method_edited(study, tmp_path):
+    run = load_run(shutil.copytree(study[0] / "out", tmp_path / "out"))
+    results = {result.cell.label("attack"): result for result in run.results}
+    first, second, *_ = results["gatas"].judged
+    first["l0"], second["l0"] = 0, 1
+    write_kit(replace(run, results=[results["gatas"]]), 1)
+    played = {(row["Folder"], row["Condition"]) for row in rows(tmp_path, "listening_key.csv")}
+    assert played == {(second["id"], "reference"), (second["id"], "gatas")}
 
 
 def test_a_search_that_found_nothing_is_neither_played_nor_scored(tmp_path):

@@ -58,7 +58,7 @@ class GenerationPlan(Plan):
         """Checks everything that can be checked before the work starts, the cheapest first."""
         super().__init__(store)
         self._spec, skip = spec, spec.generation.skip
-        self._ratings = read_ratings(spec.generation.ratings, listening.conditions_by_code(store.out))
+        self._ratings = read_ratings(spec.generation.ratings, listening.conditions_by_code(store.out), store.out)
         sentences = read_sentences(spec.texts, spec.limit and skip + spec.limit)
         require(sentences[skip:], f"generation.skip={skip}, but {spec.texts} has only {len(sentences)} sentences.")
         searchers = [(searcher, _build_searcher(searcher)) for searcher in spec.searchers]
@@ -118,12 +118,17 @@ class GenerationPlan(Plan):
             else:
                 say("There is no listening study, because no sentence has a test case from every method.")
         left_out = listening.unedited(run)
-        ratings = [r for r in keep_ratings(run.out, self._ratings) if (r.sentence, r.condition) not in left_out]
+        ratings = [rating for rating in self._ratings if (rating.sentence, rating.condition) not in left_out]
+        if self._ratings:
+            keep_ratings(run.out, self._ratings)
         if ratings:
             table = ratings_table(ratings)
             write_csv(run.out / "opinion_scores.csv", ratings_table(ratings, numeric=True))
             say(f"Opinion scores are in {run.out / 'opinion_scores.csv'}.")
-            text = "Listeners' ratings from 1 to 5: how clean the sound is (technical), and how far it makes sense."
+            text = (
+                "Listeners' ratings from 1 to 5: how clean the sound is (technical), and how far it makes sense. "
+                "Only sentences that were rated in every condition count."
+            )
             sections.append(Section("Listening study", text, {"Opinion scores (mean ± standard deviation)": table}))
         return sections
 
