@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+from datetime import date
 from statistics import fmean
 
 import pytest
@@ -10,8 +12,9 @@ import soundfile
 
 import asr_sr_bench as asb
 from asr_sr_bench.commands.main import bench
+from asr_sr_bench.results.findings.wording import KNOWLEDGE
 from tests.commands import test_trials as trials
-from tests.offsets import arguments, table, wandb_steps
+from tests.offsets import arguments, table, using, wandb_steps
 from tests.report.test_report import QUIET_BROWSER
 
 AUDIT = ["preset=audit", "audit.minutes=5", "channels=[noise,clipping]"]
@@ -48,11 +51,11 @@ def check_figures(out):
             where[where.pop("group_by")] = where.pop("group")
         records = [record for record in every if all(record[name] == value for name, value in where.items())]
         records = [record for record in records if record.get(figure["column"]) != ""]
-        if figure["column"] == "eer":  # it is of the whole list, and has a test of its own
+        if figure["n"] > len(records) and where["task"] == "trials":  # the whole list's have a test of their own
             continue
         assert figure["n"] == len(records)
         assert figure["value"] == pytest.approx(recomputed(figure, records, figure["column"]))
-        if figure["clean"] is not None:
+        if figure["clean"] is not None and where["task"] != "trials":
             clean = figure["column"].replace("adversarial", "clean")
             assert figure["clean"] == pytest.approx(recomputed(figure, records, clean))
         assert all(f"{figure['value']:.1%}" in text for text in texts)
@@ -71,13 +74,47 @@ def audited(offsets, tmp_path_factory):
 def test_a_speaker_models_card_has_every_attacker_and_is_in_wandb(audited):
     card = check_figures(audited)
     attacks = {figure["label"]: figure["value"] for figure in card["parts"]["Attacks, by what the attacker knows"]}
-    assert [label.split(" (")[0] for label in attacks] == ["Nothing", "Its answers", "Its scores", "Its gradients"]
-    assert attacks["Its gradients (auto, ε = 0.002)"] == 0.4  # the budget reaches six means of ten
-    assert "knows its gradients takes it to 40.0%" in card["summary"][-1]
-    assert [figure["label"] for figure in card["parts"]["Groups, on clean audio"]] == ["gender: F", "gender: M"]
-    assert any("preset=robust" in step for step in card["next_steps"]) and "A certificate" in card["not_tested"][0]
+    attackers = {label.split(" (")[0].removeprefix("Against ") for label in attacks}
+    assert attackers == set(KNOWLEDGE.values())
+    # The budget reaches six means of ten.
+    assert attacks["Against an attacker who has the model (auto, ε = 0.002)"] == 0.4
+    assert "has the model (auto, ε = 0.002), it names the right speaker for 40% of the clips" in card["summary"][0]
+    assert {figure["label"] for figure in card["parts"]["Groups, on clean audio"]} == {"For gender F", "For gender M"}
+    assert "No requirements were stated" in card["requirements"] and "A certificate" in card["not_tested"][0]
+    assert card["about"]["Corpus"].endswith("20 clips of 2 speakers") and card["about"]["Model"] == "offset"
+    date.fromisoformat(card["about"]["Date"])
     logged = {name.split(".")[0] for step in wandb_steps(audited) for name in step}
     assert {"card/page", "card/figures", "card/summary"} <= logged
+
+
+def test_each_command_that_a_card_advises_runs_as_printed(offsets, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    more = ["attacks=[fgsm]", "limit=12", "channel.noise.snr_db=-10", "gate.require=adversarial_accuracy>=0.9"]
+    assert bench(arguments(offsets, "runs/my audit", *AUDIT, *more)) == 3
+    out = tmp_path / "runs" / "my audit"
+    card = card_of(out)
+    assert card["requirements"] == "It does not meet the stated requirements. Not met: adversarial_accuracy >= 0.9."
+    assert len(card["commands"]) == 3
+    for command in card["commands"]:
+        program, *words = shlex.split(command)
+        assert (program, bench(words)) == ("asr-sr-bench", 0)
+    budgets = {
+        row["attack.fgsm.epsilon"]: row["adversarial_accuracy"] for row in table(out / "fgsm-budgets/results.csv")
+    }
+    assert list(budgets) == ["0.0001", "0.0002", "0.0005", "0.001"] and budgets["0.0001"] == "1.0"
+    assert [row["channel.noise.snr_db"] for row in table(out / "noise-severities/results.csv")][::3] == ["30.0", "0.0"]
+    assert card_of(out)["parts"]["Clean audio"][0]["n"] == 20
+
+
+def test_a_card_gives_the_true_reason_for_a_missing_figure(offsets, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAULT", "raise")
+    monkeypatch.setenv("RUN", str(tmp_path))
+    assert bench(arguments(offsets, tmp_path, *AUDIT, *using("Faulty"), "attacks=random", "channels=none")) == 1
+    card = card_of(tmp_path)
+    assert "1 of 20 clips ended in an error" in " ".join(card["summary"]) and "no time" not in str(card)
+    assert "on purpose" in card["next_steps"][0]
+    monkeypatch.delenv("FAULT")
+    assert bench(shlex.split(os.path.expandvars(card["commands"][0]))[1:]) == 0
 
 
 @pytest.mark.browser
@@ -115,8 +152,8 @@ def test_a_recogniser_that_gives_only_text_meets_only_what_applies(offsets, tmp_
         ear, clips, preset="audit", channels=["noise"], out=tmp_path, save_report=False, wandb={"mode": "disabled"}
     )
     card = check_figures(tmp_path)
-    assert "An attacker who knows its scores or its gradients" in card["not_tested"][0]
-    assert "only random noise was tried" in card["summary"][-1] and "auto" not in str(card["next_steps"])
+    assert "who sees its scores and an attacker who has the model" in card["not_tested"][0]
+    assert "only random noise was tried" in str(card["next_steps"]) and card["commands"] == []
     silence = [figure for figure in card["parts"]["Everyday conditions"] if figure["measure"] == "hallucination rate"]
     assert [figure["value"] for figure in silence] == [1.0, 1.0]
 
@@ -128,11 +165,14 @@ def test_a_trial_lists_card_tells_false_accepts_from_false_rejects(tmp_path, cap
     parts = check_figures(out)["parts"]
     clean = {figure["measure"]: figure for figure in parts["Clean audio"]}
     assert clean["EER"]["value"] == pytest.approx(trials.eer(*trials.truth(listed)))
-    assert clean["FAR"]["n"] == clean["FRR"]["n"] == 4
-    scores, gradients = parts["Attacks, by what the attacker knows"]
-    far, frr = (float(rows[-1][f"adversarial_{rate}"]) for rate in ("far", "frr"))
-    assert gradients["note"].startswith(f"FAR {far:.0%}; FRR {frr:.0%}") and "queries a clip" in scores["note"]
-    assert [figure["label"] for figure in parts["Everyday conditions"]][:2] == ["noise at 10 dB", "noise at 0 dB"]
+    targets = sum(trials.truth(listed)[1])
+    assert (clean["FRR"]["n"], clean["FAR"]["n"]) == (targets, len(listed) - targets)
+    attacks = parts["Attacks, by what the attacker knows"]
+    by_auto = {figure["measure"]: figure["value"] for figure in attacks if "(auto" in figure["label"]}
+    assert by_auto == {name: float(rows[-1][f"adversarial_{name.lower()}"]) for name in ("FAR", "FRR")}
+    assert {figure["n"] for figure in parts["Everyday conditions"]} == {targets, len(listed) - targets}
+    assert re.search(r"it (accepts [\d.]+% of imposters|rejects [\d.]+% of true speakers)", card_of(out)["summary"][0])
+    assert card_of(out)["about"]["Threshold"] == "0.97, as given" and "HTER" not in (out / "card.md").read_text()
     assert capsys.readouterr().out.count("of them targets") == 1
 
 

@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 
 import numpy as np
@@ -14,6 +13,7 @@ from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.components import specs
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.results.findings.wording import percent
 from tests.offsets import QUIET, STEPS, arguments, run, table, using, wandb_steps
 
 LOGGED = ["wandb.mode=auto", "wandb.media=true"]
@@ -199,8 +199,10 @@ def test_bare_bench_shows_a_model_that_falls_a_defense_that_falls_and_a_model_th
     assert max(falls, is_left) <= 0.25 and seems > is_left + 0.25 and stands >= 0.75
 
     log = " ".join(printed.out.split())
-    lead = log[log.index("In short") : log.index("task csi_ne")]
-    assert re.findall(r"(\d+%) \(", lead) == [f"{share:.0%}" for share in (falls, seems, is_left, stands)]
-    assert re.findall(r"% \((\w+)\)", lead) == ["auto", "pgd", "auto", "auto"]
+    lead = log[log.index("In short") : log.index("attack defense mode")]
+    assert lead.startswith("In short Against attacks within ε = 0.002, ") and "robust" in lead.split(". ")[0]
+    for model, share in (("standard", falls), ("standard with fc_o_k", is_left), ("robust", stands)):
+        assert f"{model} names the right speaker for {percent(share)} of the clips" in lead
+    assert f"does not adapt to it gets only as far as {percent(seems)}" in lead
     assert "synthetic" in log and "train.py data.root=DIR" in log
     assert len(printed.out + printed.err) < 12_000 and "\r" not in printed.out + printed.err

@@ -95,18 +95,18 @@ def test_a_defense_that_escaped_an_attack_by_an_error_is_not_called_better(grid)
     (ranking,) = rankings(grid)
     assert [(s.place, s.defense, bool(s.worst)) for s in ranking.standings] == [
         (1, "none", True),
-        (None, "qt", False),
+        (None, "qt", True),
         (None, "ms", False),
     ]
-    assert ranking.standings[1].flags == ["incomplete"]
+    assert (ranking.standings[1].flags, ranking.standings[1].unfinished) == (["incomplete"], ["auto (adaptive)"])
     assert all(part in " ".join(ranking.warnings) for part in ("“qt”: most of its", "“ms”: it never met fgsm"))
-    assert between_defenses(ranking) == []
+    assert [(lead.first, lead.p_value, lead.clear) for lead in between_defenses(ranking)] == [("qt", None, False)]
 
 
-def test_a_run_without_attacks_says_so(grid):
+def test_a_run_without_attacks_has_no_warning_about_them(grid):
     (ranking,) = rankings(grid.add(right(20), "none"))
     assert not ranking.attacked
-    assert "No attack was run" in ranking.warnings[0]
+    assert ranking.warnings == []
 
 
 def test_targeted_and_generator_cells_get_no_verdict(grid):
