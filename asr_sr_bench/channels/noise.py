@@ -118,7 +118,7 @@ class Noise(Channel):
         super().__init__()
         _require_snr(snr_db)
         self.snr_db, self.source, self._noises = snr_db, source, Noises(source)
-        self.note = "" if source else "synthetic white noise"
+        self.note = "recorded noise" if source else "synthetic white noise"
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         return at_snr(batch, self._noises.take(batch.sizes, batch, draw), self.snr_db)
@@ -148,7 +148,7 @@ class Babble(Channel):
         _require_snr(snr_db)
         require(talkers >= 1, f"talkers must be at least 1, got {talkers}")
         self.snr_db, self.talkers, self.source = snr_db, talkers, source
-        self.note = "" if source else "the talkers are synthetic voices"
+        self.note = "recorded talkers" if source else "the talkers are synthetic voices"
         judge, craft = (
             [Sound(f"synthetic {number}", partial(_synthetic_talker, number)) for number in numbers]
             for numbers in _SYNTHETIC_TALKERS.values()

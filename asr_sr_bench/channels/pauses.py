@@ -29,7 +29,8 @@ class NoSpeech(Channel):
         require(0.1 <= seconds <= 600 and level_db <= 0, "seconds must be from 0.1 to 600, and level_db at most 0")
         self.seconds, self.sound, self.source, self.level_db = seconds, sound, source, level_db
         self.randomized, self._noises = sound == "noise", Noises(source if sound == "noise" else None)
-        self.note = "synthetic white noise" if sound == "noise" and not source else ""
+        if sound == "noise":
+            self.note = "recorded noise" if source else "synthetic white noise"
 
     def _stretches(self, batch: Batch, draw: Draw) -> list[Tensor]:
         size = round(self.seconds * SAMPLE_RATE)

@@ -90,7 +90,7 @@ class Room(Channel):
         judge, craft = ([room for room in every[pool] if low <= rt60_of(room.load()) < high] for pool in POOLS)
         self._pools = Pools(judge, craft, every.paths)
         clarity = np.median([c50_of(room.load()) for room in judge] or [0])
-        self.note = f"judged by convolution with {len(judge)} rooms of median C50 {clarity:.1f} dB, with no loudspeaker"
+        self.note = f"convolved with {len(judge)} recorded rooms of median C50 {clarity:.1f} dB, with no loudspeaker"
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         chances = np.array([generator.random(3) for generator in draw.generators(batch)])

@@ -13,6 +13,8 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.files import atomic
 from asr_sr_bench.generation.distances import MEL_HOP, mel_spectrograms
 from asr_sr_bench.records import Record, value_of
+from asr_sr_bench.results.grouping import group
+from asr_sr_bench.results.summary import CellResult
 
 
 def draw_spectrograms(path: Path, reference: Tensor, test: Tensor) -> None:
@@ -50,7 +52,7 @@ def draw_cumulative_success(path: Path, methods: Mapping[str, Sequence[Record]])
         _curve(by_query, [record["queries_to_first"] for record in records], last, name, colours[name], "-")
     by_query.set(title="A content word lost, with PESQ at its threshold or above", xlabel="Queries")
     for name, records in evolved.items():
-        last = max(record["generations"] for group in evolved.values() for record in group)
+        last = max(record["generations"] for own in evolved.values() for record in own)
         for column, words, style in (("thresholds_met", "both thresholds", "-"), ("changed", "any change", "--")):
             moments = [record["generations"] if value_of(record, column) else None for record in records]
             _curve(others[0], moments, last, f"{name}: {words}", colours[name], style)
@@ -62,6 +64,16 @@ def draw_cumulative_success(path: Path, methods: Mapping[str, Sequence[Record]])
         for text in axes.legend(axes.lines, [str(line.get_label()) for line in axes.lines]).get_texts():
             text.set_parse_math(False)
     _save(figure, path)
+
+
+def draw_each_model(results: Sequence[CellResult], folder: Path) -> dict[str, Path]:
+    """The cumulative success of the generators on each model, by caption. It shows no clip and no text."""
+    generated = [result for result in results if result.cell.traits.generated and result.judged]
+    paths: dict[str, Path] = {}
+    for model, own in group(generated, lambda result: result.cell.label("model")).items():
+        path = paths[f"{model}: cumulative success"] = folder / f"cumulative-{len(paths)}.png"
+        draw_cumulative_success(path, {result.cell.label("attack"): result.judged for result in own})
+    return paths
 
 
 def _curve(axes: Axes, moments: Sequence[int | None], last: int, label: str, colour: str, style: str) -> None:

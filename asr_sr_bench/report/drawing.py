@@ -15,8 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from scipy.special import ndtri
 
-from asr_sr_bench.report.charts import Bars, HeatMap, Plot
-from asr_sr_bench.results.verdict import counted_errors
+from asr_sr_bench.results.chapters.parts import Bars, Chart, HeatMap, Plot, counted_errors
 
 _INK, _MUTED = "#1c2530", "#5b6673"
 _COLOURS = ("#1f6fb2", "#d9622b", "#1a9574", "#b8528f", "#d19a00", "#56b4e9", "#6a51a3", "#5b6673")
@@ -45,7 +44,7 @@ def shade(value: float, higher_is_better: bool) -> str:
     return to_hex(_RAMP(float(value if higher_is_better else 1 - value)))
 
 
-def assign_looks(charts: Iterable[Plot | Bars | HeatMap]) -> dict[str, int]:
+def assign_looks(charts: Iterable[Chart]) -> dict[str, int]:
     """A number for each name, which fixes its colour and marker everywhere. Names in one chart differ in colour."""
     together = [[series.name for series in chart.series] for chart in charts if isinstance(chart, Plot)]
     looks: dict[str, int] = {}
@@ -56,7 +55,7 @@ def assign_looks(charts: Iterable[Plot | Bars | HeatMap]) -> dict[str, int]:
     return looks
 
 
-def png(chart: Plot | Bars | HeatMap, looks: Mapping[str, int]) -> bytes:
+def png(chart: Chart, looks: Mapping[str, int]) -> bytes:
     """The same whatever the user's matplotlibrc says. A character that the font lacks is drawn as a box."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
@@ -193,9 +192,8 @@ def _bars(figure: Figure, axes: Axes, chart: Bars) -> None:
 
 
 def _heat_map(figure: Figure, axes: Axes, chart: HeatMap) -> None:
-    cells = list(chart.rows.values())
-    values = np.array([[cell.row.get(chart.measure, np.nan) if cell else np.nan for cell in row] for row in cells])
-    errors = np.array([[cell.missing if cell else 0 for cell in row] for row in cells])
+    values = np.array([[tile.value for tile in row] for row in chart.rows.values()], dtype=float)
+    errors = np.array([[tile.errors for tile in row] for row in chart.rows.values()])
     ramp = _RAMP if chart.higher_is_better else _RAMP.reversed()
     image = axes.imshow(values, cmap=ramp, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     if values.size <= _MOST_NUMBERS and max(values.shape) <= _MOST_NAMES:

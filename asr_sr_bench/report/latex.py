@@ -3,10 +3,11 @@
 import itertools
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from asr_sr_bench.report.markup import one_line
-from asr_sr_bench.report.tables import Table
+from asr_sr_bench.results.chapters.parts import Table
 
 _LATEX = str.maketrans(
     {c: f"\\{c}" for c in "&%$#_{}"}
@@ -29,56 +30,106 @@ _LATEX = str.maketrans(
 )
 _CHECKPOINT = re.compile(r"(?:[^\s,+]*[/\\])?([^\s,+/\\]+)[/\\]model\.ckpt")
 _LINE, _LINES = 345, 40  # an article's text is that many points wide, and a page takes that many lines of a table
-_LETTER, _GAP = 4.8, 12  # points, in \footnotesize
-_LONGEST = 22  # letters; a longer column is wrapped
+_LETTER, _GAP = 4.5, 8  # points, in \footnotesize
+_LONGEST_WORD = 13  # letters, as in "(100.0–100.0)". Five columns of that width fit the line
+_FLOATS_HELD = 12  # LaTeX stops if too many wait for a place
 
 
 def latex(table: Table, label: str) -> str:
     """`table` environments, which need the booktabs package. A table that is too wide or too long comes in parts."""
-    rows = [[_CHECKPOINT.sub(r"\1", one_line(value)) for value in row] for row in (table.headings, *table.body)]
+    rows = [[_shortened(value) for value in row] for row in (table.headings, *table.body)]
     numeric = table.numeric
     if len(_side_by_side(rows)) > 1:  # the parts' rows are then known by their numbers
         rows, numeric = [[str(number or "Row"), *row] for number, row in enumerate(rows)], [True, *numeric]
-    widths, caption = _widths(rows), _text(_CHECKPOINT.sub(r"\1", one_line(table.caption)))
+    tabulars = []
+    for columns in _side_by_side(rows):
+        part = [[row[column] for column in columns] for row in rows]
+        tabulars += _tabulars(part, [numeric[column] for column in columns])
     lines = []
-    for number, (body, columns) in enumerate(itertools.product(_pages(rows[1:]), _side_by_side(rows))):
-        shapes = [f"p{{{_LETTER * _LONGEST:.0f}pt}}" if widths[c] > _LONGEST else "lr"[numeric[c]] for c in columns]
-        heading, *cells = (" & ".join(_text(row[c]) for c in columns) + r" \\" for row in (rows[0], *body))
-        title = rf"Table~\ref{{tab:{label}}}, continued" if number else rf"\caption{{{caption}}}\label{{tab:{label}}}"
-        lines += [r"\begin{table}[htbp]", r"\centering\footnotesize", title + r"\par"]
-        lines += [rf"\begin{{tabular}}{{{''.join(shapes)}}}", r"\toprule", heading, r"\midrule", *cells, r"\bottomrule"]
-        lines += [r"\end{tabular}", r"\end{table}", *[r"\clearpage"] * (number % 12 == 11)]  # LaTeX holds few floats
+    for number, tabular in enumerate(tabulars):
+        title = rf"Table~\ref{{tab:{label}}}, continued"
+        if number == 0:
+            title = rf"\caption{{{_text(_shortened(table.caption), 2 * _LONGEST_WORD)}}}\label{{tab:{label}}}"
+        lines += [r"\begin{table}[htbp]", rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}"]
+        lines += [title + r"\par", *tabular, r"\end{table}"]
+        if (number + 1) % _FLOATS_HELD == 0:
+            lines.append(r"\clearpage")
     return "\n".join([*lines, ""])
 
 
-def _text(value: str) -> str:
-    """A word that is too long for a column may break anywhere."""
+def _tabulars(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> Iterator[list[str]]:
+    """The lines of one `tabular` for each page. The first row holds the headings."""
+    natural = [max(map(_letters, column)) for column in zip(*rows, strict=True)]
+    widths = _fitted(natural, _narrowest(rows))
+    wrapped = [width < full for width, full in zip(widths, natural, strict=True)]
+    shapes = ["r" if is_figure else "l" for is_figure in numeric]
+    for column in itertools.compress(range(len(shapes)), wrapped):
+        shapes[column] = f"p{{{_LETTER * widths[column]:.0f}pt}}"
 
-    def word(letters: str) -> str:
-        return (r"\allowbreak{}" if len(letters) > 16 else "").join(letter.translate(_LATEX) for letter in letters)
+    def line(row: Sequence[str]) -> str:
+        cells = [_text(value, width) for value, width in zip(row, widths, strict=True)]
+        for column in itertools.compress(range(len(cells)), wrapped):
+            cells[column] = (r"\raggedleft " if numeric[column] else r"\raggedright ") + cells[column]
+        return " & ".join(cells) + r" \tabularnewline"
 
-    return " ".join(map(word, value.split(" "))) if len(value) > _LONGEST else value.translate(_LATEX)
+    def height(row: Sequence[str]) -> int:
+        return max(
+            len(textwrap.wrap(value, math.ceil(width)) or [""]) for value, width in zip(row, widths, strict=True)
+        )
+
+    heading, *body = rows
+    ends = itertools.accumulate(map(height, body))
+    for _, page in itertools.groupby(zip(body, ends, strict=True), lambda pair: pair[1] // _LINES):
+        start = [rf"\begin{{tabular}}{{{''.join(shapes)}}}", r"\toprule", line(heading), r"\midrule"]
+        yield [*start, *(line(row) for row, _ in page), r"\bottomrule", r"\end{tabular}"]
 
 
-def _widths(rows: Sequence[Sequence[str]]) -> list[float]:
-    """In letters, of which a capital or a sign is more than one."""
-    return [
-        max(len(value) + 0.6 * len(re.findall(r"[A-Zmw%→@&#]", value)) for value in column)
-        for column in zip(*rows, strict=True)
-    ]
+def _shortened(value: str) -> str:
+    return _CHECKPOINT.sub(r"\1", one_line(value))
+
+
+def _text(value: str, width: float) -> str:
+    """A word that is wider than its column may break anywhere."""
+    words = []
+    for word in value.split(" "):
+        joint = r"\allowbreak{}" if _letters(word) > width else ""
+        words.append(joint.join(letter.translate(_LATEX) for letter in word))
+    return " ".join(words)
+
+
+def _letters(text: str) -> float:
+    """Its width in letters, of which a capital or a sign is more than one."""
+    return len(text) + 0.7 * len(re.findall(r"[A-Zmw%→@&#+=]", text))
+
+
+def _narrowest(rows: Sequence[Sequence[str]]) -> list[float]:
+    """Each column's width in letters, if it is wrapped at every space."""
+    words = (" ".join(column).split() for column in zip(*rows, strict=True))
+    return [min(max(map(_letters, own), default=1), _LONGEST_WORD) for own in words]
+
+
+def _room(columns: int) -> float:
+    """The letters that a line has for so many columns."""
+    return (_LINE - _GAP * columns) / _LETTER
+
+
+def _fitted(natural: Sequence[float], narrowest: Sequence[float]) -> list[float]:
+    """Columns are widened until the line is full, those first that need the least to be on one line."""
+    widths, spare = list(narrowest), _room(len(natural)) - sum(narrowest)
+    neediest_last = sorted(range(len(widths)), key=lambda column: natural[column] - narrowest[column])
+    for done, column in enumerate(neediest_last):
+        share = spare / (len(widths) - done)
+        widths[column] = min(natural[column], narrowest[column] + share)
+        spare -= widths[column] - narrowest[column]
+    return widths
 
 
 def _side_by_side(rows: Sequence[Sequence[str]]) -> list[list[int]]:
     """The columns of each part. Each has the first."""
-    widths, parts = [_LETTER * min(width, _LONGEST) + _GAP for width in _widths(rows)], [[0]]
+    widths, parts = _narrowest(rows), [[0]]
     for column in range(1, len(widths)):
-        if sum(widths[other] for other in (*parts[-1], column)) > _LINE:
+        together = [*parts[-1], column]
+        if sum(widths[each] for each in together) > _room(len(together)):
             parts.append([0])
         parts[-1].append(column)
     return parts
-
-
-def _pages(rows: Sequence[Sequence[str]]) -> Iterator[list[Sequence[str]]]:
-    heights = itertools.accumulate(math.ceil(1.2 * max(map(len, row)) / _LONGEST) for row in rows)
-    for _, page in itertools.groupby(zip(rows, heights, strict=True), lambda pair: pair[1] // _LINES):
-        yield [row for row, _ in page]

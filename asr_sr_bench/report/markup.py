@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from asr_sr_bench.report.tables import Table
+from asr_sr_bench.results.chapters.parts import Table
 
 _MARKDOWN = str.maketrans({c: f"\\{c}" for c in "\\`*_[]|$~#@"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 

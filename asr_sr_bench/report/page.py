@@ -2,57 +2,58 @@
 
 import base64
 from importlib.resources import files
-from operator import itemgetter
 
 import jinja2
 
-from asr_sr_bench.report.content import Report
+from asr_sr_bench.report.content import MOST_CHARTS, Report
 from asr_sr_bench.report.drawing import shade
-from asr_sr_bench.report.examples import LONGEST_SECONDS, generated_failures
-from asr_sr_bench.results import grouping
-from asr_sr_bench.results.flags import FLAGS
-from asr_sr_bench.results.verdict import counted_errors
-from asr_sr_bench.tasks.measures import TASKS
-from asr_sr_bench.tasks.speaker import REJECT
+from asr_sr_bench.report.sound import flac, spectrogram
+from asr_sr_bench.results.chapters.notes import fired_flags, notes, on_synthetic_voices
+from asr_sr_bench.results.chapters.parts import HeatMap, Table, counted_errors
+from asr_sr_bench.results.chapters.verdicts import overview_table, telling_verdicts
+from asr_sr_bench.results.examples import generated_failures
+from asr_sr_bench.results.grouping import UNDEFENDED, group
 
-MOST_ROWS = 1000
+_MOST_ROWS = 1000
+_LONGEST_WORD = 16
+"""In letters. A longer one, such as a path, may break anywhere."""
 _FOLDER = files("asr_sr_bench.report")
 
 
 def template(name: str) -> jinja2.Template:
+    """One of the templates beside this module, which escapes all text."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
         "data_url": _data_url,
         "percent": "{:.1%}".format,
-        "speaker": _speaker,
         "errors": counted_errors,
+        "flac": flac,
+        "spectrogram": spectrogram,
+        "least_letters": _least_letters,
     }
+    environment.tests |= {"heat_map": lambda chart: isinstance(chart, HeatMap), "long": _has_long_word}
     return environment.from_string(_FOLDER.joinpath(name).read_text("utf-8"))
 
 
 def render(report: Report) -> str:
-    results = report.run.results
-    fired = {name for result in results for name in result.row["flags"].split()}
+    """The whole page."""
+    run, verdicts = report.run, telling_verdicts(report.run)
     return template("page.html").render(
         report=report,
+        summary=run.summary,
         style=_FOLDER.joinpath("page.css").read_text("utf-8"),
-        subjects=grouping.group(report.verdicts, lambda verdict: verdict.ranking.subject),
-        counts={
-            "model": len({result.cell.label("model") for result in results}),
-            "attack": len({result.cell.label("attack") for result in results}),
-            "defense": len({result.cell.label("defense") for result in results}),
-            "cell": len(results),
-        },
-        flags={name: flag for name, flag in FLAGS.items() if name in fired},
-        failures=len(generated_failures(results)),
-        tasks=TASKS,
-        cells=grouping,
+        subjects=group(verdicts, lambda verdict: verdict.ranking.subject),
+        overview=overview_table([verdict.ranking for verdict in verdicts]),
+        flags=fired_flags(run.results),
+        notes=list(notes(run)),
+        synthetic=on_synthetic_voices(run.results),
+        failures=len(generated_failures(run.results)),
         shade=shade,
-        first=itemgetter(0),
-        most_rows=MOST_ROWS,
-        longest_seconds=LONGEST_SECONDS,
+        undefended=UNDEFENDED,
+        most_rows=_MOST_ROWS,
+        most_charts=MOST_CHARTS,
     )
 
 
@@ -60,5 +61,12 @@ def _data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def _speaker(decision: str) -> str:
-    return "no enrolled speaker" if decision == REJECT else f"speaker {decision}"
+def _has_long_word(text: str) -> bool:
+    return any(len(word) > _LONGEST_WORD for word in text.split())
+
+
+def _least_letters(table: Table) -> int:
+    """How narrow it can get with no word broken, counting three letters for the gap beside each column."""
+    columns = zip(table.headings, *table.body[:_MOST_ROWS], strict=True)
+    longest = (max(map(len, " ".join(column).split()), default=0) for column in columns)
+    return sum(min(letters, _LONGEST_WORD) + 3 for letters in longest)

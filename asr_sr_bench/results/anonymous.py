@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 from asr_sr_bench.components import Kind, builtins, config_texts
+from asr_sr_bench.decision import REJECT
 from asr_sr_bench.records import Row
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.groups import UNKNOWN
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import TASKS
-from asr_sr_bench.tasks.speaker import REJECT
+from asr_sr_bench.tasks.catalog import TASKS
 
 WITHHELD = "(withheld)"
 

@@ -5,16 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from asr_sr_bench.metrics.statistics import Paired, paired_test
-from asr_sr_bench.records import Record
+from asr_sr_bench.measures import SIDES, Measure
 from asr_sr_bench.results.comparison import LEVEL, Comparison, Pairs, compare
 from asr_sr_bench.results.grouping import MODES, UNDEFENDED, distinct, group, labels_of, settled
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.rates import Count, badness, is_imposter, value, worst_counts
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import SIDES, Measure
 
-_SPEAKERS_TO_TEST = 12
 _ALL_PAIRS_UP_TO = 8
 
 
@@ -220,25 +217,6 @@ def _against_first(measure: Measure, first: _Side, second: _Side, item: str, lab
     return mine, second.counts.get(item, replace(mine, errors=0.0))
 
 
-def paired_counts(pairs: Sequence[tuple[Count, Count]]) -> Paired:
-    """Of each pair's second errors less its first. Where all counts name their speakers, those are the units."""
-    better, worse = zip(*pairs, strict=True)
-    sizes, strata = [count.size for count in better], [count.imposter for count in better]
-    speakers = [count.speakers[1] for count in better if count.speakers]
-    clusters = speakers if len(speakers) == len(better) else None
-    return paired_test([count.errors for count in worse], [count.errors for count in better], sizes, strata, clusters)
-
-
-def paired_by_speaker(pairs: Sequence[tuple[Count, Count]], records: Sequence[Record]) -> Paired:
-    """As `paired_counts`, over speakers where there are enough of them for any difference to be shown."""
-    speakers = [record.get("speaker") for record in records]
-    enough = None not in speakers and len(set(speakers)) >= _SPEAKERS_TO_TEST
-    units = [(str(speaker), str(speaker)) if enough else None for speaker in speakers]
-    return paired_counts(
-        [(replace(first, speakers=unit), second) for (first, second), unit in zip(pairs, units, strict=True)]
-    )
-
-
 def _differing(one: CellResult, other: CellResult) -> list[str]:
     mine, theirs = one.cell.params, other.cell.params
     kinds = ["attack.", "channel.", "max_queries"]
@@ -248,6 +226,3 @@ def _differing(one: CellResult, other: CellResult) -> list[str]:
         name for name in {**mine, **theirs} if name.startswith(tuple(kinds)) and mine.get(name) != theirs.get(name)
     ]
     return [f"{name} ({' and '.join(sorted(str(own.get(name)) for own in (mine, theirs)))})" for name in names]
-
-
-Comparison = Lead

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from asr_sr_bench.measures import ACCURACY, SIDES
 from asr_sr_bench.results.grouping import attacked, declared, group, labels_of, on_corpus, settled, subject, targeted
 from asr_sr_bench.results.rates import beats_a_fixed_answer, worst_counts
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.measures import ACCURACY, SIDES
 
 
 def best_values(results: Sequence[CellResult]) -> list[list[CellResult]]:

@@ -17,11 +17,10 @@ from PIL import Image
 
 from asr_sr_bench.data.synthetic import synthesise_corpus
 from asr_sr_bench.report.build import write_report
-from asr_sr_bench.report.examples import choose_examples, word_differences
 from asr_sr_bench.report.latex import latex
 from asr_sr_bench.report.markup import markdown
-from asr_sr_bench.report.tables import Table
 from asr_sr_bench.results.cell import Traits
+from asr_sr_bench.results.chapters.parts import Table
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.terminal import print_sections
 from asr_sr_bench.results.verdict import verdicts
@@ -86,7 +85,6 @@ def test_the_page_works_offline_in_chromium_wide_and_narrow(awkward, tmp_path):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
         assert page.locator("script").count() == 0
-        assert page.locator("h2").first.inner_text() == "Verdict"
         assert page.locator(".name b").all_inner_texts() == [SCRIPT, MATH]
         assert f"{FORMULA} {SCRIPT}" in page.locator(".truth").first.inner_text()
         for width in (1280, 360):
@@ -101,7 +99,7 @@ def test_names_that_look_like_code_stay_text_in_the_page_and_figures(awkward):
     page = awkward.path.read_text("utf-8")
     assert "<script" not in page
     assert SCRIPT in html.unescape(page)
-    assert all(awkward.pictures.values())
+    assert all(awkward.pictures[name] for name in ("heat_maps", "curves", "distances", "audibility"))
     assert {p.path for own in awkward.pictures.values() for p in own} == set((awkward.run.out / "figures").iterdir())
 
 
@@ -125,15 +123,15 @@ def test_markdown_renders_back_to_the_same_text():
 def test_latex_escapes_what_it_would_run():
     rows = [{"a_b": r"\input{x} $y$ & 5% #1 ^~<", "ε": "1.0 → 2.0"}, {"a_b": "[1em]\n\n*", "ε": "3–4"}]
     lines = latex(Table("t", "50% }", rows), "t").splitlines()
-    assert lines[2:9] == [
+    assert [line.removesuffix(r"\tabularnewline").strip() for line in lines[2:9]] == [
         r"\caption{50\% \}}\label{tab:t}\par",
-        r"\begin{tabular}{p{106pt}r}",
+        r"\begin{tabular}{lr}",
         r"\toprule",
-        r"a\_b & $\varepsilon$ \\",
+        r"a\_b & $\varepsilon$",
         r"\midrule",
         r"\textbackslash{}input\{x\} \$y\$ \& 5\% \#1 \textasciicircum{}\textasciitilde{}\textless{}"
-        r" & 1.0 $\rightarrow$ 2.0 \\",
-        r"{[}1em{]}  {*} & 3--4 \\",
+        r" & 1.0 $\rightarrow$ 2.0",
+        r"{[}1em{]}  {*} & 3--4",
     ]
 
 
@@ -156,6 +154,10 @@ def wide(tmp_path_factory):
 def test_every_table_compiles_and_fits_a_plain_article(wide, awkward, tmp_path):
     tables = [path.read_text("utf-8") for report in (wide, awkward) for path in report.run.out.glob("tables/*.tex")]
     assert all(table.count(r"\label{tab:") == 1 and "/home/ann" not in table for table in tables)
+    long = {"System": "whisper with any_codec bitrate=16000, task asr", "Hallucination rate": "100.0% (100.0–100.0)"}
+    long |= {"Utterance": "1272-128104-0000/the/whole/path.flac", "Gap": "+10.0 (-20.0 to +40.0)", "Note": "words " * 9}
+    tables.append(latex(Table("five", "Five long columns", [long] * 3), "five"))
+    assert tables[-1].count(r"\begin{table}") == 1
     body = "\\clearpage\n".join(tables)
     (tmp_path / "paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}", encoding="utf-8"
@@ -174,7 +176,7 @@ def test_on_a4_everything_is_unfolded_and_fits_and_the_keyboard_opens_a_ranking(
         browser = playwright.chromium.launch(executable_path=os.environ["ASR_SR_BENCH_CHROMIUM"], args=QUIET_BROWSER)
         page = browser.new_page(offline=True, viewport={"width": 718, "height": 1047})  # A4 less margins of 1 cm
         page.goto(wide.path.as_uri())
-        hidden = "[...document.querySelectorAll('td, .standing:not(.heads)')].filter(e => !e.checkVisibility()).length"
+        hidden = "[...document.querySelectorAll('td:not(:empty), li')].filter(e => !e.checkVisibility()).length"
         folded = page.evaluate(hidden)
         page.locator(".verdict:not([open]) summary").first.press("Enter")
         assert 0 < page.evaluate(hidden) == folded - 3
@@ -187,8 +189,9 @@ def test_on_a4_everything_is_unfolded_and_fits_and_the_keyboard_opens_a_ranking(
 
 
 def test_one_summary_has_the_budgets_in_order_and_the_verdict_is_exported(wide):
-    assert wide.overview.headings[4:] == [f"Attacked, ε = {epsilon}" for epsilon in ("0.0002", "0.0005", "0.002")]
-    assert [row[3:] for row in wide.overview.body if row[1] == "qt"] == [["100.0%", *["25.0%"] * 3]]
+    overview = (wide.run.out / "tables" / "overview.md").read_text("utf-8")
+    assert "| Clean | Attacked, ε = 0.0002 | Attacked, ε = 0.0005 | Attacked, ε = 0.002 |" in overview
+    assert "| qt | accuracy | 100.0% | 25.0% | 25.0% | 25.0% |" in overview
     rows = [row for row in table(wide.run.out / "verdict.csv") if row["defense"] == "qt"]
     assert [(row["budget"], row["worst_accuracy"], row["place"]) for row in rows[:1]] == [("ε = 0.0002", "0.25", "2")]
     assert "Projected gradient descent" in wide.path.read_text("utf-8")
@@ -203,10 +206,13 @@ def test_no_stronger_attack_is_called_for_where_nothing_is_left(tmp_path):
 
 
 def test_failures_are_shown_by_speaker_and_utterance_and_a_sweep_has_its_own_column(wide):
-    speakers, utterances = wide.failures[:2]
+    speakers, utterances = wide.appendix[0].tables[:2]
     assert [(row["Speaker"], row["With qt"]) for row in speakers.rows] == [("a", "1 of 2"), ("b", "2 of 2")]
     fates = {row["Utterance"]: row["With qt"] for row in utterances.rows}
     assert fates["u0"] == "held" and fates["u1"].startswith("broken by fgsm epsilon=0.0002, pgd")
+    for kind, row in (("speaker", "| a | 1 of 2 | 1 of 2 | 2 of 2 |"), ("utterance", "| a | u0 | held | held | broken by")):
+        assert row in next(wide.run.out.glob(f"tables/by-{kind}-*0-0002.md")).read_text("utf-8")
+        assert len(list(wide.run.out.glob(f"tables/by-{kind}-*.tex"))) == 3
     for name in ("results.csv", "utterances.csv"):
         assert {row["attack.pgd.epsilon"] for row in table(wide.run.out / name)} == {"", "0.002", "0.0002", "0.0005"}
 
@@ -218,7 +224,7 @@ def test_a_generated_run_plays_every_failure_with_the_confirmed_ones_first(tmp_p
 
     cell = {"task": "asr", "traits": Traits(generated=True), "columns": columns, "audio": True}
     report = write_report(Grid(tmp_path).add([0.0] * 8 + [1.0], "gatas_fast", **cell).run())
-    assert [example.record["id"] for example in report.examples] == [f"u{row}" for row in (3, 6, 0, 1, 2, 4, 5, 7)]
+    assert [example.item for example in report.examples] == [f"u{row}" for row in (3, 6, 0, 1, 2, 4, 5, 7)]
     page = report.path.read_text("utf-8")
     assert (page.count("<audio"), page.count(">confirmed</span>"), page.count(">not confirmed<")) == (16, 2, 6)
     assert "Every failure" in page and "opinion 7" in page
@@ -233,32 +239,12 @@ def test_the_terminal_prints_markup_as_text(capsys):
 
 def test_the_embedded_audio_is_the_stored_audio_sample_for_sample(awkward):
     embedded = re.findall(r'data:audio/flac;base64,([^"]+)', awkward.path.read_text("utf-8"))
-    record = awkward.examples[0].record
+    example = awkward.examples[0]
+    (result,) = (result for result in awkward.run.results if result.cell.name == example.cell)
+    (record,) = (record for record in result.records if record["id"] == example.item)
     for text, path in zip(embedded, (record["source"], awkward.run.out / record["audio"]), strict=False):
         assert np.array_equal(soundfile.read(io.BytesIO(base64.b64decode(text)))[0], soundfile.read(path)[0])
     assert len(embedded) == 8
-
-
-def test_transcript_differences_ignore_case_and_punctuation():
-    assert word_differences("The birch canoe slid.", "the BIRD canoe") == [
-        ("equal", "the"),
-        ("delete", "birch"),
-        ("insert", "bird"),
-        ("equal", "canoe"),
-        ("delete", "slid"),
-    ]
-    assert word_differences("Two words", "") == [("delete", "two words")]
-
-
-def test_examples_are_real_successes_and_pass_over_missing_or_damaged_files(tmp_path):
-    run = Grid(tmp_path).add([1, 0, 0, 0, 0, 0], clean=[1, 0, 1, 1, 1, 1], audio=True).run()
-    records = run.results[0].records
-    (tmp_path / records[2]["audio"]).unlink()
-    (tmp_path / records[3]["audio"]).write_text("not audio")
-    (tmp_path / "corpus" / "u4.wav").unlink()
-    assert [example.record["id"] for example in choose_examples(tmp_path, run.results)] == ["u5"]
-    shutil.rmtree(tmp_path / "audio")
-    assert choose_examples(tmp_path, run.results) == []
 
 
 def test_a_targeted_run_shows_success_rates_and_no_verdict(tmp_path):
@@ -267,7 +253,7 @@ def test_a_targeted_run_shows_success_rates_and_no_verdict(tmp_path):
     page = report.path.read_text("utf-8")
     assert 'id="verdict"' not in page
     assert "25.0% (11.2–46.9)" in page.split('id="success"')[1].split("</section>")[0]
-    assert report.heat_maps[0].measure == "success_rate"
+    assert report.pictures["heat_maps"][0].chart.rows["none"][0].value == 0.25
 
 
 def test_a_run_with_few_columns_shows_its_own_sections_and_no_file_from_outside(tmp_path):
@@ -282,8 +268,8 @@ def test_a_run_with_few_columns_shows_its_own_sections_and_no_file_from_outside(
     figures = {"Own": "figures/own.png", "Gone": "figures/gone.png", "Outside": "../outside.png"}
     write_sections(out, [Section("Failed cases", "Words.", {"Counts": [{"Recogniser": "x", "Failed": 7}]}, figures)])
     report = write_report(grid.run())
-    assert report.verdicts == []
-    assert [picture.caption for picture in report.parts[0].pictures] == ["Own"]
+    assert report.run.verdicts == []
+    assert [picture.caption for picture in report.pictures["study-1"]] == ["Own"]
     assert "<h2>Failed cases</h2>" in report.path.read_text("utf-8")
     assert "| x | 7 |" in (out / "tables" / "failed-cases-counts.md").read_text("utf-8")
 
@@ -310,7 +296,7 @@ def test_synthetic_voices_and_substitute_encoders_are_named(tmp_path, awkward):
     )
     assert "synthetic voices" in page
     assert "aac_c: FFmpeg's encoder stands in" in html.unescape(page)
-    assert not awkward.synthetic
+    assert "synthetic voices" not in awkward.path.read_text("utf-8")
 
 
 def test_bench_writes_the_report_and_its_failure_costs_no_result(offsets, tmp_path, monkeypatch, capsys):

@@ -70,6 +70,8 @@ def test_a_run_logs_its_verdict_and_all_that_the_workspace_shows(tmp_path, monke
     ]
     assert (logged["verdict/ranking.nrows"], logged.get("report/examples.count")) == (4, 8 if media else None)
     assert [logged[f"verdict/worst_case_{name}"] for name in ("wer", "far", "frr")] == [0.5, 1, 0]
+    assert logged["findings/summary"] == " ".join(run.summary) or not media
+    assert logged["findings/table.nrows"] == len(run.findings)
     shown = {name for section, panels in PANELS.items() if section != "Training" for name in named_metrics(panels)}
     assert shown - logged.keys() == (set() if media else {"report/examples", "report/findings"})
 

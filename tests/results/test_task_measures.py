@@ -85,7 +85,7 @@ def test_recognisers_that_get_no_sentence_right_are_told_apart_by_wer(offsets, t
     assert bench([f"compare=[{tmp_path / 'b'},{tmp_path / 'a'}]", f"out={tmp_path / 'both'}"]) == 0
     assert {row["clean_accuracy"] for row in table(tmp_path / "both" / "results.csv")} == {"0.0"}
     (paired,) = tmp_path.glob("both/tables/paired-models-*.md")
-    assert "| a: command | b: command | clear difference | 40.0% vs 100.0% | WER |" in paired.read_text("utf-8")
+    assert "| a: command | b: command | clear difference | 40.0% vs 100.0% | +60.0 " in paired.read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,12 @@
 """What is proved of a smoothed system."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from asr_sr_bench.report.charts import Plot, Point, Series, legible
-from asr_sr_bench.report.findings.base import Finding
-from asr_sr_bench.report.tables import Table, counts, formatted, rate
+from asr_sr_bench.measures import ACCURACY, CERTIFIED
+from asr_sr_bench.records import Row
 from asr_sr_bench.results.certificates import budget_of, certified, coverage, share_at_snr, unprovable_share
-from asr_sr_bench.results.conditions import system_name
+from asr_sr_bench.results.chapters.columns import counts, formatted, rate, system_name
+from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Series, Table
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.summary import CellResult
 
@@ -18,30 +17,28 @@ _TEXT = (
 )
 
 
-def proofs(results: Sequence[CellResult]) -> Finding:
+def proofs(results: Sequence[CellResult]) -> Chapter:
+    """A row for each system and budget, and a curve for each system."""
     proved = certified(results)
     by_budget = [same[0] for same in group(proved, lambda result: (system_name(result), budget_of(result))).values()]
-    if not by_budget:
-        return Finding("Certificates", _TEXT, [])
     series = [
         Series(name, [Point(snr_db, share_at_snr(same[0], snr_db)) for snr_db in _CURVE_SNRS])
         for name, same in group(proved, system_name).items()
     ]
     plot = Plot("certified", "Certified accuracy by SNR", "SNR in dB (higher is quieter)", "Proved right", series)
     table = Table("certificates", "Certified accuracy", list(map(_row, by_budget)))
-    notes = " ".join(dict.fromkeys(map(coverage, by_budget)))
-    return Finding("Certificates", f"{_TEXT} {notes}", [table], list(legible(plot)))
+    text = " ".join([_TEXT, *dict.fromkeys(map(coverage, by_budget))])
+    return Chapter("certificates", "Certificates", text, [table], plot.legible())
 
 
-def _row(result: CellResult) -> dict[str, Any]:
-    return (
-        {"System": system_name(result), "Budget": budget_of(result)}
-        | counts(result)
-        | {
-            "Clean": rate(result, "clean_accuracy"),
-            "Abstains": formatted(result.row["clean_abstained"], ".1%"),
-            "Certified": rate(result, "certified_accuracy"),
-            "Beyond the draws": formatted(unprovable_share(result), ".1%"),
-        }
-        | {f"At {snr_db} dB": formatted(share_at_snr(result, snr_db), ".1%") for snr_db in _TABLE_SNRS}
-    )
+def _row(result: CellResult) -> Row:
+    row = {
+        "System": system_name(result),
+        "Budget": budget_of(result),
+        "Certified": rate(result, CERTIFIED),
+        "Clean": rate(result, ACCURACY, "clean"),
+        "Abstains": formatted(result.row["clean_abstained"], ".1%"),
+        "Beyond the draws": formatted(unprovable_share(result), ".1%"),
+    }
+    by_snr = {f"At {snr_db} dB": f"{share_at_snr(result, snr_db):.1%}" for snr_db in _TABLE_SNRS}
+    return row | by_snr | counts(result)

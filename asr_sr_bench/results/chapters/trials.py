@@ -1,0 +1,53 @@
+"""A trial list as a whole: its EER, its least cost and its DET curve."""
+
+from collections.abc import Sequence
+
+from asr_sr_bench.measures import EER, FAR, FRR, Side
+from asr_sr_bench.records import Row
+from asr_sr_bench.results.cell import NO_CHANNEL
+from asr_sr_bench.results.chapters.columns import formatted, of_row, rate
+from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Series, Table
+from asr_sr_bench.results.findings.wording import system_of
+from asr_sr_bench.results.grouping import exposed, group
+from asr_sr_bench.results.summary import CellResult
+
+_MOST_CURVES = 16
+_TEXT = (
+    "With no attack. EER and minDCF cover every trial and need no threshold; their intervals resample speakers. FAR, "
+    "FRR and the actual DCF (P = 0.01) are at the threshold that was fixed beforehand. Both costs are 1."
+)
+
+
+def whole_lists(results: Sequence[CellResult]) -> Chapter:
+    """A row and a curve for each system, on clean audio and under each channel."""
+    scored = [r for r in results if "trials" in r.row and (exposed(r) or r.cell.channel == NO_CHANNEL)]
+    lists = [same[0] for same in group(scored, _name).values()]
+    series = [Series(_name(result), [Point(far, frr) for far, frr in result.det]) for result in lists[:_MOST_CURVES]]
+    plot = Plot("det", "Detection error trade-off", "False accepts", "False rejects", series, probit=True)
+    table = Table("trial list", "The whole list", list(map(_row, lists)))
+    return Chapter("verification", "Verification", _TEXT, [table], plot.legible())
+
+
+def _name(result: CellResult) -> str:
+    name = system_of(result.cell)
+    return f"{name}, {result.cell.label('channel')}" if exposed(result) else name
+
+
+def _row(result: CellResult) -> Row:
+    side: Side = "adversarial" if exposed(result) else "clean"
+    row = {"System": _name(result)} | {measure.title: rate(result, measure, side) for measure in (EER, FAR, FRR)}
+    return row | {
+        "minDCF, P = 0.01": _cost(result, "min_dcf"),
+        "minDCF, P = 0.05": _cost(result, "min_dcf_05"),
+        "Actual DCF": formatted(result.row.get("actual_dcf"), ".3f"),
+        "Trials": result.row["trials"],
+        "Errors": result.row["list_errors"] or None,
+        "Scores": result.row["scores"],
+    }
+
+
+def _cost(result: CellResult, column: str) -> str | None:
+    cost = of_row(result.row, column)
+    if cost is None or cost.low is None:
+        return formatted(result.row.get(column), ".3f")
+    return f"{cost.value:.3f} ({cost.low:.3f}–{cost.high:.3f})"

@@ -1,0 +1,121 @@
+"""The rankings of defenses, and whether one system's lead over another is real."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from asr_sr_bench.measures import ACCURACY
+from asr_sr_bench.records import Row
+from asr_sr_bench.results.chapters.columns import formatted, heading, in_points, printed
+from asr_sr_bench.results.chapters.parts import Chapter, Table, counted_errors
+from asr_sr_bench.results.comparisons import Lead, between_models
+from asr_sr_bench.results.grouping import exposed
+from asr_sr_bench.results.ranking import Ranking, Standing
+from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.verdict import Verdict
+
+_PAIRED = (
+    "Each row sets two systems against each other on the same utterances. The gap is that of their errors. It is clear "
+    "if chance would give any such gap in its table less than once in 20. “Could be chance” does not mean equal: more "
+    "utterances may settle it. A missing result counts against the system that is ahead."
+)
+
+
+def telling_verdicts(run: Run) -> list[Verdict]:
+    """Those that say more than a clean figure does: of an attack, or of several defenses."""
+    return [verdict for verdict in run.verdicts if verdict.ranking.attacked or len(verdict.ranking.standings) > 1]
+
+
+def ranking_table(ranking: Ranking) -> Table:
+    """Its defenses in their order, with its warnings in the caption."""
+    titles = ", ".join(measure.title for measure in ranking.measures)
+    scope = f"clean and in the worst case over {ranking.coverage}" if ranking.attacked else "on clean audio"
+    caption = " ".join([f"{ranking.title}: {titles} with 95% intervals, {scope}.", *ranking.warnings])
+    return Table(f"verdict {ranking.title}", caption, [_standing_row(ranking, own) for own in ranking.standings])
+
+
+def _standing_row(ranking: Ranking, standing: Standing) -> Row:
+    row: Row = {"#": standing.place or "–", "Defense": standing.defense}
+    for measure in ranking.measures:
+        if ranking.attacked:
+            row[f"Worst {measure.title}"] = printed(standing.worst.get(measure))
+        row[heading(measure, "clean")] = printed(standing.clean.get(measure))
+    row |= {"n": standing.n, "Errors": standing.errors or None}
+    if standing.errors and not ranking.only:
+        row["If errors are failures"] = formatted(standing.bound, ".1%")
+    if not ranking.bounded:
+        row["SNR to break (dB)"] = formatted(standing.snr_db, ".1f")
+    return row | {"Flags": ", ".join(standing.flags)}
+
+
+def overview_table(rankings: Sequence[Ranking]) -> Table:
+    """A row for each system, and a column for each budget."""
+    rows: dict[tuple[str, str], Row] = {}
+    for ranking in (ranking for ranking in rankings if ranking.attacked):
+        measure = ranking.measures[0]
+        for standing in (standing for standing in ranking.standings if measure in standing.worst):
+            first = {"System": ranking.subject, "Defense": standing.defense, "Measure": measure.title}
+            first["Clean"] = f"{standing.clean[measure].value:.1%}"
+            figure = f"{standing.worst[measure].value:.1%}"
+            if standing.errors:
+                figure += f" ({counted_errors(standing.errors)})"
+            rows.setdefault((ranking.subject, standing.defense), first)[f"Attacked, {ranking.budget}"] = figure
+    return Table("overview", "Every system, when clean and in the worst case of each budget", list(rows.values()))
+
+
+def standing_figures(ranking: Ranking, standing: Standing) -> Row:
+    """One defense's place and figures as numbers, under the names that W&B has."""
+    cell = ranking.cell
+    row: Row = {"model": cell.label("model"), "task": ranking.task, "budget": ranking.budget}
+    row |= {"channel": cell.label("channel"), "seed": cell.params.get("seed")}
+    row |= {"attacks": ranking.coverage, "place": standing.place, "defense": standing.defense}
+    row |= {"n": standing.n, "errors": standing.errors, "ranked_by": ranking.measure.name}
+    for measure in (*ranking.measures, ACCURACY):
+        if measure in standing.worst:
+            row |= standing.worst[measure].columns(f"worst_case_{measure.name}")
+            row |= standing.clean[measure].columns(measure.column("clean"))
+    return row | {"flags": " ".join(standing.flags), "warnings": " ".join(ranking.warnings)}
+
+
+def paired_tests(run: Run) -> Chapter:
+    """Between models, and then between the defenses of each ranking."""
+    defenses = [_lead_table("defenses", v.ranking.title, v.comparisons) for v in run.verdicts if v.comparisons]
+    return Chapter("paired_tests", "Is the difference real?", _PAIRED, [*model_tables(run), *defenses])
+
+
+def model_tables(run: Run) -> list[Table]:
+    """Clean audio is left to the findings where they test it beside channels, or on a whole trial list."""
+    has_more = any(exposed(result) or result.det for result in run.results)
+    rankings = [verdict.ranking for verdict in run.verdicts if verdict.ranking.attacked or not has_more]
+    return [_lead_table("models", title, leads) for title, leads in between_models(rankings).items()]
+
+
+def _lead_table(between: str, title: str, leads: Sequence[Lead]) -> Table:
+    return Table(f"paired {between} {title}", f"Between {between}: {title}", list(_lead_rows(leads)))
+
+
+def _lead_rows(leads: Sequence[Lead]) -> Iterator[Row]:
+    for lead in leads:
+        low, high = (end if math.isfinite(end) else None for end in lead.gap.interval)
+        yield {
+            "Ahead": lead.first,
+            "Behind": lead.second,
+            "Reading": f"{_reading(lead)}, with a caveat" if lead.caveat else _reading(lead),
+            heading(lead.measure, "adversarial"): "{:.1%} vs {:.1%}".format(*lead.values),
+            "Gap in points": in_points(lead.gap.change, low, high),
+            "Errors": "{} vs {}".format(*lead.errors) if any(lead.errors) else None,
+            "n": lead.gap.n,
+            "Adjusted p": _p_value(lead.p_value),
+            "Caveat": lead.caveat,
+        }
+
+
+def _reading(lead: Lead) -> str:
+    if lead.p_value is None:
+        return "not comparable"
+    if lead.clear:
+        return "clear difference"
+    return "could be chance" if abs(lead.gap.change) > 1e-9 else "no difference"
+
+
+def _p_value(p: float | None) -> str | None:
+    return "< 0.001" if p is not None and p < 0.001 else formatted(p, ".3f")
