@@ -8,11 +8,7 @@ from typing import Self
 from asr_sr_bench.components import Spec, builtins, specs
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.models import in_language
-from asr_sr_bench.experiment.options import (
-    AsdfOptions,
-    BenchOptions,
-    GenerationOptions,
-)
+from asr_sr_bench.experiment.options import BenchOptions
 from asr_sr_bench.experiment.selection import NO_DEFENSE, check_unused, single
 from asr_sr_bench.experiment.specs import ModelSpec, is_path, model_specs, selected
 from asr_sr_bench.languages import ENGLISH, language_code
@@ -26,21 +22,16 @@ _USUAL_GUIDES: dict[str | None, str] = {"openai/whisper-small": "openai/whisper-
 
 @dataclass(frozen=True)
 class GenerationSpec:
-    """Attributes:
-    guide_is_default: whether nobody asked for the guide, so that a run that cannot have it goes on without.
-    """
+    """The options of generated tests, with the models, methods and voice that they name."""
 
+    options: BenchOptions
     models: list[ModelSpec]
     searchers: list[Spec]
     voice: Spec
     second_opinion: ModelSpec | None
     guide: ModelSpec | None
-    guide_is_default: bool
     texts: Path
-    limit: int | None
     aim: Aim
-    max_queries: int | None
-    generation: GenerationOptions
 
     @classmethod
     def of(cls, options: BenchOptions) -> Self:
@@ -59,30 +50,26 @@ class GenerationSpec:
         _refuse_grid_options(options)
         own = options.generation
         return cls(
+            options,
             _recognisers(options),
             selected("attack", options.attacks, options.attack),
             _voice(options),
             _helping_model(options, "second_opinion", own.second_opinion),
             _helping_model(options, "guide", own.guide or _USUAL_GUIDES.get(own.second_opinion)),
-            own.guide is None,
             _texts(options),
-            options.limit,
             Aim(wer_threshold=options.wer_threshold, seed=options.seeds[0]),
-            options.max_queries,
-            options.generation,
         )
 
 
 @dataclass(frozen=True)
 class AsdfSpec:
+    """The options of an ASDF run, with the recognisers, voice and transformations that they name."""
+
+    options: BenchOptions
     models: list[ModelSpec]
     voice: Spec
     texts: Path
-    limit: int | None
     transformations: tuple[str, ...]
-    seed: int
-    save_audio: bool
-    asdf: AsdfOptions
 
     @classmethod
     def of(cls, options: BenchOptions) -> Self:
@@ -91,16 +78,7 @@ class AsdfSpec:
         require(set(options.defenses) <= {NO_DEFENSE}, "ASDF tests recognisers as they are. Remove defenses=.")
         _refuse_grid_options(options)
         _check_engines(options)
-        return cls(
-            _recognisers(options),
-            _voice(options),
-            _texts(options),
-            options.limit,
-            choices[str(options.mutator)],
-            options.seeds[0],
-            options.save_audio,
-            options.asdf,
-        )
+        return cls(options, _recognisers(options), _voice(options), _texts(options), choices[str(options.mutator)])
 
 
 def _recognisers(options: BenchOptions) -> list[ModelSpec]:

@@ -48,10 +48,10 @@ class Trainee(ABC):
     origin = ""
 
     def __init__(self, spec: TrainingSpec) -> None:
-        self.spec = spec
-        self.checker = Checker(getattr(spec.model.factory, "min_samples", 1), spec.data.skip_bad)
+        self.spec, self.options = spec, spec.options
+        self.checker = Checker(getattr(spec.model.factory, "min_samples", 1), self.options.data.skip_bad)
         self.files = named_files([spec.model, *spec.defenses])
-        self._prepare(read_utterances(spec.data))
+        self._prepare(read_utterances(self.options.data))
         (self.layers,) = Combination("", (spec.defenses,)).build()
 
     @abstractmethod
@@ -82,14 +82,14 @@ class Trainee(ABC):
         return [utterance for utterance in self.utterances if utterance.split != "test"]
 
     def _checked(self, utterances: list[Utterance], test_share: float) -> list[Utterance]:
-        data = self.spec.data
+        data = self.options.data
         checked = self.checker.check(assign_splits(utterances, data.seed, test_share, data.validation_share))
         self.checker.finish()
         return checked
 
     def _of_speakers(self, utterances: list[Utterance], count: int) -> list[Utterance]:
-        speakers, count = order_speakers(utterances, self.spec.data.seed), self.spec.speakers or count
-        root = self.spec.data.root
+        speakers, count = order_speakers(utterances, self.options.data.seed), self.options.speakers or count
+        root = self.options.data.root
         require(count <= len(speakers), f"speakers={count}, but {root} has only {len(speakers)} to train on.")
         chosen = set(speakers[:count])
         return [utterance for utterance in utterances if utterance.speaker in chosen]
@@ -102,14 +102,12 @@ class SpeakerTrainee(Trainee):
         spec, enrolls = self.spec, getattr(self.spec.model.factory, "needs_enrollment", False)
         require_speakers(corpus)
         free = [utterance for utterance in corpus if utterance.role in (None, "background")]
-        require(
-            free,
-            f"Every utterance of {spec.data.root} is set aside for enrollment or testing, so none is left to train on.",
-        )
+        root = self.options.data.root
+        require(free, f"Every utterance of {root} is set aside for enrollment or testing, so none is left to train on.")
         known = len({utterance.speaker for utterance in free})
         chosen = self._of_speakers(free, max(2, known // 2) if enrolls and free == corpus else known)
         # A model that enrolls is tested on other speakers, so none of its own speakers' utterances is kept for a test.
-        checked = self._checked(chosen, 0.0 if enrolls else spec.data.test_share)
+        checked = self._checked(chosen, 0.0 if enrolls else self.options.data.test_share)
         speakers = sorted({str(utterance.speaker) for utterance in checked if utterance.split == "train"})
         require(len(speakers) >= 2, f"Training needs at least two speakers, but found {len(speakers)}.")
         self.utterances = [utterance for utterance in checked if utterance.speaker in speakers]
@@ -162,11 +160,13 @@ class RecogniserTrainee(Trainee):
         self._language = language or language_code(self._component.params.get("language") or ENGLISH)
         self.origin = self.model.fingerprint()
         speakers = {utterance.speaker for utterance in corpus}
-        by_speaker = spec.speakers or (len(speakers) >= 5 and None not in speakers and not any(u.split for u in corpus))
+        by_speaker = self.options.speakers or (
+            len(speakers) >= 5 and None not in speakers and not any(u.split for u in corpus)
+        )
         if by_speaker:  # the others are left for the test
             self.utterances = self._checked(self._of_speakers(corpus, len(speakers) * 4 // 5), 0.0)
         else:
-            self.utterances = self._checked(corpus, spec.data.test_share)
+            self.utterances = self._checked(corpus, self.options.data.test_share)
         module = self.module(Recipe())
         for utterance in self.heard:
             self._check(utterance, module.task_for(module.system).label(utterance))

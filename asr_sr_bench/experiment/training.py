@@ -47,12 +47,12 @@ _LAST = "last.ckpt"
 def train(options: TrainOptions, advise: bool = True) -> Path:
     """Train, or resume, and return the path of the checkpoint or of the recogniser's folder."""
     spec = TrainingSpec.of(options)
-    setup = Setup.of(spec.filled_in(options))
-    seed_everything(spec.seed, verbose=False)
+    setup = Setup.of(spec.filled_in())
+    seed_everything(options.seed, verbose=False)
     trainee = RecogniserTrainee(spec) if spec.fine_tunes else SpeakerTrainee(spec)
     path, utterances = setup.out / trainee.result, trainee.utterances
     data = CorpusDataModule(
-        utterances, spec.batch_size, spec.crop_seconds, spec.seed, spec.data.workers, spec.splice or 1
+        utterances, spec.batch_size, spec.crop_seconds, options.seed, options.data.workers, options.splice or 1
     )
     attack = spec.attack.build() if spec.attack else None
     _check_recipe(spec, trainee, attack)
@@ -99,20 +99,22 @@ def _recipe_key(spec: TrainingSpec, trainee: Trainee, augment: Defense | Chain |
 
 
 def _test_command(spec: TrainingSpec, path: Path) -> str:
+    data = spec.options.data
     words = ["asr-sr-bench"] if Path(sys.argv[0]).stem == "asr-sr-train" else ["python", "bench.py"]
-    words += [f"data.root={spec.data.root}", f"models={path}"]
-    words += [f"data.draw={spec.data.draw}", f"data.seed={spec.data.seed}"] if spec.data.draw else []
-    words += ["data.skip_bad=true"] if spec.data.skip_bad else []
+    words += [f"data.root={data.root}", f"models={path}"]
+    words += [f"data.draw={data.draw}", f"data.seed={data.seed}"] if data.draw else []
+    words += ["data.skip_bad=true"] if data.skip_bad else []
     words += ["attacks=none", "certify=true"] if any(part.type == "smooth" for part in spec.defenses) else []
     own = [part for part in (spec.model, *spec.defenses) if part.type not in builtins(part.kind)]
     return shlex.join(words + [f"{part.kind}.{part.name}.type={part.type}" for part in own])
 
 
 def _check_recipe(spec: TrainingSpec, trainee: Trainee, attack: Attack | None) -> None:
+    options = spec.options
     system = System(trainee.model, added=(trainee.layers,))
     require(
         trainee.descends
-        or not (attack or spec.augment or spec.trades or spec.weight_average or spec.awp or spec.splice),
+        or not (attack or spec.augment or options.trades or options.weight_average or options.awp or options.splice),
         f"{spec.model.name} is not trained by gradient descent, so adversarial=, augment=, trades=, weight_average=, "
         "awp= and splice= do not apply to it.",
     )
@@ -125,7 +127,7 @@ def _check_recipe(spec: TrainingSpec, trainee: Trainee, attack: Attack | None) -
         "overfitting_guard watches adversarial training with a budget. Set adversarial=pgd_fast, or turn it off.",
     )
     require(
-        not spec.trades or (getattr(attack, "random_start", False) if attack else system.randomized),
+        not options.trades or (getattr(attack, "random_start", False) if attack else system.randomized),
         "trades needs an attack with a random start, such as adversarial=pgd, since its gradient is 0 on clean audio. "
         "With no attack, it needs a random defense.",
     )
@@ -195,21 +197,23 @@ def _descend(
     """Run the epochs, if the model has any use for them."""
     if not trainee.descends:
         return session.trainer([])
-    spec, best = trainee.spec, KeepBest()
+    spec, options, best = trainee.spec, trainee.options, KeepBest()
     saver = ModelCheckpoint(session.setup.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
     bar = TQDMProgressBar() if sys.stdout.isatty() else EpochLines()
     callbacks: list[Callback] = [InstallDefenses(trainee.layers), best, saver, bar]
-    callbacks += [WeightAverage(spec.weight_average)] if spec.weight_average else []
-    callbacks += [AdversarialTraining(attack, spec.adversarial_share)] if attack else []
+    callbacks += [WeightAverage(options.weight_average)] if options.weight_average else []
+    callbacks += [AdversarialTraining(attack, options.adversarial_share)] if attack else []
     callbacks += [OverfittingGuard(attack)] if attack and spec.overfitting_guard else []
     # Counted so that the last epoch is always validated.
-    every = max(n for n in range(1, spec.validate_every + 1) if spec.epochs % n == 0)
+    every = max(n for n in range(1, options.validate_every + 1) if spec.epochs % n == 0)
     settings = {"max_epochs": spec.epochs, "check_val_every_n_epoch": every, "enable_checkpointing": True}
     trainer = session.trainer(callbacks, **settings, **trainee.trainer_settings)
     if len(data.split("validation")) < trainer.world_size:
         require(not spec.overfitting_guard, "overfitting_guard needs validation audio. Raise data.validation_share.")
         trainer.limit_val_batches = 0
-    recipe = Recipe(spec.learning_rate, spec.schedule, spec.noise, augment, spec.seed, spec.trades, spec.awp)
+    recipe = Recipe(
+        spec.learning_rate, options.schedule, spec.noise, augment, options.seed, options.trades, options.awp
+    )
     trainer.fit(trainee.module(recipe), data, ckpt_path=resume_from, weights_only=True)
     if best.weights:
         say(f"Kept the weights of epoch {best.epoch + 1}, with a validation {trainee.measure()} of {best.score:.1%}.")

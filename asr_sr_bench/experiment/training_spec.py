@@ -1,14 +1,14 @@
 """train.py's options as a typed spec."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from asr_sr_bench import fine_tuned
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.components import Spec, builtins
 from asr_sr_bench.errors import require
-from asr_sr_bench.experiment.options import DataOptions, TrainOptions
+from asr_sr_bench.experiment.options import TrainOptions
 from asr_sr_bench.experiment.selection import NO_DEFENSE, check_unused, combinations, single
 from asr_sr_bench.languages import language_code
 from asr_sr_bench.models.base import SpeakerModel
@@ -16,42 +16,24 @@ from asr_sr_bench.models.base import SpeakerModel
 _SPEAKER_DEFAULTS = {"epochs": 30, "batch_size": 32, "learning_rate": 3e-3, "crop_seconds": 2.0, "noise": 0.002}
 _RECOGNISER_DEFAULTS = {"epochs": 2, "batch_size": 4, "learning_rate": 1e-5, "crop_seconds": 600.0, "noise": 0.0}
 _FEW_STEPS = 2
-_FIRST_OPTIONS = (
-    "seed",
-    "epochs",
-    "batch_size",
-    "learning_rate",
-    "schedule",
-    "crop_seconds",
-    "noise",
-    "adversarial_share",
-)
-_LATER_OPTIONS = ("overfitting_guard", "trades", "weight_average", "awp", "splice")
 
 
 @dataclass(frozen=True)
 class TrainingSpec:
+    """The options of a training, with the parts that they name and the defaults that depend on the kind of model."""
+
+    options: TrainOptions
     model: Spec
     defenses: tuple[Spec, ...]
     attack: Spec | None
     augment: tuple[Spec, ...]
     language: str | None
-    data: DataOptions
-    speakers: int | None
-    seed: int
+    overfitting_guard: bool
     epochs: int
     batch_size: int
     learning_rate: float
-    schedule: Literal["one_cycle", "constant"]
     crop_seconds: float
-    splice: int | None
     noise: float
-    adversarial_share: float
-    validate_every: int
-    overfitting_guard: bool
-    trades: float
-    weight_average: float
-    awp: float
 
     @property
     def parts(self) -> list[Spec | None]:
@@ -64,13 +46,17 @@ class TrainingSpec:
     @property
     def terms(self) -> list[Any]:
         """Its part of a training's key. Options that a release lacked count only where they are on."""
-        later = [[name, getattr(self, name)] for name in _LATER_OPTIONS if getattr(self, name)]
-        return [getattr(self, name) for name in _FIRST_OPTIONS] + later
+        options = self.options
+        first = [options.seed, self.epochs, self.batch_size, self.learning_rate, options.schedule, self.crop_seconds]
+        first += [self.noise, options.adversarial_share]
+        later = {"overfitting_guard": self.overfitting_guard}
+        later |= {name: getattr(options, name) for name in ("trades", "weight_average", "awp", "splice")}
+        return first + [[name, value] for name, value in later.items() if value]
 
-    def filled_in(self, options: TrainOptions) -> TrainOptions:
+    def filled_in(self) -> TrainOptions:
         """With the defaults that depend on the kind of model, so that config.yaml shows what was used."""
         names = [name for name in _SPEAKER_DEFAULTS if not (self.fine_tunes and name == "crop_seconds")]
-        return options.model_copy(update={name: getattr(self, name) for name in (*names, "overfitting_guard")})
+        return self.options.model_copy(update={name: getattr(self, name) for name in (*names, "overfitting_guard")})
 
     @classmethod
     def of(cls, options: TrainOptions) -> Self:
@@ -96,19 +82,16 @@ class TrainingSpec:
             given = {name: getattr(options, name) for name in ("noise_floor", "trades", "splice", "crop_seconds")}
             _refuse_for_recognisers(given | {"defenses": combination.specs})
         model, defenses = _with_floor(model, combination.chains[0], options.noise_floor)
-        adversarial = None if options.adversarial == "none" else options.adversarial
-        defaults = _RECOGNISER_DEFAULTS if fine_tunes else _SPEAKER_DEFAULTS
-        settled: dict[str, Any] = {
-            "model": model,
-            "defenses": defenses,
-            "attack": single("attack", adversarial, options.attack) if adversarial else None,
-            "augment": _augment(options),
-            "language": options.language and language_code(options.language),
-            **{name: value for name, value in defaults.items() if getattr(options, name) is None},
-        }
-        if options.overfitting_guard is None:
-            settled["overfitting_guard"] = options.data.validation_share > 0 and _can_be_overfitted(settled["attack"])
-        return cls(**settled, **{f.name: getattr(options, f.name) for f in fields(cls) if f.name not in settled})
+        attack = None
+        if options.adversarial and options.adversarial != "none":
+            attack = single("attack", options.adversarial, options.attack)
+        guard = options.overfitting_guard
+        if guard is None:
+            guard = options.data.validation_share > 0 and _can_be_overfitted(attack)
+        defaults: dict[str, Any] = _RECOGNISER_DEFAULTS if fine_tunes else _SPEAKER_DEFAULTS
+        settled = defaults | options.model_dump(include=set(defaults), exclude_none=True)
+        language = options.language and language_code(options.language)
+        return cls(options, model, defenses, attack, _augment(options), language, guard, **settled)
 
 
 def _can_be_overfitted(attack: Spec | None) -> bool:

@@ -38,7 +38,8 @@ class AsdfPlan(Plan):
 
     def __init__(self, spec: AsdfSpec, store: Store) -> None:
         super().__init__(store)
-        asdf, self._recompute = spec.asdf, spec.asdf.recompute
+        asdf, seed = spec.options.asdf, spec.options.seeds[0]
+        self._recompute = asdf.recompute
         self._corpus, set_aside = _corpus(spec)
         models = _models(spec)
         target = asdf.target and folder_name(asdf.target)
@@ -48,18 +49,20 @@ class AsdfPlan(Plan):
             folder_name(spec.voice.name),
             {name: loaded.spec.options if loaded.spec else {} for name, loaded in models.items()},
             spec.transformations,
-            Schedule(asdf.iterations, asdf.time_budget, asdf.batch_size, spec.seed),
+            Schedule(asdf.iterations, asdf.time_budget, asdf.batch_size, seed),
             asdf.estimator,
             target,
-            {"tts": spec.voice.name, **spec.voice.options, "seed": spec.seed},
+            {"tts": spec.voice.name, **spec.voice.options, "seed": seed},
             set_aside,
         )
         recognisers = {name: cast(Recogniser, loaded.model) for name, loaded in models.items()}
-        engines = Engines(store, voice, f"speech/{digest(*spoken)}", recognisers, {}, asdf.retries, spec.save_audio)
+        engines = Engines(
+            store, voice, f"speech/{digest(*spoken)}", recognisers, {}, asdf.retries, spec.options.save_audio
+        )
         self._engines = replace(engines, tables=self._tables(models))
-        rules = {name: build_rule(name, asdf.language_model, asdf.examples, spec.seed) for name in spec.transformations}
+        rules = {name: build_rule(name, asdf.language_model, asdf.examples, seed) for name in spec.transformations}
         self._mutator = Mutator(rules, self._corpus)
-        self._estimator = build_estimator(asdf.estimator, spec.seed) if asdf.estimator else None
+        self._estimator = build_estimator(asdf.estimator, seed) if asdf.estimator else None
 
     @property
     def tags(self) -> list[str]:
@@ -161,11 +164,11 @@ def _figures(study: Study) -> dict[str, float]:
 
 def _corpus(spec: AsdfSpec) -> tuple[list[Text], dict[Text, str]]:
     """The texts to test, and the others with their reasons."""
-    texts = [Text(sentence.id, sentence.text) for sentence in read_sentences(spec.texts, spec.limit)]
+    texts = [Text(sentence.id, sentence.text) for sentence in read_sentences(spec.texts, spec.options.limit)]
     set_aside = {
         text: "it has no content words" if text.words else "it has no words"
         for text in texts
-        if not text.words or (spec.asdf.needs_content and not content_words(text.text))
+        if not text.words or (spec.options.asdf.needs_content and not content_words(text.text))
     }
     require(len(set_aside) < len(texts), f"No line of {spec.texts} has content words. See asdf.needs_content.")
     return [text for text in texts if text not in set_aside], set_aside

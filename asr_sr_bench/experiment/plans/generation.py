@@ -57,9 +57,11 @@ class GenerationPlan(Plan):
     def __init__(self, spec: GenerationSpec, store: Store) -> None:
         """Checks everything that can be checked before the work starts, the cheapest first."""
         super().__init__(store)
-        self._spec, skip = spec, spec.generation.skip
-        self._ratings = read_ratings(spec.generation.ratings, listening.conditions_by_code(store.out), store.out)
-        sentences = read_sentences(spec.texts, spec.limit and skip + spec.limit)
+        self._spec, self._options = spec, spec.options
+        skip, limit = spec.options.generation.skip, spec.options.limit
+        conditions = listening.conditions_by_code(store.out)
+        self._ratings = read_ratings(spec.options.generation.ratings, conditions, store.out)
+        sentences = read_sentences(spec.texts, limit and skip + limit)
         require(sentences[skip:], f"generation.skip={skip}, but {spec.texts} has only {len(sentences)} sentences.")
         searchers = [(searcher, _build_searcher(searcher)) for searcher in spec.searchers]
         models = [load_model(model) for model in spec.models]
@@ -98,7 +100,7 @@ class GenerationPlan(Plan):
             for method in methods:
                 searcher, count = method.searcher, len(self.store.pending(method.cell))
                 work = Work(System(model), speak=speak, count=count, at_most=True)
-                most = self._spec.max_queries
+                most = self._options.max_queries
                 if isinstance(searcher, Attack):
                     works.append(replace(work, decisions=3, gradients=min(searcher.looks, most or searcher.looks)))
                 else:
@@ -109,7 +111,7 @@ class GenerationPlan(Plan):
         return [work for work in works if work.count]
 
     def sections(self, run: Run) -> list[Section]:
-        own = self._spec.generation
+        own = self._options.generation
         sections = generation_sections(run, self._judge.thresholds, own.second_opinion)
         if own.listening_sentences:
             clips = listening.write_kit(run, own.listening_sentences)
@@ -152,7 +154,7 @@ class GenerationPlan(Plan):
         )
 
     def _aids(self, searcher: Generator | Attack, system: System) -> Aids:
-        own = self._spec.generation
+        own = self._options.generation
         if not getattr(searcher, "takes_guide", False):
             return Aids(None, bool(own.sketch))
         sketch = own.sketch is not False
@@ -163,7 +165,7 @@ class GenerationPlan(Plan):
         if isinstance(searcher, Attack):
             if searcher.needs_target:
                 return "the attack needs a target, and generated tests have none"
-            return refusal(searcher, system, False, False, self._spec.max_queries)
+            return refusal(searcher, system, False, False, self._options.max_queries)
         if searcher.needs_latent and not isinstance(self._voice, LatentVoice):
             return f"it edits the voice's embedding, and {self._spec.voice.name} has none; use tts=piper or tts=kokoro"
         return None
@@ -173,7 +175,7 @@ class GenerationPlan(Plan):
     ) -> Method:
         search_marks = filter(None, [mark, spec.source_mark, self._guide_mark if aids.guide else None])
         judge_marks = filter(None, [self._judge_mark])
-        own, aim, cap, voice = self._spec.generation, self._spec.aim, self._spec.max_queries, self._spec.voice
+        own, aim, cap, voice = self._options.generation, self._spec.aim, self._options.max_queries, self._spec.voice
         guide, sketch, gradients = aids
         generated, predictor = isinstance(searcher, Generator), self._judge.predictor.name
         terms: dict[str, Any] = {"seed": aim.seed, "max_queries": cap}
@@ -226,7 +228,8 @@ def _build_searcher(spec: Spec) -> Generator | Attack:
 def _load_guide(
     spec: GenerationSpec, searchers: Sequence[Generator | Attack], taken: dict[str, LoadedModel]
 ) -> LoadedModel | None:
-    if not spec.guide_is_default:
+    """A run goes on without a guide that it cannot have, unless the user asked for that one."""
+    if spec.options.generation.guide is not None:
         return _load_helper(spec.guide, "guide", taken)
     if not any(getattr(searcher, "takes_guide", False) for searcher in searchers):
         return None
@@ -258,7 +261,7 @@ def _load_helper(spec: ModelSpec | None, option: str, taken: dict[str, LoadedMod
 
 def _judge(spec: GenerationSpec, second_opinion: LoadedModel | None) -> tuple[Judge, list[Any]]:
     """The judge, and all that can change its verdicts."""
-    own = spec.generation
+    own = spec.options.generation
     embedder = SentenceEmbedder(own.embedding_model) if own.embedding_model else None
     predictor, thresholds = load_predictor(own.naturalness), Thresholds(own.max_overlap, own.min_pesq)
     heard_by = second_opinion and second_opinion.identity
