@@ -53,32 +53,15 @@ class Record(TypedDict, total=False):
     certificate_draws: int
     unprovable: float
 
-    # The task's own measures.
+    # Of the task. Each measure adds the columns that it names; these are the ones that other code reads too.
     threshold: float
     eer: float
-    clean_far: float
-    clean_frr: float
-    clean_ier: float
-    adversarial_far: float
-    adversarial_frr: float
-    adversarial_ier: float
     words: float
-    characters: float
     clean_word_errors: float
-    word_errors: float
-    clean_character_errors: float
-    character_errors: float
     clean_wer: float
     adversarial_wer: float
-    clean_wer_capped: float
-    adversarial_wer_capped: float
-    leaderboard_words: float
-    clean_leaderboard_errors: float
-    leaderboard_errors: float
-    clean_hallucinated: float
     hallucinated: float
     added_words: float
-    cut_off: float
 
     # What the attack cost, and how loud it is.
     queries: int

@@ -9,9 +9,7 @@ from scipy.special import betaincinv, ndtr, stdtrit
 
 from asr_sr_bench.metrics.statistics import (
     Interval,
-    at_least_chance,
     over_speakers,
-    percentiles,
     spanning,
     speaker_draws,
 )
@@ -25,14 +23,12 @@ def rates(totals: np.ndarray) -> np.ndarray:
         return (totals[:, :2] / totals[:, 2:]).mean(axis=0)
 
 
-def rate_intervals(sums: np.ndarray, of_shares: bool = True) -> list[Interval]:
-    """On clean audio and under the condition, over resampled speakers. A rate of words is not `of_shares`."""
+def rate_intervals(sums: np.ndarray) -> list[Interval]:
+    """On clean audio and under the condition, over resampled speakers."""
     speakers, size = sums.shape[2], float(sums[:, 2].sum())
     drawn = [own[np.isfinite(own)] for own in rates(sums @ speaker_draws(speakers, _RESAMPLES).T)]
     pairs = zip(rates(sums.sum(axis=2)).tolist(), drawn, strict=True)
-    if of_shares:
-        return [over_speakers(rate, own, size, speakers) for rate, own in pairs]
-    return [at_least_chance(percentiles(own), rate, size) for rate, own in pairs]
+    return [over_speakers(rate, own, size, speakers) for rate, own in pairs]
 
 
 def gaps(first: np.ndarray, second: np.ndarray, resample: bool = True) -> list[tuple[float | None, Interval | None]]:

@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.special import bdtr
+from scipy.special import bdtr, stdtrit
 
 _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
@@ -38,19 +38,36 @@ def at_least_chance(resampled: Interval, rate: float, count: float) -> Interval:
     >>> [round(end, 3) for end in at_least_chance((0.0, 0.0), rate=0.0, count=100)]
     [0.0, 0.037]
     """
-    if rate <= 1:
-        return spanning(resampled, wilson(rate, count))
-    half = _Z * math.sqrt(rate / count)  # of Poisson's law, for a rate of words that exceeds 1
-    return spanning(resampled, (max(rate - half, 0.0), rate + half))
+    return spanning(resampled, wilson(rate, count) if rate <= 1 else _poisson(rate, count))
 
 
 def ratio_interval(counts: Sequence[float], sizes: Sequence[float]) -> Interval | None:
-    """The interval of one sum over another, such as WER, over resampled utterances. None if they are too few."""
-    if np.count_nonzero(sizes) < LEAST_UNITS:
+    """The interval of one sum over another, such as WER, over resampled utterances. None if they are too few.
+
+    Errors come in bursts, which a small sample often misses. So it is widened to a score interval, for as many
+    independent words as would vary as much. Where all utterances have one rate, each is taken as one observation.
+    """
+    columns, utterances = np.array([counts, sizes], dtype=float), int(np.count_nonzero(sizes))
+    if utterances < LEAST_UNITS:
         return None
-    counted, total = _resampled_means(np.array([counts, sizes], dtype=float), np.random.default_rng(0))
-    resampled = percentiles(counted[total > 0] / total[total > 0])
-    return at_least_chance(resampled, math.fsum(counts) / math.fsum(sizes), math.fsum(sizes))
+    total = float(columns[1].sum())
+    rate = math.fsum(counts) / total
+    residuals = columns[0] - rate * columns[1]
+    if np.allclose(residuals, 0):
+        return at_least_chance((rate, rate), rate, utterances)
+    counted, out_of = _resampled_means(columns, np.random.default_rng(0))
+    resampled = percentiles(counted[out_of > 0] / out_of[out_of > 0])
+    variance = float(np.square(residuals).sum()) * utterances / (utterances - 1) / total**2
+    low, high = _poisson(rate, rate / variance * (_Z / float(stdtrit(utterances - 1, 0.975))) ** 2)
+    if (columns[0] <= columns[1]).all():
+        high = min(high, 1.0)
+    return at_least_chance(spanning(resampled, (low, high)), rate, total)
+
+
+def _poisson(rate: float, count: float) -> Interval:
+    """The score interval of a rate of independent events in `count` items. Unlike a share, it can exceed 1."""
+    centre, half = rate + _Z**2 / (2 * count), _Z * math.sqrt(rate / count + _Z**2 / (4 * count**2))
+    return centre - half, centre + half
 
 
 @lru_cache(maxsize=8)

@@ -7,13 +7,14 @@ from typing import Any
 
 from asr_sr_bench.masking import masked
 from asr_sr_bench.records import Record, Row
-from asr_sr_bench.tasks.catalog import TASKS
+from asr_sr_bench.tasks.catalog import BUILT_IN_MEASURES, TASKS
 from asr_sr_bench.tasks.description import TaskDescription
 
 NO_CHANNEL = "none"
 _SPEAKERS = ("speaker", "claimed_speaker")
 COLUMNS = ("model", "task", "attack", "defense", "mode", "params", "channel", "crafted_on", "seed")
-_TAKEN = {*Record.__annotations__, *COLUMNS} - {*_SPEAKERS}
+_OF_MEASURES = {column for measure in BUILT_IN_MEASURES for column in measure.columns}
+_TAKEN = {*Record.__annotations__, *_OF_MEASURES, *COLUMNS} - {*_SPEAKERS}
 
 
 @dataclass(frozen=True)
@@ -124,5 +125,7 @@ class Cell:
     def columns_of(self, item: str) -> Row:
         """What an item's record gains from the corpus. A column whose name is taken gets `group.` in front."""
         about, taken = self.about.get(item, {}), _TAKEN
+        if self.described:
+            taken = taken | {column for measure in self.described.estimated for column in measure.columns}
         wanted = [name for name in (*_SPEAKERS, *self.group_by) if name in about]
         return {f"group.{name}" if name in taken else name: about[name] for name in wanted}

@@ -21,6 +21,7 @@ from asr_sr_bench.results.summary import CellResult
 Outcome = Literal["passed", "cannot tell", "failed"]
 
 _SHOW_A_DEAD_MODEL = (ACCURACY, WER, HTER, FAR, FRR)
+_LONGEST_TEXT = 160
 _LARGE_RISE = 0.1
 _SUSPECT = 0.2
 """A large rise with a p-value under this is not shown to be real, but is no pass either."""
@@ -58,6 +59,23 @@ class Check:
     clips: Sequence[tuple[Record | None, Record]] = ()
     figure: Figure | None = field(default=None, repr=False)
     comparison: Comparison | None = field(default=None, repr=False)
+
+    @property
+    def clip_lines(self) -> list[str]:
+        """Each of its clips in one line: where it is, and what was and should be heard."""
+        return [_clip_line(*pair) for pair in self.clips]
+
+
+def _clip_line(before: Record | None, now: Record) -> str:
+    def quoted(text: object) -> str:
+        return f"“{str(text)[:_LONGEST_TEXT]}”"
+
+    if "error" in now:
+        return f"{now['id']}: {now['error'][:_LONGEST_TEXT]}"
+    path = now.get("audio") or now.get("source")
+    where = f" ({path})" if path else ""
+    earlier = f", was {quoted(before.get('prediction'))}" if before else ""
+    return f"{now['id']}{where}: should be {quoted(now.get('label'))}{earlier}, is {quoted(now.get('prediction'))}"
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def _measured(measure: Measure, sums: np.ndarray, enough: bool) -> Row:
         return {}
     row: Row = {}
     figures = rates(sums.sum(axis=2))
-    bounds = rate_intervals(sums, of_shares=not measure.per) if enough else None
+    bounds = rate_intervals(sums) if enough else None
     for place, side in enumerate(SIDES):
         name, turned = measure.column(side), measure.higher_is_better
         row[name] = float(1 - figures[place] if turned else figures[place])

@@ -47,10 +47,11 @@ class Estimate:
         """The bounds of a balanced measure's two classes are averaged, which errs wide."""
         intervals = [_interval(measure, own) for own in _classes(counts)]
         known = [interval for interval in intervals if interval]
+        n = sum(1 for count in counts if count.size or count.errors)
         if len(known) < len(intervals):
-            return cls(value(measure, counts), None, None, len(counts))
+            return cls(value(measure, counts), None, None, n)
         low, high = (fmean(ends) for ends in zip(*known, strict=True))
-        return cls(value(measure, counts), low, high, len(counts))
+        return cls(value(measure, counts), low, high, n)
 
     def columns(self, name: str) -> Row:
         """As a table has it, without the bounds that it lacks."""

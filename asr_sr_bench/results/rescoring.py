@@ -4,6 +4,7 @@ import re
 
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.measures.hallucination import CUT_OFF
 from asr_sr_bench.metrics.readings.characters import INVISIBLE
 from asr_sr_bench.metrics.readings.markup import has_markup, is_unscored
 from asr_sr_bench.metrics.text import reference_text, says
@@ -45,8 +46,8 @@ def _scored(cell: Cell, task: Task, record: Record, decisions: Decisions) -> Rec
     threshold = cell.params.get("wer_threshold", Aim.wer_threshold)
     aim = Aim(wer_threshold=threshold, silence=bool(cell.params.get("silence")))
     scores = decisions.verdict(task, record.get("target"), aim)
-    scores.pop("cut_off", None)  # a stored text does not show it
-    return record | scores
+    known = {name: value for name, value in scores.items() if name not in CUT_OFF.columns}  # a text does not show it
+    return record | as_record(known)
 
 
 def _of_the_shown(cell: Cell, task: Task, record: Record) -> Record:

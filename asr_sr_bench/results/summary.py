@@ -134,7 +134,8 @@ def _transferred(cell: Cell, records: Sequence[Record]) -> Row:
     """Success among the utterances that the target got right, and among those of them that broke the surrogate."""
     if cell.mode != "transfer" and not (cell.traits.control and cell.attack == "random"):
         return {}
-    right = [record for record in records if record["clean_correct"] > 0.5 or "words" in record]
+    by_words = bool(cell.declared.ranks_by.per)  # such an attack succeeds only by adding errors
+    right = [record for record in records if by_words or record["clean_correct"] > 0.5]
     broke = [record for record in right if record.get("broke_surrogate")]
     row: Row = {}
     for name, own in (("transfer", right), ("conditional_transfer", broke)):

@@ -62,7 +62,7 @@ def test_intervals_agree_with_scipy(successes):
     assert wilson(successes / 40, 40) == pytest.approx(tuple(expected))
 
 
-def test_the_bootstrap_of_a_mean_is_near_the_normal_interval():
+def test_the_interval_of_a_ratio_of_many_utterances_is_near_the_normal_interval():
     values = np.random.default_rng(1).choice([0, 8], size=400)
     expected = stats.norm.interval(0.95, values.mean(), stats.sem(values))
     assert ratio_interval(values, [10] * 400) == pytest.approx(np.divide(expected, 10), abs=0.01)
