@@ -17,9 +17,12 @@ TYPES = ("whisper", "wav2vec2")
 
 
 class FineTuned(pydantic.BaseModel):
-    """Attributes:
-    params: those of its `type`, apart from the source.
-    seen, sketches: as in a `Checkpoint`.
+    """Our record in a fine-tuned recogniser's folder. Its fields are the file's keys.
+
+    Attributes:
+        params: those of its `type`, apart from the source.
+        seen: as in a `Checkpoint`.
+        sketches: the spectral hashes of the same utterances.
     """
 
     format: int = FORMAT

@@ -87,7 +87,7 @@ class TrainingModule(SystemModule):
 
     def _remember(self, utterances: Sequence[Utterance]) -> None:
         self.seen |= {u.digest: u.id for u in utterances if u.digest}
-        self.sketches |= {u.digest: u.sketch for u in utterances if u.sketch}
+        self.sketches |= {u.digest: u.spectral_hash for u in utterances if u.spectral_hash}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= {"seen": self.seen, "sketches": self.sketches}

@@ -11,7 +11,7 @@ import soundfile
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt, source_text
 from asr_sr_bench.audio.io import AudioError, read_recording
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
-from asr_sr_bench.data.copies import audio_sketch
+from asr_sr_bench.data.copies import spectral_hash
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
@@ -27,7 +27,7 @@ _Place = tuple[Path, Excerpt]
 class _Good:
     samples: int
     digest: str
-    sketch: str
+    spectral_hash: str
     converted: bool
     excerpt: Excerpt
     harm: str
@@ -51,7 +51,7 @@ class Checker:
         self._found: dict[_Place, _Good | str] = {}
 
     def check(self, utterances: Sequence[Utterance]) -> list[Utterance]:
-        """The good utterances, in their order, with `samples`, `digest` and `sketch` filled in."""
+        """The good utterances, in their order, with `samples`, `digest` and `spectral_hash` filled in."""
         places = dict.fromkeys((utterance.path, utterance.excerpt) for utterance in utterances)
         new = [place for place in places if place not in self._found]
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -65,7 +65,13 @@ class Checker:
                 self.harmed |= {path: found.harm} if found.harm else {}
         outcomes = [(utterance, self._found[utterance.path, utterance.excerpt]) for utterance in utterances]
         return [
-            replace(utterance, samples=good.samples, digest=good.digest, sketch=good.sketch, excerpt=good.excerpt)
+            replace(
+                utterance,
+                samples=good.samples,
+                digest=good.digest,
+                spectral_hash=good.spectral_hash,
+                excerpt=good.excerpt,
+            )
             for utterance, good in outcomes
             if isinstance(good, _Good)
         ]
@@ -118,5 +124,5 @@ class Checker:
             return f"is too short: it holds {held:.4g} s of audio, and at least {needed:.4g} s is needed"
         if waveform.max() - waveform.min() <= _SILENT_SWING and not self.takes_silence:
             return "is silent"
-        marks = audio_digest(waveform), audio_sketch(waveform)
+        marks = audio_digest(waveform), spectral_hash(waveform)
         return _Good(len(waveform), *marks, recording.converted, recording.excerpt, recording.harm)

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from asr_sr_bench.data.utterance import Utterance
 
-# Checkpoints hold sketches, so these three never change.
+# Checkpoints hold spectral hashes, so these three never change.
 _PERIOD = 8192
 _FIRST_BIN = 128  # 250 Hz; the last is at 1,250 Hz, within what every speech codec keeps
 _BITS = 512
 _MOST_DIFFERENT = _BITS // 4
 
 
-def audio_sketch(waveform: Tensor) -> str:
+def spectral_hash(waveform: Tensor) -> str:
     """512 bits, in hex, of (samples,): whether its spectrum rises from each of some frequencies to the next.
 
     The spectrum's fine structure is as good as random, so two recordings differ in half of the bits, even of the same
@@ -27,8 +27,8 @@ def audio_sketch(waveform: Tensor) -> str:
     return np.packbits(np.diff(magnitudes) > 0).tobytes().hex()
 
 
-def _words(sketches: str) -> np.ndarray:
-    return np.frombuffer(bytes.fromhex(sketches), np.uint64).reshape(-1, _BITS // 64)
+def _words(hashes: str) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex(hashes), np.uint64).reshape(-1, _BITS // 64)
 
 
 def are_copies(utterances: Sequence[Utterance], pairs: np.ndarray) -> np.ndarray:
@@ -36,9 +36,9 @@ def are_copies(utterances: Sequence[Utterance], pairs: np.ndarray) -> np.ndarray
 
     For example, `are_copies([first, second], np.array([[0, 1]]))`.
     """
-    sketches = _words("".join(utterance.sketch for utterance in utterances))
+    hashes = _words("".join(utterance.spectral_hash for utterance in utterances))
     distances = np.zeros(len(pairs), np.uint16)
-    for word in sketches.T:
+    for word in hashes.T:
         distances += np.bitwise_count(word[pairs[:, 0]] ^ word[pairs[:, 1]])
     return distances <= _MOST_DIFFERENT
 
@@ -49,10 +49,10 @@ def find_copies(utterances: Sequence[Utterance]) -> dict[str, str]:
     For example, it is `{"ann/1 (1)": "ann/1"}` where a file was downloaded twice.
     """
     ordered = sorted(utterances, key=lambda utterance: (len(utterance.id), utterance.id))
-    sketches = _words("".join(utterance.sketch for utterance in ordered))
+    hashes = _words("".join(utterance.spectral_hash for utterance in ordered))
     copies = {}
     for place, utterance in enumerate(ordered):
-        alike = np.flatnonzero(np.bitwise_count(sketches[:place] ^ sketches[place]).sum(axis=1) <= _MOST_DIFFERENT)
+        alike = np.flatnonzero(np.bitwise_count(hashes[:place] ^ hashes[place]).sum(axis=1) <= _MOST_DIFFERENT)
         if len(alike):
             copies[utterance.id] = ordered[alike[0]].id
     return copies
@@ -65,18 +65,18 @@ class Screen:
 
     Args:
         use: what the recordings did, as in "trained runs/std/model.ckpt".
-        ids, sketches: of the recordings, by the digest of their audio. Older checkpoints hold no sketches.
+        ids, hashes: of the recordings, by the digest of their audio. Older checkpoints hold no spectral hashes.
         speakers: theirs. An id counts as a likeness only on an utterance of one of them.
     """
 
     def __init__(
-        self, use: str, ids: Mapping[str, str], sketches: Mapping[str, str], speakers: Collection[str] = ()
+        self, use: str, ids: Mapping[str, str], hashes: Mapping[str, str], speakers: Collection[str] = ()
     ) -> None:
         self._use, self._ids, self._speakers = use, ids, set(speakers)
         self._names = set(ids.values())
-        self._unsketched = {name for digest, name in ids.items() if digest not in sketches}
-        self._sketched = [ids[digest] for digest in sketches]
-        self._sketches = _words("".join(sketches.values()))
+        self._unhashed = {name for digest, name in ids.items() if digest not in hashes}
+        self._hashed = [ids[digest] for digest in hashes]
+        self._hashes = _words("".join(hashes.values()))
         self._same: set[str] = set()
         self._copies: dict[str, str] = {}
         self._presumed: set[str] = set()
@@ -84,7 +84,7 @@ class Screen:
 
     @classmethod
     def of(cls, utterances: Sequence[Utterance], use: str) -> Self:
-        return cls(use, {u.digest: u.id for u in utterances}, {u.digest: u.sketch for u in utterances})
+        return cls(use, {u.digest: u.id for u in utterances}, {u.digest: u.spectral_hash for u in utterances})
 
     def admits(self, utterance: Utterance) -> bool:
         if utterance.digest in self._ids:
@@ -94,7 +94,7 @@ class Screen:
         if original is not None:
             self._copies[utterance.id] = original
             return False
-        if utterance.speaker in self._speakers and utterance.id in self._unsketched:
+        if utterance.speaker in self._speakers and utterance.id in self._unhashed:
             self._presumed.add(utterance.id)
             return False
         if utterance.speaker in self._speakers and utterance.id in self._names:
@@ -102,10 +102,10 @@ class Screen:
         return True
 
     def _original(self, utterance: Utterance) -> str | None:
-        if not (self._sketched and utterance.sketch):
+        if not (self._hashed and utterance.spectral_hash):
             return None
-        distances = np.bitwise_count(self._sketches ^ _words(utterance.sketch)).sum(axis=1)
-        return self._sketched[distances.argmin()] if distances.min() <= _MOST_DIFFERENT else None
+        distances = np.bitwise_count(self._hashes ^ _words(utterance.spectral_hash)).sum(axis=1)
+        return self._hashed[distances.argmin()] if distances.min() <= _MOST_DIFFERENT else None
 
     def notes(self) -> list[str]:
         """What the user has to know about the utterances that it was asked about."""
@@ -124,7 +124,7 @@ class Screen:
                 "samples. The checkpoint is too old to tell a converted copy from another recording. If they are "
                 "other recordings, give them other names, or train again."
             )
-        elif self._unsketched and not self._same:
+        elif self._unhashed and not self._same:
             notes.append(
                 f"The audio that {self._use} is known only by its ids and its exact samples. Make sure that the "
                 "corpus holds no copy of it that was both renamed and converted, or train again."

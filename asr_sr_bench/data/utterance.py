@@ -25,7 +25,7 @@ class Utterance:
     split: "train", "validation" or "test", where the corpus itself says so.
     role: "background", "enroll", "test" or "imposter", where the corpus itself says so.
     samples, digest: length at 16 kHz and a hash of the decoded audio; filled in when the file is checked.
-    sketch: filled in with them; unlike the digest, it is nearly the same for a rescaled or re-encoded copy.
+    spectral_hash: filled in with them; unlike the digest, it is nearly the same for a rescaled or re-encoded copy.
     excerpt: the stretch and the channel of the file that it is.
     columns: whatever else its manifest's row says, by column.
     claim: if it is the test side of a trial.
@@ -41,7 +41,7 @@ class Utterance:
     role: str | None = None
     samples: int = 0
     digest: str = ""
-    sketch: str = ""
+    spectral_hash: str = ""
     excerpt: Excerpt = WHOLE
     language: str | None = None
     columns: tuple[tuple[str, str], ...] = ()

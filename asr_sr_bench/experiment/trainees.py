@@ -142,8 +142,8 @@ class SpeakerTrainee(Trainee):
 
         with frozen(model), torch.no_grad():
             model.to(device).fit(batches, progress)
-        seen, sketches = {u.digest: u.id for u in heard}, {u.digest: u.sketch for u in heard}
-        Checkpoint(model, self.spec.model, self.spec.defenses, seen, sketches, self.layers, self.files).save(path)
+        seen, hashes = {u.digest: u.id for u in heard}, {u.digest: u.spectral_hash for u in heard}
+        Checkpoint(model, self.spec.model, self.spec.defenses, seen, hashes, self.layers, self.files).save(path)
 
 
 class RecogniserTrainee(Trainee):
@@ -189,8 +189,8 @@ class RecogniserTrainee(Trainee):
 
     def finish(self, session: Session, device: torch.device, path: Path) -> None:
         params = {name: value for name, value in self._component.params.items() if name != "source"}
-        seen, sketches = {u.digest: u.id for u in self.heard}, {u.digest: u.sketch for u in self.heard}
+        seen, hashes = {u.digest: u.id for u in self.heard}, {u.digest: u.spectral_hash for u in self.heard}
         if earlier := fine_tuning_of(self._component):
-            seen, sketches = earlier.seen | seen, earlier.sketches | sketches
-        record = fine_tuned.FineTuned(type=self._component.type, params=params, seen=seen, sketches=sketches)
+            seen, hashes = earlier.seen | seen, earlier.sketches | hashes
+        record = fine_tuned.FineTuned(type=self._component.type, params=params, seen=seen, sketches=hashes)
         record.save(self.model, path)

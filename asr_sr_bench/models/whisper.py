@@ -21,7 +21,7 @@ from asr_sr_bench.languages import whisper_code
 from asr_sr_bench.models.base import Access, Margins, Recogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper_decoding import decoder_states
-from asr_sr_bench.models.whisper_encoding import Sketch, encode
+from asr_sr_bench.models.whisper_encoding import ApproximateEncoder, encode
 from asr_sr_bench.models.whisper_margins import WordMargins
 from asr_sr_bench.models.whisper_options import SilenceFilter, log_probabilities
 from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, set_up_search
@@ -131,14 +131,14 @@ class Whisper(Recogniser):
         return window[None, :, :width].contiguous(), window[:, width:].reshape(1, 2 * self._positions, -1)
 
     def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
-        if (sketch := self._sketch(reference)) is None:
+        if (approximate := self._approximation(reference)) is None:
             return None
 
         @torch.no_grad()
         def hear(audio: Tensor) -> str:
             if len(audio) > 2 * self._positions * HOP:
                 return self.transcribe(Batch.of([audio]).to(reference.device))[0]
-            return self._hear("sketch", 0, *sketch(audio)).answer
+            return self._hear("sketch", 0, *approximate(audio)).answer
 
         return hear
 
@@ -147,30 +147,30 @@ class Whisper(Recogniser):
         prompt = [*self._greedy.prompt, *self._greedy.opening]
         tokens = self._tokens(transcript)[: self._greedy.limit - len(prompt)]
         margins = WordMargins(tokens, cache(lambda token: self._spelled([token])), words)
-        if not margins.spellings or (sketch := self._sketch(reference)) is None:
+        if not margins.spellings or (approximate := self._approximation(reference)) is None:
             return None
         fed = torch.tensor([[*prompt, *tokens[:-1]]], device=reference.device)
 
         def measure(audio: Tensor) -> dict[str, Tensor]:
             with frozen(self):
-                states = decoder_states(self.network.model.decoder, fed, sketch(audio)[0])[0, len(prompt) - 1 :]
+                states = decoder_states(self.network.model.decoder, fed, approximate(audio)[0])[0, len(prompt) - 1 :]
                 return margins(self.network.proj_out(states).cpu())
 
         return measure
 
-    def _sketch(self, reference: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
+    def _approximation(self, reference: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
         """From a variant of `reference` to nearly the encoder's output, and to its features."""
         if len(reference) > self._positions * HOP:  # too little padding to be worth it
             return None
         with torch.no_grad():
-            sketch = Sketch(self.network.model.encoder, self.features(Batch.of([reference])).values)
+            encoder = ApproximateEncoder(self.network.model.encoder, self.features(Batch.of([reference])).values)
 
-        def encode_sketch(audio: Tensor) -> tuple[Tensor, Tensor]:
+        def encode_variant(audio: Tensor) -> tuple[Tensor, Tensor]:
             fresh = (max(len(audio), len(reference)) + _FRESH_PADDING) // (2 * HOP)
             features = self.features(Batch.of([audio]).to(reference.device)).values
-            return sketch(features, fresh), features
+            return encoder(features, fresh), features
 
-        return encode_sketch
+        return encode_variant
 
     def decode(self, encoded: Batch) -> list[str]:
         return [decision.answer for decision in self._decisions(encoded)]

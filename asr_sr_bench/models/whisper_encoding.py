@@ -1,4 +1,4 @@
-"""Whisper's encoder, in full and as a sketch that leaves out most of the work on the padding."""
+"""Whisper's encoder, in full and in an approximation that leaves out most of the work on the padding."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def encode(encoder: Any, windows: Tensor) -> Tensor:
     return _transform(encoder, _embed(encoder, windows))[0]
 
 
-class Sketch:
+class ApproximateEncoder:
     """The encoder for variants of one short clip. It is close to `encode`, not equal to it.
 
     A sentence fills a tenth of the window, and the states of the padding change little with it. So they are taken

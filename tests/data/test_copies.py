@@ -42,8 +42,8 @@ def test_other_recordings_of_the_same_readers_are_admitted(speech):
     assert admitted(speech[1::2], [screen]) == speech[1::2] and not screen.notes()
 
 
-def test_the_sketch_that_checkpoints_hold_never_changes(speech):
+def test_the_spectral_hash_that_checkpoints_hold_never_changes(speech):
     samples = soundfile.read(speech[0].path)[0]
     angles = np.outer(np.arange(128, 193), np.arange(len(samples))) * 2 * np.pi / 8192
     rising = np.diff(abs(np.exp(-1j * angles) @ samples)) > 0
-    assert speech[0].sketch[:16] == np.packbits(rising).tobytes().hex() and len(speech[0].sketch) == 128
+    assert speech[0].spectral_hash[:16] == np.packbits(rising).tobytes().hex() and len(speech[0].spectral_hash) == 128
