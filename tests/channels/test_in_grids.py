@@ -10,10 +10,11 @@ import torch
 from asr_sr_bench.channels.base import Channel
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.components import builtins
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.experiment.config import merge_options
 from asr_sr_bench.experiment.options import BenchOptions
 from asr_sr_bench.experiment.specs import GridSpec
-from asr_sr_bench.models.base import CutOff, Recogniser
+from asr_sr_bench.models.base import Recogniser
 from tests.channels.test_channels import BARE_ROOM, folder_of, snr_db
 from tests.offsets import QUIET, run, table, using, wandb_steps
 
@@ -42,10 +43,13 @@ class Imaginative(Recogniser):
     def decode(self, encoded):
         return [self._hear(row) for row in encoded.rows()]
 
+    def decide(self, encoded):
+        return [Decision(text, cut_off=text == "you you") for text in self.decode(encoded)]
+
     def _hear(self, row):
         if row.any():
             return "hello there" + " you" * (len(row) > 48000)
-        return CutOff("you you") if len(row) > 320000 else "you"
+        return "you you" if len(row) > 320000 else "you"
 
 
 SHIFT = "channel.shift.type=tests.channels.test_in_grids:Shift"
@@ -61,7 +65,7 @@ def test_severities_give_a_curve_a_breaking_point_and_clips_but_no_ranking_or_fl
     assert [float(row["adversarial_accuracy"]) for row in rows] == [1, 1, 0.75, 0.5]
     assert {row["clean_accuracy"] for row in rows} == {"1.0"}
     said, page = " ".join(capsys.readouterr().out.split()), (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "worst under shift steps=200 (50.0%)" in said and "gives way under 1 of 1 channels" in said
+    assert "shift (steps 200), it names the right speaker for 50% of the clips" in said and "+50.0 (" in said
     assert "by severity" in page and "<audio" in page
     logged = " ".join(json.dumps(step) for step in wandb_steps(tmp_path))
     assert "by severity" in logged and "report/everyday_conditions" in logged

@@ -31,11 +31,12 @@ class Grid:
         first=0,
         corpus="corpus",
         audio=False,
+        channel="none",
     ):
         """One cell. `correct` has each accuracy, or None for an error. `columns` adds to a record; None drops."""
         params = {"targeted": False, "max_queries": None, **(swept or {}), **(params or {})}
         direct = mode == "adaptive" or defense == "none"
-        key = digest(model, task, attack, defense, direct, epsilon, params)
+        key = digest(model, task, attack, defense, direct, epsilon, params, channel)
         items, records = {}, {}
         for row, value in enumerate(correct):
             name, item = f"u{first + row}", digest(corpus, first + row)
@@ -57,7 +58,8 @@ class Grid:
             unbounded=not bounded and attack != "none",
             direct=direct,
         )
-        self.cells.append(Cell(model, task, attack, defense, mode, params, key, items, list(swept or ()), traits))
+        cell = Cell(model, task, attack, defense, mode, params, key, items, list(swept or ()), traits, channel)
+        self.cells.append(cell)
         self.store.put(f"cells/{key}", records)
         return self
 

@@ -210,7 +210,10 @@ def test_failures_are_shown_by_speaker_and_utterance_and_a_sweep_has_its_own_col
     assert [(row["Speaker"], row["With qt"]) for row in speakers.rows] == [("a", "1 of 2"), ("b", "2 of 2")]
     fates = {row["Utterance"]: row["With qt"] for row in utterances.rows}
     assert fates["u0"] == "held" and fates["u1"].startswith("broken by fgsm epsilon=0.0002, pgd")
-    for kind, row in (("speaker", "| a | 1 of 2 | 1 of 2 | 2 of 2 |"), ("utterance", "| a | u0 | held | held | broken by")):
+    for kind, row in (
+        ("speaker", "| a | 1 of 2 | 1 of 2 | 2 of 2 |"),
+        ("utterance", "| a | u0 | held | held | broken by"),
+    ):
         assert row in next(wide.run.out.glob(f"tables/by-{kind}-*0-0002.md")).read_text("utf-8")
         assert len(list(wide.run.out.glob(f"tables/by-{kind}-*.tex"))) == 3
     for name in ("results.csv", "utterances.csv"):
