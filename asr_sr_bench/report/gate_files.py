@@ -6,16 +6,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from asr_sr_bench.files import write_text
-from asr_sr_bench.records import Record
 from asr_sr_bench.report.markup import markdown_text, one_line
-from asr_sr_bench.results.comparison import Comparison
 from asr_sr_bench.results.gate import Check, Gate
 from asr_sr_bench.results.paths import ShortPaths
 from asr_sr_bench.results.run import Run
 
 XML, MARKDOWN = "gate.xml", "gate.md"
 _MOST_DESCRIBED = 10
-_LONGEST_TEXT = 160
 _JUNIT_ELEMENTS = {"failed": "failure", "cannot tell": "error"}
 _LABELS = {"failed": "Not met", "cannot tell": "Cannot tell", "passed": "Met"}
 _TABLE_HEAD = """\
@@ -51,9 +48,10 @@ def _junit(gate: Gate, short: ShortPaths) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=cell, name=name)
         if check.outcome != "passed":
             problem = ElementTree.SubElement(case, _JUNIT_ELEMENTS[check.outcome], message=finding)
-            problem.text = "\n".join(one_line(short(_clip(*pair))) for pair in check.clips)
+            problem.text = "\n".join(one_line(short(line)) for line in check.clip_lines)
         elif check.comparison:
-            ElementTree.SubElement(case, "system-out").text = f"{finding}; would have caught {_seen(check.comparison)}"
+            seen = _seen(check.comparison.least_seen)
+            ElementTree.SubElement(case, "system-out").text = f"{finding}; would have caught {seen}"
         else:
             ElementTree.SubElement(case, "system-out").text = finding
     return ElementTree.tostring(root, "unicode", xml_declaration=False)
@@ -78,7 +76,7 @@ def _summary(gate: Gate, short: ShortPaths) -> str:
 
 
 def _described(check: Check, short: ShortPaths) -> str:
-    clips = "".join(f"\n- Clip {markdown_text(short(_clip(*pair)))}" for pair in check.clips)
+    clips = "".join(f"\n- Clip {markdown_text(short(line))}" for line in check.clip_lines)
     name, cell, finding = (markdown_text(short(text)) for text in (check.name, check.cell, check.finding))
     return f"**{_LABELS[check.outcome]}: {name}**, for {cell}: {finding}.{clips}"
 
@@ -94,23 +92,10 @@ def _row(check: Check, short: ShortPaths) -> str:
         f"{figure.value(comparison.after):.1%}",
         f"{100 * comparison.change:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})",
         check.outcome,
-        _seen(comparison) if check.outcome == "passed" else "",
+        _seen(comparison.least_seen) if check.outcome == "passed" else "",
     ]
     return f"| {' | '.join(map(markdown_text, cells))} |"
 
 
-def _seen(comparison: Comparison) -> str:
-    least = comparison.least_seen
+def _seen(least: float | None) -> str:
     return "nothing" if least is None else f"{100 * least:+.1f} points"
-
-
-def _clip(before: Record | None, now: Record) -> str:
-    def quoted(text: object) -> str:
-        return f"“{str(text)[:_LONGEST_TEXT]}”"
-
-    if "error" in now:
-        return f"{now['id']}: {now['error'][:_LONGEST_TEXT]}"
-    path = now.get("audio") or now.get("source")
-    where = f" ({path})" if path else ""
-    earlier = f", was {quoted(before.get('prediction'))}" if before else ""
-    return f"{now['id']}{where}: should be {quoted(now.get('label'))}{earlier}, is {quoted(now.get('prediction'))}"

@@ -79,6 +79,6 @@ def _curves(system: str, channels: Sequence[Sequence[CellResult]]) -> list[Plot]
         figures += [(estimate(result, measure, "adversarial"), result.missing) for result in cells]
         points = [point(step, figure, errors) for step, (figure, errors) in enumerate(figures) if figure]
         series.append(Series(cells[0].cell.channel, points))
-    caption = f"{system}: {measure.title} by severity, the channels that hurt most first"
-    axis = "Severity, in the order given (0 is clean)"
+    caption = f"{system}: {measure.title} by severity, in the order given"
+    axis = "Severity (0 is clean)"
     return Plot(f"severity {system}", caption, axis, capital(measure.title), series).legible()

@@ -152,6 +152,8 @@ def _result_rows(results: Sequence[CellResult]) -> Iterator[Row]:
         row |= rates(result, task.all, "clean")
         if attacked(result) or exposed(result):
             row |= rates(result, task.all)
+        else:
+            row["Setting"] = ", ".join(["clean audio", *cell.setting])
         row |= counts(result)
         if not result.det:
             row["Clean calibration EER"] = formatted(result.row.get("eer"), ".1%")

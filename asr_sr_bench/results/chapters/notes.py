@@ -103,7 +103,7 @@ def _settings(results: Sequence[CellResult]) -> list[Row]:
         for option, value in ((option, value) for result in own for option, value in result.cell.params.items()):
             kind, _, rest = option.partition(".")
             name, _, parameter = rest.rpartition(".")
-            if name and value is not None:
+            if name not in ("", "none") and value is not None:
                 values.setdefault((kind, name), {}).setdefault(parameter, {})[str(value)] = None
         for part, settings in values.items():
             text = "; ".join(f"{parameter} = {', '.join(each)}" for parameter, each in settings.items())
