@@ -14,7 +14,6 @@ from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.run import Run
-from asr_sr_bench.results.store import Store
 
 if TYPE_CHECKING:
     from asr_sr_bench.report.content import Report
@@ -26,8 +25,8 @@ _POLL_SHARE = 0.02  # of the run's time at most, however large the store grows
 class StreamResults(Callback):
     """Rank 0 logs each cell once it has finished. The views are imported late, since a run without W&B needs none."""
 
-    def __init__(self, logger: SafeWandbLogger | None, store: Store, cells: Sequence[Cell]) -> None:
-        self._logger, self._arrivals = logger, Arrivals(store, cells)
+    def __init__(self, logger: SafeWandbLogger | None, arrivals: Arrivals) -> None:
+        self._logger, self._arrivals = logger, arrivals
         self._next_poll = 0.0
 
     def watch(self, cells: Sequence[Cell]) -> None:

@@ -8,7 +8,9 @@ from asr_sr_bench.experiment.runner import Finished, export
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.report.build import write_report
-from asr_sr_bench.report.combine import combine, name_runs
+from asr_sr_bench.results.chapters.verdicts import model_tables
+from asr_sr_bench.results.combine import combine, name_runs
+from asr_sr_bench.results.comparisons import between_models
 from asr_sr_bench.results.gate import check_gate
 from asr_sr_bench.results.run import load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, read_sections
@@ -28,9 +30,9 @@ def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
         return None
     run.write_tables()
     report = write_report(run, sections, title=" vs ".join(runs))
-    tables = {table.caption: table.rows for table in (*report.successes, *report.between_models)}
+    tables = {table.caption: table.rows for table in model_tables(report.run)}
     closing = ""
-    if len(runs) > 1 and report.verdicts and not report.between_models:
+    if len(runs) > 1 and run.verdicts and not between_models([verdict.ranking for verdict in run.verdicts]):
         closing = "No paired test across the runs: no two of them share a task, a budget and test utterances."
     return Finished(run, [Section("Across the runs", tables=tables)] if tables else [], report, closing)
 

@@ -26,6 +26,7 @@ from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.masking import masked
 from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
+from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.failures import write_failures
 from asr_sr_bench.results.findings.wording import listed
@@ -168,7 +169,7 @@ def run_plan(plan: Plan, setup: Setup) -> Finished | None:
             remove_gate_files(store.out)
             for name in ("card.html", "card.md", "card.json") if (store.out / "store" / "audit.json").exists() else ():
                 (store.out / name).unlink(missing_ok=True)
-        stream = StreamResults(session.logger, store, plan.cells)
+        stream = StreamResults(session.logger, Arrivals(store, plan.cells))
         plan.run(Runner(session, store, stream, expected.progress))
         if not is_rank_zero():
             return None

@@ -7,8 +7,8 @@ from typing import Any
 from asr_sr_bench.files import write_text
 from asr_sr_bench.report.markup import markdown, markdown_text
 from asr_sr_bench.report.page import template
-from asr_sr_bench.report.tables import Table
 from asr_sr_bench.results.card import Card
+from asr_sr_bench.results.chapters.parts import Table
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.findings.wording import capital
 from asr_sr_bench.results.sections import Section

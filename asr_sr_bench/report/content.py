@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from asr_sr_bench.results.chapters.parts import Chapter, Chart, Table
-from asr_sr_bench.results.chapters.verdicts import model_tables, ranking_table, telling_verdicts
+from asr_sr_bench.results.chapters.parts import Chapter, Chart
+from asr_sr_bench.results.chapters.verdicts import ranking_table, telling_verdicts
 from asr_sr_bench.results.examples import Example
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
-from asr_sr_bench.results.verdict import Verdict
 
 PAGE = "report.html"
 MOST_CHARTS = 48
@@ -48,18 +47,6 @@ class Report:
     @property
     def path(self) -> Path:
         return self.run.out / PAGE
-
-    @property
-    def verdicts(self) -> list[Verdict]:
-        return self.run.verdicts
-
-    @property
-    def successes(self) -> list[Table]:
-        return []
-
-    @property
-    def between_models(self) -> list[Table]:
-        return model_tables(self.run)
 
     @property
     def summary(self) -> list[Section]:

@@ -1,5 +1,5 @@
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.report.combine import name_runs
+from asr_sr_bench.results.combine import name_runs
 from tests.offsets import arguments, table
 from tests.report.stores import Grid, right
 

@@ -10,6 +10,7 @@ from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.experiment.workspace import PANELS, build_workspace
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.results.anonymous import Anonymiser
+from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.tasks.speaker import REJECT
 from tests.offsets import wandb_steps
@@ -58,7 +59,7 @@ def test_a_run_logs_its_verdict_and_all_that_the_workspace_shows(tmp_path, monke
     write_sections(tmp_path, [Section("Own", figures={"Figure": "own.png"})])
     run, logger = grid.run(), SafeWandbLogger(tmp_path, "offline", None if media else Anonymiser({}))
     logger.open()
-    StreamResults(logger, grid.store, grid.cells).finish(run, write_report(run))
+    StreamResults(logger, Arrivals(grid.store, grid.cells)).finish(run, write_report(run))
     logger.close()
     logged = history(tmp_path)
     assert not logger.broken
