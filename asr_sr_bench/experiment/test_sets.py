@@ -24,6 +24,7 @@ from asr_sr_bench.hashing import digest
 from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.system import SystemModule
+from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.sources import code_digest
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.catalog import TASKS
@@ -93,6 +94,11 @@ def _about(utterance: Utterance) -> dict[str, str]:
     known["claimed_speaker"] = utterance.claim and utterance.claim.speaker
     own = {name: value for name, value in known.items() if value}
     return {name: value[:_LONGEST_VALUE] for name, value in utterance.columns if name.casefold() not in own} | own
+
+
+def _enrolling(loaded: LoadedModel, enrollment: Enrollment | TrialEnrollment) -> SpeakerModule:
+    assert isinstance(loaded.model, SpeakerModel)
+    return SpeakerModule(loaded.model, loaded.own, enrollment=enrollment)
 
 
 def _held_out(corpus: list[Utterance]) -> list[Utterance]:
@@ -242,7 +248,7 @@ class TestSets:
             enrollment = TrialEnrollment(
                 task, judged, items, found.development, lambda s: embeddings[s.added](), *terms
             )
-            return SpeakerModule(loaded.model, loaded.own, enrollment=enrollment)
+            return _enrolling(loaded, enrollment)
 
         items = [found.judged.item(trial) for trial in found.chosen]
         identity = [task.declared.name, task.version, found.identity, *self._threshold_terms]
@@ -323,7 +329,7 @@ class TestSets:
         self._say_once([f"{loaded.name}: {len(cast.enrolled)} enrolled ({names}), {len(roles.imposters)} imposters."])
         terms = wanted.threshold, wanted.through_defense, aim.seed, wanted.threshold_known
         enrollment = Enrollment(task, roles, *terms, items=[*utterances, *spare], far=wanted.far)
-        module = SpeakerModule(loaded.model, loaded.own, enrollment=enrollment)
+        module = _enrolling(loaded, enrollment)
         # Enrolling now, on the CPU, refuses a clip without speech before any work starts.
         enrollment.templates(module.system)
         # Under a given threshold, `calibrate` still supplies the audio with which an attacker looks for it.

@@ -153,7 +153,8 @@ class Measure:
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
-        return cls(**data | {"columns": Columns(*data["columns"]), "headings": tuple(data["headings"])})
+        tuples: dict[str, Any] = {"columns": Columns(*data["columns"]), "headings": tuple(data["headings"])}
+        return cls(**data | tuples)
 
 
 def _is_count(value: Any) -> bool:

@@ -44,8 +44,8 @@ def gaps(first: np.ndarray, second: np.ndarray, resample: bool = True) -> list[t
     totals = first.sum(axis=2), second.sum(axis=2)
     errors, sizes = _errors_and_sizes(*totals)
     values = _log_ratios(*totals).tolist()
-    defined = errors.any(axis=0).tolist()
-    defined.append(all(defined))
+    clean_errors, later_errors = errors.sum(axis=0) > 0
+    defined = clean_errors, later_errors, clean_errors and later_errors
     intervals: list[Interval | None] = [None] * len(values)
     if resample:
         *sides, change = _resampled(first, second)

@@ -190,8 +190,10 @@ def _entry(cell: Cell) -> Entry:
 
 
 def _cell(entry: Entry) -> Cell:
-    described = entry.get("described") and TaskDescription.from_data(entry["described"])
-    return Cell(**entry | {"traits": Traits(**entry["traits"]), "described": described})
+    parts: Entry = {"traits": Traits(**entry["traits"])}
+    if entry.get("described"):
+        parts["described"] = TaskDescription.from_data(entry["described"])
+    return Cell(**entry | parts)
 
 
 def _read(path: Path) -> Any:

@@ -126,7 +126,7 @@ class Task(ABC):
     language: str = field(default=ENGLISH, kw_only=True)
 
     declared: ClassVar[TaskDescription]
-    model_type: ClassVar[type[Model]] = Model
+    model_type: ClassVar[type] = Model
     has_margin: ClassVar[bool] = False
     needs_speech: ClassVar[bool] = True
     takes_cuts: ClassVar[bool] = False

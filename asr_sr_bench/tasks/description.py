@@ -55,5 +55,6 @@ class TaskDescription:
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
-        lists = {name: tuple(map(Measure.from_data, data[name])) for name in ("shown", "further")}
-        return cls(**data | lists | {"ranks_by": Measure.from_data(data["ranks_by"])})
+        measures: dict[str, Any] = {name: tuple(map(Measure.from_data, data[name])) for name in ("shown", "further")}
+        measures["ranks_by"] = Measure.from_data(data["ranks_by"])
+        return cls(**data | measures)

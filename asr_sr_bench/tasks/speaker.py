@@ -53,7 +53,7 @@ class SpeakerTask(Task):
     tests_trained_speakers: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, model: SpeakerModel, language: str = ENGLISH) -> Self:
+    def of(cls, model: Any, language: str = ENGLISH) -> Self:
         return cls(model, model.speakers, language=language)
 
     @classmethod
