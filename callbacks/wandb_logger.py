@@ -116,7 +116,9 @@ class SafeWandbLogger(Logger):
             is_offline = self._arguments["mode"] == "offline"
             settings = wandb.Settings(**_NOTHING_OF_THE_MACHINE, silent=is_offline, use_dot_wandb=False)
             with _apart_from_the_users_run():
-                self._run = wandb.init(dir=self._out, reinit="create_new", settings=settings, **self._arguments)
+                self._run = wandb.init(
+                    dir=self._out.resolve(), reinit="create_new", settings=settings, **self._arguments
+                )
             self._run.define_metric(_STEP)
             self._run.define_metric("*", step_metric=_STEP, step_sync=True)
         self._remove_debug_logs()  # at once, since a run that is killed never closes
