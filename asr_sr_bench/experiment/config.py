@@ -184,5 +184,4 @@ def is_repeated_by(config: Path, options: dict[str, Any]) -> bool:
     """Whether `options` have every value of a run's config.yaml, apart from where and how that run was carried out."""
     then, now = (dict(_entries(yaml.safe_load(text))) for text in (config.read_bytes(), dump_options(options)))
     settings = [name for name, value in then.items() if not isinstance(value, dict)]
-    stated = [name for name in settings if now.get(name) is not None]  # a null leaves the choice to us
-    return all(now[name] == then[name] for name in stated if name.partition(".")[0] not in _CHANGE_NO_RESULT)
+    return all(now.get(name) == then[name] for name in settings if name.partition(".")[0] not in _CHANGE_NO_RESULT)

@@ -81,7 +81,7 @@ class Plan(ABC):
     Attributes:
         cells: those that are known before the work starts.
         left_out: what cannot run, each with its reason.
-        exact_works: whether `works` are those that its jobs name, rather than a sketch.
+        exact_works: whether `works` are those that its jobs name, rather than a rough guess.
         group_by: the columns to break its results down by, where the user names none.
     """
 

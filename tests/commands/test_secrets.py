@@ -33,7 +33,12 @@ def grid(tmp_path):
 
     def options(key, refused=0):
         words = [sys.executable, "-S", str(tmp_path / "hear.py"), "-H", f"Authorization: Bearer {key}"]
-        model = ["models=command", "modes=adaptive", f"model.command.command={shlex.join(words)} {{audio}} {refused}"]
+        model = [
+            "models=command",
+            "model.command.version=1",
+            "modes=adaptive",
+            f"model.command.command={shlex.join(words)} {{audio}} {refused}",
+        ]
         return [f"data.root={tmp_path / 'clips.jsonl'}", f"out={tmp_path / 'out'}", "task=asr", "attacks=none", *model]
 
     return options

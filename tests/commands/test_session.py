@@ -72,7 +72,7 @@ def test_a_run_and_its_dry_run_say_which_cells_start_afresh(offsets, tmp_path, c
     assert said() == []
     monkeypatch.setattr("tests.offsets.Offset.version", 99)
     (line,) = said("dry_run=true")
-    assert line.startswith("Recomputing 8 results: the stored ones belong to another system")
+    assert line.startswith("Recomputing 8 results: the stored ones may belong to another system")
     assert line.count("offset | csi_ne | fgsm epsilon=") == 3 and line.endswith(" and 1 more.")
     assert said() == [line]
     assert said() == []

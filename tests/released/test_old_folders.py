@@ -137,7 +137,7 @@ def test_repeating_a_training_keeps_the_old_model(here, name):
     out = sample(here, name, "runs")
     weights = (out / "model.ckpt").read_bytes()
     assert train([*commands.arguments(name), "epochs=1"]) == 2
-    assert train(commands.arguments(name)) == 0
+    assert train([*commands.arguments(name), "overfitting_guard=false"]) == 0  # that release's default
     assert weights in [path.read_bytes() for path in out.rglob("model.ckpt")]
     assert load_checkpoint(out / "model.ckpt", trust_code=True)
 

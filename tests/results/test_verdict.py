@@ -100,7 +100,7 @@ def test_a_defense_that_escaped_an_attack_by_an_error_is_not_called_better(grid)
     ]
     assert (ranking.standings[1].flags, ranking.standings[1].unfinished) == (["incomplete"], ["auto (adaptive)"])
     assert all(part in " ".join(ranking.warnings) for part in ("“qt”: most of its", "“ms”: it never met fgsm"))
-    assert [(lead.first, lead.p_value, lead.clear) for lead in between_defenses(ranking)] == [("qt", None, False)]
+    assert between_defenses(ranking) == []
 
 
 def test_a_run_without_attacks_has_no_warning_about_them(grid):
