@@ -40,7 +40,7 @@ class Checkpoint:
     """Attributes:
     defenses: those it was trained with, which are part of the model.
     seen: the ids of the utterances that trained or chose it, by the digest of their audio.
-    sketches: of the same utterances, by the same digests. Older checkpoints have none.
+    hashes: their spectral hashes, by the same digests, stored under the key `sketches`. Older checkpoints have none.
     layers: `defenses`, built and with their weights.
     files: what `named_files` gave when the parts were built.
     """
@@ -49,7 +49,7 @@ class Checkpoint:
     spec: Spec
     defenses: tuple[Spec, ...] = ()
     seen: dict[str, str] = field(default_factory=dict)
-    sketches: dict[str, str] = field(default_factory=dict)
+    hashes: dict[str, str] = field(default_factory=dict)
     layers: tuple[Defense, ...] = ()
     files: dict[str, bytes] = field(default_factory=dict)
 
@@ -61,7 +61,7 @@ class Checkpoint:
             "speakers": list(self.model.speakers),
             "defenses": [_describe(spec) for spec in self.defenses],
             "seen": self.seen,
-            "sketches": self.sketches,
+            "sketches": self.hashes,
             "state_dict": {name: tensor.cpu() for name, tensor in self.model.state_dict().items()},
             "defense_states": [layer.state_dict() for layer in self.layers],
             "files": files,

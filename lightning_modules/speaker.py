@@ -77,7 +77,7 @@ class SpeakerModule(TrainingModule):
         if checkpoint is None:
             raise UserError(f"{path} is not a checkpoint that train.py wrote.")
         module = cls(checkpoint.model, checkpoint.layers).eval()
-        module.seen, module.sketches = checkpoint.seen, checkpoint.sketches
+        module.seen, module.hashes = checkpoint.seen, checkpoint.hashes
         return module
 
     def task_for(self, system: System) -> SpeakerTask:
@@ -92,7 +92,7 @@ class SpeakerModule(TrainingModule):
     def on_test_start(self) -> None:
         super().on_test_start()
         self._enrolled, self._templates = {}, None
-        self._screen = Screen("trained the model", self.seen, self.sketches, self.task.speakers)
+        self._screen = Screen("trained the model", self.seen, self.hashes, self.task.speakers)
         self._admitted: list[bool] = []
 
     def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Outcome]:

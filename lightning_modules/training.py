@@ -57,7 +57,7 @@ class TrainingModule(SystemModule):
     adversary: installed for adversarial training; it turns clean audio into adversarial audio.
     adversarial_share: of each batch that it replaces, rounded up.
     examiner: installed to attack in validation, in the adversary's place.
-    seen, sketches: of the audio that trained or chose the model, as in its checkpoint. A test leaves it out.
+    seen, hashes: of the audio that trained or chose the model, as in its checkpoint. A test leaves it out.
     """
 
     def __init__(self, model: Model, defenses: Sequence[Defense], recipe: Recipe) -> None:
@@ -67,7 +67,7 @@ class TrainingModule(SystemModule):
         self.examiner: Adversary | None = None
         self.adversarial_share = 0.5
         self.seen: dict[str, str] = {}
-        self.sketches: dict[str, str] = {}
+        self.hashes: dict[str, str] = {}
         self._unperturbed: dict[nn.Parameter, Tensor] = {}
 
     def _losses(self, examples: Examples, audio: Batch) -> Losses:
@@ -87,15 +87,15 @@ class TrainingModule(SystemModule):
 
     def _remember(self, utterances: Sequence[Utterance]) -> None:
         self.seen |= {u.digest: u.id for u in utterances if u.digest}
-        self.sketches |= {u.digest: u.spectral_hash for u in utterances if u.spectral_hash}
+        self.hashes |= {u.digest: u.spectral_hash for u in utterances if u.spectral_hash}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint |= {"seen": self.seen, "sketches": self.sketches}
+        checkpoint |= {"seen": self.seen, "sketches": self.hashes}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Installed defenses take their weights from it if it has them. It may have been saved with others, or none."""
         self.seen |= checkpoint.get("seen", {})
-        self.sketches |= checkpoint.get("sketches", {})
+        self.hashes |= checkpoint.get("sketches", {})
         stored, prefix = checkpoint["state_dict"], f"{INSTALLED}."
         installed = {name: value for name, value in self.state_dict().items() if name.startswith(prefix)}
         for name in [name for name in stored if name.startswith(prefix) and name not in installed]:

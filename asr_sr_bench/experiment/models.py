@@ -32,7 +32,7 @@ class LoadedModel:
         spec: if it was given by name.
         own: the defenses that it was trained with.
         seen: the ids of the utterances that trained it, by the digest of their audio, where that is known.
-        sketches: of the same utterances, by which a converted copy is known.
+        hashes: the spectral hashes of the same utterances, by which a converted copy is known.
     """
 
     name: str
@@ -41,7 +41,7 @@ class LoadedModel:
     spec: Spec | None = None
     own: tuple[Defense, ...] = ()
     seen: dict[str, str] = field(default_factory=dict)
-    sketches: dict[str, str] = field(default_factory=dict)
+    hashes: dict[str, str] = field(default_factory=dict)
 
 
 def load_model(spec: ModelSpec) -> LoadedModel:
@@ -50,7 +50,7 @@ def load_model(spec: ModelSpec) -> LoadedModel:
         return _from_path(spec)
     loaded = _from_component(spec.name, component, spec.trust_code)
     record = fine_tuning_of(component)
-    return replace(loaded, seen=record.seen, sketches=record.sketches) if record else loaded
+    return replace(loaded, seen=record.seen, hashes=record.sketches) if record else loaded
 
 
 def fine_tuning_of(component: Spec) -> FineTuned | None:
@@ -140,7 +140,7 @@ def _from_component(name: str, spec: Spec, trust_code: bool) -> LoadedModel:
     if isinstance(model, SpeakerModule):
         own = model.system.own
         identity = [type(model.model).__name__, code_digest(own)]
-        return LoadedModel(name, model.model.eval(), identity, spec, own, model.seen, model.sketches)
+        return LoadedModel(name, model.model.eval(), identity, spec, own, model.seen, model.hashes)
     require(
         isinstance(model, SpeakerModel | Recogniser),
         f'The model "{name}" is a {type(model).__name__}. It must subclass SpeakerModel or Recogniser, from '
@@ -177,4 +177,4 @@ def _from_checkpoint(name: str, checkpoint: Checkpoint) -> LoadedModel:
     weights = weights_digest(checkpoint.layers, checkpoint.files)
     if weights:
         identity.append(weights)
-    return LoadedModel(name, model, identity, own=checkpoint.layers, seen=checkpoint.seen, sketches=checkpoint.sketches)
+    return LoadedModel(name, model, identity, own=checkpoint.layers, seen=checkpoint.seen, hashes=checkpoint.hashes)

@@ -1,9 +1,9 @@
-"""Options as typed specs. Options are read here and in the two modules like it, and planners see nothing else."""
+"""Specs: checked options, with what is worked out from them. An option that is only passed on has no field here."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from asr_sr_bench.components import Kind, Spec, builtins
 from asr_sr_bench.errors import require
@@ -65,10 +65,12 @@ class Setup:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Attributes:
-    component: None if `name` is the path of a checkpoint or of a model's folder.
-    trusted: the classes that a checkpoint may name.
-    path: of such a model, if it has a name of its own.
+    """A model that is named, and not yet loaded.
+
+    Attributes:
+        component: None if `name` is the path of a checkpoint or of a model's folder.
+        trusted: the classes that a checkpoint may name.
+        path: of such a model, if it has a name of its own.
     """
 
     name: str
@@ -80,23 +82,32 @@ class ModelSpec:
 
 @dataclass(frozen=True)
 class TestSetSpec:
-    data: DataOptions
+    """Which utterances are tested, and for which task. An audit changes `limit` from one stage to the next."""
+
+    options: BenchOptions
     task: type[Task] | None
     limit: int | None
-    max_seconds: float | None
-    test_on: Literal["unseen", "test_split"]
-    enrollment: EnrollmentOptions
-    language: str | None = None
-    cut_seconds: float | None = None
+    language: str | None
+
+    @property
+    def data(self) -> DataOptions:
+        return self.options.data
+
+    @property
+    def enrollment(self) -> EnrollmentOptions:
+        return self.options.enrollment
 
 
 @dataclass(frozen=True)
 class GridSpec:
-    """Attributes:
-    aims: one for each seed.
-    crafted_on: each a model, or the models of an ensemble.
+    """The options of a grid, with the components that they name.
+
+    Attributes:
+        aims: one for each seed.
+        crafted_on: each a model, or the models of an ensemble.
     """
 
+    options: BenchOptions
     models: list[ModelSpec]
     attacks: list[Spec]
     defenses: list[Combination]
@@ -105,12 +116,6 @@ class GridSpec:
     crafted_on: list[list[ModelSpec]]
     test_set: TestSetSpec
     aims: list[Aim]
-    max_queries: int | None
-    judge_draws: int
-    channel_draws: int | None
-    masking: bool
-    batch_size: int
-    save_audio: bool
     certifying: Certifying | None
     measures: Sequence[Measure]
 
@@ -135,29 +140,15 @@ class GridSpec:
         )
         language = options.language and language_code(options.language)
         return cls(
+            options,
             model_specs(options),
             attacks,
             defenses,
             channels,
             ["transfer"] if options.crafted_on and "transfer" not in modes else modes,
             [_surrogates(options, entry) for entry in dict.fromkeys(options.crafted_on)],
-            TestSetSpec(
-                options.data,
-                task,
-                options.limit,
-                options.max_seconds,
-                options.test_on,
-                options.enrollment,
-                language,
-                options.cut_seconds,
-            ),
+            TestSetSpec(options, task, options.limit, language),
             [Aim(options.targeted, options.target, options.wer_threshold, seed) for seed in options.seeds],
-            options.max_queries,
-            options.judge_draws,
-            options.channel_draws,
-            options.masking,
-            options.batch_size,
-            options.save_audio,
             Certifying(**options.certificate.model_dump()) if options.certify else None,
             own_measures(options.measures, task),
         )
@@ -165,8 +156,10 @@ class GridSpec:
 
 @dataclass(frozen=True)
 class AuditSpec:
-    """Attributes:
-    grid: the attacks and channels to choose from. Its limit caps each part's.
+    """The options of an audit.
+
+    Attributes:
+        grid: the attacks and channels to choose from. Its limit caps each part's.
     """
 
     grid: GridSpec

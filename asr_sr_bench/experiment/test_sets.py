@@ -128,7 +128,7 @@ class TestSets:
             f"enrollment.far sets a threshold, and task={name} has none. Use task=sv, task=osi or task=trials.",
         )
         require(
-            not self.spec.cut_seconds or task.takes_cuts,
+            not self.spec.options.cut_seconds or task.takes_cuts,
             f"cut_seconds does not apply to task={name}. Use max_seconds, or a manifest with a column end.",
         )
         task.check_aim(loaded.model, aim)
@@ -199,7 +199,7 @@ class TestSets:
             return chosen
         tested, longest = (
             Screen.of(chosen.utterances, "is tested"),
-            (self.spec.max_seconds or float("inf")) * SAMPLE_RATE,
+            (self.spec.options.max_seconds or float("inf")) * SAMPLE_RATE,
         )
         sessions, ids = {(u.speaker, u.session) for u in chosen.utterances}, {u.id for u in chosen.utterances}
         untested = [utterance for utterance in candidates if utterance.id not in ids]
@@ -267,7 +267,7 @@ class TestSets:
 
     def _divided(self) -> list[Utterance]:
         data = self.spec.data
-        if self.spec.test_on == "test_split":
+        if self.spec.options.test_on == "test_split":
             return assign_splits(self.corpus, data.seed, data.test_share, data.validation_share)
         return self.corpus
 
@@ -279,7 +279,7 @@ class TestSets:
 
     def _training_screens(self) -> list[Screen]:
         trained = [loaded for loaded in self.models if loaded.seen]
-        return [Screen(f"trained {s.name}", s.seen, s.sketches, getattr(s.model, "speakers", ())) for s in trained]
+        return [Screen(f"trained {s.name}", s.seen, s.hashes, getattr(s.model, "speakers", ())) for s in trained]
 
     def _plain(self, loaded: LoadedModel, task: Task, pool: list[Utterance]) -> TestSet:
         utterances, _ = self._spread(pool)
@@ -294,12 +294,13 @@ class TestSets:
     ) -> tuple[list[Utterance], list[Utterance]]:
         """The utterances to test of each pool, which share the limit equally."""
         screens = [*self._training_screens(), *more]
-        spec, longest = self.spec, (self.spec.max_seconds or float("inf")) * SAMPLE_RATE
+        spec, longest = self.spec, (self.spec.options.max_seconds or float("inf")) * SAMPLE_RATE
 
         def usable(utterances: list[Utterance]) -> list[Utterance]:
             checked = self.checker.check(utterances)
             whole = admitted([u for u in checked if u.samples <= longest], screens)  # a cut clip would pass as new
-            return self.checker.check([u.cut(spec.cut_seconds) for u in whole]) if spec.cut_seconds else whole
+            seconds = spec.options.cut_seconds
+            return self.checker.check([u.cut(seconds) for u in whole]) if seconds else whole
 
         chosen = spread_both(pool, strangers, spec.limit, spec.data.seed, usable)
         self.checker.finish()

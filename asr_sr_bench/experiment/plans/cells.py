@@ -45,7 +45,7 @@ class Cells:
             mode = "transfer"
         draws = self.channel_draws if line and line.chain.randomized else 1
         surrogates = [surrogate.test_set.module for surrogate in route.surrogates]
-        terms = self.spec.max_queries, self.spec.judge_draws
+        terms = self.spec.options.max_queries, self.spec.options.judge_draws
         provable = not line and uncertifiable(defended.system) is None
         certifying = self.spec.certifying if provable else None
         channel = line.chain if line else None
@@ -120,7 +120,11 @@ class Cells:
 
     def _terms(self, route: Route) -> dict[str, Any]:
         aim = route.aim
-        terms: dict[str, Any] = {"seed": aim.seed, "targeted": aim.targeted, "max_queries": self.spec.max_queries}
+        terms: dict[str, Any] = {
+            "seed": aim.seed,
+            "targeted": aim.targeted,
+            "max_queries": self.spec.options.max_queries,
+        }
         terms |= {"target": aim.speaker or aim.target} if aim.targeted else {}
         terms |= {"silence": True} if aim.silence else {}
         return terms | self.subject.test_set.task.terms(aim)
@@ -132,7 +136,7 @@ class Cells:
 
     def _measures_masking(self, route: Route) -> bool:
         attack = route.attacker.attack
-        return isinstance(attack, Imperceptible) or (self.spec.masking and not isinstance(attack, NoAttack))
+        return isinstance(attack, Imperceptible) or (self.spec.options.masking and not isinstance(attack, NoAttack))
 
     def _fitting(self, route: Route, seen: Subject) -> list[Utterance]:
         fitting = seen.test_set.fitting.utterances if seen.test_set.fitting and route.attacker.fits else []

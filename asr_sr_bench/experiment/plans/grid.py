@@ -151,7 +151,7 @@ class GridPlan(Plan):
             bare = Defended(Combination(NO_DEFENSE, ((),)), InstallDefenses(), test_set.module.system, vetted, [])
             subject = self._subjects[id(loaded), task, aim.seed] = Subject(test_set, aim, bare)
             if test_set.trials:
-                self._lists[subject] = Lists(subject, self.store, self._spec.save_audio, self._spec.measures)
+                self._lists[subject] = Lists(subject, self.store, self._spec.options.save_audio, self._spec.measures)
         return self._subjects[id(loaded), task, aim.seed]
 
     def _vet(self, test_set: TestSet, name: str, part: Part, spec: Spec | None) -> Vetted:
@@ -207,7 +207,7 @@ class GridPlan(Plan):
     def _plan(self, subject: Subject, origins: list[list[Subject]]) -> None:
         spec, test_set, systems = self._spec, subject.test_set, list(self._systems(subject))
         attacked = any(not isinstance(attacker.attack, NoAttack) for attacker in self._attackers)
-        cells = Cells(spec, subject, spec.channel_draws or (ROOMS_TO_JUDGE_IN if attacked else 1), self.store)
+        cells = Cells(spec, subject, spec.options.channel_draws or (ROOMS_TO_JUDGE_IN if attacked else 1), self.store)
         routes = Routes(subject, spec.modes, self._lines, origins, self.left_out).of(self._attackers)
         for_jobs: list[GridCell] = []
         for _, own in itertools.groupby(routes, lambda route: (id(route.attacker), id(route.line))):
@@ -222,8 +222,8 @@ class GridPlan(Plan):
         if fits:
             self._rounds.append(_Round(parts, lambda: [fit.share() for fit in fits]))
         if for_jobs:
-            grid = Grid(test_set.module, self.store, spec.save_audio, frozenset(self._crafted))
-            batches = by_length(test_set.utterances, spec.batch_size)
+            grid = Grid(test_set.module, self.store, spec.options.save_audio, frozenset(self._crafted))
+            batches = by_length(test_set.utterances, spec.options.batch_size)
             self._crafted |= {planned.craft_key for planned in for_jobs if planned.scenario.crafted_on}
             self._rounds.append(_Round(parts, partial(grid.shares, for_jobs, batches)))
 
