@@ -30,11 +30,13 @@ from asr_sr_bench.voting import CHOOSING_DRAWS
 
 @dataclass(frozen=True)
 class GridCell:
-    """Attributes:
-    craft_key: the same for all the cells that judge the same adversarial audio.
-    heard_key: where only a channel acts, the same for all the cells that hear the same audio.
-    fit: the waveform that its attack has to find first, if it is of that kind.
-    masking: whether the noise is measured against the masking threshold.
+    """A cell, with what its jobs need.
+
+    Attributes:
+        craft_key: the same for all the cells that judge the same adversarial audio.
+        heard_key: where only a channel acts, the same for all the cells that hear the same audio.
+        fit: the waveform that its attack has to find first, if it is of that kind.
+        masking: whether the noise is measured against the masking threshold.
     """
 
     cell: Cell

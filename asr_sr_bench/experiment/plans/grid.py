@@ -16,8 +16,8 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.corpus import language_of, read_utterances, report_checks
 from asr_sr_bench.experiment.jobs.grid import Grid, GridCell
 from asr_sr_bench.experiment.models import LoadedModel, in_language, load_model, stated_language, transcribes
-from asr_sr_bench.experiment.plans.axes import Attacker, Defended, Line, Route, Subject
-from asr_sr_bench.experiment.plans.cells import Cells
+from asr_sr_bench.experiment.plans.axes import Attacker, Defended, Line, Subject
+from asr_sr_bench.experiment.plans.cells import CellPlan
 from asr_sr_bench.experiment.plans.lists import Lists
 from asr_sr_bench.experiment.plans.routes import Routes
 from asr_sr_bench.experiment.runner import Plan, Runner
@@ -29,7 +29,6 @@ from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.probing import Part
 from asr_sr_bench.results.store import Store
-from asr_sr_bench.scenario import refusal
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.catalog import default_task
 from asr_sr_bench.tasks.speaker import SpeakerTask
@@ -173,10 +172,10 @@ class GridPlan(Plan):
         return origins + ([others] if len(others) > 1 and others not in origins else [])
 
     def _knows_speakers(self, surrogate: Subject, target: TestSet) -> bool:
-        loaded = surrogate.test_set.loaded
-        unknown = set(getattr(target.loaded.model, "speakers", ())) - set(getattr(loaded.model, "speakers", ()))
         if not issubclass(target.task, SpeakerTask) or target.task.enrolls:
             return True
+        loaded = surrogate.test_set.loaded
+        unknown = set(getattr(target.loaded.model, "speakers", ())) - set(getattr(loaded.model, "speakers", ()))
         if unknown:
             self.left_out.append(
                 f"crafted on {loaded.name}: it does not know {len(unknown)} of {target.loaded.name}'s speakers"
@@ -207,15 +206,21 @@ class GridPlan(Plan):
     def _plan(self, subject: Subject, origins: list[list[Subject]]) -> None:
         spec, test_set, systems = self._spec, subject.test_set, list(self._systems(subject))
         attacked = any(not isinstance(attacker.attack, NoAttack) for attacker in self._attackers)
-        cells = Cells(spec, subject, spec.options.channel_draws or (ROOMS_TO_JUDGE_IN if attacked else 1), self.store)
+        channel_draws = spec.options.channel_draws or (ROOMS_TO_JUDGE_IN if attacked else 1)
         routes = Routes(subject, spec.modes, self._lines, origins, self.left_out).of(self._attackers)
         for_jobs: list[GridCell] = []
         for _, own in itertools.groupby(routes, lambda route: (id(route.attacker), id(route.line))):
             for defended, route in itertools.product(systems, list(own)):
-                if self._affordable(cells, route, defended):
-                    planned, from_list = self._with_list(subject, cells.plan(route, defended), route, defended)
-                    self.cells.append(planned.cell)
-                    for_jobs += [] if from_list else [planned]
+                plan = CellPlan(spec, subject, route, defended, channel_draws)
+                if reason := plan.left_out:
+                    self.left_out.append(reason)
+                    continue
+                planned, is_read_off_a_list = plan.for_jobs(self.store), False
+                if subject in self._lists:
+                    planned, is_read_off_a_list = self._lists[subject].joined(planned, route, defended)
+                self.cells.append(planned.cell)
+                if not is_read_off_a_list:
+                    for_jobs.append(planned)
         fits = {planned.fit.key: planned.fit for planned in for_jobs if planned.fit}.values()
         parts = [test_set.module, *(surrogate.test_set.module for origin in origins for surrogate in origin)]
         parts += [module for fit in fits for module in fit.modules]
@@ -226,28 +231,3 @@ class GridPlan(Plan):
             batches = by_length(test_set.utterances, spec.options.batch_size)
             self._crafted |= {planned.craft_key for planned in for_jobs if planned.scenario.crafted_on}
             self._rounds.append(_Round(parts, partial(grid.shares, for_jobs, batches)))
-
-    def _affordable(self, cells: Cells, route: Route, defended: Defended) -> bool:
-        scenario, test_set = cells.scenario(route, defended), cells.subject.test_set
-        seen = scenario.attacked(route.surrogates[0].bare.system if route.surrogates else defended.system)
-        reason = refusal(scenario.attack, seen, test_set.task.has_margin, route.aim.targeted, scenario.max_queries)
-        if reason:
-            where = f"{test_set.loaded.name}, attack {route.attacker.spec.name}, defense {defended.mix.name}"
-            self.left_out.append(f"{where}, {route.mode}: {reason}")
-        return not reason
-
-    def _with_list(
-        self, subject: Subject, planned: GridCell, route: Route, defended: Defended
-    ) -> tuple[GridCell, bool]:
-        """With the figures of the whole trial list, if there is one; and whether its records are read off that too."""
-        if subject not in self._lists:
-            return planned, False
-        lists, scenario = self._lists[subject], planned.scenario
-        clean = lists.scored(defended)
-        heard = lists.scored(defended, route.line) if scenario.exposes else clean
-        cell = replace(planned.cell, traits=replace(planned.cell.traits, clean_list=clean.key, heard_list=heard.key))
-        once = scenario.channel_draws == 1 and not defended.system.randomized
-        from_list = isinstance(scenario.attack, NoAttack) and once and not route.aim.targeted
-        if from_list and cell.key not in {other.key for other in heard.cells}:
-            heard.cells.append(cell)
-        return replace(planned, cell=cell), from_list

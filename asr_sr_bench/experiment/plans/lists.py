@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from asr_sr_bench.attacks.base import NoAttack
+from asr_sr_bench.experiment.jobs.grid import GridCell
 from asr_sr_bench.experiment.jobs.trials import Embedded, ScoredList
-from asr_sr_bench.experiment.plans.axes import Defended, Line, Subject
+from asr_sr_bench.experiment.plans.axes import Defended, Line, Route, Subject
 from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
@@ -43,7 +45,18 @@ class Lists:
             test_set.embeddings[defended.system.added] = lambda: self._embedded[key].read(test_set.module.device)
         return self._embedded[key]
 
-    def scored(self, defended: Defended, line: Line | None = None) -> ScoredList:
+    def joined(self, planned: GridCell, route: Route, defended: Defended) -> tuple[GridCell, bool]:
+        """The cell with the figures of the whole list, and whether its records are read off that list too."""
+        scenario, clean = planned.scenario, self._list(defended)
+        heard = self._list(defended, route.line) if scenario.exposes else clean
+        cell = replace(planned.cell, traits=replace(planned.cell.traits, clean_list=clean.key, heard_list=heard.key))
+        once = scenario.channel_draws == 1 and not defended.system.randomized
+        is_read_off = isinstance(scenario.attack, NoAttack) and once and not route.aim.targeted
+        if is_read_off and cell.key not in {other.key for other in heard.cells}:
+            heard.cells.append(cell)
+        return replace(planned, cell=cell), is_read_off
+
+    def _list(self, defended: Defended, line: Line | None = None) -> ScoredList:
         test_set, module = self._subject.test_set, self._subject.test_set.module
         assert isinstance(module, SpeakerModule) and isinstance(module.enrollment, TrialEnrollment)
         clean, heard = self._embed(defended), self._embed(defended, line)

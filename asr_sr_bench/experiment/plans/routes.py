@@ -19,9 +19,11 @@ from asr_sr_bench.tasks.speaker import SpeakerTask
 
 @dataclass(frozen=True)
 class Routes:
-    """Attributes:
-    origins: the models and ensembles to craft on in transfer mode.
-    left_out: gains each reason.
+    """Finds the routes to one model.
+
+    Attributes:
+        origins: the models and ensembles to craft on in transfer mode.
+        left_out: gains each reason.
     """
 
     subject: Subject
