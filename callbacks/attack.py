@@ -16,6 +16,7 @@ from asr_sr_bench.records import Record
 from asr_sr_bench.results.metrics import cell_metrics, figures
 from asr_sr_bench.scenario import Mode, Scenario, refusal
 from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.checks import check_measures, check_task
 
 
 class AttackAtTest(Callback):
@@ -46,9 +47,11 @@ class AttackAtTest(Callback):
 
     def on_test_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = system_module(pl_module)
-        has_margin = module.task_for(module.system).has_margin
+        task = type(module.task_for(module.system))
+        check_task(task)
+        check_measures(self.scenario.measures, task)
         reason = refusal(
-            self.scenario.attack, module.system, has_margin, self.scenario.aim.targeted, self.scenario.max_queries
+            self.scenario.attack, module.system, task.has_margin, self.scenario.aim.targeted, self.scenario.max_queries
         )
         require(reason is None, f"{type(self.scenario.attack).__name__} cannot run here: {reason}.")
         module.scenario, self.records = self.scenario, []

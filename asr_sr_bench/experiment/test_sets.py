@@ -24,6 +24,7 @@ from asr_sr_bench.hashing import digest
 from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.system import SystemModule
+from asr_sr_bench.metrics.text import SCORING
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.sources import code_digest
 from asr_sr_bench.tasks.base import Aim, Task
@@ -147,7 +148,7 @@ class TestSets:
         """A user's task may take its labels from any column, and an utterance's key covers only a few."""
         code = code_digest(chosen.task)
         columns = [[u.id, u.columns, u.gender, u.session, u.language] for u in self.corpus]
-        return replace(chosen, own_code=code, identity=[*chosen.identity, code, digest(columns)])
+        return replace(chosen, own_code=code, identity=[*chosen.identity, code, SCORING, digest(columns)])
 
     def _of_trained_speakers(self, loaded: LoadedModel, task: type[SpeakerTask]) -> TestSet:
         require_speakers(self.corpus)
@@ -158,7 +159,7 @@ class TestSets:
         for utterance in pool:
             known.label(utterance)  # refuses an imposter, even one whom the limit leaves out
         if not loaded.seen and not any(utterance.split for utterance in self.corpus):
-            caveat = "the model does not say what it was trained on, and its figures hold only if none of this was"
+            caveat = "the model does not say what it was trained on, so these clips may have trained it"
             chosen = replace(chosen, caveats=[caveat])
         return self._with_fitting(chosen, [u for u in self.corpus if u.speaker in known.speakers])
 

@@ -40,7 +40,7 @@ class Estimate:
     value: float
     low: float | None
     high: float | None
-    n: int = 0
+    n: int
 
     @classmethod
     def of(cls, measure: Measure, counts: Sequence[Count]) -> Self:
@@ -68,9 +68,6 @@ class Estimate:
 
     def __str__(self) -> str:
         return f"{self.value:.1%} ({self.interval})" if self.interval else f"{self.value:.1%}"
-
-
-Rate = Estimate
 
 
 def _interval(measure: Measure, counts: Sequence[Count]) -> Interval | None:

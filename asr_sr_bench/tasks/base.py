@@ -207,6 +207,9 @@ class Task(ABC):
         columns: Row = {}
         for measure in (*self.declared.estimated, *more):
             columns |= measure.of_item(*attempts)
+        ranks_by = self.declared.ranks_by
+        if ranks_by.errors(columns, "adversarial") is None:
+            raise UserError(f'"{ranks_by.name}" ranks task={self.declared.name}, so it has to count every item.')
         return as_record(columns) | self.details(*attempts)
 
 

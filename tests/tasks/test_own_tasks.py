@@ -170,6 +170,13 @@ def test_a_task_without_a_loss_is_spared_the_attacks_that_need_one(here):
     assert json.loads(found.cells["params"][0])["targeted"] is False and found.cells["clean_accuracy"][0] == 1
 
 
+def test_a_task_cannot_be_ranked_by_a_measure_that_leaves_items_out():
+    some = Measure("some", lambda attempt: None if attempt.label == "call" else 0)
+    task = type("Partial", (WithoutLoss,), {"declared": replace(WithoutLoss.declared, ranks_by=some)})(None)
+    with pytest.raises(asb.UserError, match="has to count every item"):
+        task.measured("call", Decision("call"), Decision("do"))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
