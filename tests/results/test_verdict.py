@@ -1,11 +1,11 @@
 import pytest
 from scipy.stats import binomtest
 
+from asr_sr_bench.measures import ACCURACY, WER
 from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.comparisons import between_defenses, between_models
 from asr_sr_bench.results.ranking import rank
 from asr_sr_bench.results.verdict import verdicts
-from asr_sr_bench.tasks.measures import ACCURACY, WER
 from tests.report.stores import Grid, right
 
 

@@ -9,7 +9,7 @@ import pytest
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.ranking import rank
 from asr_sr_bench.results.summary import summarise
-from asr_sr_bench.tasks.measures import TASKS
+from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.speaker import REJECT
 
 GRIDS = 15
