@@ -114,6 +114,7 @@ def test_attacks_move_the_test_side_at_a_threshold_from_other_speakers(corpus, t
         assert float(fakebob[f"adversarial_{rate}"]) >= before
         assert pgd[f"clean_{rate}"] == pgd[f"list_{rate}"]  # of all judged trials, and not of the sample
     assert pgd["eer"] == fakebob["eer"]
+    assert "a FAR of 0.1 needs 300 non-targets to set it, and has 48" in pgd["note"]
 
 
 def test_drawn_trials_set_the_threshold_on_speakers_who_are_not_judged_and_resume(corpus, tmp_path, capsys):

@@ -39,7 +39,8 @@ def in_place(audio):
 def test_an_adapter_finds_out_how_its_function_may_be_called(offsets, function, attacks, note):
     cells = asb.evaluate(asb.Classifier(function, SPEAKERS), offsets, **ATTACKS, **QUIET).cells
     assert (cells["attack"].tolist(), set(cells["clean_accuracy"]), set(cells["errors"])) == (attacks, {1}, {0})
-    assert note in cells["note"].fillna("")[0] and bool(note) == cells["note"].notna()[0]
+    *found, caveat = cells["note"][0].split("; ")
+    assert note in "; ".join(found) and bool(note) == bool(found) and "what it was trained on" in caveat
 
 
 def test_audio_is_resampled_for_the_function_and_gradients_pass():
