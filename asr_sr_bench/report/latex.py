@@ -41,7 +41,7 @@ def latex(table: Table, label: str) -> str:
     numeric = table.numeric
     if len(_side_by_side(rows)) > 1:  # the parts' rows are then known by their numbers
         rows, numeric = [[str(number or "Row"), *row] for number, row in enumerate(rows)], [True, *numeric]
-    tabulars = []
+    tabulars: list[list[str]] = []
     for columns in _side_by_side(rows):
         part = [[row[column] for column in columns] for row in rows]
         tabulars += _tabulars(part, [numeric[column] for column in columns])

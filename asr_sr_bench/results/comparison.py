@@ -128,7 +128,9 @@ class Comparison:
         residuals = pairs.by_clip(pairs.after - pairs.before - self.change * pairs.sizes, pairs.clip_count)
         variance = np.square(residuals).sum() * clips / (clips - 1) + pairs.weights.max() ** 2
         half = float(stdtrit(clips - 1, 0.975)) * math.sqrt(variance)
-        return self.change - half, self.change + half
+        is_share = max(pairs.before.max(), pairs.after.max(), pairs.sizes.max()) <= 1
+        limit = 1.0 if is_share else math.inf
+        return max(self.change - half, -limit), min(self.change + half, limit)
 
     @cached_property
     def least_seen(self) -> float | None:

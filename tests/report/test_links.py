@@ -6,22 +6,13 @@ import numpy as np
 import pytest
 
 import asr_sr_bench as asb
-from tests.report.test_report import QUIET_BROWSER
+from tests.report.test_report import BROKEN_FIGURES, QUIET_BROWSER
 
 LAYOUTS = {"wide": (1280, "screen"), "phone": (390, "screen"), "print": (718, "print")}  # A4 less margins of 1 cm
 WITHIN_THE_WIDTH = """element => {
     const box = element.getBoundingClientRect();
     return element.checkVisibility() && box.left >= 0 && box.right <= innerWidth;
 }"""
-BROKEN_WORDS = """() => [...document.querySelectorAll("td:not(.long), thead th:not(.long)")].flatMap(cell => {
-    const text = cell.lastChild;
-    return [...(text?.data ?? "").matchAll(/[\\w.%]+/g)].filter(word => {
-        const range = new Range();
-        range.setStart(text, word.index);
-        range.setEnd(text, word.index + word[0].length);
-        return range.getClientRects().length > 1;
-    }).map(word => word[0]);
-})"""
 PLAYED_SECONDS = """async audio => {
     audio.muted = true;
     await audio.play();
@@ -52,30 +43,31 @@ def test_each_weakness_on_a_card_leads_to_its_figure_and_to_a_clip_that_fails_an
     assert "in a room" in [finding.condition for finding in weaknesses] and len(weaknesses) > 1
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=os.environ["ASR_SR_BENCH_CHROMIUM"], args=QUIET_BROWSER)
+        page = browser.new_page(offline=True)
         for width, media in LAYOUTS.values():
-            page = browser.new_page(offline=True, viewport={"width": width, "height": 800})
+            page.set_viewport_size({"width": width, "height": 800})
             page.emulate_media(media=media)
+            page.goto((audit.out / "card.html").as_uri())
+            links = dict(page.locator("a:visible").evaluate_all("links => links.map(link => [link.hash, link.href])"))
             for finding in weaknesses:
-                row = follow(page, audit, f"table-{finding.id}").locator("xpath=ancestor::tr")
+                row = follow(page, links[f"#table-{finding.id}"]).locator("xpath=ancestor::tr")
                 figure = row.locator("td", has_text=str(finding.estimate)).first
                 assert figure.evaluate(WITHIN_THE_WIDTH) and is_in_view(figure)
 
-                example = follow(page, audit, f"clip-{finding.id}")
+                example = follow(page, links[f"#clip-{finding.id}"])
                 assert is_in_view(example.locator("h3")) and finding.sentence in example.inner_text()
                 assert example.locator(".heard").last.locator("mark").count() > 0
                 assert example.locator("audio").last.evaluate(WITHIN_THE_WIDTH)
                 assert example.locator("audio").last.evaluate(PLAYED_SECONDS) > 0
-            assert page.evaluate(BROKEN_WORDS) == []
+            assert page.evaluate(BROKEN_FIGURES) == []
             cells = page.locator("details[open] td:not(:empty)")
             assert cells.evaluate_all(f"cells => cells.every({WITHIN_THE_WIDTH})")
         browser.close()
 
 
-def follow(page, audit, anchor):
-    """Click the card's link to an anchor of the report, and return the element that it leads to."""
-    page.goto((audit.out / "card.html").as_uri())
-    page.locator(f'a[href="report.html#{anchor}"]').first.click()
-    page.wait_for_url(f"**/report.html#{anchor}")
+def follow(page, address):
+    """The element that a link leads to."""
+    page.goto(address)
     return page.locator(":target")
 
 

@@ -35,6 +35,15 @@ QUIET_BROWSER = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
 ]
+BROKEN_FIGURES = """() => [...document.querySelectorAll("td.n, td.n small")].flatMap(cell => {
+    const text = [...cell.childNodes].find(node => node.nodeType == Node.TEXT_NODE);
+    return [...(text?.data ?? "").matchAll(/[\\d.%–]+/g)].filter(figure => {
+        const range = new Range();
+        range.setStart(text, figure.index);
+        range.setEnd(text, figure.index + figure[0].length);
+        return range.getClientRects().length > 1;
+    }).map(figure => figure[0]);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +178,7 @@ def test_every_table_compiles_and_fits_a_plain_article(wide, awkward, tmp_path):
 
 
 @pytest.mark.browser
-def test_on_a4_everything_is_unfolded_and_fits_and_the_keyboard_opens_a_ranking(wide):
+def test_on_a4_and_on_a_phone_every_table_is_whole_and_the_keyboard_opens_a_ranking(wide):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -182,10 +191,12 @@ def test_on_a4_everything_is_unfolded_and_fits_and_the_keyboard_opens_a_ranking(
         assert 0 < page.evaluate(hidden) == folded - 3
         page.emulate_media(media="print")
         assert page.evaluate(hidden) == 0
-        assert (
-            page.evaluate("Math.max(...[...document.querySelectorAll('td')].map(e => e.getBoundingClientRect().right))")
-            <= 718
-        )
+        rightmost = "Math.max(...[...document.querySelectorAll('td')].map(e => e.getBoundingClientRect().right))"
+        assert page.evaluate(rightmost) <= 718 and page.evaluate(BROKEN_FIGURES) == []
+        page.emulate_media(media="screen")
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        assert page.evaluate(rightmost) <= 390 and page.evaluate(BROKEN_FIGURES) == []
 
 
 def test_one_summary_has_the_budgets_in_order_and_the_verdict_is_exported(wide):
@@ -255,7 +266,7 @@ def test_a_targeted_run_shows_success_rates_and_no_verdict(tmp_path):
     report = write_report(grid.run())
     page = report.path.read_text("utf-8")
     assert 'id="verdict"' not in page
-    assert "25.0% (11.2–46.9)" in page.split('id="success"')[1].split("</section>")[0]
+    assert "25.0% <small>(11.2–46.9)</small>" in page.split('id="success"')[1].split("</section>")[0]
     assert report.pictures["heat_maps"][0].chart.rows["none"][0].value == 0.25
 
 

@@ -63,3 +63,8 @@ def test_models_are_paired_by_utterance_and_not_by_position(grid):
     grid.add([1, 1, 0, 0, 0, 0], model="std").add([1, 1, 1, 1, 0, 0], model="advt", first=2)
     ((lead,),) = between_models(rank(grid.run().results)).values()
     assert (lead.first, lead.gap.n, lead.values, lead.caveat) == ("advt", 4, (1, 0), "")
+
+
+def test_no_gap_in_accuracy_can_exceed_100_points(grid):
+    low, high = leads(grid.add(right(0)).add(right(20), defense="qt"))["qt", "none"].gap.interval
+    assert 0.8 < low < high == 1

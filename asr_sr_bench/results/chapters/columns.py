@@ -25,7 +25,7 @@ def printed(figure: Estimate | None) -> str | None:
 
 def rate(result: CellResult | None, measure: Measure, side: Side = "adversarial") -> str | None:
     """A cell's estimate, with its interval."""
-    return printed(result and estimate(result, measure, side))
+    return printed(estimate(result, measure, side)) if result else None
 
 
 def rates(result: CellResult, measures: Sequence[Measure], side: Side = "adversarial") -> Row:

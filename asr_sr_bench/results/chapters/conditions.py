@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from asr_sr_bench.measures import EER, Measure
 from asr_sr_bench.measures.word_errors import CAPPED_WER
 from asr_sr_bench.records import Row
-from asr_sr_bench.results.chapters.columns import counts, heading, in_points, point, rate, rates, system_name
+from asr_sr_bench.results.chapters.columns import counts, in_points, point, rate, rates, system_name
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Series, Table
 from asr_sr_bench.results.effects import Effect
 from asr_sr_bench.results.estimates import estimate
@@ -65,7 +65,7 @@ def _row(result: CellResult, effect: Effect | None) -> Row:
     task = declared(result)
     row = {"Channel": result.cell.label("channel")} | rates(result, task.all)
     row["Rise"] = in_points(effect.rise.value, effect.rise.low, effect.rise.high) if effect else None
-    row[heading(task.ranks_by, "clean")] = rate(result, task.ranks_by, "clean")
+    row |= rates(result, task.shown, "clean")
     return row | rates(result, [CAPPED_WER, EER]) | counts(result) | {"Note": result.cell.traits.note}
 
 

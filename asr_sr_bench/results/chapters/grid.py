@@ -73,6 +73,8 @@ def attack_against_defense(results: Sequence[CellResult]) -> Chapter:
     maps, pivots = [], []
     for title, cells in group((r for r in results if on_corpus(r) and not exposed(r)), subject).items():
         measures = attack_measures(cells[0])
+        if len({result.cell.label("defense") for result in cells}) == 1:  # further maps would repeat "All results"
+            measures = measures[:1]
         for measure in measures:
             if any(estimate(result, measure, "adversarial") for result in filter(attacked, cells)):
                 name = file_name(title, measure, measures)
