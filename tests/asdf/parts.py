@@ -36,6 +36,8 @@ class Bytes(Voice):
 class Reader(Recogniser):
     """Drops the words in `deaf`. The environment sets its passing faults, which are no part of its identity."""
 
+    version = "1"  # it passes no gradient, so its finished results are reused only under a label
+
     def __init__(self, deaf: str = ""):
         super().__init__()
         self.deaf, self.asked = deaf.split(), set()
