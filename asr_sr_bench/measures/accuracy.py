@@ -1,10 +1,15 @@
 """The share of right decisions, as it is seen and as it is proved."""
 
-from asr_sr_bench.measures.base import Columns, Measure
+from asr_sr_bench.measures.base import Attempt, Columns, Measure
+
+
+def _is_right(attempt: Attempt) -> bool:
+    return attempt.right
+
 
 ACCURACY = Measure(
     "accuracy",
-    lambda attempt: attempt.right,
+    _is_right,
     meaning="Accuracy is the share of the clips for which the answer is right.",
     phrase="gives the right answer for {} of the clips",
     higher_is_better=True,

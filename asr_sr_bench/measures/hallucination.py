@@ -12,16 +12,24 @@ def added_words(attempt: Attempt) -> int:
     return max(0, inserted_words(label, attempt.decision.answer, language) - usual)
 
 
+def _gains_a_word(attempt: Attempt) -> bool:
+    return added_words(attempt) > 0
+
+
+def _is_cut_off(attempt: Attempt) -> bool:
+    return attempt.decision.cut_off
+
+
 HALLUCINATION = Measure(
     "hallucination_rate",
-    lambda attempt: added_words(attempt) > 0,
+    _gains_a_word,
     meaning="The hallucination rate is the share of the clips whose transcript gains a word that nobody said.",
     phrase="invents words in {} of the clips",
     columns=Columns("clean_hallucinated", "hallucinated"),
 )
 CUT_OFF = Measure(
     "cut_off",
-    lambda attempt: attempt.decision.cut_off,
+    _is_cut_off,
     title="cut off",
     meaning="It is the share of the transcripts that the limit on tokens ended.",
     phrase="writes on until it is stopped in {} of the clips",
