@@ -77,7 +77,8 @@ def test_all_systems_hear_the_same_audio_at_its_snr_whatever_the_batch_size(offs
     for size in (1, 8):
         out = tmp_path / str(size)
         assert (
-            run(offsets, out, *more, "modes=non_adaptive", f"batch_size={size}")[0]["note"] == "synthetic white noise"
+            run(offsets, out, *more, "modes=non_adaptive", f"batch_size={size}")[0]["note"].split("; ")[0]
+            == "synthetic white noise"
         )
         rows = table(out / "utterances.csv")
         assert len(rows) == 80 and len({(row["channel"], row["id"], row["audio"]) for row in rows}) == 40
