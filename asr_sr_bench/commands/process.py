@@ -7,8 +7,6 @@ import os
 import platform
 from importlib import import_module
 
-from asr_sr_bench.commands.lean_import import defer_torchmetrics
-
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # mallopt(3)
 _MEGABYTE = 2**20
 
@@ -25,7 +23,6 @@ def tune_process() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     gc.disable()
     try:
-        defer_torchmetrics()
         import_module("asr_sr_bench.experiment.studies")
     finally:
         gc.freeze()
