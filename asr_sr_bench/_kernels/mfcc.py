@@ -1,27 +1,9 @@
-"""The steps of Kaldi's MFCCs that have hand-written adjoints."""
+"""The step of Kaldi's MFCCs from frames to band energies, with a hand-written adjoint."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
-
-
-class Frames(torch.autograd.Function):
-    """`unfold`, with an overlap-add by whole hops as its adjoint, which is much faster than autograd's."""
-
-    @staticmethod
-    def forward(ctx: Any, samples: Tensor, size: int, shift: int) -> Tensor:
-        ctx.shift, ctx.width = shift, samples.shape[1]
-        return samples.unfold(1, size, shift)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        rows, frames, _ = gradients[0].shape
-        parts = gradients[0].split(ctx.shift, dim=2)
-        total = gradients[0].new_zeros(rows, frames + len(parts), ctx.shift)
-        for hop, part in enumerate(parts):
-            total[:, hop : hop + frames, : part.shape[2]] += part
-        return total.flatten(1)[:, : ctx.width], None, None
 
 
 def plain_energies(frames: Tensor, window: Tensor, filters: Tensor, emphasis: float) -> tuple[Tensor, Tensor]:

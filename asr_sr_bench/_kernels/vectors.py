@@ -8,12 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # as Numba's cache has them
+_FEATURES = config.CPU_FEATURES  # as Numba's cache has them
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten() if config.ENABLE_AVX else ""
 WIDTH = 32 if "+avx512f" in _FEATURES else 16  # two registers, with AVX-512 and with AVX2
 HALF = WIDTH // 2
 _LANES = ir.VectorType(ir.FloatType(), WIDTH)
@@ -87,16 +88,6 @@ def swapped(_: Any, vector: Any) -> Any:
         return _shuffled(builder, given[0], _ZEROS, [*range(HALF, WIDTH), *range(HALF)])
 
     return _VECTOR(_VECTOR), code
-
-
-@intrinsic
-def gated(_: Any, vector: Any, gate: Any) -> Any:
-    """Zero where `gate` is at most zero, which NaN is not."""
-
-    def code(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<=", given[1], _ZEROS), _ZEROS, given[0])
-
-    return _VECTOR(_VECTOR, _VECTOR), code
 
 
 def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:

@@ -2,7 +2,9 @@
 
 import math
 
-from asr_sr_bench._kernels.turbulence import AddTurbulence, plain_turbulence
+import torch
+
+from asr_sr_bench.audio.pcm import clip
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
@@ -19,6 +21,8 @@ class Turbulence(Defense):
         self.snr_db = snr_db
 
     def forward(self, batch: Batch) -> Batch:
-        add = AddTurbulence.apply if batch.values.is_cpu else plain_turbulence
-        noise, share = batch.normal("turbulence"), 10 ** (-self.snr_db / 20)
-        return batch.with_values(add(batch.masked().values, batch.lengths, noise, share))
+        values = batch.masked().values
+        # A norm, unlike the root of a mean square, has a finite gradient at silence.
+        level = torch.linalg.vector_norm(values, dim=1) / batch.lengths.clamp(min=1).sqrt()
+        noisy = values.addcmul(level[:, None], batch.normal("turbulence"), value=10 ** (-self.snr_db / 20))
+        return batch.with_values(clip(noisy))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from asr_sr_bench._kernels.mfcc import Energies, Frames
+from asr_sr_bench._kernels.mfcc import Energies
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.batch import Batch, length_mask, lengths_of
 from asr_sr_bench.errors import NoAnswer, UserError, require
@@ -84,7 +84,7 @@ class Mfcc(nn.Module):
         width = max(1, (audio.values.shape[1] + slack) // self.shift)
         lengths = lengths_of([max(1, (size + slack) // self.shift) for size in audio.sizes], audio.values.device)
         samples = _mirrored(audio, lead, (width - 1) * self.shift + self.size) * FULL_SCALE
-        frames = audio.with_values(Frames.apply(samples, self.size, self.shift), lengths)
+        frames = audio.with_values(samples.unfold(1, self.size, self.shift), lengths)
         values = frames.values + self.dither * frames.normal("dither") if self.dither else frames.values
         with torch.autocast(values.device.type, enabled=False):
             bands, energy = Energies.apply(values, self.window, self.filters, self.preemphasis)
@@ -135,7 +135,7 @@ class Deltas(nn.Module):
     def forward(self, features: Batch) -> Batch:
         padded = _clamped(features, self.reach, features.values.shape[1] + 2 * self.reach)
         size = padded.shape[2]
-        windows = Frames.apply(padded.flatten(1), self.taps.shape[1] * size, size).unflatten(2, (-1, size))
+        windows = padded.flatten(1).unfold(1, self.taps.shape[1] * size, size).unflatten(2, (-1, size))
         return features.with_values((self.taps @ windows).flatten(2)).masked()
 
 

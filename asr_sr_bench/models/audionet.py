@@ -40,41 +40,17 @@ class _Block(nn.Sequential):
         """`valid` marks the output frames that count, or is None when all do. The others come out as zero."""
         convolution: Any = self[0]
         weight, bias = self.weights(*self._folded())
-        # As a channels-last image of height 1, the frames need no copying.
-        image = frames.contiguous()[:, None].permute(0, 3, 1, 2)
-        image = functional.conv2d(image, weight[:, :, None], bias, padding=(0, convolution.padding[-1]))
-        frames = image.permute(0, 2, 3, 1).squeeze(1)
+        image = functional.conv2d(_as_image(frames), weight[:, :, None], bias, padding=(0, convolution.padding[-1]))
+        frames = _as_frames(image)
         if not self.training:
             return _masked(frames, valid)
         if valid is None:
             return self.normalise(frames.flatten(0, 1)).view(frames.shape)
         return torch.zeros_like(frames).index_put((valid,), self.normalise(frames[valid]))
 
-    def rectified(self, frames: Tensor, valid: Tensor | None) -> Tensor:
-        """With a ReLU behind it. Only for three taps and a padding of one."""
-        from asr_sr_bench._kernels.winograd import RectifiedConvolution
-
-        if not self._frozen_for(frames):
-            return self(frames, valid).relu()
-        frames = RectifiedConvolution.apply(frames, *self._folded())
-        return _masked(frames, valid)
-
-    def _frozen_for(self, frames: Tensor) -> bool:
-        """Whether a compiled loop can run it, which gives the weights no gradient."""
-        learning = torch.is_grad_enabled() and any(parameter.requires_grad for parameter in self.parameters())
-        return not self.training and not learning and _compiled_for(frames)
-
 
 class _ImageBlock(_Block):
     """A 5×5 convolution over the one-channel image of bands and frames."""
-
-    def forward(self, frames: Tensor, valid: Tensor | None = None) -> Tensor:
-        from asr_sr_bench._kernels.stencil import Stencil
-
-        if not self._frozen_for(frames):
-            return super().forward(frames, valid)
-        weight, bias = self._folded()
-        return _masked(Stencil.apply(frames, weight[0, 0].T, bias), valid)
 
     def weights(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         """As a banded convolution over time."""
@@ -117,7 +93,7 @@ class AudioNet(SpeakerModel):
         for blocks in ([self.conv2], [self.conv3, self.conv4, self.conv5], [self.conv6, self.conv7]):
             valid = _valid(lengths, frames.shape[1])
             for block in blocks:
-                frames = block.rectified(frames, valid)
+                frames = block(frames, valid).relu()
             frames, lengths = _halve(frames, lengths)
         # The last convolution needs three frames: one is repeated three times, two twice.
         tiled = torch.arange(max(frames.shape[1], 4), device=lengths.device) % lengths[:, None]
@@ -126,8 +102,13 @@ class AudioNet(SpeakerModel):
         return self.conv8(frames, _valid(lengths - 2, frames.shape[1] - 2)).relu().max(dim=1).values
 
 
-def _compiled_for(frames: Tensor) -> bool:
-    return frames.is_cpu and frames.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+def _as_image(frames: Tensor) -> Tensor:
+    """(batch, channels, 1, frames). As a channels-last image of height 1, the frames need no copying."""
+    return frames.contiguous()[:, None].permute(0, 3, 1, 2)
+
+
+def _as_frames(image: Tensor) -> Tensor:
+    return image.permute(0, 2, 3, 1).squeeze(1)
 
 
 def _valid(lengths: Tensor, width: int) -> Tensor | None:
@@ -140,10 +121,8 @@ def _masked(frames: Tensor, valid: Tensor | None) -> Tensor:
 
 def _halve(frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Max-pool by 2. An odd last frame is dropped, unless it is the only one."""
-    from asr_sr_bench._kernels.pooling import Pool, plain_pool
-
     if frames.shape[1] > 1:
-        frames = (Pool.apply if _compiled_for(frames) else plain_pool)(frames)
+        frames = _as_frames(functional.max_pool2d(_as_image(frames), (1, 2)))
     lengths = (lengths // 2).clamp_min(1)
     valid = _valid(lengths, frames.shape[1])
     return _masked(frames, valid), lengths

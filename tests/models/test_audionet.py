@@ -107,7 +107,6 @@ def test_the_front_end_passes_gradcheck():
 
 @pytest.mark.parametrize(("training", "learning"), [(True, True), (False, True), (False, False)])
 def test_a_penalty_on_the_features_gradient_has_the_gradient_of_double_precision(model, training, learning):
-    """Double precision runs none of the compiled loops."""
     features, found = Batch.of([torch.randn(61, 32), torch.randn(45, 32)]), []
     for dtype in (torch.float32, torch.float64):
         network = model.to(dtype).train(training).requires_grad_(learning)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from asr_sr_bench._kernels import median, mfcc, pairs, pooling, stencil, turbulence, warped_kmeans, winograd
+from asr_sr_bench._kernels import median, mfcc, warped_kmeans
 from asr_sr_bench._kernels.threads import share_rows
 from asr_sr_bench.features.kaldi import Mfcc
 
@@ -21,25 +21,8 @@ def joined(energies):
 
 
 FRONT = Mfcc()
-TURBULENCE = turbulence.AddTurbulence.apply, turbulence.plain_turbulence
-POOL = pooling.Pool.apply, pooling.plain_pool
-CONVOLUTION = winograd.RectifiedConvolution.apply, winograd.plain_rectified_convolution
-STENCIL = stencil.Stencil.apply, stencil.plain_stencil
-NOISE = [torch.tensor([50, 50, 50]), draw(4, 50)[1:], 0.5]
 CASES = {
     "median": (median.Median.apply, median.plain_median, draw(2, 40), [7]),
-    "turbulence": (*TURBULENCE, draw(3, 50) * torch.tensor([[0.1], [0], [0.2]]), NOISE),
-    "clipped_turbulence": (*TURBULENCE, draw(3, 50), NOISE),
-    **{
-        f"convolution_{frames}": (*CONVOLUTION, draw(3, frames, 32), [draw(64, 32, 3) / 10, draw(64)])
-        for frames in (1, 2, 3, 4, 5, 71)  # the last has more tiles than a block
-    },
-    **{f"stencil_{frames}": (*STENCIL, draw(3, 64, frames).mT, [draw(5, 5), draw(1)]) for frames in (1, 9)},
-    "odd_pool": (*POOL, draw(2, 7, 40), []),
-    "tied_pool": (*POOL, draw(2, 40, 8).round().mT, []),
-    "even_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 6), []),
-    "odd_pairs": (pairs.PairProducts.apply, pairs.plain_pair_products, draw(3, 5), []),
-    "frames": (mfcc.Frames.apply, lambda samples, *sizes: samples.unfold(1, *sizes), draw(2, 45), [10, 4]),
     "energies": (
         joined(mfcc.Energies.apply),
         joined(mfcc.plain_energies),
@@ -57,18 +40,6 @@ def test_values_and_gradients_are_those_of_the_plain_formula(name):
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
     gradients = [torch.autograd.grad(output, values, draw(*expected.shape)) for output in (found, expected)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("pair", [(torch.nan, 1.0), (1.0, torch.nan), (torch.nan, -1.0), (-1.0, torch.nan)])
-def test_pooling_hides_no_nan(pair):
-    assert pooling.Pool.apply(torch.tensor(pair).view(1, 2, 1)).isnan().all()
-
-
-def test_the_convolution_hides_no_nan_and_keeps_it_to_its_row():
-    frames = draw(2, 9, 32)
-    frames[0, 8, 0] = torch.nan
-    output = winograd.RectifiedConvolution.apply(frames, draw(32, 32, 3), draw(32))
-    assert output[0, 7:].isnan().all() and output[1].isfinite().all()
 
 
 def meet_on_two_threads():

@@ -6,8 +6,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from asr_sr_bench._kernels.pairs import PairProducts, pairs
-
 _NEGLIGIBLE = 30.0
 """Posteriors this many nats below a frame's best are zero; as denormal floats they would slow a CPU many times."""
 _FRAMES_AT_ONCE = 1024
@@ -44,7 +42,7 @@ class Gmm(nn.Module):
         size = means.shape[1]
         linear = (precisions @ means[:, :, None])[:, :, 0]
         normaliser = precisions.logdet() - size * math.log(2 * math.pi) - (linear * means).sum(dim=1)
-        quadratic = -precisions[:, *pairs(size, self.full, means.device)]
+        quadratic = -precisions[:, *_pairs(size, self.full, means.device)]
         # Band 0 is the diagonal. With an even size, the last band meets each of its pairs twice.
         quadratic[:, [0, -1] if self.full and size % 2 == 0 else [0]] /= 2
         derived = {"constant": self.log_weights + normaliser / 2, "linear": linear, "quadratic": quadratic.flatten(1)}
@@ -53,7 +51,7 @@ class Gmm(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """(frames, components) log of weight times density, from (frames, dimensions)."""
-        products = PairProducts.apply(frames) if self.full else frames.square()
+        products = _pair_products(frames) if self.full else frames.square()
         return torch.addmm(self.constant, frames, self.linear.T).addmm_(products, self.quadratic.T)
 
     def fit(self, frames: Tensor, iterations: int, progress: Callable[[float], None]) -> None:
@@ -72,7 +70,7 @@ class Gmm(nn.Module):
 
     def _step(self, frames: Tensor, variance: Tensor, full: bool) -> float:
         components, size = self.means.shape
-        rows, columns = pairs(size, full, frames.device)
+        rows, columns = _pairs(size, full, frames.device)
         counts, sums = variance.new_full((components,), 1e-6), variance.new_zeros(components, size)
         products, likelihood = variance.new_zeros(components, rows.numel()), variance.new_zeros(())
         for chunk in frames.split(_FRAMES_AT_ONCE):
@@ -81,7 +79,7 @@ class Gmm(nn.Module):
             likelihood += (scores.amax(dim=1) - shares.amax(dim=1).log()).sum()
             counts += shares.sum(dim=0)
             sums += shares.T @ chunk
-            products += shares.T @ (PairProducts.apply(chunk) if full else chunk.square())
+            products += shares.T @ (_pair_products(chunk) if full else chunk.square())
         means = sums / counts[:, None]
         banded = products.view(components, -1, size) - sums[:, rows] * means[:, columns]
         scatter = variance.new_zeros(components, size, size)
@@ -99,3 +97,17 @@ def posteriors(scores: Tensor) -> Tensor:
     """The softmax of (frames, components) log-likelihoods."""
     relative = scores - scores.detach().amax(dim=1, keepdim=True)
     return torch.threshold(relative, -_NEGLIGIBLE, -torch.inf).softmax(dim=1)
+
+
+def _pairs(size: int, full: bool, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Row and column, each (bands, size), of the entries (i, i + band mod size), which cover a symmetric matrix."""
+    bands = size // 2 + 1 if full else 1
+    rows = torch.arange(size, device=device).expand(bands, size)
+    return rows, (rows + torch.arange(bands, device=device)[:, None]) % size
+
+
+def _pair_products(frames: Tensor) -> Tensor:
+    """The products of each frame's features in the order of `_pairs`: half of an outer product."""
+    size = frames.shape[1]
+    rotations = torch.cat([frames, frames[:, : size // 2]], dim=1).unfold(1, size, 1)
+    return (rotations * frames[:, None]).flatten(1)
