@@ -1,8 +1,7 @@
-"""95% intervals and paired tests. The unit is the utterance or the speaker, never the draw."""
+"""95% intervals, and the sign test. The unit is the utterance or the speaker, never the draw."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -13,7 +12,6 @@ from scipy.special import bdtr, stdtrit
 _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
 _SPEAKER_RESAMPLES = 1000
-_PERMUTATIONS = 20_000
 LEAST_UNITS = 5
 """Fewer utterances or speakers than this say too little of how much they differ to be resampled."""
 
@@ -134,60 +132,6 @@ def percentiles(values: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
-@dataclass(frozen=True)
-class Paired:
-    """The rate of first minus second, its interval, and the two-sided p-value of "no difference"."""
-
-    n: int
-    difference: float
-    low: float
-    high: float
-    p_value: float
-
-
-def paired_test(
-    first: Sequence[float],
-    second: Sequence[float],
-    sizes: Sequence[float] | None = None,
-    strata: Sequence[int] | None = None,
-    clusters: Sequence[str] | None = None,
-) -> Paired:
-    """A sign-flip test on each utterance's difference. On verdicts of 0 and 1 that is McNemar's exact test.
-
-    Example:
-        >>> paired_test([3, 5], [1, 2], sizes=[10, 10]).difference
-        0.25
-
-    Args:
-        sizes: what each value is out of, such as an utterance's words; by default 1.
-        strata: each utterance's class. The rate is then the mean of the classes' rates.
-        clusters: each utterance's speaker. Theirs are then flipped and resampled together.
-    """
-    differences = np.array([a - b for a, b in zip(first, second, strict=True)], dtype=float)
-    columns = np.stack([differences, np.ones(len(first)) if sizes is None else np.asarray(sizes)])
-    classes = np.zeros(len(first)) if strata is None else np.asarray(strata)
-    if clusters is None:
-        parts = [columns[:, classes == name] for name in np.unique(classes)]
-        shares = np.concatenate([values / out_of.sum() for values, out_of in parts]) / len(parts)
-        generator = np.random.default_rng(0)
-        resampled = np.mean([np.divide(*_resampled_means(part, generator)) for part in parts], axis=0)
-    else:
-        who = np.unique(clusters, return_inverse=True)[1]
-        sums = np.array([[np.bincount(who, row * (classes == name)) for row in columns] for name in np.unique(classes)])
-        shares = (sums[:, 0] / sums[:, 1].sum(axis=1, keepdims=True)).mean(axis=0)
-        drawn = sums @ speaker_draws(len(shares)).T
-        drawn = drawn[:, :, (drawn[:, 1] > 0).all(axis=0)]
-        resampled = (drawn[:, 0] / drawn[:, 1]).mean(axis=0)
-    difference = math.fsum(shares)
-    unseen = _Z**2 / columns[1].sum()  # Wilson's bound on what never happened, which resampling cannot show
-    if len(shares) < LEAST_UNITS:
-        unseen = max(unseen, abs(difference))
-    limit = 1.0 if (columns[1] == 1).all() and (np.abs(differences) <= 1).all() else math.inf
-    least = max(difference - unseen, -limit), min(difference + unseen, limit)
-    low, high = spanning(percentiles(resampled), least)
-    return Paired(len(first), difference, float(low), float(high), _sign_flips(shares * len(shares)))
-
-
 def sign_test(one: int, other: int) -> float:
     """The two-sided binomial p-value of two counts, against even odds.
 
@@ -195,28 +139,3 @@ def sign_test(one: int, other: int) -> float:
     0.0625
     """
     return min(1.0, 2 * float(bdtr(min(one, other), one + other, 0.5)))
-
-
-def _sign_flips(differences: np.ndarray) -> float:
-    moved = differences[np.abs(differences) > 1e-12]
-    if not len(moved):
-        return 1.0
-    if np.allclose(np.abs(moved), abs(moved[0])):
-        return sign_test(int((moved > 0).sum()), int((moved < 0).sum()))
-    generator = np.random.default_rng(0)
-    flips = (generator.choice([-1.0, 1.0], size=(1000, len(moved))) @ moved for _ in range(_PERMUTATIONS // 1000))
-    as_far = sum(int((np.abs(sums) >= abs(moved.sum()) - 1e-9).sum()) for sums in flips)
-    return (as_far + 1) / (_PERMUTATIONS + 1)
-
-
-def holm(p_values: Sequence[float | None], family: int) -> list[float | None]:
-    """Holm's step-down correction. Tests of the family that were not made count as p = 1.
-
-    >>> holm([0.04, None, 0.01], 3)
-    [0.08, None, 0.03]
-    """
-    adjusted: list[float | None] = [None] * len(p_values)
-    floor = 0.0
-    for done, (p_value, place) in enumerate(sorted((p, place) for place, p in enumerate(p_values) if p is not None)):
-        adjusted[place] = floor = max(floor, min(1.0, (family - done) * p_value))
-    return adjusted

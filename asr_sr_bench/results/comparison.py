@@ -123,13 +123,13 @@ class Comparison:
         """The 95% interval of the change, taken alone. One error is added to its variance, so it has some width."""
         pairs = self.pairs
         clips = len(np.unique(pairs.clips))
+        is_share = max(pairs.before.max(), pairs.after.max(), pairs.sizes.max()) <= 1
+        limit = 1.0 if is_share else math.inf
         if clips < 2:
-            return -math.inf, math.inf
+            return -limit, limit
         residuals = pairs.by_clip(pairs.after - pairs.before - self.change * pairs.sizes, pairs.clip_count)
         variance = np.square(residuals).sum() * clips / (clips - 1) + pairs.weights.max() ** 2
         half = float(stdtrit(clips - 1, 0.975)) * math.sqrt(variance)
-        is_share = max(pairs.before.max(), pairs.after.max(), pairs.sizes.max()) <= 1
-        limit = 1.0 if is_share else math.inf
         return max(self.change - half, -limit), min(self.change + half, limit)
 
     @cached_property

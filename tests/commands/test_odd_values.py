@@ -11,7 +11,7 @@ import asr_sr_bench as asb
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.report.card_files import write_card
-from asr_sr_bench.results.card import Card
+from asr_sr_bench.results.card import Card, Step
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.terminal import print_sections
@@ -66,6 +66,6 @@ def test_a_heading_that_looks_like_a_formula_is_text_too(tmp_path):
 
 
 def test_the_card_keeps_it(tmp_path):
-    write_card(Card(ODD, [ODD], {}, [ODD], [ODD]), tmp_path)
+    write_card(Card(ODD, [ODD], ODD, {"Model": ODD}, {}, [Step(ODD, ODD)], [ODD], []), tmp_path)
     assert json.loads((tmp_path / "card.json").read_bytes())["system"] == ODD
     assert "half\\ud83d" in (tmp_path / "card.html").read_text(encoding="utf-8")

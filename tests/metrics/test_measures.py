@@ -12,7 +12,7 @@ from asr_sr_bench.audio.espeak import speak
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening, pesq, stoi
-from asr_sr_bench.metrics.statistics import paired_test, ratio_interval, wilson
+from asr_sr_bench.metrics.statistics import ratio_interval, wilson
 from asr_sr_bench.results.metrics import cell_metrics
 from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.transcription import TranscriptionTask
@@ -66,12 +66,3 @@ def test_the_interval_of_a_ratio_of_many_utterances_is_near_the_normal_interval(
     values = np.random.default_rng(1).choice([0, 8], size=400)
     expected = stats.norm.interval(0.95, values.mean(), stats.sem(values))
     assert ratio_interval(values, [10] * 400) == pytest.approx(np.divide(expected, 10), abs=0.01)
-
-
-def test_paired_tests_agree_with_mcnemar_and_with_scipys_permutation_test():
-    first, second = [1] * 9 + [0] * 2 + [1] * 20, [0] * 9 + [1] * 2 + [1] * 20
-    assert paired_test(first, second).p_value == pytest.approx(2 * stats.binom.cdf(2, 11, 0.5))
-    assert paired_test(first, first).p_value == 1
-    shares = np.random.default_rng(0).integers(0, 11, (2, 12)) / 10
-    expected = stats.permutation_test(shares, lambda a, b: np.mean(a - b), permutation_type="samples").pvalue
-    assert paired_test(*shares).p_value == pytest.approx(expected, abs=0.01)

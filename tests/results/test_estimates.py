@@ -6,8 +6,9 @@ from scipy import stats
 
 from asr_sr_bench.measures import EER, FAR, FRR, HTER, SIDES, WER
 from asr_sr_bench.metrics.gaps import gaps, rate_intervals
-from asr_sr_bench.metrics.statistics import crossed_interval, paired_test, ratio_interval
+from asr_sr_bench.metrics.statistics import crossed_interval, ratio_interval
 from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.comparison import Pairs, compare
 from asr_sr_bench.results.estimates import Estimate, estimate
 from asr_sr_bench.results.gate import GateSpec, judge_gate
 from asr_sr_bench.results.limits import Limit
@@ -77,8 +78,9 @@ def test_rooms_and_groups_that_are_all_alike_leave_some_doubt():
 
 @pytest.mark.parametrize(("first", "second"), [([0] * 10, [0] * 10), ([1] * 10, [0] * 10), ([1], [0])])
 def test_a_difference_that_is_the_same_on_every_clip_has_some_width(first, second):
-    test = paired_test(first, second)
-    assert -1 <= test.low < test.high <= 1 and (test.low > 0) == (test.p_value < 0.05)
+    (test,) = compare([Pairs.of(second, first, [1] * len(first), range(len(first)))])
+    low, high = test.interval
+    assert -1 <= low < high <= 1 and (low > 0) == test.worse
 
 
 def groups(errors, words):
