@@ -47,8 +47,11 @@ class Effect:
 
     @property
     def is_sure(self) -> bool:
-        """Whether the errors rose beyond chance, by the paired test or by two intervals that lie apart."""
-        by_items = self.comparison is not None and self.comparison.worse
+        """Whether the errors rose beyond chance, by the paired test or by two intervals that lie apart.
+
+        The test draws on a whole family. A finding is read alone, so its own interval must leave out zero too.
+        """
+        by_items = self.comparison is not None and self.comparison.worse and self.comparison.interval[0] > 0
         return self.rise.value > _ROUNDING and (by_items or lie_apart(self.measure, self.clean, self.heard))
 
     @property

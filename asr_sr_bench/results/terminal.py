@@ -11,7 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from asr_sr_bench.files import writable
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.flags import FLAGS, evidence
 from asr_sr_bench.results.grouping import attacked, declared, distinct, group, tested
 from asr_sr_bench.results.run import Run
@@ -63,7 +62,7 @@ def print_run(run: Run) -> None:
         console.print(line)
 
 
-def _row(result: CellResult) -> Row:
+def _row(result: CellResult) -> dict[str, Any]:
     """Without what only an attack has, if there was none."""
     row = result.row | {"not_run": result.not_run}
     return {name: value for name, value in row.items() if attacked(result) or name not in _OF_ATTACKS}
