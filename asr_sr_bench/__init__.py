@@ -13,7 +13,7 @@ def __getattr__(name: str) -> Any:
     """PyTorch is imported only when one of them is wanted, which keeps `--help` quick."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from asr_sr_bench.process_state import isolated
+    from asr_sr_bench.common.process_state import isolated
 
     with isolated():
         return pkgutil.resolve_name(f"asr_sr_bench.api:{name}")

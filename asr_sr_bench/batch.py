@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.common.hashing import derive_seed
 
 _on_host = WeakTensorKeyDictionary()
 """The values of lengths that are on a GPU, where reading them back would stall it."""

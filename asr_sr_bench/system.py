@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.evaluation_mode import judging
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
 from asr_sr_bench.defenses.bpda import Layer, approximate
 from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.errors import NotFinite, require
 from asr_sr_bench.models.base import Access, Model, SpeakerModel
-from asr_sr_bench.modes import judging
 
 Surrogate = Literal["declared", "identity", "features"]
 """BPDA's backward pass: what each defense declares, or one kind for every defense that has no gradient."""

@@ -10,7 +10,7 @@ from asr_sr_bench.attacks.pgd import PGD
 from asr_sr_bench.errors import require
 from asr_sr_bench.lightning_modules.training import Adversary, TrainingModule
 from asr_sr_bench.models.base import Recogniser
-from asr_sr_bench.scenario import refusal
+from asr_sr_bench.pipeline.scenario import refusal
 
 _COLLAPSE = 0.2
 

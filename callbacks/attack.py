@@ -9,12 +9,12 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.callbacks.defenses import require_only_one, system_module
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.records import mostly_errors
-from asr_sr_bench.records import Record
+from asr_sr_bench.pipeline.scenario import Mode, Scenario, refusal
 from asr_sr_bench.results.metrics import cell_metrics, figures
-from asr_sr_bench.scenario import Mode, Scenario, refusal
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.checks import check_measures, check_task
 

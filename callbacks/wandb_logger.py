@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from pytorch_lightning.loggers import Logger
 
-from asr_sr_bench.masking import masked
+from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.results.anonymous import Anonymiser
 
 _STEP = "trainer/global_step"

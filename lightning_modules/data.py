@@ -14,7 +14,7 @@ from asr_sr_bench.data.splits import assign_splits, by_length
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.lightning_modules.loaders import random_crops, whole_utterances
 from asr_sr_bench.models.base import Model
-from asr_sr_bench.scenario import Examples
+from asr_sr_bench.pipeline.scenario import Examples
 
 
 class CorpusDataModule(LightningDataModule):

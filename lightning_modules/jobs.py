@@ -14,8 +14,8 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.lightning_modules.loaders import whole_utterances
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.metrics.perceptual import Listening
+from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.results.store import Tables
-from asr_sr_bench.scenario import Examples
 
 
 @dataclass(frozen=True)

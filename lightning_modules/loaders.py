@@ -9,12 +9,12 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.splits import by_speaker, shuffled
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import derive_seed
-from asr_sr_bench.scenario import Examples
+from asr_sr_bench.pipeline.scenario import Examples
 
 _KEPT_IN_MEMORY = 3 * 3600 * SAMPLE_RATE
 """A training set of up to this many samples (0.7 GB) is decoded only once."""

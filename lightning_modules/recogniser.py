@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from asr_sr_bench import evaluation
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.lightning_modules.training import Losses, Recipe, TrainingModule
 from asr_sr_bench.metrics.records import Ratio
 from asr_sr_bench.metrics.text import word_errors
 from asr_sr_bench.models.base import Recogniser
-from asr_sr_bench.scenario import Examples
+from asr_sr_bench.pipeline import evaluation
+from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim, Goal
 from asr_sr_bench.tasks.transcription import TranscriptionTask

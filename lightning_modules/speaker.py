@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench import evaluation
 from asr_sr_bench.batch import Batch, lengths_of
-from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
 from asr_sr_bench.data.copies import Screen
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.base import Defense
@@ -21,7 +20,8 @@ from asr_sr_bench.lightning_modules.system import Outcome
 from asr_sr_bench.lightning_modules.training import Losses, Recipe, TrainingModule
 from asr_sr_bench.metrics.records import R1, Ratio
 from asr_sr_bench.models.base import SpeakerModel
-from asr_sr_bench.scenario import Examples
+from asr_sr_bench.pipeline import evaluation
+from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Goal, Loss
 from asr_sr_bench.tasks.enrollment import Enrollment

@@ -8,20 +8,20 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities import rank_zero_warn
 from torch import nn
 
-from asr_sr_bench import crafting, evaluation
 from asr_sr_bench.attacks.budget import Budget
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.crafting import Adversarial
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.evaluation import Baseline
 from asr_sr_bench.models.base import Model
-from asr_sr_bench.probing import Part, is_users_own, probe
-from asr_sr_bench.records import Record
-from asr_sr_bench.scenario import Examples, Scenario, refusal
+from asr_sr_bench.pipeline import crafting, evaluation
+from asr_sr_bench.pipeline.crafting import Adversarial
+from asr_sr_bench.pipeline.evaluation import Baseline
+from asr_sr_bench.pipeline.probing import Part, is_users_own, probe
+from asr_sr_bench.pipeline.scenario import Examples, Scenario, refusal
+from asr_sr_bench.pipeline.voting import Certificate, Certifying, certify
 from asr_sr_bench.system import Quirks, System
 from asr_sr_bench.tasks.base import Task
-from asr_sr_bench.voting import Certificate, Certifying, certify
 
 
 @dataclass

@@ -17,7 +17,7 @@ from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.models.base import Model
-from asr_sr_bench.scenario import Examples
+from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.tasks.base import Goal
 
 INSTALLED = "installed"

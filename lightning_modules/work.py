@@ -18,7 +18,7 @@ from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.models.base import Access, Recogniser
-from asr_sr_bench.scenario import Scenario
+from asr_sr_bench.pipeline.scenario import Scenario
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.voices.base import Voice
 

@@ -13,10 +13,10 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from threadpoolctl import threadpool_limits
 
-from asr_sr_bench.components import unknown
+from asr_sr_bench.common.files import write_text
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.files import write_text
+from asr_sr_bench.plugins.components import unknown
 
 ROWS = {
     "pgd": "attacks",

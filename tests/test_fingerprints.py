@@ -18,12 +18,12 @@ import numpy as np
 import pytest
 import torch
 
-from asr_sr_bench.reach import reached_modules
-from asr_sr_bench.sources import code_digest, code_parts
+from asr_sr_bench.plugins.fingerprints import code_digest, code_parts
+from asr_sr_bench.plugins.live_objects import reached_modules
 
 SCRIPT = """
 import threading, torch
-from asr_sr_bench.sources import code_digest
+from asr_sr_bench.plugins.fingerprints import code_digest
 class Net(torch.nn.Module):
     def forward(self, audio):
         with lock:

@@ -1,6 +1,6 @@
 import pytest
 
-from asr_sr_bench.masking import hiding, masked
+from asr_sr_bench.common.redaction import hiding, masked
 
 SECRET = "Zq81xFAKE"
 

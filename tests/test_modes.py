@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from asr_sr_bench.modes import judging, restoring_precision
+from asr_sr_bench.common.evaluation_mode import judging, restoring_precision
 
 
 def tf32():

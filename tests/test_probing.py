@@ -4,8 +4,8 @@ import pytest
 
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import specs
-from asr_sr_bench.probing import Findings, probe
+from asr_sr_bench.pipeline.probing import Findings, probe
+from asr_sr_bench.plugins.components import specs
 
 MODELS = {
     "audionet": {},

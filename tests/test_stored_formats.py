@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.results.store import Store

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.formats.hub import pretrained, pretrained_network
 

@@ -14,7 +14,7 @@ from asr_sr_bench.asdf.cases import CORPUS, Case, Verdict
 from asr_sr_bench.asdf.measures import tally, ten_metrics
 from asr_sr_bench.asdf.phonemes import count_phonemes, draw_phonemes
 from asr_sr_bench.asdf.study import Study
-from asr_sr_bench.files import writable, write_text
+from asr_sr_bench.common.files import writable, write_text
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.results.csv_files import as_text
 

@@ -9,8 +9,8 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 
 from asr_sr_bench.asdf.cases import Case, Text, Verdict
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.formats.hub import pretrained
 

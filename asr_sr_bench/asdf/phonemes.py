@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asr_sr_bench.asdf.cases import Verdict
-from asr_sr_bench.files import atomic
+from asr_sr_bench.common.files import atomic
 from asr_sr_bench.metrics.words import dictionary
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from asr_sr_bench.asdf.cases import CORPUS, Case, Text, Transcribed, Verdict, cross_reference
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import derive_seed
 
 Hear = Callable[[Sequence[Text], float], Mapping[str, Transcribed]]
 """From distinct texts and the seconds left to transcripts by spoken text. It may stop early, once it has the first."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from asr_sr_bench.asdf.cases import CORPUS, Case, Text, Verdict
 from asr_sr_bench.asdf.schedule import Iteration, Schedule
-from asr_sr_bench.hashing import digest
-from asr_sr_bench.records import Record
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.store import Cell, Store
 

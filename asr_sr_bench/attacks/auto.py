@@ -17,8 +17,8 @@ from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import GPU_CHECK_EVERY, Running
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.records import LAST_STEPS
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.records import LAST_STEPS
 from asr_sr_bench.tasks.base import Loss, LossKind
 
 

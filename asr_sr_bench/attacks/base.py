@@ -15,9 +15,9 @@ from asr_sr_bench.attacks.budget import L2, Budget, LInf
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Ledger, Objective, Probe, QueriesSpent
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.records import LAST_STEPS
 from asr_sr_bench.errors import require
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.records import LAST_STEPS
 from asr_sr_bench.system import Surrogate, System
 from asr_sr_bench.tasks.base import Goal
 

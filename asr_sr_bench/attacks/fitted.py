@@ -18,11 +18,11 @@ from asr_sr_bench.attacks.objective import Ledger, Objective
 from asr_sr_bench.audio.io import read_recording
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE, clip
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.hashing import derive_seed
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.errors import NoAnswer, require
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Loss
 
 _VALIDATIONS = 10

@@ -14,11 +14,11 @@ from asr_sr_bench.attacks.budget import LInf
 from asr_sr_bench.attacks.objective import Objective, Probe
 from asr_sr_bench.audio.pcm import FULL_SCALE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.records import as_record
 from asr_sr_bench.errors import NoAnswer, require
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.masking import WINDOW, Masking
 from asr_sr_bench.metrics.perceptual import Listening
-from asr_sr_bench.records import as_record
 from asr_sr_bench.tasks.base import Loss
 
 _DECODE_EVERY, _RAISE_EVERY, _LOWER_EVERY = 10, 20, 50

@@ -13,9 +13,9 @@ from torch.nn import functional
 from asr_sr_bench.attacks.eot import EOT
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.hashing import derive_seed
+from asr_sr_bench.common.hashing import derive_seed
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.records import Record
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.base import Goal, Loss
 

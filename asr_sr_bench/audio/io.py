@@ -14,7 +14,7 @@ from torch import Tensor
 from asr_sr_bench.audio.decoding import AudioError, Frames, decode
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, quantize, to_int16
-from asr_sr_bench.files import atomic
+from asr_sr_bench.common.files import atomic
 
 __all__ = [
     "AudioError",

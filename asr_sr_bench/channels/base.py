@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from asr_sr_bench.audio.pcm import clip, quantize
 from asr_sr_bench.batch import Batch, lengths_of
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.defenses.bpda import BPDA
-from asr_sr_bench.hashing import derive_seed
 
 Pool = Literal["craft", "judge"]
 T = TypeVar("T")

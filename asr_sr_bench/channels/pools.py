@@ -12,10 +12,10 @@ import numpy as np
 
 from asr_sr_bench.audio.io import AudioError
 from asr_sr_bench.channels.base import Pool
+from asr_sr_bench.common.hashing import derive_seed, digest, file_digest
 from asr_sr_bench.data.layouts import audio_files
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.hashing import derive_seed, digest, file_digest
 
 MOST_FILES = 2000
 """Of a pool. A larger folder is sampled, the same way in every run."""

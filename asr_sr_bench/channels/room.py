@@ -13,8 +13,8 @@ from asr_sr_bench.channels.convolution import convolved
 from asr_sr_bench.channels.noise import Noises, at_snr
 from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
 from asr_sr_bench.channels.responses import c50_of, prepared, read_response, rt60_of
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import derive_seed
 
 Reverberation = Literal["any", "short", "medium", "long", "very_long"]
 

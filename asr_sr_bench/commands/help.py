@@ -2,7 +2,7 @@
 
 import textwrap
 
-from asr_sr_bench.components import config_texts, default_texts
+from asr_sr_bench.plugins.components import config_texts, default_texts
 
 _SHARED_ATTACK_PARAMETERS = """\
 Every attack also takes eot_draws. Gradient attacks take surrogate (declared, identity or features),

@@ -10,10 +10,10 @@ from pathlib import Path
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.help import help_text
 from asr_sr_bench.commands.process import tune_process
+from asr_sr_bench.common.redaction import hiding, masked
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.experiment.config import Options
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
-from asr_sr_bench.masking import hiding, masked
 
 CELLS_FAILED = CRASHED = 1
 USAGE_ERROR = GATE_CANNOT_TELL = 2

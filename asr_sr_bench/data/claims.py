@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.data.splits import in_turn
 from asr_sr_bench.data.utterance import Claim, Utterance
-from asr_sr_bench.hashing import derive_seed
 
 
 def true_claims(utterances: Sequence[Utterance]) -> dict[str, Claim]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_sr_bench.audio.excerpt import Excerpt
+from asr_sr_bench.common.files import writable
 from asr_sr_bench.data.kaldi_dir import read_kaldi_dir
 from asr_sr_bench.data.labels import SPLITS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES, read_folder
@@ -16,7 +17,6 @@ from asr_sr_bench.data.manifest_rows import NoHeader
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.files import writable
 from asr_sr_bench.metrics.readings.markup import is_unscored
 
 _MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.jsonl")

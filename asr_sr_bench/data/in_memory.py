@@ -13,11 +13,11 @@ import soundfile
 import torch
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.common.files import atomic, write_text
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.data.manifest_rows import path_column
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.files import atomic, write_text
-from asr_sr_bench.hashing import digest
 
 _MOST_CHANNELS = 8
 _RATE_COLUMNS = ("sample_rate", "sampling_rate", "sr")

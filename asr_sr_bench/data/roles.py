@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Literal, Protocol
 
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.data.splits import by_speaker, shuffled
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.hashing import derive_seed
 
 _DEFAULT_MOST_ENROLLED = 10
 _SEPARATE_IMPOSTERS = "Spk10_imposter/"  # how the ids of SpeakerGuard's imposter set start

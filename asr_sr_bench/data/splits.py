@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import derive_seed
 
 
 def shuffled(utterances: Iterable[Utterance], seed: int, purpose: str) -> list[Utterance]:

@@ -11,9 +11,9 @@ from torch import Tensor
 from asr_sr_bench.audio.espeak import speak
 from asr_sr_bench.audio.io import write_wav
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import require
-from asr_sr_bench.files import write_text
-from asr_sr_bench.hashing import derive_seed
 
 _VERSION = 2  # raise it when the audio or the manifest changes
 # espeak-ng variant, pitch, gender. Each is the one whose average spectrum is farthest from those before it.

@@ -8,11 +8,11 @@ from typing import Self
 
 import numpy as np
 
+from asr_sr_bench.common.hashing import derive_seed, digest
 from asr_sr_bench.data.copies import are_copies
 from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.splits import by_speaker, shuffled
 from asr_sr_bench.data.utterance import Claim, Utterance
-from asr_sr_bench.hashing import derive_seed, digest
 
 
 @dataclass(frozen=True)

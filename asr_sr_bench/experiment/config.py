@@ -10,12 +10,12 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from asr_sr_bench.components import config_texts, default_texts, unknown
+from asr_sr_bench.common.redaction import MASK, masked
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.crossasr_config import translate
 from asr_sr_bench.experiment.options import BenchOptions, CommonOptions
-from asr_sr_bench.masking import MASK, masked
+from asr_sr_bench.plugins.components import config_texts, default_texts, unknown
 
 Options = TypeVar("Options", bound=CommonOptions)
 

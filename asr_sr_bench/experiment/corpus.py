@@ -2,6 +2,7 @@
 
 from pytorch_lightning.utilities import rank_zero_only
 
+from asr_sr_bench.common.languages import known_language, language_code
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.data.utterance import Utterance
@@ -9,7 +10,6 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.options import DataOptions
 from asr_sr_bench.experiment.session import own_file, say
 from asr_sr_bench.experiment.specs import Setup
-from asr_sr_bench.languages import known_language, language_code
 from asr_sr_bench.results.csv_files import write_csv
 
 _SPEAKERS_SHOWN, _NAME_SHOWN = 6, 24

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from asr_sr_bench.components import unknown
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.plugins.components import unknown
 
 _OPTIONS = {
     "tts": "tts",

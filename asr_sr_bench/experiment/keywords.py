@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from asr_sr_bench.channels.base import Channel
-from asr_sr_bench.components import Given, Kind, Spec, builtins
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.config import Options, merge_options, nested
-from asr_sr_bench.sources import code_digest
+from asr_sr_bench.plugins.components import Given, Kind, Spec, builtins
+from asr_sr_bench.plugins.fingerprints import code_digest
 
 _SELECTING: dict[str, Kind] = {
     "models": "model",

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from asr_sr_bench import fine_tuned
-from asr_sr_bench.checkpoint import Checkpoint, load_checkpoint, weights_digest
-from asr_sr_bench.components import Spec
+from asr_sr_bench.checkpoints import fine_tuned
+from asr_sr_bench.checkpoints.checkpoint import Checkpoint, load_checkpoint, weights_digest
+from asr_sr_bench.checkpoints.fine_tuned import FineTuned
+from asr_sr_bench.common.languages import described, known_language, names_for
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.specs import ModelSpec
-from asr_sr_bench.fine_tuned import FineTuned
-from asr_sr_bench.languages import described, known_language, names_for
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
 from asr_sr_bench.models.endpoint import Endpoint
-from asr_sr_bench.sources import code_digest
+from asr_sr_bench.plugins.components import Spec
+from asr_sr_bench.plugins.fingerprints import code_digest
 from asr_sr_bench.voices.base import Voice
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from asr_sr_bench.components import Given, unknown
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.measures import Measure
-from asr_sr_bench.sources import code_digest
+from asr_sr_bench.plugins.components import Given, unknown
+from asr_sr_bench.plugins.fingerprints import code_digest
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.catalog import TASK_TYPES
 from asr_sr_bench.tasks.checks import check_measures, check_task

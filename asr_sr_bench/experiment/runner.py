@@ -15,16 +15,16 @@ from asr_sr_bench.callbacks.memory import ReturnMemory
 from asr_sr_bench.callbacks.progress import TimeLeft
 from asr_sr_bench.callbacks.store_jobs import StoreJobs
 from asr_sr_bench.callbacks.stream_results import StreamResults
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.experiment import earlier
 from asr_sr_bench.experiment.estimate import estimate
 from asr_sr_bench.experiment.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.experiment.vetting import Vetter
-from asr_sr_bench.files import write_text
-from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
 from asr_sr_bench.lightning_modules.work import Work
-from asr_sr_bench.masking import masked
 from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
 from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.card import Card, make_card

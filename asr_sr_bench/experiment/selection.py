@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from asr_sr_bench.channels.base import Chain, Channel
-from asr_sr_bench.components import MAX_SWEEP, Kind, Spec, builtins, specs, unknown
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import require
+from asr_sr_bench.plugins.components import MAX_SWEEP, Kind, Spec, builtins, specs, unknown
 
 NO_DEFENSE = "none"
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from asr_sr_bench.components import Spec, builtins, specs
+from asr_sr_bench.common.languages import ENGLISH, language_code
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.models import in_language
 from asr_sr_bench.experiment.options import BenchOptions
 from asr_sr_bench.experiment.selection import NO_DEFENSE, check_unused, single
 from asr_sr_bench.experiment.specs import ModelSpec, is_path, model_specs, selected
-from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.plugins.components import Spec, builtins, specs
 from asr_sr_bench.tasks.base import Aim
 
 TRANSFORMATIONS = ("homophone", "augmenter", "deletion", "plurality", "tense")

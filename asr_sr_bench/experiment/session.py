@@ -26,14 +26,14 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from asr_sr_bench.callbacks.stopping import StopTogether
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger, configured_mode, logged_in, report_failure
-from asr_sr_bench.components import unknown
+from asr_sr_bench.common.files import writable, write_text
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.redaction import hiding, masked
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.config import dump_options
 from asr_sr_bench.experiment.devices import described
 from asr_sr_bench.experiment.specs import Setup
-from asr_sr_bench.files import writable, write_text
-from asr_sr_bench.hashing import digest
-from asr_sr_bench.masking import hiding, masked
+from asr_sr_bench.plugins.components import unknown
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.paths import CORPUS_ROOT
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from asr_sr_bench.components import Kind, Spec, builtins
+from asr_sr_bench.common.languages import language_code
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.gate_spec import gate_spec
 from asr_sr_bench.experiment.options import (
@@ -18,12 +18,12 @@ from asr_sr_bench.experiment.options import (
 )
 from asr_sr_bench.experiment.own_tasks import own_measures, task_type
 from asr_sr_bench.experiment.selection import Combination, check_unused, combinations, named
-from asr_sr_bench.languages import language_code
 from asr_sr_bench.measures import Measure
+from asr_sr_bench.pipeline.voting import Certifying
+from asr_sr_bench.plugins.components import Kind, Spec, builtins
 from asr_sr_bench.results.gate import GateSpec
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.trials import TrialsTask
-from asr_sr_bench.voting import Certifying
 
 
 @dataclass(frozen=True)

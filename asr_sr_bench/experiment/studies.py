@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from asr_sr_bench.common.extras import require_extra
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.experiment.runner import Finished, Plan, run_plan
 from asr_sr_bench.experiment.sentence_specs import AsdfSpec, GenerationSpec
 from asr_sr_bench.experiment.specs import AuditSpec, GridSpec, Setup
-from asr_sr_bench.extras import require_extra
 from asr_sr_bench.report.gate_files import remove_gate_files
 from asr_sr_bench.results.store import Store
 

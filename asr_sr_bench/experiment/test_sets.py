@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.languages import ENGLISH, language_code
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.copies import Screen, admitted
 from asr_sr_bench.data.roles import Roles, order_speakers
@@ -20,13 +22,11 @@ from asr_sr_bench.experiment.models import LoadedModel
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import TestSetSpec
 from asr_sr_bench.experiment.trial_sets import TrialSet, choose_trials
-from asr_sr_bench.hashing import digest
-from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.metrics.text import SCORING
 from asr_sr_bench.models.base import SpeakerModel
-from asr_sr_bench.sources import code_digest
+from asr_sr_bench.plugins.fingerprints import code_digest
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.enrollment import Enrollment

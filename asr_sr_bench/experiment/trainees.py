@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from asr_sr_bench import fine_tuned
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.checkpoint import Checkpoint, is_whole, named_files
+from asr_sr_bench.checkpoints import fine_tuned
+from asr_sr_bench.checkpoints.checkpoint import Checkpoint, is_whole, named_files
+from asr_sr_bench.common.evaluation_mode import frozen
+from asr_sr_bench.common.languages import ENGLISH, language_code
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.roles import order_speakers
@@ -24,11 +26,9 @@ from asr_sr_bench.experiment.selection import Combination
 from asr_sr_bench.experiment.session import Session, say
 from asr_sr_bench.experiment.specs import ModelSpec
 from asr_sr_bench.experiment.training_spec import TrainingSpec
-from asr_sr_bench.languages import ENGLISH, language_code
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe, TrainingModule
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.modes import frozen
 
 
 class Trainee(ABC):

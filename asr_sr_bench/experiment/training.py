@@ -18,8 +18,9 @@ from asr_sr_bench.callbacks.keep_best import KeepBest
 from asr_sr_bench.callbacks.progress import EpochLines
 from asr_sr_bench.callbacks.weight_average import WeightAverage
 from asr_sr_bench.channels.base import Chain
-from asr_sr_bench.checkpoint import is_whole, weights_digest
-from asr_sr_bench.components import builtins
+from asr_sr_bench.checkpoints.checkpoint import is_whole, weights_digest
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import WAVEFORM, Defense
 from asr_sr_bench.errors import require
@@ -32,12 +33,11 @@ from asr_sr_bench.experiment.session import Session, is_rank_zero, open_session,
 from asr_sr_bench.experiment.specs import Setup
 from asr_sr_bench.experiment.trainees import RecogniserTrainee, SpeakerTrainee, Trainee
 from asr_sr_bench.experiment.training_spec import TrainingSpec
-from asr_sr_bench.files import write_text
-from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.training import Recipe
+from asr_sr_bench.pipeline.scenario import refusal
+from asr_sr_bench.plugins.components import builtins
 from asr_sr_bench.results.csv_files import write_csv
-from asr_sr_bench.scenario import refusal
 from asr_sr_bench.system import System
 
 _MARKER, _MARKER_FORMAT = "recipe.txt", "2:"

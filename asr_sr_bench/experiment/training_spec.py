@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from asr_sr_bench import fine_tuned
 from asr_sr_bench.attacks.budget import L2, LInf
-from asr_sr_bench.components import Spec, builtins
+from asr_sr_bench.checkpoints import fine_tuned
+from asr_sr_bench.common.languages import language_code
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.options import TrainOptions
 from asr_sr_bench.experiment.selection import NO_DEFENSE, check_unused, combinations, single
-from asr_sr_bench.languages import language_code
 from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.plugins.components import Spec, builtins
 
 _SPEAKER_DEFAULTS = {"epochs": 30, "batch_size": 32, "learning_rate": 3e-3, "crop_seconds": 2.0, "noise": 0.002}
 _RECOGNISER_DEFAULTS = {"epochs": 2, "batch_size": 4, "learning_rate": 1e-5, "crop_seconds": 600.0, "noise": 0.0}

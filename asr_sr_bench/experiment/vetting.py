@@ -9,17 +9,17 @@ from asr_sr_bench.audio import espeak
 from asr_sr_bench.audio.excerpt import parse_source
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import Spec
+from asr_sr_bench.common.hashing import digest, file_digest
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.experiment.models import LoadedModel
-from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import NOT_SENT, Access, Model, fingerprint
-from asr_sr_bench.probing import CLIPS, Answer, Findings, Part, is_users_own, probe
+from asr_sr_bench.pipeline.probing import CLIPS, Answer, Findings, Part, is_users_own, probe
+from asr_sr_bench.plugins.components import Spec
+from asr_sr_bench.plugins.fingerprints import code_digest, code_parts, imported_files, named_files
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import Entry, Store, Tables
-from asr_sr_bench.sources import code_digest, code_parts, imported_files, named_files
 
 _ROUNDS = "rounds"
 _SPOKEN = ("Open the door.", "Seven boats left at noon.", "Please call me back.")

@@ -5,10 +5,10 @@ from typing import Any
 import yaml
 
 from asr_sr_bench.callbacks.wandb_logger import configured_mode, logged_in
+from asr_sr_bench.common.extras import require_extra
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.session import say
 from asr_sr_bench.experiment.specs import Setup
-from asr_sr_bench.extras import require_extra
 
 NAME = "asr-sr-bench"
 

@@ -11,12 +11,12 @@ import numpy as np
 from torch import Tensor
 
 from asr_sr_bench.attacks.objective import QueriesSpent
+from asr_sr_bench.common.records import Record, Row, as_record
 from asr_sr_bench.errors import require
 from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.objectives import Candidate, Thresholds, non_dominated, pesq
 from asr_sr_bench.metrics.words import lost_words, set_overlap
 from asr_sr_bench.models.base import Margins, RecogniserError
-from asr_sr_bench.records import Record, Row, as_record
 from asr_sr_bench.voices.base import Voice
 
 Render = Callable[[np.ndarray], Tensor]

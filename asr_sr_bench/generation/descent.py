@@ -16,13 +16,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from asr_sr_bench.attacks.objective import QueriesSpent
+from asr_sr_bench.common.hashing import derive_seed
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.generation.base import Brief, Found, Oracle
 from asr_sr_bench.generation.disturbance import Disturbance, damage
 from asr_sr_bench.generation.objectives import Candidate
 from asr_sr_bench.generation.sounds import content_sounds, gaps
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.metrics.words import content_words
-from asr_sr_bench.records import Row
 from asr_sr_bench.voices.base import Latent, LatentVoice
 
 _STEP, _MOMENTUM = 0.04, 0.8  # the step's RMS, in deviations of the embedding

@@ -15,13 +15,13 @@ from typing import ClassVar, Literal, cast
 import numpy as np
 
 from asr_sr_bench.attacks.objective import QueriesSpent
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
 from asr_sr_bench.generation.descent import descend
 from asr_sr_bench.generation.disturbance import damage
 from asr_sr_bench.generation.objectives import Candidate, choose
 from asr_sr_bench.generation.sounds import Sound, content_sounds, gaps, share
 from asr_sr_bench.generation.spaces import ChosenBlend, Statistics, noise_embeddings
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.metrics.words import content_words
 from asr_sr_bench.voices.base import LatentVoice
 

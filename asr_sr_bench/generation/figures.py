@@ -10,9 +10,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.files import atomic
+from asr_sr_bench.common.files import atomic
+from asr_sr_bench.common.records import Record, value_of
 from asr_sr_bench.generation.distances import MEL_HOP, mel_spectrograms
-from asr_sr_bench.records import Record, value_of
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.summary import CellResult
 

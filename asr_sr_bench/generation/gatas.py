@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
-from asr_sr_bench.extras import require_extra
+from asr_sr_bench.common.extras import require_extra
 
 require_extra("generation")
 
@@ -19,11 +19,11 @@ from pymoo.indicators.hv import HV
 from pymoo.problems.static import StaticProblem
 
 from asr_sr_bench.attacks.objective import QueriesSpent
+from asr_sr_bench.common.hashing import derive_seed
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
 from asr_sr_bench.generation.objectives import Candidate, choose
 from asr_sr_bench.generation.spaces import LatentBlend, Statistics, WaveformBlend
-from asr_sr_bench.hashing import derive_seed
-from asr_sr_bench.records import Row
 
 _HYPERVOLUME_CORNER = (1.1, 1.1)
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from asr_sr_bench.records import Row
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.results.store import Store
 
 _FLUSH_SECONDS = 20.0

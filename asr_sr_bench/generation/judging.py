@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.evaluation_mode import judging
+from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.generation.distances import (
     Padding,
@@ -22,8 +24,6 @@ from asr_sr_bench.metrics.perceptual import stoi
 from asr_sr_bench.metrics.text import says, transcript_text
 from asr_sr_bench.metrics.words import lost_words, set_overlap
 from asr_sr_bench.models.base import Recogniser, RecogniserError
-from asr_sr_bench.modes import judging
-from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 

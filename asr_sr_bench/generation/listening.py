@@ -8,10 +8,10 @@ from pathlib import Path
 
 import jinja2
 
-from asr_sr_bench.files import write_text
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.generation.ratings import CODE_PREFIX
-from asr_sr_bench.hashing import digest
-from asr_sr_bench.records import Record
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import Store

@@ -9,8 +9,8 @@ from typing import Literal
 from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.common.extras import require_extra
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.extras import require_extra
 from asr_sr_bench.generation.mel import mel_decibels
 from asr_sr_bench.models.formats.hub import fetching
 from asr_sr_bench.voices.graph import session

@@ -10,12 +10,12 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from statistics import fmean, pstdev
 
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, records_of
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.files import write_text
 from asr_sr_bench.generation.statistics import spread
-from asr_sr_bench.records import Row
 
 CODE_PREFIX = "clip-"
 _COLUMNS = ("Participant_ID", "Folder", "File", "MOS_Technical", "MOS_Semantic")

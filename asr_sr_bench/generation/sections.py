@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from statistics import median
 
 from asr_sr_bench.audio.io import AudioError, read_audio
+from asr_sr_bench.common.records import Row, value_of
 from asr_sr_bench.generation.distances import KINDS
 from asr_sr_bench.generation.figures import draw_cumulative_success, draw_spectrograms
 from asr_sr_bench.generation.objectives import Thresholds
 from asr_sr_bench.generation.statistics import advantage, spread
-from asr_sr_bench.records import Row, value_of
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.summary import CellResult

@@ -15,11 +15,11 @@ from scipy.special import expit, softmax
 from torch import Tensor
 
 from asr_sr_bench.attacks.objective import QueriesSpent
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.generation import phonetics
 from asr_sr_bench.generation.base import Brief, Found, Generator, Oracle
 from asr_sr_bench.generation.objectives import Candidate
 from asr_sr_bench.generation.prosody import restyle
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.metrics.text import normalise
 
 _STYLES = 32

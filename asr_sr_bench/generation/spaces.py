@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.audio.pcm import quantize
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.generation.base import Brief
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.voices.base import Latent, LatentVoice
 
 Statistics = Literal["global", "per_channel"]

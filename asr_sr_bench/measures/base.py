@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
+from asr_sr_bench.common.languages import ENGLISH
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.languages import ENGLISH
-from asr_sr_bench.records import Row
 
 Side = Literal["clean", "adversarial"]
 SIDES: tuple[Side, ...] = ("clean", "adversarial")

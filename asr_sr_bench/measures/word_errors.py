@@ -1,6 +1,6 @@
 """Error rates of transcripts, in words and in characters."""
 
-from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.measures.base import Attempt, Columns, Counted, Measure
 from asr_sr_bench.metrics.leaderboard import leaderboard_errors
 from asr_sr_bench.metrics.text import character_errors, word_errors

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.records import Record
+from asr_sr_bench.common.records import Record
 
 WINDOW, _HOP = 2048, 512
 _PEAK_DB = 96.0

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import jiwer
 
-from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.metrics.readings.alignment import nearest_readings, shortest_reading
 from asr_sr_bench.metrics.readings.characters import joined, units
 from asr_sr_bench.metrics.readings.markup import phrases_in, reference_phrases, transcript_phrases

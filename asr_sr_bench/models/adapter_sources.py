@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.common.hashing import file_digest
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.hashing import file_digest
 from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
 from asr_sr_bench.models.formats.onnx_file import OnnxFile
 

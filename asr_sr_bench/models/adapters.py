@@ -18,7 +18,7 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import NoAnswer, UserError, require
 from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
-from asr_sr_bench.reach import reached_modules
+from asr_sr_bench.plugins.live_objects import reached_modules
 
 _RATES = (1000, 384_000)
 _ZERO_CROSSINGS = 32

@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.evaluation_mode import frozen
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import NoAnswer
-from asr_sr_bench.modes import frozen
 
 LabelledBatches = Callable[[], Iterable[tuple[Batch, Tensor]]]
 """Each call starts a pass over whole training utterances, with each row's index into the model's speakers."""

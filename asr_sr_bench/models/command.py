@@ -15,10 +15,10 @@ from torch import Tensor
 
 from asr_sr_bench.audio.io import wav_bytes
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.hashing import digest, file_digest
+from asr_sr_bench.common.languages import ENGLISH, whisper_code
+from asr_sr_bench.common.redaction import hiding, is_secret_variable, masked, masked_transcript
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.hashing import digest, file_digest
-from asr_sr_bench.languages import ENGLISH, whisper_code
-from asr_sr_bench.masking import hiding, is_secret_variable, masked, masked_transcript
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 
 _PLACEHOLDER = "{audio}"

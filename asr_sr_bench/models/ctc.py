@@ -14,8 +14,8 @@ from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.languages import ENGLISH, described, known_language, language_code, names_for
 from asr_sr_bench.errors import require
-from asr_sr_bench.languages import ENGLISH, described, known_language, language_code, names_for
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
 from asr_sr_bench.models.ctc_text import Spelling

@@ -21,9 +21,9 @@ import urllib3
 
 from asr_sr_bench.audio.io import wav_bytes
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.languages import known_language, whisper_code
+from asr_sr_bench.common.redaction import MASK, hiding, masked, masked_transcript
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.languages import known_language, whisper_code
-from asr_sr_bench.masking import MASK, hiding, masked, masked_transcript
 from asr_sr_bench.models.base import NOT_SENT, Recogniser, RecogniserError
 
 _PATH = "/audio/transcriptions"

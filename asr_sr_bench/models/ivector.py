@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.kaldi import Deltas, Mfcc, SlidingMean, VoiceActivity
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.backends.gmm import Gmm, posteriors
 from asr_sr_bench.models.base import LabelledBatches
 from asr_sr_bench.models.embedding import EmbeddingModel, Enrollment, Remembered, Scoring, require_positive

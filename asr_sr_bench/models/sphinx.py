@@ -7,10 +7,10 @@ from typing import Any
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.extras import require_extra
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.languages import ENGLISH, described, language_code
 from asr_sr_bench.errors import require
-from asr_sr_bench.extras import require_extra
-from asr_sr_bench.hashing import digest
-from asr_sr_bench.languages import ENGLISH, described, language_code
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 
 _IN_USE = Lock()

@@ -14,10 +14,11 @@ from transformers import AutoConfig, AutoTokenizer, WhisperFeatureExtractor, Whi
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.evaluation_mode import frozen
+from asr_sr_bench.common.languages import whisper_code
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
-from asr_sr_bench.languages import whisper_code
 from asr_sr_bench.models.base import Access, Margins, Recogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper_decoding import decoder_states
@@ -27,7 +28,6 @@ from asr_sr_bench.models.whisper_options import SilenceFilter, log_probabilities
 from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, set_up_search
 from asr_sr_bench.models.whisper_times import Times
 from asr_sr_bench.models.whisper_windows import WindowDecoder
-from asr_sr_bench.modes import frozen
 
 _GPU_WINDOWS = 16
 _MARKS = (".", "...", ",", "?")

@@ -10,8 +10,8 @@ from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 from transformers.modeling_outputs import BaseModelOutput
 
+from asr_sr_bench.common.languages import ENGLISH, described, whisper_code
 from asr_sr_bench.errors import require
-from asr_sr_bench.languages import ENGLISH, described, whisper_code
 from asr_sr_bench.models.whisper_decoding import Greedy
 
 _log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from asr_sr_bench.files import atomic, writable, write_text
+from asr_sr_bench.common.files import atomic, writable, write_text
 from asr_sr_bench.report import drawing
 from asr_sr_bench.report.content import MOST_CHARTS, PAGE, Picture, Report
 from asr_sr_bench.report.latex import latex

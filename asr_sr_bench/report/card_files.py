@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from asr_sr_bench.files import write_text
+from asr_sr_bench.common.files import write_text
 from asr_sr_bench.report.markup import markdown, markdown_text
 from asr_sr_bench.report.page import template
 from asr_sr_bench.results.card import Card

@@ -11,7 +11,7 @@ from PIL import Image
 
 from asr_sr_bench.asdf.summary import PHONEME_CHART
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
-from asr_sr_bench.files import writable
+from asr_sr_bench.common.files import writable
 from asr_sr_bench.generation.figures import draw_each_model
 from asr_sr_bench.report import drawing
 from asr_sr_bench.report.card_files import PAGE, card_figures

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-from asr_sr_bench.files import write_text
+from asr_sr_bench.common.files import write_text
 from asr_sr_bench.report.markup import markdown_text, one_line
 from asr_sr_bench.results.gate import Check, Gate
 from asr_sr_bench.results.paths import ShortPaths

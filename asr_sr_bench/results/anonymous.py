@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
-from asr_sr_bench.components import Kind, builtins, config_texts
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.decision import REJECT
-from asr_sr_bench.records import Row
+from asr_sr_bench.plugins.components import Kind, builtins, config_texts
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.groups import UNKNOWN
 from asr_sr_bench.results.run import Run

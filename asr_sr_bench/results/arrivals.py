@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from asr_sr_bench.records import Row
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.store import Store

@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 import yaml
 
-from asr_sr_bench import omitted
+from asr_sr_bench.checkpoints import omitted
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.grouping import UNDEFENDED, distinct, exposed

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from asr_sr_bench.masking import masked
-from asr_sr_bench.records import Record, Row
+from asr_sr_bench.common.records import Record, Row
+from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.tasks.catalog import BUILT_IN_MEASURES, TASKS
 from asr_sr_bench.tasks.description import TaskDescription
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from asr_sr_bench.records import Record, value_of
+from asr_sr_bench.common.records import Record, value_of
 from asr_sr_bench.results.grouping import settled
 from asr_sr_bench.results.summary import CellResult
 

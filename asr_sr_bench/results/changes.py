@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.measures import CERTIFIED, EER, FAR, FRR, HTER, IER, SUCCESS, Measure, Side
 from asr_sr_bench.metrics.detection import errors_at_eer
-from asr_sr_bench.records import Record
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.comparison import Pairs

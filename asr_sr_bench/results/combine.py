@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from asr_sr_bench.records import Record, as_record
+from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.sections import Section, read_sections
 

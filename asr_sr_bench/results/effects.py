@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.measures import Measure, Side
-from asr_sr_bench.records import Record
 from asr_sr_bench.results.comparison import Comparison, Pairs, compare
 from asr_sr_bench.results.estimates import Estimate, estimate
 from asr_sr_bench.results.grouping import attacked, declared, distinct, exposed, on_corpus, targeted

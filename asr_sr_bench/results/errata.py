@@ -1,6 +1,6 @@
 """Results of store format 1 that are wrong. They are flagged when read, and the same command recomputes them."""
 
-from asr_sr_bench.records import Record
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.results.cell import Cell
 
 

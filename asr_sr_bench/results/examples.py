@@ -11,11 +11,11 @@ from torch import Tensor
 from asr_sr_bench.audio.excerpt import parse_source
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.common.languages import ENGLISH
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.decision import REJECT
-from asr_sr_bench.languages import ENGLISH
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.text import says
-from asr_sr_bench.records import Record
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.grouping import attacked, declared, exposed, group

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from asr_sr_bench.audio.excerpt import parse_source
-from asr_sr_bench.files import write_text
-from asr_sr_bench.records import Record, Row
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.grouping import attacked, distinct, exposed
 from asr_sr_bench.results.run import Run

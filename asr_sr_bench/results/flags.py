@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from asr_sr_bench.records import LAST_STEPS, Record, Row, value_of
+from asr_sr_bench.common.records import LAST_STEPS, Record, Row, value_of
 from asr_sr_bench.results.grouping import UNDEFENDED, declared, group, on_corpus, subject
 from asr_sr_bench.results.rates import NEARLY_ALL, is_imposter
 from asr_sr_bench.results.summary import CellResult

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import ACCURACY, FAR, FRR, HTER, WER, Side
-from asr_sr_bench.records import Record
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.changes import EXAMPLES, Figure, as_heard, paired_figures

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from asr_sr_bench.records import Record
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.description import TaskDescription

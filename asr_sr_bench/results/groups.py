@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from asr_sr_bench.components import unknown
+from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import SIDES, Measure
 from asr_sr_bench.metrics.gaps import gaps, rate_intervals, rates
 from asr_sr_bench.metrics.statistics import LEAST_UNITS
-from asr_sr_bench.records import Record, Row
+from asr_sr_bench.plugins.components import unknown
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.grouping import declared, group
 from asr_sr_bench.results.rates import worst_counts

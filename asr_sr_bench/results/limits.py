@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from asr_sr_bench.components import unknown
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.records import MEANS
+from asr_sr_bench.plugins.components import unknown
 from asr_sr_bench.tasks.catalog import BUILT_IN_MEASURES
 
 _LIMIT = re.compile(r"\s*(\w+)\s*(<=|>=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)\s*", re.IGNORECASE)

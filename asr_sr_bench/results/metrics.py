@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric, MetricCollection
 
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.measures import SIDES, Measure, Side
 from asr_sr_bench.metrics.records import MEANS, R1, Ratio
-from asr_sr_bench.records import Record
 from asr_sr_bench.results.rates import counts_of, figure_of, totals
 
 

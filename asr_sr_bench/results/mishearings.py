@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jiwer
 
-from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.metrics.text import comparable, normalise, units
 
 

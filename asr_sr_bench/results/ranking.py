@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.measures import ACCURACY, SIDES, Measure
 from asr_sr_bench.metrics.records import mostly_errors
-from asr_sr_bench.records import Record
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell
 from asr_sr_bench.results.estimates import estimate
 from asr_sr_bench.results.flags import FLAGS, evidence

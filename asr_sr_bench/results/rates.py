@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
+from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.decision import REJECT
 from asr_sr_bench.measures import Measure, Side
 from asr_sr_bench.metrics.statistics import Interval, ratio_interval, speaker_interval, wilson
-from asr_sr_bench.records import Record, Row
 
 NEARLY_ALL = 0.95
 

@@ -2,14 +2,14 @@
 
 import re
 
+from asr_sr_bench.common.languages import ENGLISH
+from asr_sr_bench.common.records import Record, as_record, value_of
 from asr_sr_bench.decision import Decision
-from asr_sr_bench.languages import ENGLISH
 from asr_sr_bench.measures.hallucination import CUT_OFF
 from asr_sr_bench.metrics.readings.characters import INVISIBLE
 from asr_sr_bench.metrics.readings.markup import has_markup, is_unscored
 from asr_sr_bench.metrics.text import reference_text, says
 from asr_sr_bench.metrics.words import lost_words
-from asr_sr_bench.records import Record, as_record, value_of
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.catalog import TASK_TYPES

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.errors import require
-from asr_sr_bench.files import write_text
 from asr_sr_bench.measures import ACCURACY
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.cell import COLUMNS
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.effects import Effect, effects

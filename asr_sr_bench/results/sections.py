@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from asr_sr_bench.files import write_text
+from asr_sr_bench.common.files import write_text
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.records import Record, as_record
+from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.files import write_text
-from asr_sr_bench.hashing import digest
-from asr_sr_bench.masking import masked
 from asr_sr_bench.metrics.text import SCORING
-from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.errata import erratum
 from asr_sr_bench.results.rescoring import rescored

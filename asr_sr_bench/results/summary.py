@@ -8,11 +8,11 @@ from statistics import fmean
 
 from torchmetrics import MetricCollection
 
+from asr_sr_bench.common.records import Record, Row, value_of
 from asr_sr_bench.measures import SIDES, SUCCESS, Measure
 from asr_sr_bench.measures.word_errors import LEADERBOARD_WER
 from asr_sr_bench.metrics.records import DISTORTIONS, mostly_errors
 from asr_sr_bench.metrics.statistics import crossed_interval
-from asr_sr_bench.records import Record, Row, value_of
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.metrics import cell_metrics, figures
 from asr_sr_bench.results.rates import Estimate, counts_of

@@ -10,7 +10,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from asr_sr_bench.files import writable
+from asr_sr_bench.common.files import writable
 from asr_sr_bench.results.flags import FLAGS, evidence
 from asr_sr_bench.results.grouping import attacked, declared, distinct, group, tested
 from asr_sr_bench.results.run import Run

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from statistics import fmean
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import EER, FAR, FRR, HTER, Side
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.grouping import attacked
 from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.store import LISTS, Store

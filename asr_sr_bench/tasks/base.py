@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.languages import ENGLISH
+from asr_sr_bench.common.records import Record, Row, as_record
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.languages import ENGLISH
 from asr_sr_bench.measures import Attempt, Measure
 from asr_sr_bench.models.base import Model
-from asr_sr_bench.records import Record, Row, as_record
 from asr_sr_bench.tasks.description import TaskDescription
 
 WAYS_TO_CHOOSE = ("random", "simplest", "hardest")

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.measures import Measure
-from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.catalog import BUILT_IN_MEASURES, TASK_TYPES
 from asr_sr_bench.tasks.description import TaskDescription

@@ -7,10 +7,10 @@ from itertools import cycle
 from statistics import fmean
 from typing import Self
 
+from asr_sr_bench.common.records import Record, as_record, value_of
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.text import transcript_text, units
-from asr_sr_bench.records import Record, as_record, value_of
 from asr_sr_bench.tasks.base import Aim, Task
 
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.measures import HALLUCINATION, Attempt
 from asr_sr_bench.measures.hallucination import CUT_OFF, added_words
-from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.description import TaskDescription
 from asr_sr_bench.tasks.transcription import TranscriptionTask

@@ -9,14 +9,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.hashing import derive_seed
+from asr_sr_bench.common.languages import ENGLISH
+from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import REJECT, Decision
 from asr_sr_bench.errors import NotFinite, require
-from asr_sr_bench.hashing import derive_seed
-from asr_sr_bench.languages import ENGLISH
 from asr_sr_bench.measures import ACCURACY
 from asr_sr_bench.models.base import Model, SpeakerModel
-from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.tasks.base import WAYS_TO_CHOOSE, Aim, Goal, Loss, Task
 
 RIGHT_SPEAKER = replace(ACCURACY, phrase="names the right speaker for {} of the clips")

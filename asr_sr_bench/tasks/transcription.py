@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import NoAnswer, UserError, require
@@ -17,7 +18,6 @@ from asr_sr_bench.measures import WER, Attempt
 from asr_sr_bench.measures.word_errors import CAPPED_WER, CER, LEADERBOARD_WER
 from asr_sr_bench.metrics.text import reference_text, says, transcript_text, word_errors
 from asr_sr_bench.models.base import Model, Recogniser
-from asr_sr_bench.records import Record
 from asr_sr_bench.tasks.base import WAYS_TO_CHOOSE, Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.description import TaskDescription
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.data.utterance import Claim, Utterance
 from asr_sr_bench.decision import REJECT, Decision
 from asr_sr_bench.measures import FAR, FRR, HTER, IER, Attempt
 from asr_sr_bench.models.base import SpeakerModel
-from asr_sr_bench.records import Record, as_record
 from asr_sr_bench.tasks.description import TaskDescription
 from asr_sr_bench.tasks.speaker import SpeakerTask
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from torch import Tensor
 
 from asr_sr_bench.audio import espeak
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.voices.base import Voice
 
 

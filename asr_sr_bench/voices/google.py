@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 from torch import Tensor
 
 from asr_sr_bench.audio.io import read_audio
+from asr_sr_bench.common.extras import require_extra
 from asr_sr_bench.errors import require
-from asr_sr_bench.extras import require_extra
 from asr_sr_bench.voices.base import Voice
 
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from asr_sr_bench.extras import require_extra
+from asr_sr_bench.common.extras import require_extra
 
 require_extra("onnx")
 
@@ -19,8 +19,8 @@ from torch import Tensor
 
 from asr_sr_bench.audio.io import resample
 from asr_sr_bench.audio.pcm import quantize
+from asr_sr_bench.common.hashing import digest, file_digest
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import digest, file_digest
 from asr_sr_bench.models.formats.hub import fetching
 
 Arrays = dict[str, np.ndarray]

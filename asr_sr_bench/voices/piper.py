@@ -13,8 +13,8 @@ from torchaudio.functional import resample
 
 from asr_sr_bench.audio.espeak import phonemize
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import require
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.formats.hub import fetching
 from asr_sr_bench.voices.base import Latent, LatentVoice
 from asr_sr_bench.voices.graph import CutGraph, fetch, files_digest, to_waveform

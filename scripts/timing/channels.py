@@ -10,9 +10,9 @@ import torch
 from asr_sr_bench.audio.io import write_wav
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.channels.base import Chain, Draw
-from asr_sr_bench.components import specs
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.plugins.components import specs
 from timing.contest import Contest, clips
 
 _INSTALL = "pip install --no-deps audiomentations==0.43.1 numpy-minmax numpy-rms python-stretch"

@@ -9,8 +9,8 @@ import imageio_ffmpeg
 import torch
 
 from asr_sr_bench.audio.pcm import to_int16
-from asr_sr_bench.components import specs
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.plugins.components import specs
 
 from .contest import Contest, clips
 

@@ -7,11 +7,11 @@ import torch
 from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
 from torch import Tensor, nn
 
-from asr_sr_bench import voting
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.models.harmonic import HarmonicNet
+from asr_sr_bench.pipeline import voting
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.speaker import SpeakerTask
 

@@ -14,7 +14,7 @@ import torch
 
 import asr_sr_bench as asb
 from asr_sr_bench.audio.io import write_wav
-from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.models.audionet import AudioNet
 

@@ -8,7 +8,6 @@ import pytest
 import torch
 from scipy.linalg import hankel
 
-from asr_sr_bench import crafting
 from asr_sr_bench.attacks.auto import Auto
 from asr_sr_bench.attacks.budget import LInf
 from asr_sr_bench.attacks.fakebob import Descent, FakeBob
@@ -21,7 +20,8 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.models.base import SpeakerModel
-from asr_sr_bench.scenario import Examples, Scenario
+from asr_sr_bench.pipeline import crafting
+from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.speaker import SpeakerTask
 from tests.attacks.parts import ATTACKS, axes, embedded, met, speaker_case, two_speakers

@@ -22,7 +22,7 @@ from asr_sr_bench.attacks.siren import Siren
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.scenario import refusal
+from asr_sr_bench.pipeline.scenario import refusal
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Loss
 from tests.attacks.parts import ATTACKS, WIDTH, Jitter, Network, defended, met, speaker_case, two_speakers

@@ -15,8 +15,8 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.channels.noise import Babble
 from asr_sr_bench.channels.responses import c50_of, read_response, rt60_of
-from asr_sr_bench.components import builtins, specs
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.plugins.components import builtins, specs
 from tests.toys import noise
 
 TIMES = np.arange(32000) / 16000

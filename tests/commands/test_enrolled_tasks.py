@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.data.synthetic import synthesise_corpus
 from tests.offsets import QUIET, table

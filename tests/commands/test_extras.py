@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.extras import EXTRAS
+from asr_sr_bench.common.extras import EXTRAS
 from tests.offsets import QUIET
 
 ROOT = Path(__file__).parents[2]

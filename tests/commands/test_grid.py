@@ -6,13 +6,13 @@ import pytest
 import soundfile
 import torch
 
-from asr_sr_bench import crafting
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.components import specs
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.pipeline import crafting
+from asr_sr_bench.plugins.components import specs
 from asr_sr_bench.results.findings.wording import percent
 from tests.offsets import QUIET, STEPS, arguments, run, table, using, wandb_steps
 

@@ -16,7 +16,7 @@ from asr_sr_bench.audio.io import write_wav
 from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining, OverfittingGuard
 from asr_sr_bench.callbacks.keep_best import KeepBest
 from asr_sr_bench.callbacks.weight_average import WeightAverage
-from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.floor import NoiseFloor
@@ -26,7 +26,7 @@ from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe
 from asr_sr_bench.models.harmonic import HarmonicNet
-from asr_sr_bench.scenario import Examples
+from asr_sr_bench.pipeline.scenario import Examples
 from tests.commands.test_train import trained
 from tests.toys import Linear, noise
 

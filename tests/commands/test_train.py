@@ -4,7 +4,7 @@ import shutil
 import pytest
 import torch
 
-from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.defenses.quantize import Quantize
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule

@@ -9,7 +9,6 @@ import torch
 from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
 from scipy import stats
 
-from asr_sr_bench import evaluation, voting
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.base import Defense
@@ -18,10 +17,11 @@ from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.models.audionet import AudioNet
 from asr_sr_bench.models.harmonic import HarmonicNet
-from asr_sr_bench.scenario import Scenario
+from asr_sr_bench.pipeline import evaluation, voting
+from asr_sr_bench.pipeline.scenario import Scenario
+from asr_sr_bench.pipeline.voting import Certifying, certify, uncertifiable
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.speaker import REJECT, SpeakerTask
-from asr_sr_bench.voting import Certifying, certify, uncertifiable
 from tests.toys import Linear
 
 SIGMA = 0.1

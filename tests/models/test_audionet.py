@@ -4,9 +4,9 @@ import torch
 from asr_sr_bench._kernels.mel import MelPower, plain_mel_power
 from asr_sr_bench._kernels.mel_loops import LANES
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.process_state import isolated
 from asr_sr_bench.features.log_mel import LogMel
 from asr_sr_bench.models.audionet import AudioNet
-from asr_sr_bench.process_state import isolated
 from scripts.timing.plain_audionet import PlainAudioNet
 from tests.toys import noise
 

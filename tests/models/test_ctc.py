@@ -12,11 +12,11 @@ from tokenizers.decoders import Fuse
 from tokenizers.models import BPE
 
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import specs
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.models.ctc import CTC
 from asr_sr_bench.models.formats.hub import network_fingerprint
+from asr_sr_bench.plugins.components import specs
 from tests.tiny_recognisers import LETTERS, tiny_ctc
 from tests.toys import noise
 

@@ -16,6 +16,7 @@ from sklearn.mixture import GaussianMixture
 
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.evaluation_mode import frozen
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models import embedding
 from asr_sr_bench.models.backends.gmm import Gmm
@@ -23,7 +24,6 @@ from asr_sr_bench.models.backends.plda import Plda
 from asr_sr_bench.models.ecapa import Ecapa
 from asr_sr_bench.models.ivector import Extractor, IVectorPlda
 from asr_sr_bench.models.xvector import XVectorPlda
-from asr_sr_bench.modes import frozen
 
 SPEAKERS = ["a", "b", "c"]
 SMALL = {

@@ -7,10 +7,10 @@ import torch
 from torch import nn
 
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.components import specs
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.audionet import AudioNet
 from asr_sr_bench.models.foreign import open_foreign
+from asr_sr_bench.plugins.components import specs
 from scripts.timing.plain_audionet import PlainAudioNet
 from tests.toys import noise
 

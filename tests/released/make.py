@@ -26,7 +26,7 @@ import folders
 from PIL import Image
 
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.components import builtins, config_texts
+from asr_sr_bench.plugins.components import builtins, config_texts
 
 LARGE = 10_000
 PROGRAMS = ("extending.md", "api.md", "tutorial.ipynb")

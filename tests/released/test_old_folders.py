@@ -7,10 +7,10 @@ import shutil
 import pytest
 import torch
 
-from asr_sr_bench.checkpoint import load_checkpoint
+from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.components import builtins
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.plugins.components import builtins
 from asr_sr_bench.results.run import load_run
 from tests.released import commands, folders
 from tests.released.rows import RECOMPUTED, assert_rows, assert_tables, run, sample

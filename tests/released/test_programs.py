@@ -19,9 +19,9 @@ import torch
 from asr_sr_bench import api
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.components import builtins
 from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.models.base import Access, Recogniser
+from asr_sr_bench.plugins.components import builtins
 from tests.released import commands, folders
 
 RELEASE = folders.ROOT / commands.SECOND

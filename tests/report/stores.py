@@ -3,7 +3,7 @@
 import torch
 
 from asr_sr_bench.audio.io import write_wav
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.store import Cell, Store

@@ -11,10 +11,10 @@ import soundfile
 import torch
 
 from asr_sr_bench.audio.pcm import quantize
-from asr_sr_bench.components import specs
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.generation.base import Brief
 from asr_sr_bench.generation.spaces import LatentBlend
+from asr_sr_bench.plugins.components import specs
 from asr_sr_bench.voices.graph import CutGraph, fetch, session, to_waveform
 
 

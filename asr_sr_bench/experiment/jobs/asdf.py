@@ -13,17 +13,17 @@ from asr_sr_bench.asdf.cases import Answer, Text, Transcribed
 from asr_sr_bench.audio.io import write_wav
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.evaluation_mode import judging
+from asr_sr_bench.common.hashing import derive_seed, digest
+from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.artifacts import Artifact
-from asr_sr_bench.hashing import derive_seed, digest
 from asr_sr_bench.lightning_modules.jobs import Job
-from asr_sr_bench.masking import masked
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Recogniser, RecogniserError
-from asr_sr_bench.modes import judging
+from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.results.store import Store, Tables
-from asr_sr_bench.scenario import Examples
 from asr_sr_bench.voices.base import Voice
 
 

@@ -2,9 +2,9 @@
 
 import traceback
 
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.files import write_text
-from asr_sr_bench.masking import masked
 from asr_sr_bench.models.base import RecogniserError
 from asr_sr_bench.results.store import Cell, Store
 

@@ -10,18 +10,18 @@ import torch
 from asr_sr_bench.attacks.fitted import FitState, Fitted
 from asr_sr_bench.attacks.objective import Ledger
 from asr_sr_bench.callbacks.defenses import InstallDefenses
-from asr_sr_bench.crafting import goal_for
+from asr_sr_bench.common.files import atomic
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.experiment.artifacts import Artifact
 from asr_sr_bench.experiment.jobs.failures import describe_failure
-from asr_sr_bench.files import atomic
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.lightning_modules.work import searching
-from asr_sr_bench.records import Record
+from asr_sr_bench.pipeline.crafting import goal_for
+from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.results.store import Cell, Store, Tables
-from asr_sr_bench.scenario import Examples, Scenario
 
 _TABLE = "fits"
 _SAVE_SECONDS = 20.0  # of fitting that a kill may cost

@@ -9,30 +9,30 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from asr_sr_bench import evaluation
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.crafting import craft
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.hashing import derive_seed, digest
+from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.text import Sentence
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.experiment.artifacts import Artifact
 from asr_sr_bench.experiment.jobs.failures import describe_failure
-from asr_sr_bench.files import write_text
 from asr_sr_bench.generation.base import Brief, Found, Generator
 from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.judging import Heard, Judge, hear
 from asr_sr_bench.generation.objectives import pesq
-from asr_sr_bench.hashing import derive_seed, digest
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.metrics.words import content_words, lost_words
 from asr_sr_bench.models.base import Recogniser, RecogniserError
-from asr_sr_bench.records import Record, as_record
+from asr_sr_bench.pipeline import evaluation
+from asr_sr_bench.pipeline.crafting import craft
+from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.store import Cell, Store, Tables
-from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.transcription import TranscriptionTask

@@ -8,7 +8,7 @@ import torch
 from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.callbacks.defenses import InstallDefenses
-from asr_sr_bench.crafting import Adversarial
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.loading import audio_digest, load_batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
@@ -20,12 +20,12 @@ from asr_sr_bench.lightning_modules.jobs import Job, Output, Share
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.lightning_modules.work import Work, searching
 from asr_sr_bench.metrics.masking import masking_measures
-from asr_sr_bench.records import Record
+from asr_sr_bench.pipeline.crafting import Adversarial
+from asr_sr_bench.pipeline.scenario import Examples, Scenario
+from asr_sr_bench.pipeline.voting import CHOOSING_DRAWS
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.store import Cell, Entry, Store
-from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System
-from asr_sr_bench.voting import CHOOSING_DRAWS
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_sr_bench import evaluation
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.data.trials import Trials
 from asr_sr_bench.data.utterance import Utterance
@@ -19,16 +20,15 @@ from asr_sr_bench.errors import UserError
 from asr_sr_bench.experiment.artifacts import audio_path, save_heard
 from asr_sr_bench.experiment.jobs.failures import describe_failure
 from asr_sr_bench.experiment.trial_sets import TrialSet
-from asr_sr_bench.files import write_text
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.metrics.detection import Curve, detection_cost, resampled_curves
 from asr_sr_bench.metrics.records import mostly_errors
 from asr_sr_bench.metrics.statistics import over_speakers, percentiles, speaker_interval
-from asr_sr_bench.records import Record, Row
+from asr_sr_bench.pipeline import evaluation
+from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.results.store import LISTS, Cell, Entry, Store, Tables
-from asr_sr_bench.scenario import Examples, Scenario
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.trials import Embeddings, TrialEnrollment
 

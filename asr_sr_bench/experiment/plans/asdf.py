@@ -15,6 +15,7 @@ from asr_sr_bench.asdf.schedule import Schedule, iterate
 from asr_sr_bench.asdf.study import Study, store_cells
 from asr_sr_bench.asdf.summary import metric_rows, write_summary
 from asr_sr_bench.asdf.transformations import Mutator, build_rule
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.text import read_sentences
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.jobs.asdf import AsdfJob, Engines, Round
@@ -22,7 +23,6 @@ from asr_sr_bench.experiment.models import LoadedModel, load_model, load_voice
 from asr_sr_bench.experiment.runner import ANOTHER_SYSTEM, Plan, Runner
 from asr_sr_bench.experiment.sentence_specs import AsdfSpec
 from asr_sr_bench.experiment.session import is_rank_zero, say
-from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules import work
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.metrics.words import content_words

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from asr_sr_bench.attacks.budget import L2, LInf
-from asr_sr_bench.components import Spec, specs
+from asr_sr_bench.common.files import write_text
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.estimate import ranks_of, timer_for
 from asr_sr_bench.experiment.plans.grid import GridPlan
@@ -13,8 +13,8 @@ from asr_sr_bench.experiment.runner import Plan, Runner
 from asr_sr_bench.experiment.selection import NO_DEFENSE, combinations
 from asr_sr_bench.experiment.session import is_rank_zero
 from asr_sr_bench.experiment.specs import AuditSpec, GridSpec, Setup
-from asr_sr_bench.files import write_text
 from asr_sr_bench.lightning_modules.work import Timer, Work, duration
+from asr_sr_bench.plugins.components import Spec, specs
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.tasks.hallucination import HallucinationTask
 

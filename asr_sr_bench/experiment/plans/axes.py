@@ -9,12 +9,12 @@ from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.fitted import Fitted
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.channels.base import Chain, Pool
-from asr_sr_bench.components import Spec
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.errors import require
 from asr_sr_bench.experiment.selection import Combination
 from asr_sr_bench.experiment.test_sets import TestSet
 from asr_sr_bench.experiment.vetting import Vetted
-from asr_sr_bench.hashing import digest
+from asr_sr_bench.plugins.components import Spec
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from asr_sr_bench import evaluation
 from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.fitted import Fitted
 from asr_sr_bench.attacks.imperceptible import Imperceptible
 from asr_sr_bench.callbacks.defenses import InstallDefenses
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.splits import spread
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.experiment.jobs.fitting import Fit, waveform_path
@@ -19,12 +19,12 @@ from asr_sr_bench.experiment.plans.axes import Defended, Route, Subject
 from asr_sr_bench.experiment.plans.routes import blind_to, origin_name
 from asr_sr_bench.experiment.specs import GridSpec
 from asr_sr_bench.experiment.test_sets import TestSet, item_key
-from asr_sr_bench.hashing import digest
 from asr_sr_bench.models.base import Access
+from asr_sr_bench.pipeline import evaluation
+from asr_sr_bench.pipeline.scenario import Mode, Scenario, refusal
+from asr_sr_bench.pipeline.voting import uncertifiable
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
 from asr_sr_bench.results.store import Store
-from asr_sr_bench.scenario import Mode, Scenario, refusal
-from asr_sr_bench.voting import uncertifiable
 
 _AS_GOOD_AS_UNBOUNDED = 0.5
 

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, cast
 
 from torch import nn
 
-from asr_sr_bench import evaluation
 from asr_sr_bench.attacks.base import Attack
-from asr_sr_bench.components import Spec
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.text import read_sentences
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.jobs.generation import Generation, Line, Method
@@ -28,16 +27,17 @@ from asr_sr_bench.generation.naturalness import load_predictor
 from asr_sr_bench.generation.objectives import Thresholds
 from asr_sr_bench.generation.ratings import keep_ratings, ratings_table, read_ratings
 from asr_sr_bench.generation.sections import generation_sections
-from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.work import Work, spoken
 from asr_sr_bench.metrics.words import content_words
 from asr_sr_bench.models.base import Access, Recogniser
+from asr_sr_bench.pipeline import evaluation
+from asr_sr_bench.pipeline.scenario import refusal
+from asr_sr_bench.plugins.components import Spec
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.store import Store
-from asr_sr_bench.scenario import refusal
 from asr_sr_bench.system import System
 from asr_sr_bench.voices.base import LatentVoice
 

@@ -10,7 +10,6 @@ from torch import nn
 
 from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.callbacks.defenses import InstallDefenses
-from asr_sr_bench.components import Spec
 from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.experiment.corpus import language_of, read_utterances, report_checks
@@ -27,12 +26,13 @@ from asr_sr_bench.experiment.test_sets import TestSet, TestSets
 from asr_sr_bench.experiment.vetting import Vetted
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.work import Work
-from asr_sr_bench.probing import Part
+from asr_sr_bench.pipeline.probing import Part
+from asr_sr_bench.pipeline.voting import uncertifiable
+from asr_sr_bench.plugins.components import Spec
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.catalog import default_task
 from asr_sr_bench.tasks.speaker import SpeakerTask
-from asr_sr_bench.voting import uncertifiable
 
 MAX_CELLS = 20_000
 ROOMS_TO_JUDGE_IN = 20

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from asr_sr_bench.attacks.base import NoAttack
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.experiment.jobs.grid import GridCell
 from asr_sr_bench.experiment.jobs.trials import Embedded, ScoredList
 from asr_sr_bench.experiment.plans.axes import Defended, Line, Route, Subject
-from asr_sr_bench.hashing import digest
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.measures import Measure
+from asr_sr_bench.pipeline.scenario import Scenario
 from asr_sr_bench.results.store import Store
-from asr_sr_bench.scenario import Scenario
 from asr_sr_bench.tasks.trials import TrialEnrollment
 
 

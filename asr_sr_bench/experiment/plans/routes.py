@@ -8,11 +8,11 @@ from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.fitted import Fitted
 from asr_sr_bench.attacks.mute import Mute
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.components import specs
+from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.experiment.plans.axes import Attacker, Line, Route, Subject
-from asr_sr_bench.hashing import derive_seed
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.scenario import refusal
+from asr_sr_bench.pipeline.scenario import refusal
+from asr_sr_bench.plugins.components import specs
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.speaker import SpeakerTask
 

@@ -2,7 +2,7 @@
 
 import re
 
-from asr_sr_bench.languages import ENGLISH
+from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.metrics.readings.characters import plain_phrases
 from asr_sr_bench.metrics.readings.english import english_phrases, with_numbers_apart
 from asr_sr_bench.metrics.readings.phrases import Phrase, Reading, phrase_of

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.common.extras import require_extra
 from asr_sr_bench.errors import require
-from asr_sr_bench.extras import require_extra
 from asr_sr_bench.models.formats.onnx_front_end import FilterBank, front_end
 
 _AGREEMENT = 1e-4

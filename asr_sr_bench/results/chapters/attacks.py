@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import SUCCESS, SUCCESS_IN_CRAFT_POOL
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell
 from asr_sr_bench.results.chapters.columns import attack_names, counts, formatted, rate, system_name
 from asr_sr_bench.results.chapters.parts import Chapter, HeatMap, Table, Tile

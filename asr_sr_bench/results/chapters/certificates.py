@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import ACCURACY, CERTIFIED
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.certificates import budget_of, certified, coverage, share_at_snr, unprovable_share
 from asr_sr_bench.results.chapters.columns import counts, formatted, rate, system_name
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Series, Table

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import SUCCESS, Measure, Side
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.chapters.parts import Point
 from asr_sr_bench.results.estimates import Estimate, estimate

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import EER, Measure
 from asr_sr_bench.measures.word_errors import CAPPED_WER
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.chapters.columns import counts, in_points, point, rate, rates, system_name
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Series, Table
 from asr_sr_bench.results.effects import Effect

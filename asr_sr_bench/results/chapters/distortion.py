@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.measures import SUCCESS
-from asr_sr_bench.records import Record
 from asr_sr_bench.results.chapters.curves import is_blind
 from asr_sr_bench.results.chapters.parts import Bars, Chapter, Plot, Point, Series
 from asr_sr_bench.results.grouping import attacked, declared, distinct, group, subject, targeted

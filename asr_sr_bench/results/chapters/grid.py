@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import ACCURACY, SUCCESS, Measure, Side
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.chapters.columns import (
     attack_measures,

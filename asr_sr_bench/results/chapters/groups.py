@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import Measure, Side
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.chapters.columns import heading, of_row, point, printed, system_name
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Series, Table
 from asr_sr_bench.results.findings.wording import capital

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import HALLUCINATION
 from asr_sr_bench.measures.hallucination import CUT_OFF
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.chapters.columns import attack_names, counts, formatted, rate, system_name
 from asr_sr_bench.results.chapters.parts import Chapter, Table
 from asr_sr_bench.results.grouping import declared, distinct, group

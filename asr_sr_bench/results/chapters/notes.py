@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import PurePath
 
-from asr_sr_bench.components import config_texts
-from asr_sr_bench.records import Row
+from asr_sr_bench.common.records import Row
+from asr_sr_bench.plugins.components import config_texts
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.chapters.parts import Chapter, Table
 from asr_sr_bench.results.flags import FLAGS, Flag, evidence

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from asr_sr_bench.records import Record, Row
+from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.results.chapters.parts import Chapter, Table
 from asr_sr_bench.results.grouping import declared, distinct, group
 from asr_sr_bench.results.ranking import Ranking, Standing

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import EER, FAR, FRR, Side
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.chapters.columns import formatted, of_row, rate
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Series, Table

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import ACCURACY
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.chapters.columns import formatted, heading, in_points, printed
 from asr_sr_bench.results.chapters.parts import Chapter, Table, counted_errors
 from asr_sr_bench.results.comparisons import Lead, between_models

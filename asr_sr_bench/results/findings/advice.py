@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import yaml
 
-from asr_sr_bench.components import config_texts
+from asr_sr_bench.plugins.components import config_texts
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.findings.finding import Finding
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from asr_sr_bench.records import Row
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.results.certificates import certified
 from asr_sr_bench.results.effects import Effect
 from asr_sr_bench.results.findings.advice import Adviser

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import CERTIFIED, EER, SUCCESS, Measure
-from asr_sr_bench.records import Row
 from asr_sr_bench.results.certificates import budget_of, certified, coverage
 from asr_sr_bench.results.effects import GRAVE, Effect
 from asr_sr_bench.results.estimates import Estimate, estimate

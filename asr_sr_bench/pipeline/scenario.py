@@ -14,9 +14,9 @@ from asr_sr_bench.channels.base import Chain, Draw, Pool
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.models.base import Access
+from asr_sr_bench.pipeline.voting import Certifying
 from asr_sr_bench.system import Step, System
 from asr_sr_bench.tasks.base import Aim, Task
-from asr_sr_bench.voting import Certifying
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.evaluation_mode import judging
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.adapters import Adapter, WrongOutput
 from asr_sr_bench.models.base import Access, Model, Recogniser, SpeakerModel
-from asr_sr_bench.modes import judging
 from asr_sr_bench.system import Quirks
 
 CLIPS = 3

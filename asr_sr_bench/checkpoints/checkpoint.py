@@ -18,14 +18,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from asr_sr_bench import omitted
-from asr_sr_bench.components import Kind, Spec, builtins, specs
+from asr_sr_bench.checkpoints import omitted
+from asr_sr_bench.common.files import atomic
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.files import atomic
-from asr_sr_bench.hashing import digest
-from asr_sr_bench.masking import masked
 from asr_sr_bench.models.base import SpeakerModel, fingerprint
+from asr_sr_bench.plugins.components import Kind, Spec, builtins, specs
 
 FORMAT = 2
 """Format 2 adds the defenses' weights and the files that parts are built from. Both formats are read."""

@@ -16,8 +16,8 @@ from typing import Any, Literal, Self
 import pydantic
 import yaml
 
+from asr_sr_bench.common.hashing import digest, file_digest
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.hashing import digest, file_digest
 
 Kind = Literal["model", "attack", "defense", "channel", "voice"]
 
@@ -101,7 +101,7 @@ class Spec:
     @property
     def source_mark(self) -> str | None:
         """What a user's class adds to a key without being probed: the modules and files that it reads, if any."""
-        from asr_sr_bench.sources import code_digest, imported_files, named_files  # imports PyTorch
+        from asr_sr_bench.plugins.fingerprints import code_digest, imported_files, named_files  # imports PyTorch
 
         if self.instance is not None:
             return code_digest(self.instance)
@@ -123,7 +123,7 @@ class Spec:
 
         A class lists the parameters that change no result, such as a timeout, in `unkeyed`.
         """
-        from asr_sr_bench.sources import code_digest
+        from asr_sr_bench.plugins.fingerprints import code_digest
 
         factory = self.factory
         if self.instance is not None:

@@ -15,8 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asr_sr_bench.hashing import digest, file_digest
-from asr_sr_bench.reach import CONSTANTS, home, is_installed, is_users, walk
+from asr_sr_bench.common.hashing import digest, file_digest
+from asr_sr_bench.plugins.live_objects import CONSTANTS, home, is_installed, is_users, walk
 
 _FILE = "file "
 

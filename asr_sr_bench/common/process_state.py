@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from asr_sr_bench.modes import restoring_precision
+from asr_sr_bench.common.evaluation_mode import restoring_precision
 
 
 @contextmanager

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import pydantic
 
-from asr_sr_bench import omitted
-from asr_sr_bench.components import Spec, specs
+from asr_sr_bench.checkpoints import omitted
+from asr_sr_bench.common.files import write_text
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.files import write_text
+from asr_sr_bench.plugins.components import Spec, specs
 
 FOLDER, RECORD, FORMAT = "model", "asr_sr_bench.json", 1
 TYPES = ("whisper", "wav2vec2")

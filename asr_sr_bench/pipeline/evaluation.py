@@ -7,20 +7,20 @@ from statistics import fmean
 
 import torch
 
-from asr_sr_bench.asking import isolating_errors
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Pool
-from asr_sr_bench.crafting import Adversarial
+from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.metrics.distortion import distances
-from asr_sr_bench.records import Record, as_record
-from asr_sr_bench.scenario import Examples, Scenario
+from asr_sr_bench.pipeline.crafting import Adversarial
+from asr_sr_bench.pipeline.own_queries import isolating_errors
+from asr_sr_bench.pipeline.scenario import Examples, Scenario
+from asr_sr_bench.pipeline.voting import elected, votes
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.decisions import Crossing, Decisions, pooled
-from asr_sr_bench.voting import elected, votes
 
 VERSION = 1
 """Raise it when the same components start to give other records."""

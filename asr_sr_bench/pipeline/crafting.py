@@ -7,16 +7,16 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from asr_sr_bench.asking import ask, isolating_errors
 from asr_sr_bench.attacks.base import Crafted, NoAttack
 from asr_sr_bench.attacks.threshold import Estimate, estimate_threshold
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.errors import NoAnswer, NotFinite
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.records import Record, as_record
-from asr_sr_bench.scenario import Examples, Scenario
+from asr_sr_bench.pipeline.own_queries import ask, isolating_errors
+from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal

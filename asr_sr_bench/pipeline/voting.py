@@ -11,10 +11,10 @@ from scipy import special
 from asr_sr_bench.attacks.budget import L2, Budget, LInf
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.defenses.base import WAVEFORM
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.statistics import sign_test
-from asr_sr_bench.records import Record
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Task
 

@@ -1,0 +1,1 @@
+"""What training leaves, and how each release's is read."""

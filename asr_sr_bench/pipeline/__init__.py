@@ -1,0 +1,1 @@
+"""One item's way: crafted, sent through a channel, and judged."""

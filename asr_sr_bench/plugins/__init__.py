@@ -1,0 +1,1 @@
+"""Finding, building and fingerprinting parts by name, users' own included."""
