@@ -26,14 +26,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from asr_sr_bench.common.process_state import borrowed, isolated
 from asr_sr_bench.data.in_memory import write_corpus, write_sentences
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.experiment import ranks, studies
-from asr_sr_bench.experiment.config import Options
-from asr_sr_bench.experiment.keywords import options_of
-from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
+from asr_sr_bench.options.keywords import options_of
+from asr_sr_bench.options.merging import Options
+from asr_sr_bench.options.schema import BenchOptions, TrainOptions
 from asr_sr_bench.plugins.live_objects import reached_modules
 from asr_sr_bench.results import run as stored
 from asr_sr_bench.results.gate import Gate
+from asr_sr_bench.session import ranks
+from asr_sr_bench.studies import dispatch as studies
 
 if TYPE_CHECKING:
     import pandas

@@ -7,10 +7,10 @@ from asr_sr_bench.checkpoints.fine_tuned import FineTuned
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.common.languages import language_code, names_for, whisper_code
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.experiment.models import in_language, load_model, stated_language
-from asr_sr_bench.experiment.specs import ModelSpec
 from asr_sr_bench.models.whisper import Whisper
+from asr_sr_bench.options.specs import ModelSpec
 from asr_sr_bench.plugins.components import Given, specs
+from asr_sr_bench.session.models import in_language, load_model, stated_language
 from tests.offsets import QUIET, table
 from tests.tiny_recognisers import tiny_ctc, tiny_whisper
 from tests.toys import noise

@@ -11,7 +11,7 @@ import pytest
 
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
+from asr_sr_bench.options.schema import BenchOptions, TrainOptions
 from tests.offsets import QUIET, table
 
 ROOT = Path(__file__).parents[1]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from asr_sr_bench.errors import require
-from asr_sr_bench.experiment.config import Options, merge_options, nested, parse_yaml
+from asr_sr_bench.options.merging import Options, merge_options, nested, parse_yaml
 
 
 def load_options(schema: type[Options], arguments: Sequence[str]) -> Options:

@@ -12,8 +12,8 @@ from asr_sr_bench.commands.help import help_text
 from asr_sr_bench.commands.process import tune_process
 from asr_sr_bench.common.redaction import hiding, masked
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.experiment.config import Options
-from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
+from asr_sr_bench.options.merging import Options
+from asr_sr_bench.options.schema import BenchOptions, TrainOptions
 
 CELLS_FAILED = CRASHED = 1
 USAGE_ERROR = GATE_CANNOT_TELL = 2
@@ -29,7 +29,7 @@ def bench(arguments: Sequence[str] | None = None) -> int:
 
     def run(options: BenchOptions) -> int:
         from asr_sr_bench.commands.output import print_finished
-        from asr_sr_bench.experiment.studies import run_bench
+        from asr_sr_bench.studies.dispatch import run_bench
 
         finished = run_bench(options)
         if finished is None:
@@ -46,7 +46,7 @@ def train(arguments: Sequence[str] | None = None) -> int:
     """Run train.py. The exit status is as for `bench`."""
 
     def run(options: TrainOptions) -> int:
-        from asr_sr_bench.experiment.studies import run_train
+        from asr_sr_bench.studies.dispatch import run_train
 
         run_train(options)
         return 0

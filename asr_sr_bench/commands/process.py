@@ -23,7 +23,7 @@ def tune_process() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     gc.disable()
     try:
-        import_module("asr_sr_bench.experiment.studies")
+        import_module("asr_sr_bench.studies.dispatch")
     finally:
         gc.freeze()
         gc.enable()

@@ -12,10 +12,10 @@ from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.defenses.noise import Turbulence
 from asr_sr_bench.defenses.quantize import Quantize
-from asr_sr_bench.experiment.keywords import options_of
-from asr_sr_bench.experiment.options import BenchOptions
-from asr_sr_bench.experiment.selection import named
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.options.keywords import options_of
+from asr_sr_bench.options.schema import BenchOptions
+from asr_sr_bench.options.selection import named
 from asr_sr_bench.plugins.components import builtins, specs
 from tests import offsets as toy
 from tests.api import parts

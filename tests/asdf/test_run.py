@@ -12,7 +12,7 @@ import transformers
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.experiment.options import BenchOptions
+from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.results.sections import read_sections
 from tests.asdf.tiny_bert import tiny_bert
 
@@ -64,7 +64,7 @@ def run(tmp_path, monkeypatch):
 def only_tables(monkeypatch):
     for module in ("crossasr_files", "summary"):
         monkeypatch.setattr(f"asr_sr_bench.asdf.{module}.draw_phonemes", lambda counts, path: None)
-    monkeypatch.setattr("asr_sr_bench.experiment.runner._try_report", lambda run: None)
+    monkeypatch.setattr("asr_sr_bench.studies.runner._try_report", lambda run: None)
 
 
 def test_two_rounds_give_the_figures_and_files_worked_out_by_hand(run):

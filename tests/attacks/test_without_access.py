@@ -9,8 +9,8 @@ import torch
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.experiment.plans.grid import GridPlan
 from asr_sr_bench.models.base import Access
+from asr_sr_bench.studies.plans.grid import GridPlan
 from tests.offsets import QUIET, Offset, run, table
 
 CALLS = Counter()

@@ -10,10 +10,10 @@ import torch
 from asr_sr_bench.channels.base import Channel
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.decision import Decision
-from asr_sr_bench.experiment.config import merge_options
-from asr_sr_bench.experiment.options import BenchOptions
-from asr_sr_bench.experiment.specs import GridSpec
 from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.options.merging import merge_options
+from asr_sr_bench.options.schema import BenchOptions
+from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.plugins.components import builtins
 from tests.channels.test_channels import BARE_ROOM, folder_of, snr_db
 from tests.offsets import QUIET, run, table, using, wandb_steps

@@ -16,7 +16,7 @@ def test_a_run_names_its_device_and_why_a_gpu_is_unused(offsets, tmp_path, monke
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.cuda, "init", too_old)
-    monkeypatch.setattr("asr_sr_bench.experiment.devices.shutil", SimpleNamespace(which=lambda name: name))
+    monkeypatch.setattr("asr_sr_bench.session.devices.shutil", SimpleNamespace(which=lambda name: name))
     run(offsets, tmp_path, "attacks=none", "limit=1")
     assert (
         "Running on the CPU. The NVIDIA GPU is not used: The NVIDIA driver on your system is too old"

@@ -46,7 +46,7 @@ class Study:
 
     def run(self, sent=None):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["asr_sr_bench.experiment.plans.grid"])
+        context.set_forkserver_preload(["asr_sr_bench.studies.plans.grid"])
         process = context.Process(target=watched.main, args=(self.options(), self.folder / "jobs", sent))
         process.start()
         process.join()

@@ -27,7 +27,7 @@ absent, discover = {name for names in hidden.values() for name in names}, metada
 metadata.Distribution.discover = lambda **wanted: (each for each in discover(**wanted) if each.name not in absent)
 
 from asr_sr_bench.commands import main
-from asr_sr_bench.experiment import demonstration
+from asr_sr_bench.studies import demonstration
 
 demonstration.synthesise_corpus = functools.partial(demonstration.synthesise_corpus, speakers=2, utterances=4)
 train = demonstration.train

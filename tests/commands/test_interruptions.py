@@ -60,7 +60,7 @@ def bench_holding_jobs(seconds, options):
 
 def test_kills_at_random_moments_lose_nothing(offsets, tmp_path, uninterrupted):
     context, chance, counts = multiprocessing.get_context("forkserver"), random.Random(0), [0]
-    context.set_forkserver_preload(["asr_sr_bench.experiment.plans.grid"])
+    context.set_forkserver_preload(["asr_sr_bench.studies.plans.grid"])
     # With no job held back, some are stored however slowly PESQ's workers start.
     for held in [store_jobs._MOST_AT_RISK, 0.0] * 3:
         enough = len(list(tmp_path.rglob("*"))) + chance.randint(1, 14)

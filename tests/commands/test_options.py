@@ -6,9 +6,9 @@ import pytest
 
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.experiment.config import dump_options
-from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
-from asr_sr_bench.experiment.selection import combinations, named
+from asr_sr_bench.options.merging import dump_options
+from asr_sr_bench.options.schema import BenchOptions, TrainOptions
+from asr_sr_bench.options.selection import combinations, named
 from asr_sr_bench.plugins.components import builtins, config_texts, specs
 from tests.offsets import arguments
 

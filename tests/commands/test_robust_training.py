@@ -20,12 +20,12 @@ from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.floor import NoiseFloor
-from asr_sr_bench.experiment.options import TrainOptions
-from asr_sr_bench.experiment.training_spec import TrainingSpec
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe
 from asr_sr_bench.models.harmonic import HarmonicNet
+from asr_sr_bench.options.schema import TrainOptions
+from asr_sr_bench.options.training_spec import TrainingSpec
 from asr_sr_bench.pipeline.scenario import Examples
 from tests.commands.test_train import trained
 from tests.toys import Linear, noise

@@ -10,9 +10,9 @@ import torch
 
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.experiment.options import BenchOptions
-from asr_sr_bench.experiment.session import open_session
-from asr_sr_bench.experiment.specs import Setup
+from asr_sr_bench.options.schema import BenchOptions
+from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.session.session import open_session
 from tests.offsets import QUIET, arguments, run
 
 

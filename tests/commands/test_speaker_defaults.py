@@ -20,10 +20,10 @@ from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.data.roles import assign_roles
 from asr_sr_bench.defenses.base import Defense
-from asr_sr_bench.experiment.options import BenchOptions
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.results.run import load_run
 from asr_sr_bench.tasks.catalog import TASK_TYPES
 from asr_sr_bench.tasks.enrollment import Enrollment

@@ -89,7 +89,7 @@ def test_a_fit_stops_in_the_step_and_resumes_to_the_unbroken_result(many, unbrok
 
 
 def test_a_killed_fit_resumes_from_its_last_save(many, unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr("asr_sr_bench.experiment.jobs.fitting._SAVE_SECONDS", 0)
+    monkeypatch.setattr("asr_sr_bench.studies.jobs.fitting._SAVE_SECONDS", 0)
     left, gradient = [], Fitted._gradient
 
     def noting(*given):

@@ -10,8 +10,8 @@ from tests.generation.runs import arguments
 def no_trimmings(monkeypatch):
     """They take most of a small run's time, and `study` has them all."""
     monkeypatch.setattr("asr_sr_bench.generation.sections._figures", lambda run, results: {})
-    monkeypatch.setattr("asr_sr_bench.experiment.runner._try_report", lambda run: None)
-    monkeypatch.setattr("asr_sr_bench.experiment.session._environment", lambda setup: {})
+    monkeypatch.setattr("asr_sr_bench.studies.runner._try_report", lambda run: None)
+    monkeypatch.setattr("asr_sr_bench.session.session._environment", lambda setup: {})
     monkeypatch.setattr("asr_sr_bench.generation.naturalness._dnsmos", lambda: Predictor("flat", lambda audio: 3.0))
 
 

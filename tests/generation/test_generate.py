@@ -12,8 +12,8 @@ from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.experiment.options import BenchOptions
-from asr_sr_bench.experiment.selection import named
+from asr_sr_bench.options.schema import BenchOptions
+from asr_sr_bench.options.selection import named
 from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.sections import read_sections
 from tests.generation.parts import SENTENCES, TYPE, Ear, spoken
@@ -113,7 +113,7 @@ def test_the_default_guide_is_used_unless_it_is_under_test(tmp_path, monkeypatch
         assert bench(arguments(tmp_path / name, *LAX, "limit=1", *more)) == 0
         return "guide_queries" in rows(tmp_path / name)[0]
 
-    monkeypatch.setattr("asr_sr_bench.experiment.sentence_specs._USUAL_GUIDES", {None: "lax"})
+    monkeypatch.setattr("asr_sr_bench.studies.sentence_specs._USUAL_GUIDES", {None: "lax"})
     assert guided("new") and not guided("refused", "generation.guide=none")
     assert not guided("twin", "model.ear.tolerance=9", "max_queries=2") and "has no guide" in capsys.readouterr().out
 
@@ -171,7 +171,7 @@ def test_a_failed_second_opinion_is_tried_again_without_a_new_search(tmp_path, m
     assert rows(tmp_path)[0]["error"] == "the second opinion failed: out of order"
     broken.unlink()
     monkeypatch.setattr(Ear, "heard", 0)
-    monkeypatch.setattr("asr_sr_bench.experiment.estimate.WORTH_TIMING", 10**9)
+    monkeypatch.setattr("asr_sr_bench.studies.estimate.WORTH_TIMING", 10**9)
     assert (bench(options), Ear.heard, rows(tmp_path)[0]["confirmed"]) == (0, 3, "0.0")
 
 

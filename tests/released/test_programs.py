@@ -19,8 +19,8 @@ import torch
 from asr_sr_bench import api
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.experiment.options import BenchOptions, TrainOptions
 from asr_sr_bench.models.base import Access, Recogniser
+from asr_sr_bench.options.schema import BenchOptions, TrainOptions
 from asr_sr_bench.plugins.components import builtins
 from tests.released import commands, folders
 

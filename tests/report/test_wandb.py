@@ -7,11 +7,11 @@ from PIL import Image
 from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger
 from asr_sr_bench.commands.main import bench, train
-from asr_sr_bench.experiment.workspace import PANELS, build_workspace
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.sections import Section, write_sections
+from asr_sr_bench.session.workspace import PANELS, build_workspace
 from asr_sr_bench.tasks.speaker import REJECT
 from tests.offsets import wandb_steps
 from tests.report.stores import Grid, right
@@ -100,7 +100,7 @@ def test_a_dry_run_prints_the_spec(capsys):
 )
 def test_it_neither_prompts_nor_connects_when_it_cannot_save(monkeypatch, capsys, arguments, logged_in, message):
     if logged_in:
-        monkeypatch.setattr("asr_sr_bench.experiment.workspace.logged_in", lambda: True)
+        monkeypatch.setattr("asr_sr_bench.session.workspace.logged_in", lambda: True)
     assert bench(arguments) == 2
     assert message in capsys.readouterr().err
 
@@ -114,7 +114,7 @@ def test_it_saves_for_the_entity_and_project_and_reports_a_refusal(monkeypatch, 
             raise RuntimeError("no such project")
         return type("Saved", (), {"url": "its-address"})
 
-    monkeypatch.setattr("asr_sr_bench.experiment.workspace.logged_in", lambda: True)
+    monkeypatch.setattr("asr_sr_bench.session.workspace.logged_in", lambda: True)
     monkeypatch.setattr("wandb_workspaces.workspaces.Workspace.save", save)
     assert [bench([*SAVE, "wandb.mode=online", "wandb.project=mine"]) for _ in range(2)] == [0, 2]
     printed = capsys.readouterr()

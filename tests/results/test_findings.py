@@ -10,13 +10,13 @@ import pytest
 
 import asr_sr_bench as asb
 from asr_sr_bench.commands.output import print_finished
-from asr_sr_bench.experiment.runner import Finished
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.report.card_files import write_card
 from asr_sr_bench.results.card import make_card
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.store import Store
+from asr_sr_bench.studies.runner import Finished
 from tests import offsets as toy
 from tests.offsets import table
 from tests.report.stores import Grid, right

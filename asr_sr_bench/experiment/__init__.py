@@ -1,1 +1,0 @@
-"""From options to results: typed specs, test sets, plans, jobs, and the one runner."""

@@ -1,0 +1,1 @@
+"""From YAML, the command line and keywords to typed specs."""

@@ -1,0 +1,249 @@
+"""What surrounds the work of either command: the output folder and its lock, W&B, and the Trainer."""
+
+import importlib.metadata
+import inspect
+import logging
+import os
+import platform
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+import yaml
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+
+from asr_sr_bench.callbacks.stopping import StopTogether
+from asr_sr_bench.callbacks.wandb_logger import SafeWandbLogger, configured_mode, logged_in, report_failure
+from asr_sr_bench.common.files import writable, write_text
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.redaction import hiding, masked
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.options.merging import dump_options
+from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.plugins.components import unknown
+from asr_sr_bench.results.anonymous import Anonymiser
+from asr_sr_bench.results.paths import CORPUS_ROOT
+from asr_sr_bench.session.devices import described
+
+_WAIT_FOR_OTHER_RANKS = timedelta(days=30)
+_SET_BY_US = ("callbacks", "logger", "inference_mode", "use_distributed_sampler", "max_epochs", "enable_checkpointing")
+_TELLTALE_OPTIONS = {"bench": {"trust_code", "judge_draws"}, "train": {"trust_code", "epochs"}}
+
+
+def is_rank_zero() -> bool:
+    """Known before any Trainer starts, from what the launcher put in the environment."""
+    return getattr(rank_zero_only, "rank", 0) == 0
+
+
+@rank_zero_only
+def say(message: str) -> None:
+    """Print once, however many ranks there are."""
+    print(writable(masked(message)), flush=True)
+
+
+def trainer_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's `trainer.*` options with YAML's types, since Lightning's own are too loose to convert to."""
+    valid = [name for name in inspect.signature(Trainer).parameters if name not in _SET_BY_US]
+    for name in given.keys() - set(valid):
+        require(name not in _SET_BY_US, f"trainer.{name} is set by the command itself; see --help for its options.")
+        raise unknown("option", f"trainer.{name}", [f"trainer.{known}" for known in valid])
+
+    require(
+        given.get("precision") not in ("16-true", "bf16-true", "64", "64-true"),
+        "trainer.precision would convert the model's weights, but verdicts need float32. Use a mixed precision.",
+    )
+
+    def typed(value: Any) -> Any:
+        return [typed(item) for item in value] if isinstance(value, list) else value and yaml.safe_load(str(value))
+
+    return {name: typed(value) for name, value in given.items()}
+
+
+@dataclass(frozen=True)
+class Session:
+    setup: Setup
+    logger: SafeWandbLogger | None
+    stop: StopTogether
+
+    def trainer(self, callbacks: Sequence[Callback], **defaults: Any) -> Trainer:
+        """A Trainer in which attacks can take gradients, and which a rank that finishes early does not time out."""
+        settings: dict[str, Any] = {
+            "enable_checkpointing": False,
+            "enable_model_summary": False,
+            "num_sanity_val_steps": 0,
+        }
+        settings |= {"default_root_dir": self.setup.out} | defaults | trainer_options(self.setup.trainer)
+        several = settings["devices"] != 1 or settings.get("num_nodes", 1) != 1
+        if several and settings.get("strategy", "auto") in ("auto", "ddp"):
+            settings["strategy"] = DDPStrategy(timeout=_WAIT_FOR_OTHER_RANKS)
+        if settings["accelerator"] == "auto" and not torch.cuda.is_available():
+            settings["accelerator"] = "cpu"  # rather than Apple's MPS, which lacks the float64 that scores use
+        shown = [c for c in callbacks if settings.get("enable_progress_bar", True) or not isinstance(c, ProgressBar)]
+        try:
+            return Trainer(
+                **settings,
+                callbacks=[*shown, self.stop],
+                logger=self.logger or False,
+                inference_mode=False,
+                use_distributed_sampler=False,
+            )
+        except (MisconfigurationException, TypeError, ValueError) as error:
+            raise UserError(f"The trainer options do not work: {error}") from None
+
+
+@contextmanager
+def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
+    """Hold `out` against other runs, record the options and the environment in it, and close W&B at the end.
+
+    What it sets in the process (log levels, warning filters, signal handlers, W&B's variable) ends with it.
+    """
+    stop = StopTogether(setup.out)
+    with _quiet_lightning(), hiding(setup.recorded), ExitStack() as stack:
+        say(described(Session(setup, None, stop).trainer([])))  # which refuses bad options before anything is written
+        if is_rank_zero():
+            try:
+                setup.out.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(setup.out / ".lock", timeout=0))
+                stop.marker.unlink(missing_ok=True)
+                _record(setup)
+            except filelock.Timeout:
+                raise UserError(f"Another run is using {setup.out}. Wait for it, or choose another out=.") from None
+            except OSError as error:
+                raise UserError(f"Cannot write to out={setup.out}: {error.strerror}.") from None
+        # W&B sends its own crashes to its makers, from offline runs too, and their texts may hold anything.
+        stack.enter_context(_default_variable("WANDB_ERROR_REPORTING", "false"))
+        logger = _logger(setup, tags) if is_rank_zero() else None
+        failed = True
+        try:
+            with stop.listening():
+                if logger is not None:
+                    logger.open()
+                yield Session(setup, logger, stop)
+            failed = False
+        except SystemExit as stopped:
+            if isinstance(stopped.__context__, KeyboardInterrupt):  # Lightning turns Ctrl-C into an exit
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            if logger is not None:
+                logger.close(failed)
+
+
+def own_file(setup: Setup, name: str) -> Path:
+    """Where a command keeps a file that both write: `config.yaml`, or `config.bench.yaml` in another's folder."""
+    config, path, job = setup.out / "config.yaml", setup.out / name, setup.command
+    if not config.exists():
+        return path
+    options = re.findall(r"^(\w+):", config.read_text("utf-8", "replace"), re.MULTILINE)
+    return path if _TELLTALE_OPTIONS[job] <= set(options) else path.with_suffix(f".{job}{path.suffix}")
+
+
+def _record(setup: Setup) -> None:
+    config = own_file(setup, "config.yaml")
+    write_text(config, dump_options(setup.recorded))
+    write_text(own_file(setup, "environment.yaml"), yaml.safe_dump(_environment(setup), sort_keys=False))
+    if config.name != "config.yaml":
+        say(f"{setup.out / 'config.yaml'} is not {setup.command}.py's, so it is kept. These options are in {config}.")
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    with ExitStack() as stack, warnings.catch_warnings():
+        for name in ("pytorch_lightning", "lightning_fabric", "lightning.pytorch"):
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings(
+            "ignore", message=".*(LeafSpec|Total length of .* across ranks is zero|exists and is not empty)"
+        )
+        yield
+
+
+@contextmanager
+def _default_variable(name: str, value: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        if name not in os.environ:
+            os.environ[name] = value
+            stack.callback(os.environ.pop, name, None)
+        yield
+
+
+def _corpus(setup: Setup) -> Path | None:
+    root = setup.recorded["data"]["root"]
+    return Path(root).expanduser().resolve() if root else None
+
+
+def _environment(setup: Setup) -> dict[str, Any]:
+    corpus = _corpus(setup)
+    if corpus and corpus.is_file():
+        corpus = corpus.parent
+    headers = (package.metadata for package in importlib.metadata.distributions())
+    packages = {header["Name"]: header["Version"] for header in headers}
+    return {
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else f"CPU ({platform.machine()})",
+        "threads": torch.get_num_threads(),
+        CORPUS_ROOT: corpus and str(corpus),
+        "packages": dict(sorted(packages.items())),
+    }
+
+
+def _wandb_mode(wanted: str) -> str:
+    mode = configured_mode() if wanted == "auto" else wanted
+    if mode in ("offline", "disabled") or logged_in():
+        return mode
+    if wanted == "online":
+        say("W&B stays offline, because you are not logged in. Run `wandb login`.")
+    return "offline"
+
+
+def _logger(setup: Setup, tags: Sequence[str]) -> SafeWandbLogger | None:
+    wanted = setup.wandb
+    try:
+        mode = _wandb_mode(wanted.mode)
+    except Exception as error:  # W&B refuses a bad setting with errors of several unrelated classes
+        report_failure(error)
+        return None
+    if mode == "disabled":
+        return None
+    config = masked(setup.recorded)
+    name, group = wanted.name, wanted.group
+    anonymiser = None if wanted.media else Anonymiser(config)
+    if anonymiser:
+        corpus = _corpus(setup)
+        name = config["wandb"]["name"] or _unnamed(setup.command, setup.out)
+        if corpus and not config["wandb"]["group"]:
+            group = _unnamed("corpus", corpus)
+        config = anonymiser.options(config)
+        tags = list(filter(anonymiser.is_public, tags))
+    return SafeWandbLogger(
+        setup.out,
+        mode,
+        anonymiser,
+        project=wanted.project,
+        entity=wanted.entity,
+        name=name,
+        group=group,
+        job_type=setup.command,
+        tags=list(dict.fromkeys(tag[:64] for tag in [setup.command, *tags, *wanted.tags])),
+        config=config,
+    )
+
+
+def _unnamed(kind: str, path: Path) -> str:
+    """A name that is the same for every run on `path`, and does not tell what that is."""
+    return f"{kind}-{digest(str(path.resolve()))[:6]}"

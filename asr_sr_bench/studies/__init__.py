@@ -1,0 +1,1 @@
+"""Grids, audits, generated tests and ASDF. Each plans jobs for the one runner."""

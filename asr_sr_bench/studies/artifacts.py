@@ -1,0 +1,66 @@
+"""Audio that several cells share: made once, and found again by its key."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor
+
+from asr_sr_bench.audio.io import AudioError, read_audio, write_wav
+from asr_sr_bench.data.loading import audio_digest
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.results.store import Entry, Store, Tables
+from asr_sr_bench.studies.test_sets import item_key
+
+
+def audio_path(folder: str, utterance: Utterance) -> str:
+    """In the run folder. `folder` is a name, a hyphen and a key."""
+    name, _, key = folder.rpartition("-")
+    return f"audio/{_file_name(name)}-{key}/{_file_name(utterance.id)}-{item_key(utterance)[:8]}.wav"
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text).encode()[-120:].decode(errors="ignore")
+
+
+def save_heard(store: Store, folder: str, utterance: Utterance, waveform: Tensor) -> str:
+    """What a channel made of an utterance. It is the same for every system, so one file serves all."""
+    path = audio_path(folder, utterance)
+    write_wav(store.out / path, waveform.cpu())
+    return path
+
+
+def saved_audio(path: Path) -> Tensor | None:
+    try:
+        return read_audio(path)
+    except AudioError:
+        return None
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A WAV file in the run folder, and the entry of the store that vouches for its samples.
+
+    Attributes:
+        item: the entry's name, from the digest of the samples. If it ignores that, the entry holds it as `digest`.
+    """
+
+    store: Store
+    path: str
+    table: str
+    item: Callable[[str], str]
+
+    def find(self) -> tuple[Tensor, Entry] | None:
+        """None unless the file is still what was stored."""
+        waveform = saved_audio(self.store.out / self.path)
+        if waveform is None:
+            return None
+        samples = audio_digest(waveform)
+        entry = self.store.known(self.table).get(self.item(samples))
+        return (waveform, entry) if entry is not None and entry.get("digest", samples) == samples else None
+
+    def write(self, waveform: Tensor, entry: Entry) -> Tables:
+        """Write the file, and return what must be stored for it to be found."""
+        write_wav(self.store.out / self.path, waveform.cpu())
+        return {self.table: {self.item(audio_digest(waveform)): entry}}

@@ -1,0 +1,49 @@
+"""bench.py compare=[a,b]: one report over several run folders. And group_by= alone. Nothing is run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from asr_sr_bench.errors import require
+from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.report.build import write_report
+from asr_sr_bench.results.chapters.verdicts import model_tables
+from asr_sr_bench.results.combine import combine, name_runs
+from asr_sr_bench.results.comparisons import between_models
+from asr_sr_bench.results.gate import check_gate
+from asr_sr_bench.results.run import load_run, require_no_foreign_exports
+from asr_sr_bench.results.sections import Section, read_sections
+from asr_sr_bench.session.session import say
+from asr_sr_bench.studies.runner import Finished, export
+
+
+def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
+    """The folders are only read, and may still be running."""
+    runs, out = name_runs([folder.expanduser() for folder in folders]), setup.out
+    require(
+        not (out / "store").exists() and not (out / "config.yaml").exists(),
+        f"out={out} holds a run, and the comparison would replace its files. Give it an out= of its own.",
+    )
+    require_no_foreign_exports(out)
+    run, sections = combine(runs, out, setup.group_by)
+    if setup.dry_run:
+        say(f"{len(run.results)} cells from {', '.join(runs)} would be compared in {out}.")
+        return None
+    run.write_tables()
+    report = write_report(run, sections, title=" vs ".join(runs))
+    tables = {table.caption: table.rows for table in model_tables(report.run)}
+    closing = ""
+    if len(runs) > 1 and run.verdicts and not between_models([verdict.ranking for verdict in run.verdicts]):
+        closing = "No paired test across the runs: no two of them share a task, a budget and test utterances."
+    return Finished(run, [Section("Across the runs", tables=tables)] if tables else [], report, closing)
+
+
+def regroup(setup: Setup) -> Finished | None:
+    """Break the run in `out` down anew."""
+    require(
+        (setup.out / "store").is_dir(),
+        f"group_by alone breaks a stored run down, but {setup.out} holds none. Give its out=, or data.root and models.",
+    )
+    run = load_run(setup.out, setup.group_by)
+    if setup.gate:
+        check_gate(setup.gate, [result.cell for result in run.results], setup.out)
+    return None if setup.dry_run else export(run, lambda _: read_sections(setup.out), setup)

@@ -1,0 +1,226 @@
+"""The one pipeline: a plan's jobs go through the Trainer into the store, and all else is exported from that."""
+
+import sys
+import traceback
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from torch import nn
+
+from asr_sr_bench.callbacks.memory import ReturnMemory
+from asr_sr_bench.callbacks.progress import TimeLeft
+from asr_sr_bench.callbacks.store_jobs import StoreJobs
+from asr_sr_bench.callbacks.stream_results import StreamResults
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.redaction import masked
+from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
+from asr_sr_bench.lightning_modules.work import Work
+from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
+from asr_sr_bench.results.arrivals import Arrivals
+from asr_sr_bench.results.card import Card, make_card
+from asr_sr_bench.results.failures import write_failures
+from asr_sr_bench.results.findings.wording import listed
+from asr_sr_bench.results.gate import Gate, GateSpec, check_gate, judge_gate
+from asr_sr_bench.results.groups import regrouped
+from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
+from asr_sr_bench.results.sections import Section, write_sections
+from asr_sr_bench.results.store import Cell, Store
+from asr_sr_bench.session import earlier
+from asr_sr_bench.session.session import Session, is_rank_zero, open_session, say
+from asr_sr_bench.studies.estimate import estimate
+from asr_sr_bench.studies.vetting import Vetter
+
+if TYPE_CHECKING:
+    from asr_sr_bench.report.content import Report
+
+ANOTHER_SYSTEM = "the stored ones may belong to another system (its weights, code, answers, settings or release differ)"
+_CELLS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Finished:
+    """What a study leaves. There is none after a dry run, or on any rank but the first.
+
+    Attributes:
+        sections: the tables that only this kind of study has.
+        closing: what to tell the user last.
+        card: of an audit.
+    """
+
+    run: Run
+    sections: Sequence[Section] = ()
+    report: "Report | None" = None
+    closing: str = ""
+    gate: Gate | None = None
+    card: Card | None = None
+
+
+@dataclass(frozen=True)
+class Runner:
+    session: Session
+    store: Store
+    stream: StreamResults
+    progress: TimeLeft
+
+    def run(self, parts: Iterable[nn.Module], shares: Iterable[Share]) -> None:
+        """Run this rank's shares, with the modules that they use on its device, then wait for the other ranks."""
+        data = JobDataModule(shares, self.session.setup.workers)
+        trainer = self.session.trainer([StoreJobs(self.store), self.stream, ReturnMemory(), self.progress])
+        trainer.test(JobModule(data, parts), data, verbose=False)
+
+
+class Plan(ABC):
+    """A study that is checked and loaded. Making one writes nothing.
+
+    Attributes:
+        cells: those that are known before the work starts.
+        left_out: what cannot run, each with its reason.
+        exact_works: whether `works` are those that its jobs name, rather than a rough guess.
+        group_by: the columns to break its results down by, where the user names none.
+    """
+
+    exact_works = makes_card = False
+    group_by: Sequence[str] = ()
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.vetter = store, Vetter(store)
+        self.cells: list[Cell] = []
+        self.left_out: list[str] = []
+
+    @abstractmethod
+    def run(self, runner: Runner) -> None:
+        """Give the runner all jobs, in as many rounds as the study needs."""
+
+    def works(self) -> Sequence[Work]:
+        """What is still to be asked of each system, for the estimate."""
+        return ()
+
+    def sections(self, run: Run) -> Sequence[Section]:
+        """Write the files that only this kind of study has, and return its parts of the report."""
+        return ()
+
+    @property
+    def tags(self) -> list[str]:
+        return [name for cell in self.cells for name in (cell.task, cell.attack, cell.defense)]
+
+    @property
+    def replaces_results(self) -> bool:
+        """Whether results of the last command in this folder will give way to others under the same names."""
+        return bool(earlier.replaced(self.store, self.cells))
+
+    def outline(self, dry_run: bool) -> list[str]:
+        """What is to be done. It reads the last command's grid, so it comes before this one's is written."""
+        pending = [len(self.store.pending(cell)) for cell in self.cells]
+        if dry_run:
+            lines = [f"{c.name}: {count} of {len(c.items)} to do" for c, count in zip(self.cells, pending, strict=True)]
+            return [*self._redone(), *lines, f"{len(self.cells)} cells."]
+        total = sum(len(cell.items) for cell in self.cells)
+        stored = f", {total - sum(pending)} of them already stored" if total > sum(pending) else ""
+        return [*self._redone(), f"{len(self.cells)} cells, {total} results in all{stored}."]
+
+    def _redone(self) -> Iterable[str]:
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for cell in self.cells:
+            for reason in self.store.outdated(cell).values():
+                counts[reason][cell.name] += 1
+        for old, cell in earlier.replaced(self.store, self.cells):
+            same_options = digest({name: cell.params.get(name) for name in old.params}) == digest(old.params)
+            if same_options and not self.store.known(cell.table):
+                counts[ANOTHER_SYSTEM][cell.name] += len(cell.items)
+        for reason, by_cell in counts.items():
+            names = "; ".join(list(by_cell)[:_CELLS_NAMED])
+            more = f" and {len(by_cell) - _CELLS_NAMED} more" if len(by_cell) > _CELLS_NAMED else ""
+            results = "1 result" if by_cell.total() == 1 else f"{by_cell.total()} results"
+            yield f"Recomputing {results}: {reason.rstrip('.')}. Cells: {names}{more}."
+
+
+def run_plan(plan: Plan, setup: Setup) -> Finished | None:
+    store, left_out = plan.store, list(dict.fromkeys(plan.left_out))
+    require_no_foreign_exports(store.out)
+    plan.cells = regrouped(plan.cells, setup.group_by or plan.group_by)
+    if setup.gate:
+        check_gate(setup.gate, plan.cells, store.out)
+    for line in [
+        *(f"Cannot apply: {reason}." for reason in left_out),
+        *plan.vetter.notes,
+        *plan.outline(setup.dry_run),
+    ]:
+        say(line)
+    expected = estimate(plan.works() if is_rank_zero() else (), setup, plan.exact_works)
+    for line in expected.lines:
+        say(line)
+    if setup.dry_run:
+        if setup.gate:
+            say("A dry run judges no gate.")
+        return None
+    with open_session(setup, plan.tags) as session:
+        if is_rank_zero():
+            if plan.replaces_results:
+                say(f"The tables of the last command are kept in {earlier.keep_tables(store.out)}.")
+            store.write_grid(plan.cells, left_out)
+            store.put_all(plan.vetter.to_store)
+            write_sections(store.out, [])
+            remove_gate_files(store.out)
+            for name in ("card.html", "card.md", "card.json") if (store.out / "store" / "audit.json").exists() else ():
+                (store.out / name).unlink(missing_ok=True)
+        stream = StreamResults(session.logger, Arrivals(store, plan.cells))
+        plan.run(Runner(session, store, stream, expected.progress))
+        if not is_rank_zero():
+            return None
+        run = load_run(store.out)
+        plan.vetter.finish(run)
+        finished = export(run, plan.sections, setup)
+        if plan.makes_card:
+            from asr_sr_bench.report.card_files import write_card
+
+            write_card(card := make_card(finished.run), store.out)
+            finished = replace(finished, card=card)
+        stream.finish(finished.run, finished.report, finished.card)
+        return finished
+
+
+def export(run: Run, own_sections: Callable[[Run], Sequence[Section]], setup: Setup) -> Finished:
+    """Everything that is made from the store."""
+    run.write_tables()
+    write_failures(run)
+    sections = own_sections(run)
+    write_sections(run.out, sections)
+    gate = write_gate_files(judge_gate(setup.gate, run), run) if setup.gate else None
+    if gate and setup.gate:
+        run = replace(run, requirements=_requirements(setup.gate, gate))
+    return Finished(run, sections, _try_report(run) if setup.save_report else None, gate=gate)
+
+
+def _requirements(spec: GateSpec, gate: Gate) -> str:
+    """The gate's outcome for a card, which names no folder."""
+    stated = [str(limit) for limit in spec.limits]
+    if spec.baseline:
+        stated.append("no worse than the baseline")
+    if gate.passed:
+        return f"It meets the stated requirements: {listed(stated)}."
+    reasons = listed(list(dict.fromkeys(check.name for check in gate.checks if check.outcome == gate.outcome)))
+    if gate.outcome == "failed":
+        return f"It does not meet the stated requirements. Not met: {reasons}."
+    return f"This run cannot tell whether it meets the stated requirements. Not shown: {reasons}."
+
+
+def _try_report(run: Run) -> "Report | None":
+    """The results are stored and exported by now, so a report that cannot be written does not fail the run."""
+    try:
+        from asr_sr_bench.report.build import write_report
+
+        return write_report(run)
+    except Exception as error:
+        log, where = run.out / "errors" / "report.txt", ""
+        with suppress(OSError):
+            write_text(log, masked(traceback.format_exc()))
+            where = f" (traceback in {log})"
+        reason = masked(f"{type(error).__name__}: {error}")
+        print(f"The results are safe, but the report failed: {reason}{where}", file=sys.stderr)
+        return None

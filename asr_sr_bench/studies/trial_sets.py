@@ -1,0 +1,167 @@
+"""For task=trials: the list, the trials that set the threshold, and those that get a record each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from asr_sr_bench.data.check import Checker
+from asr_sr_bench.data.copies import Screen, admitted, find_copies
+from asr_sr_bench.data.roles import order_speakers
+from asr_sr_bench.data.trial_lists import read_trials
+from asr_sr_bench.data.trials import Trials, draw_trials
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.options.specs import TestSetSpec
+from asr_sr_bench.session.corpus import require_speakers
+from asr_sr_bench.studies.enrolling import too_few_for
+
+MOST_RECORDS = 2000
+"""Without a `limit`. The figures of the whole list need no records, and each record is attacked."""
+_DRAWN_SPEAKERS = 200
+
+
+@dataclass(frozen=True)
+class TrialSet:
+    """A trial list, divided for the threshold and sampled for attacks.
+
+    Attributes:
+        whole: the list. Its EER and least cost need no threshold, so they cover all of it.
+        development, judged: the trials that set the threshold, and those of other speakers, which are judged at it.
+        chosen: indices into `judged`: the trials that are attacked, and get a record.
+        notes: what the user has to know.
+        kinds: whether targets are wanted, or non-targets, or both.
+        caveats: what makes its figures mean less.
+    """
+
+    whole: Trials
+    development: Trials | None
+    judged: Trials
+    chosen: list[int]
+    notes: list[str]
+    kinds: Sequence[bool]
+    caveats: Sequence[str] = ()
+
+    @property
+    def identity(self) -> list[str | None]:
+        return [part.identity if part else None for part in (self.whole, self.development, self.judged)]
+
+    @cached_property
+    def utterances(self) -> list[Utterance]:
+        both = [*self.whole.utterances, *(self.development.utterances if self.development else ())]
+        return list({utterance.id: utterance for utterance in both}.values())
+
+
+def choose_trials(
+    spec: TestSetSpec, corpus: Sequence[Utterance], background: set[str], checker: Checker, screens: Sequence[Screen]
+) -> TrialSet:
+    """`background` are the speakers who trained a model, and `screens` know the audio that did."""
+    data, wanted, notes, caveats = spec.data, spec.enrollment, [], []
+
+    def usable(trials: Trials, name: object) -> Trials:
+        checked = checker.check(trials.utterances)
+        checker.finish()
+        kept = trials.restricted(admitted(checked, screens))
+        if len(kept) < len(trials):
+            notes.append(
+                f"Left out {len(trials) - len(kept)} trials of {name}, whose audio is unusable or trained a model."
+            )
+        alike = kept.of_one_recording()
+        if alike.any():
+            notes.append(
+                f"Left out {alike.sum()} trials of {name} that have one recording, or copies of it, on both sides, "
+                f"such as {kept.item(int(alike.argmax())).id}."
+            )
+            kept = kept.select(~alike)
+        require(_has_both(kept), f"{name} must have both target and non-target trials that can be tested.")
+        return kept
+
+    if data.trials:
+        whole = usable(read_trials(data.trials.expanduser(), corpus), data.trials)
+        known = background & {utterance.speaker for utterance in whole.utterances}
+        if known:
+            caveats.append(f"{len(known)} speakers of the list trained a model, which flatters it")
+    else:
+        require_speakers(list(corpus))
+        testable = [utterance for utterance in corpus if utterance.split == "test"] or corpus
+        free = [u for u in testable if u.speaker not in background and u.role != "background"]
+        require(free, "Every speaker of the corpus trained a model, so no trials can be drawn. Give other speakers.")
+        drawn, copies = _draw_without_copies(spec, free, checker)
+        if copies:
+            copy = min(copies)
+            notes.append(f"Left out {len(copies)} copies of other recordings: {copy}, for one, is {copies[copy]}.")
+        whole = usable(drawn, data.root)
+    targets = whole.select(whole.targets)
+    sides = zip(targets.claims, targets.tried, strict=True)
+    sessions = (
+        (targets.enrollments[a].utterances[0].session, targets.tests[b].utterances[0].session) for a, b in sides
+    )
+    if not data.trials and all(one == other for one, other in sessions):
+        caveats.append("the two sides of a target trial may be from one session, which flatters a model")
+
+    development, judged = None, whole
+    if data.dev_trials and wanted.threshold is None:
+        development = usable(read_trials(data.dev_trials.expanduser(), corpus), data.dev_trials)
+        shared = {u.id for u in development.utterances} - {u.id for u in _unshared(development, whole)}
+        if shared:
+            raise UserError(
+                f"{data.dev_trials} shares {len(shared)} recordings with the trials that are tested, as they are or as "
+                f"copies: {min(shared)}, for one. Take their trials out of one list."
+            )
+    elif wanted.threshold is None:
+        development, judged = _divide(whole, wanted.calibration_share, data.seed)
+        notes.append(
+            f"The threshold is set on the {len(development)} trials among {_count(development)} of the speakers, and "
+            f"FAR and FRR are of the {len(judged)} among the others. data.dev_trials= would spare them."
+        )
+    if development:
+        caveats += too_few_for(wanted.far, int((~development.targets).sum()))
+    kinds = {"all": (True, False), "enrolled": (True,), "imposters": (False,)}[wanted.sources]
+    chosen = judged.sample(spec.limit or MOST_RECORDS, kinds, data.seed)
+    summary = f"{len(whole)} trials, {whole.targets.sum()} of them targets, over {len(whole.utterances)} recordings"
+    sampled = "; limit= sets how many get a record and are attacked." if len(chosen) < len(judged) else "."
+    return TrialSet(whole, development, judged, chosen, [summary + sampled, *notes], kinds, caveats)
+
+
+def _draw_without_copies(
+    spec: TestSetSpec, corpus: Sequence[Utterance], checker: Checker
+) -> tuple[Trials, dict[str, str]]:
+    """Trials among distinct recordings, and the copies whose places others took, each with its original's id."""
+    wanted = spec.enrollment
+    speakers, across = wanted.speakers or _DRAWN_SPEAKERS, wanted.sessions == "across"
+    copies: dict[str, str] = {}
+    while True:
+        distinct = [utterance for utterance in corpus if utterance.id not in copies]
+        trials = draw_trials(distinct, speakers, wanted.utterances, across, spec.data.seed)
+        more = find_copies(checker.check(trials.utterances))
+        if not more:
+            return trials, copies
+        copies |= more
+
+
+def _unshared(development: Trials, judged: Trials) -> list[Utterance]:
+    """The development utterances that are no judged recording, nor a copy of one."""
+    return admitted(development.utterances, [Screen.of(judged.utterances, "is judged")])
+
+
+def _divide(whole: Trials, share: float, seed: int) -> tuple[Trials, Trials]:
+    with_targets = {side.speaker for side in whole.select(whole.targets).tests}
+    order = order_speakers(whole.utterances, seed)
+    able = [name for name in order if name in with_targets]
+    spared = set(able[: max(2, round(share * len(able)))])
+    development, judged = whole.among(spared), whole.among(set(order) - spared)
+    if len(development):  # one recording may lie under two speakers' names
+        development = development.restricted(_unshared(development, judged))
+    require(
+        share and _has_both(development) and _has_both(judged),
+        f"The trials' {len(order)} speakers are too few to set the threshold on some and test the others. Give "
+        "enrollment.threshold= or data.dev_trials=.",
+    )
+    return development, judged
+
+
+def _has_both(trials: Trials) -> bool:
+    return 0 < trials.targets.sum() < len(trials)
+
+
+def _count(trials: Trials) -> int:
+    return len({utterance.speaker for utterance in trials.utterances})

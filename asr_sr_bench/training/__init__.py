@@ -1,0 +1,1 @@
+"""Training a speaker model, and fine-tuning a recogniser."""
