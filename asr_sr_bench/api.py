@@ -34,7 +34,7 @@ from asr_sr_bench.plugins.live_objects import reached_modules
 from asr_sr_bench.results import run as stored
 from asr_sr_bench.results.gate import Gate
 from asr_sr_bench.session import ranks
-from asr_sr_bench.studies import dispatch as studies
+from asr_sr_bench.studies import dispatch
 
 if TYPE_CHECKING:
     import pandas
@@ -155,7 +155,7 @@ def train(models: Any = None, data: Any = None, /, **options: Any) -> Path:
     >>> asb.train("audionet", clips, epochs=1, crop_seconds=0.2, out="runs/first").as_posix()
     'runs/first/model.ckpt'
     """
-    return _call(TrainOptions, studies.run_train, models, data, options)
+    return _call(TrainOptions, dispatch.run_train, models, data, options)
 
 
 def load_run(out: str | Path, group_by: str | Sequence[str] = ()) -> Run:
@@ -171,7 +171,7 @@ def load_run(out: str | Path, group_by: str | Sequence[str] = ()) -> Run:
 
 
 def _bench(options: BenchOptions) -> Run:
-    finished = studies.run_bench(options)
+    finished = dispatch.run_bench(options)
     return _framed(finished.run, finished.gate) if finished else Run(options.out, [])
 
 

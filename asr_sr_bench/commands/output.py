@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from asr_sr_bench.report.terminal import print_run, print_sections
 from asr_sr_bench.results.sections import Section
-from asr_sr_bench.results.terminal import print_run, print_sections
 from asr_sr_bench.session.session import say
 from asr_sr_bench.studies.runner import Finished
 

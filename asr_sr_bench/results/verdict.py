@@ -6,8 +6,8 @@ from statistics import fmean
 
 from asr_sr_bench.measures import ACCURACY, Measure
 from asr_sr_bench.results.certificates import budget_of, certified, coverage, unbroken
-from asr_sr_bench.results.comparisons import Lead, between_defenses
 from asr_sr_bench.results.grouping import UNDEFENDED, group
+from asr_sr_bench.results.leads import Lead, between_defenses
 from asr_sr_bench.results.ranking import Ranking, Standing, rank
 from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.summary import CellResult

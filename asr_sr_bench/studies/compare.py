@@ -8,8 +8,8 @@ from asr_sr_bench.options.specs import Setup
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.results.chapters.verdicts import model_tables
 from asr_sr_bench.results.combine import combine, name_runs
-from asr_sr_bench.results.comparisons import between_models
 from asr_sr_bench.results.gate import check_gate
+from asr_sr_bench.results.leads import between_models
 from asr_sr_bench.results.run import load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, read_sections
 from asr_sr_bench.session.session import say

@@ -10,10 +10,10 @@ import soundfile
 import asr_sr_bench as asb
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.report.card_files import write_card
+from asr_sr_bench.report.terminal import print_sections
 from asr_sr_bench.results.card import Card, Step
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.sections import Section
-from asr_sr_bench.results.terminal import print_sections
 from asr_sr_bench.session.session import say
 from tests.api.parts import QUIET
 from tests.offsets import table

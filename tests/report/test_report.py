@@ -19,10 +19,10 @@ from asr_sr_bench.data.synthetic import synthesise_corpus
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.report.latex import latex
 from asr_sr_bench.report.markup import markdown
+from asr_sr_bench.report.terminal import print_sections
 from asr_sr_bench.results.cell import Traits
 from asr_sr_bench.results.chapters.parts import Table
 from asr_sr_bench.results.sections import Section, write_sections
-from asr_sr_bench.results.terminal import print_sections
 from asr_sr_bench.results.verdict import verdicts
 from tests.offsets import run as bench_on
 from tests.offsets import table

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from asr_sr_bench.results.comparisons import between_defenses, between_models
+from asr_sr_bench.results.leads import between_defenses, between_models
 from asr_sr_bench.results.ranking import rank
 from tests.report.stores import Grid, right
 

@@ -3,7 +3,7 @@ from scipy.stats import binomtest
 
 from asr_sr_bench.measures import ACCURACY, WER
 from asr_sr_bench.results.cell import Traits
-from asr_sr_bench.results.comparisons import between_defenses, between_models
+from asr_sr_bench.results.leads import between_defenses, between_models
 from asr_sr_bench.results.ranking import rank
 from asr_sr_bench.results.verdict import verdicts
 from tests.report.stores import Grid, right

@@ -7,8 +7,8 @@ from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import ACCURACY
 from asr_sr_bench.results.chapters.columns import formatted, heading, in_points, printed
 from asr_sr_bench.results.chapters.parts import Chapter, Table, counted_errors
-from asr_sr_bench.results.comparisons import Lead, between_models
 from asr_sr_bench.results.grouping import exposed
+from asr_sr_bench.results.leads import Lead, between_models
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.verdict import Verdict

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from asr_sr_bench.measures import Measure, Side
 from asr_sr_bench.results.comparison import compare
-from asr_sr_bench.results.comparisons import between_models
 from asr_sr_bench.results.effects import lie_apart, paired
 from asr_sr_bench.results.estimates import Estimate, estimate
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.findings.wording import CLEAN, capital, channel_of, does, percent, system_of
 from asr_sr_bench.results.grouping import UNDEFENDED, attacked, declared, distinct, exposed, group, on_corpus
+from asr_sr_bench.results.leads import between_models
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.rates import badness
 from asr_sr_bench.results.summary import CellResult

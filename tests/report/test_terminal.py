@@ -2,8 +2,8 @@
 
 import pytest
 
+from asr_sr_bench.report.terminal import print_sections
 from asr_sr_bench.results.sections import Section
-from asr_sr_bench.results.terminal import print_sections
 
 
 @pytest.mark.parametrize("width", [30, 60, 80, 200])
