@@ -1,18 +1,15 @@
 """Settings for a process whose command comes from `sys.argv`. A caller who passes arguments does not get them."""
 
-import atexit
 import ctypes
-import gc
 import os
 import platform
-from importlib import import_module
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # mallopt(3)
 _MEGABYTE = 2**20
 
 
 def tune_process() -> None:
-    """Import the pipeline without collecting garbage, and keep freed memory for the next pass of a model."""
+    """Keep freed memory for the next pass of a model, and let idle threads sleep. Call it before importing torch."""
     if platform.libc_ver()[0] == "glibc":
         # By default each pass gives its tensors' pages back to the system, and the next one faults them in again.
         mallopt = ctypes.CDLL(None).mallopt
@@ -21,10 +18,3 @@ def tune_process() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         # By default PyTorch's idle threads spin for milliseconds, on the cores that our compiled loops and PESQ need.
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    gc.disable()
-    try:
-        import_module("asr_sr_bench.studies.dispatch")
-    finally:
-        gc.freeze()
-        gc.enable()
-    atexit.register(gc.freeze)  # so that the interpreter's last collections have nothing to search
