@@ -4,7 +4,6 @@ Some speakers and some clips are harder than others for every model, and each mo
 which all cells share. Run `python scripts/gate_simulation.py`, which prints a Markdown table.
 """
 
-import argparse
 from collections import Counter
 from dataclasses import dataclass
 
@@ -19,8 +18,8 @@ from asr_sr_bench.results.gate import Gate, judge_figures
 SIZES = [(3, 3), (3, 12), (12, 120), (40, 40), (3, 201), (20, 200), (200, 200), (40, 400), (200, 1000)]
 """Speakers, and clips in all."""
 CELLS = [1, 10, 100]
-CANDIDATES = ("equal", "doubled", "dead")
-"""As good as the baseline; with twice its WER of 10% in one cell; writing nothing."""
+REPEATS = {"equal": 1000, "doubled": 200, "dead": 200}
+"""For each candidate: as good as the baseline; with twice its WER of 10% in one cell; writing nothing."""
 
 
 @dataclass(frozen=True)
@@ -64,16 +63,13 @@ def outcomes(candidate: str, speakers: int, clips: int, cells: int, repeats: int
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=1000)
-    repeats = parser.parse_args().repeats
     print("| Speakers | Clips | Cells | Equal: fails | Equal: cannot tell | Doubled: fails | Dead: passes |")
     print("|---:" * 7 + "|")
     for speakers, clips in SIZES:
         for cells in CELLS:
-            equal, doubled, dead = (outcomes(name, speakers, clips, cells, repeats) for name in CANDIDATES)
-            counts = [equal["failed"], equal["cannot tell"], doubled["failed"], dead["passed"]]
-            shares = " | ".join(f"{count / repeats:.1%}" for count in counts)
+            equal, doubled, dead = (outcomes(name, speakers, clips, cells, n) for name, n in REPEATS.items())
+            asked = [(equal, "failed"), (equal, "cannot tell"), (doubled, "failed"), (dead, "passed")]
+            shares = " | ".join(f"{found[outcome] / found.total():.1%}" for found, outcome in asked)
             print(f"| {speakers} | {clips} | {cells} | {shares} |", flush=True)
 
 
