@@ -34,14 +34,16 @@ class Anonymiser:
 
     Args:
         options: a command's, as plain data. The names under which they define parts count as public.
+        option_help: the command's options as --help lists them. Their defaults and choices count as public.
 
     >>> Anonymiser({}).options({"models": ["whisper", "runs/ann.ckpt"], "target": "call ann", "limit": 4})
     {'models': ['whisper', 'model 1'], 'target': '(withheld)', 'limit': 4}
     """
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, options: Mapping[str, Any], option_help: str = "") -> None:
         parts = [name for kind in _KINDS for name in (*builtins(kind), *options.get(kind, ()))]
         self._public = {"none", *TASKS, *filter(_PLAIN_NAME.fullmatch, parts)}
+        self._words = _shipped_words(option_help)
         self._stand_ins: dict[str, dict[str, str]] = defaultdict(dict)
 
     def is_public(self, name: str) -> bool:
@@ -79,7 +81,7 @@ class Anonymiser:
             return self._model(value)
         if path[-1] in _NAMES_PARTS and self.is_public(value):
             return value
-        return value if value in _shipped_words()[path[-1]] else WITHHELD
+        return value if value in self._words[path[-1]] else WITHHELD
 
     def _model(self, name: str) -> str:
         return name if not name or self.is_public(name) else self._stand_in("model", name)
@@ -147,11 +149,11 @@ def _numbered(results: Sequence[CellResult]) -> dict[str, str]:
 
 
 @cache
-def _shipped_words() -> Mapping[str, set[str]]:
+def _shipped_words(option_help: str) -> Mapping[str, set[str]]:
     """By an option's last name, the words on its lines in our configs: its values, and the choices in its comment."""
     folders: Iterable[tuple[str, ...]] = [(), ("preset", "bench"), ("preset", "train"), *((kind,) for kind in _KINDS)]
     words: dict[str, set[str]] = defaultdict(set)
-    for text in (text for folder in folders for text in config_texts(*folder).values()):
+    for text in [option_help, *(text for folder in folders for text in config_texts(*folder).values())]:
         for name, rest in re.findall(r"(\w+):(?=(.*))", text):
             words[name].update(_WORD.findall(rest))
     return words
