@@ -29,12 +29,14 @@ def _windows(steps: int) -> dict[int, int]:
 
 
 class Trajectory(Running):
-    """Attributes:
-    stride: (batch, 1), the step size.
-    lowest, lowest_point, lowest_direction: where the loss was least, which is where a halving restarts.
-    latest: the loss at the step before.
-    improving: steps that lowered the loss since the last review.
-    reviewed, halved: `lowest` at that review, and its outcome.
+    """Where APGD stands with each utterance.
+
+    Attributes:
+        stride: (batch, 1), the step size.
+        lowest, lowest_point, lowest_direction: where the loss was least, which is where a halving restarts.
+        latest: the loss at the step before.
+        improving: steps that lowered the loss since the last review.
+        reviewed, halved: `lowest` at that review, and its outcome.
     """
 
     def __init__(self, audio: Batch, start: Tensor, stride: Tensor) -> None:
@@ -79,6 +81,8 @@ class APGD(BoundedAttack):
     random_start: bool = True
     early_stop: bool = False
 
+    least_looks = 2
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("steps", "step_size")
@@ -86,9 +90,6 @@ class APGD(BoundedAttack):
     @property
     def stops_early(self) -> bool:
         return self.early_stop
-
-    def least_queries(self, draws: int) -> int:
-        return 2 * super().least_queries(draws)
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         run = self.start(audio)

@@ -4,14 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from asr_sr_bench.attacks.apgd import APGD
 from asr_sr_bench.attacks.base import Attack
-from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.budget import Ball
 from asr_sr_bench.attacks.fakebob import Descent
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Objective
@@ -24,10 +23,12 @@ from asr_sr_bench.tasks.base import Loss, LossKind
 
 @dataclass(frozen=True)
 class _Size:
-    """Attributes:
-    eot_draws, choosing_draws: under a randomized system, for a gradient and for judging a candidate.
-    short, long: APGD's steps.
-    nes_samples, nes_iterations: the black-box check's.
+    """How much work each step of the suite does.
+
+    Attributes:
+        eot_draws, choosing_draws: under a randomized system, for a gradient and for judging a candidate.
+        short, long: APGD's steps.
+        nes_samples, nes_iterations: the black-box check's.
     """
 
     eot_draws: int
@@ -52,6 +53,7 @@ class _Worst:
         self._rows = {name: row for row, name in enumerate(audio.ids)}
         self._ranks = dict.fromkeys(audio.ids, (-1.0, 0.0))
         self.waveforms = audio.values.clone()
+        objective.ledger.facts.update({name: {"late_success": 0.0} for name in audio.ids})
 
     def broken(self, name: str) -> bool:
         return self._ranks[name][0] == 1
@@ -62,18 +64,19 @@ class _Worst:
     def offer(self, step: str, candidates: Batch, late: bool = False) -> None:
         """Judge the 16-bit `candidates` of the utterances that are still standing."""
         ledger, cost = self.objective.ledger, self.objective.draws
-        wanted = (not self.broken(name) and ledger.affords(name, cost) for name in candidates.ids)
-        if not (candidates := candidates.select(list(compress(range(len(candidates)), wanted)))):
+        rows = [row for row, name in enumerate(candidates.ids) if not self.broken(name) and ledger.affords(name, cost)]
+        if not rows:
             return
+        candidates = candidates.select(rows)
         probe = self.objective.loss(candidates, Loss(), verdict=True)
         ranks = zip(probe.share.tolist(), (-probe.loss).tolist(), strict=True)
         for name, waveform, rank in zip(candidates.ids, candidates.values, ranks, strict=True):
             if rank > self._ranks[name]:
                 self._ranks[name], self.waveforms[self._rows[name]] = rank, waveform
                 if rank[0] > 0.5:
-                    if late and name not in ledger.broken_by and ledger.late is not None:
-                        ledger.late.add(name)
-                    ledger.broken_by[name] = step
+                    if "broken_by" not in ledger.facts[name]:
+                        ledger.facts[name]["late_success"] = float(late)
+                    ledger.facts[name]["broken_by"] = step
 
     def follow(
         self, name: str, objective: Objective, run: Running, steps: Iterator[int], late_from: float
@@ -85,8 +88,9 @@ class _Worst:
         audio, run.reserve, step = run.audio, self.objective.draws, 0
         informed = objective.goal.cheap and objective.system.added == self.objective.system.added
         # Under a randomized system, a few more steps after the first success make it hold on fresh draws too.
-        every = 1 if audio.values.is_cpu else GPU_CHECK_EVERY
-        every = every if informed and not self.objective.system.randomized else _JUDGE_EVERY
+        every = _JUDGE_EVERY
+        if informed and not self.objective.system.randomized:
+            every = 1 if audio.values.is_cpu else GPU_CHECK_EVERY
         judged = dict.fromkeys(audio.ids, torch.inf)
 
         def judge(candidates: Batch, losses: Tensor, promising: Tensor) -> None:
@@ -108,39 +112,19 @@ class _Worst:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Auto(Attack):
+class Auto(Ball, Attack):
     """Each step runs on the utterances still standing, the cheapest and likeliest first.
 
     It stops as soon as the system that it is given is broken, so it is an adaptive attack: its audio says little
     about any other system. Any change to the suite raises `version`.
-
-    Attributes:
-        epsilon: the L∞ radius; full scale is 1.
-        snr_db: if given, the ball is an L2 one instead, of the radius that gives each utterance this SNR.
     """
 
-    epsilon: float = 0.002
-    snr_db: float | None = None
     eot_draws: int = field(default=_CHEAP.eot_draws, init=False)
 
-    adaptive_only: ClassVar[bool] = True
-    version: ClassVar[int] = 1
-
-    @property
-    def access(self) -> Access:
-        return Access.GRADIENTS
-
-    @property
-    def budget(self) -> LInf | L2:
-        return LInf(self.epsilon) if self.snr_db is None else L2(self.snr_db)
-
-    @property
-    def stops_early(self) -> bool:
-        return True
-
-    @property
-    def looks(self) -> int:
-        return _CHEAP.short + 2 * _CHEAP.long
+    access = Access.GRADIENTS
+    adaptive_only = stops_early = True
+    looks = _CHEAP.short + 2 * _CHEAP.long
+    version = 1
 
     def least_queries(self, draws: int) -> int:
         """The clean audio's verdict, two gradients, and the verdict on what they found."""
@@ -148,7 +132,6 @@ class Auto(Attack):
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         size = _CHEAP if objective.goal.cheap else _COSTLY
-        objective.ledger.late = set()
         objective = replace(objective, eot_draws=size.eot_draws)
         worst = _Worst(replace(objective, eot_draws=size.choosing_draws), audio)
         worst.offer("clean", audio)
@@ -175,18 +158,15 @@ class Auto(Attack):
         short = replace(long, steps=size.short, step_size=0.25)
         fgsm = replace(long, steps=1, random_start=False)
         bare = replace(_aside(objective), system=system.bare) if any(system.added) else None
-        views = [
-            (
-                "" if surrogate == "declared" else f"/{surrogate}",
-                replace(objective, system=replace(system, surrogate=surrogate)),
-            )
-            for surrogate in system.surrogates
-        ]
-        (first, declared), *others = views
+        views = {}
+        for surrogate in system.surrogates:
+            suffix = "" if surrogate == "declared" else f"/{surrogate}"
+            views[suffix] = replace(objective, system=replace(system, surrogate=surrogate))
+        (first, declared), *others = views.items()
         if bare:
             yield "transfer", bare, replace(short, steps=10)
         yield f"fgsm{first}", declared, fgsm
-        for suffix, view in views:
+        for suffix, view in views.items():
             yield f"apgd_short{suffix}", view, short
         yield f"{long_name}{first}", declared, long
         if has_margin:
@@ -199,10 +179,10 @@ class Auto(Attack):
 
     def _black_box(self, objective: Objective, run: Descent, iterations: int) -> Iterator[int]:
         """FAKEBOB's descent. An utterance leaves when, at its present pace, its margin would outlast the iterations."""
-        loss = Loss("margin" if objective.goal.has_margin else "default")
         for step in run.steps(iterations + 1, objective.ledger, objective.gradient_cost):
             asked = run.audio.with_values(self.budget.store(run.audio, run.point))
-            run.offer(asked.values, probe := objective.gradient(asked, loss))
+            probe = objective.gradient(asked, objective.margin())
+            run.offer(asked.values, probe)
             yield step
             if step % _NES_CHECK_EVERY == 0:
                 pace = (run.checked - run.loss) / _NES_CHECK_EVERY

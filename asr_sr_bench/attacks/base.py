@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from asr_sr_bench.attacks.budget import L2, Budget, LInf
 from asr_sr_bench.attacks.nes import NES
-from asr_sr_bench.attacks.objective import Ledger, Objective, Probe, QueriesSpent
+from asr_sr_bench.attacks.objective import Ledger, Objective, QueriesSpent
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import LAST_STEPS
 from asr_sr_bench.errors import require
@@ -26,11 +26,13 @@ _SNAPSHOT_GROWTH = 1.02
 
 @dataclass(frozen=True)
 class Crafted:
-    """Attributes:
-    audio: within the budget and exact in 16 bits. This is what gets judged and saved.
-    unrounded: the same before rounding.
-    earlier: where the search stood after four fifths of its steps; only where its verdicts were too costly to follow.
-    stepped: whether the cap on queries let the search yield at all.
+    """What an attack made of a batch.
+
+    Attributes:
+        audio: within the budget and exact in 16 bits. This is what gets judged and saved.
+        unrounded: the same before rounding.
+        earlier: where the search stood after four fifths of its steps, if its verdicts were too costly to follow.
+        stepped: whether the cap on queries let the search yield at all.
     """
 
     audio: Batch
@@ -48,6 +50,7 @@ class Attack(ABC):
         eot_draws: draws averaged in each query, if the system is randomized.
         needs_target: whether it works only towards a target.
         adaptive_only: whether its audio says nothing about any system but the one that it was crafted on.
+        least_looks: how often it must ask about an utterance to take one step and see the result.
         version: raise it when the same parameters start to give other audio.
     """
 
@@ -55,11 +58,12 @@ class Attack(ABC):
 
     needs_target: ClassVar[bool] = False
     adaptive_only: ClassVar[bool] = False
+    least_looks: ClassVar[int] = 1
     version: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         require(self.eot_draws >= 1, f"eot_draws must be at least 1, got {self.eot_draws}")
-        _ = self.budget  # building it checks its parameters
+        _ = self.budget, self._nes  # building them checks their parameters
 
     def _require_positive(self, *parameters: str) -> None:
         for name in parameters:
@@ -90,14 +94,24 @@ class Attack(ABC):
         """Whether it takes several steps in a ball, so that a late success calls for more of them."""
         return isinstance(self.budget, LInf | L2) and not self.stops_early and getattr(self, "steps", 1) > 1
 
+    @property
+    def _nes(self) -> NES | None:
+        """How it estimates gradients from scores, if it does."""
+        return None
+
+    @property
+    def _probes(self) -> int:
+        """The waveforms that one look asks about."""
+        return 1 + self._nes.samples if self._nes else 1
+
     def least_queries(self, draws: int) -> int:
-        """What one step costs, with any query that must follow before the step counts, at `draws` queries a look."""
-        return draws
+        """What one step costs, with any query that must follow before the step counts, at `draws` a waveform."""
+        return self.least_looks * self._probes * draws
 
     @property
     def looks(self) -> int:
         """How often it asks about an utterance that it never breaks, roughly. Only estimates of time use it."""
-        return getattr(self, "steps", 1) * getattr(self, "starts", 1) * getattr(self, "rounds", 1)
+        return getattr(self, "steps", 1) * getattr(self, "starts", 1) * getattr(self, "rounds", 1) * self._probes
 
     def canvas(self, audio: Batch) -> Batch:
         """The audio that it changes, from which distances are measured. An attack that adds time makes room here."""
@@ -111,7 +125,7 @@ class Attack(ABC):
         """
 
     def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
-        return Objective(system, goal, self.access, self.eot_draws, ledger=ledger)
+        return Objective(system, goal, self.access, self.eot_draws, self._nes, ledger)
 
     def __call__(
         self,
@@ -122,18 +136,13 @@ class Attack(ABC):
         allies: Sequence[tuple[System, Goal]] = (),
     ) -> Crafted:
         """Search in full precision, with the system in evaluation mode and its parameters out of the graph."""
-        ledger, found, steps = Ledger(max_queries), audio.values, 0
+        objective = replace(self.objective(system, goal, Ledger(max_queries)), allies=allies)
+        found, steps = audio.values, 0
         snapshots = _Snapshots() if self.converges and not goal.cheap else None
-        objective = self.objective(system, goal, ledger)
-        with ExitStack() as stack, suppress(QueriesSpent):
-            for member, _ in [(system, goal), *allies]:
-                stack.enter_context(member.judging(audio.values.device))
-            for waveforms in self.search(
-                replace(objective, allies=allies) if allies else objective, audio.reseeded("attack")
-            ):
-                found, steps = waveforms, steps + 1
+        with objective.judging(audio.values.device), suppress(QueriesSpent):
+            for steps, found in enumerate(self.search(objective, audio.reseeded("attack")), start=1):
                 if snapshots is not None:
-                    snapshots.offer(steps, waveforms)
+                    snapshots.offer(steps, found)
 
         def finite(waveforms: Tensor) -> Tensor:
             return torch.where(waveforms.isfinite(), waveforms.detach(), audio.values)
@@ -141,7 +150,7 @@ class Attack(ABC):
         stored = audio.with_values(self.budget.store(audio, finite(found)))
         unrounded = audio.with_values(self.budget.project(audio, finite(found)))
         earlier = audio.with_values(self.budget.store(audio, finite(snapshots[0][1]))) if snapshots else None
-        return Crafted(stored, unrounded, ledger, earlier, stepped=steps > 0 or max_queries is None)
+        return Crafted(stored, unrounded, objective.ledger, earlier, stepped=steps > 0 or max_queries is None)
 
 
 class _Snapshots(deque[tuple[int, Tensor]]):
@@ -169,54 +178,24 @@ class GradientAttack(Attack):
     nes_samples: int = 50
     nes_sigma: float = 1e-3
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        NES(self.nes_samples, self.nes_sigma)
-
     @property
     def access(self) -> Access:
         return Access.SCORES if self.gradient == "nes" else Access.GRADIENTS
 
     @property
-    def looks(self) -> int:
-        return super().looks * (1 + self.nes_samples if self.gradient == "nes" else 1)
-
-    def least_queries(self, draws: int) -> int:
-        return draws * (1 + self.nes_samples if self.gradient == "nes" else 1)
+    def _nes(self) -> NES | None:
+        nes = NES(self.nes_samples, self.nes_sigma)  # built in either case, so that bad parameters are refused
+        return nes if self.gradient == "nes" else None
 
     def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
-        nes = NES(self.nes_samples, self.nes_sigma) if self.gradient == "nes" else None
-        return Objective(replace(system, surrogate=self.surrogate), goal, self.access, self.eot_draws, nes, ledger)
+        return super().objective(replace(system, surrogate=self.surrogate), goal, ledger)
 
 
 @dataclass(frozen=True, kw_only=True)
 class NoAttack(Attack):
     """Leaves the audio as it is."""
 
-    @property
-    def looks(self) -> int:
-        return 0
-
-    def least_queries(self, draws: int) -> int:
-        return 0
+    looks = least_looks = 0
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         yield audio.values
-
-
-class Best:
-    """Each utterance's best point so far: one that meets the goal beats one that does not, then the lower loss."""
-
-    def __init__(self, audio: Batch) -> None:
-        self.waveforms = audio.values
-        self.loss = torch.full((len(audio),), torch.inf, dtype=torch.float64, device=audio.values.device)
-        self.met = torch.zeros_like(self.loss, dtype=torch.bool)
-
-    def update(self, waveforms: Tensor, probe: Probe) -> Tensor:
-        """Offer one point an utterance, and return the best waveforms. Later points win ties."""
-        better = torch.where(probe.met == self.met, probe.loss <= self.loss, probe.met)
-        everywhere = better.is_cpu and bool(better.all())  # as it usually is, which saves a pass over the audio
-        self.waveforms = waveforms if everywhere else torch.where(better[:, None], waveforms, self.waveforms)
-        self.loss = torch.where(better, probe.loss, self.loss)
-        self.met = self.met | probe.met
-        return self.waveforms

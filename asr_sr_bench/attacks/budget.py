@@ -91,6 +91,23 @@ class L2(Budget):
         return clip(exact.values + torch.where(fits, steps.round(), steps.trunc()) / FULL_SCALE).to(waveforms.dtype)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Ball:
+    """The parameters of an attack that can search either kind of ball.
+
+    Attributes:
+        epsilon: the L∞ radius; full scale is 1.
+        snr_db: if given, the ball is an L2 one instead, of the radius that gives each utterance this SNR.
+    """
+
+    epsilon: float = 0.002
+    snr_db: float | None = None
+
+    @property
+    def budget(self) -> LInf | L2:
+        return LInf(self.epsilon) if self.snr_db is None else L2(self.snr_db)
+
+
 @lru_cache(maxsize=2)  # a search projects onto one box at every step, and stores from one more
 def _box(clean: Batch, epsilon: float) -> tuple[Tensor, Tensor]:
     """Each sample's least and greatest allowed value."""

@@ -50,21 +50,13 @@ class CW2(GradientAttack):
     check_every: int = 1000
     quantize: bool = True
 
+    needs_margin = stops_early = True
+    least_looks = 2
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("rounds", "steps", "c", "rate", "final_rate", "check_every")
         require(self.kappa >= 0, f"kappa must not be negative, got {self.kappa}")
-
-    @property
-    def needs_margin(self) -> bool:
-        return True
-
-    @property
-    def stops_early(self) -> bool:
-        return True
-
-    def least_queries(self, draws: int) -> int:
-        return 2 * super().least_queries(draws)
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         weight = audio.values.new_full((len(audio),), self.c, dtype=torch.float64)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
-from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -20,10 +19,12 @@ _WEIGHT_DECAY = 0.01
 
 
 class _Search(Adam):
-    """Attributes:
-    scale: what is left of the radius.
-    latest: the loss at the step before.
-    gate: the loss under which the next step is worth decoding.
+    """Where the search stands with each utterance.
+
+    Attributes:
+        scale: what is left of the radius.
+        latest: the loss at the step before.
+        gate: the loss under which the next step is worth decoding.
     """
 
     def __init__(self, audio: Batch, gate: float) -> None:
@@ -57,7 +58,8 @@ class CWASR(GradientAttack):
     decode_every: int = 20
     quantize: bool = True
 
-    needs_target: ClassVar[bool] = True
+    needs_target = stops_early = True
+    least_looks = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,13 +70,6 @@ class CWASR(GradientAttack):
     @property
     def budget(self) -> LInf:
         return LInf(self.epsilon)
-
-    @property
-    def stops_early(self) -> bool:
-        return True
-
-    def least_queries(self, draws: int) -> int:
-        return 2 * super().least_queries(draws)
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         run, loss = _Search(audio, self.decode_below), Loss(first_token_weight=self.first_token_weight)

@@ -9,13 +9,12 @@ from torch import Tensor
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.nes import NES
-from asr_sr_bench.attacks.objective import Ledger, Objective
+from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import Running, stalled
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.system import System
-from asr_sr_bench.tasks.base import Goal, Loss
+from asr_sr_bench.tasks.base import Loss
 
 _PLATEAU_LENGTH = 5
 
@@ -61,17 +60,8 @@ class ScoreAttack(Attack):
     kappa: float = 0.0
     quantize: bool = True
 
-    @property
-    def access(self) -> Access:
-        return Access.SCORES
-
-    @property
-    def needs_margin(self) -> bool:
-        return True
-
-    @property
-    def stops_early(self) -> bool:
-        return True
+    access = Access.SCORES
+    needs_margin = stops_early = True
 
     @property
     def budget(self) -> LInf:
@@ -107,18 +97,18 @@ class FakeBob(ScoreAttack):
         super().__post_init__()
         self._require_positive("iterations", "rate", "least_rate", "check_every")
         require(self.least_rate <= self.rate, f"least_rate ({self.least_rate}) must not exceed rate ({self.rate})")
-        NES(self.nes_samples, self.nes_sigma)
+
+    @property
+    def _nes(self) -> NES:
+        return NES(self.nes_samples, self.nes_sigma)
 
     def least_queries(self, draws: int) -> int:
-        iteration = draws * (1 + self.nes_samples)
+        iteration = super().least_queries(draws)
         return iteration + (iteration if self.iterations > 1 else draws)
-
-    def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
-        return Objective(system, goal, self.access, self.eot_draws, NES(self.nes_samples, self.nes_sigma), ledger)
 
     @property
     def looks(self) -> int:
-        return self.iterations * (1 + self.nes_samples)
+        return self.iterations * self._probes
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         run, loss = Descent(audio, self.rate, self.least_rate), Loss("margin", self.kappa)

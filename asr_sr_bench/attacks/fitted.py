@@ -2,11 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Any, ClassVar, Self, TypedDict
 
 import numpy as np
 import torch
@@ -23,7 +22,6 @@ from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.errors import NoAnswer, require
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.tasks.base import Loss
 
 _VALIDATIONS = 10
 _NO_GRADIENTS = "the gradients were zero or not finite, so no waveform could be fitted"
@@ -55,6 +53,7 @@ class Fitted(GradientAttack):
     Attributes:
         rate: Adam's at first, as a share of `epsilon`. It falls to 0 along a cosine.
         source: a WAV file to replay, in place of fitting.
+        skips_broken: whether the utterances that are already broken add nothing to a step.
     """
 
     eot_draws: int = 1
@@ -65,6 +64,10 @@ class Fitted(GradientAttack):
     batch_size: int = 8
     fit_utterances: int = 120
     source: str | None = None
+
+    skips_broken: ClassVar[bool] = True
+    converges = False
+    looks = least_looks = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,20 +96,9 @@ class Fitted(GradientAttack):
         return LInf(self.epsilon)
 
     @property
-    def converges(self) -> bool:
-        return False
-
-    @property
-    def looks(self) -> int:
-        return 0
-
-    @property
     def fitting_looks(self) -> int:
         """Over all the fitting utterances."""
         return self.steps * self.batch_size + self.fit_utterances * (_VALIDATIONS + 5) // 10
-
-    def least_queries(self, draws: int) -> int:
-        return 0
 
     def fingerprint(self) -> str | None:
         """Of the waveform that it replays. Refuses one that breaks the budget."""
@@ -127,17 +119,13 @@ class Fitted(GradientAttack):
         return self.epsilon * (2 * torch.rand(self.samples, generator=torch.Generator().manual_seed(seed)) - 1)
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
-        require(
-            not self.needs_fitting, f"{type(self).__name__} has to be fitted first, as bench.py does. Give it a source."
-        )
+        name = type(self).__name__
+        require(not self.needs_fitting, f"{name} has to be fitted first, as bench.py does. Give it a source.")
         if self.source:
             yield audio.values + self.added(audio, self._read().to(audio.values))
         else:  # a control: each utterance meets a random waveform
-            rows = zip(audio.chunks(1), audio.seeds, strict=True)
-            noises = [self.added(row, self._start(seed).to(row.values))[0] for row, seed in rows]
-            yield audio.values + torch.nn.functional.pad(
-                Batch.of(noises).values, (0, audio.values.shape[1] - max(audio.sizes))
-            )
+            noises = [self._start(seed).to(audio.values) for seed in audio.seeds]
+            yield audio.values + torch.cat([self.added(audio.select([row]), noise) for row, noise in enumerate(noises)])
 
     def fit(
         self,
@@ -168,9 +156,7 @@ class Fitted(GradientAttack):
             ledger.queries.update(earlier["queries"])
             best, merit = earlier["best"].to(audio.values), earlier["merit"]
             done, any_gradient = earlier["step"], earlier["any_gradient"]
-        with ExitStack() as stack:
-            for system, _ in [(objective.system, objective.goal), *objective.allies]:
-                stack.enter_context(system.judging(audio.values.device))
+        with objective.judging(audio.values.device):
             for step in range(done + 1, self.steps + 1):
                 rows = generator.permutation(len(learning))[: self.batch_size].tolist()
                 waveform.grad = self._gradient(objective, learning.select(rows).trimmed().reseeded(step), waveform)
@@ -204,26 +190,17 @@ class Fitted(GradientAttack):
         reach = int(self.epsilon * FULL_SCALE)
         return (waveform.detach() * FULL_SCALE).round().clamp(-reach, reach) / FULL_SCALE
 
-    def _loss(self, objective: Objective) -> Loss:
-        return Loss("margin") if objective.goal.has_margin else Loss()
-
     def _gradient(self, objective: Objective, canvas: Batch, waveform: Tensor) -> Tensor:
-        """Utterances that are already broken add nothing."""
         with torch.enable_grad():
             noise = self.added(canvas, waveform)
-        probe = objective.gradient(
-            canvas.with_values(clip(canvas.values + noise.detach())), self._loss(objective), self._skips_broken
-        )
-        pull = probe.gradient * ~probe.met[:, None] if self._skips_broken else probe.gradient
+        attacked = canvas.with_values(clip(canvas.values + noise.detach()))
+        probe = objective.gradient(attacked, objective.margin(), verdict=self.skips_broken)
+        pull = probe.gradient * ~probe.met[:, None] if self.skips_broken else probe.gradient
         return torch.autograd.grad(noise, waveform, pull)[0]
-
-    @property
-    def _skips_broken(self) -> bool:
-        return True
 
     def _merit(self, objective: Objective, canvas: Batch, waveform: Tensor) -> tuple[float, float]:
         attacked = canvas.with_values(clip(canvas.values + self.added(canvas, waveform)))
-        probe = objective.loss(attacked, self._loss(objective), verdict=True)
+        probe = objective.loss(attacked, objective.margin(), verdict=True)
         return probe.share.mean().item(), -probe.loss.mean().item()
 
 

@@ -19,7 +19,6 @@ from asr_sr_bench.errors import NoAnswer, require
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.masking import WINDOW, Masking
 from asr_sr_bench.metrics.perceptual import Listening
-from asr_sr_bench.tasks.base import Loss
 
 _DECODE_EVERY, _RAISE_EVERY, _LOWER_EVERY = 10, 20, 50
 _LEAST_WEIGHT = 0.0005
@@ -52,6 +51,9 @@ class Imperceptible(GradientAttack):
     kappa: float = 0.0
     shrink: float = 0.0
 
+    converges = False
+    least_looks = 2
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("steps", "rate", "masking_rate", "weight")
@@ -63,44 +65,32 @@ class Imperceptible(GradientAttack):
         return LInf(self.epsilon)
 
     @property
-    def converges(self) -> bool:
-        return False
-
-    @property
     def looks(self) -> int:
         return self.steps + self.masking_steps
 
-    def least_queries(self, draws: int) -> int:
-        return 2 * super().least_queries(draws)
-
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
-        maskings = [Masking.of(row) for row in audio.rows()]
-        usable = [masking for masking in maskings if masking]
-        if len(usable) < len(audio):
+        maskings = list(filter(None, map(Masking.of, audio.rows())))
+        if len(maskings) < len(audio):
             raise NoAnswer(f"a masking threshold needs {WINDOW} samples that are not silent")
-        run, best = Adam(audio, torch.zeros_like(audio.values)), audio.values
-        bound, won = self.budget.radius(audio), torch.zeros(len(audio), dtype=torch.bool, device=best.device)
+        run, bound = Adam(audio, torch.zeros_like(audio.values)), self.budget.radius(audio)
+        won = torch.zeros_like(run.done)
         for step in range(self.steps):
             asked, probe = self._ask(objective, audio, run.variable, _decodes(step, self.steps))
-            best, won = torch.where((probe.met | ~won)[:, None], asked, best), won | probe.met
-            yield best
+            run.keep(probe.met | ~won, asked, probe.loss)
+            won |= probe.met
+            yield run.best
             if step % _DECODE_EVERY == 0:
                 reach = torch.minimum(bound, run.variable.abs().amax(dim=1, keepdim=True))
                 bound = torch.where(probe.met[:, None], 0.8 * reach, bound)
             run.descend(probe.gradient.sign(), step, self.rate / FULL_SCALE)
             run.variable.clamp_(-bound, bound)
-        self._record_first_stage(objective, audio, best, won, usable)
-        yield from self._mask(objective, audio, best, won, usable)
+        self._record_first_stage(objective, audio, run.best, won, maskings)
 
-    def _mask(
-        self, objective: Objective, audio: Batch, best: Tensor, won: Tensor, maskings: Sequence[Masking]
-    ) -> Iterator[Tensor]:
-        least = _masking_losses(audio, best, maskings)[0].masked_fill(~won, torch.inf)
-        stage = self._shrinking if self.shrink else self._weighing
-        for asked, met, losses in stage(objective, audio, best - audio.values, maskings):
-            better = met & (losses < least)
-            best, least = torch.where(better[:, None], asked, best), torch.where(better, losses, least)
-            yield best
+        run.loss = _masking_losses(audio, run.best, maskings)[0].masked_fill(~won, torch.inf)
+        second_stage = self._shrinking if self.shrink else self._weighing
+        for asked, met, losses in second_stage(objective, audio, run.best - audio.values, maskings):
+            run.keep(met & (losses < run.loss), asked, losses)
+            yield run.best
 
     def _weighing(self, objective: Objective, audio: Batch, noise: Tensor, maskings: Sequence[Masking]) -> _Tries:
         """The paper's: Adam on a weighted sum of the two losses."""
@@ -132,8 +122,7 @@ class Imperceptible(GradientAttack):
 
     def _ask(self, objective: Objective, audio: Batch, noise: Tensor, verdict: bool) -> tuple[Tensor, Probe]:
         asked = self.budget.store(audio, audio.values + noise)
-        loss = Loss("margin", self.kappa) if objective.goal.has_margin else Loss()
-        return asked, objective.gradient(audio.with_values(asked), loss, verdict)
+        return asked, objective.gradient(audio.with_values(asked), objective.margin(self.kappa), verdict)
 
     def _record_first_stage(
         self, objective: Objective, audio: Batch, best: Tensor, won: Tensor, maskings: Sequence[Masking]

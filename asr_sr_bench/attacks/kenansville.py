@@ -92,14 +92,12 @@ class Kenansville(Attack):
     steps: int = 15
     max_window: int = 3000
 
+    stops_early = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("steps", "max_window")
         require(self.form in ("fft", "ssa"), f'form must be fft or ssa, got "{self.form}"')
-
-    @property
-    def stops_early(self) -> bool:
-        return True
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         return one_by_one(partial(self._search_alone, objective), audio)

@@ -18,6 +18,8 @@ class Mute(Fitted):
     steps: int = 500
     rate: float = 0.1
 
+    skips_broken = False
+
     def canvas(self, audio: Batch) -> Batch:
         samples = self.samples
         lengths = lengths_of([size + samples for size in audio.sizes], audio.values.device)
@@ -25,7 +27,3 @@ class Mute(Fitted):
 
     def added(self, canvas: Batch, waveform: Tensor) -> Tensor:
         return functional.pad(waveform, (0, canvas.values.shape[1] - len(waveform))).expand(len(canvas), -1)
-
-    @property
-    def _skips_broken(self) -> bool:
-        return False

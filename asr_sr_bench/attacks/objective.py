@@ -1,7 +1,8 @@
 """All that an attack sees of a system: a loss, its gradient and a verdict, each behind a query counter."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, compress
@@ -57,8 +58,6 @@ class Ledger:
         steps: for each gradient asked: the rows' ids, whether each met the goal, and whether its gradient was dead.
         losses: of every query, with the rows' ids. NaN stands for an output that was not finite.
         unanswered: queries on which the system raised `NoAnswer`, and after which the search went on.
-        broken_by: for a suite of attacks, the step that produced each successful utterance's audio.
-        late: for a suite, the utterances that it broke only in the last fifth of a long run.
         facts: further columns that the attack has for an utterance.
     """
 
@@ -67,8 +66,6 @@ class Ledger:
     steps: list[tuple[tuple[str, ...], Tensor, Tensor]] = field(default_factory=list)
     losses: list[tuple[tuple[str, ...], Tensor]] = field(default_factory=list)
     unanswered: Counter[str] = field(default_factory=Counter)
-    broken_by: dict[str, str] = field(default_factory=dict)
-    late: set[str] | None = None
     facts: dict[str, Record] = field(default_factory=dict)
 
     def affords(self, utterance_id: str, cost: int) -> bool:
@@ -96,18 +93,16 @@ class Ledger:
             dead_gradients: the share of its gradients that were zero or not finite; None if it had none.
             first_success: where among its gradient steps the goal was first met, from 0 (the first) to 1 (the last);
                 None if it was met at none of them, or never judged.
-            broken_by: see the attribute; None for a single attack or a failure.
-            late_success, unanswered: for a suite, whether it is in `late`; the share of its queries, if there are any.
+            broken_by: for a suite of attacks, the step that produced a success.
+            unanswered: their share of its queries, if there are any.
         """
         history = self._histories.get(utterance_id, [])
         first = next((step for step, (met, _) in enumerate(history) if met), None)
         summary: Record = {
             "dead_gradients": sum(dead for _, dead in history) / len(history) if history else None,
             "first_success": None if first is None else first / max(len(history) - 1, 1),
-            "broken_by": self.broken_by.get(utterance_id),
+            "broken_by": None,
         }
-        if self.late is not None:
-            summary["late_success"] = float(utterance_id in self.late)
         if self.unanswered[utterance_id]:
             summary["unanswered"] = self.unanswered[utterance_id] / self.queries[utterance_id]
         return summary | self.facts.get(utterance_id, {})
@@ -120,13 +115,13 @@ class Ledger:
         return set(compress(chain(*ids), torch.cat(losses).isnan().tolist()))
 
     @cached_property
-    def _histories(self) -> dict[str, list[tuple[bool, bool]]]:
+    def _histories(self) -> dict[str, list[list[bool]]]:
+        """By utterance, at each gradient step: whether the goal was met, and whether the gradient was dead."""
         histories = defaultdict(list)
         if self.steps:
             ids, met, dead = zip(*self.steps, strict=True)
-            names = [name for step in ids for name in step]
-            for name, was_met, was_dead in zip(names, torch.cat(met).tolist(), torch.cat(dead).tolist(), strict=True):
-                histories[name].append((was_met, was_dead))
+            for name, *step in zip(chain(*ids), torch.cat(met).tolist(), torch.cat(dead).tolist(), strict=True):
+                histories[name].append(step)
         return histories
 
 
@@ -158,6 +153,18 @@ class Objective:
     def gradient_cost(self) -> int:
         """Queries a row in one call of `gradient`."""
         return self.draws * (1 if self.nes is None else 1 + self.nes.samples)
+
+    @contextmanager
+    def judging(self, device: torch.device) -> Iterator[None]:
+        """Hold the system and its allies in evaluation mode and full precision."""
+        with ExitStack() as stack:
+            for system, _ in [(self.system, self.goal), *self.allies]:
+                stack.enter_context(system.judging(device))
+            yield
+
+    def margin(self, kappa: float = 0.0) -> Loss:
+        """The margin loss or, for a goal that has none, the goal's own."""
+        return Loss("margin", kappa) if self.goal.has_margin else Loss()
 
     def met(self, audio: Batch) -> Tensor:
         """(batch,), whether the goal is met. It needs decisions only."""

@@ -8,31 +8,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench.attacks.base import Best, GradientAttack
-from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.base import GradientAttack
+from asr_sr_bench.attacks.budget import Ball
 from asr_sr_bench.attacks.objective import Objective
+from asr_sr_bench.attacks.running import Running
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.tasks.base import Loss, LossKind
 
 
 @dataclass(frozen=True, kw_only=True)
-class BoundedAttack(GradientAttack):
-    """A gradient attack inside a ball.
+class BoundedAttack(Ball, GradientAttack):
+    """A gradient attack inside a ball."""
 
-    Attributes:
-        epsilon: the L∞ radius; full scale is 1.
-        snr_db: if given, the ball is an L2 one instead, of the radius that gives each utterance this SNR.
-    """
-
-    epsilon: float = 0.002
-    snr_db: float | None = None
     loss: LossKind = "default"
     kappa: float = 0.0
-
-    @property
-    def budget(self) -> LInf | L2:
-        return LInf(self.epsilon) if self.snr_db is None else L2(self.snr_db)
 
     @property
     def needs_margin(self) -> bool:
@@ -76,7 +66,7 @@ class PGD(BoundedAttack):
         return gradient if self.keep == "last" else gradient + (gradient if self.steps > 1 else draws)
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
-        budget, loss, best = self.budget, Loss(self.loss, self.kappa), Best(audio)
+        budget, loss, run = self.budget, Loss(self.loss, self.kappa), Running(audio)
         stride = budget.radius(audio) * (self.step_size or (0.2 if self.snr_db is None else 0.1))
         for start in range(self.starts):
             point = budget.random_point(audio, "start", start) if self.random_start else audio.values
@@ -84,7 +74,7 @@ class PGD(BoundedAttack):
             for _ in range(self.steps):
                 probe = objective.gradient(audio.with_values(point), loss)
                 if self.keep == "best":
-                    yield best.update(point, probe)
+                    yield run.offer(point, probe)
                 slope = probe.gradient
                 if velocity is not None:
                     slope = velocity.mul_(self.momentum).add_(functional.normalize(slope, p=1, dim=1, eps=1e-30))
@@ -92,4 +82,4 @@ class PGD(BoundedAttack):
                 if self.keep == "last" and start == 0:
                     yield point
             if self.keep == "best" or self.starts > 1:
-                yield best.update(point, objective.loss(audio.with_values(point), loss))
+                yield run.offer(point, objective.loss(audio.with_values(point), loss))

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from asr_sr_bench.attacks.base import Best, GradientAttack
-from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.base import GradientAttack
+from asr_sr_bench.attacks.budget import Ball
 from asr_sr_bench.attacks.objective import Objective
+from asr_sr_bench.attacks.running import Running
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.tasks.base import Loss
 
@@ -15,32 +16,21 @@ _USUAL_RIVALS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rivals(GradientAttack):
+class Rivals(Ball, GradientAttack):
     """Other attacks follow the nearest rival, which need not be the easiest to reach.
 
     Attributes:
         steps: for each rival. They shrink from the ball's radius to nothing.
     """
 
-    epsilon: float = 0.002
-    snr_db: float | None = None
     steps: int = 20
+
+    needs_margin = True
+    converges = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("steps")
-
-    @property
-    def budget(self) -> LInf | L2:
-        return LInf(self.epsilon) if self.snr_db is None else L2(self.snr_db)
-
-    @property
-    def needs_margin(self) -> bool:
-        return True
-
-    @property
-    def converges(self) -> bool:
-        return False
 
     @property
     def looks(self) -> int:
@@ -50,7 +40,7 @@ class Rivals(GradientAttack):
         return self.steps * super().least_queries(draws) + draws
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
-        budget, best = self.budget, Best(audio)
+        budget, run = self.budget, Running(audio)
         for rival in range(objective.goal.rivals):
             point = budget.random_point(audio, "start", rival)
             for step in range(self.steps):
@@ -58,4 +48,4 @@ class Rivals(GradientAttack):
                 stride = budget.radius(audio) * (1 - step / self.steps)
                 point = budget.project(audio, point - stride * budget.direction(slope))
             point = budget.store(audio, point)
-            yield best.update(point, objective.loss(audio.with_values(point), Loss("margin")))
+            yield run.offer(point, objective.loss(audio.with_values(point), Loss("margin")))

@@ -31,6 +31,11 @@ class Running:
         self._places = torch.arange(len(audio), device=audio.values.device)
         self._left = {"best": self.best, "loss": self.loss, "share": self.share}
 
+    @property
+    def met(self) -> Tensor:
+        """Whether each best point meets the goal."""
+        return self.share > 0.5
+
     def everyone(self, name: str = "best") -> Tensor:
         """`best`, `loss` or `share` for all the rows that the search began with."""
         rows = getattr(self, name)
@@ -39,16 +44,17 @@ class Running:
     def keep(self, where: Tensor, waveforms: Tensor, loss: Tensor) -> Tensor:
         """Make `waveforms` the best points of the unfinished rows in `where`, and return which rows those are."""
         where = where & ~self.done
-        self.best = torch.where(where[:, None], waveforms, self.best)
+        everywhere = where.is_cpu and bool(where.all())  # as it usually is, which saves a pass over the audio
+        self.best = waveforms if everywhere else torch.where(where[:, None], waveforms, self.best)
         self.loss = torch.where(where, loss, self.loss)
         return where
 
     def offer(self, waveforms: Tensor, probe: Probe) -> Tensor:
-        """Keep the better points: one that meets the goal beats one that does not, then the lower loss."""
-        better = torch.where(probe.met == (self.share > 0.5), probe.loss <= self.loss, probe.met)
+        """Keep the better points and return `best`. Meeting the goal counts first, then a loss that is no higher."""
+        better = torch.where(probe.met == self.met, probe.loss <= self.loss, probe.met)
         better = self.keep(better, waveforms, probe.loss)
         self.share = torch.where(better, probe.share, self.share)
-        return better
+        return self.best
 
     def steps(self, count: int, ledger: Ledger, cost: int) -> Iterator[int]:
         """Count from 0 while any row is left. Rows leave when done, or when the cap has no room for `cost` queries."""

@@ -31,12 +31,10 @@ class Estimate:
     Attributes:
         score: the lowest accepted score or, if nothing was accepted, the highest rejected one.
         found: whether both verdicts were seen. Otherwise `score` is only a bound, from which an attack has to climb.
-        queries: how many were spent.
     """
 
     score: float
     found: bool
-    queries: int
 
 
 class _Bracket:
@@ -100,11 +98,14 @@ def estimate_threshold(ask: Ask, audio: Batch, max_queries: int = 20_000) -> Est
     bracket = _Bracket(ask, max_queries)
     bracket.scores(audio)
     with suppress(QueriesSpent, NoAnswer):
-        if (nearest := bracket.rejected or bracket.accepted) and not (bracket.rejected and bracket.accepted):
-            bracket.cross(nearest, sign=-1.0 if bracket.rejected else 1.0)
+        if bracket.rejected and not bracket.accepted:
+            bracket.cross(bracket.rejected, sign=-1.0)
+        elif bracket.accepted and not bracket.rejected:
+            bracket.cross(bracket.accepted, sign=1.0)
         if bracket.rejected and bracket.accepted:
             bracket.narrow(bracket.rejected, bracket.accepted)
-    if not (bracket.rejected or bracket.accepted):
-        raise NotFinite("the scores of the utterances that were to find the threshold are not finite")
-    nearest_score = bracket.high if bracket.accepted else bracket.low
-    return Estimate(nearest_score, bool(bracket.rejected and bracket.accepted), bracket.ledger.queries.total())
+    if bracket.accepted:
+        return Estimate(bracket.high, found=bool(bracket.rejected))
+    if bracket.rejected:
+        return Estimate(bracket.low, found=False)
+    raise NotFinite("the scores of the utterances that were to find the threshold are not finite")

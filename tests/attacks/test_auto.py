@@ -14,6 +14,11 @@ from tests.attacks.parts import WIDTH, Jitter, Mask, Network, defended, met, rec
 from tests.toys import goal_for, noise
 
 
+def broken_by(crafted):
+    steps = {name: crafted.ledger.summary(name)["broken_by"] for name in crafted.audio.ids}
+    return {name: step for name, step in steps.items() if step}
+
+
 def test_its_only_parameters_are_the_budget():
     assert list(inspect.signature(Auto).parameters) == ["epsilon", "snr_db"]
 
@@ -42,7 +47,7 @@ def test_breaks_masked_gradients_that_defeat_pgd(factor, part_of_the_model, step
     assert not any(met(system, goal, PGD(steps=50)(system, goal, audio).audio))
     crafted = Auto()(system, goal, audio)
     assert all(met(system, goal, crafted.audio))
-    assert crafted.ledger.broken_by == {"0": step, "1": step}
+    assert broken_by(crafted) == {"0": step, "1": step}
     if part_of_the_model:
         assert crafted.ledger.summary("0")["dead_gradients"] == (factor == 0)
 
@@ -67,7 +72,7 @@ def test_tries_the_surrogate_that_the_defense_did_not_declare():
     bare.model.bias.data[0] = 0.005 - bare(audio).values[0, 0, 0].item()
     system, goal = System(bare.model, own=(Flip(),)), goal_for(bare, audio)
     assert not any(met(system, goal, APGD(epsilon=0.01)(system, goal, audio).audio))
-    assert Auto(epsilon=0.01)(system, goal, audio).ledger.broken_by == {"0": "apgd_short/features"}
+    assert broken_by(Auto(epsilon=0.01)(system, goal, audio)) == {"0": "apgd_short/features"}
 
 
 def test_under_a_randomized_defense_its_successes_hold_on_fresh_draws():
@@ -101,5 +106,5 @@ def test_works_on_a_recogniser(aim):
     assert all(met(system, goal, Auto(epsilon=0.02)(system, goal, audio).audio))
     system.model.decoded = 0
     crafted = Auto(epsilon=0.001)(defended(system, Mask(1.0)), goal, audio)
-    assert crafted.ledger.broken_by == {}
+    assert broken_by(crafted) == {}
     assert system.model.decoded < crafted.ledger.queries.total() / 5

@@ -75,11 +75,10 @@ def asking(direction, threshold, asked):
     ids=["all rejected", "some accepted", "all accepted", "beyond the first ball"],
 )
 def test_the_threshold_is_estimated_from_above(scores, threshold):
-    direction, asked = axes(1), []
+    direction = axes(1)
     audio = embedded(direction, [[score] for score in scores])
-    estimate = estimate_threshold(asking(direction[0], threshold, asked), audio)
+    estimate = estimate_threshold(asking(direction[0], threshold, []), audio)
     assert estimate.found and threshold < estimate.score < threshold + 1e-5
-    assert estimate.queries == sum(asked)
 
 
 def test_the_threshold_is_estimated_from_a_score_of_exactly_zero_and_from_unequal_lengths():
