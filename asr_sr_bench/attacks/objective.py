@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench.attacks.eot import EOT
+from asr_sr_bench.attacks.eot import expectation
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.hashing import derive_seed
@@ -239,14 +239,15 @@ class Objective:
         shared = fixed(audio.with_values(leaf))
         if self.draws == 1:
             value, share = ask(shared)
+            end, upstream = value.sum(), None  # a sum keeps each utterance's gradient independent of the batch size
         else:
-            value, share = EOT.apply(shared.values, shared, ask, self.draws, copies)
+            value, share, upstream = expectation(ask, shared, self.draws, copies)
+            end = shared.values
         if not leaf.requires_grad:
             return [value, share]
         gradient = torch.zeros_like(leaf)
-        if value.requires_grad:  # otherwise something cut the graph, and the ledger records a dead gradient
-            # A sum keeps each utterance's gradient independent of the batch size.
-            (gradient,) = torch.autograd.grad(value.sum(), leaf, materialize_grads=True)
+        if end.requires_grad:  # otherwise something cut the graph, and the ledger records a dead gradient
+            (gradient,) = torch.autograd.grad(end, leaf, upstream, materialize_grads=True)
         missing = width - gradient.shape[1]
         return [value.detach(), share, functional.pad(gradient, (0, missing)) if missing else gradient.contiguous()]
 
