@@ -21,10 +21,12 @@ class Case(IntEnum):
 
 @dataclass(frozen=True)
 class Text:
-    """Attributes:
-    text: as it is spoken.
-    original: the failed corpus text that it was made from, if any.
-    original_terms: the error-inducing terms of `original`.
+    """A text of the corpus, or one that a transformation made.
+
+    Attributes:
+        text: as it is spoken.
+        original: the failed corpus text that it was made from, if any.
+        original_terms: the error-inducing terms of `original`.
     """
 
     id: str
@@ -68,9 +70,11 @@ class Transcribed:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Attributes:
-    cases: of the recognisers that answered. Empty if fewer than two did: the text then counts as untested.
-    missed: for each failed case, its error-inducing terms in the order of the text.
+    """Which recognisers failed on one text.
+
+    Attributes:
+        cases: of the recognisers that answered. Empty if fewer than two did: the text then counts as untested.
+        missed: for each failed case, its error-inducing terms in the order of the text.
     """
 
     text: Text
@@ -102,9 +106,8 @@ def cross_reference(text: Text, transcribed: Transcribed) -> Verdict:
     missed = {name: _missed(text, transcript) for name, transcript in heard.items() if not says(text.text, transcript)}
     if len(missed) == len(heard):
         return Verdict(text, transcribed, dict.fromkeys(heard, Case.INDETERMINABLE), {})
-    return Verdict(
-        text, transcribed, {name: Case.FAILED if name in missed else Case.SUCCESSFUL for name in heard}, missed
-    )
+    cases = {name: Case.FAILED if name in missed else Case.SUCCESSFUL for name in heard}
+    return Verdict(text, transcribed, cases, missed)
 
 
 def _missed(text: Text, transcript: str) -> tuple[str, ...]:

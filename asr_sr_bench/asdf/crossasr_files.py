@@ -99,11 +99,8 @@ def _write_results(study: Study, transformation: str, iterations: Sequence[Seque
     }
     records = {str(n): [_record(v, mutated) for v in step] for n, step in enumerate(iterations, start=1) if step}
     stem = f"with-estimator-{folder_name(study.estimator)}" if study.estimator else "without-estimator"
-    for name, content in {
-        stem: failed,
-        "indeterminable": cases(Case.INDETERMINABLE),
-        "all_test_cases": records,
-    }.items():
+    contents = {stem: failed, "indeterminable": cases(Case.INDETERMINABLE), "all_test_cases": records}
+    for name, content in contents.items():
         write_text(folder / f"{name}.json", json.dumps(content, indent=2))
     write_text(folder / "failed_test_cases_analysis.txt", "".join(f"{k}: {v}\n" for k, v in analysis.items()))
     write_text(folder / "asr_comparison.csv", _comparison(failed["number_of_failed_test_cases_per_asr"], verdicts))

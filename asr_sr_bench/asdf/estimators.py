@@ -27,8 +27,7 @@ class Estimator(Protocol):
 class TfidfEstimator:
     """Logistic regression on character n-grams, fitted anew each time. It needs no download."""
 
-    def __init__(self) -> None:
-        self._pipeline: Any = None
+    _pipeline: Any = None
 
     def fit(self, texts: list[str], labels: list[int]) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer

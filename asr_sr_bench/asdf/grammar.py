@@ -26,8 +26,11 @@ def other_number(words: Sequence[str], terms: Sequence[str]) -> list[str]:
     changed = []
     for word, pieces in zip(words, _tagged(words), strict=True):
         tag = pieces[0][1] if word in terms and len(pieces) == 1 else None
-        other = _lemma(word, "NOUN") if tag == "NN2" else _form(word, "NNS") if tag == "NN1" else None
-        changed.append(other or word)
+        if tag == "NN1":
+            word = _form(word, "NNS") or word
+        elif tag == "NN2":
+            word = _lemma(word, "NOUN") or word
+        changed.append(word)
     return changed
 
 

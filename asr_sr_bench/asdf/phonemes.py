@@ -18,10 +18,12 @@ def pronunciations(word: str) -> list[tuple[str, ...]]:
 
 @dataclass(frozen=True)
 class PhonemeCounts:
-    """Attributes:
-    errors: in the error-inducing terms of the failed texts, once for each time that a term occurs in its text.
-    occurrences: in all words of the determinable texts.
-    unknown: the terms that the dictionary lacks, which neither count holds.
+    """How often each phoneme occurs.
+
+    Attributes:
+        errors: in the error-inducing terms of the failed texts, once for each time that a term occurs in its text.
+        occurrences: in all words of the determinable texts.
+        unknown: the terms that the dictionary lacks, which neither count holds.
     """
 
     errors: Counter[str]

@@ -18,9 +18,11 @@ Rank = Callable[[Sequence[Verdict], Sequence[Text]], list[Text]]
 
 @dataclass(frozen=True)
 class Schedule:
-    """Attributes:
-    time_budget: recorded seconds an iteration. The text during which they run out is the last.
-    batch_size: corpus texts an iteration; all that remain if None.
+    """How many texts are tested when.
+
+    Attributes:
+        time_budget: recorded seconds an iteration. The text during which they run out is the last.
+        batch_size: corpus texts an iteration; all that remain if None.
     """
 
     iterations: int = 2
@@ -31,10 +33,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Iteration:
-    """Attributes:
-    verdicts: in the order of testing.
-    waiting: the corpus texts and transformed texts that are still untested after it.
-    """
+    """Its verdicts in the order of testing, and how many texts of either round are still `waiting` after it."""
 
     verdicts: list[Verdict]
     waiting: int

@@ -16,11 +16,13 @@ _NOTE = "success is a failed case; n and success_rate leave out indeterminable c
 
 @dataclass(frozen=True)
 class Study:
-    """Attributes:
-    recognisers: the parameters of each, by a name that can be a folder's.
-    params: the options that bear on every cell.
-    set_aside: the corpus texts that are not tested, each with the reason.
-    iterations: those that are done so far.
+    """What is tested and how, with the verdicts so far.
+
+    Attributes:
+        recognisers: the parameters of each, by a name that can be a folder's.
+        params: the options that bear on every cell.
+        set_aside: the corpus texts that are not tested, each with the reason.
+        iterations: those that are done so far.
     """
 
     voice: str

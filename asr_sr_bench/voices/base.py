@@ -10,9 +10,7 @@ from torch import Tensor
 
 
 class Voice(ABC):
-    """Attributes:
-    version: raise it when the same parameters start to give other audio.
-    """
+    """A text-to-speech engine. Raise `version` when the same parameters start to give other audio."""
 
     version: ClassVar[int] = 1
 

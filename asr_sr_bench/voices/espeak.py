@@ -10,10 +10,12 @@ from asr_sr_bench.voices.base import Voice
 
 
 class Espeak(Voice):
-    """Args:
-    name: an espeak-ng voice, with a variant if wanted ("en-us+f3").
-    pitch: 0 to 100.
-    rate: words a minute, 80 to 450.
+    """The formant synthesiser, which has no embedding to edit.
+
+    Args:
+        name: an espeak-ng voice, with a variant if wanted ("en-us+f3").
+        pitch: 0 to 100.
+        rate: words a minute, 80 to 450.
     """
 
     def __init__(self, name: str = "en-us", pitch: int = 50, rate: int = 175) -> None:

@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -23,20 +23,16 @@ from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.results.store import Store, Tables
-from asr_sr_bench.studies.artifacts import Artifact
+from asr_sr_bench.studies.artifacts import saved_audio
 from asr_sr_bench.voices.base import Voice
 
 
 @dataclass(frozen=True)
 class Speech:
-    """Attributes:
-    digest: of its samples, by which its transcripts are stored.
-    waveform: None unless it is saved, or has just been spoken.
-    """
+    """A spoken text. Its transcripts are stored by the `digest` of its samples."""
 
     digest: str
     seconds: float
-    waveform: Tensor | None = None
 
     @property
     def path(self) -> str:
@@ -60,15 +56,14 @@ class Engines:
     retries: int
     save_audio: bool
 
-    def stored_speech(self, text: Text, read: bool = False) -> Speech | None:
+    def stored_speech(self, text: Text) -> Speech | None:
         entry = self.store.known(self.speech_table).get(digest(text.text))
-        if entry is None:
-            return None
-        speech = Speech(entry["digest"], entry["seconds"])
-        found = (
-            Artifact(self.store, speech.path, self.speech_table, lambda _: digest(text.text)).find() if read else None
-        )
-        return replace(speech, waveform=found[0]) if found else speech
+        return Speech(**entry) if entry else None
+
+    def saved_waveform(self, speech: Speech) -> Tensor | None:
+        """None unless its file is still what was spoken."""
+        waveform = saved_audio(self.store.out / speech.path)
+        return waveform if waveform is not None and audio_digest(waveform) == speech.digest else None
 
     def stored_answers(self, speech: Speech | None) -> dict[str, Answer]:
         items = [self.item(speech, wordless) for wordless in (True, False)] if speech else []
@@ -87,9 +82,11 @@ class Engines:
 
 @dataclass
 class Round:
-    """Attributes:
-    seconds: what is left of the budget. A rank passes over its remaining texts once its share is spent.
-    transcribed: this rank's results, by spoken text.
+    """One pass over some texts.
+
+    Attributes:
+        seconds: what is left of the budget. A rank passes over its remaining texts once its share is spent.
+        transcribed: this rank's results, by spoken text.
     """
 
     seconds: float
@@ -117,10 +114,11 @@ class AsdfJob(Job):
 
     def _transcribe(self, tables: Tables, device: torch.device) -> Transcribed:
         engines, started = self.engines, time.perf_counter()
-        speech = engines.stored_speech(self.text, read=True)
+        speech = engines.stored_speech(self.text)
+        waveform = engines.saved_waveform(speech) if speech else None
         answers = engines.stored_answers(speech)
         unheard = len(answers) < len(engines.recognisers)
-        if speech is None or (speech.waveform is None and (unheard or engines.save_audio)):
+        if speech is None or (waveform is None and (unheard or engines.save_audio)):
             try:
                 waveform = self._speak()
             except Exception as error:
@@ -128,13 +126,13 @@ class AsdfJob(Job):
                 return Transcribed(dict.fromkeys(engines.recognisers, failed) | answers, time.perf_counter() - started)
             if speech is None or speech.digest != audio_digest(waveform):
                 speech = Speech(audio_digest(waveform), time.perf_counter() - started)
-                entry = {"digest": speech.digest, "seconds": speech.seconds}
-                tables[engines.speech_table] = {digest(self.text.text): entry}
-            speech, answers = replace(speech, waveform=waveform), engines.stored_answers(speech)
+                tables[engines.speech_table] = {digest(self.text.text): asdict(speech)}
+            answers = engines.stored_answers(speech)
             if engines.save_audio:
                 write_wav(engines.store.out / speech.path, waveform)
         for name in [name for name in engines.recognisers if name not in answers]:
-            answers[name] = answer = self._ask(name, speech, device)
+            assert waveform is not None
+            answers[name] = answer = self._ask(name, waveform.to(device), derive_seed(speech.digest))
             if answer.error is None:
                 item = engines.item(speech, wordless=not normalise(answer.transcript))
                 tables[engines.tables[name]] = {item: {"transcript": answer.transcript, "seconds": answer.seconds}}
@@ -146,15 +144,14 @@ class AsdfJob(Job):
         require(waveform.isfinite().all() and quantize(waveform).any(), "its audio is silent or not finite")
         return quantize(waveform)
 
-    def _ask(self, name: str, speech: Speech, device: torch.device) -> Answer:
-        assert speech.waveform is not None
+    def _ask(self, name: str, waveform: Tensor, seed: int) -> Answer:
         recogniser, started = self.engines.recognisers[name], time.perf_counter()
         for _ in range(1 + self.engines.retries):
             # A new batch is a copy, so a recogniser that works in place cannot change what the next one hears.
-            audio = Batch.of([speech.waveform.to(device)], [f"text {self.text.id}"])
+            audio = Batch.of([waveform], [f"text {self.text.id}"])
             try:
-                with judging(recogniser, device):
-                    (transcript,) = recogniser.transcribe(replace(audio, seeds=(derive_seed(speech.digest),)))
+                with judging(recogniser, waveform.device):
+                    (transcript,) = recogniser.transcribe(replace(audio, seeds=(seed,)))
                 answer = Answer(transcript)
             except Exception as error:
                 answer = Answer(error=masked(f"{name}: {_describe(error)}"))

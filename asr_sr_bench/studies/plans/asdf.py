@@ -1,7 +1,6 @@
 """ASDF's differential testing: rounds of jobs, each chosen by the failures of the one before."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -17,7 +16,7 @@ from asr_sr_bench.asdf.summary import metric_rows, write_summary
 from asr_sr_bench.asdf.transformations import Mutator, build_rule
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.text import read_sentences
-from asr_sr_bench.errors import require
+from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.lightning_modules import work
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.metrics.words import content_words
@@ -56,10 +55,8 @@ class AsdfPlan(Plan):
             set_aside,
         )
         recognisers = {name: cast(Recogniser, loaded.model) for name, loaded in models.items()}
-        engines = Engines(
-            store, voice, f"speech/{digest(*spoken)}", recognisers, {}, asdf.retries, spec.options.save_audio
-        )
-        self._engines = replace(engines, tables=self._tables(models))
+        speech, tables = f"speech/{digest(*spoken)}", self._tables(models)
+        self._engines = Engines(store, voice, speech, recognisers, tables, asdf.retries, spec.options.save_audio)
         rules = {name: build_rule(name, asdf.language_model, asdf.examples, seed) for name in spec.transformations}
         self._mutator = Mutator(rules, self._corpus)
         self._estimator = build_estimator(asdf.estimator, seed) if asdf.estimator else None
@@ -77,25 +74,27 @@ class AsdfPlan(Plan):
         before = {cell.model for cell in self.store.last_grid()}
         return [name for name, table in self._engines.tables.items() if name in before and not self.store.known(table)]
 
+    def _stored(self) -> int:
+        """How many corpus texts have every recogniser's transcript already."""
+        if self._recompute:
+            return 0
+        answers = (self._engines.stored_answers(self._engines.stored_speech(text)) for text in self._corpus)
+        return sum(len(own) == len(self._engines.recognisers) for own in answers)
+
     def outline(self, dry_run: bool) -> list[str]:
-        study, engines = self._study, self._engines
-        lines = [f"Line {text.id} is set aside: {reason}." for text, reason in study.set_aside.items()]
-        lines += [f"Recomputing the transcripts of {name}: {ANOTHER_SYSTEM}." for name in self._changed()]
-        answered = [len(engines.stored_answers(engines.stored_speech(text))) for text in self._corpus]
-        done = 0 if self._recompute else answered.count(len(engines.recognisers))
+        study = self._study
         return [
-            *lines,
-            f"{len(self._corpus)} corpus texts, {done} of them already stored. Recognisers: "
+            *(f"Line {text.id} is set aside: {reason}." for text, reason in study.set_aside.items()),
+            *(f"Recomputing the transcripts of {name}: {ANOTHER_SYSTEM}." for name in self._changed()),
+            f"{len(self._corpus)} corpus texts, {self._stored()} of them already stored. Recognisers: "
             f"{', '.join(study.recognisers)}. Transformations: {', '.join(study.transformations) or 'none'}.",
         ]
 
     def works(self) -> list[Work]:
         """As if every text that is still to be heard failed, and were transformed in every way."""
-        engines, each = self._engines, 1 + len(self._study.transformations)
-        heard = [len(engines.stored_answers(engines.stored_speech(text))) for text in self._corpus]
-        count = len(heard) - (0 if self._recompute else heard.count(len(engines.recognisers)))
-        speak = partial(work.spoken, engines.voice, self._corpus[0].text)
-        models = engines.recognisers.values() if count else ()
+        count, each = len(self._corpus) - self._stored(), 1 + len(self._study.transformations)
+        speak = partial(work.spoken, self._engines.voice, self._corpus[0].text)
+        models = self._engines.recognisers.values() if count else ()
         return [Work(System(model), decisions=each, speak=speak, count=count, at_most=True) for model in models]
 
     def run(self, runner: Runner) -> None:
@@ -134,9 +133,8 @@ class AsdfPlan(Plan):
         for name, loaded in models.items():
             key = digest(loaded.identity, *filter(None, [self.vetter.vet(loaded).mark]))
             twin = names.setdefault(key, name)
-            require(
-                twin == name, f'"{twin}" and "{name}" are the same recogniser, so they cannot disagree. Remove one.'
-            )
+            if twin != name:
+                raise UserError(f'"{twin}" and "{name}" are the same recogniser, so they cannot disagree. Remove one.')
             tables[name] = f"transcripts/{key}"
         return tables
 
