@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from asr_sr_bench.attacks.objective import QueriesSpent
-from asr_sr_bench.common.records import Record, Row, as_record
+from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.errors import require
 from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.objectives import Candidate, Thresholds, non_dominated, pesq
@@ -59,10 +59,12 @@ class Brief:
 
 @dataclass(frozen=True)
 class Found:
-    """Attributes:
-    audio: (samples,), exact in 16 bits.
-    facts: columns that say what the search cost.
-    trace: how the search went; JSON-like.
+    """The test case that a search ended with.
+
+    Attributes:
+        audio: (samples,), exact in 16 bits.
+        facts: columns that say what the search cost.
+        trace: how the search went; JSON-like.
     """
 
     audio: Tensor
@@ -77,17 +79,14 @@ class Generator(ABC):
     Attributes:
         needs_latent: whether the voice must be a `LatentVoice`.
         needs_naturalness: whether the search depends on which predictor is used.
+        takes_guide: whether it asks the run's guide, if there is one.
         version: raise it when the same parameters start to give other audio.
     """
 
     needs_latent: ClassVar[bool] = False
     needs_naturalness: ClassVar[bool] = False
+    takes_guide: ClassVar[bool] = False
     version: ClassVar[int] = 1
-
-    @property
-    def takes_guide(self) -> bool:
-        """Whether it asks the run's guide, if there is one."""
-        return False
 
     @property
     def takes_gradients(self) -> bool:
@@ -125,11 +124,17 @@ class Oracle:
         self._last: tuple[str, Tensor] | None = None
         self._errors: dict[str, str] = {}
         self._failures_running = self._pesq_failures = self._gradients = 0
-        self._first: dict[str, int | None] = {"queries_to_first": None, "queries_to_thresholds": None}
+        self._to_first: int | None = None
+        self._to_thresholds: int | None = None
 
     @property
     def syntheses(self) -> int:
         return len(self._synthesised)
+
+    @property
+    def failures(self) -> list[Candidate]:
+        """The candidates of the archive that lose a word."""
+        return [entry for entry in self.archive if entry.lost]
 
     def pesq(self, genome: np.ndarray) -> float | None:
         """Costs a synthesis, but no query."""
@@ -159,12 +164,10 @@ class Oracle:
         if sketched:
             self._overruled[key] = sketched.lost != candidate.lost
         self.archive = non_dominated([*self.archive, candidate])
-        reached = (
-            candidate.overlap < 1 and brief.thresholds.natural(score),
-            brief.thresholds.met(candidate.overlap, score),
-        )
-        for name, now in zip(self._first, reached, strict=True):
-            self._first[name] = self._first[name] or (self.queries if now else None)
+        if candidate.overlap < 1 and brief.thresholds.natural(score):
+            self._to_first = self._to_first or self.queries
+        if brief.thresholds.met(candidate.overlap, score):
+            self._to_thresholds = self._to_thresholds or self.queries
         return candidate
 
     def margins(self, audio: Tensor) -> dict[str, Tensor]:
@@ -174,15 +177,14 @@ class Oracle:
         self._gradients += 1
         return self._brief.margins(audio)
 
-    def vouched(self, candidate: Candidate) -> bool:
-        """Whether the guide hears a word that the candidate lost, and all that it hears in the reference. No query."""
-        return bool(candidate.lost) and not self.doubted(candidate)
-
     def doubted(self, candidate: Candidate) -> frozenset[str]:
-        """The words that keep the guide from vouching for a failure."""
+        """The words that keep the guide, if there is one, from vouching for a failure. It costs no query.
+
+        It has to hear a word that the candidate lost, and all that it hears in the reference.
+        """
         brief, key = self._brief, _key(candidate.genome)
         if (guide := brief.guide) is None:
-            return candidate.lost
+            return frozenset()
         self._guided.add(key)
         try:
             clean = brief.journal.recall("guide", lambda: guide(brief.reference))
@@ -190,7 +192,9 @@ class Oracle:
         except RecogniserError:
             return candidate.lost
         before, after = (lost_words(brief.text, transcript, brief.misheard) for transcript in (clean, edited))
-        return after - before or (candidate.lost if candidate.lost <= after else frozenset())
+        if after <= before and candidate.lost <= after:
+            return candidate.lost
+        return after - before
 
     def found(self, candidate: Candidate | None, facts: Record | None = None, trace: Row | None = None) -> Found:
         """The search's result; with no candidate, the reference. An error if the recogniser never answered."""
@@ -200,7 +204,8 @@ class Oracle:
         audio = self._brief.reference if candidate is None else self._render(candidate.genome)
         counts: Record = {
             "queries": self.queries,
-            **as_record(self._first),
+            "queries_to_first": self._to_first,
+            "queries_to_thresholds": self._to_thresholds,
             "syntheses": self.syntheses,
             "pesq_failures": self._pesq_failures,
             "query_errors": len(self._errors),

@@ -42,8 +42,7 @@ def descend(brief: Brief, queries: int, patience: int) -> Found:
     descent = _Descent(brief, latent, oracle)
     with suppress(QueriesSpent):
         descent.run(patience)
-    failures = (entry for entry in oracle.archive if entry.lost)
-    best = descent.best or min(failures, key=lambda entry: entry.point, default=None)
+    best = descent.best or min(oracle.failures, key=lambda entry: entry.point, default=None)
 
     def by_token(offset: np.ndarray) -> Row:
         return {"moved": np.sqrt(np.bincount(latent.owners, np.square(offset).sum(axis=1))).round(3).tolist()}
@@ -76,10 +75,12 @@ class Whitening:
 
 
 class _Descent:
-    """Attributes:
-    best: the failure that loses the most words, and that the guide vouches for if there is one.
-    _lost: the words that the last natural clip lost.
-    _doubts: how often the guide has doubted each word.
+    """The search by gradients.
+
+    Attributes:
+        best: the failure that loses the most words, and that the guide vouches for if there is one.
+        _lost: the words that the last natural clip lost.
+        _doubts: how often the guide has doubted each word.
     """
 
     def __init__(self, brief: Brief, latent: Latent, oracle: Oracle) -> None:
@@ -127,10 +128,8 @@ class _Descent:
         margins = self._oracle.margins(audio)
         aims = margins if self._steps <= _SURVEY else self._weakest(margins)[: self._needed]
         weights = {word: _HELD_WEIGHT if word in self._lost else 1.0 for word in aims}
-        terms = [
-            weight * ((margins[word] - _HELD_AT).abs() if word in self._lost else margins[word])
-            for word, weight in weights.items()
-        ]
+        distances = {word: (margins[word] - _HELD_AT).abs() if word in self._lost else margins[word] for word in aims}
+        terms = [weights[word] * distances[word] for word in aims]
         guides = self._brief.guide_margins(audio) if self._brief.guide_margins else {}
         guard = _GUIDE_WEIGHT * min(1.0, _GUIDE_FADES_FROM / self._steps)
         terms += [-guard * weights.get(word, _BYSTANDER_WEIGHT) * margin for word, margin in guides.items()]
@@ -148,7 +147,7 @@ class _Descent:
         self._lost = found.lost
         if found.overlap >= to_beat:
             return found
-        doubted = self._oracle.doubted(found) if self._brief.guide else frozenset()
+        doubted = self._oracle.doubted(found)
         if not doubted:
             self.best = found
         self._lost -= doubted

@@ -8,7 +8,7 @@ import jiwer
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from asr_sr_bench.audio.espeak import phonemize
 from asr_sr_bench.generation.mel import mel_decibels
@@ -27,12 +27,9 @@ _MARKS = str.maketrans("", "", " ˈˌː")
 
 def mel_spectrograms(reference: Tensor, test: Tensor, padding: Padding = "silence") -> tuple[np.ndarray, np.ndarray]:
     """Both as (128, frames) in dB, each floored 80 dB under its peak. The shorter is padded with silence, or 0 dB."""
-    width = max(len(reference), len(test))
-    clips = (
-        functional.pad(clip, (0, width - len(clip))) if padding == "silence" else clip for clip in (reference, test)
-    )
-    mels = [mel_decibels(clip, _FFT_SIZE, MEL_HOP, _BANDS).numpy() for clip in clips]
-    first, second = (np.pad(mel, ((0, 0), (0, max(m.shape[1] for m in mels) - mel.shape[1]))) for mel in mels)
+    clips = pad_sequence([reference, test], batch_first=True) if padding == "silence" else (reference, test)
+    mels = [mel_decibels(clip, _FFT_SIZE, MEL_HOP, _BANDS).T for clip in clips]
+    first, second = pad_sequence(mels, batch_first=True).mT.contiguous().numpy()
     return first, second
 
 

@@ -10,7 +10,8 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar, Literal, cast
+from functools import partial
+from typing import Literal, cast
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from asr_sr_bench.generation.descent import descend
 from asr_sr_bench.generation.disturbance import damage
 from asr_sr_bench.generation.objectives import Candidate, choose
 from asr_sr_bench.generation.sounds import Sound, content_sounds, gaps, share
-from asr_sr_bench.generation.spaces import ChosenBlend, Statistics, noise_embeddings
+from asr_sr_bench.generation.spaces import Statistics, chosen_blend, noise_embeddings
 from asr_sr_bench.metrics.words import content_words
 from asr_sr_bench.voices.base import LatentVoice
 
@@ -36,13 +37,15 @@ _OF_THE_BLEND = ("directions", "noise", "shrink_steps")
 
 @dataclass(frozen=True, kw_only=True)
 class GatasFast(Generator):
-    """Attributes:
-    queries: at most.
-    goal: stop once both thresholds are met, or once one content word is lost.
-    shrink_steps: bisections that weaken an edit which lost a word, one query each.
-    directions: noise embeddings, from any of which a token may take its noise. GATAS has 1.
-    noise: one mean and deviation for the whole embedding, or one for each of its channels.
-    patience: the queries to go on for once a clip has met the goal, while the guide has vouched for none.
+    """Breaks words one at a time with natural edits, and puts those edits together.
+
+    Attributes:
+        queries: at most.
+        goal: stop once both thresholds are met, or once one content word is lost.
+        shrink_steps: bisections that weaken an edit which lost a word, one query each.
+        directions: noise embeddings, from any of which a token may take its noise. GATAS has 1.
+        noise: one mean and deviation for the whole embedding, or one for each of its channels.
+        patience: the queries to go on for once a clip has met the goal, while the guide has vouched for none.
     """
 
     queries: int = 500
@@ -52,16 +55,12 @@ class GatasFast(Generator):
     noise: Statistics = "global"
     patience: int = 60
 
-    needs_latent: ClassVar[bool] = True
-    version: ClassVar[int] = 2
+    needs_latent = takes_guide = True
+    version = 2
 
     def __post_init__(self) -> None:
         self._require_at_least(1, "queries", "directions")
         self._require_at_least(0, "shrink_steps", "patience")
-
-    @property
-    def takes_guide(self) -> bool:
-        return True
 
     @property
     def takes_gradients(self) -> bool:
@@ -72,15 +71,15 @@ class GatasFast(Generator):
     def search(self, brief: Brief) -> Found:
         if brief.margins:
             return descend(brief, self.queries, self.patience)
-        space = ChosenBlend(*noise_embeddings(brief, self.noise, self.directions))
-        oracle = Oracle(brief, space, self.queries)
-        search = _Search(self, brief, oracle, space.latent.tokens)
+        latent, noises = noise_embeddings(brief, self.noise, self.directions)
+        oracle = Oracle(brief, partial(chosen_blend, latent, noises), self.queries)
+        search = _Search(self, brief, oracle, latent.tokens)
         with suppress(QueriesSpent):
             search.run()
-        failures = [search.vouched] if search.vouched else [entry for entry in oracle.archive if entry.lost]
+        failures = [search.vouched] if search.vouched else oracle.failures
         best = failures[choose([entry.point for entry in failures], brief.thresholds.point)] if failures else None
         front = oracle.front(lambda genome: {"kappa": genome.max(0).tolist(), "direction": genome.argmax(0).tolist()})
-        return oracle.found(best, trace={"tokens": list(space.latent.tokens), "front": front})
+        return oracle.found(best, trace={"tokens": list(latent.tokens), "front": front})
 
 
 def _merged(genomes: Sequence[np.ndarray]) -> np.ndarray:
@@ -90,10 +89,12 @@ def _merged(genomes: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class _Search:
-    """Attributes:
-    vouched: the best failure in which the guide still hears the words.
-    _edits: for each set of words, the least damaging edit of the reference that is known to lose them.
-    _squares: for the tokens of each earlier edit, the squared strength at which to start fitting the next.
+    """The search by transcripts alone.
+
+    Attributes:
+        vouched: the best failure in which the guide still hears the words.
+        _edits: for each set of words, the least damaging edit of the reference that is known to lose them.
+        _squares: for the tokens of each earlier edit, the squared strength at which to start fitting the next.
     """
 
     def __init__(self, settings: GatasFast, brief: Brief, oracle: Oracle, tokens: Sequence[str]) -> None:
@@ -148,13 +149,12 @@ class _Search:
 
     def _best(self) -> Candidate | None:
         """The clip that loses the most words, and of those the most natural. One that is vouched for comes first."""
-        failures = (entry for entry in self._oracle.archive if entry.lost)
-        return self.vouched or min(failures, key=lambda entry: entry.point, default=None)
+        return self.vouched or min(self._oracle.failures, key=lambda entry: entry.point, default=None)
 
     def _vouch(self, found: Candidate) -> bool:
         """Whether the guide vouches for it, in which case it may be the new best."""
         heard = self._oracle.ask(found.genome, in_full=True)
-        if not (heard.lost and self._oracle.vouched(heard)):
+        if not heard.lost or self._oracle.doubted(heard):
             return False
         if self.vouched is None or heard.point < self.vouched.point:
             self.vouched = heard

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar
 
 from asr_sr_bench.common.extras import require_extra
 
@@ -107,7 +106,7 @@ class Gatas(Evolution):
     noise: Statistics = "global"
     noise_draws: int = 1
 
-    needs_latent: ClassVar[bool] = True
+    needs_latent = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,9 +11,7 @@ _FLUSH_SECONDS = 20.0
 
 
 class Journal:
-    """Attributes:
-    seconds: the time so far, with replayed work charged at what it first took.
-    """
+    """The results of a search's work, by key."""
 
     def __init__(self, store: Store | None = None, table: str = "") -> None:
         """Without a store it only remembers."""
@@ -26,6 +24,7 @@ class Journal:
 
     @property
     def seconds(self) -> float:
+        """The time so far, with replayed work charged at what it first took."""
         return time.monotonic() - self._started + self._replayed
 
     def __contains__(self, key: str) -> bool:

@@ -1,5 +1,6 @@
 """The verdict on a test case, from its saved audio alone and by the same rules for every method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -19,6 +20,7 @@ from asr_sr_bench.generation.distances import (
 )
 from asr_sr_bench.generation.naturalness import Predictor
 from asr_sr_bench.generation.objectives import Thresholds, pesq
+from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import stoi
 from asr_sr_bench.metrics.text import says, transcript_text
@@ -43,9 +45,12 @@ class Heard:
 
 @dataclass(frozen=True)
 class Judge:
-    """Attributes:
-    second_opinion: the recogniser that gives a second opinion. No search can reach it.
-    version: raise it when the same audio starts to give other records.
+    """Makes a test case's record. `success` means that a content word is lost at a PESQ that meets its threshold.
+
+    Attributes:
+        second_opinion: the recogniser that gives a second opinion. No search can reach it.
+        measures: a user's own, beside the task's.
+        version: raise it when the same audio starts to give other records.
     """
 
     thresholds: Thresholds
@@ -53,16 +58,14 @@ class Judge:
     embedder: SentenceEmbedder | None = None
     second_opinion: Recogniser | None = None
     padding: Padding = "silence"
+    measures: Sequence[Measure] = ()
 
     version: ClassVar[int] = 1
 
     def __call__(
         self, task: TranscriptionTask, sentence: str, clean: Heard, test: Heard, device: torch.device
     ) -> Record:
-        """`success` means that a content word is lost at a PESQ that meets its threshold.
-
-        Only the words that the clean transcript has are tested.
-        """
+        """Only the words that the clean transcript has are tested."""
         misheard = lost_words(sentence, clean.text)
         overlap, score = set_overlap(sentence, test.text, misheard), pesq(clean.audio, test.audio)
         changed = not task.correct(clean.text, test.text)
@@ -87,7 +90,7 @@ class Judge:
             "spectrogram_distance": spectrogram_distance(clean.audio, test.audio, self.padding),
             "raw_distance": raw_distance(clean.text, test.text),
             "embedding_distance": embedding,
-            **task.measured(sentence, Decision(clean.text), Decision(test.text)),
+            **task.measured(sentence, Decision(clean.text), Decision(test.text), self.measures),
         }
 
     def _confirmation(self, sentence: str, misheard: frozenset[str], test: Heard, device: torch.device) -> Record:

@@ -1,7 +1,7 @@
 """The listening study's page: blind, shuffled for each listener, and whole in one file."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -58,33 +58,28 @@ def conditions_by_code(out: Path) -> dict[str, str]:
 
 def unedited(run: Run) -> set[tuple[str, str]]:
     """The sentences and conditions whose search found nothing, so that their clip is the reference itself."""
-    return {
-        (record["id"], condition)
-        for condition, records in _conditions(run).items()
-        for record in records.values()
-        if record.get("l0") == 0
-    }
+    conditions = _conditions(run).items()
+    return {(record["id"], name) for name, records in conditions for record in records if record.get("l0") == 0}
 
 
-def _conditions(run: Run) -> dict[str, dict[str, Record]]:
-    """Each one's records, by sentence."""
+def _conditions(run: Run) -> dict[str, Sequence[Record]]:
+    """The records of each method, by its name. Where several recognisers were tested, that says which."""
     results = [result for result in run.results if result.judged]
-    several = len({result.cell.label("model") for result in results}) > 1
-    names = [r.cell.label("attack") + (f" on {r.cell.label('model')}" if several else "") for r in results]
-    return {name: {record["id"]: record for record in r.judged} for name, r in zip(names, results, strict=True)}
+    if len({result.cell.label("model") for result in results}) == 1:
+        return {result.cell.label("attack"): result.judged for result in results}
+    return {f"{result.cell.label('attack')} on {result.cell.label('model')}": result.judged for result in results}
 
 
 def _clips(run: Run, sentences: int) -> Iterator[_Clip]:
     """A method that edited no sentence is left out. Of the others, each must have edited a sentence that is played."""
-    tables, left_out = _conditions(run), unedited(run)
-    edits = {}
-    for condition, records in tables.items():
-        edited = {name: record["audio"] for name, record in records.items() if (name, condition) not in left_out}
-        if edited:
+    conditions = _conditions(run)
+    edits: dict[str, dict[str, str]] = {}
+    for condition, records in conditions.items():
+        if edited := {record["id"]: record["audio"] for record in records if record.get("l0") != 0}:
             edits[condition] = edited
-    first = next(iter(tables.values()), {})
-    shared = [name for name in first if all(name in edited for edited in edits.values())]
+    references = {record["id"]: record["source"] for record in next(iter(conditions.values()), ())}
+    shared = [name for name in references if all(name in edited for edited in edits.values())]
     for name in shared[:sentences]:
-        paths = {REFERENCE: first[name]["source"]} | {condition: edits[condition][name] for condition in edits}
+        paths = {REFERENCE: references[name]} | {condition: edits[condition][name] for condition in edits}
         for condition, path in paths.items():
             yield _Clip(CODE_PREFIX + digest(condition, Path(path).parts[-2:]), name, condition, run.out / path)

@@ -17,8 +17,6 @@ def _filters(fft_size: int, bands: int) -> Tensor:
 
 def mel_decibels(waveform: Tensor, fft_size: int, hop: int, bands: int) -> Tensor:
     """(bands, frames) on the CPU, of (samples,): power in dB against 1, floored 80 dB under its peak."""
-    window = torch.hann_window(fft_size, dtype=torch.float64)
-    spectrum = torch.stft(
-        waveform.cpu().double(), fft_size, hop, window=window, pad_mode="constant", return_complex=True
-    )
+    samples, window = waveform.cpu().double(), torch.hann_window(fft_size, dtype=torch.float64)
+    spectrum = torch.stft(samples, fft_size, hop, window=window, pad_mode="constant", return_complex=True)
     return amplitude_to_DB(_filters(fft_size, bands) @ spectrum.abs().square(), 10.0, 1e-10, 0.0, top_db=80.0)

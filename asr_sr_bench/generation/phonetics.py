@@ -33,6 +33,7 @@ _PLACES = {
     "HH": 10,
 }
 _ASPIRATED = ("P", "T", "K")
+_NASAL = ("M", "N", "NG")
 _VOICELESS = ("P", "T", "K", "CH", "F", "TH", "S", "SH", "HH")
 
 
@@ -90,14 +91,9 @@ def similarity(one: str, other: str) -> float:
 
 @cache
 def _features(phoneme: str) -> tuple[int, ...]:
-    manner, place = (next(v for k, v in table.items() if phoneme in k.split()) for table in (_MANNERS, _PLACES))
-    marks = (
-        phoneme not in _VOICELESS,
-        phoneme in ("M", "N", "NG"),
-        phoneme == "L",
-        manner <= 40,
-        phoneme in _ASPIRATED,
-    )
+    manner = next(value for group, value in _MANNERS.items() if phoneme in group.split())
+    place = next(value for group, value in _PLACES.items() if phoneme in group.split())
+    marks = phoneme not in _VOICELESS, phoneme in _NASAL, phoneme == "L", manner <= 40, phoneme in _ASPIRATED
     return manner, place, *(100 * mark for mark in marks)
 
 

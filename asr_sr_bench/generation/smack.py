@@ -7,7 +7,6 @@ mix of duration, pitch and energy, which is applied to the reference, so that an
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar
 
 import jiwer
 import numpy as np
@@ -66,7 +65,7 @@ class Smack(Generator):
     semitones: float = 6.0
     decibels: float = 12.0
 
-    needs_naturalness: ClassVar[bool] = True
+    needs_naturalness = True
 
     def __post_init__(self) -> None:
         self._require_at_least(2, "population", "probes")
@@ -114,9 +113,7 @@ class Smack(Generator):
 
 
 class _Scorer:
-    """Attributes:
-    history: the best fitness after each genome scored.
-    """
+    """The fitness of a genome. It keeps the `best` candidate, and in `history` the best fitness after each call."""
 
     def __init__(self, brief: Brief, oracle: Oracle) -> None:
         self._text, self.oracle = brief.text, oracle

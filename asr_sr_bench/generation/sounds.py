@@ -47,4 +47,6 @@ def gaps(sounds: Sequence[Sound], tokens: Sequence[str]) -> list[Sound]:
 
 def share(sound: Sound) -> float:
     """How often it is worth editing, beside a consonant."""
-    return _GAP_SHARE if sound.phoneme == _GAP else _VOWEL_SHARE if sound.phoneme in _VOWELS else 1.0
+    if sound.phoneme == _GAP:
+        return _GAP_SHARE
+    return _VOWEL_SHARE if sound.phoneme in _VOWELS else 1.0

@@ -52,17 +52,10 @@ class LatentBlend:
         return self.latent.decode((1 - weights) * self.latent.embedding + weights * self.noise)
 
 
-@dataclass(frozen=True)
-class ChosenBlend:
+def chosen_blend(latent: Latent, noises: np.ndarray, genome: np.ndarray) -> Tensor:
     """A genome is (noise embeddings, tokens). Each token is blended with the one embedding that it weighs most."""
-
-    latent: Latent
-    noises: np.ndarray
-
-    def __call__(self, genome: np.ndarray) -> Tensor:
-        owners = self.latent.owners
-        noise = self.noises[genome.argmax(axis=0)[owners], np.arange(len(owners))]
-        return LatentBlend(self.latent, noise)(genome.max(axis=0))
+    noise = noises[genome.argmax(axis=0)[latent.owners], np.arange(len(latent.owners))]
+    return LatentBlend(latent, noise)(genome.max(axis=0))
 
 
 class WaveformBlend:

@@ -14,9 +14,11 @@ def spread(values: Sequence[float], digits: int) -> str:
 
 @dataclass(frozen=True)
 class Advantage:
-    """Attributes:
-    p_value: of the one-sided Wilcoxon signed-rank test; 1 if nothing differs.
-    effect: Cohen's d of the pairs, negative if the first is worse. None if the differences do not vary.
+    """How much better one method is than another, over `n` pairs.
+
+    Attributes:
+        p_value: of the one-sided Wilcoxon signed-rank test; 1 if nothing differs.
+        effect: Cohen's d of the pairs, negative if the first is worse. None if the differences do not vary.
     """
 
     n: int

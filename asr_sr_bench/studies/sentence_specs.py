@@ -1,19 +1,23 @@
 """Options as typed specs, for the studies that start from a file of sentences."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from asr_sr_bench.common.languages import ENGLISH, language_code
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.measures import Measure
 from asr_sr_bench.models.base import Recogniser
+from asr_sr_bench.options.own_tasks import own_measures
 from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.options.selection import NO_DEFENSE, check_unused, single
 from asr_sr_bench.options.specs import ModelSpec, is_path, model_specs, selected
 from asr_sr_bench.plugins.components import Spec, builtins, specs
 from asr_sr_bench.session.models import in_language
 from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 TRANSFORMATIONS = ("homophone", "augmenter", "deletion", "plurality", "tense")
 _USUAL_GUIDES: dict[str | None, str] = {"openai/whisper-small": "openai/whisper-base"}
@@ -32,6 +36,7 @@ class GenerationSpec:
     guide: ModelSpec | None
     texts: Path
     aim: Aim
+    measures: Sequence[Measure]
 
     @classmethod
     def of(cls, options: BenchOptions) -> Self:
@@ -58,6 +63,7 @@ class GenerationSpec:
             _helping_model(options, "guide", own.guide or _USUAL_GUIDES.get(own.second_opinion)),
             _texts(options),
             Aim(wer_threshold=options.wer_threshold, seed=options.seeds[0]),
+            own_measures(options.measures, TranscriptionTask),
         )
 
 
@@ -76,6 +82,7 @@ class AsdfSpec:
         choices = {**{name: (name,) for name in TRANSFORMATIONS}, "all": TRANSFORMATIONS, "none": ()}
         require(options.mutator in choices, f'Unknown mutator "{options.mutator}". Choose from: {", ".join(choices)}.')
         require(set(options.defenses) <= {NO_DEFENSE}, "ASDF tests recognisers as they are. Remove defenses=.")
+        require(not options.measures, "ASDF counts only its own cases. Remove measures=.")
         _refuse_grid_options(options)
         _check_engines(options)
         return cls(options, _recognisers(options), _voice(options), _texts(options), choices[str(options.mutator)])
@@ -92,7 +99,6 @@ def _refuse_grid_options(options: BenchOptions) -> None:
         "crafted_on": options.crafted_on,
         "group_by": options.group_by,
         "masking": options.masking,
-        "measures": options.measures,
         "certify": options.certify,
         "An audit": options.audit.minutes,
         "cut_seconds": options.cut_seconds,
@@ -119,10 +125,10 @@ def _helping_model(options: BenchOptions, option: str, name: str | None) -> Mode
     if not name or name == "none":
         return None
     try:
-        is_source = "/" in name and name not in options.model
-        component = (
-            specs("model", "whisper", {"source": name})[0] if is_source else single("model", name, options.model)
-        )
+        if "/" in name and name not in options.model:
+            component = specs("model", "whisper", {"source": name})[0]
+        else:
+            component = single("model", name, options.model)
     except UserError as error:
         raise UserError(f"generation.{option}={name}: {error}") from None
     return in_language(ModelSpec(name, component, options.trust_code), ENGLISH)

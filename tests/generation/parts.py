@@ -12,12 +12,14 @@ from asr_sr_bench.audio import espeak
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.generation.base import Brief
+from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.words import content_lemma
 from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
 from asr_sr_bench.voices.base import Latent, LatentVoice
 
 SENTENCES = ("Red foxes chase a hen.", "Cold rain fell all day.", "Ships sail far.")
 TYPE = "tests.generation.parts"
+BLAH = Measure("blah_rate", lambda attempt: "blah" in attempt.decision.answer)
 
 
 @cache

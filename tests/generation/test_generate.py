@@ -175,6 +175,17 @@ def test_a_failed_second_opinion_is_tried_again_without_a_new_search(tmp_path, m
     assert (bench(options), Ear.heard, rows(tmp_path)[0]["confirmed"]) == (0, 3, "0.0")
 
 
+def test_a_users_measure_is_counted_on_the_saved_test_cases_without_a_new_search(tmp_path, monkeypatch):
+    assert bench(arguments(tmp_path, "limit=1")) == 0
+    monkeypatch.setattr(Ear, "heard", 0)
+    monkeypatch.setattr("asr_sr_bench.studies.estimate.WORTH_TIMING", 10**9)
+    measured = arguments(tmp_path, "limit=1", f"measures={TYPE}:BLAH")
+    assert (bench(measured), Ear.heard) == (0, 2)
+    for (row,) in (rows(tmp_path), rows(tmp_path, "results.csv")):
+        assert (row["clean_blah_rate"], row["adversarial_blah_rate"]) == ("0.0", "1.0")
+    assert bench([*measured, "gate.require=adversarial_blah_rate<=0.5"]) == 3
+
+
 def test_pgd_runs_from_the_reference_at_its_snr(tmp_path, monkeypatch):
     source = tiny_ctc(tmp_path / "ctc")
     monkeypatch.setattr("asr_sr_bench.models.ctc.CTC.decode", lambda self, encoded: [SENTENCES[2].upper()])

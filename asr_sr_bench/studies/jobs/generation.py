@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -43,9 +44,7 @@ _ATTACK_FACTS = ("queries", "dead_gradients", "unanswered")
 
 @dataclass(frozen=True)
 class Line:
-    """Attributes:
-    key: its item in the store. It changes with the text and the voice.
-    """
+    """A sentence to be tested. `key` is its item in the store, and changes with the text and the voice."""
 
     sentence: Sentence
     key: str
@@ -61,9 +60,11 @@ class Line:
 
 @dataclass(frozen=True)
 class Method:
-    """Attributes:
-    search_key: covers all that can change a candidate or its transcript, and so not the cap on queries.
-    craft_key: covers all that can change the audio that is chosen, and so not how it is judged.
+    """One way of making test cases for one recogniser, with what its search has besides the answers.
+
+    Attributes:
+        search_key: covers all that can change a candidate or its transcript, and so not the cap on queries.
+        craft_key: covers all that can change the audio that is chosen, and so not how it is judged.
     """
 
     cell: Cell
@@ -72,9 +73,9 @@ class Method:
     craft_key: str
     aim: Aim
     max_queries: int | None
-    sketch: bool = False
-    guide: Recogniser | None = None
-    gradients: bool = False
+    sketch: bool
+    guide: Recogniser | None
+    gradients: bool
 
     @property
     def folder(self) -> str:
@@ -90,24 +91,27 @@ class Generation:
     """
 
     model: Recogniser
+    methods: Sequence[Method]
     voice: Voice
     judge: Judge
     store: Store
     clean: dict[str, Heard] = field(default_factory=dict)
 
-    def shares(self, methods: Sequence[Method], lines: Sequence[Line]) -> Iterator[Share]:
+    def shares(self, lines: Sequence[Line]) -> Iterator[Share]:
         """For each sentence, the methods that the store still lacks."""
-        distinct = [same[0] for same in group(methods, lambda method: method.cell.key).values()]
+        distinct = [same[0] for same in group(self.methods, lambda method: method.cell.key).values()]
         pending = [(method, self._pending(method.cell)) for method in distinct]
         for line in lines:
             yield [GenerationJob(self, method, line) for method, items in pending if line.key in items]
 
     def _pending(self, cell: Cell) -> set[str]:
         """A test case is its two clips, so one that has lost either is made again."""
-        pending, stored = self.store.pending(cell), self.store.known(cell.table)
-        clips = {item: (cell.items[item], stored[item].get("audio", "")) for item in cell.items.keys() - pending}
-        made = {item: paths for item, paths in clips.items() if all(paths)}
-        return pending | {item for item, paths in made.items() if not all((self.store.out / p).exists() for p in paths)}
+        pending = self.store.pending(cell)
+        for item, reference in cell.items.items():
+            test = self.store.known(cell.table).get(item, {}).get("audio")
+            if test and not all((self.store.out / path).exists() for path in (reference, test)):
+                pending.add(item)
+        return pending
 
 
 class GenerationJob(Job):
@@ -178,8 +182,7 @@ class GenerationJob(Job):
         if earlier and line.key not in self.store.outdated(method.cell):
             return as_record(earlier[1])
         if isinstance(method.searcher, Generator):
-            journal = Journal(self.store, f"journals/{digest(method.search_key, line.key, start)}")
-            found = self._generate(method.searcher, clean, misheard, journal)
+            found = self._generate(method.searcher, clean, misheard)
         else:
             found = self._attack(method.searcher, clean.audio)
         facts = found.facts
@@ -189,24 +192,25 @@ class GenerationJob(Job):
         self.store.put_all(artifact.write(found.audio, dict(facts)))  # at once, since judging it may fail
         return facts
 
-    def _generate(self, generator: Generator, clean: Heard, misheard: frozenset[str], journal: Journal) -> Found:
+    def _generate(self, generator: Generator, clean: Heard, misheard: frozenset[str]) -> Found:
         method, shared, text, guide = self.method, self.shared, self.line.sentence.text, self.method.guide
         reference, tested = clean.audio.to(self.device), content_words(text) - misheard
+        journal = Journal(self.store, f"journals/{digest(method.search_key, self.line.key, audio_digest(clean.audio))}")
         brief = Brief(
             text,
             clean.audio,
             shared.voice,
-            self._hear,
-            shared.judge.predictor.score,
-            derive_seed(method.aim.seed, text),
-            shared.judge.thresholds,
-            method.max_queries,
-            journal,
-            shared.model.sketcher(reference) if method.sketch else None,
-            None if guide is None else (lambda audio: hear(guide, audio, "guide", self.device)),
-            misheard,
-            shared.model.word_margins(reference, clean.text, tested) if method.gradients else None,
-            guide.word_margins(reference, clean.text, tested) if method.gradients and guide else None,
+            hear=self._hear,
+            naturalness=shared.judge.predictor.score,
+            seed=derive_seed(method.aim.seed, text),
+            thresholds=shared.judge.thresholds,
+            max_queries=method.max_queries,
+            journal=journal,
+            sketch=shared.model.sketcher(reference) if method.sketch else None,
+            guide=None if guide is None else partial(hear, guide, name="guide", device=self.device),
+            misheard=misheard,
+            margins=shared.model.word_margins(reference, clean.text, tested) if method.gradients else None,
+            guide_margins=guide.word_margins(reference, clean.text, tested) if method.gradients and guide else None,
         )
         try:
             found = generator.search(brief)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from torch import nn
 
@@ -39,18 +39,11 @@ from asr_sr_bench.studies.jobs.generation import Generation, Line, Method
 from asr_sr_bench.studies.runner import Plan, Runner
 from asr_sr_bench.studies.sentence_specs import GenerationSpec
 from asr_sr_bench.system import System
+from asr_sr_bench.tasks.transcription import TranscriptionTask
 from asr_sr_bench.voices.base import LatentVoice
 
 VERSION = 2
 """Raise it when the same components start to give other test cases."""
-
-
-class Aids(NamedTuple):
-    """What a search has besides the recogniser's answers."""
-
-    guide: LoadedModel | None
-    sketch: bool
-    gradients: bool = False
 
 
 class GenerationPlan(Plan):
@@ -79,36 +72,32 @@ class GenerationPlan(Plan):
         taken |= {"the second opinion, which no search may ask": second_opinion} if second_opinion else {}
         self._guide = _load_guide(spec, [searcher for _, searcher in searchers], taken)
         self._judge, self._judge_identity = _judge(spec, second_opinion)
-        self._judge_mark = self.vetter.vet(second_opinion).mark if second_opinion else None
+        if second_opinion and (mark := self.vetter.vet(second_opinion).mark):
+            self._judge_identity.append(mark)
         self._guide_mark = self.vetter.vet(self._guide).mark if self._guide else None
-        self._work = [(cast(Recogniser, loaded.model), self._methods(loaded, searchers)) for loaded in models]
-        self.cells = [method.cell for _, methods in self._work for method in methods]
+        self._generations = [self._generation(loaded, searchers) for loaded in models]
+        self.cells = [method.cell for generation in self._generations for method in generation.methods]
         require(self.cells, "No cell of this run can apply:" + "".join(f"\n  {line}" for line in self.left_out))
 
     def run(self, runner: Runner) -> None:
         guide = self._guide.model if self._guide else None
         helpers: list[nn.Module | None] = [self._judge.second_opinion, self._judge.embedder, guide]
-        for model, methods in self._work:
-            generation = Generation(model, self._voice, self._judge, self.store)
-            runner.run([model, *filter(None, helpers)], generation.shares(methods, self._lines))
+        for generation in self._generations:
+            runner.run([generation.model, *filter(None, helpers)], generation.shares(self._lines))
 
     def works(self) -> list[Work]:
-        """Only searches whose queries have a limit can be told."""
-        speak = partial(spoken, self._voice, self._lines[0].sentence.text)
-        works = []
-        for model, methods in self._work:
-            for method in methods:
-                searcher, count = method.searcher, len(self.store.pending(method.cell))
-                work = Work(System(model), speak=speak, count=count, at_most=True)
-                most = self._options.max_queries
-                if isinstance(searcher, Attack):
-                    works.append(replace(work, decisions=3, gradients=min(searcher.looks, most or searcher.looks)))
-                else:
-                    queries = method.cell.traits.queries or most or getattr(searcher, "queries", 0)
-                    works.append(
-                        replace(work, gradients=queries) if method.gradients else replace(work, decisions=queries)
-                    )
+        works = [self._work(each.model, method) for each in self._generations for method in each.methods]
         return [work for work in works if work.count]
+
+    def _work(self, model: Recogniser, method: Method) -> Work:
+        """Only searches whose queries have a limit can be told."""
+        searcher, cap = method.searcher, method.max_queries
+        speak = partial(spoken, self._voice, self._lines[0].sentence.text)
+        work = Work(System(model), speak=speak, count=len(self.store.pending(method.cell)), at_most=True)
+        if isinstance(searcher, Attack):
+            return replace(work, decisions=3, gradients=min(searcher.looks, cap or searcher.looks))
+        queries = method.cell.traits.queries or cap or getattr(searcher, "queries", 0)
+        return replace(work, gradients=queries) if method.gradients else replace(work, decisions=queries)
 
     def sections(self, run: Run) -> list[Section]:
         own = self._options.generation
@@ -134,32 +123,27 @@ class GenerationPlan(Plan):
             sections.append(Section("Listening study", text, {"Opinion scores (mean ± standard deviation)": table}))
         return sections
 
-    def _methods(self, loaded: LoadedModel, searchers: Sequence[tuple[Spec, Generator | Attack]]) -> list[Method]:
+    def _generation(self, loaded: LoadedModel, searchers: Sequence[tuple[Spec, Generator | Attack]]) -> Generation:
         methods, vetted = [], self.vetter.vet(loaded)
         system = System(loaded.model, quirks={loaded.model: vetted.findings.quirks})
         for spec, searcher in searchers:
-            reason = self._refusal(searcher, system)
-            if reason:
+            if reason := self._refusal(searcher, system):
                 self.left_out.append(f"{loaded.name}, attack {spec.name}: {reason}")
-                continue
-            methods.append(self._method(loaded, spec, searcher, self._aids(searcher, system), vetted.mark))
-        return methods
+            else:
+                methods.append(self._method(loaded, system, vetted.mark, spec, searcher))
+        return Generation(cast(Recogniser, loaded.model), methods, self._voice, self._judge, self.store)
 
-    def _can_descend(self, searcher: Generator | Attack, system: System) -> bool:
-        return (
-            getattr(searcher, "takes_gradients", False)
-            and getattr(self._voice, "has_gradients", False)
-            and cast(Recogniser, system.model).has_word_margins
-            and system.access is Access.GRADIENTS
-        )
-
-    def _aids(self, searcher: Generator | Attack, system: System) -> Aids:
+    def _aids(self, searcher: Generator | Attack, system: System) -> tuple[LoadedModel | None, bool, bool]:
+        """What a search has besides the answers: its guide, whether it has a sketch, and whether it has gradients."""
         own = self._options.generation
-        if not getattr(searcher, "takes_guide", False):
-            return Aids(None, bool(own.sketch))
+        if isinstance(searcher, Attack):
+            return None, False, False
+        if not searcher.takes_guide:
+            return None, bool(own.sketch), False
         sketch = own.sketch is not False
-        wants_gradients = sketch if own.gradients is None else own.gradients
-        return Aids(self._guide, sketch, wants_gradients and self._can_descend(searcher, system))
+        wanted = searcher.takes_gradients and (sketch if own.gradients is None else own.gradients)
+        has_margins = cast(Recogniser, system.model).has_word_margins and system.access is Access.GRADIENTS
+        return self._guide, sketch, wanted and has_margins and getattr(self._voice, "has_gradients", False)
 
     def _refusal(self, searcher: Generator | Attack, system: System) -> str | None:
         if isinstance(searcher, Attack):
@@ -171,25 +155,24 @@ class GenerationPlan(Plan):
         return None
 
     def _method(
-        self, loaded: LoadedModel, spec: Spec, searcher: Generator | Attack, aids: Aids, mark: str | None
+        self, loaded: LoadedModel, system: System, mark: str | None, spec: Spec, searcher: Generator | Attack
     ) -> Method:
-        search_marks = filter(None, [mark, spec.source_mark, self._guide_mark if aids.guide else None])
-        judge_marks = filter(None, [self._judge_mark])
         own, aim, cap, voice = self._options.generation, self._spec.aim, self._options.max_queries, self._spec.voice
-        guide, sketch, gradients = aids
-        generated, predictor = isinstance(searcher, Generator), self._judge.predictor.name
+        guide, sketch, gradients = self._aids(searcher, system)
+        predictor = self._judge.predictor.name
         terms: dict[str, Any] = {"seed": aim.seed, "max_queries": cap}
         terms |= {"generation.max_overlap": own.max_overlap, "generation.min_pesq": own.min_pesq}
-        terms |= {} if generated else {"wer_threshold": aim.wer_threshold}
-        terms |= {"generation.sketch": True} if generated and sketch else {}
-        terms |= {"generation.gradients": True} if gradients else {}
-        terms |= {"generation.guide": guide.name} if guide else {}
+        if isinstance(searcher, Attack):
+            terms["wer_threshold"] = aim.wer_threshold
+        aids = {"sketch": sketch, "gradients": gradients, "guide": guide and guide.name}
+        terms |= {f"generation.{name}": aid for name, aid in aids.items() if aid}
+
         steers = predictor if getattr(searcher, "needs_naturalness", False) else None
-        search_key = digest(
-            VERSION, evaluation.VERSION, loaded.identity, spec.identity, aim.seed, steers, *search_marks
-        )
+        marks = filter(None, [mark, spec.source_mark, guide and self._guide_mark])
+        search_key = digest(VERSION, evaluation.VERSION, loaded.identity, spec.identity, aim.seed, steers, *marks)
         search_key = digest(search_key, guide.identity) if guide else search_key
         craft_key = digest(search_key, terms)
+
         parts = [part for part in (loaded.spec, spec, voice) if part]
         judges = {f"generation.{name}": getattr(own, name) for name in ("second_opinion", "embedding_model", "padding")}
         evolved = searcher.population * searcher.generations if isinstance(searcher, Evolution) else None
@@ -201,7 +184,7 @@ class GenerationPlan(Plan):
             NO_DEFENSE,
             "non_adaptive",
             params={"tts": voice.name} | {k: v for part in parts for k, v in part.options.items()} | terms | judges,
-            key=digest(craft_key, [*self._judge_identity, *judge_marks]),
+            key=digest(craft_key, self._judge_identity),
             items=self._items,
             swept=[name for part in parts for name in part.swept_options],
             traits=Traits(
@@ -211,6 +194,7 @@ class GenerationPlan(Plan):
                 queries=evolved and min(evolved, cap or evolved),
                 note=f"success: a content word lost at PESQ >= {own.min_pesq:g}; naturalness by {predictor}",
             ),
+            described=TranscriptionTask.declared.showing(*self._spec.measures) if self._spec.measures else None,
         )
         helper = cast(Recogniser, guide.model) if guide else None
         return Method(cell, searcher, search_key, craft_key, aim, cap, sketch, helper, gradients)
@@ -266,5 +250,6 @@ def _judge(spec: GenerationSpec, second_opinion: LoadedModel | None) -> tuple[Ju
     predictor, thresholds = load_predictor(own.naturalness), Thresholds(own.max_overlap, own.min_pesq)
     heard_by = second_opinion and second_opinion.identity
     identity = [Judge.version, heard_by, embedder and embedder.fingerprint(), predictor.name, own.padding]
+    identity += [digest(measure.name, measure.fingerprint, measure.columns) for measure in spec.measures]
     recogniser = cast(Recogniser, second_opinion.model) if second_opinion else None
-    return Judge(thresholds, predictor, embedder, recogniser, own.padding), identity
+    return Judge(thresholds, predictor, embedder, recogniser, own.padding, spec.measures), identity
