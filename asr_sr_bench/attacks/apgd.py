@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.objective import Objective
@@ -76,16 +77,12 @@ class APGD(BoundedAttack):
             transfers badly, so this suits adaptive attacks only.
     """
 
-    steps: int = 100
-    step_size: float = 2.0
+    steps: PositiveInt = 100
+    step_size: PositiveFloat = 2.0
     random_start: bool = True
     early_stop: bool = False
 
     least_looks = 2
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("steps", "step_size")
 
     @property
     def stops_early(self) -> bool:

@@ -1,6 +1,5 @@
 """What every attack shares: access, budget, query counting and 16-bit storage."""
 
-import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -9,14 +8,15 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.budget import L2, Budget, LInf
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Ledger, Objective, QueriesSpent
+from asr_sr_bench.attacks.parameters import check_parameters
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import LAST_STEPS
-from asr_sr_bench.errors import require
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.system import Surrogate, System
 from asr_sr_bench.tasks.base import Goal
@@ -46,6 +46,8 @@ class Crafted:
 class Attack(ABC):
     """An attack only searches. It knows no model, defense or task.
 
+    Its parameters are its fields. A range such as `PositiveInt`, or a `Literal`, is checked when it is made.
+
     Attributes:
         eot_draws: draws averaged in each query, if the system is randomized.
         needs_target: whether it works only towards a target.
@@ -54,7 +56,7 @@ class Attack(ABC):
         version: raise it when the same parameters start to give other audio.
     """
 
-    eot_draws: int = 1
+    eot_draws: PositiveInt = 1
 
     needs_target: ClassVar[bool] = False
     adaptive_only: ClassVar[bool] = False
@@ -62,13 +64,8 @@ class Attack(ABC):
     version: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
-        require(self.eot_draws >= 1, f"eot_draws must be at least 1, got {self.eot_draws}")
+        check_parameters(self)
         _ = self.budget, self._nes  # building them checks their parameters
-
-    def _require_positive(self, *parameters: str) -> None:
-        for name in parameters:
-            value = getattr(self, name)
-            require(value is None or 0 < value < math.inf, f"{name} must be a positive number, got {value}")
 
     @property
     def access(self) -> Access:
@@ -172,7 +169,7 @@ class GradientAttack(Attack):
         surrogate: BPDA's backward pass through defenses that have no gradient.
     """
 
-    eot_draws: int = 10
+    eot_draws: PositiveInt = 10
     surrogate: Surrogate = "declared"
     gradient: Literal["autograd", "nes"] = "autograd"
     nes_samples: int = 50

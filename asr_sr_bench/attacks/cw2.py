@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.adam import Adam
@@ -13,7 +15,6 @@ from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import stalled
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import require
 from asr_sr_bench.tasks.base import Loss
 
 
@@ -41,22 +42,17 @@ class CW2(GradientAttack):
         quantize: query the 16-bit audio, with a straight-through gradient. Otherwise storage can undo a success.
     """
 
-    kappa: float = 0.0
-    rounds: int = 9
-    steps: int = 10_000
-    c: float = 1e-3
-    rate: float = 0.01
-    final_rate: float | None = None
-    check_every: int = 1000
+    kappa: NonNegativeFloat = 0.0
+    rounds: PositiveInt = 9
+    steps: PositiveInt = 10_000
+    c: PositiveFloat = 1e-3
+    rate: PositiveFloat = 0.01
+    final_rate: Annotated[float | None, Field(gt=0)] = None
+    check_every: PositiveInt = 1000
     quantize: bool = True
 
     needs_margin = stops_early = True
     least_looks = 2
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("rounds", "steps", "c", "rate", "final_rate", "check_every")
-        require(self.kappa >= 0, f"kappa must not be negative, got {self.kappa}")
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         weight = audio.values.new_full((len(audio),), self.c, dtype=torch.float64)

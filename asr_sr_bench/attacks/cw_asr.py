@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
+from typing import Annotated
 
 import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.adam import Adam
@@ -12,7 +14,6 @@ from asr_sr_bench.attacks.base import GradientAttack
 from asr_sr_bench.attacks.budget import LInf
 from asr_sr_bench.attacks.objective import Objective, Verdict
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import require
 from asr_sr_bench.tasks.base import Loss
 
 _WEIGHT_DECAY = 0.01
@@ -48,24 +49,18 @@ class CWASR(GradientAttack):
     """
 
     epsilon: float = 0.1
-    steps: int = 2000
-    c: float = 4.0
-    rate: float = 0.01
-    shrink: float = 0.7
-    reductions: int = 8
-    first_token_weight: float = 2.0
+    steps: PositiveInt = 2000
+    c: PositiveFloat = 4.0
+    rate: PositiveFloat = 0.01
+    shrink: Annotated[float, Field(gt=0, lt=1)] = 0.7
+    reductions: NonNegativeInt = 8
+    first_token_weight: PositiveFloat = 2.0
     decode_below: float = 1.0
-    decode_every: int = 20
+    decode_every: PositiveInt = 20
     quantize: bool = True
 
     needs_target = stops_early = True
     least_looks = 2
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("steps", "c", "rate", "first_token_weight", "decode_every")
-        require(0 < self.shrink < 1, f"shrink must be between 0 and 1, got {self.shrink}")
-        require(self.reductions >= 0, f"reductions must not be negative, got {self.reductions}")
 
     @property
     def budget(self) -> LInf:

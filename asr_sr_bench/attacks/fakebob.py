@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.base import Attack
@@ -55,7 +56,7 @@ class ScoreAttack(Attack):
         quantize: judge the 16-bit audio. Otherwise storage can undo a success.
     """
 
-    eot_draws: int = 10
+    eot_draws: PositiveInt = 10
     epsilon: float = 0.002
     kappa: float = 0.0
     quantize: bool = True
@@ -86,16 +87,15 @@ class FakeBob(ScoreAttack):
         check_every: it gives up when this many iterations improve the loss by under 0.01%.
     """
 
-    iterations: int = 1000
-    rate: float = 1e-3
-    least_rate: float = 1e-6
-    check_every: int = 100
+    iterations: PositiveInt = 1000
+    rate: PositiveFloat = 1e-3
+    least_rate: PositiveFloat = 1e-6
+    check_every: PositiveInt = 100
     nes_samples: int = 50
     nes_sigma: float = 1e-3
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_positive("iterations", "rate", "least_rate", "check_every")
         require(self.least_rate <= self.rate, f"least_rate ({self.least_rate}) must not exceed rate ({self.rate})")
 
     @property

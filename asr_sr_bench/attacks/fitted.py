@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypedDict
+from typing import Annotated, Any, ClassVar, Self, TypedDict
 
 import numpy as np
 import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.base import GradientAttack
@@ -22,6 +23,9 @@ from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.errors import NoAnswer, require
 from asr_sr_bench.models.base import Access
+
+Seconds = Annotated[float, Field(ge=0.01, le=30)]
+Utterances = Annotated[int, Field(ge=2, le=5000)]
 
 _VALIDATIONS = 10
 _NO_GRADIENTS = "the gradients were zero or not finite, so no waveform could be fitted"
@@ -56,24 +60,18 @@ class Fitted(GradientAttack):
         skips_broken: whether the utterances that are already broken add nothing to a step.
     """
 
-    eot_draws: int = 1
+    eot_draws: PositiveInt = 1
     epsilon: float
-    seconds: float
-    steps: int
-    rate: float
-    batch_size: int = 8
-    fit_utterances: int = 120
+    seconds: Seconds
+    steps: NonNegativeInt
+    rate: PositiveFloat
+    batch_size: PositiveInt = 8
+    fit_utterances: Utterances = 120
     source: str | None = None
 
     skips_broken: ClassVar[bool] = True
     converges = False
     looks = least_looks = 0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("rate", "batch_size")
-        require(0.01 <= self.seconds <= 30 and self.steps >= 0, "seconds must be from 0.01 to 30, and steps at least 0")
-        require(2 <= self.fit_utterances <= 5000, f"fit_utterances must be from 2 to 5000, got {self.fit_utterances}")
 
     @abstractmethod
     def added(self, canvas: Batch, waveform: Tensor) -> Tensor:

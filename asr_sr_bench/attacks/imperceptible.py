@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
@@ -15,7 +17,7 @@ from asr_sr_bench.attacks.objective import Objective, Probe
 from asr_sr_bench.audio.pcm import FULL_SCALE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import as_record
-from asr_sr_bench.errors import NoAnswer, require
+from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.masking import WINDOW, Masking
 from asr_sr_bench.metrics.perceptual import Listening
@@ -43,22 +45,16 @@ class Imperceptible(GradientAttack):
     """
 
     epsilon: float = 2000 / FULL_SCALE
-    steps: int = 1000
-    masking_steps: int = 4000
-    rate: float = 100.0
-    masking_rate: float = 1.0
-    weight: float = 0.05
+    steps: PositiveInt = 1000
+    masking_steps: NonNegativeInt = 4000
+    rate: PositiveFloat = 100.0
+    masking_rate: PositiveFloat = 1.0
+    weight: PositiveFloat = 0.05
     kappa: float = 0.0
-    shrink: float = 0.0
+    shrink: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     converges = False
     least_looks = 2
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("steps", "rate", "masking_rate", "weight")
-        require(self.masking_steps >= 0, f"masking_steps must not be negative, got {self.masking_steps}")
-        require(0 <= self.shrink < 1, f"shrink must be from 0 to under 1, got {self.shrink}")
 
     @property
     def budget(self) -> LInf:

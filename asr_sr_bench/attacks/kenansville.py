@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,7 +15,7 @@ from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import one_by_one
 from asr_sr_bench.audio.pcm import quantize
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import NoAnswer, require
+from asr_sr_bench.errors import NoAnswer
 
 
 class _Spectrum:
@@ -87,17 +88,12 @@ class Kenansville(Attack):
         max_window: SSA's window is a twentieth of the utterance, up to this many samples.
     """
 
-    eot_draws: int = 10
+    eot_draws: PositiveInt = 10
     form: Literal["fft", "ssa"] = "fft"
-    steps: int = 15
-    max_window: int = 3000
+    steps: PositiveInt = 15
+    max_window: PositiveInt = 3000
 
     stops_early = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("steps", "max_window")
-        require(self.form in ("fft", "ssa"), f'form must be fft or ssa, got "{self.form}"')
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         return one_by_one(partial(self._search_alone, objective), audio)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench.attacks.fitted import Fitted
+from asr_sr_bench.attacks.fitted import Fitted, Seconds
 from asr_sr_bench.batch import Batch, lengths_of
 
 
@@ -14,9 +15,9 @@ class Mute(Fitted):
     """It aims at the shortest output without a word that the recogniser's decoding options allow."""
 
     epsilon: float = 0.02
-    seconds: float = 0.64
-    steps: int = 500
-    rate: float = 0.1
+    seconds: Seconds = 0.64
+    steps: NonNegativeInt = 500
+    rate: PositiveFloat = 0.1
 
     skips_broken = False
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
@@ -13,7 +14,6 @@ from asr_sr_bench.attacks.budget import Ball
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import Running
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.errors import require
 from asr_sr_bench.tasks.base import Loss, LossKind
 
 
@@ -49,17 +49,12 @@ class PGD(BoundedAttack):
         momentum: how much of the earlier gradients, each of unit L1 norm, a step keeps (Dong et al., 2018).
     """
 
-    steps: int = 10
-    step_size: float | None = None
+    steps: PositiveInt = 10
+    step_size: Annotated[float | None, Field(gt=0)] = None
     random_start: bool = True
-    starts: int = 1
+    starts: PositiveInt = 1
     keep: Literal["best", "last"] = "best"
-    momentum: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("steps", "starts", "step_size")
-        require(0 <= self.momentum <= 1, f"momentum must be from 0 to 1, got {self.momentum}")
+    momentum: Annotated[float, Field(ge=0, le=1)] = 0.0
 
     def least_queries(self, draws: int) -> int:
         gradient = super().least_queries(draws)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pydantic import PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.base import GradientAttack
@@ -23,14 +24,10 @@ class Rivals(Ball, GradientAttack):
         steps: for each rival. They shrink from the ball's radius to nothing.
     """
 
-    steps: int = 20
+    steps: PositiveInt = 20
 
     needs_margin = True
     converges = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("steps")
 
     @property
     def looks(self) -> int:

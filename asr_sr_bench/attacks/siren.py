@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.fakebob import ScoreAttack
@@ -29,13 +30,9 @@ class Siren(ScoreAttack):
         iterations: the most in an epoch. Ten such end the epoch.
     """
 
-    particles: int = 25
-    epochs: int = 300
-    iterations: int = 30
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_positive("particles", "epochs", "iterations")
+    particles: PositiveInt = 25
+    epochs: PositiveInt = 300
+    iterations: PositiveInt = 30
 
     def least_queries(self, draws: int) -> int:
         return draws * self.particles

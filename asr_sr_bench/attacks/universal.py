@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import torch
+from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from asr_sr_bench.attacks.fitted import Fitted
+from asr_sr_bench.attacks.fitted import Fitted, Seconds, Utterances
 from asr_sr_bench.batch import Batch
 
 
@@ -18,10 +19,10 @@ class Universal(Fitted):
     """
 
     epsilon: float = 0.002
-    seconds: float = 1.0
-    steps: int = 500
-    rate: float = 0.3
-    fit_utterances: int = 400
+    seconds: Seconds = 1.0
+    steps: NonNegativeInt = 500
+    rate: PositiveFloat = 0.3
+    fit_utterances: Utterances = 400
     speaker: str | None = None
 
     def added(self, canvas: Batch, waveform: Tensor) -> Tensor:

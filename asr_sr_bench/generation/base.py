@@ -11,8 +11,8 @@ import numpy as np
 from torch import Tensor
 
 from asr_sr_bench.attacks.objective import QueriesSpent
+from asr_sr_bench.attacks.parameters import check_parameters
 from asr_sr_bench.common.records import Record, Row
-from asr_sr_bench.errors import require
 from asr_sr_bench.generation.journal import Journal
 from asr_sr_bench.generation.objectives import Candidate, Thresholds, non_dominated, pesq
 from asr_sr_bench.metrics.words import lost_words, set_overlap
@@ -88,6 +88,9 @@ class Generator(ABC):
     takes_guide: ClassVar[bool] = False
     version: ClassVar[int] = 1
 
+    def __post_init__(self) -> None:
+        check_parameters(self)
+
     @property
     def takes_gradients(self) -> bool:
         """Whether it follows the recogniser's gradients, where it and the voice have them."""
@@ -96,11 +99,6 @@ class Generator(ABC):
     @abstractmethod
     def search(self, brief: Brief) -> Found:
         """Ask through an `Oracle`, and end with its `found`."""
-
-    def _require_at_least(self, lowest: float, *parameters: str) -> None:
-        for name in parameters:
-            value = getattr(self, name)
-            require(lowest <= value < math.inf, f"{name} must be at least {lowest}, got {value}")
 
 
 class Oracle:

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Literal, cast
 
 import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
 
 from asr_sr_bench.attacks.objective import QueriesSpent
 from asr_sr_bench.common.hashing import derive_seed
@@ -48,19 +49,15 @@ class GatasFast(Generator):
         patience: the queries to go on for once a clip has met the goal, while the guide has vouched for none.
     """
 
-    queries: int = 500
+    queries: PositiveInt = 500
     goal: Literal["thresholds", "one_word"] = "thresholds"
-    shrink_steps: int = 3
-    directions: int = 32
+    shrink_steps: NonNegativeInt = 3
+    directions: PositiveInt = 32
     noise: Statistics = "global"
-    patience: int = 60
+    patience: NonNegativeInt = 60
 
     needs_latent = takes_guide = True
     version = 2
-
-    def __post_init__(self) -> None:
-        self._require_at_least(1, "queries", "directions")
-        self._require_at_least(0, "shrink_steps", "patience")
 
     @property
     def takes_gradients(self) -> bool:

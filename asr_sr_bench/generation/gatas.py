@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Annotated
 
 from asr_sr_bench.common.extras import require_extra
 
@@ -9,6 +10,7 @@ require_extra("generation")
 
 # ruff: noqa: E402
 import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.core.individual import Individual
 from pymoo.core.population import Population
@@ -37,15 +39,10 @@ class Evolution(Generator):
         zero_anchor: put the reference into the initial population, beside the all-ones anchor.
     """
 
-    population: int = 100
-    generations: int = 100
-    min_generations: int = 0
+    population: Annotated[int, Field(ge=2)] = 100
+    generations: PositiveInt = 100
+    min_generations: NonNegativeInt = 0
     zero_anchor: bool = False
-
-    def __post_init__(self) -> None:
-        self._require_at_least(2, "population")
-        self._require_at_least(1, "generations")
-        self._require_at_least(0, "min_generations")
 
     def _evolve(self, brief: Brief, space: LatentBlend | WaveformBlend) -> Found:
         oracle, problem = Oracle(brief, space), Problem(n_var=len(space), n_obj=2, xl=0.0, xu=1.0)
@@ -104,13 +101,9 @@ class Gatas(Evolution):
     """
 
     noise: Statistics = "global"
-    noise_draws: int = 1
+    noise_draws: PositiveInt = 1
 
     needs_latent = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_at_least(1, "noise_draws")
 
     def search(self, brief: Brief) -> Found:
         return self._evolve(brief, LatentBlend.of(brief, self.noise, self.noise_draws))

@@ -7,9 +7,11 @@ mix of duration, pitch and energy, which is applied to the reference, so that an
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Annotated
 
 import jiwer
 import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from scipy.special import expit, softmax
 from torch import Tensor
 
@@ -57,20 +59,15 @@ class Smack(Generator):
         stretch, semitones, decibels: the most by which duration (a factor), pitch and energy change, either way.
     """
 
-    population: int = 20
-    generations: int = 10
-    steps: int = 5
-    probes: int = 20
-    stretch: float = 2.0
-    semitones: float = 6.0
-    decibels: float = 12.0
+    population: Annotated[int, Field(ge=2)] = 20
+    generations: PositiveInt = 10
+    steps: NonNegativeInt = 5
+    probes: Annotated[int, Field(ge=2)] = 20
+    stretch: Annotated[float, Field(ge=1)] = 2.0
+    semitones: NonNegativeFloat = 6.0
+    decibels: NonNegativeFloat = 12.0
 
     needs_naturalness = True
-
-    def __post_init__(self) -> None:
-        self._require_at_least(2, "population", "probes")
-        self._require_at_least(1, "generations", "stretch")
-        self._require_at_least(0, "steps", "semitones", "decibels")
 
     def search(self, brief: Brief) -> Found:
         random = np.random.default_rng(derive_seed(brief.seed, "smack"))

@@ -16,6 +16,7 @@ from asr_sr_bench.attacks.cw2 import CW2
 from asr_sr_bench.attacks.cw_asr import CWASR
 from asr_sr_bench.attacks.fakebob import FakeBob
 from asr_sr_bench.attacks.kenansville import Kenansville
+from asr_sr_bench.attacks.mute import Mute
 from asr_sr_bench.attacks.objective import Ledger
 from asr_sr_bench.attacks.pgd import PGD
 from asr_sr_bench.attacks.siren import Siren
@@ -173,12 +174,17 @@ def test_defaults_are_the_published_values(name, published):
         (PGD, "epsilon", 65),
         (PGD, "snr_db", float("nan")),
         (PGD, "steps", 0),
+        (PGD, "keep", "Best"),
+        (PGD, "gradient", "NES"),
+        (PGD, "step_size", float("inf")),
         (APGD, "step_size", -1),
         (CW2, "c", 0),
         (CW2, "kappa", -1),
         (CWASR, "shrink", 1),
         (FakeBob, "least_rate", 1),
         (Siren, "particles", 0),
+        (Siren, "eot_draws", 0),
+        (Mute, "seconds", 31),
         (Kenansville, "form", "dct"),
     ],
 )

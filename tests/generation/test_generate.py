@@ -231,7 +231,7 @@ def test_a_deleted_clip_is_made_again(tmp_path, folder):
         ("tts=espeak", "espeak has none"),
         ("tts=pipper", 'Did you mean "piper"'),
         ("attacks=[pgd]", "needs gradients"),
-        ("attack.gatas_fast.queries=0", "queries must be at least 1"),
+        ("attack.gatas_fast.queries=0", "queries should be greater than 0, got 0"),
         ("generation.skip=3", "only 3 sentences"),
         ("generation.second_opinion=ear", "is the same recogniser"),
         ("generation.second_opinion=audionet", "not a speech recogniser"),
