@@ -3,7 +3,6 @@
 import hashlib
 import io
 import logging
-import os
 import pickle
 import re
 import weakref
@@ -19,7 +18,7 @@ import torch
 from torch import nn
 
 from asr_sr_bench.checkpoints import omitted
-from asr_sr_bench.common.files import atomic
+from asr_sr_bench.common.files import is_file, write_bytes
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.defenses.base import Defense
@@ -37,12 +36,14 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Attributes:
-    defenses: those it was trained with, which are part of the model.
-    seen: the ids of the utterances that trained or chose it, by the digest of their audio.
-    hashes: their spectral hashes, by the same digests, stored under the key `sketches`. Older checkpoints have none.
-    layers: `defenses`, built and with their weights.
-    files: what `named_files` gave when the parts were built.
+    """A trained speaker model, with all that is needed to build it again.
+
+    Attributes:
+        defenses: those it was trained with, which are part of the model.
+        seen: the ids of the utterances that trained or chose it, by the digest of their audio.
+        hashes: their spectral hashes, by the same digests, stored as `sketches`. Older checkpoints have none.
+        layers: `defenses`, built and with their weights.
+        files: what `named_files` gave when the parts were built.
     """
 
     model: SpeakerModel
@@ -68,8 +69,7 @@ class Checkpoint:
         }
         buffer = io.BytesIO()  # torch would report a full disk as an obscure RuntimeError
         torch.save(content, buffer)
-        with atomic(path) as partial:
-            partial.write_bytes(buffer.getbuffer())
+        write_bytes(path, buffer.getbuffer())
 
 
 def weights_digest(layers: Sequence[Defense], files: Mapping[str, bytes]) -> str:
@@ -86,13 +86,9 @@ def named_files(parts: Sequence[Spec]) -> dict[str, bytes]:
         if spec.type in builtins(spec.kind):
             continue
         for key, value in spec.params.items():
-            if isinstance(value, str | Path) and _is_file(value) and not _SECRET_PARAMETER.search(key):
+            if is_file(value) and not _SECRET_PARAMETER.search(key):
                 files[f"{spec.kind}.{spec.name}.{key}"] = Path(value).read_bytes()
     return {option: data for option, data in files.items() if not _holds_secret(data[:4096])}
-
-
-def _is_file(value: str | Path) -> bool:
-    return os.path.isfile(value)  # noqa: PTH113 - pathlib raises on text that is too long for a path
 
 
 def _holds_secret(head: bytes) -> bool:

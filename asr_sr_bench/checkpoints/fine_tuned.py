@@ -1,6 +1,5 @@
 """A fine-tuned recogniser's folder: transformers' files, and our record of what it is and of what it has heard."""
 
-import os
 import shutil
 from pathlib import Path
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import pydantic
 
 from asr_sr_bench.checkpoints import omitted
-from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.files import is_file, write_text
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.plugins.components import Spec, specs
 
@@ -33,7 +32,7 @@ class FineTuned(pydantic.BaseModel):
 
     @classmethod
     def find(cls, folder: Path) -> Self | None:
-        if not os.path.isfile(folder / RECORD):  # noqa: PTH113 - pathlib raises on text that is too long for a path
+        if not is_file(folder / RECORD):
             return None
         try:
             record = cls.model_validate_json((folder / RECORD).read_bytes())

@@ -35,7 +35,8 @@ def restoring_precision() -> Iterator[None]:
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision("medium" if cpu == "bf16" else "high" if gpu == "tf32" else "highest")
+        on_gpu = "high" if gpu == "tf32" else "highest"
+        torch.set_float32_matmul_precision("medium" if cpu == "bf16" else on_gpu)
         backends.cudnn.allow_tf32 = convolution == "tf32"
         for operator, precision in zip(operators, saved, strict=True):
             operator.fp32_precision = precision

@@ -1,4 +1,4 @@
-"""Writing files so that no reader, crash or full disk ever leaves half of one."""
+"""Finding files, and writing them so that no reader, crash or full disk ever leaves half of one."""
 
 import os
 import uuid
@@ -34,5 +34,15 @@ def writable(text: str) -> str:
 
 def write_text(path: Path, text: str) -> None:
     """Write any text as UTF-8, whole or not at all. For example, `write_text(out / "gate.md", summary)`."""
+    write_bytes(path, writable(text).encode())
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    """Write a file whole or not at all. For example, `write_bytes(out / "a.wav", wav_bytes(waveform))`."""
     with atomic(path) as partial:
-        partial.write_text(writable(text), encoding="utf-8", newline="")
+        partial.write_bytes(content)
+
+
+def is_file(value: object) -> bool:
+    """Whether any value is the path of a file. For example, `is_file(spec.params["source"])`."""
+    return isinstance(value, str | Path) and os.path.isfile(value)  # noqa: PTH113 - pathlib raises on a long text

@@ -15,20 +15,6 @@ from asr_sr_bench.common.evaluation_mode import restoring_precision
 
 
 @contextmanager
-def _keeping_logging() -> Iterator[None]:
-    """Libraries add warning filters and log handlers when they are imported. Only their own loggers keep them."""
-    known = [logging.root, *logging.root.manager.loggerDict.values()]
-    loggers = {each: (each.level, list(each.handlers)) for each in known if isinstance(each, logging.Logger)}
-    try:
-        with warnings.catch_warnings():
-            yield
-    finally:
-        for logger, (level, handlers) in loggers.items():
-            logger.setLevel(level)
-            logger.handlers[:] = handlers
-
-
-@contextmanager
 def isolated() -> Iterator[None]:
     """PyTorch's usual defaults inside; the caller's settings, random streams and environment afterwards."""
     with ExitStack() as stack:
@@ -42,8 +28,14 @@ def isolated() -> Iterator[None]:
         only_warning = torch.is_deterministic_algorithms_warn_only_enabled()
         stack.callback(torch.use_deterministic_algorithms, deterministic, warn_only=only_warning)
         stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
-        for context in (_keeping_logging(), restoring_precision(), torch.inference_mode(False), torch.enable_grad()):
+        for context in (restoring_precision(), torch.inference_mode(False), torch.enable_grad()):
             stack.enter_context(context)
+        # Libraries add warning filters and log handlers when they are imported. Only their own loggers keep them.
+        stack.enter_context(warnings.catch_warnings())
+        for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+            if isinstance(logger, logging.Logger):
+                stack.callback(logger.setLevel, logger.level)
+                stack.callback(setattr, logger, "handlers", list(logger.handlers))
         torch.set_default_dtype(torch.float32)
         yield
 

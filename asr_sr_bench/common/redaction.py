@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -48,8 +48,7 @@ def masked(value: Any) -> Any:
     >>> masked({"command": "curl -H 'Authorization: Bearer abc123' {audio}", "api_key": "abc123", "steps": 10})
     {'command': "curl -H 'Authorization: Bearer ***' {audio}", 'api_key': '***', 'steps': 10}
     """
-    known = _known_secrets()
-    return _replace_secrets(value, lambda secret: MASK, partial(_without, known))
+    return _masked(value, _known_secrets(), found=set())
 
 
 def masked_transcript(text: str) -> str:
@@ -66,12 +65,7 @@ def hiding(value: Any) -> Iterator[None]:
     '*** has expired'
     """
     found: set[str] = set()
-
-    def collect(secret: str) -> str:
-        found.add(secret)
-        return MASK
-
-    _replace_secrets(value, collect, str)
+    _masked(value, [], found)
     _hidden.append(found)
     try:
         yield
@@ -97,32 +91,36 @@ def _without(secrets: list[str], text: str) -> str:
     return text
 
 
-def _replace_secrets(value: Any, hide: Callable[[str], str], prepare: Callable[[str], str], name: str = "") -> Any:
+def _masked(value: Any, known: list[str], found: set[str], name: str = "") -> Any:
+    """Masks the `known` secrets, and those that a name or a pattern gives away. The latter are added to `found`."""
     if isinstance(value, Mapping):
-        return {key: _replace_secrets(item, hide, prepare, str(key)) for key, item in value.items()}
+        return {key: _masked(item, known, found, str(key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        items = [_replace_secrets(item, hide, prepare, name) for item in value]
+        items = [_masked(item, known, found, name) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if not isinstance(value, str):
         return value
     if _is_secret(name, value):
-        return hide(value)
-    text = prepare(value)
+        found.add(value)
+        return MASK
+    text = _without(known, value)
     for pattern in _PATTERNS:
-        text = pattern.sub(partial(_replace_match, hide), text)
+        text = pattern.sub(partial(_masked_match, found), text)
     return text
 
 
-def _replace_match(hide: Callable[[str], str], match: re.Match[str]) -> str:
+def _masked_match(found: set[str], match: re.Match[str]) -> str:
     secret, name = match["secret"], match.groupdict().get("name")
     if name is None:
         is_secret = not _is_harmless(secret)
     else:
         is_prose = match["link"] == ": " and name.lower() in ("token", "secret") and _PLAIN_WORD.fullmatch(secret)
         is_secret = _is_secret(name, secret) and not is_prose
-    before = match.string[match.start() : match.start("secret")]
-    after = match.string[match.end("secret") : match.end()]
-    return before + hide(secret) + after if is_secret else match[0]
+    if not is_secret:
+        return match[0]
+    found.add(secret)
+    start, end = match.span("secret")
+    return match.string[match.start() : start] + MASK + match.string[end : match.end()]
 
 
 def _is_secret(name: str, value: str) -> bool:

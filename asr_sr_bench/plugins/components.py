@@ -162,10 +162,9 @@ def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list
     type_name = values.pop("type", name)
     type_name = type_name if isinstance(type_name, Given) else str(type_name)
     factory = _factory(kind, type_name)
+    prefix = f"{kind}.{name}."
     if type_name == _OBJECT:
-        require(
-            not values, f'{kind} "{name}" is an object, so {kind}.{name}.{min(values, default="")} cannot change it.'
-        )
+        require(not values, f'{kind} "{name}" is an object, so {prefix}{min(values, default="")} cannot change it.')
         return [Spec(kind, name, type_name)]
     configured = {key: value for key, value in builtins(kind).get(type_name, {}).items() if key != "type"}
     parameters = {
@@ -175,17 +174,16 @@ def specs(kind: Kind, name: str, given: Mapping[str, Any] | None = None) -> list
         and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
     defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
-    settled, prefix = {**defaults, **configured, **values}, f"{kind}.{name}."
+    settled = defaults | configured | values
     for key in settled.keys() - parameters.keys():
         raise unknown("option", prefix + key, [prefix + valid for valid in parameters])
     for key in parameters.keys() - settled.keys():
         raise UserError(f'{kind} "{name}" needs a value for {prefix}{key}.')
     hints = typing.get_type_hints(factory.__init__ if inspect.isclass(factory) else factory)
-    for key, value in settled.items():
-        if typing.get_origin(hints.get(key)) is tuple and isinstance(value, list):  # one value, and no sweep
-            settled[key] = values[key] = tuple(value)
     choices, size = {}, 1
     for key, value in settled.items():
+        if typing.get_origin(hints.get(key)) is tuple and isinstance(value, list):  # one value, and no sweep
+            value = values[key] = tuple(value)
         listed = value if isinstance(value, list) else [value]
         size *= len(listed)
         require(listed, f"{prefix}{key} is an empty list; give at least one value.")

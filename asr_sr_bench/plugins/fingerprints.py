@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import importlib.util
+import os
 import sys
 from collections import deque
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asr_sr_bench.common.files import is_file
 from asr_sr_bench.common.hashing import digest, file_digest
 from asr_sr_bench.plugins.live_objects import CONSTANTS, home, is_installed, is_users, walk
 
@@ -105,19 +107,14 @@ def _imports(module: str, path: Path) -> list[str]:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
+            written = "." * node.level + (node.module or "")
             with suppress(ImportError):
-                parent = importlib.util.resolve_name(
-                    "." * node.level + (node.module or ""), sys.modules[module].__package__
-                )
+                parent = importlib.util.resolve_name(written, sys.modules[module].__package__)
                 names += [parent, *(f"{parent}.{alias.name}" for alias in node.names)]
     return names
 
 
-def named_files(parameters: Mapping[str, object]) -> dict[Path, str]:
+def named_files(parameters: Mapping[str, Any]) -> dict[Path, str]:
     """The content of each file that a parameter names."""
-    found = {}
-    for value in parameters.values():
-        with suppress(OSError, ValueError):  # text that is too long or too odd for a path
-            if isinstance(value, str | Path) and Path(value).is_file():
-                found[Path(value)] = file_digest(Path(value))
-    return found
+    paths = [Path(value) for value in parameters.values() if is_file(value) and os.access(value, os.R_OK)]
+    return {path: file_digest(path) for path in paths}
