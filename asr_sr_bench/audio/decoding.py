@@ -1,6 +1,7 @@
 """From a file of any form to its frames, refusing those that are damaged."""
 
 import io
+import math
 import os
 import re
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from asr_sr_bench.audio.excerpt import Excerpt
+from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.errors import UserError
 
@@ -19,6 +20,8 @@ _CODEC_SLACK_SECONDS = 0.2  # priming and padding that a container counts and it
 _UNKNOWN_SIZE = 0x7F00_0000  # programs that write to a pipe put a size at least this large in the header
 _TRAILING_BYTES = 3200  # what may follow a WAV file's last chunk without being taken for audio
 _LARGEST_OVERSHOOT = 0.5  # seconds by which an excerpt may pass the end of its file, as in Kaldi
+_LOWEST_RATE = 1_000
+_HIGHEST_PEAK = 8.0  # float files may overshoot full scale a little; integers stored as floats go far past this
 
 
 class AudioError(UserError):
@@ -34,31 +37,62 @@ class AudioError(UserError):
 
 @dataclass(frozen=True)
 class Frames:
-    """Attributes:
-    values: (frames, channels) of float32.
-    start, end: in seconds; no end if they run to the file's own.
-    """
+    """Decoded audio. `values` is (frames, channels) of float32, and `stretch` says which part of the file that is."""
 
     values: np.ndarray
     rate: int
     pcm16: bool
-    start: float
-    end: float | None
+    stretch: Excerpt
 
 
-def decode(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames:
-    """All channels of the excerpt. One that the header says is longer than `max_seconds` is not decoded."""
-    return _with_libsndfile(path, excerpt, max_seconds) or _with_ffmpeg(path, excerpt, max_seconds)
+def decode(path: Path, excerpt: Excerpt = WHOLE, max_seconds: float = math.inf) -> Frames:
+    """All channels of the excerpt. One that the header says is longer than `max_seconds` is not decoded.
+
+    Raises `AudioError` for a file that gives no usable audio. For example, `decode(Path("call.mp3")).rate`.
+    """
+    try:
+        if not path.is_file():
+            raise AudioError(path, "is not a file" if path.exists() else "is missing")
+        if path.stat().st_size == 0:
+            raise AudioError(path, "is empty")
+        frames = _with_libsndfile(path, excerpt, max_seconds) or _with_ffmpeg(path, excerpt, max_seconds)
+    except OSError as error:
+        raise AudioError(path, f"cannot be read ({error.strerror})") from error
+    if frames.values.size == 0:
+        raise AudioError(path, "is empty: it has a header but no samples")
+    peak = float(np.abs(frames.values).max())
+    if not math.isfinite(peak):
+        raise AudioError(path, "holds NaN or infinite samples")
+    if peak > _HIGHEST_PEAK:
+        raise AudioError(path, f"holds samples as large as {peak:.0f}, but full scale in a float file is 1")
+    if frames.rate < _LOWEST_RATE:
+        raise AudioError(path, f"gives a sample rate of {frames.rate} Hz, too low for speech")
+    return frames
 
 
-def _span(path: Path, excerpt: Excerpt, rate: int, total: int) -> tuple[int, int]:
+def stated_samples(path: Path) -> int:
+    """A file's length at 16 kHz by its header, or 0 if that cannot be read. For example, `stated_samples(path)`."""
+    try:
+        return int(soundfile.info(_name(path)).duration * SAMPLE_RATE + 0.5)
+    except soundfile.LibsndfileError:
+        return 0
+
+
+def _name(path: Path) -> Path | bytes:
+    return path if os.name == "nt" else os.fsencode(path)  # it may not be UTF-8
+
+
+def _span(path: Path, excerpt: Excerpt, rate: int, total: int) -> tuple[int, int, Excerpt]:
+    """The excerpt's first frame and its end among a file's `total`, and the same in seconds."""
     start, end = excerpt.frames(rate)
     if end is None or total - excerpt.slack * rate <= end <= total + _LARGEST_OVERSHOOT * rate:
         end = total
     if start > 0 and (end > total or start >= total):
         wanted = f"{start / rate:g} s to {end / rate:g} s" if end > total else f"{start / rate:g} s on"
         raise AudioError(path, f"holds {total / rate:g} s, but its row asks for {wanted}; times are in seconds")
-    return start, min(end, total)
+    if end >= total:
+        return start, total, Excerpt(start / rate)
+    return start, end, Excerpt.exact(start / rate, end / rate)
 
 
 def _with_libsndfile(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames | None:
@@ -69,7 +103,7 @@ def _with_libsndfile(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames
     with path.open("rb") as raw:
         head = raw.read(1024)
     try:
-        file = soundfile.SoundFile(_unfinished_wav(path, head) or (path if os.name == "nt" else os.fsencode(path)))
+        file = soundfile.SoundFile(_unfinished_wav(path, head) or _name(path))
     except (soundfile.LibsndfileError, TypeError):  # the second is for a name that ends in .raw
         return None
     with file:
@@ -78,46 +112,50 @@ def _with_libsndfile(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames
         if file.format == "MP3" or file.frames >= 2**62:  # the second is libsndfile's "length unknown"
             return None
         rate = file.samplerate
-        start, end = _span(path, excerpt, rate, file.frames)
+        start, end, stretch = _span(path, excerpt, rate, file.frames)
         _refuse_long(path, (end - start) / rate, max_seconds)
         try:
             if start:
-                file.seek(start) if file.seekable() else file.read(start)
+                skip = file.seek if file.seekable() else file.read
+                skip(start)
             values = file.read(end - start, dtype="float32", always_2d=True)
         except soundfile.LibsndfileError as error:
             raise AudioError(path, "is truncated or damaged: decoding fails partway") from error
         _refuse_truncated(path, len(values) / rate, (end - start) / rate, slack=0.0)
-        return Frames(values, rate, file.subtype == "PCM_16", start / rate, None if end == file.frames else end / rate)
+        return Frames(values, rate, file.subtype == "PCM_16", stretch)
 
 
 def _unfinished_wav(path: Path, head: bytes) -> io.BytesIO | None:
-    """A mended copy of a WAV file whose recorder never wrote its length. A length that is too short is refused."""
+    """A mended copy of a WAV file whose recorder never wrote its length. A length that is too short is refused.
+
+    FFmpeg reads such a file unmended, but fails on GSM that breaks off within a block.
+    """
     if head[:4] != b"RIFF" or head[8:12] != b"WAVE":
         return None
-    size = path.stat().st_size
     with path.open("rb") as raw:
         raw.seek(12)
         while len(chunk := raw.read(8)) == 8 and chunk[:4] != b"data":
             length = int.from_bytes(chunk[4:], "little")
             raw.seek(length + length % 2, os.SEEK_CUR)
         start, stated = raw.tell(), int.from_bytes(chunk[4:], "little")
-        if chunk[:4] != b"data" or size - start - stated <= _TRAILING_BYTES:
+        present = path.stat().st_size - start
+        if chunk[:4] != b"data" or present - stated <= _TRAILING_BYTES:
             return None
-        raw.seek(start + stated)
+        raw.seek(stated, os.SEEK_CUR)
         after = raw.read(_TRAILING_BYTES).lstrip(b"\0")
-    is_chunk = re.match(rb"[\w ]{4}", after) and int.from_bytes(after[4:8], "little") <= size - start - stated
-    if stated and (is_chunk or after.startswith(b"ID3") or not after):
-        return None
-    if stated:
+    is_chunk = re.match(rb"[\w ]{4}", after) and int.from_bytes(after[4:8], "little") <= present - stated
+    if stated and after and not (is_chunk or after.startswith(b"ID3")):
         raise AudioError(
             path,
-            f"has a header that announces only {stated} of its {size - start} bytes of audio; "
+            f"has a header that announces only {stated} of its {present} bytes of audio; "
             "`ffmpeg -ignore_length 1 -i OLD NEW.wav` mends that",
         )
+    if stated or is_chunk:
+        return None
     content = bytearray(path.read_bytes())
-    content[4:8] = (size - 8).to_bytes(4, "little")
-    content[start - 4 : start] = (size - start).to_bytes(4, "little")
-    return None if is_chunk else io.BytesIO(content)
+    content[4:8] = (len(content) - 8).to_bytes(4, "little")
+    content[start - 4 : start] = present.to_bytes(4, "little")
+    return io.BytesIO(content)
 
 
 def _ends_early(file: soundfile.SoundFile, head: bytes) -> bool:
@@ -168,11 +206,9 @@ def _with_ffmpeg(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames:
     except (av.FFmpegError, ValueError) as error:
         problem = "is truncated or damaged: decoding fails partway" if total else "is truncated, damaged or not audio"
         raise AudioError(path, problem) from error
-    start, end = _span(path, excerpt, rate, total)
+    start, end, stretch = _span(path, excerpt, rate, total)
     values = np.concatenate(blocks, axis=1).T if blocks else np.zeros((0, 1), np.float32)
-    return Frames(
-        values[start - passed_over : end - passed_over], rate, False, start / rate, None if end == total else end / rate
-    )
+    return Frames(values[start - passed_over : end - passed_over], rate, False, stretch)
 
 
 def _refuse_long(path: Path, seconds: float, max_seconds: float) -> None:

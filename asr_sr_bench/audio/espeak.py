@@ -4,10 +4,9 @@ import _ctypes
 import ctypes
 import os
 import re
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import espeakng_loader
 import numpy as np
@@ -28,6 +27,7 @@ _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_short), ctype
 _PUNCTUATION = re.compile(r'(\s*(?:(?:(?<!\w)[.,:]|[.,:](?!\w)|[;!?¡¿—…"“”«»()])\s*)+)')
 _TITLE = re.compile(r"\b(Mr|Mrs|Ms|Dr|Prof)\.(?=\s)")
 _LOCK = threading.Lock()
+_unload = getattr(_ctypes, "FreeLibrary" if os.name == "nt" else "dlclose")
 
 
 def speak(text: str, voice: str = "en-us", pitch: int = 50, rate: int = 175) -> Tensor:
@@ -86,28 +86,20 @@ def _encode(text: str) -> bytes:
 @contextmanager
 def _engine(voice: str) -> Iterator[ctypes.CDLL]:
     """The library, loaded afresh: it keeps oscillator phases in static variables that no call of its own resets."""
-    with _LOCK:
-        library = ctypes.CDLL(espeakng_loader.get_library_path())
-        try:
-            data = espeakng_loader.get_data_path()
-            library.espeak_ng_InitializePath(os.fsencode(data))
-            require(
-                library.espeak_ng_Initialize(None) == 0,
-                f"espeak cannot load its data from {data}. Reinstall espeakng-loader, under a path shorter than "
-                "150 characters.",
-            )
-            try:
-                library.espeak_ng_InitializeOutput(_SYNCHRONOUS, 0, None)
-                library.espeak_ng_SetRandSeed(ctypes.c_long(1))
-                _select(library, voice)
-                yield library
-            finally:
-                library.espeak_ng_Terminate()
-        finally:
-            if sys.platform == "win32":
-                _ctypes.FreeLibrary(library._handle)
-            else:
-                _ctypes.dlclose(library._handle)
+    with _LOCK, ExitStack() as stack:
+        library, data = ctypes.CDLL(espeakng_loader.get_library_path()), espeakng_loader.get_data_path()
+        stack.callback(_unload, library._handle)
+        library.espeak_ng_InitializePath(os.fsencode(data))
+        require(
+            library.espeak_ng_Initialize(None) == 0,
+            f"espeak cannot load its data from {data}. Reinstall espeakng-loader, under a path shorter than "
+            "150 characters.",
+        )
+        stack.callback(library.espeak_ng_Terminate)
+        library.espeak_ng_InitializeOutput(_SYNCHRONOUS, 0, None)
+        library.espeak_ng_SetRandSeed(ctypes.c_long(1))
+        _select(library, voice)
+        yield library
 
 
 def _select(library: ctypes.CDLL, voice: str) -> None:

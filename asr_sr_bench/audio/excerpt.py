@@ -10,11 +10,13 @@ _FRAGMENT = re.compile(r"(?P<path>.*)#t=(?P<start>[\d.e-]+),(?P<end>[\d.e-]*)(?:
 
 @dataclass(frozen=True)
 class Excerpt:
-    """Attributes:
-    start, end: in seconds, or in the file's own samples if `in_samples`. Without an end, to the end of the file.
-    channel: from 0. Without one, the channels are averaged.
-    slack: seconds. An end this near the file's own is that end, rounded.
-    only_channel: whether `channel` may also mean the one channel of a mono file.
+    """A stretch and a channel of an audio file. For example, `Excerpt(1.5, 4.0, channel=1)`.
+
+    Attributes:
+        start, end: in seconds, or in the file's own samples if `in_samples`. Without an end, to the end of the file.
+        channel: from 0. Without one, the channels are averaged.
+        slack: seconds. An end this near the file's own is that end, rounded.
+        only_channel: whether `channel` may also mean the one channel of a mono file.
     """
 
     start: float = 0.0
@@ -25,7 +27,7 @@ class Excerpt:
     only_channel: bool = False
 
     @classmethod
-    def exact(cls, start: float, end: float | None, channel: int | None) -> Self:
+    def exact(cls, start: float, end: float | None, channel: int | None = None) -> Self:
         """Of what was read once, so that it is read alike again, however near to the file's end it stops."""
         return cls(start, end, channel) if end is None else cls(start, end, channel, slack=0.0)
 

@@ -2,7 +2,7 @@
 
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,37 +14,26 @@ from torch import Tensor
 from asr_sr_bench.audio.decoding import AudioError, Frames, decode
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, quantize, to_int16
-from asr_sr_bench.common.files import atomic
+from asr_sr_bench.common.files import write_bytes
 
-__all__ = [
-    "AudioError",
-    "Recording",
-    "read_audio",
-    "read_microphone",
-    "read_recording",
-    "resample",
-    "wav_bytes",
-    "write_wav",
-]
-
-_LOWEST_RATE = 1_000
-_HIGHEST_PEAK = 8.0  # float files may overshoot full scale a little; integers stored as floats go far past this
 _ENVELOPE_RATE = 20
 
 
 @dataclass(frozen=True)
 class Recording:
-    """Attributes:
-    waveform: (samples,), mono, 16 kHz, float32, exact in 16 bits.
-    converted: the file held something other than mono 16 kHz 16-bit PCM.
-    excerpt: what was read, in seconds; `WHOLE` if that is all of the file.
-    harm: what averaging the channels did to the speech, if it did any.
+    """A file's audio in the one form that systems hear.
+
+    Attributes:
+        waveform: (samples,), mono, 16 kHz, float32, exact in 16 bits.
+        converted: the file held something other than mono 16 kHz 16-bit PCM.
+        excerpt: what was read, in seconds; `WHOLE` if that is all of the file.
+        harm: what averaging the channels did to the speech, if it did any.
     """
 
     waveform: Tensor
     converted: bool
-    excerpt: Excerpt = WHOLE
-    harm: str = ""
+    excerpt: Excerpt
+    harm: str
 
 
 def read_audio(path: Path, excerpt: Excerpt = WHOLE) -> Tensor:
@@ -58,14 +47,14 @@ def read_microphone(path: Path) -> Tensor:
     It is for rooms and noises: the mean of several microphones is a beamformer, and a faint tail needs over 16 bits.
     For example, `read_microphone(Path("hall.wav"))`.
     """
-    frames = _usable_frames(path, WHOLE, math.inf)
+    frames = decode(path)
     channel = frames.values.any(axis=0).argmax()
     return resample(torch.from_numpy(frames.values[:, channel].copy()), frames.rate)
 
 
 def read_recording(path: Path, max_seconds: float = math.inf, excerpt: Excerpt = WHOLE) -> Recording:
     """Decode a file, and take one of its channels or their average. Of channels that cancel, it takes the loudest."""
-    frames = _usable_frames(path, excerpt, max_seconds)
+    frames = decode(path, excerpt, max_seconds)
     count = frames.values.shape[1]
     channel = None if count == 1 and (excerpt.only_channel or not excerpt.channel) else excerpt.channel
     if channel is not None and channel >= count:
@@ -76,34 +65,9 @@ def read_recording(path: Path, max_seconds: float = math.inf, excerpt: Excerpt =
     return Recording(
         quantize(resample(torch.from_numpy(mono), frames.rate)),
         converted=not (frames.pcm16 and frames.rate == SAMPLE_RATE and count == 1),
-        excerpt=Excerpt.exact(frames.start, frames.end, channel),
+        excerpt=replace(frames.stretch, channel=channel),
         harm=_harm_of_mixing(frames) if channel is None and count > 1 else "",
     )
-
-
-def _usable_frames(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames:
-    try:
-        if not path.is_file():
-            raise AudioError(path, "is not a file" if path.exists() else "is missing")
-        if path.stat().st_size == 0:
-            raise AudioError(path, "is empty")
-        frames = decode(path, excerpt, max_seconds)
-    except OSError as error:
-        raise AudioError(path, f"cannot be read ({error.strerror})") from error
-    _refuse_unusable(path, frames)
-    return frames
-
-
-def _refuse_unusable(path: Path, frames: Frames) -> None:
-    if frames.values.size == 0:
-        raise AudioError(path, "is empty: it has a header but no samples")
-    peak = float(np.abs(frames.values).max())
-    if not math.isfinite(peak):
-        raise AudioError(path, "holds NaN or infinite samples")
-    if peak > _HIGHEST_PEAK:
-        raise AudioError(path, f"holds samples as large as {peak:.0f}, but full scale in a float file is 1")
-    if frames.rate < _LOWEST_RATE:
-        raise AudioError(path, f"gives a sample rate of {frames.rate} Hz, too low for speech")
 
 
 def _channels_cancel(frames: Frames) -> bool:
@@ -135,8 +99,7 @@ def write_wav(path: Path, waveform: Tensor) -> None:
     """Store (samples,) at 16 kHz as 16-bit PCM, rounded and clipped. The file appears whole or not at all."""
     if waveform.dim() != 1 or not waveform.isfinite().all():
         raise ValueError(f"{path}: expected finite samples of shape (samples,), got shape {tuple(waveform.shape)}")
-    with atomic(path) as partial:
-        partial.write_bytes(wav_bytes(waveform))  # not through libsndfile, so that a full disk is an OSError
+    write_bytes(path, wav_bytes(waveform))  # not through libsndfile, so that a full disk is an OSError
 
 
 def resample(waveform: Tensor, rate: int) -> Tensor:
