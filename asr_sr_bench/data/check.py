@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import soundfile
-
+from asr_sr_bench.audio.decoding import AudioError, stated_samples
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt, source_text
-from asr_sr_bench.audio.io import AudioError, read_recording
+from asr_sr_bench.audio.io import read_recording
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.data.copies import spectral_hash
 from asr_sr_bench.data.loading import audio_digest
@@ -18,7 +17,6 @@ from asr_sr_bench.errors import UserError
 
 _LISTED = 200
 _SILENT_SWING = 2 / FULL_SCALE  # digital silence, with dither or an offset
-
 
 _Place = tuple[Path, Excerpt]
 
@@ -62,55 +60,43 @@ class Checker:
                     continue
                 self._found[path, found.excerpt] = found
                 self.converted += found.converted
-                self.harmed |= {path: found.harm} if found.harm else {}
-        outcomes = [(utterance, self._found[utterance.path, utterance.excerpt]) for utterance in utterances]
-        return [
-            replace(
-                utterance,
-                samples=good.samples,
-                digest=good.digest,
-                spectral_hash=good.spectral_hash,
-                excerpt=good.excerpt,
-            )
-            for utterance, good in outcomes
-            if isinstance(good, _Good)
-        ]
+                if found.harm:
+                    self.harmed[path] = found.harm
+        checked = []
+        for utterance in utterances:
+            good = self._found[utterance.path, utterance.excerpt]
+            if isinstance(good, _Good):
+                measured = replace(utterance, samples=good.samples, excerpt=good.excerpt)
+                checked.append(replace(measured, digest=good.digest, spectral_hash=good.spectral_hash))
+        return checked
 
     def measure(self, utterances: Sequence[Utterance]) -> list[Utterance]:
         """Those not known to be bad, with `samples` filled in: from the header where that is exact, else by `check`."""
-        stated = {u.id: self._stated_samples(u) for u in utterances if (u.path, u.excerpt) not in self._found}
-        checked = {u.id: u for u in self.check([u for u in utterances if not stated.get(u.id)])}
-        return [
-            checked.get(u.id) or replace(u, samples=stated[u.id])
-            for u in utterances
-            if u.id in checked or stated.get(u.id)
-        ]
+        known = {u.id: replace(u, samples=samples) for u in utterances if (samples := self._stated_samples(u))}
+        known |= {u.id: u for u in self.check([u for u in utterances if u.id not in known])}
+        return [known[u.id] for u in utterances if u.id in known]
 
     def _stated_samples(self, utterance: Utterance) -> int:
-        if utterance.excerpt != WHOLE or utterance.path.suffix.lower() not in (".wav", ".flac"):
+        is_exact = utterance.excerpt == WHOLE and utterance.path.suffix.lower() in (".wav", ".flac")
+        if not is_exact or (utterance.path, WHOLE) in self._found:
             return 0
-        try:
-            info = soundfile.info(utterance.path if os.name == "nt" else os.fsencode(utterance.path))
-        except soundfile.LibsndfileError:
-            return 0
-        samples = int(info.duration * SAMPLE_RATE + 0.5)
+        samples = stated_samples(utterance.path)
         return samples if self.min_samples <= samples <= self.max_seconds * SAMPLE_RATE else 0
 
     def finish(self) -> None:
         """Raise one error that lists every problem so far, unless bad files are to be skipped."""
-        if self.skipped and self.skip_bad and not any(isinstance(found, _Good) for found in self._found.values()):
-            path, problem = next(iter(self.skipped.items()))
-            raise UserError(
-                f"None of the {len(self.skipped)} audio files tried can be used: {path} {problem}, for one."
-            )
-        if self.skipped and not self.skip_bad:
-            count = len(self.skipped)
-            listing = "".join(f"\n  {path} {problem}" for path, problem in sorted(self.skipped.items())[:_LISTED])
-            listing += f"\n  and {count - _LISTED} more" if count > _LISTED else ""
+        problems = [f"{path} {problem}" for path, problem in sorted(self.skipped.items())]
+        if problems and not self.skip_bad:
+            count = len(problems)
+            listing = "".join(f"\n  {problem}" for problem in problems[:_LISTED])
+            if count > _LISTED:
+                listing += f"\n  and {count - _LISTED} more"
             raise UserError(
                 f"{count} audio {'file' if count == 1 else 'files'} cannot be used:{listing}\n"
                 "Replace or remove what is listed, or set data.skip_bad=true to go on without it."
             )
+        if problems and not any(isinstance(found, _Good) for found in self._found.values()):
+            raise UserError(f"None of the {len(problems)} audio files tried can be used: {problems[0]}, for one.")
 
     def _inspect(self, place: _Place) -> _Good | str:
         path, excerpt = place

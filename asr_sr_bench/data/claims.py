@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from asr_sr_bench.common.hashing import derive_seed
-from asr_sr_bench.data.splits import in_turn
+from asr_sr_bench.data.splits import by_id, in_turn, speakers_queues
 from asr_sr_bench.data.utterance import Claim, Utterance
 
 
@@ -21,7 +21,7 @@ def false_claims(utterances: Sequence[Utterance], speakers: Sequence[str], seed:
     """
     claims: dict[str, Claim] = {}
     waiting: list[str] = []
-    for utterance in in_turn(utterances, seed):
+    for utterance in in_turn(speakers_queues(utterances, seed)):
         if all(name == utterance.speaker for name in waiting):
             waiting += sorted(speakers, key=lambda name: derive_seed(seed, "claim", len(claims), name))
         claimed = next(name for name in waiting if name != utterance.speaker)
@@ -37,4 +37,4 @@ def as_trials(
     trials = []
     for utterances, claims in ((own, true_claims(own)), (strangers, false_claims(strangers, speakers, seed))):
         trials += [replace(u, id=f"{u.id} as {claims[u.id].speaker}", claim=claims[u.id]) for u in utterances]
-    return sorted(trials, key=lambda trial: trial.id)
+    return by_id(trials)

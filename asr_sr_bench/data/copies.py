@@ -90,22 +90,17 @@ class Screen:
         if utterance.digest in self._ids:
             self._same.add(utterance.id)
             return False
-        original = self._original(utterance)
-        if original is not None:
-            self._copies[utterance.id] = original
-            return False
+        if self._hashed and utterance.spectral_hash:
+            distances = np.bitwise_count(self._hashes ^ _words(utterance.spectral_hash)).sum(axis=1)
+            if distances.min() <= _MOST_DIFFERENT:
+                self._copies[utterance.id] = self._hashed[distances.argmin()]
+                return False
         if utterance.speaker in self._speakers and utterance.id in self._unhashed:
             self._presumed.add(utterance.id)
             return False
         if utterance.speaker in self._speakers and utterance.id in self._names:
             self._namesakes.add(utterance.id)
         return True
-
-    def _original(self, utterance: Utterance) -> str | None:
-        if not (self._hashed and utterance.spectral_hash):
-            return None
-        distances = np.bitwise_count(self._hashes ^ _words(utterance.spectral_hash)).sum(axis=1)
-        return self._hashed[distances.argmin()] if distances.min() <= _MOST_DIFFERENT else None
 
     def notes(self) -> list[str]:
         """What the user has to know about the utterances that it was asked about."""

@@ -14,6 +14,7 @@ from asr_sr_bench.data.labels import SPLITS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES, read_folder
 from asr_sr_bench.data.manifest import read_manifest
 from asr_sr_bench.data.manifest_rows import NoHeader
+from asr_sr_bench.data.splits import by_id
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
@@ -44,7 +45,7 @@ def read_corpus(
     require(utterances, f"{root} holds no utterances. Audio files end in {', '.join(sorted(AUDIO_SUFFIXES))}.")
     utterances = _tell_formats_apart([_with_writable_names(utterance) for utterance in utterances])
     _refuse_repeats(utterances, root)
-    return sorted(utterances, key=lambda utterance: utterance.id)
+    return by_id(utterances)
 
 
 def _without_unscored(utterances: list[Utterance]) -> list[Utterance]:
@@ -119,14 +120,14 @@ def _tell_formats_apart(utterances: list[Utterance]) -> list[Utterance]:
 
 def _refuse_repeats(utterances: list[Utterance], root: Path) -> None:
     """A recording that is there twice would be counted twice, or both trained on and tested."""
-    by_id: dict[str, Utterance] = {}
+    firsts: dict[str, Utterance] = {}
     places: set[tuple[Path, Excerpt]] = set()
     for utterance in utterances:
         if (utterance.path, utterance.excerpt) in places:
             raise UserError(
                 f"{root} lists {utterance.path} twice. Keep one entry, or give each its own offset or channel."
             )
-        if (first := by_id.setdefault(utterance.id, utterance)) is not utterance:
+        if (first := firsts.setdefault(utterance.id, utterance)) is not utterance:
             raise UserError(
                 f'{first.path} and {utterance.path} both have the id "{first.id}". Remove one if they are the same '
                 "recording; otherwise rename it."

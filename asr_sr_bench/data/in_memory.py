@@ -13,7 +13,7 @@ import soundfile
 import torch
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.common.files import atomic, write_text
+from asr_sr_bench.common.files import atomic, write_bytes, write_text
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.data.manifest_rows import path_column
@@ -86,8 +86,8 @@ def _text(value: Any) -> str | None:
     """None for what is missing or is no scalar. pandas turns the whole numbers of a column with gaps into floats."""
     if isinstance(value, np.generic | torch.Tensor) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, float):
-        return None if math.isnan(value) else str(int(value)) if value.is_integer() else str(value)
+    if isinstance(value, float) and not math.isnan(value):
+        return str(int(value) if value.is_integer() else value)
     return str(value) if isinstance(value, str | int | os.PathLike) else None
 
 
@@ -121,8 +121,7 @@ def _write_encoded(content: bytes, file_name: str, stem: Path) -> str:
         suffix = ".audio"
     path = stem.with_name(f"{stem.name}-{digest(hashlib.blake2b(content).hexdigest())}{suffix}")
     if not path.exists():
-        with atomic(path) as partial:
-            partial.write_bytes(content)
+        write_bytes(path, content)
     return path.name
 
 
@@ -133,9 +132,8 @@ def _write(samples: np.ndarray, rate: Any, where: str, stem: Path) -> str:
     )
     name = digest(hashlib.blake2b(samples.data).hexdigest(), samples.shape, text)
     path = stem.with_name(f"{stem.name}-{name}.wav")
+    subtype = "PCM_16" if samples.dtype == np.int16 else "FLOAT"
     if not path.exists():
         with atomic(path) as partial:
-            soundfile.write(
-                partial, samples, int(text), "PCM_16" if samples.dtype == np.int16 else "FLOAT", format="WAV"
-            )
+            soundfile.write(partial, samples, int(text), subtype, format="WAV")
     return path.name

@@ -25,6 +25,7 @@ SPEAKERGUARD_SETS = {
     "Spk251_train": ("train", None),
     "Spk251_test": ("test", None),
 }
+_LABELS = {"split": SPLITS, "role": ROLES, "gender": GENDERS}
 _LIBRISPEECH_NAME = re.compile(r"(\d+)-(\d+)-\d+")
 _TIMIT = re.compile(r"/(?:(?P<split>train|test)/)?dr\d/(?P<gender>[fm])\w{4}/s[aix]\d+(?:\.wav)+$", re.I)
 _VOXCELEB_SPEAKER = re.compile(r"id\d{5}")
@@ -55,9 +56,7 @@ def read_folder(root: Path, speaker_level: int | None = None) -> list[Utterance]
         present = set(files)  # a common copy has each file twice, as SX1.WAV and SX1.WAV.wav
         return [_in_timit(path, root) for path in files if path.with_suffix("") not in present]
     else:
-        utterances = _plain(files, root, _levels_above_speakers(files, root))
-        if any(map(_is_voxceleb, files)):
-            utterances = [_as_voxceleb(utterance) for utterance in utterances]
+        utterances = list(map(_as_voxceleb, _plain(files, root, _levels_above_speakers(files, root))))
     others = sorted(set(files) - {utterance.path for utterance in utterances})
     if others:
         _log.warning("Passing over %d audio files outside the corpus's layout, such as %s.", len(others), others[0])
@@ -95,29 +94,27 @@ def _levels_above_speakers(files: list[Path], root: Path) -> int:
 
 def _plain(files: list[Path], root: Path, levels: int) -> list[Utterance]:
     """The speakers' folders lie below `levels` others, which may name splits, roles or genders."""
-    above = {path: path.relative_to(root).parts[:levels] for path in files}
-    fields = {}
-    for level, names in enumerate(zip(*set(above.values()), strict=True)):
-        for field, spellings in (("split", SPLITS), ("role", ROLES), ("gender", GENDERS)):
+    tops = {path.relative_to(root).parts[:levels] for path in files}
+    labelled = {}
+    for level, names in enumerate(zip(*tops, strict=True)):
+        for field, spellings in _LABELS.items():
             if {name.lower() for name in names} <= spellings.keys():
-                fields[field] = level, spellings
+                labelled[field] = level
                 break
     utterances = []
-    for path, tops in above.items():
-        found = _in_speaker_folder(path, root.joinpath(*tops))
-        labels: dict[str, Any] = {field: spellings[tops[at].lower()] for field, (at, spellings) in fields.items()}
-        utterances.append(replace(found, id="/".join([*tops, found.id]), **labels))
+    for path in files:
+        folders = path.relative_to(root).parts
+        labels: dict[str, Any] = {field: _LABELS[field][folders[level].lower()] for field, level in labelled.items()}
+        utterances.append(_in_speaker_folder(path, root, levels, **labels))
     return utterances
 
 
-def _in_speaker_folder(path: Path, root: Path) -> Utterance:
+def _in_speaker_folder(path: Path, root: Path, levels: int = 0, **labels: Any) -> Utterance:
     folders = path.relative_to(root).parts[:-1]
-    speaker = folders[0] if folders else None
-    session = "/".join(folders[1:]) or None
+    speaker = folders[levels] if len(folders) > levels else None
     name = _LIBRISPEECH_NAME.fullmatch(path.stem)
-    if name and name[1] == speaker:
-        session = name[2]
-    return Utterance("/".join([*folders, path.stem]), path, speaker, session=session)
+    session = name[2] if name and name[1] == speaker else "/".join(folders[levels + 1 :])
+    return Utterance("/".join([*folders, path.stem]), path, speaker, session=session or None, **labels)
 
 
 def _in_timit(path: Path, root: Path) -> Utterance:
@@ -138,19 +135,13 @@ def _in_timit(path: Path, root: Path) -> Utterance:
 
 
 def _in_speakerguard_set(path: Path) -> Utterance:
-    folder = path.parents[1]
-    split, role = SPEAKERGUARD_SETS[folder.name]
-    found = _in_speaker_folder(path, folder)
-    return replace(found, id=f"{folder.name}/{found.id}", split=split, role=role)
-
-
-def _is_voxceleb(path: Path) -> bool:
-    return _VOXCELEB_SPEAKER.fullmatch(path.parent.parent.name) is not None
+    split, role = SPEAKERGUARD_SETS[path.parents[1].name]
+    return _in_speaker_folder(path, path.parents[2], 1, split=split, role=role)
 
 
 def _as_voxceleb(utterance: Utterance) -> Utterance:
     """VoxCeleb's archives unpack side by side, each with its own folders above `id10001/VIDEO/00001.wav`."""
-    if not _is_voxceleb(utterance.path):
+    if not _VOXCELEB_SPEAKER.fullmatch(utterance.path.parent.parent.name):
         return utterance
     return replace(utterance, speaker=utterance.path.parts[-3], session=utterance.path.parts[-2])
 

@@ -5,13 +5,15 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
+from asr_sr_bench.common.files import is_file
 from asr_sr_bench.data.labels import GENDERS, ROLES, SIDES, SPLITS
 from asr_sr_bench.data.manifest_rows import Row, read_rows
+from asr_sr_bench.data.table import whole_number
 from asr_sr_bench.data.text import tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
@@ -30,74 +32,76 @@ def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[
     rows = read_rows(path, columns or {})
     if any(row.headings.get("path") == "audiofile" and "prompt_id" in dict(row.others) for row in rows):
         rows = _validated_answers(path, rows)
-    for field in ("speaker", "split"):
-        blank = [r.line for r in rows if not r.cells.get(field) and not (field == "split" and r.cells.get("role"))]
-        if blank and any(row.cells.get(field) for row in rows):
-            raise UserError(f"{path}, line {blank[0]}: the {field} is empty, but other rows have one. Fill it in.")
-    folder = _audio_folder(path, rows)
-    _refuse_ambiguous_times(path, rows)
-    channels = _channels(path, rows)
-    return _named([_utterance(row, path, folder, channels) for row in _one_spelling_a_speaker(path, rows)], folder)
-
-
-def _one_spelling_a_speaker(path: Path, rows: Sequence[Row]) -> Iterator[Row]:
-    """An accent may be part of its letter or follow it, which is one name. `Ann` beside `ann` may be a slip, or not."""
-    spellings: dict[str, str] = {}
-    for row in rows:
-        name = tidy(row.cells.get("speaker", ""))
-        first = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if first == name:
-            yield row
-        elif unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", name):
-            yield replace(row, cells=row.cells | {"speaker": first})
-        else:
-            raise UserError(
-                f'{path}, line {row.line}: the speaker is "{name}", and an earlier row has "{first}". Spell them alike '
-                "if they are one person, and further apart if they are two."
-            )
+    _refuse_gaps(rows, "speaker")
+    _refuse_gaps([row for row in rows if row["split"] or not row["role"]], "split")
+    _refuse_ambiguous_times(rows)
+    folder, channels = _audio_folder(path, rows), _channels(rows)
+    speakers = _one_spelling_a_speaker(rows)
+    return _named([_utterance(row, folder, speakers[row["speaker"]], channels) for row in rows], folder)
 
 
 def _validated_answers(path: Path, rows: list[Row]) -> list[Row]:
     """Common Voice Spontaneous Speech gives a split only to the answers whose transcripts were validated."""
-    validated = [row for row in rows if row.cells.get("split", "") not in ("", "unassigned")]
+    validated = [row for row in rows if row["split"] not in ("", "unassigned")]
     unsplit = [replace(row, cells=row.cells | {"split": ""}) for row in rows]
-    kept = validated or [row for row in unsplit if row.cells.get("text")] or unsplit
+    kept = validated or [row for row in unsplit if row["text"]] or unsplit
     if len(kept) < len(rows):
         _log.warning("Passing over %d rows of %s that have no validated transcript.", len(rows) - len(kept), path)
     return kept
 
 
-def _refuse_ambiguous_times(path: Path, rows: Sequence[Row]) -> None:
+def _refuse_gaps(rows: Sequence[Row], field: str) -> None:
+    blank = [row for row in rows if not row[field]]
+    if 0 < len(blank) < len(rows):
+        raise UserError(f"{blank[0].where}: the {field} is empty, but other rows have one. Fill it in.")
+
+
+def _refuse_ambiguous_times(rows: Sequence[Row]) -> None:
     """A time such as 1,200 has a decimal comma only if the file's other times agree."""
-    times = [(row.line, row.cells[field]) for row in rows for field in ("start", "end") if row.cells.get(field)]
-    with_comma = [(line, time) for line, time in times if "," in time]
-    ambiguous = [(line, time) for line, time in with_comma if re.fullmatch(r"[1-9]\d{0,2},\d{3}", time)]
-    others = [time for _, time in times if "," not in time and time != "0"]
-    if ambiguous and others and ambiguous == with_comma:
-        line, time = ambiguous[0]
-        raise UserError(
-            f'{path}, line {line}: the time "{time}" may be {time.replace(",", "")} or {time.replace(",", ".")}. '
-            "Write one of these."
-        )
+    times = [(row.where, row[field]) for row in rows for field in ("start", "end") if row[field] not in ("", "0")]
+    with_comma = [(where, time) for where, time in times if "," in time]
+    if 0 < len(with_comma) < len(times) and all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", time) for _, time in with_comma):
+        where, time = with_comma[0]
+        whole, decimal = time.replace(",", ""), time.replace(",", ".")
+        raise UserError(f'{where}: the time "{time}" may be {whole} or {decimal}. Write one of these.')
 
 
-def _channels(path: Path, rows: Sequence[Row]) -> set[str]:
+def _one_spelling_a_speaker(rows: Sequence[Row]) -> dict[str, str]:
+    """An accent may be part of its letter or follow it, which is one name. `Ann` beside `ann` may be a slip, or not."""
+    firsts: dict[str, str] = {}
+    speakers = {}
+    for row in rows:
+        name = tidy(row["speaker"])
+        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if unicodedata.normalize("NFC", first) != unicodedata.normalize("NFC", name):
+            raise UserError(
+                f'{row.where}: the speaker is "{name}", and an earlier row has "{first}". Spell them alike if they are '
+                "one person, and further apart if they are two."
+            )
+        speakers[row["speaker"]] = first
+    return speakers
+
+
+def _channel(row: Row) -> str:
+    return whole_number(row["channel"]).lower()
+
+
+def _channels(rows: Sequence[Row]) -> set[str]:
     """The values of the column `channel`. One word among its numbers would turn them all into labels."""
-    channels = {row.channel for row in rows} - {""}
+    channels = set(map(_channel, rows)) - {""}
     words = {channel for channel in channels - _CHANNELS.keys() if not channel.isdigit()}
     if words and any(map(str.isdigit, channels)):
-        row = next(row for row in rows if row.channel in words)
+        row = next(row for row in rows if _channel(row) in words)
         raise UserError(
-            f'{path}, line {row.line}: the channel is "{row.cells["channel"]}", but other rows give a number. Write '
-            "one, or leave it empty to average the channels."
+            f'{row.where}: the channel is "{row["channel"]}", but other rows give a number. Write one, or leave it '
+            "empty to average the channels."
         )
     return channels
 
 
 def _audio_folder(manifest: Path, rows: Sequence[Row]) -> Path:
     """Common Voice lists bare names, and keeps the files in `clips` or `audios`."""
-    names = [row.cells.get("path", "") for row in rows[:100]]
-    if any(os.path.isfile(locate(name, manifest.parent)) for name in names):  # noqa: PTH113
+    if any(is_file(locate(row["path"], manifest.parent)) for row in rows[:100]):
         return manifest.parent
     folders = (manifest.parent / name for name in ("clips", "audios"))
     return next((folder for folder in folders if folder.is_dir()), manifest.parent)
@@ -116,54 +120,50 @@ def check_id(name: str, where: str) -> None:
     )
 
 
-def _utterance(row: Row, manifest: Path, folder: Path, channels: set[str]) -> Utterance:
-    where, cells = f"{manifest}, line {row.line}", row.cells
-    require(cells.get("path"), f"{where}: no path is given. Name an audio file, or remove the row.")
-    require(not re.search(r"[\0\n]", cells["path"]), f"{where}: the path runs over several lines. Check its quotes.")
-    for field, cell in cells.items():
+def _utterance(row: Row, folder: Path, speaker: str, channels: set[str]) -> Utterance:
+    require(row["path"], f"{row.where}: no path is given. Name an audio file, or remove the row.")
+    require(not re.search(r"[\0\n]", row["path"]), f"{row.where}: the path runs over several lines. Check its quotes.")
+    for field, cell in row.cells.items():
         if cell in _SPREADSHEET_ERRORS:
-            raise UserError(f"{where}: the {field} is {cell}, which is a spreadsheet's error. Write its value.")
-    if cells.get("id"):
-        check_id(cells["id"], where)
-    excerpt = _stretch(row, where)
-    if row.channel and channels <= _CHANNELS.keys():  # otherwise it is a label, such as "mobile"
-        excerpt = replace(excerpt, channel=_CHANNELS[row.channel], only_channel=channels == {"1"})
+            raise UserError(f"{row.where}: the {field} is {cell}, which is a spreadsheet's error. Write its value.")
+    if row["id"]:
+        check_id(row["id"], row.where)
+    excerpt = _stretch(row)
+    if row["channel"] and channels <= _CHANNELS.keys():  # otherwise it is a label, such as "mobile"
+        excerpt = replace(excerpt, channel=_CHANNELS[_channel(row)], only_channel=channels == {"1"})
     return Utterance(
-        id=cells.get("id", ""),
-        path=locate(re.sub(r"^(\$data_root|\{data_root\})/", "", cells["path"]), folder),
-        speaker=tidy(cells.get("speaker", "")) or None,
-        text=tidy(re.sub("[\0\ud800-\udfff]", "", cells.get("text", ""))) or None,
-        session=tidy(cells.get("session", "")) or None,
-        gender=GENDERS.get(cells.get("gender", "").lower()),
-        split=_label(cells, "split", SPLITS, where),
-        role=_label(cells, "role", ROLES, where),
+        id=row["id"],
+        path=locate(re.sub(r"^(\$data_root|\{data_root\})/", "", row["path"]), folder),
+        speaker=speaker or None,
+        text=tidy(re.sub("[\0\ud800-\udfff]", "", row["text"])) or None,
+        session=tidy(row["session"]) or None,
+        gender=GENDERS.get(row["gender"].lower()),
+        split=_label(row, "split", SPLITS),
+        role=_label(row, "role", ROLES),
         excerpt=excerpt,
-        language=tidy(cells.get("language", "")) or None,
+        language=tidy(row["language"]) or None,
         columns=row.others,
     )
 
 
-def _stretch(row: Row, where: str) -> Excerpt:
+def _stretch(row: Row) -> Excerpt:
     def time(field: str) -> float | None:
-        return seconds_of(row.cells[field], f"{where}: the {field}") if row.cells.get(field) else None
+        return seconds_of(row[field], f"{row.where}: the {field}") if row[field] else None
 
-    start, end = time("start"), time("end")
-    if start is None and end is None:
+    start, end = time("start") or 0.0, time("end")
+    if not (row["start"] or row["end"]):
         # Only NeMo cuts a file to its duration. Elsewhere that column describes the file, in any unit.
         cut = time("duration") if row.headings["path"] == "audiofilepath" else None
         return Excerpt(end=cut, slack=_ROUNDED_SECONDS) if cut else WHOLE
-    require(
-        row.cells.get("start") != "",
-        f"{where}: the start is empty, but there is an end. Write 0 for the file's own start.",
-    )
-    start = start or 0.0
+    first = row.cells.get("start", "0")
+    require(first, f"{row.where}: the start is empty, but there is an end. Write 0 for the file's own start.")
     speechbrain = (row.headings["path"], row.headings.get("end")) == ("wav", "stop")
-    in_samples = speechbrain and row.cells.get("start", "0").isdigit() and row.cells["end"].isdigit()
+    in_samples = speechbrain and first.isdigit() and row["end"].isdigit()
     if in_samples and start == end:
         return WHOLE
     duration = time("duration") if end is None else None
     end = start + duration if duration else end
-    require(end is None or end > start, f"{where}: the end ({end}) is not after the start ({start}).")
+    require(end is None or end > start, f"{row.where}: the end ({end}) is not after the start ({start}).")
     return Excerpt(start, end, in_samples=in_samples)
 
 
@@ -177,11 +177,12 @@ def seconds_of(written: str, what: str) -> float:
     return sum(float(part) * 60**place for place, part in enumerate(parts))
 
 
-def _label(row: dict[str, str], field: str, spellings: Mapping[str, str], where: str) -> str | None:
-    value = row.get(field, "")
-    if value and value.lower() not in spellings:
-        raise UserError(f'{where}: the {field} is "{value}". Use {", ".join(dict.fromkeys(spellings.values()))}.')
-    return spellings.get(value.lower())
+def _label(row: Row, field: str, spellings: Mapping[str, str]) -> str | None:
+    label = spellings.get(row[field].lower())
+    if row[field] and not label:
+        choices = ", ".join(dict.fromkeys(spellings.values()))
+        raise UserError(f'{row.where}: the {field} is "{row[field]}". Use {choices}.')
+    return label
 
 
 def _named(utterances: list[Utterance], folder: Path) -> list[Utterance]:

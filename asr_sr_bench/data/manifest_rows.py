@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, names_audio, records_of, whole_number
+from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, names_audio, records_of
 from asr_sr_bench.data.text import read_text, tidy
 from asr_sr_bench.errors import UserError, require
 
@@ -49,32 +49,32 @@ class NoHeader(UserError):
 
 @dataclass(frozen=True)
 class Row:
-    """One row of a manifest.
+    """One row of a manifest. `row["speaker"]` is a field's cell, which is empty if there is no such column.
 
     Attributes:
+        where: its file and line, for messages.
         cells, headings: by field. A heading is the column's name as a key.
         others: the other cells, and those of fields that can make groups, under their columns' own names.
     """
 
-    line: int
+    where: str
     cells: dict[str, str]
     headings: dict[str, str]
     others: tuple[tuple[str, str], ...]
 
     @classmethod
-    def of(cls, line: int, names: Sequence[str], values: Sequence[str], positions: Mapping[str, int]) -> Self:
+    def of(cls, where: str, names: Sequence[str], values: Sequence[str], positions: Mapping[str, int]) -> Self:
         taken = {positions.get(field) for field in _NOT_FOR_GROUPS}
         pairs = enumerate(zip(names, values, strict=False))
         return cls(
-            line,
+            where,
             {field: values[position] for field, position in positions.items()},
             {field: column_key(names[position]) for field, position in positions.items()},
             tuple((name, tidy(value)) for place, (name, value) in pairs if name and value and place not in taken),
         )
 
-    @property
-    def channel(self) -> str:
-        return whole_number(self.cells.get("channel", "")).lower()
+    def __getitem__(self, field: str) -> str:
+        return self.cells.get(field, "")
 
 
 def read_rows(path: Path, columns: Mapping[str, str]) -> list[Row]:
@@ -134,7 +134,7 @@ def _json_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[R
         for field, position in positions.items():
             require(isinstance(values[position], str | None), f"{where}: the {field} must be text or a number.")
         texts = [value.strip() if isinstance(value, str) else "" for value in values]
-        yield Row.of(number, names, texts, positions)
+        yield Row.of(where, names, texts, positions)
 
 
 def _table_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[Row]:
@@ -156,7 +156,7 @@ def _table_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[
                 f"{path}, line {number}: {len(cells)} cells, but the header has {width}. Give every row a cell for "
                 f"each column, and put double quotes round a cell that contains {delimiter!r}."
             )
-        yield Row.of(number, header, cells, positions)
+        yield Row.of(f"{path}, line {number}", header, cells, positions)
 
 
 def _find_header(path: Path, lines: list[str], spellings: Spellings) -> tuple[int, str]:

@@ -1,12 +1,11 @@
 """Who is enrolled and who is an imposter, and which utterances enroll, calibrate and test."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Literal, Protocol
 
 from asr_sr_bench.common.hashing import derive_seed
-from asr_sr_bench.data.splits import by_speaker, shuffled
+from asr_sr_bench.data.splits import by_id, by_speaker, in_turn, shuffled
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
@@ -39,7 +38,7 @@ def order_speakers(utterances: Sequence[Utterance], seed: int) -> list[str]:
     Speakers that the corpus marks as background come first, and those it gives another role come last.
     """
     ranks: dict[int, dict[str, list[str]]] = {}
-    for name, group in by_speaker(_by_id(utterances)).items():
+    for name, group in by_speaker(by_id(utterances)).items():
         roles = {item.role for item in group} - {None}
         rank = 0 if "background" in roles else 2 if roles else 1
         if name:
@@ -47,7 +46,7 @@ def order_speakers(utterances: Sequence[Utterance], seed: int) -> list[str]:
     order: list[str] = []
     for _, genders in sorted(ranks.items()):
         queues = [sorted(genders[key], key=lambda name: derive_seed(seed, "speakers", name)) for key in sorted(genders)]
-        order += [name for turn in zip_longest(*queues) for name in turn if name is not None]
+        order += in_turn(queues)
     return order
 
 
@@ -82,9 +81,6 @@ def assign_roles(
         utterances_each: enrollment utterances a speaker. Like `sessions`, unused where the corpus marks them.
         calibration_share: the part of each speaker's other utterances that sets the threshold and is never tested.
     """
-    require(utterances_each >= 1, f"At least 1 utterance a speaker must enroll, got {utterances_each}.")
-    require(0 <= calibration_share < 1, f"The calibration share must be from 0 to below 1, got {calibration_share}.")
-    require(speakers is None or speakers >= 1, f"At least 1 speaker must be enrolled, got {speakers}.")
     groups = _candidates(utterances, task, background)
     order = [name for name in order_speakers(utterances, seed) if name in groups]
     marked = {role: [name for name in order if _with_role(groups[name], role)] for role in ("enroll", "imposter")}
@@ -125,9 +121,7 @@ def assign_roles(
         drawn = sorted(shuffled(group, seed, "calibrate"), key=lambda item: item.split == "test")
         calibrate += drawn[:count]
         test += drawn[count:]
-    return Roles(
-        _by_id(enroll), _by_id(calibrate), _by_id(test), tuple(enrolled), tuple(imposters), tuple(same_session)
-    )
+    return Roles(by_id(enroll), by_id(calibrate), by_id(test), tuple(enrolled), tuple(imposters), tuple(same_session))
 
 
 def _candidates(
@@ -135,7 +129,7 @@ def _candidates(
 ) -> dict[str, list[Utterance]]:
     """The utterances of each speaker who is not background, once the corpus's own roles are found consistent."""
     candidates = {}
-    for name, group in by_speaker(_by_id(utterances)).items():
+    for name, group in by_speaker(by_id(utterances)).items():
         if not name:
             raise UserError(
                 f"Enrollment needs each utterance's speaker, and {group[0].path} has none. Put each speaker's files "
@@ -177,12 +171,11 @@ def _choose(
             f'Speaker "{name}" cannot be enrolled. Those who can did not train the model, and {rule}: {_some(able)}.',
         )
     require(len(set(names)) == len(names), f"A speaker is named twice in {_some(names)}. Name each once.")
-    if names and not task.has_claims:
-        require(count in (None, len(names)), f"{count} speakers are to be enrolled, but {len(names)} are named.")
-        return list(names)
+    only_named = bool(names) and not task.has_claims
     if count is None:
-        count = max(default, len(names))
-    require(count >= len(names), f"{count} speakers are to be enrolled, but {len(names)} are named.")
+        count = len(names) if only_named else max(default, len(names))
+    fits_names = count == len(names) if only_named else count >= len(names)
+    require(fits_names, f"{count} speakers are to be enrolled, but {len(names)} are named.")
     require(
         count <= len(able),
         f"{count} speakers are to be enrolled, but only {len(able)} can be: they did not train the model, and {rule}. "
@@ -259,10 +252,6 @@ def _enrollment_sessions(group: list[Utterance], count: int, least: int, seed: i
 
 def _with_role(group: list[Utterance], role: str | None) -> list[Utterance]:
     return [item for item in group if item.role == role]
-
-
-def _by_id(utterances: Iterable[Utterance]) -> list[Utterance]:
-    return sorted(utterances, key=lambda item: item.id)
 
 
 def _some(names: Sequence[str]) -> str:

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-import soundfile
-
-from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.decoding import stated_samples
 from asr_sr_bench.data.layouts import SPEAKERGUARD_SETS
 from asr_sr_bench.data.roles import order_speakers
-from asr_sr_bench.data.splits import assign_splits, by_speaker, shuffled
+from asr_sr_bench.data.splits import assign_splits, by_id, by_speaker, shuffled
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 
@@ -36,7 +34,7 @@ def draw_spk_sets(utterances: Sequence[Utterance], family: Literal["spk10", "spk
         drawn = _enrolled(subsets["dev-other"] + subsets["test-other"], seed)
         for group in _draw_speakers(subsets["train-other-500"], _TEST, seed, "train-other-500"):
             drawn += [_in_set(item, "Spk10_imposter") for item in shuffled(group, seed, "spk10")[:_TEST]]
-    return sorted(drawn, key=lambda item: item.id)
+    return by_id(drawn)
 
 
 def _enrolled(utterances: list[Utterance], seed: int) -> list[Utterance]:
@@ -48,7 +46,8 @@ def _enrolled(utterances: list[Utterance], seed: int) -> list[Utterance]:
         groups = _draw_speakers(utterances, _ENROLL + _TEST, seed, "dev-other and test-other")
     drawn = []
     for group in groups:
-        longest = sorted(group, key=lambda item: (-_samples(item), item.id))
+        # A bad file counts as empty here. The checker reports it if it is drawn.
+        longest = sorted(group, key=lambda item: (-(item.samples or stated_samples(item.path)), item.id))
         drawn += [_in_set(item, "Spk10_enroll") for item in longest[:_ENROLL]]
         drawn += [_in_set(item, "Spk10_test") for item in shuffled(longest[_ENROLL:], seed, "spk10")[:_TEST]]
     return drawn
@@ -68,14 +67,6 @@ def _draw_speakers(utterances: list[Utterance], wanted: int, seed: int, source: 
         )
         chosen += found[:_EACH_GENDER]
     return chosen
-
-
-def _samples(utterance: Utterance) -> int:
-    """From the header, unless it is known. A bad file counts as empty here; the checker reports it if it is drawn."""
-    try:
-        return utterance.samples or round(soundfile.info(utterance.path).duration * SAMPLE_RATE)
-    except soundfile.LibsndfileError:
-        return 0
 
 
 def _in_set(utterance: Utterance, name: str) -> Utterance:

@@ -4,10 +4,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from typing import TypeVar
 
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
+
+T = TypeVar("T")
+Usable = Callable[[list[Utterance]], list[Utterance]]
 
 
 def shuffled(utterances: Iterable[Utterance], seed: int, purpose: str) -> list[Utterance]:
@@ -23,6 +27,15 @@ def by_speaker(utterances: Iterable[Utterance]) -> dict[str, list[Utterance]]:
     return dict(groups)
 
 
+def by_id(utterances: Iterable[Utterance]) -> list[Utterance]:
+    return sorted(utterances, key=lambda utterance: utterance.id)
+
+
+def in_turn(queues: Iterable[Iterable[T]]) -> list[T]:
+    """The first of each queue, then the second of each, and so on. For example, `in_turn(["ab", "c"])` is a, c, b."""
+    return [item for turn in zip_longest(*queues) for item in turn if item is not None]
+
+
 def assign_splits(
     utterances: Sequence[Utterance], seed: int, test_share: float = 0.1, validation_share: float = 0.1
 ) -> list[Utterance]:
@@ -33,9 +46,8 @@ def assign_splits(
     utterances that have a role and no split (SpeakerGuard's Spk10 beside Spk251) stay without one.
     """
     require(
-        test_share >= 0 and validation_share >= 0 and test_share + validation_share < 1,
-        f"The test and validation shares must be at least 0 and add up to less than 1, got {test_share} and "
-        f"{validation_share}.",
+        test_share + validation_share < 1,
+        f"The test and validation shares must add up to less than 1, got {test_share} and {validation_share}.",
     )
     given = {utterance.split for utterance in utterances} - {None}
     chosen: dict[str, str] = {}
@@ -49,25 +61,18 @@ def assign_splits(
                 chosen |= {item.id: split for item in eligible[:count]}
                 free = [item for item in free if item.id not in chosen]
         chosen |= {item.id: "train" for item in free}
-    assigned = (replace(item, split=chosen.get(item.id, item.split)) for item in utterances)
-    return sorted(assigned, key=lambda item: item.id)
+    return by_id(replace(item, split=chosen.get(item.id, item.split)) for item in utterances)
 
 
-def spread(
-    utterances: Sequence[Utterance],
-    limit: int | None,
-    seed: int,
-    usable: Callable[[list[Utterance]], list[Utterance]],
-) -> list[Utterance]:
+def spread(utterances: Sequence[Utterance], limit: int | None, seed: int, usable: Usable) -> list[Utterance]:
     """`limit` usable utterances (all if None or if there are fewer), taken from each speaker in turn, sorted by id.
 
     A larger limit contains a smaller one. `usable` sees only the utterances that are needed, and returns those to
     keep; one that it drops is replaced by the same speaker's next.
     """
     if limit is None:
-        return sorted(usable(list(utterances)), key=lambda item: item.id)
-    require(limit >= 1, f"limit must be at least 1, got {limit}.")
-    queues = _queues(utterances, seed)
+        return by_id(usable(list(utterances)))
+    queues = speakers_queues(utterances, seed)
     chosen: list[Utterance] = []
     waiting: list[deque[Utterance]] = []  # the speakers who have yet to give an utterance in this round
     while len(chosen) < limit and (waiting := waiting or [queue for queue in queues if queue]):
@@ -78,36 +83,24 @@ def spread(
         kept = {item.id for item in good}
         waiting = [queue for queue, item in zip(asked, candidates, strict=True) if queue and item.id not in kept]
         waiting += later
-    return sorted(chosen, key=lambda item: item.id)
+    return by_id(chosen)
 
 
 def spread_both(
-    first: Sequence[Utterance],
-    second: Sequence[Utterance],
-    limit: int | None,
-    seed: int,
-    usable: Callable[[list[Utterance]], list[Utterance]],
+    first: Sequence[Utterance], second: Sequence[Utterance], limit: int | None, seed: int, usable: Usable
 ) -> tuple[list[Utterance], list[Utterance]]:
     """As `spread`, with half of `limit` from each of two pools. What one pool lacks, the other makes up."""
     if limit is None:
         return spread(first, None, seed, usable), spread(second, None, seed, usable)
-
-    def take(pool: Sequence[Utterance], count: int) -> list[Utterance]:
-        return spread(pool, count, seed, usable) if count else []
-
-    from_second = take(second, limit // 2)
-    from_first = take(first, limit - len(from_second))
+    from_second = spread(second, limit // 2, seed, usable)
+    from_first = spread(first, limit - len(from_second), seed, usable)
     if len(from_first) + len(from_second) < limit:
-        from_second = take(second, limit - len(from_first))
+        from_second = spread(second, limit - len(from_first), seed, usable)
     return from_first, from_second
 
 
-def in_turn(utterances: Sequence[Utterance], seed: int) -> list[Utterance]:
-    """The utterances in the order in which `spread` takes them as its limit grows."""
-    return [utterance for turn in zip_longest(*_queues(utterances, seed)) for utterance in turn if utterance]
-
-
-def _queues(utterances: Sequence[Utterance], seed: int) -> list[deque[Utterance]]:
+def speakers_queues(utterances: Sequence[Utterance], seed: int) -> list[deque[Utterance]]:
+    """A queue for each speaker. `spread` takes the utterances of these in turn as its limit grows."""
     groups = by_speaker(shuffled(utterances, seed, "spread"))
     return [deque(groups[name]) for name in sorted(groups, key=lambda name: derive_seed(seed, "spread", name))]
 

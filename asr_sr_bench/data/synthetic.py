@@ -1,7 +1,6 @@
 """A small corpus of synthetic voices, so that a first run needs no data."""
 
-import csv
-import io
+import itertools
 from pathlib import Path
 
 import torch
@@ -33,6 +32,7 @@ _PARTS = (
      "today"),
 )  # fmt: skip
 _MOST_UTTERANCES = 200
+_RATE = 165  # words a minute
 _NOISE_FLOOR = 3e-4  # about -70 dB of full scale: no microphone gives the exact zeros of espeak's pauses
 
 
@@ -46,37 +46,35 @@ def synthesise_corpus(folder: Path, speakers: int = 12, utterances: int = 20) ->
     root = folder / f"synthetic-v{_VERSION}-{speakers}x{utterances}"
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):
-        rows = [("path", "speaker", "gender", "text")]
-        for number, (variant, pitch, gender) in enumerate(_VOICES[:speakers]):
-            speaker = f"voice-{number + 1:02}"
-            for index in range(utterances):
-                path, text = f"{speaker}/{index:03}.wav", _sentence(number * _MOST_UTTERANCES + index)
-                if not (root / path).exists():
-                    write_wav(root / path, _record(text, f"en-us+{variant}", pitch))
-                rows.append((path, speaker, gender, text))
+        rows = ["path,speaker,gender,text\n"]
+        for voice, index in itertools.product(range(speakers), range(utterances)):
+            speaker, gender = f"voice-{voice + 1:02}", _VOICES[voice][2]
+            path = f"{speaker}/{index:03}.wav"
+            if not (root / path).exists():
+                write_wav(root / path, _record(voice, index))
+            rows.append(f"{path},{speaker},{gender},{_sentence(voice, index)}\n")
         if not (root / "manifest.csv").exists():
-            table = io.StringIO()
-            csv.writer(table, lineterminator="\n").writerows(rows)
-            write_text(root / "manifest.csv", table.getvalue())
+            write_text(root / "manifest.csv", "".join(rows))
     return root
 
 
-def talker(number: int) -> Tensor:
+def talker(voice: int) -> Tensor:
     """About 10 s of one of the voices."""
-    variant, pitch, _ = _VOICES[number]
-    return torch.cat([_record(_sentence(number * _MOST_UTTERANCES + n), f"en-us+{variant}", pitch) for n in range(4)])
+    return torch.cat([_record(voice, index) for index in range(4)])
 
 
-def _sentence(number: int) -> str:
+def _sentence(voice: int, index: int) -> str:
     """The parts' counts share no factor, so the first 5,544 sentences all differ and every voice says every word."""
+    number = voice * _MOST_UTTERANCES + index
     return " ".join(choices[number % len(choices)] for choices in _PARTS) + "."
 
 
-def _record(text: str, voice: str, pitch: int) -> Tensor:
-    rate = 165
-    waveform = speak(text, voice, pitch, rate)
+def _record(voice: int, index: int) -> Tensor:
+    variant, pitch, _ = _VOICES[voice]
+    text, name = _sentence(voice, index), f"en-us+{variant}"
+    waveform = speak(text, name, pitch, _RATE)
     if not 2 * SAMPLE_RATE <= len(waveform) <= 3 * SAMPLE_RATE:
-        waveform = speak(text, voice, pitch, round(rate * len(waveform) / (2.5 * SAMPLE_RATE)))
-    generator = torch.Generator().manual_seed(derive_seed("synthetic", voice, text))
+        waveform = speak(text, name, pitch, round(_RATE * len(waveform) / (2.5 * SAMPLE_RATE)))
+    generator = torch.Generator().manual_seed(derive_seed("synthetic", name, text))
     # One level for all, so that loudness does not give the speaker away.
     return 0.05 * waveform / waveform.std() + _NOISE_FLOOR * torch.randn(len(waveform), generator=generator)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
+from asr_sr_bench.data.text import unquoted
 from asr_sr_bench.errors import UserError
 
 DELIMITERS = ",;\t|"
@@ -58,12 +59,12 @@ def _record(path: Path, lines: list[str], index: int, delimiter: str, width: int
     if '"' not in lines[index]:
         return bare, 1
     cells, count = _quoted_record(lines, index, delimiter)
-    swallows_rows = sum(_is_row(line, delimiter, width) for line in lines[index : index + count]) > 1
-    well_quoted = bool(cells) and not swallows_rows
+    rows = sum(_is_row(line, delimiter, width) for line in lines[index : index + count])
+    well_quoted = bool(cells) and rows <= 1
     if delimiter in _NOT_IN_PROSE:
         swallows_cells = len(cells) < len(bare) == width
         if swallows_cells or not well_quoted:
-            return [_unquoted(cell) for cell in bare], 1
+            return [unquoted(cell) for cell in bare], 1
     if not well_quoted:
         raise UserError(
             f"{path}, line {index + 1}: a double quote is unclosed or misplaced. Put quotes round the whole cell, and "
@@ -88,12 +89,6 @@ def _is_row(line: str, delimiter: str, width: int) -> bool:
 
 def _split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in line.split(delimiter)]
-
-
-def _unquoted(cell: str) -> str:
-    if re.fullmatch(r'"(?:[^"]|"")*"', cell):
-        return cell[1:-1].replace('""', '"').strip()
-    return cell
 
 
 def whole_number(cell: str) -> str:

@@ -46,9 +46,8 @@ def tidy(text: str) -> str:
 
 def read_sentences(path: Path, limit: int | None = None) -> list[Sentence]:
     """The first `limit` sentences of a file that has one a line. Blank lines are passed over."""
-    require(limit is None or limit >= 1, f"limit must be at least 1, got {limit}.")
     lines = enumerate(map(tidy, read_text(path).splitlines()), start=1)
-    sentences = [Sentence(str(number), _unquoted(line)) for number, line in lines if line.strip(',;" ')][:limit]
+    sentences = [Sentence(str(number), unquoted(line)) for number, line in lines if line.strip(',;" ')][:limit]
     require(sentences, f"{path} holds no sentences. Write one a line.")
     for sentence in sentences:
         require(
@@ -59,8 +58,12 @@ def read_sentences(path: Path, limit: int | None = None) -> list[Sentence]:
     return sentences
 
 
-def _unquoted(line: str) -> str:
-    """Without the quotes that a spreadsheet puts round a cell that holds a comma or a quote."""
-    inner = line[1:-1]
-    wrapped = line[0] == line[-1] == '"' and '"' not in inner.replace('""', "")
-    return inner.replace('""', '"').strip() if wrapped else line
+def unquoted(cell: str) -> str:
+    """Without the quotes that a spreadsheet puts round a cell that holds a comma or a quote.
+
+    >>> unquoted('"Well, yes."'), unquoted('"Yes" or "no"')
+    ('Well, yes.', '"Yes" or "no"')
+    """
+    inner = cell[1:-1]
+    wrapped = cell == f'"{inner}"' and '"' not in inner.replace('""', "")
+    return inner.replace('""', '"').strip() if wrapped else cell

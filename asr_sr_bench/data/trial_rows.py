@@ -22,6 +22,7 @@ _LABELS |= dict.fromkeys(("0", "nontarget", "non-target", "imp", "impostor", "im
 # Of the enrollment, the test and the label, as `column_key` gives them.
 _HEADINGS = (r"(enrol|model|ref)[a-z]*", r"(test|probe|segment)[a-z]*", r"label|key|(is)?targettype|istarget|same")
 _SIDE_HEADING = r"(test|probe|segment)?(side|channel)"
+_BARE_ORDERS = ("enrollment test label", "label enrollment test", "enrollment test side label")  # Kaldi, VoxCeleb, NIST
 _FORMS = '"1 ann/1.wav ann/2.wav" (0 for a non-target), or "ENROLL TEST target" (or nontarget)'
 _log = logging.getLogger(__name__)
 
@@ -170,14 +171,10 @@ def _without_named_channels(form: _Form, lines: list[str]) -> _Form:
 def _bare_form(cells: list[str], start: int, delimiter: str) -> _Form | None:
     """The form of a trial under no header. Empty columns may lie to its left."""
     filled = [place for place, cell in enumerate(cells) if cell]
-    if len(filled) not in (3, 4):
-        return None
-    first, second, third, last = filled[0], filled[1], filled[2], filled[-1]
-    ends_in_label = _label(cells[last]) is not None
-    if len(filled) == 4 and ends_in_label and cells[third].lower() in ("a", "b"):
-        return _Form(start, delimiter, len(cells), enrollment=first, test=second, side=third, label=last)
-    if len(filled) == 3 and ends_in_label:
-        return _Form(start, delimiter, len(cells), enrollment=first, test=second, label=third)
-    if len(filled) == 3 and _label(cells[first]) is not None:
-        return _Form(start, delimiter, len(cells), label=first, enrollment=second, test=third)
+    for order in map(str.split, _BARE_ORDERS):
+        if len(order) != len(filled):
+            continue
+        form = _Form(start, delimiter, len(cells), **dict(zip(order, filled, strict=True)))
+        if _label(cells[form.label]) is not None and (form.side is None or cells[form.side].lower() in ("a", "b")):
+            return form
     return None

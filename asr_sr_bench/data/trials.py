@@ -1,6 +1,5 @@
 """Verification trials: pairs of an enrollment and a test utterance, and whether they are one speaker's."""
 
-import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 from asr_sr_bench.common.hashing import derive_seed, digest
 from asr_sr_bench.data.copies import are_copies
 from asr_sr_bench.data.roles import order_speakers
-from asr_sr_bench.data.splits import by_speaker, shuffled
+from asr_sr_bench.data.splits import by_id, by_speaker, in_turn, shuffled
 from asr_sr_bench.data.utterance import Claim, Utterance
 
 
@@ -118,8 +117,7 @@ class Trials:
             turns = np.empty(len(own), int)
             turns[grouped] = np.arange(len(own)) - np.searchsorted(speakers[grouped], speakers[grouped])
             queues.append(own[turns.argsort(kind="stable")][:limit].tolist())
-        in_turn = [trial for turn in itertools.zip_longest(*queues) for trial in turn if trial is not None]
-        return sorted(in_turn[:limit])
+        return sorted(in_turn(queues)[:limit])
 
 
 def draw_trials(corpus: Sequence[Utterance], speakers: int, each: int, across: bool, seed: int) -> Trials:
@@ -133,12 +131,10 @@ def draw_trials(corpus: Sequence[Utterance], speakers: int, each: int, across: b
         sessions: dict[str | None, list[Utterance]] = {}
         for utterance in groups[name]:
             sessions.setdefault(utterance.session if across else None, []).append(utterance)
-        chosen += [u for turn in itertools.zip_longest(*sessions.values()) for u in turn if u][:each]
-    chosen.sort(key=lambda utterance: utterance.id)
-    who, where = (
-        np.unique(names, return_inverse=True)[1]
-        for names in ([str(u.speaker) for u in chosen], [str(u.session) for u in chosen])
-    )
+        chosen += in_turn(sessions.values())[:each]
+    chosen = by_id(chosen)
+    who = np.unique([str(u.speaker) for u in chosen], return_inverse=True)[1]
+    where = np.unique([str(u.session) for u in chosen], return_inverse=True)[1]
     first, second = np.triu_indices(len(chosen), 1)
     # Either side of a pair is the test as often as the other, whatever its name.
     claims, tried = np.where((first + second) % 2, (first, second), (second, first))

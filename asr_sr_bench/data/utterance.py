@@ -19,16 +19,18 @@ class Claim:
 
 @dataclass(frozen=True)
 class Utterance:
-    """Attributes:
-    id: unique within the corpus, and the same wherever the corpus is moved.
-    session: recordings that share it share microphone and room (a LibriSpeech chapter).
-    split: "train", "validation" or "test", where the corpus itself says so.
-    role: "background", "enroll", "test" or "imposter", where the corpus itself says so.
-    samples, digest: length at 16 kHz and a hash of the decoded audio; filled in when the file is checked.
-    spectral_hash: filled in with them; unlike the digest, it is nearly the same for a rescaled or re-encoded copy.
-    excerpt: the stretch and the channel of the file that it is.
-    columns: whatever else its manifest's row says, by column.
-    claim: if it is the test side of a trial.
+    """One recording, with all that its corpus says of it.
+
+    Attributes:
+        id: unique within the corpus, and the same wherever the corpus is moved.
+        session: recordings that share it share microphone and room (a LibriSpeech chapter).
+        split: "train", "validation" or "test", where the corpus itself says so.
+        role: "background", "enroll", "test" or "imposter", where the corpus itself says so.
+        samples, digest: length at 16 kHz and a hash of the decoded audio; filled in when the file is checked.
+        spectral_hash: filled in with them; unlike the digest, it is nearly the same for a rescaled or re-encoded copy.
+        excerpt: the stretch and the channel of the file that it is.
+        columns: whatever else its manifest's row says, by column.
+        claim: if it is the test side of a trial.
     """
 
     id: str

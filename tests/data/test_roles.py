@@ -135,7 +135,6 @@ def test_a_closed_set_leaves_out_speakerguards_imposters_and_refuses_others():
         ({"speakers": 12}, "needs imposters"),
         ({"speakers": 1, "task": "csi_e"}, "at least 2"),
         ({"utterances_each": 15}, "17 utterances or more"),
-        ({"calibration_share": 1}, "calibration share"),
         ({"utterances": [replace(CORPUS[0], speaker=None)]}, "needs each utterance's speaker"),
         ({"utterances": MARKED, "background": ["a"]}, '"a" trained the model'),
         ({"utterances": MARKED + speaker("c", role="test")}, "none to enroll"),
