@@ -1,7 +1,6 @@
 """What a channel declares, and channels in sequence."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, TypeVar
@@ -110,11 +109,8 @@ class Chain(nn.Module):
 
     def _seeded(self, batch: Batch) -> list[Batch]:
         """By kind and not by place or parameters, so that a noise is the same at every severity and behind a room."""
-        seen, seeded = Counter[str](), []
-        for name in (type(channel).__name__ for channel in self.channels):
-            seeded.append(batch.reseeded(name, seen[name]))
-            seen[name] += 1
-        return seeded
+        names = [type(channel).__name__ for channel in self.channels]
+        return [batch.reseeded(name, names[:place].count(name)) for place, name in enumerate(names)]
 
 
 def with_rows(batch: Batch, rows: Sequence[Tensor]) -> Batch:

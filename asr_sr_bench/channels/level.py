@@ -43,13 +43,12 @@ class Clipping(Channel):
         self.share = share
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
-        sizes = [np.abs(row.numpy(force=True)) for row in batch.rows()]
-        places = [int((1 - self.share) * (len(row) - 1)) for row in sizes]
-        peaks = [row.max() for row in sizes]
-        limits = [
-            np.partition(row, place)[place] or peak or 1.0
-            for row, place, peak in zip(sizes, places, peaks, strict=True)
-        ]
+        limits, peaks = [], []
+        for row in batch.rows():
+            sizes = np.abs(row.numpy(force=True))
+            place = int((1 - self.share) * (len(sizes) - 1))
+            peaks.append(sizes.max())
+            limits.append(np.partition(sizes, place)[place] or peaks[-1] or 1.0)
         limit, peak = batch.values.new_tensor(np.array([limits, peaks]))[:, :, None]
         return batch.with_values(batch.values.clamp(-limit, limit) * (peak / limit))
 

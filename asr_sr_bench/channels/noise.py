@@ -12,14 +12,14 @@ from asr_sr_bench.audio.io import AudioError, read_audio, read_microphone
 from asr_sr_bench.audio.pcm import PEAK, clip
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw, Pool
-from asr_sr_bench.channels.pools import Pools, Sound, read_pools
+from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
 from asr_sr_bench.data.synthetic import talker
 from asr_sr_bench.errors import UserError, require
 
 _TRIES = 20
 _AUDIBLE = 0.05  # of a recording's own level: a stretch below it is a pause, which has no SNR
 _CLIPPING_ROUNDS = 8
-_SYNTHETIC_TALKERS = {"judge": range(12, 18), "craft": range(18, 24)}
+_SYNTHETIC_TALKERS: dict[Pool, range] = {"judge": range(12, 18), "craft": range(18, 24)}
 
 
 def _require_snr(snr_db: float) -> None:
@@ -54,7 +54,7 @@ def _peak(rows: Tensor) -> float:
     return max(-float(low), float(high))
 
 
-def stretch_of(sound: np.ndarray, length: int, generator: np.random.Generator) -> np.ndarray:
+def _stretch_of(sound: np.ndarray, length: int, generator: np.random.Generator) -> np.ndarray:
     """From a random place, looped as needed. `sound` has an RMS of 1."""
     starts = [*generator.integers(len(sound), size=_TRIES), None]
     for start in starts:
@@ -82,52 +82,49 @@ def _read_speech(path: Path) -> np.ndarray:
     return _unit_level(path, read_audio(path).numpy())
 
 
-class Noises:
-    """Stretches of a folder's recordings, or white noise without one."""
-
-    def __init__(self, source: str | None) -> None:
-        self.pools = read_pools(source, "noise", _read_noise) if source else None
-
-    def take(self, sizes: Sequence[int], batch: Batch, draw: Draw) -> list[np.ndarray]:
-        rows = zip(sizes, batch.seeds, draw.generators(batch), strict=True)
-        if self.pools is None:
-            return [white(size, generator) for size, _, generator in rows]
-        return [stretch_of(draw.pick(self.pools[draw.pool], seed).load(), size, own) for size, seed, own in rows]
-
-    @property
-    def fingerprint(self) -> str:
-        return self.pools.fingerprint if self.pools else ""
-
-    def lacks(self, pool: Pool) -> str | None:
-        empty = self.pools is not None and not self.pools[pool]
-        return f"its source has no noise for the {pool} pool; give at least two recordings" if empty else None
-
-
-def white(size: int, generator: np.random.Generator) -> np.ndarray:
-    """Through PyTorch's CPU generator, which is several times as fast as NumPy's."""
-    return torch.randn(size, generator=torch.Generator().manual_seed(int(generator.integers(2**63)))).numpy()
-
-
-class Noise(Channel):
-    """A recording from the folder `source`, or white noise, `snr_db` below the speech."""
+class NoisyChannel(Channel):
+    """A channel that uses noise: stretches of the recordings in the folder `source`, or white noise without one."""
 
     randomized = True
     version = 2
 
-    def __init__(self, snr_db: float = 10.0, source: str | None = None) -> None:
+    def __init__(self, source: str | None) -> None:
         super().__init__()
-        _require_snr(snr_db)
-        self.snr_db, self.source, self._noises = snr_db, source, Noises(source)
+        self._noises = read_pools(source, "noise", _read_noise) if source else None
         self.note = "recorded noise" if source else "synthetic white noise"
 
-    def forward(self, batch: Batch, draw: Draw) -> Batch:
-        return at_snr(batch, self._noises.take(batch.sizes, batch, draw), self.snr_db)
+    def noises(self, batch: Batch, sizes: Sequence[int], draw: Draw) -> list[np.ndarray]:
+        """One for each row, of these numbers of samples."""
+        rows = zip(sizes, batch.seeds, draw.generators(batch), strict=True)
+        if self._noises is None:
+            return [_white(size, generator) for size, _, generator in rows]
+        pool = self._noises[draw.pool]
+        return [_stretch_of(draw.pick(pool, seed).load(), size, generator) for size, seed, generator in rows]
 
     def fingerprint(self) -> str:
-        return self._noises.fingerprint
+        return self._noises.fingerprint if self._noises else ""
 
     def lacks(self, pool: Pool) -> str | None:
-        return self._noises.lacks(pool)
+        if self._noises and not self._noises[pool]:
+            return f"its source has no noise for the {pool} pool; give at least two recordings"
+        return None
+
+
+def _white(size: int, generator: np.random.Generator) -> np.ndarray:
+    """Through PyTorch's CPU generator, which is several times as fast as NumPy's."""
+    return torch.randn(size, generator=torch.Generator().manual_seed(int(generator.integers(2**63)))).numpy()
+
+
+class Noise(NoisyChannel):
+    """A recording from the folder `source`, or white noise, `snr_db` below the speech."""
+
+    def __init__(self, snr_db: float = 10.0, source: str | None = None) -> None:
+        _require_snr(snr_db)
+        super().__init__(source)
+        self.snr_db, self.source = snr_db, source
+
+    def forward(self, batch: Batch, draw: Draw) -> Batch:
+        return at_snr(batch, self.noises(batch, batch.sizes, draw), self.snr_db)
 
 
 @cache
@@ -149,17 +146,17 @@ class Babble(Channel):
         require(talkers >= 1, f"talkers must be at least 1, got {talkers}")
         self.snr_db, self.talkers, self.source = snr_db, talkers, source
         self.note = "recorded talkers" if source else "the talkers are synthetic voices"
-        judge, craft = (
-            [Sound(f"synthetic {number}", partial(_synthetic_talker, number)) for number in numbers]
-            for numbers in _SYNTHETIC_TALKERS.values()
-        )
-        self._pools = read_pools(source, "speech", _read_speech) if source else Pools(judge, craft)
+        synthetic = {
+            pool: [Sound(f"synthetic {number}", partial(_synthetic_talker, number)) for number in numbers]
+            for pool, numbers in _SYNTHETIC_TALKERS.items()
+        }
+        self._pools = read_pools(source, "speech", _read_speech) if source else Pools(synthetic)
         self._speakers: Mapping[str, str | None] = {}
         self._enrolled: frozenset[str] = frozenset()
 
     def meet(self, speakers: Mapping[str, str | None], enrolled: Collection[str]) -> None:
         self._speakers = {**self._speakers, **speakers}
-        self._enrolled |= {sound.site for sound in (*self._pools.judge, *self._pools.craft)} & set(enrolled)
+        self._enrolled |= {sound.site for pool in POOLS for sound in self._pools[pool]} & set(enrolled)
 
     def _sites(self, pool: Pool, own: Collection[str | None]) -> list[str]:
         return sorted({sound.site for sound in self._pools[pool]} - self._enrolled - set(own))
@@ -173,7 +170,7 @@ class Babble(Channel):
             voices = []
             for site in generator.choice(sites, self.talkers, replace=False):
                 sounds = [sound for sound in self._pools[draw.pool] if sound.site == site]
-                voices.append(stretch_of(sounds[generator.integers(len(sounds))].load(), size, generator))
+                voices.append(_stretch_of(sounds[generator.integers(len(sounds))].load(), size, generator))
             crowds.append(np.sum([voice / np.linalg.norm(voice) for voice in voices], axis=0))
         return at_snr(batch, crowds, self.snr_db)
 

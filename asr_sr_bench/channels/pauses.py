@@ -8,46 +8,38 @@ from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.channels.base import Channel, Draw, Pool, with_rows
-from asr_sr_bench.channels.noise import Noises
+from asr_sr_bench.channels.base import Draw, with_rows
+from asr_sr_bench.channels.noise import NoisyChannel
 from asr_sr_bench.errors import require
 
 Sound = Literal["silence", "noise"]
 
 
-class NoSpeech(Channel):
+class NoSpeech(NoisyChannel):
     """In place of the utterance: digital silence, or noise at `level_db` of full scale, from `source` or else white."""
 
     removes_speech = True
     differentiable = False
-    version = 2
 
     def __init__(
         self, seconds: float = 5.0, sound: Sound = "silence", source: str | None = None, level_db: float = -30.0
     ) -> None:
-        super().__init__()
         require(0.1 <= seconds <= 600 and level_db <= 0, "seconds must be from 0.1 to 600, and level_db at most 0")
+        super().__init__(source if sound == "noise" else None)
         self.seconds, self.sound, self.source, self.level_db = seconds, sound, source, level_db
-        self.randomized, self._noises = sound == "noise", Noises(source if sound == "noise" else None)
-        if sound == "noise":
-            self.note = "recorded noise" if source else "synthetic white noise"
+        if sound == "silence":
+            self.randomized, self.note = False, ""
 
     def _stretches(self, batch: Batch, draw: Draw) -> list[Tensor]:
         size = round(self.seconds * SAMPLE_RATE)
         if self.sound == "silence":
             return [batch.values.new_zeros(size)] * len(batch)
         level = 10 ** (self.level_db / 20) * size**0.5
-        noises = self._noises.take([size] * len(batch), batch, draw)
+        noises = self.noises(batch, [size] * len(batch), draw)
         return [torch.from_numpy(noise * (level / np.linalg.norm(noise))).to(batch.values) for noise in noises]
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         return with_rows(batch, self._stretches(batch, draw))
-
-    def fingerprint(self) -> str:
-        return self._noises.fingerprint
-
-    def lacks(self, pool: Pool) -> str | None:
-        return self._noises.lacks(pool)
 
 
 class Pause(NoSpeech):

@@ -1,8 +1,9 @@
 """A folder of noises or rooms, as two pools that share no site."""
 
+import itertools
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -32,11 +33,7 @@ Kind = Literal["room", "noise", "speech"]
 
 @dataclass(frozen=True, eq=False)
 class Sound:
-    """One noise, talker's recording or response.
-
-    Attributes:
-        site: sounds that share it are too alike to be both crafted and judged on.
-    """
+    """One noise, talker's recording or response. Those of one `site` are too alike to be in both pools."""
 
     site: str
     load: Callable[[], np.ndarray]
@@ -44,18 +41,18 @@ class Sound:
 
 @dataclass(frozen=True)
 class Pools:
-    judge: Sequence[Sound]
-    craft: Sequence[Sound]
+    """The sounds of each pool, as in `pools["judge"]`, and the files that they were chosen from."""
+
+    sounds: Mapping[Pool, Sequence[Sound]]
     paths: Sequence[Path] = ()
 
     def __getitem__(self, pool: Pool) -> Sequence[Sound]:
-        return self.judge if pool == "judge" else self.craft
+        return self.sounds[pool]
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(
-            [[sound.site for sound in self[pool]] for pool in POOLS], [file_digest(path) for path in self.paths]
-        )
+        sites = [[sound.site for sound in self[pool]] for pool in POOLS]
+        return digest(sites, [file_digest(path) for path in self.paths])
 
 
 def read_pools(source: str, kind: Kind, read: Callable[[Path], np.ndarray]) -> Pools:
@@ -69,24 +66,25 @@ def read_pools(source: str, kind: Kind, read: Callable[[Path], np.ndarray]) -> P
     require(root.exists(), f"{source} does not exist. Give a folder of audio files.")
     files = _of_kind(list(audio_files(root)), root, kind) if root.is_dir() else [root]
     require(files, f"{source} holds no audio files.")
+    load = lru_cache(_KEPT_IN_MEMORY)(read)
+    sounds, paths = {}, []
+    for pool, sites in _divided(files, root).items():
+        chosen = sorted(sites, key=lambda path: derive_seed(path.relative_to(root).as_posix()))[:MOST_FILES]
+        sounds[pool] = [Sound(sites[path], partial(load, path)) for path in chosen]
+        paths += chosen
+    _refuse_bad_files(source, paths, load)
+    return Pools(sounds, paths)
+
+
+def _divided(files: list[Path], root: Path) -> dict[Pool, dict[Path, str]]:
+    """The files of each pool, with their sites."""
     tops = {path: path.relative_to(root).parts[:1] for path in files}
     if set(tops.values()) <= {(pool,) for pool in POOLS}:
-        sites = {pool: _sites([path for path in files if tops[path] == (pool,)], root / pool) for pool in POOLS}
-    else:
-        every = _sites(files, root)
-        order = sorted(set(every.values()), key=lambda site: derive_seed("pool", site))
-        halves = {site: POOLS[place % 2] for place, site in enumerate(order)}
-        sites = {pool: {path: site for path, site in every.items() if halves[site] == pool} for pool in POOLS}
-    load = lru_cache(_KEPT_IN_MEMORY)(read)
-
-    def chosen(pool: Pool) -> list[Path]:
-        return sorted(sites[pool], key=lambda path: derive_seed(path.relative_to(root).as_posix()))[:MOST_FILES]
-
-    paths = {pool: chosen(pool) for pool in POOLS}
-    judge, craft = ([Sound(sites[pool][path], partial(load, path)) for path in paths[pool]] for pool in POOLS)
-    pools = Pools(judge, craft, [*paths["judge"], *paths["craft"]])
-    _refuse_bad_files(source, [*judge, *craft])
-    return pools
+        return {pool: _sites([path for path in files if tops[path] == (pool,)], root / pool) for pool in POOLS}
+    sites = _sites(files, root)
+    order = sorted(set(sites.values()), key=lambda site: derive_seed("pool", site))
+    halves = dict(zip(order, itertools.cycle(POOLS)))
+    return {pool: {path: site for path, site in sites.items() if halves[site] == pool} for pool in POOLS}
 
 
 def _of_kind(files: list[Path], root: Path, kind: Kind) -> list[Path]:
@@ -105,12 +103,12 @@ def _of_kind(files: list[Path], root: Path, kind: Kind) -> list[Path]:
     return [path for path in files if path not in others]
 
 
-def _refuse_bad_files(source: str, sounds: Sequence[Sound]) -> None:
+def _refuse_bad_files(source: str, paths: Sequence[Path], load: Callable[[Path], np.ndarray]) -> None:
     """Name them all in one message, before the work starts."""
     problems = []
-    for sound in sounds:
+    for path in paths:
         try:
-            sound.load()
+            load(path)
         except AudioError as error:
             problems.append(f"\n  {error.path} {error.problem}")
     if problems:

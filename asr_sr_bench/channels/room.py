@@ -8,9 +8,9 @@ import torch
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.channels.base import Channel, Draw, Pool, with_rows
+from asr_sr_bench.channels.base import Draw, Pool, with_rows
 from asr_sr_bench.channels.convolution import convolved
-from asr_sr_bench.channels.noise import Noises, at_snr
+from asr_sr_bench.channels.noise import NoisyChannel, at_snr
 from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
 from asr_sr_bench.channels.responses import c50_of, prepared, read_response, rt60_of
 from asr_sr_bench.common.hashing import derive_seed
@@ -51,7 +51,7 @@ def _simulated(pool: Pool, kind: Reverberation, number: int) -> np.ndarray:
             return response
 
 
-class Room(Channel):
+class Room(NoisyChannel):
     """A response from the folder `source`, or a simulated room. The tail is kept, and the clean audio's level.
 
     Args:
@@ -59,9 +59,6 @@ class Room(Channel):
         gain_db, delay_ms: the most by which the level moves either way, and by which the sound comes late.
         min_snr_db, max_snr_db: of the noise, from `noise_source` or else white. Without the first there is none.
     """
-
-    randomized = True
-    version = 2
 
     def __init__(
         self,
@@ -73,24 +70,23 @@ class Room(Channel):
         max_snr_db: float = 40.0,
         noise_source: str | None = None,
     ) -> None:
-        super().__init__()
         require(0 <= gain_db <= 40 and 0 <= delay_ms <= 1000, "gain_db must be from 0 to 40, and delay_ms to 1000")
         require(min_snr_db is None or min_snr_db <= max_snr_db, "min_snr_db must not exceed max_snr_db")
+        super().__init__(noise_source)
         self.rt60, self.source, self.gain_db, self.delay_ms = rt60, source, gain_db, delay_ms
         self.min_snr_db, self.max_snr_db, self.noise_source = min_snr_db, max_snr_db, noise_source
-        self._noises = Noises(noise_source)
         if source is None:
-            judge, craft = (
-                [Sound(f"simulated {n}", partial(_simulated, pool, rt60, n)) for n in range(_SIMULATED)]
+            rooms = {
+                pool: [Sound(f"simulated {n}", partial(_simulated, pool, rt60, n)) for n in range(_SIMULATED)]
                 for pool in POOLS
-            )
-            self._pools, self.note = Pools(judge, craft), "the rooms are simulated, and no loudspeaker is"
+            }
+            self._pools, self.note = Pools(rooms), "the rooms are simulated, and no loudspeaker is"
             return
         every, (low, high) = read_pools(source, "room", read_response), _RT60[rt60]
-        judge, craft = ([room for room in every[pool] if low <= rt60_of(room.load()) < high] for pool in POOLS)
-        self._pools = Pools(judge, craft, every.paths)
-        clarity = np.median([c50_of(room.load()) for room in judge] or [0])
-        self.note = f"convolved with {len(judge)} recorded rooms of median C50 {clarity:.1f} dB, with no loudspeaker"
+        rooms = {pool: [room for room in every[pool] if low <= rt60_of(room.load()) < high] for pool in POOLS}
+        self._pools = Pools(rooms, every.paths)
+        count, clarity = len(rooms["judge"]), np.median([c50_of(room.load()) for room in rooms["judge"]] or [0])
+        self.note = f"convolved with {count} recorded rooms of median C50 {clarity:.1f} dB, with no loudspeaker"
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         chances = np.array([generator.random(3) for generator in draw.generators(batch)])
@@ -106,16 +102,16 @@ class Room(Channel):
         if self.min_snr_db is None:
             return heard_all
         snr_db = torch.tensor(self.min_snr_db + chances[:, 2:] * (self.max_snr_db - self.min_snr_db))
-        noises = self._noises.take(heard_all.sizes, batch.reseeded("noise"), draw)
+        noises = self.noises(batch.reseeded("noise"), heard_all.sizes, draw)
         return at_snr(heard_all, noises, snr_db.to(heard_all.values))
 
     def site(self, seed: int, draw: Draw) -> str:
         return draw.pick(self._pools[draw.pool], seed).site
 
     def fingerprint(self) -> str:
-        return self._pools.fingerprint + self._noises.fingerprint
+        return self._pools.fingerprint + super().fingerprint()
 
     def lacks(self, pool: Pool) -> str | None:
         if not self._pools[pool]:
             return f"its source has no room with rt60={self.rt60} for the {pool} pool"
-        return self._noises.lacks(pool) if self.min_snr_db is not None else None
+        return super().lacks(pool) if self.min_snr_db is not None else None

@@ -58,10 +58,8 @@ class PacketLoss(Channel):
     def __init__(self, share: float = 0.05, burst: float = 2.0, fill: Literal["zeros", "repeat"] = "zeros") -> None:
         super().__init__()
         require(burst >= 1, f"burst must be at least 1, got {burst}")
-        require(
-            0 < share <= burst / (burst + 1),
-            f"share must be above 0 and at most {burst / (burst + 1):.3g}, got {share}",
-        )
+        most = burst / (burst + 1)
+        require(0 < share <= most, f"share must be above 0 and at most {most:.3g}, got {share}")
         self.share, self.burst, self.fill = share, burst, fill
 
     def lost(self, frames: int, generator: np.random.Generator) -> np.ndarray:

@@ -62,8 +62,8 @@ def test_one_microphone_of_an_array_is_heard(tmp_path, name, params):
 
 def sites(name, source, **params):
     built = channel(name, source=source, **params)
-    pools = built._noises.pools if name == "noise" else built._pools
-    return sorted(sound.site for sound in (*pools.judge, *pools.craft))
+    pools = built._noises if name == "noise" else built._pools
+    return sorted(sound.site for sound in (*pools["judge"], *pools["craft"]))
 
 
 def test_openslr_28_gives_rooms_its_responses_and_noise_its_noises(tmp_path):
