@@ -1,12 +1,16 @@
 """One item's result in one cell: a row of utterances.csv. The manual explains the columns."""
 
-from typing import Any, TypedDict, cast
+from typing import Annotated, Any, TypedDict, TypeVar, cast, get_origin
 
 LAST_STEPS = 0.8
 """A `first_success` beyond this share of a search says that the search had not converged."""
 
 Row = dict[str, Any]
 """A row of any other table, whose columns depend on the task."""
+
+T = TypeVar("T")
+Averaged = Annotated[T, "results.csv has its mean"]
+"""A column whose plain mean results.csv has. It describes an attack or a system, and ranks nothing."""
 
 
 class Record(TypedDict, total=False):
@@ -41,8 +45,8 @@ class Record(TypedDict, total=False):
     transcripts: str
 
     # A smoothed system. The last three are of a right decision's radius, and of the clip that it is for.
-    clean_abstained: float
-    abstained: float
+    clean_abstained: Averaged[float]
+    abstained: Averaged[float]
     radius: float
     certified_prediction: str | None
     certified: float
@@ -54,45 +58,45 @@ class Record(TypedDict, total=False):
     unprovable: float
 
     # Of the task. Each measure adds the columns that it names; these are the ones that other code reads too.
-    threshold: float
-    eer: float
+    threshold: Averaged[float]
+    eer: Averaged[float]
     words: float
     clean_word_errors: float
     clean_wer: float
     adversarial_wer: float
     hallucinated: float
-    added_words: float
+    added_words: Averaged[float]
 
     # What the attack cost, and how loud it is.
-    queries: int
-    l0: int | None
-    l1: float | None
-    l2: float | None
-    linf: float | None
-    snr_db: float | None
-    peak_snr_db: float | None
-    pesq: float | None
-    stoi: float | None
-    masking_loss: float | None
-    audible_share: float | None
-    audible_excess_db: float | None
-    first_stage_success: float
-    first_stage_masking_loss: float | None
-    first_stage_audible_share: float | None
-    first_stage_audible_excess_db: float | None
-    first_stage_snr_db: float | None
-    first_stage_pesq: float | None
+    queries: Averaged[int]
+    l0: Averaged[int | None]
+    l1: Averaged[float | None]
+    l2: Averaged[float | None]
+    linf: Averaged[float | None]
+    snr_db: Averaged[float | None]
+    peak_snr_db: Averaged[float | None]
+    pesq: Averaged[float | None]
+    stoi: Averaged[float | None]
+    masking_loss: Averaged[float | None]
+    audible_share: Averaged[float | None]
+    audible_excess_db: Averaged[float | None]
+    first_stage_success: Averaged[float]
+    first_stage_masking_loss: Averaged[float | None]
+    first_stage_audible_share: Averaged[float | None]
+    first_stage_audible_excess_db: Averaged[float | None]
+    first_stage_snr_db: Averaged[float | None]
+    first_stage_pesq: Averaged[float | None]
 
     # One waveform for all: its file, its success where it was fitted and where it was chosen, and what that cost.
     waveform: str
-    fitted_success: float
-    validation_success: float
-    fitting_queries: int
-    empty: float
-    heard_words: float
+    fitted_success: Averaged[float]
+    validation_success: Averaged[float]
+    fitting_queries: Averaged[int]
+    empty: Averaged[float]
+    heard_words: Averaged[float]
 
     # What the self-checks read.
-    margin: float | None
+    margin: Averaged[float | None]
     estimated_threshold: float
     dead_gradients: float | None
     first_success: float | None
@@ -103,25 +107,25 @@ class Record(TypedDict, total=False):
     unanswered: float
     undeclared_random: float
     bare_correct: float
-    defense_l2: float
+    defense_l2: Averaged[float]
 
     # Generated tests.
     changed: float | None
     thresholds_met: float | None
     confirmed: float | None
     second_opinion: str
-    set_overlap: float | None
+    set_overlap: Averaged[float | None]
     lost_words: str
     misheard_words: str
     empty_transcript: float
     kind: str | None
-    naturalness: float
+    naturalness: Averaged[float]
     clean_naturalness: float
     naturalness_predictor: str
-    spectrogram_distance: float
-    raw_distance: float
-    embedding_distance: float | None
-    queries_to_first: int | None
+    spectrogram_distance: Averaged[float]
+    raw_distance: Averaged[float]
+    embedding_distance: Averaged[float | None]
+    queries_to_first: Averaged[int | None]
     queries_to_thresholds: int | None
     query_errors: int
     first_query_error: str | None
@@ -131,8 +135,8 @@ class Record(TypedDict, total=False):
     sketches_checked: int
     sketches_overruled: int
     generations: int
-    syntheses: int
-    seconds: float
+    syntheses: Averaged[int]
+    seconds: Averaged[float]
     search: str
 
     # ASDF.
@@ -141,6 +145,9 @@ class Record(TypedDict, total=False):
     original_terms: str | None
     case: str
     terms: str | None
+
+
+AVERAGED = tuple(name for name, kind in Record.__annotations__.items() if get_origin(kind) is Annotated)
 
 
 def as_record(columns: Row) -> Record:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric, MetricCollection
 
-from asr_sr_bench.common.records import Record
+from asr_sr_bench.common.records import AVERAGED, Record
 from asr_sr_bench.measures import SIDES, Measure, Side
-from asr_sr_bench.metrics.records import MEANS, R1, Ratio
+from asr_sr_bench.metrics.records import R1, Ratio
 from asr_sr_bench.results.rates import counts_of, figure_of, totals
 
 
@@ -46,7 +46,7 @@ def cell_metrics(measures: Sequence[Measure], **kwargs: Any) -> MetricCollection
         for side in SIDES
         if measure.column(side)
     }
-    means = {name: Ratio(name, **kwargs) for name in MEANS}
+    means = {name: Ratio(name, **kwargs) for name in AVERAGED}
     return MetricCollection({**metrics, **means, "r1": R1(**kwargs)}, compute_groups=False)
 
 

@@ -45,12 +45,11 @@ class Estimate:
     @classmethod
     def of(cls, measure: Measure, counts: Sequence[Count]) -> Self:
         """The bounds of a balanced measure's two classes are averaged, which errs wide."""
-        intervals = [_interval(measure, own) for own in _classes(counts)]
-        known = [interval for interval in intervals if interval]
+        intervals = [_interval(measure, own) for own in _classes(measure, counts) if own]
         n = sum(1 for count in counts if count.size or count.errors)
-        if len(known) < len(intervals):
+        if None in intervals:
             return cls(value(measure, counts), None, None, n)
-        low, high = (fmean(ends) for ends in zip(*known, strict=True))
+        low, high = (fmean(ends) for ends in zip(*intervals, strict=True))
         return cls(value(measure, counts), low, high, n)
 
     def columns(self, name: str) -> Row:
@@ -81,10 +80,14 @@ def _interval(measure: Measure, counts: Sequence[Count]) -> Interval | None:
     return wilson(fmean(values), len(values))
 
 
+def _classes(measure: Measure, counts: Sequence[Count]) -> list[list[Count]]:
+    """One list of all, or for a balanced measure, one of the true speakers and one of the imposters."""
+    return [[count for count in counts if count.imposter == kind] for kind in range(1 + measure.balanced)]
+
+
 def totals(measure: Measure, counts: Sequence[Count]) -> list[tuple[float, float]]:
     """The errors and what they are out of. A balanced measure has those of its imposters apart, and last."""
-    classes = [[count for count in counts if count.imposter == kind] for kind in range(1 + measure.balanced)]
-    return [(math.fsum(c.errors for c in own), math.fsum(c.size for c in own)) for own in classes]
+    return [(math.fsum(c.errors for c in own), math.fsum(c.size for c in own)) for own in _classes(measure, counts)]
 
 
 def figure_of(measure: Measure, sums: Iterable[Sequence[float]]) -> float:
@@ -104,8 +107,12 @@ def badness(measure: Measure, figure: float) -> float:
 
 def counts_of(measure: Measure, records: Iterable[Record], side: Side) -> list[Count]:
     """One for each record that has a part in the measure."""
-    found = ((record, measure.errors(record, side)) for record in records)
-    return [_count(measure, record, errors) for record, errors in found if errors is not None]
+    counts = []
+    for record in records:
+        if (errors := measure.errors(record, side)) is not None:
+            speakers = (record["claimed_speaker"], record["speaker"]) if "claimed_speaker" in record else None
+            counts.append(Count(errors, measure.size(record), is_imposter(measure, record.get("label")), speakers))
+    return counts
 
 
 def worst_counts(measure: Measure, tries: Mapping[str, Sequence[Record]], *sides: Side) -> dict[str, Count]:
@@ -116,11 +123,6 @@ def worst_counts(measure: Measure, tries: Mapping[str, Sequence[Record]], *sides
         if own:
             counts[item] = max(own, key=lambda count: count.errors)
     return counts if any(count.size for count in counts.values()) else {}
-
-
-def _count(measure: Measure, record: Record, errors: float) -> Count:
-    speakers = (record["claimed_speaker"], record["speaker"]) if "claimed_speaker" in record else None
-    return Count(errors, measure.size(record), is_imposter(measure, record.get("label")), speakers)
 
 
 def is_imposter(measure: Measure, label: str | None) -> bool:
@@ -139,14 +141,7 @@ def beats_a_fixed_answer(measure: Measure, clean: Mapping[str, Count], labels: M
     """
     counts = [Count(min(1.0, c.errors / c.size), 1.0, c.imposter) for c in filled(measure, clean, labels) if c.size]
     speakers = Counter(label for label in labels.values() if label is not None)
-    fixed = 1 / len(_classes(counts))
+    fixed = 1 / len({count.imposter for count in counts})
     if not measure.balanced and not measure.per and len(speakers) > 1:
         fixed = (speakers.total() - max(speakers.values())) / len(labels)
     return badness(measure, value(measure, counts)) < NEARLY_ALL * fixed
-
-
-def _classes(counts: Iterable[Count]) -> list[list[Count]]:
-    classes: dict[bool, list[Count]] = {}
-    for count in counts:
-        classes.setdefault(count.imposter, []).append(count)
-    return list(classes.values())

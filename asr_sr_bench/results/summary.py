@@ -9,13 +9,15 @@ from statistics import fmean
 from torchmetrics import MetricCollection
 
 from asr_sr_bench.common.records import Record, Row, value_of
-from asr_sr_bench.measures import SIDES, SUCCESS, Measure
+from asr_sr_bench.measures import SIDES, SUCCESS, Measure, Side
 from asr_sr_bench.measures.word_errors import LEADERBOARD_WER
-from asr_sr_bench.metrics.records import DISTORTIONS, mostly_errors
+from asr_sr_bench.metrics.records import mostly_errors
 from asr_sr_bench.metrics.statistics import crossed_interval
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.metrics import cell_metrics, figures
 from asr_sr_bench.results.rates import Estimate, counts_of
+
+_DISTORTIONS = ("l0", "l1", "l2", "linf", "snr_db", "peak_snr_db", "pesq", "stoi")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class CellResult:
     det: Sequence[Sequence[float]] = ()
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
 
+    def estimate(self, measure: Measure, side: Side) -> Estimate | None:
+        """The measure from all of the cell's evidence, as results.csv and every view have it. None if it has none.
+
+        Example:
+            rejected = load_run("runs/audit").results[0].estimate(FRR, "clean")
+        """
+        return self.estimates.get(measure.column(side))
+
     @property
     def judged(self) -> list[Record]:
         """The records that have a verdict."""
@@ -45,6 +55,10 @@ class CellResult:
     @property
     def by_item(self) -> dict[str, Record]:
         return dict(zip(self.items, self.records, strict=True))
+
+    @property
+    def judged_by_item(self) -> dict[str, Record]:
+        return {item: record for item, record in self.by_item.items() if record.get("success") is not None}
 
     @property
     def has_figures(self) -> bool:
@@ -105,8 +119,10 @@ def _estimates(measures: Sequence[Measure], records: Sequence[Record], row: Row)
 
 def _r1_interval(row: Row) -> Row:
     """R1 rises with both accuracies, so their bounds give it a wide but safe interval, even when one is 0."""
+    if "r1" not in row:
+        return {}
     bounds: Row = {}
-    for end in ("low", "high") if "r1" in row else ():
+    for end in ("low", "high"):
         clean, attacked = row[f"clean_accuracy_{end}"], row[f"adversarial_accuracy_{end}"]
         bounds[f"r1_{end}"] = 2 * clean * attacked / (clean + attacked) if clean + attacked else 0.0
     return bounds
@@ -114,7 +130,7 @@ def _r1_interval(row: Row) -> Row:
 
 def _undefined(records: Sequence[Record]) -> Row:
     """On how many utterances each distortion could not be measured."""
-    counts = {name: sum(name in r and value_of(r, name) is None for r in records) for name in DISTORTIONS}
+    counts = {name: sum(name in r and value_of(r, name) is None for r in records) for name in _DISTORTIONS}
     return {f"{name}_undefined": count for name, count in counts.items() if count}
 
 
@@ -139,5 +155,6 @@ def _transferred(cell: Cell, records: Sequence[Record]) -> Row:
     broke = [record for record in right if record.get("broke_surrogate")]
     row: Row = {}
     for name, own in (("transfer", right), ("conditional_transfer", broke)):
-        row |= {f"{name}_n": len(own), f"{name}_rate": fmean(record["success"] for record in own)} if own else {}
+        if own:
+            row |= {f"{name}_n": len(own), f"{name}_rate": fmean(record["success"] for record in own)}
     return row

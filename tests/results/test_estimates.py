@@ -9,9 +9,9 @@ from asr_sr_bench.metrics.gaps import gaps, rate_intervals
 from asr_sr_bench.metrics.statistics import crossed_interval, ratio_interval
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.comparison import Pairs, compare
-from asr_sr_bench.results.estimates import Estimate, estimate
 from asr_sr_bench.results.gate import GateSpec, judge_gate
 from asr_sr_bench.results.limits import Limit
+from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.summary import summarise
 from tests.commands import test_trials as trials
@@ -38,7 +38,7 @@ def bounds(found):
 
 def test_one_long_call_has_no_interval_and_a_limit_on_one_cannot_pass(tmp_path):
     call = calls((55, 1000))
-    assert estimate(call, WER, "clean") == Estimate(0.055, None, None, 1) and "clean_wer_high" not in call.row
+    assert call.estimate(WER, "clean") == Estimate(0.055, None, None, 1) and "clean_wer_high" not in call.row
     run = Run(tmp_path, [calls(*[(0, 10)] * 50), call])
     checks = judge_gate(GateSpec(None, 0, [Limit.of("clean_wer_high<=10%")]), run).checks
     assert [check.outcome for check in checks] == ["passed", "cannot tell"]
@@ -46,11 +46,11 @@ def test_one_long_call_has_no_interval_and_a_limit_on_one_cannot_pass(tmp_path):
 
 @pytest.mark.parametrize("errors", [0, 5, 10])
 def test_clips_that_all_have_one_wer_are_one_observation_each(errors):
-    assert bounds(estimate(calls(*[(errors, 10)] * 20), WER, "clean")) == scipys(2 * errors, 20)
+    assert bounds(calls(*[(errors, 10)] * 20).estimate(WER, "clean")) == scipys(2 * errors, 20)
 
 
 def test_a_wer_over_one_has_an_interval_around_it():
-    found = estimate(calls(*[(30, 10)] * 6), WER, "clean")
+    found = calls(*[(30, 10)] * 6).estimate(WER, "clean")
     assert found.low < found.value == 3 < found.high
 
 
@@ -66,7 +66,7 @@ def test_the_interval_of_wer_covers_the_truth_when_errors_come_in_bursts():
 @pytest.mark.parametrize(("speakers", "observations"), [(1, 1), (3, 3), (6, 12)])
 def test_speakers_who_all_fail_half_of_their_trials_leave_some_doubt(speakers, observations):
     own = [{"speaker": str(who), "claimed_speaker": str(who)} for who in range(speakers)]
-    found = estimate(result_of("sv", [each | {"clean_frr": wrong} for each in own for wrong in (0, 1)]), FRR, "clean")
+    found = result_of("sv", [each | {"clean_frr": wrong} for each in own for wrong in (0, 1)]).estimate(FRR, "clean")
     half = 0.5 * 1.96 / np.sqrt(observations + 1.96**2)  # Wilson's, at one half
     assert (found.value, *bounds(found)) == pytest.approx((0.5, 0.5 - half, 0.5 + half), abs=1e-4)
 
@@ -107,10 +107,10 @@ def test_a_trial_list_has_its_figures_from_all_judged_trials_and_not_from_the_sa
     far, frr = (scores[~targets] > 0.97).mean(), (scores[targets] <= 0.97).mean()
     expected = {FAR: (far, 240), FRR: (frr, 36), HTER: ((far + frr) / 2, 276), EER: (trials.eer(scores, targets), 276)}
     for measure, (value, n) in expected.items():
-        found = estimate(plain, measure, "clean")
+        found = plain.estimate(measure, "clean")
         assert (found.value, found.n) == (pytest.approx(value, abs=0.01), n) and found.low < found.value < found.high
-        assert found == estimate(plain, measure, "adversarial") == estimate(attacked, measure, "clean")
+        assert found == plain.estimate(measure, "adversarial") == attacked.estimate(measure, "clean")
         for side in SIDES:
             columns = found.columns(measure.column(side))
             assert {name: float(rows[0][name]) for name in columns} == columns
-    assert estimate(attacked, FRR, "adversarial").n == 3 and estimate(attacked, EER, "adversarial") is None
+    assert attacked.estimate(FRR, "adversarial").n == 3 and attacked.estimate(EER, "adversarial") is None
