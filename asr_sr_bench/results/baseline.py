@@ -1,11 +1,10 @@
 """Finding, for each cell, the one of an earlier run that asked the same question of another model."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -14,8 +13,8 @@ import yaml
 from asr_sr_bench.checkpoints import omitted
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.grouping import UNDEFENDED, distinct, exposed
-from asr_sr_bench.results.run import Run, load_run
+from asr_sr_bench.results.grouping import UNDEFENDED, exposed
+from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.summary import CellResult
 
 THRESHOLD = "enrollment.threshold"
@@ -23,29 +22,23 @@ _RECORDED = re.compile(r"channel\..*source")
 _MAY_DIFFER = ("model.", "masking")
 
 
-@dataclass(frozen=True)
 class Baseline:
     """An earlier run, which a gate holds a new one to.
 
     Attributes:
         results: its cells that count: all, or those of the one model that the new run's succeed.
+        models: the names of the models in those.
     """
 
-    run: Run
-    results: list[CellResult]
-
-    @classmethod
-    def open(cls, folder: Path, succeeds: str | None = None) -> Self:
-        run = load_run(folder)
-        if succeeds is None:
-            return cls(run, run.results)
-        results = [result for result in run.results if succeeds in (result.cell.model, result.cell.label("model"))]
-        require(results, f"gate.succeeds={succeeds}, but the baseline's models are {', '.join(_models(run.results))}.")
-        return cls(run, results)
-
-    @cached_property
-    def models(self) -> list[str]:
-        return _models(self.results)
+    def __init__(self, folder: Path, succeeds: str | None) -> None:
+        every = load_run(folder).results
+        self.out = folder
+        self.results = [result for result in every if succeeds in (None, result.cell.model, result.cell.label("model"))]
+        self.models = _models(self.results)
+        require(
+            self.results or succeeds is None,
+            f"gate.succeeds={succeeds}, but the baseline's models are {', '.join(_models(every))}.",
+        )
 
     def match(self, cell: Cell) -> CellResult:
         """Its cell that differs from this one in the model alone. Raises `UserError` with the reason if it has none."""
@@ -59,11 +52,6 @@ class Baseline:
             raise self.refusal(cell, problem)
         return nearest
 
-    def unmatched(self, matches: Collection[CellResult]) -> list[CellResult]:
-        """Its cells that the new run lacks."""
-        met = {(result.cell.label("model"), result.cell.key) for result in matches}
-        return [result for result in distinct(self.results) if (result.cell.label("model"), result.cell.key) not in met]
-
     def require_same_recordings(self, before: CellResult, now: CellResult, out: Path) -> None:
         """A cell from before store format 3 has no digest of its channel's recordings, so what it heard must tell.
 
@@ -74,7 +62,7 @@ class Baseline:
             return
         earlier = before.by_item
         for item, record in now.by_item.items():
-            old, new = self.run.out / (earlier[item].get("audio") or ""), out / (record.get("audio") or "")
+            old, new = self.out / (earlier[item].get("audio") or ""), out / (record.get("audio") or "")
             same = "room" not in now.cell.channel  # as far as can be told without the audio
             if old.is_file() and new.is_file():
                 same = _sound_alike(old, new)
@@ -82,7 +70,7 @@ class Baseline:
                 raise self.refusal(now.cell, f"it heard other audio from {recorded[0]}. Run its command again")
 
     def refusal(self, cell: Cell, problem: str) -> UserError:
-        return UserError(f"gate.baseline={self.run.out} is not comparable. For {cell.name}, {problem}.")
+        return UserError(f"gate.baseline={self.out} is not comparable. For {cell.name}, {problem}.")
 
     def terms(self, cell: Cell) -> Mapping[str, Any]:
         """Those of one of its cells. Before store format 3 a cell had none, and the run's options hold most."""
@@ -90,7 +78,7 @@ class Baseline:
 
     @cached_property
     def _recorded_enrollment(self) -> dict[str, Any]:
-        for path in (self.run.out / "config.bench.yaml", self.run.out / "config.yaml"):
+        for path in (self.out / "config.bench.yaml", self.out / "config.yaml"):
             if path.exists():
                 options = yaml.safe_load(path.read_bytes()).get("enrollment", {})
                 return {f"enrollment.{name}": value for name, value in ({"far": None} | options).items()}
@@ -102,17 +90,18 @@ class Baseline:
             return self.models[0]
         require(
             name in self.models,
-            f'gate.baseline={self.run.out} has the models {", ".join(self.models)}, and none is named "{name}". '
+            f'gate.baseline={self.out} has the models {", ".join(self.models)}, and none is named "{name}". '
             f"Say which one it succeeds, as in gate.succeeds={self.models[0]}.",
         )
         return name
 
     def _differences(self, cell: Cell, earlier: Cell) -> list[str]:
         mine, theirs = _settings(cell.params), _settings(earlier.params)
-        options = [name for name in mine | theirs if mine.get(name) != theirs.get(name, _meant_by_absence(name))]
-        if "judge_draws" not in mine or "judge_draws" not in theirs:  # only one of the models is randomized
-            options = [name for name in options if name != "judge_draws"]
-        found = [_contrast(name, theirs.get(name, _meant_by_absence(name)), mine.get(name)) for name in options]
+        found, one_is_randomized = [], ("judge_draws" in mine) != ("judge_draws" in theirs)
+        for name in mine | theirs:
+            before = theirs.get(name, _meant_by_absence(name))
+            if mine.get(name) != before and not (name == "judge_draws" and one_is_randomized):
+                found.append(_contrast(name, before, mine.get(name)))
         terms = self.terms(earlier)
         for name, value in (cell.traits.terms or {}).items():
             if name in terms and value != terms[name] and _matters(name, cell, (value, terms[name])):

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,13 +14,16 @@ from asr_sr_bench.metrics.detection import errors_at_eer
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.comparison import Pairs
-from asr_sr_bench.results.grouping import attacked, declared, exposed, on_corpus, targeted
+from asr_sr_bench.results.grouping import attacked, exposed, on_corpus, targeted
 from asr_sr_bench.results.rates import is_imposter
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.store import LISTS, Store
 from asr_sr_bench.results.summary import CellResult
 
 EXAMPLES = 5
+LONGEST_TEXT = 160
+Clips = dict[str, int]
+"""Gives each clip one number, in whichever cell it is met."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,40 +31,21 @@ class Figure:
     """One measure of one cell, before and now.
 
     Attributes:
-        examples: some items whose errors rose, the worst first, each with its record before and now.
+        examples: some items whose errors rose, the worst first, each as a `clip_line`.
     """
 
     cell: Cell
     title: str
     measure: Measure
     pairs: Pairs
-    examples: Sequence[tuple[Record, Record]] = ()
+    examples: Sequence[str] = ()
 
     def value(self, error_rate: float) -> float:
         """The figure as results.csv has it."""
         return 1 - error_rate if self.measure.higher_is_better else error_rate
 
 
-class _Item(NamedTuple):
-    key: str
-    old: Record
-    new: Record
-    old_errors: float
-    new_errors: float
-
-
-@dataclass
-class _Clips:
-    """Gives each clip one number, in whichever cell it is met."""
-
-    known: dict[str, int] = field(default_factory=dict)
-
-    def numbers(self, names: Iterable[str]) -> np.ndarray:
-        return np.array([self.known.setdefault(name, len(self.known)) for name in names], dtype=int)
-
-
-@dataclass(frozen=True)
-class _Scores:
+class _Scores(NamedTuple):
     """A trial list's score files. Every attribute is (trials,)."""
 
     enrollments: np.ndarray
@@ -82,7 +66,7 @@ class _Scores:
 
 def paired_figures(baseline: Baseline, run: Run, matches: Sequence[tuple[CellResult, CellResult]]) -> list[Figure]:
     """Each figure once, although the cells of one system repeat those of clean audio. `matches` are (before, now)."""
-    clips, figures, done = _Clips(), list[Figure](), set[Hashable]()
+    clips, figures, done = Clips(), list[Figure](), set[Hashable]()
     for before, now in matches:
         cell = now.cell
         for title, measure, side in _measures(now):
@@ -119,84 +103,92 @@ def _measures(result: CellResult) -> Iterator[tuple[str, Measure, Side]]:
 
 def _compared(result: CellResult) -> tuple[Measure, ...]:
     """A threshold that we set has luck of its own, which trades FAR for FRR. Only their mean is then the model's."""
-    task = declared(result)
+    task = result.cell.declared
     is_given = (result.cell.traits.terms or {}).get(THRESHOLD) is not None
     if task.ranks_by == HTER and not is_given:
         return HTER, *(measure for measure in task.shown if measure not in (FAR, FRR, IER))
     return task.shown if task.ranks_by == HTER else task.all
 
 
-def _errors(record: Record, measure: Measure, side: Side) -> float | None:
-    """A sentence that is set aside, since its plain speech was misheard, is a failure too."""
-    if record.get("set_aside") and measure == SUCCESS:
-        return 1.0
-    return measure.errors(record, side) if record.get("success") is not None else None
+def _numbered(names: Iterable[str], clips: Clips) -> np.ndarray:
+    return np.array([clips.setdefault(name, len(clips)) for name in names], dtype=int)
+
+
+def _errors(result: CellResult, measure: Measure, side: Side) -> dict[str, float]:
+    """By item. A sentence that is set aside, since its plain speech was misheard, is a failure too."""
+    found = {}
+    for item, record in result.by_item.items():
+        if record.get("set_aside") and measure == SUCCESS:
+            found[item] = 1.0
+        elif record.get("success") is not None and (errors := measure.errors(record, side)) is not None:
+            found[item] = errors
+    return found
 
 
 def _of_records(
-    baseline: Baseline, before: CellResult, now: CellResult, title: str, measure: Measure, side: Side, clips: _Clips
+    baseline: Baseline, before: CellResult, now: CellResult, title: str, measure: Measure, side: Side, clips: Clips
 ) -> Iterator[Figure]:
-    earlier, met = before.by_item, list[_Item]()
-    for key, new in now.by_item.items():
-        old = earlier.get(key, {})
-        old_errors, new_errors = _errors(old, measure, side), _errors(new, measure, side)
-        if old_errors is None or new_errors is None:
-            continue
-        if old.get("label") != new.get("label"):
-            raise baseline.refusal(now.cell, f"it has another right answer for {new['id']}")
-        met.append(_Item(key, old, new, old_errors, new_errors))
-    if not any(measure.size(item.new) for item in met):
+    earlier, old, new = before.by_item, _errors(before, measure, side), _errors(now, measure, side)
+    met = {item: record for item, record in now.by_item.items() if item in old and item in new}
+    for item, record in met.items():
+        if earlier[item].get("label") != record.get("label"):
+            raise baseline.refusal(now.cell, f"it has another right answer for {record['id']}")
+    records, tested, enrolled = list(met.values()), list(met), None
+    sizes = [measure.size(record) for record in records]
+    if not any(sizes):
         return
-    tested, enrolled = [item.key for item in met], None
-    if "claimed_speaker" in met[0].new:  # the id is "TEST as ENROLLMENT", and score files have no spaces in their names
-        sides = [item.new["id"].partition(" as ") for item in met]
+    if "claimed_speaker" in records[0]:  # the id is "TEST as ENROLLMENT", and score files have no spaces in their names
+        sides = [record["id"].partition(" as ") for record in records]
         tested = ["_".join(test.split()) for test, _, _ in sides]
-        enrolled = clips.numbers("_".join(enrollment.split()) for _, _, enrollment in sides)
-    pairs = Pairs.of(
-        before=[item.old_errors for item in met],
-        after=[item.new_errors for item in met],
-        sizes=[measure.size(item.new) for item in met],
-        clips=clips.numbers(tested),
-        classes=[is_imposter(measure, item.new.get("label")) for item in met],
-        enrollments=enrolled,
-    )
-    worst = sorted(met, key=lambda item: item.old_errors - item.new_errors)[:EXAMPLES]
-    risen = [item for item in worst if item.new_errors > item.old_errors]
-    yield Figure(now.cell, title, measure, pairs, [(as_heard(i.old, side), as_heard(i.new, side)) for i in risen])
+        enrolled = _numbered(("_".join(enrollment.split()) for _, _, enrollment in sides), clips)
+    imposters = [is_imposter(measure, record.get("label")) for record in records]
+    pairs = Pairs.of([old[i] for i in met], [new[i] for i in met], sizes, _numbered(tested, clips), imposters, enrolled)
+    risen = sorted((item for item in met if new[item] > old[item]), key=lambda item: old[item] - new[item])
+    yield Figure(now.cell, title, measure, pairs, [clip_line(met[i], side, earlier[i]) for i in risen[:EXAMPLES]])
 
 
-def as_heard(record: Record, side: Side) -> Record:
-    """The record with the answer and the audio of that side."""
-    return record | {"prediction": record["clean_prediction"], "audio": None} if side == "clean" else record
+def clip_line(record: Record, side: Side, earlier: Record | None = None) -> str:
+    """Where one side's audio is, and what should be, was earlier and is now heard in it."""
+
+    def quoted(source: Record, column: str) -> str:
+        return f"“{str(source.get(column))[:LONGEST_TEXT]}”"
+
+    answer, path = "prediction", record.get("audio") or record.get("source")
+    if side == "clean":
+        answer, path = "clean_prediction", record.get("source")
+    where = f" ({path})" if path else ""
+    was = f", was {quoted(earlier, answer)}" if earlier else ""
+    return f"{record['id']}{where}: should be {quoted(record, 'label')}{was}, is {quoted(record, answer)}"
 
 
-def _of_list(baseline: Baseline, run: Run, before: CellResult, now: CellResult, clips: _Clips) -> Iterator[Figure]:
+def _of_list(baseline: Baseline, run: Run, before: CellResult, now: CellResult, clips: Clips) -> Iterator[Figure]:
     """The EER of the whole list, and the errors of all judged trials, each model at its own threshold."""
-    if "scores" not in before.row or not (baseline.run.out / before.row["scores"]).exists():
+    if "scores" not in before.row or not (baseline.out / before.row["scores"]).exists():
         raise baseline.refusal(now.cell, "it has lost the scores of its trial list. Run its command again")
-    old, new = _Scores.read(baseline.run.out / before.row["scores"]), _Scores.read(run.out / now.row["scores"])
+    old, new = _Scores.read(baseline.out / before.row["scores"]), _Scores.read(run.out / now.row["scores"])
     scored_before = set(old.names)
     both = np.array([name in scored_before for name in new.names])
     whole = before.row["trials"] + before.row["list_errors"]
     if whole != len(both) or not np.array_equal(old.targets, new.targets[both]):
         raise baseline.refusal(now.cell, f"its list of {whole} trials is not this run's, which has {len(both)}")
-    targets, tested, enrolled = old.targets, clips.numbers(new.tests[both]), clips.numbers(new.enrollments[both])
-    at_eer = [errors_at_eer(scores, targets) for scores in (old.scores, new.scores[both])]
+    targets, scores = old.targets, new.scores[both]
+    tested, enrolled = _numbered(new.tests[both], clips), _numbered(new.enrollments[both], clips)
+    at_eer = errors_at_eer(old.scores, targets), errors_at_eer(scores, targets)
     condition = "" if exposed(now) else "clean "
-    pairs = Pairs.of(at_eer[0], at_eer[1], np.ones(len(targets)), tested, targets, enrolled)
+    pairs = Pairs.of(*at_eer, np.ones(len(targets)), tested, targets, enrolled)
     yield Figure(now.cell, f"{condition}EER of the whole list", EER, pairs)
 
     was_wrong = (old.scores > before.row["threshold"]) != targets
-    is_wrong = (new.scores[both] > now.row["threshold"]) != targets
+    is_wrong = (scores > now.row["threshold"]) != targets
     judged = _judged(run, now.cell, len(both))[both]
     trials_of = {HTER: judged, FAR: judged & ~targets, FRR: judged & targets}
-    for measure in filter(trials_of.__contains__, _compared(now)):
-        own = trials_of[measure]
-        if not own.any():
+    for measure in _compared(now):
+        own = trials_of.get(measure)
+        if own is None or not own.any():
             continue
         pairs = Pairs.of(was_wrong[own], is_wrong[own], np.ones(own.sum()), tested[own], targets[own], enrolled[own])
         lost = np.flatnonzero(own & is_wrong & ~was_wrong)[:EXAMPLES]
-        examples = [_trial_records(old, trial, new.scores[both][trial]) for trial in lost]
+        examples = [_trial_line(old, trial, scores[trial]) for trial in lost]
         yield Figure(now.cell, f"{condition}{measure.title} of the list", measure, pairs, examples)
 
 
@@ -208,8 +200,7 @@ def _judged(run: Run, cell: Cell, trials: int) -> np.ndarray:
     return np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=trials).astype(bool)
 
 
-def _trial_records(old: _Scores, trial: int, score: float) -> tuple[Record, Record]:
+def _trial_line(old: _Scores, trial: int, score: float) -> str:
     right, wrong = ("accepted", "rejected") if old.targets[trial] else ("rejected", "accepted")
-    record: Record = {"id": f"{old.tests[trial]} as {old.enrollments[trial]}", "label": right}
-    before: Record = {**record, "prediction": f"{right} at {old.scores[trial]:.3g}"}
-    return before, {**record, "prediction": f"{wrong} at {score:.3g}"}
+    name = f"{old.tests[trial]} as {old.enrollments[trial]}"
+    return f"{name}: should be “{right}”, was “{right} at {old.scores[trial]:.3g}”, is “{wrong} at {score:.3g}”"

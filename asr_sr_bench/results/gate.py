@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from asr_sr_bench.common.records import Record
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import ACCURACY, FAR, FRR, HTER, WER, Side
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.changes import EXAMPLES, Figure, as_heard, paired_figures
+from asr_sr_bench.results.changes import EXAMPLES, LONGEST_TEXT, Figure, clip_line, paired_figures
 from asr_sr_bench.results.comparison import Comparison, compare
-from asr_sr_bench.results.grouping import declared, distinct, group, labels_of, on_corpus
+from asr_sr_bench.results.grouping import distinct, group, on_corpus
 from asr_sr_bench.results.limits import Limit
 from asr_sr_bench.results.rates import NEARLY_ALL, beats_a_fixed_answer, worst_counts
 from asr_sr_bench.results.run import Run
@@ -21,7 +20,6 @@ from asr_sr_bench.results.summary import CellResult
 Outcome = Literal["passed", "cannot tell", "failed"]
 
 _SHOW_A_DEAD_MODEL = (ACCURACY, WER, HTER, FAR, FRR)
-_LONGEST_TEXT = 160
 _LARGE_RISE = 0.1
 _SUSPECT = 0.2
 """A large rise with a p-value under this is not shown to be real, but is no pass either."""
@@ -48,7 +46,7 @@ class Check:
     """One thing that a gate looked at.
 
     Attributes:
-        clips: for a check that did not pass, those that show it, each with its record before and now.
+        clip_lines: for a check that did not pass, the clips that show it, each in one line.
         figure, comparison: for a check against the baseline.
     """
 
@@ -56,26 +54,9 @@ class Check:
     name: str
     outcome: Outcome
     finding: str
-    clips: Sequence[tuple[Record | None, Record]] = ()
+    clip_lines: Sequence[str] = ()
     figure: Figure | None = field(default=None, repr=False)
     comparison: Comparison | None = field(default=None, repr=False)
-
-    @property
-    def clip_lines(self) -> list[str]:
-        """Each of its clips in one line: where it is, and what was and should be heard."""
-        return [_clip_line(*pair) for pair in self.clips]
-
-
-def _clip_line(before: Record | None, now: Record) -> str:
-    def quoted(text: object) -> str:
-        return f"“{str(text)[:_LONGEST_TEXT]}”"
-
-    if "error" in now:
-        return f"{now['id']}: {now['error'][:_LONGEST_TEXT]}"
-    path = now.get("audio") or now.get("source")
-    where = f" ({path})" if path else ""
-    earlier = f", was {quoted(before.get('prediction'))}" if before else ""
-    return f"{now['id']}{where}: should be {quoted(now.get('label'))}{earlier}, is {quoted(now.get('prediction'))}"
 
 
 @dataclass(frozen=True)
@@ -107,7 +88,7 @@ def check_gate(spec: GateSpec, cells: Sequence[Cell], out: Path) -> None:
     if spec.baseline:
         require(spec.baseline.resolve() != out.resolve(), "gate.baseline is this run's own folder. Give another out=.")
         require(cells, "An ASDF run has no fixed tests to compare with a baseline. Use gate.require=.")
-        baseline = Baseline.open(spec.baseline, spec.succeeds)
+        baseline = Baseline(spec.baseline, spec.succeeds)
         for cell in cells:
             baseline.match(cell)
 
@@ -126,11 +107,11 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
         )
         checks += [_within(limit, result) for result in having]
     if spec.baseline:
-        baseline = Baseline.open(spec.baseline, spec.succeeds)
+        baseline = Baseline(spec.baseline, spec.succeeds)
         matches = [(baseline.match(result.cell), result) for result in results]
         for before, now in matches:
             baseline.require_same_recordings(before, now, run.out)
-        checks += _not_run_again(baseline, [baseline.match(result.cell) for result in run.results])
+        checks += _not_run_again(baseline, run)
         checks += judge_figures(paired_figures(baseline, run, matches), spec.tolerance)
         notes += dict.fromkeys([*_other_thresholds(baseline, matches), *_not_compared(matches)])
     return Gate(checks, notes)
@@ -158,7 +139,7 @@ def _incomplete(result: CellResult) -> Iterator[Check]:
     """A system that gives no answer has not passed."""
     row, name = result.row, result.cell.name
     if result.missing:
-        failed = [(None, record) for record in result.records if "error" in record]
+        failed = [f"{r['id']}: {r['error'][:LONGEST_TEXT]}" for r in result.records if "error" in r]
         finding = f"{result.missing} of {len(result.cell.items)} utterances have an error or no result"
         yield Check(name, "every utterance has a result", "failed", finding, failed[:EXAMPLES])
     if result.cell.traits.heard_list and "trials" not in row:
@@ -169,12 +150,15 @@ def _incomplete(result: CellResult) -> Iterator[Check]:
         yield Check(name, "every trial has a score", "failed", finding + cause)
 
 
-def _not_run_again(baseline: Baseline, matches: Sequence[CellResult]) -> Iterator[Check]:
+def _not_run_again(baseline: Baseline, run: Run) -> Iterator[Check]:
     finding = "it is in the baseline, and not in this run"
     if len(baseline.models) > 1:
         finding += ". To hold this run to one of the baseline's models, name that in gate.succeeds="
-    for result in baseline.unmatched(matches):
-        yield Check(result.cell.name, "all that is in the baseline has run", "failed", finding)
+    matched = [baseline.match(result.cell).cell for result in run.results]
+    met = {(cell.label("model"), cell.key) for cell in matched}
+    for result in distinct(baseline.results):
+        if (result.cell.label("model"), result.cell.key) not in met:
+            yield Check(result.cell.name, "all that is in the baseline has run", "failed", finding)
 
 
 def _fixed_answers(results: Sequence[CellResult], outcome: Outcome) -> Iterator[Check]:
@@ -189,36 +173,36 @@ def _fixed_answers(results: Sequence[CellResult], outcome: Outcome) -> Iterator[
 
 
 def _works(result: CellResult) -> bool:
-    task, judged = declared(result), result.judged
+    task, judged = result.cell.declared, result.judged
     if "list_far" in result.row and result.cell.traits.heard_list == result.cell.traits.clean_list:
         return result.row["list_far"] + result.row["list_frr"] < NEARLY_ALL
     if not task.ranked:  # saying nothing is right where nothing was said
         return any(r["clean_prediction"].strip() for r in judged) or all(r["clean_correct"] for r in judged)
-    tries = {item: [record] for item, record in result.by_item.items() if record.get("success") is not None}
-    labels = {item: label for item, label in labels_of([result]).items() if item in tries}
+    tries = {item: [record] for item, record in result.judged_by_item.items()}
+    labels = {item: record.get("label") for item, record in result.judged_by_item.items()}
     return beats_a_fixed_answer(task.ranks_by, worst_counts(task.ranks_by, tries, "clean"), labels)
 
 
 def _within(limit: Limit, result: CellResult) -> Check:
     figure = result.row.get(limit.column)
     if figure is None:
-        finding = f"{limit.measure} has no interval on so few {declared(result).item}s"
+        finding = f"{limit.measure} has no interval on so few {result.cell.declared.item}s"
         return Check(result.cell.name, str(limit), "cannot tell", finding)
     finding = f"{limit.column} is {figure:.4g}"
     if limit.holds(figure):
         return Check(result.cell.name, str(limit), "passed", finding)
-    clips = [(None, record) for record in _worst_first(result, limit.measure)[:EXAMPLES]]
-    return Check(result.cell.name, str(limit), "failed", finding, clips)
+    return Check(result.cell.name, str(limit), "failed", finding, _worst_clips(result, limit.measure))
 
 
-def _worst_first(result: CellResult, column: str) -> list[Record]:
-    task = declared(result)
+def _worst_clips(result: CellResult, column: str) -> list[str]:
+    """By the measure of that column, or by the task's own if that counts no items, as the EER does not."""
+    task = result.cell.declared
     side: Side = "clean" if column.startswith("clean") else "adversarial"
-    measure = next((measure for measure in task.estimated if column == measure.column(side)), task.ranks_by)
-    if not any(measure.columns):  # such as the EER
-        measure = task.ranks_by
-    errors = [(measure.errors(record, side) or 0, record) for record in result.judged]
-    return [as_heard(record, side) for count, record in sorted(errors, key=lambda pair: -pair[0]) if count]
+    counting = {measure.column(side): measure for measure in task.estimated if any(measure.columns)}
+    measure = counting.get(column, task.ranks_by)
+    wrong = [record for record in result.judged if measure.errors(record, side)]
+    wrong.sort(key=lambda record: measure.errors(record, side) or 0, reverse=True)
+    return [clip_line(record, side) for record in wrong[:EXAMPLES]]
 
 
 def _no_worse(figure: Figure, comparison: Comparison, tolerance: float) -> Check:
@@ -254,8 +238,8 @@ def _too_small(figures: Sequence[Figure], tolerance: float) -> Iterator[Check]:
 
 def _not_compared(matches: Sequence[tuple[CellResult, CellResult]]) -> Iterator[str]:
     for before, now in matches:
-        for measure in declared(now).shown:
-            if measure not in declared(before).shown:
+        for measure in now.cell.declared.shown:
+            if measure not in before.cell.declared.shown:
                 yield f"The baseline lacks the {measure.title}, so that was not compared. Add it to the baseline's run."
 
 
