@@ -1,7 +1,7 @@
 """What a measure is: a name, which way is better, its words, and what it counts in one item."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
@@ -146,10 +146,6 @@ class Measure:
         wanted = f"a count and how many {self.per} it is out of" if self.per else "True, False or a share from 0 to 1"
         hint = "" if self.per else ' For a count with what it is out of, give it a per=, such as per="words".'
         raise UserError(f'The measure "{self.name}" gave {counted!r}, but has to give {wanted}, or None.{hint}')
-
-    def as_data(self) -> dict[str, Any]:
-        """All but its code, for a run folder."""
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "count"}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:

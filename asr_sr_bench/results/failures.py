@@ -34,17 +34,18 @@ def _row(out: Path, result: CellResult, record: Record, source: str, number: int
     path, excerpt = parse_source(source)
     inside = path.is_absolute() and path.is_relative_to(out.resolve())
     name = "".join(character if character.isprintable() else "_" for character in record["id"])
+    cell, is_cut = result.cell, (excerpt.start, excerpt.end) != (0, None)
     row: Row = {
         "id": f"{number}-{name}",
         "audio_filepath": os.fspath(path.relative_to(out.resolve()) if inside else path),
+        "offset": excerpt.start if is_cut else None,
+        "end": excerpt.end,
+        "channel": excerpt.channel,
+        "text": record.get("label") if cell.declared.transcribes else None,
+        "speaker": record.get("speaker"),
+        "language": cell.params.get("language"),
+        "failed_as": record.get("prediction"),
+        "found_by": cell.name,
+        "needs_channel": cell.label("channel") if attacked(result) and cell.channel != NO_CHANNEL else None,
     }
-    if (excerpt.start, excerpt.end) != (0, None):
-        row |= {"offset": excerpt.start} | ({} if excerpt.end is None else {"end": excerpt.end})
-    row |= {} if excerpt.channel is None else {"channel": excerpt.channel}
-    row |= {"text": record.get("label")} if result.cell.declared.transcribes else {}
-    row |= {"speaker": record["speaker"]} if "speaker" in record else {}
-    row |= {"language": result.cell.params["language"]} if "language" in result.cell.params else {}
-    row |= {"failed_as": record.get("prediction"), "found_by": result.cell.name}
-    if attacked(result) and result.cell.channel != NO_CHANNEL:
-        row["needs_channel"] = result.cell.label("channel")
-    return row
+    return {column: value for column, value in row.items() if value is not None}

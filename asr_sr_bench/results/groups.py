@@ -1,6 +1,6 @@
 """A cell's results by group of utterances, with gaps between groups. All intervals resample speakers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +9,15 @@ from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import SIDES, Measure
 from asr_sr_bench.metrics.gaps import gaps, rate_intervals, rates
+from asr_sr_bench.metrics.records import mostly_errors
 from asr_sr_bench.metrics.statistics import LEAST_UNITS
 from asr_sr_bench.plugins.components import unknown
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.grouping import declared, group
-from asr_sr_bench.results.rates import worst_counts
+from asr_sr_bench.results.grouping import group
+from asr_sr_bench.results.rates import is_imposter
 from asr_sr_bench.results.summary import CellResult
 
-LEAST_SPEAKERS = LEAST_UNITS
-MOST_GROUPS = 2000
+_MOST_GROUPS = 2000
 _MOST_GAPS = 50
 UNKNOWN = "(not given)"
 
@@ -36,83 +36,83 @@ def regrouped(cells: Sequence[Cell], group_by: Sequence[str]) -> list[Cell]:
             raise unknown("column for group_by", name, known.values())
         names.append(known[name.casefold()])
         count = len({facts.get(names[-1]) for facts in every})
-        require(count <= MOST_GROUPS, f"group_by={name} makes {count} groups, and the limit is {MOST_GROUPS}.")
+        require(count <= _MOST_GROUPS, f"group_by={name} makes {count} groups, and the limit is {_MOST_GROUPS}.")
     return [replace(cell, group_by=list(dict.fromkeys(names))) for cell in cells]
 
 
 def group_rows(result: CellResult) -> list[Row]:
-    if not result.cell.group_by or not result.has_figures:
+    if not result.has_figures:
         return []
-    judged = {item: record for item, record in result.by_item.items() if record.get("success") is not None}
-    return [row for column in result.cell.group_by for row in _by_column(result, column, judged)]
+    return [row for column in result.cell.group_by for row in _by_column(result, column)]
 
 
-def _by_column(result: CellResult, column: str, judged: Mapping[str, Record]) -> list[Row]:
+def _by_column(result: CellResult, column: str) -> Iterator[Row]:
     """Each group's gap is to all the other groups together, on the measure that the task ranks by."""
-    task, about, columns = declared(result), result.cell.about, result.cell.columns
-    values = {item: about.get(item, {}).get(column, UNKNOWN) for item in result.by_item}
+    task, columns, judged = result.cell.declared, result.cell.columns, result.judged_by_item
+    values = {item: result.cell.about.get(item, {}).get(column, UNKNOWN) for item in result.items}
     # Names that differ only by case are one group. A speaker's is an identifier, and stays as it is.
-    groups = group(values, lambda item: values[item] if column == "speaker" else values[item].casefold())
-    rows = []
-    for _, items in sorted(groups.items()):
-        name, own = values[items[0]], {item: judged[item] for item in items if item in judged}
-        speakers = _speakers(own)
+    keys = {item: value if column == "speaker" else value.casefold() for item, value in values.items()}
+    groups = group(keys, lambda item: keys[item])
+    known = {item: record for item, record in judged.items() if values[item] != UNKNOWN}
+    for key, items in sorted(groups.items()):
+        name, own = values[items[0]], [judged[item] for item in items if item in judged]
+        speakers, errors = _speakers(own), len(items) - len(own)
         row: Row = {**columns, "group_by": column, "group": name, "n": len(own), "speakers": len(speakers)}
-        row["errors"], enough = len(items) - len(own), len(speakers) >= LEAST_SPEAKERS
-        if len(own) >= row["errors"]:
+        row["errors"] = errors
+        if not mostly_errors(len(own), errors):
             for measure in task.all:
-                row |= _measured(measure, _sums(measure, own, speakers), enough)
-        others = {item: record for item, record in judged.items() if item not in own and values[item] != UNKNOWN}
-        if own and others and name != UNKNOWN and len(groups) <= _MOST_GAPS and len(own) >= row["errors"]:
-            row |= _gap(task.ranks_by, own, others)
-        rows.append(row | {"note": None if enough else _too_small(len(speakers))})
-    return rows
+                row |= _measured(measure, own, speakers)
+            if name != UNKNOWN and len(groups) <= _MOST_GAPS:
+                others = [record for item, record in known.items() if keys[item] != key]
+                row |= _gap(task.ranks_by, own, others)
+        yield row | {"note": _why_no_interval(len(speakers))}
 
 
-def _too_small(speakers: int) -> str:
+def _why_no_interval(speakers: int) -> str | None:
     if not speakers:
         return "no interval: its speakers are not known"
-    return f"too small for an interval: {speakers} of the {LEAST_SPEAKERS} speakers that one needs"
+    if speakers < LEAST_UNITS:
+        return f"too small for an interval: {speakers} of the {LEAST_UNITS} speakers that one needs"
+    return None
 
 
-def _speakers(records: Mapping[str, Record]) -> list[str]:
-    return sorted({record["speaker"] for record in records.values() if "speaker" in record})
+def _speakers(records: Sequence[Record]) -> list[str]:
+    return sorted({record["speaker"] for record in records if "speaker" in record})
 
 
-def _sums(measure: Measure, records: Mapping[str, Record], speakers: Sequence[str]) -> np.ndarray:
-    """(classes, 3, speakers): clean errors, errors, and what they are out of. Unknown speakers come last, as one."""
-    places, tries = {name: place for place, name in enumerate(speakers)}, {item: [r] for item, r in records.items()}
-    before, after = (worst_counts(measure, tries, side) for side in SIDES)
-    sums = np.zeros((1 + measure.balanced, 3, len(speakers) + any("speaker" not in r for r in records.values())))
-    for item in filter(before.__contains__, after):
-        count, place = after[item], places.get(records[item].get("speaker", ""), -1)
-        sums[int(count.imposter), :, place] += before[item].errors, count.errors, count.size
-    return sums
+def _sums(measure: Measure, records: Sequence[Record], speakers: Sequence[str]) -> np.ndarray | None:
+    """As gaps.py takes them. Unknown speakers come last, as one. None if a class of the measure has no items."""
+    places = {name: place for place, name in enumerate(speakers)}
+    sums = np.zeros((1 + measure.balanced, 3, len(speakers) + any("speaker" not in record for record in records)))
+    for record in records:
+        before, after = (measure.errors(record, side) for side in SIDES)
+        if before is not None and after is not None:
+            kind, place = int(is_imposter(measure, record.get("label"))), places.get(record.get("speaker", ""), -1)
+            sums[kind, :, place] += before, after, measure.size(record)
+    return sums if sums[:, 2].any(axis=1).all() else None
 
 
-def _measured(measure: Measure, sums: np.ndarray, enough: bool) -> Row:
-    if not sums[:, 2].any(axis=1).all():
+def _measured(measure: Measure, records: Sequence[Record], speakers: Sequence[str]) -> Row:
+    sums = _sums(measure, records, speakers)
+    if sums is None:
         return {}
     row: Row = {}
-    figures = rates(sums.sum(axis=2))
-    bounds = rate_intervals(sums) if enough else None
-    for place, side in enumerate(SIDES):
-        name, turned = measure.column(side), measure.higher_is_better
-        row[name] = float(1 - figures[place] if turned else figures[place])
+    bounds = rate_intervals(sums) if len(speakers) >= LEAST_UNITS else None
+    for place, rate in enumerate(rates(sums.sum(axis=2)).tolist()):
+        name, turned = measure.column(SIDES[place]), measure.higher_is_better
+        row[name] = 1 - rate if turned else rate
         if bounds:
             low, high = bounds[place]
             row[f"{name}_low"], row[f"{name}_high"] = (1 - high, 1 - low) if turned else (low, high)
     return row
 
 
-def _gap(measure: Measure, own: Mapping[str, Record], others: Mapping[str, Record]) -> Row:
-    speakers = _speakers({**own, **others})
-    if not all("speaker" in record for record in (*own.values(), *others.values())):
-        return {}
+def _gap(measure: Measure, own: list[Record], others: list[Record]) -> Row:
+    speakers = _speakers(own + others)
     first, second = _sums(measure, own, speakers), _sums(measure, others, speakers)
-    enough = min(len(_speakers(own)), len(_speakers(others))) >= LEAST_SPEAKERS
-    if not all(sums[:, 2].any(axis=1).all() for sums in (first, second)):
+    if first is None or second is None or not all("speaker" in record for record in own + others):
         return {}
+    enough = min(len(_speakers(own)), len(_speakers(others))) >= LEAST_UNITS
     row: Row = {}
     for name, (value, bounds) in zip(("clean_gap", "gap", "gap_change"), gaps(first, second, enough), strict=True):
         if value is not None:

@@ -16,7 +16,7 @@ import json
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,8 @@ _TIMED = "t"
 _SCORED = {"prediction", "facts"}
 """An entry with one of these is a verdict or an attack's audio, and either can depend on the rules of scoring."""
 _IN_THE_STORE_ALONE = ("scoring", "transcripts")
+_WRITTEN_ONCE = ("items", "about")
+"""The parts of a cell that grid.json holds once for all the cells that have them."""
 
 
 @dataclass
@@ -114,10 +116,6 @@ class Store:
         """Whether the item has a verdict or an attack's audio that was stored under other rules of scoring."""
         return item in self.known(table) and self.known(table)[item].get("scoring") != SCORING
 
-    def in_format_1(self, table: str, item: str) -> bool:
-        """Whether the item has a record, and that was stored in format 1."""
-        return item in self.known(table) and not self._tables[table].ranks[item][0]
-
     def outdated(self, cell: Cell) -> dict[str, str]:
         """The items whose stored results are known to be wrong, each with the reason."""
         records = self.known(cell.table)
@@ -133,7 +131,8 @@ class Store:
             if item not in table.rescored:
                 table.rescored[item] = rescored(cell, record)
             record = table.rescored[item]
-        if self.in_format_1(cell.table, item) and (reason := erratum(cell, record)):
+        in_format_1 = not table.ranks[item][0]
+        if in_format_1 and (reason := erratum(cell, record)):
             return record | {"outdated": reason}
         return record
 
@@ -161,15 +160,15 @@ class Store:
 
     def write_grid(self, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> None:
         write_text(self._root / "format.json", json.dumps({"format": FORMAT}))
-        shared: dict[str, dict[str, Any]] = {"items": {}, "about": {}}  # written once for all the cells that have them
-        entries = list(map(_entry, cells))
-        for part, known in shared.items():
+        entries = [vars(cell).copy() for cell in cells]
+        grid: Entry = {"cells": entries}
+        for part in _WRITTEN_ONCE:
             distinct = {id(entry[part]): entry[part] for entry in entries}
             names = {identity: digest(list(value.items())) for identity, value in distinct.items()}
-            known |= {names[identity]: value for identity, value in distinct.items()}
+            grid[part] = {names[identity]: value for identity, value in distinct.items()}
             for entry in entries:
                 entry[part] = names[id(entry[part])]
-        write_text(self._root / "grid.json", json.dumps({"cells": entries, **shared, "left_out": list(left_out)}))
+        write_text(self._root / "grid.json", json.dumps(grid | {"left_out": list(left_out)}, default=_without_code))
 
     def last_grid(self) -> list[Cell]:
         return self.read_grid() if (self._root / "grid.json").exists() else []
@@ -177,7 +176,7 @@ class Store:
     def read_grid(self) -> list[Cell]:
         require((self._root / "grid.json").exists(), f"{self.out} is not the output folder of a bench.py run.")
         grid = _read(self._root / "grid.json")
-        shared = [part for part in ("items", "about") if part in grid]
+        shared = [part for part in _WRITTEN_ONCE if part in grid]
         return [_cell(entry | {part: grid[part][entry[part]] for part in shared}) for entry in grid["cells"]]
 
     def left_out(self) -> list[str]:
@@ -185,8 +184,9 @@ class Store:
         return _read(self._root / "grid.json").get("left_out", [])
 
 
-def _entry(cell: Cell) -> Entry:
-    return vars(cell) | {"traits": vars(cell.traits), "described": cell.described and cell.described.as_data()}
+def _without_code(part: Any) -> Entry:
+    """The fields of a cell's traits, task or measure."""
+    return {each.name: getattr(part, each.name) for each in fields(part) if each.name != "count"}
 
 
 def _cell(entry: Entry) -> Cell:

@@ -1,6 +1,6 @@
 """A task as plain data: all that results and reports need to know of it, with none of its code."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -47,11 +47,6 @@ class TaskDescription:
     def showing(self, *measures: Measure) -> Self:
         """The same task, with more measures."""
         return replace(self, shown=tuple(dict.fromkeys((*self.shown, *measures))))
-
-    def as_data(self) -> dict[str, Any]:
-        lists = {name: [measure.as_data() for measure in getattr(self, name)] for name in ("shown", "further")}
-        plain = {each.name: getattr(self, each.name) for each in fields(self)}
-        return plain | lists | {"ranks_by": self.ranks_by.as_data()}
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
