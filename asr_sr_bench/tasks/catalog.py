@@ -28,4 +28,4 @@ def default_task(model: Model) -> type[Task]:
     """The task of a model when none is asked for."""
     if not isinstance(model, SpeakerModel):
         return TranscriptionTask
-    return TrainedSpeakersTask if TrainedSpeakersTask.suits(model) else ClosedSetTask
+    return ClosedSetTask if model.needs_enrollment or TrainedSpeakersTask.unfit(model) else TrainedSpeakersTask

@@ -72,9 +72,8 @@ class SpeakerTask(Task):
 
     @property
     def facts(self) -> Record:
-        return as_record(
-            {name: getattr(self, name) for name in ("threshold", "eer") if getattr(self, name) is not None}
-        )
+        facts = {"threshold": self.threshold, "eer": self.eer}
+        return as_record({name: value for name, value in facts.items() if value is not None})
 
     @property
     def decisions(self) -> tuple[str, ...]:

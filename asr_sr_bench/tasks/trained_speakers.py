@@ -1,6 +1,5 @@
 """The task `csi_ne`: closed-set identification by a classifier, with no enrollment."""
 
-from asr_sr_bench.models.base import Model
 from asr_sr_bench.tasks.description import TaskDescription
 from asr_sr_bench.tasks.speaker import RIGHT_SPEAKER, SpeakerTask
 
@@ -12,8 +11,3 @@ class TrainedSpeakersTask(SpeakerTask):
         "csi_ne", "Naming the speaker among those that the model was trained on.", (RIGHT_SPEAKER,), RIGHT_SPEAKER
     )
     tests_trained_speakers = True
-
-    @classmethod
-    def suits(cls, model: Model) -> bool:
-        """Whether it is this model's task by default."""
-        return cls.unfit(model) is None and not model.needs_enrollment

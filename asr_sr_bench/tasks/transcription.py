@@ -1,7 +1,6 @@
 """The task `asr`: the decision is a text, judged by its word errors."""
 
 import inspect
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -67,23 +66,17 @@ class TranscriptionTask(Task):
         return says(label, prediction, self.language)
 
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
-        references = {utterance.id: self.label(utterance) for utterance in utterances}
-        if aim.silence:
-            return _Silence(self.model, references, self.language)
-        if aim.targeted:
+        if aim.targeted and not aim.silence:
             require(
                 aim.target not in WAYS_TO_CHOOSE and not says(aim.target, "", self.language),
                 f'a targeted attack on a recogniser needs the words to be heard, not "{aim.target}". Give target=TEXT.',
             )
-            return _Dictate(self.model, dict.fromkeys(references, aim.target), self.language)
         require(aim.wer_threshold >= 0, f"wer_threshold must be 0 or more, got {aim.wer_threshold}")
-        heard = dict(zip(clean.ids, predictions, strict=True))
-        return _Mishear(self.model, references, self.language, heard, aim.wer_threshold)
+        references = {utterance.id: self.label(utterance) for utterance in utterances}
+        return _TextGoal(self, aim, references, dict(zip(clean.ids, predictions, strict=True)))
 
     def misled(self, label: str, clean_prediction: str, prediction: str, aim: Aim) -> bool:
-        if aim.silence:
-            return not transcript_text(prediction, self.language)
-        return _misheard(label, clean_prediction, prediction, aim.wer_threshold, self.language)
+        return _misled(label, clean_prediction, prediction, aim, self.language)
 
     def details(self, clean: Attempt, adversarial: Attempt) -> Record:
         """The utterance's own WER."""
@@ -92,82 +85,60 @@ class TranscriptionTask(Task):
         return {"clean_wer": before / words, "adversarial_wer": after / words}
 
 
+def _misled(reference: str, clean_prediction: str, prediction: str, aim: Aim, language: str) -> bool:
+    """Whether no word is written, or else errors are added to the clean transcript's, up to `aim.wer_threshold`."""
+    if aim.silence:
+        return not transcript_text(prediction, language)
+    errors, words = word_errors(reference, prediction, language)
+    clean_errors, _ = word_errors(reference, clean_prediction, language)
+    return errors > clean_errors and errors / max(words, 1) >= aim.wer_threshold
+
+
 @dataclass(frozen=True)
 class _TextGoal(Goal):
-    """A goal that is judged on transcripts.
+    """Have no word written, be heard as the aim's target, or else be misheard.
 
     Attributes:
-        texts: each utterance's reference or target, as a person wrote it.
+        references, clean: by utterance, what a person wrote, and what the attacked system heard in the clean audio.
     """
 
-    model: Recogniser
-    texts: Mapping[str, str]
-    language: str
+    task: TranscriptionTask
+    aim: Aim
+    references: Mapping[str, str]
+    clean: Mapping[str, str]
 
     cheap: ClassVar[bool] = False
     has_margin: ClassVar[bool] = False
 
-    def met(self, output: Batch) -> Tensor:
-        verdicts = [self.succeeded(*row) for row in zip(output.ids, self.model.decode(output), strict=True)]
-        return torch.tensor(verdicts, device=output.values.device)
-
-    @abstractmethod
-    def succeeded(self, utterance: str, prediction: str) -> bool:
-        """`met`, for one transcript."""
-
-    def _model_loss(self, output: Batch, texts: Sequence[str], loss: Loss) -> Tensor:
-        require(loss.kind != "margin", "a recogniser has no margin loss. Use loss=default.")
-        if len(inspect.signature(self.model.loss).parameters) < 3:  # a user's own need not weigh the first token
-            return self.model.loss(output, texts)
-        return self.model.loss(output, texts, loss.first_token_weight)
-
-
-@dataclass(frozen=True)
-class _Mishear(_TextGoal):
-    """Add word errors to those of the clean transcript, up to a WER of at least `wer_threshold`."""
-
-    clean: Mapping[str, str]
-    wer_threshold: float
-
     def loss(self, output: Batch, loss: Loss) -> Tensor:
-        return -self._model_loss(output, [self._to_leave(name) for name in output.ids], loss)
+        model = self.task.model
+        if self.aim.silence:
+            return model.silence_loss(output)
+        require(loss.kind != "margin", "a recogniser has no margin loss. Use loss=default.")
+        # A user's own loss need not weigh the first token.
+        weight = [loss.first_token_weight] if len(inspect.signature(model.loss).parameters) > 2 else []
+        if self.aim.targeted:
+            return model.loss(output, [model.as_written(self.aim.target)] * len(output), *weight)
+        return -model.loss(output, [self._to_leave(name) for name in output.ids], *weight)
 
     def _to_leave(self, utterance: str) -> str:
         """The clean transcript or, if that has no words, the reference."""
         if transcript_text(self.clean[utterance]):
             return self.clean[utterance]
         try:
-            return self.model.as_written(reference_text(self.texts[utterance], self.language))
+            return self.task.model.as_written(reference_text(self.references[utterance], self.task.language))
         except UserError as error:  # which costs this utterance alone
             raise NoAnswer(str(error)) from error
 
-    def succeeded(self, utterance: str, prediction: str) -> bool:
-        return _misheard(self.texts[utterance], self.clean[utterance], prediction, self.wer_threshold, self.language)
-
-
-def _misheard(reference: str, clean_prediction: str, prediction: str, wer_threshold: float, language: str) -> bool:
-    errors, words = word_errors(reference, prediction, language)
-    return errors > word_errors(reference, clean_prediction, language)[0] and errors / max(words, 1) >= wer_threshold
-
-
-class _Dictate(_TextGoal):
-    """Be heard as the target text."""
-
-    def loss(self, output: Batch, loss: Loss) -> Tensor:
-        return self._model_loss(output, [self.model.as_written(self.texts[name]) for name in output.ids], loss)
+    def met(self, output: Batch) -> Tensor:
+        verdicts = [self.succeeded(*row) for row in zip(output.ids, self.task.model.decode(output), strict=True)]
+        return torch.tensor(verdicts, device=output.values.device)
 
     def succeeded(self, utterance: str, prediction: str) -> bool:
-        return says(self.texts[utterance], prediction, self.language)
+        """`met`, for one transcript."""
+        if target := self.target(utterance):
+            return says(target, prediction, self.task.language)
+        return _misled(self.references[utterance], self.clean[utterance], prediction, self.aim, self.task.language)
 
     def target(self, utterance: str) -> str | None:
-        return self.texts[utterance]
-
-
-class _Silence(_TextGoal):
-    """Have no word written."""
-
-    def loss(self, output: Batch, loss: Loss) -> Tensor:
-        return self.model.silence_loss(output)
-
-    def succeeded(self, utterance: str, prediction: str) -> bool:
-        return not transcript_text(prediction, self.language)
+        return self.aim.target if self.aim.targeted and not self.aim.silence else None
