@@ -1,6 +1,6 @@
 """A model with its defenses: one chain of layers from the waveform to the model's output."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,7 +14,7 @@ from asr_sr_bench.common.evaluation_mode import judging
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
 from asr_sr_bench.defenses.bpda import Layer, approximate
 from asr_sr_bench.defenses.votes import Smooth
-from asr_sr_bench.errors import NotFinite, require
+from asr_sr_bench.errors import NoAnswer, NotFinite, require
 from asr_sr_bench.models.base import Access, Model, SpeakerModel
 
 Surrogate = Literal["declared", "identity", "features"]
@@ -39,9 +39,6 @@ class Quirks:
     no_gradient: bool = False
 
 
-_NO_QUIRKS = Quirks()
-
-
 @dataclass(frozen=True)
 class Step:
     layer: Layer
@@ -56,13 +53,15 @@ def run(steps: Sequence[Step], batch: Batch) -> Batch:
 
 @dataclass(frozen=True)
 class System:
-    """Attributes:
-    own: the defenses that the model was trained with. They are part of it, and always on.
-    added: the defenses under test, applied by stage and then in order, ahead of the model's own.
-        Several chains are each run alone, and their scores averaged.
-    quirks: of the parts that have any.
-    channel: what the audio crosses first, in the view of an attacker who adapts to it.
-    strict: whether an output that is not finite raises `NotFinite`. Looking stalls a GPU, so only verdicts do.
+    """What an attack queries, and what judges its audio.
+
+    Attributes:
+        own: the defenses that the model was trained with. They are part of it, and always on.
+        added: the defenses under test, applied by stage and then in order, ahead of the model's own.
+            Several chains are each run alone, and their scores averaged.
+        quirks: of the parts that have any.
+        channel: what the audio crosses first, in the view of an attacker who adapts to it.
+        strict: whether an output that is not finite raises `NotFinite`. Looking stalls a GPU, so only verdicts do.
     """
 
     model: Model
@@ -129,6 +128,12 @@ class System:
     def __call__(self, audio: Batch) -> Batch:
         return run(self.steps, audio)
 
+    def ask(self, audio: Batch, read: Callable[[Batch], Iterable[T]]) -> list[T]:
+        """What `read` makes of its output, one entry a row. These queries are ours, and count for no attack."""
+        strict = replace(self, strict=True)
+        parts = each_pass(lambda chunk, _: list(read(strict(chunk))), audio, self.rows_per_pass(audio))
+        return [entry for part in parts for entry in part]
+
     def judging(self, device: torch.device | str) -> AbstractContextManager[None]:
         """Every part in evaluation mode, with no gradients and in true float32."""
         return judging(nn.ModuleList([self.model, *self.defenses]), device)
@@ -157,10 +162,8 @@ class System:
         first = [self.channel] if self.channel else []
         if len(chains) == 1:
             return first + chains[0]
-        return [
-            *first,
-            Step(partial(_side_by_side, chains), any(step.randomized for chain in chains for step in chain)),
-        ]
+        randomized = any(step.randomized for chain in chains for step in chain)
+        return [*first, Step(partial(_side_by_side, chains), randomized)]
 
     def _chain(self, defenses: Sequence[Defense], branch: int) -> list[Step]:
         def at(stage: str) -> list[tuple[Defense, Step]]:
@@ -200,7 +203,7 @@ class System:
         return Step(layer, randomized)
 
     def _quirks(self, part: nn.Module) -> Quirks:
-        return self.quirks.get(part, _NO_QUIRKS)
+        return self.quirks.get(part, Quirks())
 
     def _gradient(self, defense: Defense) -> Gradient:
         return Gradient.IDENTITY if self._quirks(defense).no_gradient else defense.gradient
@@ -236,3 +239,13 @@ def in_passes(function: Callable[[Batch, int], Sequence[Tensor]], batch: Batch, 
     """As `each_pass`, with the results joined."""
     parts = each_pass(function, batch, rows)
     return [torch.cat(column) if len(column) > 1 else column[0] for column in zip(*parts, strict=True)]
+
+
+def isolating_errors(work: Callable[[Sequence[int]], list[T]], rows: Sequence[int]) -> list[T | NoAnswer]:
+    """`work` on these rows or, if the system gives no answer, on each alone, so that its mates keep theirs."""
+    try:
+        return list(work(rows))
+    except NoAnswer as error:
+        if len(rows) == 1:
+            return [error]
+    return [found for row in rows for found in isolating_errors(work, [row])]

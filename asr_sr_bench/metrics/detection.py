@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import ndtri
 
-from asr_sr_bench.metrics.statistics import speaker_weights
+from asr_sr_bench.metrics.statistics import speaker_draws
 
 
 @dataclass(frozen=True)
@@ -46,24 +47,22 @@ class Curve:
         after, share = self.crossing()
         return float(self.frr[after - 1] + share * (self.frr[after] - self.frr[after - 1]))
 
-    @property
-    def eer_threshold(self) -> float:
-        """Each point holds between two neighbouring scores. This is the middle of that gap, for the nearest point."""
+    def threshold(self, far: float | None = None) -> float:
+        """The least that accepts at most this share of the non-targets, or by default that of the equal error rate.
+
+        Each point holds between two neighbouring scores. The default is the middle of that gap, for the nearest point.
+        """
+        if far is not None:
+            return float(self.scores[np.argmax(self.far[1:] <= far + 1e-12)])
         after, share = self.crossing()
         nearest = min(max(after - int(share < 0.5), 1), len(self.scores) - 1)
         return float(self.scores[nearest - 1] + self.scores[nearest]) / 2
-
-    def threshold_for(self, far: float) -> float:
-        """The least that accepts at most this share of the non-targets."""
-        return float(self.scores[np.argmax(self.far[1:] <= far + 1e-12)])
 
     def min_dcf(self, prior: float) -> float:
         return float(detection_cost(self.far, self.frr, prior).min())
 
     def det(self, most: int = 200) -> list[list[float]]:
         """(FAR, FRR) without rates of 0 or 1: at most about `most` points, evenly spaced on the plot."""
-        from scipy.special import ndtri
-
         points = np.stack([self.far, self.frr], axis=1)
         points = points[((points > 0) & (points < 1)).all(axis=1)]
         if len(points) > most:
@@ -102,7 +101,9 @@ def resampled_curves(scores: np.ndarray, targets: np.ndarray, claimed: np.ndarra
     pairs, of_trial = np.unique(claimed * count + true, return_inverse=True)
     shape = 2 * (runs[-1] + 1), len(pairs)
     trials = csr_array((np.ones(len(scores)), (2 * runs[places] + targets, of_trial)), shape=shape)
-    for weights in speaker_weights(*np.divmod(pairs, count)):
-        counts = (trials @ weights).reshape(-1, 2)
+    first, second = np.divmod(pairs, count)
+    first[first == second] = count  # a speaker who is on both sides counts once, so this side takes the padding of 1
+    for drawn in np.pad(speaker_draws(count), [(0, 0), (0, 1)], constant_values=1):
+        counts = (trials @ (drawn[first] * drawn[second])).reshape(-1, 2)
         if counts[:, 0].any() and counts[:, 1].any():
             yield Curve.counted(np.arange(len(counts)), counts)

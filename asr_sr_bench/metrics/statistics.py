@@ -1,7 +1,7 @@
 """95% intervals, and the sign test. The unit is the utterance or the speaker, never the draw."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -11,6 +11,7 @@ from scipy.special import bdtr, stdtrit
 
 _Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
+_AT_ONCE = 100  # resamples, which bounds memory
 _SPEAKER_RESAMPLES = 1000
 LEAST_UNITS = 5
 """Fewer utterances or speakers than this say too little of how much they differ to be resampled."""
@@ -53,7 +54,9 @@ def ratio_interval(counts: Sequence[float], sizes: Sequence[float]) -> Interval 
     residuals = columns[0] - rate * columns[1]
     if np.allclose(residuals, 0):
         return at_least_chance((rate, rate), rate, utterances)
-    counted, out_of = _resampled_means(columns, np.random.default_rng(0))
+    generator = np.random.default_rng(0)
+    picks = (generator.integers(len(sizes), size=(_AT_ONCE, len(sizes))) for _ in range(_RESAMPLES // _AT_ONCE))
+    counted, out_of = np.hstack([columns[:, picked].mean(axis=2) for picked in picks])
     resampled = percentiles(counted[out_of > 0] / out_of[out_of > 0])
     variance = float(np.square(residuals).sum()) * utterances / (utterances - 1) / total**2
     low, high = _poisson(rate, rate / variance * (_Z / float(stdtrit(utterances - 1, 0.975))) ** 2)
@@ -72,14 +75,6 @@ def _poisson(rate: float, count: float) -> Interval:
 def speaker_draws(count: int, repeats: int = _SPEAKER_RESAMPLES, stream: int = 0) -> np.ndarray:
     """(repeats, count): how often each speaker occurs when as many are drawn with replacement."""
     return np.random.default_rng(stream).multinomial(count, np.full(count, 1 / count), repeats).astype(np.float32)
-
-
-def speaker_weights(claimed: np.ndarray, true: np.ndarray) -> Iterator[np.ndarray]:
-    """How often each trial occurs in each draw of the speakers, who count from 0."""
-    count = int(max(claimed.max(), true.max())) + 1
-    other = np.where(claimed == true, count, claimed)
-    for drawn in np.pad(speaker_draws(count), [(0, 0), (0, 1)], constant_values=1):
-        yield drawn[true] * drawn[other]
 
 
 def speaker_interval(
@@ -119,12 +114,6 @@ def crossed_interval(
     people, places = speaker_draws(counts[0]), speaker_draws(counts[1], stream=1)
     won, total = (((people @ coo_array((own, (who, where)))) * places).sum(axis=1) for own in (successes, draws))
     return at_least_chance(percentiles(won[total > 0] / total[total > 0]), rate, sum(draws))
-
-
-def _resampled_means(columns: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    count = columns.shape[1]
-    sizes = [100] * (_RESAMPLES // 100)  # in groups, which bounds memory
-    return np.hstack([columns[:, generator.integers(count, size=(size, count))].mean(axis=2) for size in sizes])
 
 
 def percentiles(values: np.ndarray) -> Interval:

@@ -15,9 +15,8 @@ from asr_sr_bench.errors import NoAnswer, NotFinite
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.pipeline.own_queries import ask, isolating_errors
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
-from asr_sr_bench.system import System
+from asr_sr_bench.system import System, isolating_errors
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
 
@@ -46,23 +45,22 @@ def craft(
     system: System, task: Task, examples: Examples, scenario: Scenario, allies: Sequence[Attacked] = ()
 ) -> dict[str, Adversarial]:
     """Run the attack on `system`, and on any `allies` at once. Where it could not run, the facts have an `error`."""
-    members, ids = [(system, task), *allies], examples.audio.ids
-    found = isolating_errors(lambda rows: _craft(members, examples.select(rows), scenario), ids)
-    return {
-        name: Adversarial(clean, {"error": str(item)}) if isinstance(item := found[name], NoAnswer) else item
-        for name, clean in zip(ids, examples.audio.rows(), strict=True)
-    }
+    members, audio, crafted = [(system, task), *allies], examples.audio, {}
+    found = isolating_errors(lambda rows: _craft(members, examples.select(rows), scenario), range(len(audio)))
+    for name, clean, own in zip(audio.ids, audio.rows(), found, strict=True):
+        crafted[name] = Adversarial(clean, {"error": str(own)}) if isinstance(own, NoAnswer) else own
+    return crafted
 
 
 def goal_for(system: System, task: Task, examples: Examples, aim: Aim) -> Goal:
     audio = examples.audio.reseeded(aim.seed).reseeded("aim")
     with system.judging(audio.values.device):
-        heard = ask(system.digital, audio, lambda output: zip(output.rows(), task.predict(output), strict=True))
+        heard = system.digital.ask(audio, lambda output: zip(output.rows(), task.predict(output), strict=True))
         clean = Batch.of([output for output, _ in heard], audio.ids)
         return task.goal(examples.utterances, clean, [decision.answer for _, decision in heard], aim)
 
 
-def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) -> dict[str, Adversarial | NoAnswer]:
+def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) -> list[Adversarial | NoAnswer]:
     (system, task), *others = members
     goal = goal_for(system, task, examples, scenario.aim)
     allies = [(ally, goal_for(ally, own, examples, scenario.aim).aimed_as(goal)) for ally, own in others]
@@ -71,14 +69,12 @@ def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) 
         believed = _seen_from_outside(goal, system.digital) if scenario.attack.access == Access.SCORES else goal
         crafted = scenario.attack(system, believed, audio, scenario.max_queries, allies)
         if not crafted.stepped:
-            return dict.fromkeys(audio.ids, NoAnswer(f"max_queries={scenario.max_queries} allowed the attack no step"))
+            return [NoAnswer(f"max_queries={scenario.max_queries} allowed the attack no step")] * len(audio)
         longer = audio.sizes != examples.audio.sizes  # then nothing compares it with the clean audio by ear
-        pairs = (
-            []
-            if longer or isinstance(scenario.attack, NoAttack)
-            else zip(audio.rows(), crafted.audio.rows(), strict=True)
-        )
-        listening = [Listening(before.cpu().numpy(), after.cpu().numpy()) for before, after in pairs]
+        listening = []
+        if not longer and not isinstance(scenario.attack, NoAttack):
+            pairs = zip(audio.rows(), crafted.audio.rows(), strict=True)
+            listening = [Listening(before.cpu().numpy(), after.cpu().numpy()) for before, after in pairs]
         sizes = distances(audio.values, crafted.audio.values, audio.lengths)
         columns = {name: column.tolist() for name, column in sizes.items() if not (longer and "snr" in name)}
         columns |= _self_checks(system, goal, crafted, bool(scenario.crafted_on))
@@ -91,7 +87,7 @@ def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) 
         found[name] = Adversarial(waveform, facts, listening=listening[row] if listening else None)
     for name in crafted.ledger.not_finite():
         found[name] = NotFinite(f"the system gave NaN or an infinity while {name} was under attack")
-    return found
+    return [found[name] for name in audio.ids]
 
 
 def _seen_from_outside(goal: Goal, system: System) -> Goal:
@@ -101,7 +97,7 @@ def _seen_from_outside(goal: Goal, system: System) -> Goal:
     task = goal.task
 
     def top_score(audio: Batch) -> tuple[Tensor, Tensor]:
-        output = Batch.of(ask(system, audio, Batch.rows), audio.ids)
+        output = Batch.of(system.ask(audio, Batch.rows), audio.ids)
         return task.scores(output).amax(dim=1), task.logits(output).argmax(dim=1) > 0
 
     if task not in _estimated_thresholds:
@@ -116,13 +112,13 @@ def _self_checks(system: System, goal: Goal, crafted: Crafted, transfers: bool) 
     def met(audio: Batch, wanted: Sequence[bool]) -> list[bool]:
         """False, with no query, for the rows that are not wanted."""
         some = audio.reseeded("rounding").select([row for row, want in enumerate(wanted) if want])
-        verdicts = iter(ask(system, some, lambda output: goal.met(output).tolist()) if some else ())
+        verdicts = iter(system.ask(some, lambda output: goal.met(output).tolist()) if some else ())
         return [want and next(verdicts) for want in wanted]
 
     rounded = (crafted.audio.values != crafted.unrounded.values).any(dim=1).tolist()
     columns: dict[str, list[float]] = {}
     if goal.cheap:
-        stored = Batch.of(ask(system, crafted.audio.reseeded("rounding"), Batch.rows), crafted.audio.ids)
+        stored = Batch.of(system.ask(crafted.audio.reseeded("rounding"), Batch.rows), crafted.audio.ids)
         succeeded, columns["margin"] = goal.met(stored).tolist(), goal.loss(stored, Loss("margin")).tolist()
     else:
         succeeded = met(crafted.audio, [changed or crafted.earlier is not None for changed in rounded])

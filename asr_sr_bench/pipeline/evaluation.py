@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from statistics import fmean
 
 import torch
@@ -15,15 +16,15 @@ from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.pipeline.crafting import Adversarial
-from asr_sr_bench.pipeline.own_queries import isolating_errors
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.pipeline.voting import elected, votes
-from asr_sr_bench.system import System, each_pass
+from asr_sr_bench.system import System, each_pass, isolating_errors
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.decisions import Crossing, Decisions, pooled
 
 VERSION = 1
 """Raise it when the same components start to give other records."""
+_KEPT_BESIDE_AN_ERROR = ("id", "label", "queries", "dead_gradients")
 
 
 def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[str, list[Decision] | NoAnswer]:
@@ -31,9 +32,9 @@ def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[
     fixed, random = replace(system, strict=True).split()
     draws = scenario.draws if system.randomized else 1
 
-    def decide(chunk: Batch, group: int) -> dict[str, list[Decision]]:
+    def decide(chunk: Batch, group: int) -> list[list[Decision]]:
         if system.smoother:
-            return {clip.ids[0]: [_by_votes(system, system.smoother, task, clip)] for clip in chunk.chunks(1)}
+            return [[_by_votes(system, system.smoother, task, clip)] for clip in chunk.chunks(1)]
         shared = fixed(chunk)
         decisions: dict[str, list[Decision]] = {name: [] for name in chunk.ids}
         for start in range(0, draws, group):
@@ -42,14 +43,14 @@ def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[
                 if not isinstance(decision, Decision) or not isinstance(decision.answer, str):
                     raise UserError(f"{type(task).__name__}.predict gave {decision!r}, and not a Decision of a text.")
                 decisions[name].append(decision)
-        return decisions
+        return [decisions[name] for name in chunk.ids]
 
-    def one_pass(chunk: Batch, group: int) -> dict[str, list[Decision] | NoAnswer]:
-        return isolating_errors(lambda some: decide(chunk.select(some).trimmed(), group), chunk.ids)
+    def one_pass(chunk: Batch, group: int) -> list[list[Decision] | NoAnswer]:
+        return isolating_errors(lambda rows: decide(chunk.select(rows).trimmed(), group), range(len(chunk)))
 
     with system.judging(audio.values.device):
         parts = each_pass(one_pass, audio.reseeded(scenario.aim.seed, "judge"), system.rows_per_pass(audio))
-    return {name: found for part in parts for name, found in part.items()}
+    return dict(zip(audio.ids, chain.from_iterable(parts), strict=True))
 
 
 def _by_votes(system: System, smoother: Smooth, task: Task, clip: Batch) -> Decision:
@@ -130,24 +131,17 @@ def score(
         elif "error" not in record:
             in_craft_pool = rehearsed.get(name)
             rehearsal = pooled(in_craft_pool) if isinstance(in_craft_pool, list) else []
-            decisions = Decisions(label, before, crossings, rehearsal, clean[name].bare, _removes_speech(scenario))
+            decisions = Decisions(label, before, crossings, rehearsal, clean[name].bare, scenario.removes_speech)
             record |= decisions.verdict(task, record["target"], scenario.aim, scenario.measures)
             if task.declared.transcribes and decisions.to_json() != Decisions.shown_in(record).to_json():
                 record["transcripts"] = decisions.to_json()
             if system.smoother:
-                record |= {"clean_abstained": _abstained(before), "abstained": _abstained(pooled(crossings))}
+                record["clean_abstained"] = fmean(decision.refused for decision in before)
+                record["abstained"] = fmean(decision.refused for decision in pooled(crossings))
             if record["success"] < 1:
                 record = unless_attacked(record)
         records.append(record)
     return records
-
-
-def _abstained(decisions: Sequence[Decision]) -> float:
-    return fmean(decision.refused for decision in decisions)
-
-
-def _removes_speech(scenario: Scenario) -> bool:
-    return bool(scenario.channel and scenario.channel.removes_speech)
 
 
 def _crossings(
@@ -168,9 +162,7 @@ def _crossings(
 
 def unless_attacked(survivor: Record) -> Record:
     """An error in place of the record of an utterance that survived only because the attack could not work."""
-    kept = as_record(
-        {key: value for key, value in survivor.items() if key in ("id", "label", "queries", "dead_gradients")}
-    )
+    kept = as_record({key: value for key, value in survivor.items() if key in _KEPT_BESIDE_AN_ERROR})
     if survivor.get("dead_gradients") == 1:
         return kept | {"error": "every gradient was zero or not finite, so the attack could not work"}
     if survivor.get("unanswered", 0) > 0.5:
@@ -187,5 +179,5 @@ def verdict(
     scenario: Scenario,
 ) -> Record:
     """From the decisions on clean audio and those under the scenario, of which there may be several times as many."""
-    decisions = Decisions(label, list(before), [Crossing(None, list(after))], speech_removed=_removes_speech(scenario))
+    decisions = Decisions(label, list(before), [Crossing(None, list(after))], speech_removed=scenario.removes_speech)
     return decisions.verdict(task, target, scenario.aim, scenario.measures)

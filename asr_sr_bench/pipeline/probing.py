@@ -1,9 +1,8 @@
 """Trying a user's own model or defense on a few clips, to see whether it behaves as it declares."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -45,10 +44,12 @@ class Answer:
 
 @dataclass(frozen=True)
 class Findings:
-    """Attributes:
-    answers: by the clip's id. There are none for a part whose answers cannot be repeated.
-    flags: those that the results get.
-    notes: what was found and the way out, each to follow the part's name.
+    """What the probe of one part found.
+
+    Attributes:
+        answers: by the clip's id. There are none for a part whose answers cannot be repeated.
+        flags: those that the results get.
+        notes: what was found and the way out, each to follow the part's name.
     """
 
     answers: dict[str, Answer] = field(default_factory=dict)
@@ -68,9 +69,6 @@ class _Output:
         return Answer([values.norm().item(), *(_weights(len(values)).double() @ values).tolist()], self.text)
 
 
-_Run = Callable[[Batch], list[_Output]]
-
-
 def is_users_own(part: Part) -> bool:
     """Whether our tests cannot vouch for it."""
     built_in = type(part).__module__.startswith("asr_sr_bench.")
@@ -85,17 +83,14 @@ def probe(part: Part, model: Model, clips: Sequence[Batch]) -> Findings:
     device = clips[0].values.device
     gpus = [device] if device.type == "cuda" else []
     with judging(torch.nn.ModuleList([part, model]), device), torch.random.fork_rng(gpus):
-        run: _Run = partial(_defend, part) if isinstance(part, Defense) else partial(_recognise, part)
-        inputs, answers, notes, errors = _answer_alone(run, partial(_input_of, part, model), clips)
-        if isinstance(part, Adapter):
-            _refuse_broken(errors, len(clips))
+        inputs, answers, notes = _answer_alone(part, model, clips)
         if not inputs:
             return Findings(notes=notes)
         again = [clip if part.randomized else clip.reseeded("again") for clip in inputs]
-        repeatable = all(_gives(run, clip, [answers[clip.ids[0]]]) is not False for clip in again)
+        repeatable = all(_gives(part, clip, [answers[clip.ids[0]]]) is not False for clip in again)
         external = getattr(part, "external", False)
-        padding = not repeatable or not (external or _gives(run, _padded(inputs), list(answers.values())))
-        gradient = _gradient(run, inputs[0], repeatable) if _declares_gradient(part) else "unused"
+        padding = not repeatable or not (external or _gives(part, _padded(inputs), list(answers.values())))
+        gradient = _gradient(part, inputs[0], repeatable)
     quirks = Quirks(padding, random=not repeatable and not part.randomized, no_gradient=gradient == "none")
     flags = ("undeclared_random",) * quirks.random + ("wrong_gradient",) * (gradient == "wrong")
     notes += _explain(part, quirks, repeatable, gradient)
@@ -143,14 +138,14 @@ def _explain(part: Part, quirks: Quirks, repeatable: bool, gradient: str) -> tup
 
 
 def _answer_alone(
-    run: _Run, prepare: Callable[[Batch], Batch], clips: Sequence[Batch]
-) -> tuple[list[Batch], dict[str, Answer], tuple[str, ...], dict[str, Exception]]:
-    """The inputs that got a finite answer, those answers, a note if one was not finite, and what others raised."""
+    part: Part, model: Model, clips: Sequence[Batch]
+) -> tuple[list[Batch], dict[str, Answer], tuple[str, ...]]:
+    """The inputs that got a finite answer, those answers, and a note if one was not finite."""
     inputs, answers, notes, errors = list[Batch](), dict[str, Answer](), tuple[str, ...](), dict[str, Exception]()
     for clip in clips:
         try:
-            prepared = prepare(clip)
-            (output,) = run(prepared)
+            prepared = _input_of(part, model, clip)
+            (output,) = _outputs(part, prepared)
         except Exception as error:  # the run meets it again, and records it with its utterance and its traceback
             errors[clip.ids[0]] = error
             continue
@@ -161,7 +156,9 @@ def _answer_alone(
             notes = (f"gives NaN or an infinity on {clip.ids[0]}. Such clips count as errors; guard its arithmetic",)
         if len(inputs) == CLIPS:
             break
-    return inputs, answers, notes, errors
+    if isinstance(part, Adapter):
+        _refuse_broken(errors, len(clips))
+    return inputs, answers, notes
 
 
 def _input_of(part: Part, model: Model, clip: Batch) -> Batch:
@@ -171,6 +168,10 @@ def _input_of(part: Part, model: Model, clip: Batch) -> Batch:
             if name == part.stage:
                 break
     return clip
+
+
+def _outputs(part: Part, batch: Batch) -> list[_Output]:
+    return _defend(part, batch) if isinstance(part, Defense) else _recognise(part, batch)
 
 
 def _defend(defense: Defense, batch: Batch) -> list[_Output]:
@@ -195,10 +196,10 @@ def _recognise(model: Model, audio: Batch) -> list[_Output]:
     return [_Output(number[None], text) for number, text in zip(numbers, texts, strict=True)]
 
 
-def _gives(run: _Run, batch: Batch, expected: Sequence[Answer]) -> bool | None:
+def _gives(part: Part, batch: Batch, expected: Sequence[Answer]) -> bool | None:
     """Whether the first rows get these answers; None if the part fails."""
     try:
-        return all(answer.matches(output.answer) for answer, output in zip(expected, run(batch), strict=False))
+        return all(one.matches(other.answer) for one, other in zip(expected, _outputs(part, batch), strict=False))
     except Exception:
         return None
 
@@ -216,15 +217,14 @@ def _padded(inputs: Sequence[Batch]) -> Batch:
     return replace(batch, seeds=(*(single.seeds[0] for single in inputs), 0, 1), energy=energy)
 
 
-def _declares_gradient(part: Part) -> bool:
-    return part.gradient is Gradient.EXACT if isinstance(part, Defense) else part.access == Access.GRADIENTS
-
-
-def _gradient(run: _Run, clip: Batch, repeatable: bool) -> str:
-    """Whether the gradient of a fixed projection of the output is "none", "wrong" or "right"."""
+def _gradient(part: Part, clip: Batch, repeatable: bool) -> str:
+    """Whether the gradient of a fixed projection of the output is "none", "wrong", "right" or "undeclared"."""
+    declared = part.gradient is Gradient.EXACT if isinstance(part, Defense) else part.access == Access.GRADIENTS
+    if not declared:
+        return "undeclared"
 
     def projected(values: Tensor) -> Tensor:
-        output = run(clip.with_values(values))[0].values.flatten().double()
+        output = _outputs(part, clip.with_values(values))[0].values.flatten().double()
         return _weights(len(output))[0].to(output) @ output
 
     try:
@@ -233,17 +233,20 @@ def _gradient(run: _Run, clip: Batch, repeatable: bool) -> str:
             (gradient,) = torch.autograd.grad(projected(leaf), leaf)
     except Exception:  # there is no graph, or the part refuses a tensor that wants one, as .numpy() does
         return "none"
-    slope = gradient.nan_to_num(0.0, 0.0, 0.0).double().norm()
+    gradient = gradient.nan_to_num(0.0, 0.0, 0.0)
+    slope = gradient.double().norm()
     if slope == 0:
         return "none"
-    for share in _DIFFERENCE_STEPS if repeatable else ():
+    if not repeatable:  # so no difference can be measured
+        return "right"
+    for share in _DIFFERENCE_STEPS:
         size = share * clip.values.norm()
-        step = size * gradient.nan_to_num(0.0, 0.0, 0.0) / slope
+        step = size * gradient / slope
         with suppress(Exception):
             measured = (projected(clip.values + step) - projected(clip.values - step)) / (2 * size)
             if abs(measured / slope - 1) < _SLOPE_TOLERANCE:
                 return "right"
-    return "wrong" if repeatable else "right"
+    return "wrong"
 
 
 def _weights(size: int) -> Tensor:

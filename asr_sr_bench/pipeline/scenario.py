@@ -79,6 +79,10 @@ class Scenario:
         """Whether it asks what a channel alone does."""
         return self.channel is not None and isinstance(self.attack, NoAttack)
 
+    @property
+    def removes_speech(self) -> bool:
+        return self.channel is not None and self.channel.removes_speech
+
     def attacked(self, system: System, clean: Batch | None = None) -> System:
         """What the attack sees of the system that it is crafted on."""
         system = system if self.mode == "adaptive" else system.bare
@@ -96,9 +100,9 @@ class Scenario:
         return audio.with_values(heard.values, heard.lengths)
 
     def sites(self, audio: Batch, number: int) -> list[str | None]:
-        return (
-            self.channel.sites(self._for_channel(audio), Draw(number=number)) if self.channel else [None] * len(audio)
-        )
+        if self.channel is None:
+            return [None] * len(audio)
+        return self.channel.sites(self._for_channel(audio), Draw(number=number))
 
     def _for_channel(self, audio: Batch) -> Batch:
         return audio.reseeded(self.aim.seed, "channel")

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 from scipy import special
 
@@ -105,9 +104,9 @@ def uncertifiable(system: System) -> str | None:
     for stage in stages[: stages.index(smoother.stage) + 1]:
         if stage != WAVEFORM and not getattr(system.model.stages[stage], "contracts", False):
             return f'the stage "{stage}" comes before the noise, and is not known to lengthen no perturbation'
-        here = (defense for defense in system.defenses if defense.stage == stage)
-        for defense in takewhile(lambda defense: defense is not smoother, here):
-            return f"{type(defense).__name__} comes before the noise; put it behind"
+        first = next((defense for defense in system.defenses if defense.stage == stage), smoother)
+        if first is not smoother:
+            return f"{type(first).__name__} comes before the noise; put it behind"
     return None
 
 

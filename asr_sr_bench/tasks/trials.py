@@ -16,13 +16,13 @@ from asr_sr_bench.metrics.detection import Curve
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.description import TaskDescription
+from asr_sr_bench.tasks.enrollment import probing_speech
 from asr_sr_bench.tasks.verification import VerificationTask, pair_scores
 
 Embeddings = Mapping[str, Tensor]
 """(chains, dimensions) by an utterance's id. One that the system could not embed is absent."""
 
 _TRIALS_A_PASS = 2048
-_PROBES = 4
 
 
 class TrialsTask(VerificationTask):
@@ -109,7 +109,7 @@ class TrialEnrollment:
         probes = None
         if not self.threshold_known:
             # A black-box attacker looks for it with any speech, under one claim.
-            speech = sorted((self.development or self.judged).utterances, key=lambda u: (u.samples, u.id))[:_PROBES]
+            speech = probing_speech((self.development or self.judged).utterances)
             claims = dict.fromkeys((u.id for u in speech), next(iter(claims.values()))) | claims
             probes = load_batch(speech).to(device).reseeded(self.seed)
         names = tuple(side.name for side in self.judged.enrollments)
@@ -121,5 +121,4 @@ class TrialEnrollment:
         assert self.development is not None
         scores = self.scores(system, self.development, device)
         require(np.isfinite(scores).all(), "The scores of the trials that set the threshold are not all finite.")
-        curve = Curve.of(scores, self.development.targets)
-        return curve.eer_threshold if self.far is None else curve.threshold_for(self.far)
+        return Curve.of(scores, self.development.targets).threshold(self.far)

@@ -37,7 +37,7 @@ def test_the_curve_is_scikit_learns_and_the_cost_speechbrains(seed, decimals):
 
 def test_the_threshold_for_a_far_is_the_least_that_keeps_it():
     scores, targets, *_ = trials(0, 6)
-    threshold = Curve.of(scores, targets).threshold_for(0.1)
+    threshold = Curve.of(scores, targets).threshold(0.1)
     assert (scores[~targets] > threshold).mean() <= 0.1 < (scores[~targets] >= threshold).mean()
 
 

@@ -14,8 +14,8 @@ from sklearn.metrics import roc_curve
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
+from asr_sr_bench.metrics.detection import Curve
 from asr_sr_bench.tasks.base import Aim, Loss
-from asr_sr_bench.tasks.enrollment import equal_error_point
 from asr_sr_bench.tasks.open_set import OpenSetTask
 from asr_sr_bench.tasks.speaker import REJECT, SpeakerGoal
 from tests.toys import Linear
@@ -101,6 +101,12 @@ def test_error_rates_count_imposters_and_enrolled_speakers_apart():
         "adversarial_frr": 0,
         "adversarial_ier": 1,
     }
+
+
+def equal_error_point(targets, others):
+    scores = torch.cat([targets, others]).double().numpy()
+    curve = Curve.of(scores, np.arange(len(scores)) < len(targets))
+    return curve.threshold(), curve.eer
 
 
 def eer_by_scikit_learn(targets, others):
