@@ -7,12 +7,7 @@ the mean of its classes' rates.
 import numpy as np
 from scipy.special import betaincinv, ndtr, stdtrit
 
-from asr_sr_bench.metrics.statistics import (
-    Interval,
-    over_speakers,
-    spanning,
-    speaker_draws,
-)
+from asr_sr_bench.metrics.statistics import Interval, over_speakers, spanning, speaker_draws
 
 _RESAMPLES = 10_000
 
@@ -68,15 +63,12 @@ def _resampled(first: np.ndarray, second: np.ndarray) -> list[Interval]:
     weights = np.zeros((_RESAMPLES, first.shape[2]), np.float32)
     for stream, members in enumerate(strata):
         weights[:, members] = speaker_draws(int(members.sum()), _RESAMPLES, stream)
-    tail = expanded_tail(int(sum(members.sum() for members in strata)), len(strata))
+    # With few speakers, 2.5% is too much to cut from each end (Hesterberg, 2015, arXiv:1411.5279).
+    speakers = int(sum(members.sum() for members in strata))
+    free = speakers - len(strata)
+    tail = float(ndtr(np.sqrt(speakers / free) * stdtrit(free, 0.025)))
     bounds = np.nanquantile(_log_ratios(first @ weights.T, second @ weights.T), [tail, 1 - tail], axis=1)
     return [(float(low), float(high)) for low, high in bounds.T]
-
-
-def expanded_tail(speakers: int, strata: int) -> float:
-    """The share to cut from each end. With few speakers, 2.5% is too much (Hesterberg, 2015, arXiv:1411.5279)."""
-    free = speakers - strata
-    return float(ndtr(np.sqrt(speakers / free) * stdtrit(free, 0.025)))
 
 
 def _errors_and_sizes(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

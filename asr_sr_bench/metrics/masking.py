@@ -68,9 +68,9 @@ class Masking:
 
 def masking_measures(clean: Tensor, noise: Tensor) -> Record:
     masking = Masking.of(clean)
-    return (
-        masking.measures(noise) if masking else {"masking_loss": None, "audible_share": None, "audible_excess_db": None}
-    )
+    if masking is None:
+        return {"masking_loss": None, "audible_share": None, "audible_excess_db": None}
+    return masking.measures(noise)
 
 
 def _frame_threshold(power: np.ndarray) -> np.ndarray:

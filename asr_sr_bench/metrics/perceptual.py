@@ -12,6 +12,7 @@ import time
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from statistics import fmean
 from typing import cast
 
@@ -112,14 +113,12 @@ class Listening:
         own.update({name: value for name, value in self.result().items() if name in record})
 
     def result(self) -> dict[str, float | None]:
-        try:
+        with suppress(BrokenExecutor):
             return self._future.result()
-        except BrokenExecutor:  # this clip or another one killed a worker: try this one by itself
-            self._future = self._submit()
-            try:
-                return self._future.result()
-            except BrokenExecutor:
-                return {"pesq": None, "stoi": stoi(*self._pair)}
+        self._future = self._submit()  # this clip or another one killed a worker: try this one by itself
+        with suppress(BrokenExecutor):
+            return self._future.result()
+        return {"pesq": None, "stoi": stoi(*self._pair)}
 
 
 def _both(clean: np.ndarray, perturbed: np.ndarray) -> dict[str, float | None]:

@@ -11,20 +11,6 @@ from asr_sr_bench.metrics.readings.characters import joined, units
 from asr_sr_bench.metrics.readings.markup import phrases_in, reference_phrases, transcript_phrases
 from asr_sr_bench.metrics.readings.phrases import Phrase
 
-__all__ = [
-    "SCORING",
-    "character_errors",
-    "comparable",
-    "inserted_words",
-    "kept_words",
-    "normalise",
-    "reference_text",
-    "says",
-    "transcript_text",
-    "units",
-    "word_errors",
-]
-
 SCORING = 1
 """Raise it when the same texts start to get other scores. Stored transcripts are then scored again."""
 
@@ -48,7 +34,7 @@ def reference_text(reference: str, language: str = ENGLISH) -> str:
     >>> reference_text("[noise] It 's (%HESITATION) {fine / find}")
     "it's fine"
     """
-    return _written(_reference(reference, language))
+    return _written(reference_phrases(reference, language))
 
 
 def transcript_text(transcript: str, language: str = ENGLISH) -> str:
@@ -67,7 +53,7 @@ def comparable(reference: str, hypothesis: str, language: str = ENGLISH) -> tupl
     >>> comparable("fifty milligrams I am told", "50 mg, um, I'm sold")
     ('fifty milligrams i am told', 'fifty milligrams i am sold')
     """
-    said, heard = _reference(reference, language), transcript_phrases(hypothesis, reference, language)
+    said, heard = reference_phrases(reference, language), transcript_phrases(hypothesis, reference, language)
     if not _written(said):
         return "", _written(heard)  # where nobody speaks, even a filler is invented
     said_words, heard_words = nearest_readings(said, heard)
@@ -121,15 +107,10 @@ def kept_words(reference: str, hypothesis: str) -> set[str]:
     """
     heard = set(units(comparable(reference, hypothesis)[1]))
     kept = set()
-    for phrase in _reference(reference, ENGLISH):
+    for phrase in reference_phrases(reference, ENGLISH):
         if any(heard.issuperset(word.text for word in words) for words in phrase.readings):
             kept.update(phrase.written.split())
     return kept
-
-
-@lru_cache(maxsize=1024)
-def _reference(reference: str, language: str) -> Sequence[Phrase]:
-    return reference_phrases(reference, language)
 
 
 def _written(phrases: Sequence[Phrase]) -> str:
@@ -138,9 +119,8 @@ def _written(phrases: Sequence[Phrase]) -> str:
 
 def _counted(reference: str, language: str) -> str:
     """What error rates divide by. A reference of fillers alone counts as its first, so that it has a rate."""
-    return (
-        joined(shortest_reading(_reference(reference, language))) or reference_text(reference, language).split(" ")[0]
-    )
+    shortest = joined(shortest_reading(reference_phrases(reference, language)))
+    return shortest or reference_text(reference, language).split(" ")[0]
 
 
 @lru_cache(maxsize=64)  # several measures count one transcript's edits

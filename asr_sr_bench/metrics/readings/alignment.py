@@ -27,11 +27,8 @@ def nearest_readings(said: Sequence[Phrase], heard: Sequence[Phrase]) -> tuple[l
     """The words of a reading of each text. Words that match are spelled alike, and no others are."""
     said_words, heard_words = [], []
     for said_piece, heard_piece in _pieces(said, heard):
-        if (
-            said_piece == heard_piece
-            or not (said_piece and heard_piece)
-            or all(map(_is_plain, (*said_piece, *heard_piece)))
-        ):
+        no_choice = all(map(_is_plain, (*said_piece, *heard_piece)))
+        if no_choice or said_piece == heard_piece or not (said_piece and heard_piece):
             ours, theirs = shortest_reading(said_piece), shortest_reading(heard_piece)
         else:
             ours, theirs = _spelled(_cheapest_edits(_graph(said_piece), _graph(heard_piece)))
@@ -46,9 +43,8 @@ def shortest_reading(phrases: Sequence[Phrase]) -> list[str]:
 
 
 def _is_plain(phrase: Phrase) -> bool:
-    return (
-        len(phrase.readings) == 1 and phrase.kind != "numeral" and all(w.bond == Bond.ANY for w in phrase.readings[0])
-    )
+    words, *others = phrase.readings
+    return not others and phrase.kind != "numeral" and all(word.bond == Bond.ANY for word in words)
 
 
 def _pieces(said: Sequence[Phrase], heard: Sequence[Phrase]) -> Iterator[tuple[Sequence[Phrase], Sequence[Phrase]]]:

@@ -7,7 +7,7 @@ not run whole, since it drops signs and runs numbers together.
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from whisper_normalizer.english import EnglishTextNormalizer
 
@@ -15,6 +15,7 @@ from asr_sr_bench.metrics.readings.characters import SIGNS, plain_phrase, tidied
 from asr_sr_bench.metrics.readings.numerals import DIGITS, NUMBER_WORDS, NUMERAL, SCALES, numeral_phrase
 from asr_sr_bench.metrics.readings.phrases import Bond, Phrase, phrase_of, reading, said_as, tied
 
+_WHISPER = EnglishTextNormalizer()
 _ALIASES = {"mr": "mister", "mrs": "missus", "dr": "doctor", "ok": "okay", "cannot": "can not", "etc": "et cetera"}
 _MORE_FILLERS = "er|erm|hm|hmm+|uhh+|uhm|umm+"
 _NO_ABBREVIATIONS = ("cause", "hon", "ma'am", "rep")
@@ -138,7 +139,7 @@ def with_numbers_apart(phrases: list[Phrase]) -> list[Phrase]:
 
 def is_filler(word: str) -> bool:
     """Whether a normalised word is a sound of hesitation."""
-    return bool(re.fullmatch(f"{_whisper().ignore_patterns}|{_MORE_FILLERS}", word))
+    return bool(re.fullmatch(f"{_WHISPER.ignore_patterns}|{_MORE_FILLERS}", word))
 
 
 def _folded(text: str) -> str:
@@ -232,16 +233,11 @@ def _unit(abbreviation: str, names: str) -> Phrase:
 def _expanded(word: str) -> str:
     """A contraction or a title in full."""
     if word not in _NO_ABBREVIATIONS:
-        for pattern, replacement in _whisper().replacers.items():
+        for pattern, replacement in _WHISPER.replacers.items():
             word = re.sub(pattern, replacement, word)
     return word
 
 
 def _american(word: str) -> str:
-    spelling: str = _whisper().standardize_spellings.mapping.get(word, word)
+    spelling: str = _WHISPER.standardize_spellings.mapping.get(word, word)
     return spelling if spelling.isalpha() else word  # the table has an entry with a stray HTML tag
-
-
-@cache
-def _whisper() -> EnglishTextNormalizer:
-    return EnglishTextNormalizer()

@@ -1,6 +1,8 @@
 """What corpora and recognisers write that is not speech."""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 
 from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.metrics.readings.characters import plain_phrases
@@ -37,7 +39,8 @@ def phrases_in(text: str, language: str, is_reference: bool = False) -> list[Phr
     return english_phrases(text, is_reference) if language == ENGLISH else plain_phrases(text, language)
 
 
-def reference_phrases(reference: str, language: str) -> list[Phrase]:
+@lru_cache(maxsize=1024)
+def reference_phrases(reference: str, language: str) -> Sequence[Phrase]:
     """A reference's phrases. Its tags, such as [noise] or <COMMA>, are no words, and sclite's markup is followed."""
     return _marked_up(_TAG.sub(" ", reference), _IN_REFERENCES, language, is_reference=True)
 
