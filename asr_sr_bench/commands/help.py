@@ -1,8 +1,7 @@
-"""The --help text, drawn from the shipped configs so that it needs no heavy import."""
+"""The --help text, drawn from the schema and the shipped configs so that it needs no heavy import."""
 
-import textwrap
-
-from asr_sr_bench.plugins.components import config_texts, default_texts
+from asr_sr_bench.options.schema import CommonOptions
+from asr_sr_bench.plugins.components import config_texts
 
 _SHARED_ATTACK_PARAMETERS = """\
 Every attack also takes eot_draws. Gradient attacks take surrogate (declared, identity or features),
@@ -10,11 +9,12 @@ and gradient=nes with nes_samples and nes_sigma.
 """
 
 
-def help_text(command: str) -> str:
+def help_text(schema: type[CommonOptions]) -> str:
+    command = schema.command
     parts = [
         f"Usage: {command}.py [preset=NAME] [config=FILE] [option=value ...]\n"
         'Nested options are written with dots (data.root=DIR) and lists in brackets ("attacks=[fgsm,pgd]").\n',
-        "Options, with their defaults:\n" + textwrap.indent("".join(default_texts(command)), "  "),
+        "Options, with their defaults:\n" + "".join(f"  {line}\n" for line in schema.help_lines()),
     ]
     for kind in ("model", "attack", "defense", "channel", *(["voice"] if command == "bench" else [])):
         parts.append(f"{kind.capitalize()}s, with the parameters that {kind}.NAME.PARAMETER sets:")

@@ -60,7 +60,7 @@ def _guarded(schema: type[Options], run: Callable[[Options], int], arguments: Se
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a name or an ε that the terminal cannot show must not end the run
     if {"--help", "-h"} & set(arguments):
-        print(help_text(schema.command))
+        print(help_text(schema))
         return 0
     if str(Path.cwd()) not in sys.path:  # so that `type=my_module:Class` finds a file beside the user
         sys.path.append(str(Path.cwd()))

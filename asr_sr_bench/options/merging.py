@@ -15,7 +15,7 @@ from asr_sr_bench.data.text import read_text
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.options.crossasr_config import translate
 from asr_sr_bench.options.schema import BenchOptions, CommonOptions
-from asr_sr_bench.plugins.components import config_texts, default_texts, unknown
+from asr_sr_bench.plugins.components import config_texts, unknown
 
 Options = TypeVar("Options", bound=CommonOptions)
 
@@ -107,12 +107,11 @@ def merge_options(schema: type[Options], layers: Sequence[dict[str, Any]]) -> Op
 
 def _merge(schema: type[Options], given: Sequence[dict[str, Any]], lowest: dict[str, Any]) -> Options:
     layers = [dict(layer) for layer in given]
-    command = schema.command
     from_files = [layer for name in _take("config", layers) for layer in _file(Path(name).expanduser())]
-    layers = _with_presets(command, [lowest, *from_files, *layers])
-    if command == "bench":
+    layers = _with_presets(schema.command, [lowest, *from_files, *layers])
+    if schema is BenchOptions:
         layers.append({"gate": {"require": _limits(layers)}})
-    defaults = parse_yaml("".join(default_texts(command)), command)
+    defaults = schema.model_validate({}).as_data()
     try:
         merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults, *layers), resolve=True)
     except (OmegaConfBaseException, TypeError) as error:
@@ -154,17 +153,14 @@ def _is_masked(value: Any) -> bool:
 
 
 def _explain(problem: Any, defaults: dict[str, Any]) -> str:
-    option = ".".join(str(part) for part in problem["loc"] if isinstance(part, str) and not _BRANCH.match(part))
+    option = ".".join(part for part in problem["loc"] if isinstance(part, str) and not _BRANCH.match(part))
+    names = [name for name, _ in _entries(defaults)]
     if problem["type"] == "extra_forbidden":
-        return str(unknown("option", option, ["preset", "config", *_names(defaults)]))
+        return str(unknown("option", option, ["preset", "config", *names]))
     if problem["type"] == "model_type":
-        example = next((name for name in _names(defaults) if name.startswith(f"{option}.")), f"{option}.NAME")
+        example = next((name for name in names if name.startswith(f"{option}.")), f"{option}.NAME")
         return f"{option} is a group of options, but is empty or has one value. Set one such as {example}."
     return f"{option}={problem['input']}: {problem['msg']}."
-
-
-def _names(options: dict[str, Any]) -> list[str]:
-    return [name for name, _ in _entries(options)]
 
 
 def _entries(options: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

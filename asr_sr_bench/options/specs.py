@@ -15,7 +15,6 @@ from asr_sr_bench.options.schema import (
     CommonOptions,
     DataOptions,
     EnrollmentOptions,
-    Mode,
     WandbOptions,
 )
 from asr_sr_bench.options.selection import Combination, check_unused, combinations, named
@@ -42,6 +41,7 @@ class Setup:
     workers: int
     save_report: bool
     recorded: dict[str, Any]
+    option_help: str
     group_by: Sequence[str] = ()
     gate: GateSpec | None = None
 
@@ -58,6 +58,7 @@ class Setup:
             options.data.workers,
             isinstance(options, BenchOptions) and options.save_report,
             options.as_data(),
+            "\n".join(options.help_lines()),
             options.group_by if isinstance(options, BenchOptions) else (),
             gate_spec(options) if isinstance(options, BenchOptions) else None,
         )
@@ -112,7 +113,7 @@ class GridSpec:
     attacks: list[Spec]
     defenses: list[Combination]
     channels: list[Combination]
-    modes: list[Mode]
+    modes: Sequence[str]
     crafted_on: list[list[ModelSpec]]
     test_set: TestSetSpec
     aims: list[Aim]

@@ -222,7 +222,7 @@ def _logger(setup: Setup, tags: Sequence[str]) -> SafeWandbLogger | None:
         return None
     config = masked(setup.recorded)
     name, group = wanted.name, wanted.group
-    anonymiser = None if wanted.media else Anonymiser(config)
+    anonymiser = None if wanted.media else Anonymiser(config, setup.option_help)
     if anonymiser:
         corpus = _corpus(setup)
         name = config["wandb"]["name"] or _unnamed(setup.command, setup.out)
