@@ -35,6 +35,7 @@ from asr_sr_bench.results import run as stored
 from asr_sr_bench.results.gate import Gate
 from asr_sr_bench.session import ranks
 from asr_sr_bench.studies import dispatch
+from asr_sr_bench.training import training
 
 if TYPE_CHECKING:
     import pandas
@@ -155,7 +156,7 @@ def train(models: Any = None, data: Any = None, /, **options: Any) -> Path:
     >>> asb.train("audionet", clips, epochs=1, crop_seconds=0.2, out="runs/first").as_posix()
     'runs/first/model.ckpt'
     """
-    return _call(TrainOptions, dispatch.run_train, models, data, options)
+    return _call(TrainOptions, training.train, models, data, options)
 
 
 def load_run(out: str | Path, group_by: str | Sequence[str] = ()) -> Run:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.utilities import rank_zero_warn
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.callbacks.defenses import require_only_one, system_module
@@ -13,7 +14,8 @@ from asr_sr_bench.common.records import Record
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.records import mostly_errors
-from asr_sr_bench.pipeline.scenario import Mode, Scenario, refusal
+from asr_sr_bench.pipeline.probing import Part, is_users_own, probe
+from asr_sr_bench.pipeline.scenario import Examples, Mode, Scenario, refusal
 from asr_sr_bench.results.metrics import cell_metrics, figures
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.checks import check_measures, check_task
@@ -50,22 +52,28 @@ class AttackAtTest(Callback):
         task = type(module.task_for(module.system))
         check_task(task)
         check_measures(self.scenario.measures, task)
-        reason = refusal(
-            self.scenario.attack, module.system, task.has_margin, self.scenario.aim.targeted, self.scenario.max_queries
-        )
-        require(reason is None, f"{type(self.scenario.attack).__name__} cannot run here: {reason}.")
         module.scenario, self.records = self.scenario, []
 
-    def on_test_batch_end(
-        self,
-        trainer: Trainer,
-        pl_module: LightningModule,
-        outputs: Any,
-        batch: Any,
-        batch_idx: int,
-        dataloader_idx: int = 0,
+    def on_test_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Examples, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        self.records += outputs["outcome"].records
+        """As before a grid: probe the user's own parts, and refuse an attack that cannot run on what it sees."""
+        if batch_idx:
+            return
+        module, scenario = system_module(pl_module), self.scenario
+        parts: list[Part] = [module.model, *module.system.defenses]
+        for part in parts:
+            if is_users_own(part) and part not in module.quirks:
+                findings = probe(part, module.model, list(batch.audio.chunks(1)))
+                module.quirks[part] = findings.quirks
+                for note in findings.notes:
+                    rank_zero_warn(f"{type(part).__name__} {note}.")
+        seen, has_margin = scenario.attacked(module.system), module.task_for(module.system).has_margin
+        reason = refusal(scenario.attack, seen, has_margin, scenario.aim.targeted, scenario.max_queries)
+        require(reason is None, f"{type(scenario.attack).__name__} cannot run here: {reason}.")
+
+    def on_test_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any) -> None:
+        self.records += outputs["records"]
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = system_module(pl_module)

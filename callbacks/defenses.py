@@ -34,12 +34,6 @@ class InstallDefenses(Callback):
     def __init__(self, *chains: Sequence[Defense]) -> None:
         self.chains = tuple(tuple(chain) for chain in chains) or ((),)
 
-    def install(self, module: LightningModule) -> None:
-        for chain in self.chains:
-            for defense in chain:
-                defense.to(module.device)
-        system_module(module).added = self.chains
-
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         """Early enough for a checkpoint to be restored into them, and for DDP and the optimizer to find them."""
         require_only_one(trainer, InstallDefenses, "InstallDefenses([a, b]) applies two defenses in sequence.")
@@ -55,11 +49,10 @@ class InstallDefenses(Callback):
         pl_module.add_module(INSTALLED, layers)
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.install(pl_module)
+        system_module(pl_module).install(self.chains)
 
-    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.install(pl_module)
+    on_test_start = on_fit_start
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        InstallDefenses().install(pl_module)
+        system_module(pl_module).install(((),))
         delattr(pl_module, INSTALLED)

@@ -12,11 +12,11 @@ from torch.nn import functional
 
 from asr_sr_bench.batch import Batch, lengths_of
 from asr_sr_bench.checkpoints.checkpoint import load_checkpoint
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.copies import Screen
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.lightning_modules.system import Outcome
 from asr_sr_bench.lightning_modules.training import Losses, Recipe, TrainingModule
 from asr_sr_bench.metrics.records import R1, Ratio
 from asr_sr_bench.models.base import SpeakerModel
@@ -95,13 +95,13 @@ class SpeakerModule(TrainingModule):
         self._screen = Screen("trained the model", self.seen, self.hashes, self.task.speakers)
         self._admitted: list[bool] = []
 
-    def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Outcome]:
+    def test_step(self, examples: Examples, batch_idx: int) -> dict[str, list[Record]]:
         admitted = [self._screen.admits(utterance) for utterance in examples.utterances]
         self._admitted += admitted
         if all(admitted):
             return super().test_step(examples, batch_idx)
         rows = [row for row, kept in enumerate(admitted) if kept]
-        return super().test_step(examples.select(rows), batch_idx) if rows else {"outcome": Outcome()}
+        return super().test_step(examples.select(rows), batch_idx) if rows else {"records": []}
 
     def on_test_epoch_end(self) -> None:
         if not self.seen:

@@ -92,6 +92,9 @@ class Timer:
         self._typical = nearest[: 1 + _CLIPS]
         self._seconds: dict[Hashable, float] = {}
 
+    def total(self, works: Sequence[Work]) -> float:
+        return sum(map(self.seconds, works))
+
     def seconds(self, work: Work) -> float:
         system, name = work.system, (work.system.model, work.system.added)
         kinds: list[tuple[float, Hashable, Callable[[Batch], object]]] = [

@@ -46,9 +46,9 @@ def train(arguments: Sequence[str] | None = None) -> int:
     """Run train.py. The exit status is as for `bench`."""
 
     def run(options: TrainOptions) -> int:
-        from asr_sr_bench.studies.dispatch import run_train
+        from asr_sr_bench.training import training
 
-        run_train(options)
+        training.train(options)
         return 0
 
     return _guarded(TrainOptions, run, arguments)

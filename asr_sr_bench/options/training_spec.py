@@ -1,6 +1,5 @@
 """train.py's options as a typed spec."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,13 +13,18 @@ from asr_sr_bench.options.selection import NO_DEFENSE, check_unused, combination
 from asr_sr_bench.plugins.components import Spec, builtins
 
 _SPEAKER_DEFAULTS = {"epochs": 30, "batch_size": 32, "learning_rate": 3e-3, "crop_seconds": 2.0, "noise": 0.002}
-_RECOGNISER_DEFAULTS = {"epochs": 2, "batch_size": 4, "learning_rate": 1e-5, "crop_seconds": 600.0, "noise": 0.0}
+_RECOGNISER_DEFAULTS = {"epochs": 2, "batch_size": 4, "learning_rate": 1e-5, "noise": 0.0}
+_WHOLE_UTTERANCES = 600.0  # seconds
 _FEW_STEPS = 2
 
 
 @dataclass(frozen=True)
 class TrainingSpec:
-    """The options of a training, with the parts that they name and the defaults that depend on the kind of model."""
+    """The options of a training, with the parts that they name.
+
+    Attributes:
+        options: with the defaults that depend on the kind of model, so that config.yaml shows what was used.
+    """
 
     options: TrainOptions
     model: Spec
@@ -28,12 +32,6 @@ class TrainingSpec:
     attack: Spec | None
     augment: tuple[Spec, ...]
     language: str | None
-    overfitting_guard: bool
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    crop_seconds: float
-    noise: float
 
     @property
     def parts(self) -> list[Spec | None]:
@@ -44,19 +42,17 @@ class TrainingSpec:
         return self.model.type in fine_tuned.TYPES
 
     @property
+    def crop_seconds(self) -> float:
+        return self.options.crop_seconds or _WHOLE_UTTERANCES
+
+    @property
     def terms(self) -> list[Any]:
         """Its part of a training's key. Options that a release lacked count only where they are on."""
         options = self.options
-        first = [options.seed, self.epochs, self.batch_size, self.learning_rate, options.schedule, self.crop_seconds]
-        first += [self.noise, options.adversarial_share]
-        later = {"overfitting_guard": self.overfitting_guard}
-        later |= {name: getattr(options, name) for name in ("trades", "weight_average", "awp", "splice")}
-        return first + [[name, value] for name, value in later.items() if value]
-
-    def filled_in(self) -> TrainOptions:
-        """With the defaults that depend on the kind of model, so that config.yaml shows what was used."""
-        names = [name for name in _SPEAKER_DEFAULTS if not (self.fine_tunes and name == "crop_seconds")]
-        return self.options.model_copy(update={name: getattr(self, name) for name in (*names, "overfitting_guard")})
+        first = [options.seed, options.epochs, options.batch_size, options.learning_rate, options.schedule]
+        first += [self.crop_seconds, options.noise, options.adversarial_share]
+        later = ("overfitting_guard", "trades", "weight_average", "awp", "splice")
+        return first + [[name, getattr(options, name)] for name in later if getattr(options, name)]
 
     @classmethod
     def of(cls, options: TrainOptions) -> Self:
@@ -80,18 +76,17 @@ class TrainingSpec:
             check_unused(kind, (), getattr(options, kind))
         if fine_tunes:
             given = {name: getattr(options, name) for name in ("noise_floor", "trades", "splice", "crop_seconds")}
-            _refuse_for_recognisers(given | {"defenses": combination.specs})
+            for name, value in (given | {"defenses": combination.specs}).items():
+                require(not value, f"{name} applies to speaker models. A recogniser takes augment= and adversarial=.")
         model, defenses = _with_floor(model, combination.chains[0], options.noise_floor)
         attack = None
         if options.adversarial and options.adversarial != "none":
             attack = single("attack", options.adversarial, options.attack)
-        guard = options.overfitting_guard
-        if guard is None:
-            guard = options.data.validation_share > 0 and _can_be_overfitted(attack)
-        defaults: dict[str, Any] = _RECOGNISER_DEFAULTS if fine_tunes else _SPEAKER_DEFAULTS
-        settled = defaults | options.model_dump(include=set(defaults), exclude_none=True)
+        guard = options.data.validation_share > 0 and _can_be_overfitted(attack)
+        defaults = (_RECOGNISER_DEFAULTS if fine_tunes else _SPEAKER_DEFAULTS) | {"overfitting_guard": guard}
+        unset = {name: value for name, value in defaults.items() if getattr(options, name) is None}
         language = options.language and language_code(options.language)
-        return cls(options, model, defenses, attack, _augment(options), language, guard, **settled)
+        return cls(options.model_copy(update=unset), model, defenses, attack, _augment(options), language)
 
 
 def _can_be_overfitted(attack: Spec | None) -> bool:
@@ -100,11 +95,6 @@ def _can_be_overfitted(attack: Spec | None) -> bool:
         return False
     built = attack.build()
     return isinstance(getattr(built, "budget", None), LInf | L2) and built.looks <= _FEW_STEPS
-
-
-def _refuse_for_recognisers(given: Mapping[str, object]) -> None:
-    for option, value in given.items():
-        require(not value, f"{option} applies to speaker models. A recogniser takes augment= and adversarial=.")
 
 
 def _with_floor(model: Spec, defenses: tuple[Spec, ...], sigma: float) -> tuple[Spec, tuple[Spec, ...]]:

@@ -7,8 +7,7 @@ from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.options.schema import DataOptions
-from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.options.schema import CommonOptions, DataOptions
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.session.session import own_file, say
 
@@ -50,7 +49,7 @@ def require_speakers(utterances: list[Utterance]) -> None:
 
 
 @rank_zero_only
-def report_checks(checker: Checker, setup: Setup) -> None:
+def report_checks(checker: Checker, options: CommonOptions) -> None:
     if checker.converted:
         say(f"Converted {checker.converted} audio files to mono, 16 kHz and 16 bits on loading.")
     if checker.harmed:
@@ -59,7 +58,7 @@ def report_checks(checker: Checker, setup: Setup) -> None:
             f"Warning: averaging the channels harms the speech of {len(checker.harmed)} files, such as {path}: "
             f"{reason}. Give a manifest with a channel column (0, 1, ...)."
         )
-    listing = own_file(setup, "skipped.csv")
+    listing = own_file(options, "skipped.csv")
     listing.unlink(missing_ok=True)
     if checker.skipped:
         write_csv(listing, [{"path": str(path), "problem": why} for path, why in checker.skipped.items()])

@@ -1,7 +1,7 @@
 """From `models=` to the models under test."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,16 @@ class LoadedModel:
     own: tuple[Defense, ...] = ()
     seen: dict[str, str] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def speakers(self) -> Sequence[str]:
+        """Those who trained it, if it says."""
+        return getattr(self.model, "speakers", ())
+
+    @property
+    def speaker_model(self) -> SpeakerModel:
+        assert isinstance(self.model, SpeakerModel)
+        return self.model
 
 
 def load_model(spec: ModelSpec) -> LoadedModel:

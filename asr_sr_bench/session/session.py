@@ -31,7 +31,7 @@ from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.common.redaction import hiding, masked
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.options.merging import dump_options
-from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.options.schema import CommonOptions
 from asr_sr_bench.plugins.components import unknown
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.paths import CORPUS_ROOT
@@ -73,18 +73,15 @@ def trainer_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Session:
-    setup: Setup
+    options: CommonOptions
     logger: SafeWandbLogger | None
     stop: StopTogether
 
     def trainer(self, callbacks: Sequence[Callback], **defaults: Any) -> Trainer:
         """A Trainer in which attacks can take gradients, and which a rank that finishes early does not time out."""
-        settings: dict[str, Any] = {
-            "enable_checkpointing": False,
-            "enable_model_summary": False,
-            "num_sanity_val_steps": 0,
-        }
-        settings |= {"default_root_dir": self.setup.out} | defaults | trainer_options(self.setup.trainer)
+        settings: dict[str, Any] = {"default_root_dir": self.options.out, "num_sanity_val_steps": 0}
+        settings |= {"enable_checkpointing": False, "enable_model_summary": False}
+        settings |= defaults | trainer_options(self.options.trainer)
         several = settings["devices"] != 1 or settings.get("num_nodes", 1) != 1
         if several and settings.get("strategy", "auto") in ("auto", "ddp"):
             settings["strategy"] = DDPStrategy(timeout=_WAIT_FOR_OTHER_RANKS)
@@ -104,33 +101,35 @@ class Session:
 
 
 @contextmanager
-def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
+def open_session(options: CommonOptions, tags: Sequence[str] = ()) -> Iterator[Session]:
     """Hold `out` against other runs, record the options and the environment in it, and close W&B at the end.
 
     What it sets in the process (log levels, warning filters, signal handlers, W&B's variable) ends with it.
     """
-    stop = StopTogether(setup.out)
-    with _quiet_lightning(), hiding(setup.recorded), ExitStack() as stack:
-        say(described(Session(setup, None, stop).trainer([])))  # which refuses bad options before anything is written
+    stop = StopTogether(options.out)
+    with _quiet_lightning(), hiding(options.as_data()), ExitStack() as stack:
+        say(described(Session(options, None, stop).trainer([])))  # which refuses bad options before anything is written
         if is_rank_zero():
             try:
-                setup.out.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(filelock.FileLock(setup.out / ".lock", timeout=0))
+                options.out.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(options.out / ".lock", timeout=0))
                 stop.marker.unlink(missing_ok=True)
-                _record(setup)
+                _record(options)
             except filelock.Timeout:
-                raise UserError(f"Another run is using {setup.out}. Wait for it, or choose another out=.") from None
+                raise UserError(f"Another run is using {options.out}. Wait for it, or choose another out=.") from None
             except OSError as error:
-                raise UserError(f"Cannot write to out={setup.out}: {error.strerror}.") from None
+                raise UserError(f"Cannot write to out={options.out}: {error.strerror}.") from None
         # W&B sends its own crashes to its makers, from offline runs too, and their texts may hold anything.
-        stack.enter_context(_default_variable("WANDB_ERROR_REPORTING", "false"))
-        logger = _logger(setup, tags) if is_rank_zero() else None
+        if "WANDB_ERROR_REPORTING" not in os.environ:
+            os.environ["WANDB_ERROR_REPORTING"] = "false"
+            stack.callback(os.environ.pop, "WANDB_ERROR_REPORTING", None)
+        logger = _logger(options, tags) if is_rank_zero() else None
         failed = True
         try:
             with stop.listening():
                 if logger is not None:
                     logger.open()
-                yield Session(setup, logger, stop)
+                yield Session(options, logger, stop)
             failed = False
         except SystemExit as stopped:
             if isinstance(stopped.__context__, KeyboardInterrupt):  # Lightning turns Ctrl-C into an exit
@@ -141,21 +140,22 @@ def open_session(setup: Setup, tags: Sequence[str] = ()) -> Iterator[Session]:
                 logger.close(failed)
 
 
-def own_file(setup: Setup, name: str) -> Path:
+def own_file(options: CommonOptions, name: str) -> Path:
     """Where a command keeps a file that both write: `config.yaml`, or `config.bench.yaml` in another's folder."""
-    config, path, job = setup.out / "config.yaml", setup.out / name, setup.command
+    config, path, job = options.out / "config.yaml", options.out / name, options.command
     if not config.exists():
         return path
-    options = re.findall(r"^(\w+):", config.read_text("utf-8", "replace"), re.MULTILINE)
-    return path if _TELLTALE_OPTIONS[job] <= set(options) else path.with_suffix(f".{job}{path.suffix}")
+    names = re.findall(r"^(\w+):", config.read_text("utf-8", "replace"), re.MULTILINE)
+    return path if _TELLTALE_OPTIONS[job] <= set(names) else path.with_suffix(f".{job}{path.suffix}")
 
 
-def _record(setup: Setup) -> None:
-    config = own_file(setup, "config.yaml")
-    write_text(config, dump_options(setup.recorded))
-    write_text(own_file(setup, "environment.yaml"), yaml.safe_dump(_environment(setup), sort_keys=False))
+def _record(options: CommonOptions) -> None:
+    config = own_file(options, "config.yaml")
+    write_text(config, dump_options(options.as_data()))
+    write_text(own_file(options, "environment.yaml"), yaml.safe_dump(_environment(options), sort_keys=False))
     if config.name != "config.yaml":
-        say(f"{setup.out / 'config.yaml'} is not {setup.command}.py's, so it is kept. These options are in {config}.")
+        theirs = options.out / "config.yaml"
+        say(f"{theirs} is not {options.command}.py's, so it is kept. These options are in {config}.")
 
 
 @contextmanager
@@ -172,22 +172,13 @@ def _quiet_lightning() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _default_variable(name: str, value: str) -> Iterator[None]:
-    with ExitStack() as stack:
-        if name not in os.environ:
-            os.environ[name] = value
-            stack.callback(os.environ.pop, name, None)
-        yield
+def _corpus(options: CommonOptions) -> Path | None:
+    root = options.data.root
+    return root.expanduser().resolve() if root else None
 
 
-def _corpus(setup: Setup) -> Path | None:
-    root = setup.recorded["data"]["root"]
-    return Path(root).expanduser().resolve() if root else None
-
-
-def _environment(setup: Setup) -> dict[str, Any]:
-    corpus = _corpus(setup)
+def _environment(options: CommonOptions) -> dict[str, Any]:
+    corpus = _corpus(options)
     if corpus and corpus.is_file():
         corpus = corpus.parent
     headers = (package.metadata for package in importlib.metadata.distributions())
@@ -211,8 +202,8 @@ def _wandb_mode(wanted: str) -> str:
     return "offline"
 
 
-def _logger(setup: Setup, tags: Sequence[str]) -> SafeWandbLogger | None:
-    wanted = setup.wandb
+def _logger(options: CommonOptions, tags: Sequence[str]) -> SafeWandbLogger | None:
+    wanted = options.wandb
     try:
         mode = _wandb_mode(wanted.mode)
     except Exception as error:  # W&B refuses a bad setting with errors of several unrelated classes
@@ -220,30 +211,26 @@ def _logger(setup: Setup, tags: Sequence[str]) -> SafeWandbLogger | None:
         return None
     if mode == "disabled":
         return None
-    config = masked(setup.recorded)
-    name, group = wanted.name, wanted.group
-    anonymiser = None if wanted.media else Anonymiser(config, setup.option_help)
-    if anonymiser:
-        corpus = _corpus(setup)
-        name = config["wandb"]["name"] or _unnamed(setup.command, setup.out)
-        if corpus and not config["wandb"]["group"]:
-            group = _unnamed("corpus", corpus)
+    config, anonymiser = masked(options.as_data()), None
+    if not wanted.media:
+        anonymiser = Anonymiser(config, "\n".join(options.help_lines()))
         config = anonymiser.options(config)
         tags = list(filter(anonymiser.is_public, tags))
+    corpus = _corpus(options)
     return SafeWandbLogger(
-        setup.out,
+        options.out,
         mode,
         anonymiser,
         project=wanted.project,
         entity=wanted.entity,
-        name=name,
-        group=group,
-        job_type=setup.command,
-        tags=list(dict.fromkeys(tag[:64] for tag in [setup.command, *tags, *wanted.tags])),
+        name=masked(wanted.name) or _name_of(options.out, options.command, wanted.media),
+        group=masked(wanted.group) or (corpus and _name_of(corpus, "corpus", wanted.media)),
+        job_type=options.command,
+        tags=list(dict.fromkeys(tag[:64] for tag in [options.command, *tags, *wanted.tags])),
         config=config,
     )
 
 
-def _unnamed(kind: str, path: Path) -> str:
-    """A name that is the same for every run on `path`, and does not tell what that is."""
-    return f"{kind}-{digest(str(path.resolve()))[:6]}"
+def _name_of(path: Path, kind: str, public: bool) -> str:
+    """A name that is the same for every run on `path`. Unless that is `public`, the name does not tell what it is."""
+    return path.resolve().name if public else f"{kind}-{digest(str(path.resolve()))[:6]}"

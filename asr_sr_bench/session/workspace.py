@@ -7,34 +7,33 @@ import yaml
 from asr_sr_bench.callbacks.wandb_logger import configured_mode, logged_in
 from asr_sr_bench.common.extras import require_extra
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.session.session import say
 
 NAME = "asr-sr-bench"
 
-_SHARE = [0, 1]
 PANELS: dict[str, list[dict[str, Any]]] = {
     "Verdict": [
         {
             "type": "BarPlot",
             "title": "Each run's leading defense",
             "metrics": ["verdict/worst_case_accuracy", "verdict/clean_accuracy"],
-            "range_x": _SHARE,
+            "range_x": [0, 1],
         },
         {
             "type": "ScatterPlot",
             "title": "Worst case against clean accuracy",
             "x": "verdict/clean_accuracy",
             "y": "verdict/worst_case_accuracy",
-            "range_x": _SHARE,
-            "range_y": _SHARE,
+            "range_x": [0, 1],
+            "range_y": [0, 1],
         },
         {"type": "BarPlot", "title": "Recognisers' WER", "metrics": ["verdict/worst_case_wer", "verdict/clean_wer"]},
         {
             "type": "BarPlot",
             "title": "Verifiers' worst-case errors",
             "metrics": ["verdict/worst_case_far", "verdict/worst_case_frr"],
-            "range_x": _SHARE,
+            "range_x": [0, 1],
         },
         {"type": "BarPlot", "title": "Cells that a self-check flagged", "metrics": ["report/flagged_cells"]},
         {"type": "WeavePanelSummaryTable", "table_name": "verdict/ranking"},
@@ -56,9 +55,9 @@ PANELS: dict[str, list[dict[str, Any]]] = {
             "type": "LinePlot",
             "title": "Accuracy",
             "y": ["cell/clean_accuracy", "cell/adversarial_accuracy"],
-            "range_y": _SHARE,
+            "range_y": [0, 1],
         },
-        {"type": "LinePlot", "title": "Success rate", "y": ["cell/success_rate"], "range_y": _SHARE},
+        {"type": "LinePlot", "title": "Success rate", "y": ["cell/success_rate"], "range_y": [0, 1]},
         {"type": "LinePlot", "title": "SNR (dB)", "y": ["cell/snr_db"]},
     ],
     "Training": [
@@ -68,7 +67,7 @@ PANELS: dict[str, list[dict[str, Any]]] = {
             "title": "Accuracy",
             "x": "epoch",
             "y": ["train/accuracy", "validation/clean_accuracy", "validation/adversarial_accuracy"],
-            "range_y": _SHARE,
+            "range_y": [0, 1],
         },
     ],
     "Options that differ": [{"type": "RunComparer", "diff_only": True}],
@@ -91,12 +90,12 @@ def build_workspace(entity: str, project: str) -> Any:
     return workspaces.Workspace(entity=entity, project=project, name=NAME, sections=sections)
 
 
-def save_workspace(setup: Setup) -> None:
+def save_workspace(options: BenchOptions) -> None:
     """Add it to the project as a new saved view. It never prompts."""
-    wanted = setup.wandb
-    if setup.dry_run:
+    wanted = options.wandb
+    if options.dry_run:
         spec = {"name": NAME, "entity": wanted.entity, "project": wanted.project, "sections": PANELS}
-        say(yaml.dump(spec, Dumper=_NoAliases, sort_keys=False, default_flow_style=None, width=120))
+        say(yaml.safe_dump(spec, sort_keys=False, default_flow_style=None, width=120))
         return
     require_extra("workspace")
     require(
@@ -118,8 +117,3 @@ def save_workspace(setup: Setup) -> None:
             "exists, which takes one online run, and that you may write to it."
         ) from None
     say(f"The workspace is at {address}")
-
-
-class _NoAliases(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True

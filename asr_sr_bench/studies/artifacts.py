@@ -3,15 +3,19 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from torch import Tensor
 
 from asr_sr_bench.audio.io import AudioError, read_audio, write_wav
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.results.store import Entry, Store, Tables
-from asr_sr_bench.studies.test_sets import item_key
+
+
+def item_key(utterance: Utterance) -> str:
+    """An utterance's key in the store. It changes with the audio and with the labels."""
+    return digest(utterance.id, utterance.digest, utterance.speaker, utterance.text)
 
 
 def audio_path(folder: str, utterance: Utterance) -> str:
@@ -31,13 +35,6 @@ def save_heard(store: Store, folder: str, utterance: Utterance, waveform: Tensor
     return path
 
 
-def saved_audio(path: Path) -> Tensor | None:
-    try:
-        return read_audio(path)
-    except AudioError:
-        return None
-
-
 @dataclass(frozen=True)
 class Artifact:
     """A WAV file in the run folder, and the entry of the store that vouches for its samples.
@@ -53,8 +50,9 @@ class Artifact:
 
     def find(self) -> tuple[Tensor, Entry] | None:
         """None unless the file is still what was stored."""
-        waveform = saved_audio(self.store.out / self.path)
-        if waveform is None:
+        try:
+            waveform = read_audio(self.store.out / self.path)
+        except AudioError:
             return None
         samples = audio_digest(waveform)
         entry = self.store.known(self.table).get(self.item(samples))

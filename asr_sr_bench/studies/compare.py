@@ -1,14 +1,11 @@
 """bench.py compare=[a,b]: one report over several run folders. And group_by= alone. Nothing is run."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from asr_sr_bench.errors import require
-from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.results.chapters.verdicts import model_tables
 from asr_sr_bench.results.combine import combine, name_runs
-from asr_sr_bench.results.gate import check_gate
+from asr_sr_bench.results.gate import GateSpec, check_gate
 from asr_sr_bench.results.leads import between_models
 from asr_sr_bench.results.run import load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, read_sections
@@ -16,16 +13,16 @@ from asr_sr_bench.session.session import say
 from asr_sr_bench.studies.runner import Finished, export
 
 
-def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
+def compare(options: BenchOptions) -> Finished | None:
     """The folders are only read, and may still be running."""
-    runs, out = name_runs([folder.expanduser() for folder in folders]), setup.out
+    runs, out = name_runs([folder.expanduser() for folder in options.compare]), options.out
     require(
         not (out / "store").exists() and not (out / "config.yaml").exists(),
         f"out={out} holds a run, and the comparison would replace its files. Give it an out= of its own.",
     )
     require_no_foreign_exports(out)
-    run, sections = combine(runs, out, setup.group_by)
-    if setup.dry_run:
+    run, sections = combine(runs, out, options.group_by)
+    if options.dry_run:
         say(f"{len(run.results)} cells from {', '.join(runs)} would be compared in {out}.")
         return None
     run.write_tables()
@@ -37,13 +34,14 @@ def compare(folders: Sequence[Path], setup: Setup) -> Finished | None:
     return Finished(run, [Section("Across the runs", tables=tables)] if tables else [], report, closing)
 
 
-def regroup(setup: Setup) -> Finished | None:
+def regroup(options: BenchOptions, gate: GateSpec | None) -> Finished | None:
     """Break the run in `out` down anew."""
+    out = options.out
     require(
-        (setup.out / "store").is_dir(),
-        f"group_by alone breaks a stored run down, but {setup.out} holds none. Give its out=, or data.root and models.",
+        (out / "store").is_dir(),
+        f"group_by alone breaks a stored run down, but {out} holds none. Give its out=, or data.root and models.",
     )
-    run = load_run(setup.out, setup.group_by)
-    if setup.gate:
-        check_gate(setup.gate, [result.cell for result in run.results], setup.out)
-    return None if setup.dry_run else export(run, lambda _: read_sections(setup.out), setup)
+    run = load_run(out, options.group_by)
+    if gate:
+        check_gate(gate, [result.cell for result in run.results], out)
+    return None if options.dry_run else export(run, lambda _: read_sections(out), options, gate)

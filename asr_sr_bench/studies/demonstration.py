@@ -1,17 +1,17 @@
 """The first command: two models on synthetic voices."""
 
-from dataclasses import replace
 from typing import Any
 
 from asr_sr_bench.data.synthetic import synthesise_corpus
 from asr_sr_bench.options.merging import merge_options
 from asr_sr_bench.options.schema import BenchOptions, TrainOptions
 from asr_sr_bench.session.session import say
-from asr_sr_bench.studies.runner import Finished
 from asr_sr_bench.training.training import train
 
 _NOTICE = "These voices are synthetic (espeak-ng), so the figures show how the tool works, not how real speech fares."
-_NEXT = """To test real speech (LibriSpeech's layout, a folder per speaker, or a manifest):
+CLOSING = f"""
+{_NOTICE}
+To test real speech (LibriSpeech's layout, a folder per speaker, or a manifest):
   python bench.py data.root=DIR models=whisper preset=audit
   python train.py data.root=DIR preset=robust
   python bench.py data.root=DIR models=runs/robust attacks=auto"""
@@ -35,8 +35,3 @@ def prepare(options: BenchOptions) -> BenchOptions:
         training = merge_options(TrainOptions, [recipe | _SMALL]).model_copy(update=own)
         trained[name] = {"type": str(train(training, advise=False))}
     return options.model_copy(update={**shared, "models": list(trained), "model": {**options.model, **trained}})
-
-
-def concluded(finished: Finished) -> Finished:
-    """With the last words of a demonstration."""
-    return replace(finished, closing=f"\n{_NOTICE}\n{_NEXT}")

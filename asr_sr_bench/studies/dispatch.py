@@ -1,49 +1,47 @@
-"""From checked options to finished work. The commands and the Python functions both come in here."""
+"""From bench.py's checked options to finished work. The command and `evaluate` both come in here."""
 
-from pathlib import Path
+from dataclasses import replace
 
 from asr_sr_bench.common.extras import require_extra
-from asr_sr_bench.options.schema import BenchOptions, TrainOptions
-from asr_sr_bench.options.specs import AuditSpec, GridSpec, Setup
+from asr_sr_bench.errors import require
+from asr_sr_bench.options.gate_spec import gate_spec
+from asr_sr_bench.options.schema import BenchOptions
+from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.report.gate_files import remove_gate_files
 from asr_sr_bench.results.store import Store
+from asr_sr_bench.studies.plans.audit import AuditPlan
+from asr_sr_bench.studies.plans.grid import GridPlan
 from asr_sr_bench.studies.runner import Finished, Plan, run_plan
 from asr_sr_bench.studies.sentence_specs import AsdfSpec, GenerationSpec
 
 
 def run_bench(options: BenchOptions) -> Finished | None:
-    """Each kind of work is imported only when it is wanted."""
+    """What is slow to import, or needs an extra, is imported only when it is wanted."""
     if (options.gate.baseline or options.gate.require) and not options.dry_run:
         remove_gate_files(options.out)  # a command that is refused must not leave an earlier pass behind
-    setup = Setup.of(options)
+    gate = gate_spec(options)
     if options.save_workspace:
         from asr_sr_bench.session.workspace import save_workspace
 
-        save_workspace(setup)
+        save_workspace(options)
         return None
     if options.compare:
         from asr_sr_bench.studies.compare import compare
 
-        return compare(options.compare, setup)
+        return compare(options)
     if options.wants_demo:
-        from asr_sr_bench.studies.demonstration import concluded, prepare
+        from asr_sr_bench.studies.demonstration import CLOSING, prepare
 
         finished = run_bench(prepare(options))
-        return finished and concluded(finished)
+        return finished and replace(finished, closing=CLOSING)
     if options.names_no_work:
         from asr_sr_bench.studies.compare import regroup
 
-        return regroup(setup)
-    return run_plan(_plan(options, setup), setup)
+        return regroup(options, gate)
+    return run_plan(_plan(options), options, gate)
 
 
-def run_train(options: TrainOptions) -> Path:
-    from asr_sr_bench.training.training import train
-
-    return train(options)
-
-
-def _plan(options: BenchOptions, setup: Setup) -> Plan:
+def _plan(options: BenchOptions) -> Plan:
     store = Store(options.out)
     if options.mutator:
         require_extra("asdf")
@@ -56,9 +54,6 @@ def _plan(options: BenchOptions, setup: Setup) -> Plan:
 
         return GenerationPlan(GenerationSpec.of(options), store)
     if options.audit.minutes:
-        from asr_sr_bench.studies.plans.audit import AuditPlan
-
-        return AuditPlan(AuditSpec.of(options), store, setup)
-    from asr_sr_bench.studies.plans.grid import GridPlan
-
+        require(options.data.root and options.models, "An audit needs a model and recordings: models= and data.root=.")
+        return AuditPlan(GridSpec.of(options), store)
     return GridPlan(GridSpec.of(options), store)

@@ -20,7 +20,7 @@ from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
 from asr_sr_bench.lightning_modules.work import Work
-from asr_sr_bench.options.specs import Setup
+from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
 from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.card import Card, make_card
@@ -70,7 +70,7 @@ class Runner:
 
     def run(self, parts: Iterable[nn.Module], shares: Iterable[Share]) -> None:
         """Run this rank's shares, with the modules that they use on its device, then wait for the other ranks."""
-        data = JobDataModule(shares, self.session.setup.workers)
+        data = JobDataModule(shares, self.session.options.data.workers)
         trainer = self.session.trainer([StoreJobs(self.store), self.stream, ReturnMemory(), self.progress])
         trainer.test(JobModule(data, parts), data, verbose=False)
 
@@ -140,26 +140,22 @@ class Plan(ABC):
             yield f"Recomputing {results}: {reason.rstrip('.')}. Cells: {names}{more}."
 
 
-def run_plan(plan: Plan, setup: Setup) -> Finished | None:
+def run_plan(plan: Plan, options: BenchOptions, gate: GateSpec | None) -> Finished | None:
     store, left_out = plan.store, list(dict.fromkeys(plan.left_out))
     require_no_foreign_exports(store.out)
-    plan.cells = regrouped(plan.cells, setup.group_by or plan.group_by)
-    if setup.gate:
-        check_gate(setup.gate, plan.cells, store.out)
-    for line in [
-        *(f"Cannot apply: {reason}." for reason in left_out),
-        *plan.vetter.notes,
-        *plan.outline(setup.dry_run),
-    ]:
+    plan.cells = regrouped(plan.cells, options.group_by or plan.group_by)
+    if gate:
+        check_gate(gate, plan.cells, store.out)
+    for reason in left_out:
+        say(f"Cannot apply: {reason}.")
+    for line in [*plan.vetter.notes, *plan.outline(options.dry_run)]:
         say(line)
-    expected = estimate(plan.works() if is_rank_zero() else (), setup, plan.exact_works)
-    for line in expected.lines:
-        say(line)
-    if setup.dry_run:
-        if setup.gate:
+    progress = estimate(plan.works() if is_rank_zero() else (), options, plan.exact_works)
+    if options.dry_run:
+        if gate:
             say("A dry run judges no gate.")
         return None
-    with open_session(setup, plan.tags) as session:
+    with open_session(options, plan.tags) as session:
         if is_rank_zero():
             if plan.replaces_results:
                 say(f"The tables of the last command are kept in {earlier.keep_tables(store.out)}.")
@@ -170,12 +166,12 @@ def run_plan(plan: Plan, setup: Setup) -> Finished | None:
             for name in ("card.html", "card.md", "card.json") if (store.out / "store" / "audit.json").exists() else ():
                 (store.out / name).unlink(missing_ok=True)
         stream = StreamResults(session.logger, Arrivals(store, plan.cells))
-        plan.run(Runner(session, store, stream, expected.progress))
+        plan.run(Runner(session, store, stream, progress))
         if not is_rank_zero():
             return None
         run = load_run(store.out)
         plan.vetter.finish(run)
-        finished = export(run, plan.sections, setup)
+        finished = export(run, plan.sections, options, gate)
         if plan.makes_card:
             from asr_sr_bench.report.card_files import write_card
 
@@ -185,16 +181,19 @@ def run_plan(plan: Plan, setup: Setup) -> Finished | None:
         return finished
 
 
-def export(run: Run, own_sections: Callable[[Run], Sequence[Section]], setup: Setup) -> Finished:
+def export(
+    run: Run, own_sections: Callable[[Run], Sequence[Section]], options: BenchOptions, gate: GateSpec | None
+) -> Finished:
     """Everything that is made from the store."""
     run.write_tables()
     write_failures(run)
     sections = own_sections(run)
     write_sections(run.out, sections)
-    gate = write_gate_files(judge_gate(setup.gate, run), run) if setup.gate else None
-    if gate and setup.gate:
-        run = replace(run, requirements=_requirements(setup.gate, gate))
-    return Finished(run, sections, _try_report(run) if setup.save_report else None, gate=gate)
+    outcome = None
+    if gate:
+        outcome = write_gate_files(judge_gate(gate, run), run)
+        run = replace(run, requirements=_requirements(gate, outcome))
+    return Finished(run, sections, _try_report(run) if options.save_report else None, gate=outcome)
 
 
 def _requirements(spec: GateSpec, gate: Gate) -> str:

@@ -27,9 +27,7 @@ _SPOKEN = ("Open the door.", "Seven boats left at noon.", "Please call me back."
 
 @dataclass(frozen=True)
 class Vetted:
-    """Attributes:
-    mark: what the part adds to a key beyond its type and parameters; None for a built-in one.
-    """
+    """What a part's probe found, and the `mark` that it adds to a key. A built-in part has none."""
 
     findings: Findings
     mark: str | None = None
@@ -47,33 +45,37 @@ class Vetter:
         self._store = store
         self.to_store: Tables = defaultdict(dict)
         self.notes: list[str] = []
+        self._vetted: dict[tuple[Part, int], Vetted] = {}
         self._rounds: dict[str, int] = {}
 
-    def vet(self, loaded: LoadedModel, utterances: Sequence[Utterance] = ()) -> Vetted:
-        """A model. A study that has no recordings probes it on three synthetic sentences."""
-        return self.vet_part(loaded.name, loaded.model, loaded.spec, loaded, utterances)
+    def vet(self, loaded: LoadedModel) -> Vetted:
+        """A model in a study that has no recordings, on three synthetic sentences."""
+        return self.vet_part(loaded.name, loaded.model, loaded.spec, loaded, ())
 
     def vet_part(
+        self, name: str, part: Part, spec: Spec | None, loaded: LoadedModel, utterances: Sequence[Utterance]
+    ) -> Vetted:
+        """The model itself, or a defense in front of it. Each is probed once."""
+        if (part, id(loaded)) not in self._vetted:
+            self._vetted[part, id(loaded)] = self._probe(name, part, spec, loaded, utterances)
+        return self._vetted[part, id(loaded)]
+
+    def _probe(
         self, name: str, part: Part, spec: Spec | None, loaded: LoadedModel, utterances: Sequence[Utterance]
     ) -> Vetted:
         in_memory = isinstance(part, Adapter) or (spec is not None and spec.instance is not None)
         if not is_users_own(part):
             return Vetted(Findings(), code_digest(part) if in_memory else None)
-        identity = [
-            loaded.identity if part is loaded.model or not spec else spec.identity,
-            part.version,
-            fingerprint(part),
-        ]
+        is_model, params = part is loaded.model, spec.params if spec else {}
+        identity = [loaded.identity if is_model or not spec else spec.identity, part.version, fingerprint(part)]
         table = f"probes/{digest(identity)}" + ("" if utterances else "-spoken")
         earlier = self._store.known(table) | self.to_store[table]
         sources, clips = _clips(utterances, list(earlier.values())) if utterances else _spoken_clips()
-        before = named_files(spec.params if spec else {})
+        before = named_files(params)
         held = code_parts(part) if in_memory else None
         findings = probe(part, loaded.model, clips)
         # A file that the part has just written to, such as a log, is none of its inputs.
-        named = [
-            content for path, content in named_files(spec.params if spec else {}).items() if before.get(path) == content
-        ]
+        named = [content for path, content in named_files(params).items() if before.get(path) == content]
         code = [file_digest(path) for path in imported_files(type(part))]
         code += [code_digest(part, held)] if in_memory else []
         answers = {sources[clip][0]: answer for clip, answer in findings.answers.items()}
@@ -82,11 +84,11 @@ class Vetter:
             label = digest([[clip, a.text, [f"{n:.4g}" for n in a.numbers]] for clip, a in answers.items()])
             paths = [sources[clip][1] for clip in findings.answers]
             self.to_store[table][label] = {"paths": paths, "answers": {c: asdict(a) for c, a in answers.items()}}
-        kind = "model" if part is loaded.model else "defense"
+        kind = "model" if is_model else "defense"
         notes = tuple(f'The {kind} "{name}" {note}.' for note in findings.notes)
         self.notes += [note for note in notes if note not in self.notes]
         mark = digest(identity, code, named, label)
-        if part is loaded.model and _is_opaque(loaded, findings) and not _has_version(loaded.model):
+        if is_model and _is_opaque(loaded, findings) and not _has_version(loaded.model):
             mark = digest(mark, self._round(name, mark))
         return Vetted(replace(findings, notes=notes), mark)
 

@@ -29,7 +29,6 @@ from asr_sr_bench.lightning_modules.training import Recipe
 from asr_sr_bench.options.merging import is_repeated_by
 from asr_sr_bench.options.schema import TrainOptions
 from asr_sr_bench.options.selection import Combination
-from asr_sr_bench.options.specs import Setup
 from asr_sr_bench.options.training_spec import TrainingSpec
 from asr_sr_bench.pipeline.scenario import refusal
 from asr_sr_bench.plugins.components import builtins
@@ -47,12 +46,13 @@ _LAST = "last.ckpt"
 def train(options: TrainOptions, advise: bool = True) -> Path:
     """Train, or resume, and return the path of the checkpoint or of the recogniser's folder."""
     spec = TrainingSpec.of(options)
-    setup = Setup.of(spec.filled_in())
+    options = spec.options
     seed_everything(options.seed, verbose=False)
     trainee = RecogniserTrainee(spec) if spec.fine_tunes else SpeakerTrainee(spec)
-    path, utterances = setup.out / trainee.result, trainee.utterances
+    path, utterances = options.out / trainee.result, trainee.utterances
+    assert options.batch_size
     data = CorpusDataModule(
-        utterances, spec.batch_size, spec.crop_seconds, options.seed, options.data.workers, options.splice or 1
+        utterances, options.batch_size, spec.crop_seconds, options.seed, options.data.workers, options.splice or 1
     )
     attack = spec.attack.build() if spec.attack else None
     _check_recipe(spec, trainee, attack)
@@ -65,18 +65,18 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
     learning = any(parameter.requires_grad for layer in trainee.layers for parameter in layer.parameters())
     if learning and not trainee.descends:
         say(f"{spec.model.name} is not trained by gradient descent, so its defenses' weights are stored as they are.")
-    if setup.dry_run:
+    if options.dry_run:
         return path
     marker = _recipe_key(spec, trainee, augment) + weights_digest(trainee.layers, trainee.files)
-    _make_room(setup, marker)
+    _make_room(options, marker)
     if _intact(path, trainee.is_whole):
         say(f"{path} is already trained with these options.")
         return path
-    last = setup.out / _LAST
+    last = options.out / _LAST
     resuming = _intact(last, is_whole)
-    with open_session(setup, [part.name for part in spec.parts if part]) as session:
-        report_checks(trainee.checker, setup)
-        _record_start(setup.out, marker, utterances, resuming)
+    with open_session(options, [part.name for part in spec.parts if part]) as session:
+        report_checks(trainee.checker, options)
+        _record_start(options.out, marker, utterances, resuming)
         trainer = _descend(session, trainee, data, attack, augment, last if resuming else None)
         if trainer.is_global_zero:
             trainee.finish(session, trainer.strategy.root_device, path)
@@ -123,7 +123,7 @@ def _check_recipe(spec: TrainingSpec, trainee: Trainee, attack: Attack | None) -
     reason = attack and refusal(attack, system, has_margin=not spec.fine_tunes, targeted=False)
     require(not reason, f"adversarial={spec.attack and spec.attack.name} cannot be used: {reason}.")
     require(
-        not spec.overfitting_guard or (attack and isinstance(attack.budget, LInf | L2)),
+        not options.overfitting_guard or (attack and isinstance(attack.budget, LInf | L2)),
         "overfitting_guard watches adversarial training with a budget. Set adversarial=pgd_fast, or turn it off.",
     )
     require(
@@ -146,20 +146,20 @@ def _augment(spec: TrainingSpec, utterances: list[Utterance]) -> Defense | Chain
     return chain
 
 
-def _make_room(setup: Setup, marker: str) -> None:
+def _make_room(options: TrainOptions, marker: str) -> None:
     """Another training's weights are never overwritten or resumed. `marker` is the digest of all that this one uses.
 
     An earlier release digested other things, so its marker may differ for one and the same training. If its options
     are the same, its files move to a folder of their own, and the training is done again.
     """
-    path, out = setup.out / _MARKER, setup.out
+    path, out = options.out / _MARKER, options.out
     stored = path.read_text() if path.exists() else ""
     trained = [name for name in (SpeakerTrainee.result, RecogniserTrainee.result, _LAST) if (out / name).exists()]
     if not trained or stored.removeprefix(_MARKER_FORMAT) == marker:
         return
-    config = own_file(setup, "config.yaml")
+    config = own_file(options, "config.yaml")
     require(
-        not stored.startswith(_MARKER_FORMAT) and config.exists() and is_repeated_by(config, setup.recorded),
+        not stored.startswith(_MARKER_FORMAT) and config.exists() and is_repeated_by(config, options.as_data()),
         f"{out} holds a training with other options, data or starting weights (see its config.yaml). Choose another "
         "out=.",
     )
@@ -197,22 +197,23 @@ def _descend(
     """Run the epochs, if the model has any use for them."""
     if not trainee.descends:
         return session.trainer([])
-    spec, options, best = trainee.spec, trainee.options, KeepBest()
-    saver = ModelCheckpoint(session.setup.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
+    options, best = trainee.options, KeepBest()
+    assert options.epochs and options.learning_rate and options.noise is not None
+    saver = ModelCheckpoint(options.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
     bar = TQDMProgressBar() if sys.stdout.isatty() else EpochLines()
     callbacks: list[Callback] = [InstallDefenses(trainee.layers), best, saver, bar]
     callbacks += [WeightAverage(options.weight_average)] if options.weight_average else []
     callbacks += [AdversarialTraining(attack, options.adversarial_share)] if attack else []
-    callbacks += [OverfittingGuard(attack)] if attack and spec.overfitting_guard else []
+    callbacks += [OverfittingGuard(attack)] if attack and options.overfitting_guard else []
     # Counted so that the last epoch is always validated.
-    every = max(n for n in range(1, options.validate_every + 1) if spec.epochs % n == 0)
-    settings = {"max_epochs": spec.epochs, "check_val_every_n_epoch": every, "enable_checkpointing": True}
+    every = max(n for n in range(1, options.validate_every + 1) if options.epochs % n == 0)
+    settings = {"max_epochs": options.epochs, "check_val_every_n_epoch": every, "enable_checkpointing": True}
     trainer = session.trainer(callbacks, **settings, **trainee.trainer_settings)
     if len(data.split("validation")) < trainer.world_size:
-        require(not spec.overfitting_guard, "overfitting_guard needs validation audio. Raise data.validation_share.")
+        require(not options.overfitting_guard, "overfitting_guard needs validation audio. Raise data.validation_share.")
         trainer.limit_val_batches = 0
     recipe = Recipe(
-        spec.learning_rate, options.schedule, spec.noise, augment, options.seed, options.trades, options.awp
+        options.learning_rate, options.schedule, options.noise, augment, options.seed, options.trades, options.awp
     )
     trainer.fit(trainee.module(recipe), data, ckpt_path=resume_from, weights_only=True)
     if best.weights:

@@ -156,7 +156,7 @@ def test_the_weights_end_as_pytorchs_average_and_training_never_sees_it(validate
     ],
 )
 def test_the_guard_watches_attacks_of_few_steps_by_default(more, guarded):
-    assert TrainingSpec.of(load_options(TrainOptions, more)).overfitting_guard is guarded
+    assert TrainingSpec.of(load_options(TrainOptions, more)).options.overfitting_guard is guarded
 
 
 def test_the_guard_stops_at_a_fall_of_20_points_even_across_a_resume():

@@ -11,7 +11,6 @@ import torch
 from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.options.schema import BenchOptions
-from asr_sr_bench.options.specs import Setup
 from asr_sr_bench.session.session import open_session
 from tests.offsets import QUIET, arguments, run
 
@@ -57,7 +56,7 @@ def test_what_a_session_sets_in_the_process_ends_with_it(tmp_path, caplog, monke
     monkeypatch.delenv("WANDB_ERROR_REPORTING")
     before = state()
     options = load_options(BenchOptions, [f"out={tmp_path}", *QUIET])
-    with pytest.raises(ZeroDivisionError), open_session(Setup.of(options)):
+    with pytest.raises(ZeroDivisionError), open_session(options):
         assert os.environ["WANDB_ERROR_REPORTING"] == "false"
         raise ZeroDivisionError
     assert state() == before

@@ -1,162 +1,121 @@
 """A grid's job: one cell's attack and verdict on one fixed batch of utterances."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 
-from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.loading import audio_digest, load_batch
+from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.lightning_modules.jobs import Job, Output, Share
-from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.lightning_modules.work import Work, searching
 from asr_sr_bench.metrics.masking import masking_measures
 from asr_sr_bench.pipeline.crafting import Adversarial
-from asr_sr_bench.pipeline.scenario import Examples, Scenario
+from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.pipeline.voting import CHOOSING_DRAWS
 from asr_sr_bench.results.grouping import group
-from asr_sr_bench.results.store import Cell, Entry, Store
-from asr_sr_bench.studies.artifacts import Artifact, audio_path, save_heard
+from asr_sr_bench.results.store import Cell, Store
+from asr_sr_bench.studies.artifacts import Artifact, audio_path, item_key, save_heard
+from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.jobs.failures import describe_failure
-from asr_sr_bench.studies.jobs.fitting import Fit
-from asr_sr_bench.studies.test_sets import item_key
-from asr_sr_bench.system import System
+from asr_sr_bench.studies.jobs.fitting import FITS
 
 
-@dataclass(frozen=True)
-class GridCell:
-    """A cell, with what its jobs need.
+def grid_shares(store: Store, cells: Sequence[GridCell], transferred: Collection[str]) -> Iterator[Share]:
+    """For each attack's audio and each batch of one subject, what the store still lacks.
 
-    Attributes:
-        craft_key: the same for all the cells that judge the same adversarial audio.
-        heard_key: where only a channel acts, the same for all the cells that hear the same audio.
-        fit: the waveform that its attack has to find first, if it is of that kind.
-        masking: whether the noise is measured against the masking threshold.
+    Attacks with EOT come last: the quick results are then seen early, and their PESQ overlaps the slow attacks.
+
+    Args:
+        transferred: the craft keys of audio that an earlier subject's jobs will have saved.
     """
-
-    cell: Cell
-    craft_key: str
-    defenses: InstallDefenses
-    scenario: Scenario
-    heard_key: str = ""
-    fit: Fit | None = None
-    masking: bool = False
-
-
-@dataclass(frozen=True)
-class Grid:
-    """What the jobs of one model share.
-
-    Attributes:
-        shared: the craft keys of audio that an earlier model's jobs will have saved.
-        recent: the audio of the share in hand, which may not be in the store yet, by craft key and utterance.
-    """
-
-    module: SystemModule
-    store: Store
-    save_audio: bool
-    shared: frozenset[str] = frozenset()
-    recent: dict[tuple[str, str], Adversarial] = field(default_factory=dict)
-
-    def shares(self, cells: Sequence[GridCell], batches: Sequence[Sequence[Utterance]]) -> Iterator[Share]:
-        """For each attack's audio and each batch, what the store still lacks.
-
-        Attacks with EOT come last: the quick results are then seen early, and their PESQ overlaps the slow attacks.
-        """
-        keys = {utterance.id: item_key(utterance) for batch in batches for utterance in batch}
-        judged: set[tuple[object, str]] = set()
-        proved: set[tuple[object, str, int]] = set()
-        by_audio = group(cells, lambda planned: planned.craft_key)
-        for craft_key, sharing in sorted(by_audio.items(), key=lambda item: self._needs_eot(item[1][0])):
-            distinct = [same[0] for same in group(sharing, lambda planned: planned.cell.key).values()]
-            pending, spoiled = self._pending([planned.cell for planned in distinct])
-            crafted = set(self.store.get(f"crafts/{craft_key}")) if self.save_audio else set()
-            crafted |= set(keys.values()) if self.save_audio and craft_key in self.shared else set()
-            for batch in batches:
-                share: list[Job] = []
-                for planned, items in zip(distinct, pending, strict=True):
-                    lacking = [utterance for utterance in batch if keys[utterance.id] in items]
-                    unjudged = [u for u in lacking if (planned.defenses, u.id) not in judged]
-                    works = self._works(planned, lacking, unjudged, [u for u in lacking if keys[u.id] not in crafted])
-                    works += self._proving(planned, lacking, proved)
-                    judged.update((planned.defenses, utterance.id) for utterance in lacking)
+    utterances, options = cells[0].subject.utterances, cells[0].spec.options
+    keys = {utterance.id: item_key(utterance) for utterance in utterances}
+    batches = by_length(utterances, options.batch_size)
+    counted: set[object] = set()
+    recent: dict[str, Adversarial] = {}
+    for sharing in sorted(group(cells, lambda planned: planned.craft_key).values(), key=_needs_eot):
+        craft_key = sharing[0].craft_key
+        distinct = [same[0] for same in group(sharing, lambda planned: planned.cell.key).values()]
+        pending, spoiled = _pending(store, [planned.cell for planned in distinct], options.save_audio)
+        crafted: set[str] = set()
+        if options.save_audio:
+            crafted.update(store.get(f"crafts/{craft_key}"), keys.values() if craft_key in transferred else ())
+        for batch in batches:
+            share: list[Job] = []
+            for planned, items in zip(distinct, pending, strict=True):
+                if lacking := [utterance for utterance in batch if keys[utterance.id] in items]:
+                    works = _works(planned, lacking, [u for u in lacking if keys[u.id] not in crafted], counted)
                     crafted.update(keys[utterance.id] for utterance in lacking)
-                    share += [GridJob(self, planned, lacking, spoiled, works, first=not share)] if lacking else []
-                yield share
+                    share.append(GridJob(store, planned, spoiled, recent, not share, lacking, works))
+            yield share
 
-    def _system(self, planned: GridCell) -> System:
-        return replace(self.module.system, added=planned.defenses.chains)
 
-    def _needs_eot(self, planned: GridCell) -> bool:
-        return planned.scenario.attacked(self._system(planned)).randomized
+def _needs_eot(sharing: Sequence[GridCell]) -> bool:
+    return sharing[0].scenario.attacked(sharing[0].defended.system).randomized
 
-    def _works(
-        self,
-        planned: GridCell,
-        utterances: Sequence[Utterance],
-        unjudged: Sequence[Utterance],
-        uncrafted: Sequence[Utterance],
-    ) -> list[Work]:
-        scenario, attack = planned.scenario, planned.scenario.attack
-        system = self._system(planned)
-        draws, attacks = scenario.draws if system.randomized else 1, not isinstance(attack, NoAttack)
-        draws = system.smoother.votes if system.smoother else draws
-        crossings = scenario.channel_draws * (2 if scenario.attacked(system).channel else 1) if scenario.channel else 0
-        works = [
-            Work(system, unjudged, decisions=draws, repeats=2 / max(len(unjudged), 1)),
-            Work(system, utterances, draws * (crossings or attacks), channel=scenario.channel, crossings=crossings),
-        ]
-        for own in [] if scenario.exposes else [other.system for other in scenario.crafted_on] or [system]:
-            work = searching(scenario, own, uncrafted, attack.looks)
+
+def _pending(store: Store, cells: Sequence[Cell], save_audio: bool) -> tuple[list[set[str]], set[str]]:
+    """Each cell's items to do, and those with wrong results. All of them judge a clip that is crafted again."""
+    pending = [store.pending(cell) for cell in cells]
+    spoiled = {item for cell in cells for item in store.outdated(cell)}
+    again = {item for cell in cells if cell.traits.direct for item in store.outdated(cell)}
+    again |= {item for cell in cells if save_audio for item in store.lost_audio(cell)}
+    return [own | (again & cell.items.keys()) for own, cell in zip(pending, cells, strict=True)], spoiled
+
+
+def _works(
+    planned: GridCell, utterances: Sequence[Utterance], uncrafted: Sequence[Utterance], counted: set[object]
+) -> list[Work]:
+    """What a job will ask. `counted` holds the clean verdicts and certificates of earlier jobs, and gains its own."""
+    scenario, system, attacks = planned.scenario, planned.defended.system, planned.attacks
+    draws = scenario.draws if system.randomized else 1
+    if system.smoother:
+        draws = system.smoother.votes
+    crossings = 0
+    if scenario.channel:
+        crossings = scenario.channel_draws * (2 if scenario.attacked(system).channel else 1)
+    unjudged = [utterance for utterance in utterances if (system.added, utterance.id) not in counted]
+    counted.update((system.added, utterance.id) for utterance in unjudged)
+    works = [
+        Work(system, unjudged, decisions=draws, repeats=2 / max(len(unjudged), 1)),
+        Work(system, utterances, draws * (crossings or attacks), channel=scenario.channel, crossings=crossings),
+    ]
+    if not scenario.exposes:
+        for own in [other.system for other in scenario.crafted_on] or [system]:
+            work = searching(scenario, own, uncrafted, scenario.attack.looks)
             works.append(replace(work, repeats=2 if attacks else 1, listened=attacks))
-        return [work for work in works if work.utterances]
-
-    def _proving(
-        self, planned: GridCell, utterances: Sequence[Utterance], proved: set[tuple[object, str, int]]
-    ) -> list[Work]:
-        """The draws of each certificate that is not in `proved`, which gains it."""
-        system, terms = self._system(planned), planned.scenario.certifying
-        if terms is None or system.smoother is None:
-            return []
-        works = []
+    if scenario.certifying and system.smoother:
         for utterance in utterances:
-            needed = terms.needed_radius(load_batch([utterance]), planned.scenario.attack.budget)
-            draws = terms.draws_for(needed, system.smoother.sigma)
-            if (planned.defenses, utterance.id, draws) not in proved:
-                proved.add((planned.defenses, utterance.id, draws))
+            needed = scenario.certifying.needed_radius(load_batch([utterance]), scenario.attack.budget)
+            draws = scenario.certifying.draws_for(needed, system.smoother.sigma)
+            if (system.added, utterance.id, draws) not in counted:
+                counted.add((system.added, utterance.id, draws))
                 works.append(Work(system, [utterance], decisions=CHOOSING_DRAWS + draws))
-        return works
-
-    def _pending(self, cells: Sequence[Cell]) -> tuple[list[set[str]], set[str]]:
-        """Each cell's items to do, and those with wrong results. All of them judge a clip that is crafted again."""
-        pending = [self.store.pending(cell) for cell in cells]
-        spoiled = {item for cell in cells for item in self.store.outdated(cell)}
-        again = {item for cell in cells if cell.traits.direct for item in self.store.outdated(cell)}
-        again |= {item for cell in cells if self.save_audio for item in self.store.lost_audio(cell)}
-        return [own | (again & cell.items.keys()) for own, cell in zip(pending, cells, strict=True)], spoiled
+    return [work for work in works if work.utterances]
 
 
+@dataclass(eq=False)
 class GridJob(Job):
-    def __init__(
-        self,
-        grid: Grid,
-        planned: GridCell,
-        utterances: Sequence[Utterance],
-        spoiled: set[str],
-        works: Sequence[Work],
-        first: bool,
-    ) -> None:
-        """Args:
+    """The utterances of one batch that one cell lacks.
+
+    Attributes:
         spoiled: the items whose audio from an earlier release is not to be used, since their results were wrong.
+        recent: the audio of the share in hand, which may not be in the store yet, by utterance.
         first: of its share.
-        """
-        self.grid, self.planned, self.utterances, self.spoiled = grid, planned, utterances, spoiled
-        self.works, self.first = works, first
+    """
+
+    store: Store
+    planned: GridCell
+    spoiled: set[str]
+    recent: dict[str, Adversarial]
+    first: bool
+    utterances: Sequence[Utterance]
+    works: Sequence[Work]
 
     @property
     def title(self) -> str:
@@ -164,12 +123,13 @@ class GridJob(Job):
         return " | ".join([cell.label("attack"), cell.label("defense"), cell.mode, *cell.setting])
 
     def run(self, examples: Examples, device: torch.device) -> Output:
+        module = self.planned.subject.module
         if self.first:
-            self.grid.recent.clear()
-        self.planned.defenses.install(self.grid.module)
-        fit, cell = self.planned.fit, self.planned.cell
-        if fit and (error := fit.error()):
-            return Output({cell.table: {item_key(u): {"id": u.id, "error": error} for u in self.utterances}})
+            self.recent.clear()
+        if self.planned.fitting and (error := self.store.get(FITS).get(self.planned.craft_key, {}).get("error")):
+            return Output({self.planned.cell.table: _failed(examples, error)})
+        module.install(self.planned.defended.system.added)
+        module.scenario = self.planned.scenario
         found = {utterance.id: self._crafted_earlier(utterance) for utterance in self.utterances}
         ready = {name: replace(audio, waveform=audio.waveform.to(device)) for name, audio in found.items() if audio}
         output = Output({self._crafts: {}, self.planned.cell.table: {}})
@@ -178,57 +138,67 @@ class GridJob(Job):
 
     def _evaluate(self, examples: Examples, ready: Mapping[str, Adversarial], output: Output) -> None:
         """Fill in `output`. If the batch fails, each utterance is tried alone, so that its mates keep their results."""
-        module, cell, tables = self.grid.module, self.planned.cell, output.tables
+        cell, tables = self.planned.cell, output.tables
         try:
-            outcome = module.evaluate(module.system, self.planned.scenario, examples, ready)
+            outcomes = self.planned.subject.module.evaluate(examples, ready)
         except OSError:
             raise
         except Exception as failure:
             if len(examples.audio) == 1 or isinstance(failure, UserError):
-                error = describe_failure(self.grid.store, cell, failure)
-                tables[cell.table] |= {item_key(u): {"id": u.id, "error": error} for u in examples.utterances}
+                tables[cell.table] |= _failed(examples, describe_failure(self.store, cell, failure))
                 return
-            outcome = None  # retried outside the handler, whose traceback holds the failed batch's memory
-        if outcome is None:
+            outcomes = []  # retried outside the handler, whose traceback holds the failed batch's memory
+        if not outcomes:
             for row in range(len(examples.audio)):
                 self._evaluate(examples.select([row]), ready, output)
-            return
-        for utterance, record in zip(examples.utterances, outcome.records, strict=True):
-            crafted, artifact = outcome.crafted[utterance.id], self._artifact(utterance)
-            self.grid.recent[self.planned.craft_key, utterance.id] = crafted
+        for row, (record, crafted) in enumerate(outcomes):
+            utterance = examples.utterances[row]
+            self.recent[utterance.id], artifact = crafted, self._artifact(utterance)
             if artifact and utterance.id not in ready and "error" not in crafted.facts:
-                entry: Entry = {"facts": crafted.facts, "digest": audio_digest(crafted.waveform)}
+                entry = {"facts": crafted.facts, "digest": audio_digest(crafted.waveform)}
                 tables[self._crafts] |= artifact.write(crafted.waveform, entry)[self._crafts]
-            path = artifact.path if artifact and "error" not in record else None
-            if crafted.heard is not None and self.grid.save_audio and "error" not in record:
-                path = save_heard(self.grid.store, f"{cell.channel}-{self.planned.heard_key}", utterance, crafted.heard)
-            if "error" not in record:
-                record |= self._further_facts(examples.audio.select([examples.utterances.index(utterance)]), crafted)
-            tables[cell.table][item_key(utterance)] = stored = {**record, "audio": path}
+            if "error" in record:
+                record["audio"] = None
+            else:
+                record |= self._further_facts(examples.audio.select([row]), crafted)
+                record["audio"] = self._heard(utterance, crafted) or (artifact.path if artifact else None)
+            tables[cell.table][item_key(utterance)] = record
             if crafted.listening:
-                output.awaited.extend((crafted.listening, own) for own in (stored, crafted.facts))
+                output.awaited.extend((crafted.listening, own) for own in (record, crafted.facts))
 
     def _further_facts(self, clean: Batch, crafted: Adversarial) -> Record:
-        facts = self.planned.fit.facts() if self.planned.fit else {}
-        if self.planned.masking:
+        facts: Record = {}
+        if self.planned.fitting:
+            facts |= self.store.known(FITS)[self.planned.craft_key]["facts"]
+        if self.planned.measures_masking:
             (before,) = self.planned.scenario.attack.canvas(clean).rows()
             facts |= masking_measures(before, crafted.waveform - before)
         return facts
+
+    def _heard(self, utterance: Utterance, crafted: Adversarial) -> str | None:
+        """Where only a channel acts, save what it made of the utterance, and return the path."""
+        if crafted.heard is None or self.planned.line is None or not self.planned.spec.options.save_audio:
+            return None
+        return save_heard(self.store, self.planned.line.folder(self.planned.aim), utterance, crafted.heard)
 
     @property
     def _crafts(self) -> str:
         return f"crafts/{self.planned.craft_key}"
 
     def _artifact(self, utterance: Utterance) -> Artifact | None:
-        if not self.grid.save_audio or isinstance(self.planned.scenario.attack, NoAttack):
+        if not self.planned.spec.options.save_audio or not self.planned.attacks:
             return None
         path, item = audio_path(f"{self.planned.cell.attack}-{self.planned.craft_key}", utterance), item_key(utterance)
-        return Artifact(self.grid.store, path, self._crafts, lambda _: item)
+        return Artifact(self.store, path, self._crafts, lambda _: item)
 
     def _crafted_earlier(self, utterance: Utterance) -> Adversarial | None:
-        recent, item = self.grid.recent.get((self.planned.craft_key, utterance.id)), item_key(utterance)
-        if recent or (item in self.spoiled and self.grid.store.predates_scoring(self._crafts, item)):
+        recent, item = self.recent.get(utterance.id), item_key(utterance)
+        if recent or (item in self.spoiled and self.store.predates_scoring(self._crafts, item)):
             return recent
         artifact = self._artifact(utterance)
         found = artifact.find() if artifact else None
         return Adversarial(found[0], found[1]["facts"]) if found else None
+
+
+def _failed(examples: Examples, error: str) -> dict[str, Record]:
+    return {item_key(utterance): {"id": utterance.id, "error": error} for utterance in examples.utterances}

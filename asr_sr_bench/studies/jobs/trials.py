@@ -12,6 +12,7 @@ from torch import Tensor
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.records import Record, Row
+from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.data.trials import Trials
 from asr_sr_bench.data.utterance import Utterance
@@ -27,8 +28,7 @@ from asr_sr_bench.pipeline import evaluation
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.results.store import LISTS, Cell, Entry, Store, Tables
 from asr_sr_bench.studies.artifacts import audio_path, save_heard
-from asr_sr_bench.studies.jobs.failures import describe_failure
-from asr_sr_bench.studies.trial_sets import TrialSet
+from asr_sr_bench.studies.grid.trial_sets import TrialSet
 from asr_sr_bench.system import System, in_passes
 from asr_sr_bench.tasks.trials import Embeddings, TrialEnrollment
 
@@ -36,14 +36,16 @@ PRIORS = {"min_dcf": 0.01, "min_dcf_05": 0.05}
 _FILES_A_JOB = 64
 
 
-@dataclass(frozen=True, eq=False)
-class Embedded:
-    """A list's files as one system embeds them, with no attack: an artifact.
+@dataclass(eq=False)
+class Embedded(Job):
+    """A list's files as one system embeds them, with no attack. Each job is a copy with some of the files.
 
     Attributes:
         scenario: its seed, and the channel that the test sides cross, if any.
         folder, saved: where the channel's audio goes, and the ids for which it does.
     """
+
+    title = "embedding"
 
     store: Store
     key: str
@@ -52,6 +54,7 @@ class Embedded:
     utterances: Sequence[Utterance]
     folder: str = ""
     saved: Collection[str] = ()
+    works: Sequence[Work] = ()
     loaded: dict[str, Tensor] = field(default_factory=dict)
 
     @property
@@ -66,7 +69,8 @@ class Embedded:
         known = self.store.get(self.table)
         for batch in by_length(self.utterances, _FILES_A_JOB):
             lacking = [utterance for utterance in batch if "values" not in known.get(self.item(utterance), {})]
-            yield [EmbeddingJob(self, lacking)] if lacking else []
+            work = Work(self.system, lacking, scores=1, channel=self.scenario.channel, crossings=1)
+            yield [replace(self, utterances=lacking, works=[work])] if lacking else []
 
     def read(self, device: torch.device) -> Embeddings:
         if not self.loaded:
@@ -81,28 +85,19 @@ class Embedded:
     def error(self, utterance: Utterance) -> str | None:
         return self.store.known(self.table).get(self.item(utterance), {}).get("error")
 
-
-class EmbeddingJob(Job):
-    title = "embedding"
-
-    def __init__(self, embedded: Embedded, utterances: Sequence[Utterance]) -> None:
-        self.embedded, self.utterances = embedded, utterances
-        self.works = [Work(embedded.system, utterances, scores=1, channel=embedded.scenario.channel, crossings=1)]
-
     def run(self, examples: Examples, device: torch.device) -> Tables:
-        embedded = self.embedded
-        heard = embedded.scenario.heard(examples.audio)
+        heard = self.scenario.heard(examples.audio)
         for utterance, waveform in zip(examples.utterances, heard.rows(), strict=True):
-            if utterance.id in embedded.saved:
-                save_heard(embedded.store, embedded.folder, utterance, waveform)
+            if utterance.id in self.saved:
+                save_heard(self.store, self.folder, utterance, waveform)
         entries = self._embed(heard)
-        return {self.embedded.table: {self.embedded.item(u): entries[u.id] for u in examples.utterances}}
+        return {self.table: {self.item(u): entries[u.id] for u in examples.utterances}}
 
     def _embed(self, audio: Batch) -> dict[str, Entry]:
-        system, scenario = replace(self.embedded.system, strict=True), self.embedded.scenario
+        system = replace(self.system, strict=True)
         try:
             with system.judging(audio.values.device):
-                heard = audio.reseeded(scenario.aim.seed, "embedding")
+                heard = audio.reseeded(self.scenario.aim.seed, "embedding")
                 (values,) = in_passes(lambda chunk, _: [system(chunk).values], heard, system.rows_per_pass(heard))
         except OSError:
             raise
@@ -114,8 +109,8 @@ class EmbeddingJob(Job):
         return {name: {"chains": len(row), "values": base64.b64encode(row.tobytes()).decode()} for name, row in rows}
 
 
-@dataclass(frozen=True, eq=False)
-class ScoredList:
+@dataclass(eq=False)
+class ScoredList(Job):
     """The whole list under one system and channel.
 
     Attributes:
@@ -124,6 +119,9 @@ class ScoredList:
         cells: those without an attack, whose records are read off the same scores.
     """
 
+    title = "scoring the list"
+
+    store: Store
     key: str
     path: str
     module: SystemModule
@@ -134,101 +132,67 @@ class ScoredList:
     cells: list[Cell] = field(default_factory=list)
 
     def share(self) -> Share:
-        store = self.clean.store
-        figures = store.get(LISTS).get(self.key)
-        whole = figures and "list_far_n" in figures and not figures["list_errors"] and (store.out / self.path).exists()
-        return [] if whole and not any(map(store.pending, self.cells)) else [ListJob(self)]
-
-
-class ListJob(Job):
-    title = "scoring the list"
-
-    def __init__(self, scored: ScoredList) -> None:
-        self.scored = scored
+        figures = self.store.get(LISTS).get(self.key, {})
+        is_whole = "list_far_n" in figures and not figures["list_errors"] and (self.store.out / self.path).exists()
+        return [] if is_whole and not any(map(self.store.pending, self.cells)) else [self]
 
     def run(self, examples: Examples, device: torch.device) -> Tables:
-        scored, store = self.scored, self.scored.clean.store
         try:
             return self._score(device)
         except UserError as failure:
-            errors = {cell: {"error": describe_failure(store, cell, failure)} for cell in scored.cells}
-            ids = [item.id for item in scored.enrollment.items]
-            return {
-                c.table: {k: {"id": i} | error for k, i in zip(c.items, ids, strict=True)}
-                for c, error in errors.items()
-            }
+            records = [{"id": item.id, "error": masked(str(failure))} for item in self.enrollment.items]
+            return {cell.table: dict(zip(cell.items, records, strict=True)) for cell in self.cells}
 
     def _score(self, device: torch.device) -> Tables:
-        scored, system = self.scored, self.scored.clean.system
-        trials, scores_of = scored.trials, scored.enrollment.scores
-        scores = scores_of(system, trials.whole, device, scored.heard.read(device))
-        self._write_scores(scored.clean.store.out / scored.path, scores)
-        judged = scores_of(system, trials.judged, device, scored.heard.read(device))
-        threshold = scored.module.task_for(system).facts["threshold"]
-        records = self._records(judged, threshold, device) if scored.cells else []
+        trials, system = self.trials, self.clean.system
+        scores = self.enrollment.scores(system, trials.whole, device, self.heard.read(device))
+        _write_scores(self.store.out / self.path, trials.whole, scores)
+        judged = self.enrollment.scores(system, trials.judged, device, self.heard.read(device))
+        threshold = self.module.task_for(system).facts["threshold"]
+        records = self._records(judged, threshold, device) if self.cells else []
         tables: Tables = {}
-        for cell in scored.cells:
-            pending = scored.clean.store.pending(cell)
-            tables[cell.table] = {
-                item: record for item, record in zip(cell.items, records, strict=True) if item in pending
-            }
-        figures = _of_curve(scores, trials) | _at_threshold(judged, trials.judged, threshold)
-        figures |= {"scores": scored.path, "judged": _judged_among_whole(trials)}
+        for cell in self.cells:
+            pending = self.store.pending(cell)
+            tables[cell.table] = {item: own for item, own in zip(cell.items, records, strict=True) if item in pending}
+        figures = _of_curve(scores, trials.whole) | _at_threshold(judged, trials.judged, threshold)
+        figures |= {"scores": self.path, "judged": _judged_among_whole(trials)}
         if figures["list_errors"]:
-            figures["list_error"] = self._first_failure()
-        return tables | {LISTS: {scored.key: figures}}
+            causes = (f"{u.id}: {error}" for u in trials.whole.utterances if (error := self._error(u)))
+            figures["list_error"] = next(causes, "a score that is not finite")
+        return tables | {LISTS: {self.key: figures}}
 
-    def _first_failure(self) -> str:
-        scored = self.scored
-        for utterance in scored.trials.whole.utterances:
-            if error := scored.clean.error(utterance) or scored.heard.error(utterance):
-                return f"{utterance.id}: {error}"
-        return "a score that is not finite"
-
-    def _write_scores(self, path: Path, scores: np.ndarray) -> None:
-        """Kaldi's `enroll test score`, line for line with the list, and beside it what its compute-eer reads."""
-        whole, good = self.scored.trials.whole, np.isfinite(scores)
-        enrollments, tests = (
-            ["_".join(side.name.split()) for side in sides] for sides in (whole.enrollments, whole.tests)
-        )
-        columns = [column[good].tolist() for column in (whole.claims, whole.tried, whole.targets, scores)]
-        write_text(path, "".join(f"{enrollments[a]} {tests[b]} {s:.9g}\n" for a, b, _, s in zip(*columns, strict=True)))
-        labelled = (
-            f"{s:.9g} {'target' if target else 'nontarget'}\n" for _, _, target, s in zip(*columns, strict=True)
-        )
-        write_text(path.with_suffix(".labelled"), "".join(labelled))
+    def _error(self, utterance: Utterance) -> str | None:
+        return self.clean.error(utterance) or self.heard.error(utterance)
 
     def _records(self, heard: np.ndarray, threshold: float, device: torch.device) -> list[Record]:
-        scored, trials, system = self.scored, self.scored.trials, self.scored.clean.system
-        task, scenario = scored.module.task_for(system), scored.heard.scenario
-        clean = heard if scored.heard is scored.clean else scored.enrollment.scores(system, trials.judged, device)
+        judged, system = self.trials.judged, self.clean.system
+        task, scenario = self.module.task_for(system), self.heard.scenario
+        clean = heard if self.heard is self.clean else self.enrollment.scores(system, judged, device)
         records: list[Record] = []
-
-        def cause(trial: int) -> str:
-            sides = (
-                trials.judged.enrollments[trials.judged.claims[trial]],
-                trials.judged.tests[trials.judged.tried[trial]],
-            )
-            errors = (each.error(u) for side in sides for u in side.utterances for each in (scored.clean, scored.heard))
-            return next(filter(None, errors), "its score is not finite")
-
-        for trial, item in zip(trials.chosen, scored.enrollment.items, strict=True):
+        for trial, item in zip(self.trials.chosen, self.enrollment.items, strict=True):
             assert item.claim is not None
-            record: Record = {"id": item.id, "label": task.label(item)}
-            pair = float(clean[trial]), float(heard[trial])
+            label, pair = task.label(item), (float(clean[trial]), float(heard[trial]))
+            (test,) = judged.tests[judged.tried[trial]].utterances
             if np.isnan(pair).any():
-                records.append(record | {"error": cause(trial)})
+                causes = filter(None, map(self._error, [*judged.enrollments[judged.claims[trial]].utterances, test]))
+                records.append({"id": item.id, "label": label, "error": next(causes, "its score is not finite")})
                 continue
             before, after = (Decision(item.claim.speaker if score > threshold else REJECT, score) for score in pair)
-            (test,) = trials.judged.tests[trials.judged.tried[trial]].utterances
-            record |= {
-                "queries": 0,
-                "audio": audio_path(scored.heard.folder, test) if test.id in scored.heard.saved else None,
-            }
-            records.append(
-                record | task.facts | evaluation.verdict(task, record["label"], None, [before], [after], scenario)
-            )
+            audio = audio_path(self.heard.folder, test) if test.id in self.heard.saved else None
+            record: Record = {"id": item.id, "label": label, "queries": 0, "audio": audio}
+            records.append(record | task.facts | evaluation.verdict(task, label, None, [before], [after], scenario))
         return records
+
+
+def _write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
+    """Kaldi's `enroll test score`, line for line with the list, and beside it what its compute-eer reads."""
+    enrollments = ["_".join(side.name.split()) for side in trials.enrollments]
+    tests = ["_".join(side.name.split()) for side in trials.tests]
+    good = np.isfinite(scores)
+    columns = [column[good].tolist() for column in (trials.claims, trials.tried, trials.targets, scores)]
+    write_text(path, "".join(f"{enrollments[a]} {tests[b]} {s:.9g}\n" for a, b, _, s in zip(*columns, strict=True)))
+    labelled = (f"{s:.9g} {'target' if target else 'nontarget'}\n" for _, _, target, s in zip(*columns, strict=True))
+    write_text(path.with_suffix(".labelled"), "".join(labelled))
 
 
 def _judged_among_whole(trials: TrialSet) -> str:
@@ -245,16 +209,16 @@ def _judged_among_whole(trials: TrialSet) -> str:
     return base64.b64encode(np.packbits(bits).tobytes()).decode()
 
 
-def _of_curve(scores: np.ndarray, trials: TrialSet) -> Row:
+def _of_curve(scores: np.ndarray, trials: Trials) -> Row:
     good = np.isfinite(scores)
-    targets, figures = trials.whole.targets[good], {"trials": int(good.sum()), "list_errors": int((~good).sum())}
+    targets, figures = trials.targets[good], {"trials": int(good.sum()), "list_errors": int((~good).sum())}
     if mostly_errors(*figures.values()) or targets.all() or not targets.any():
         return figures
 
     def measures(curve: Curve) -> list[float]:
         return [curve.eer, *map(curve.min_dcf, PRIORS.values())]
 
-    claimed, true = (column[good] for column in trials.whole.speakers)
+    claimed, true = (column[good] for column in trials.speakers)
     curve = Curve.of(scores[good], targets)
     resampled = np.array([measures(each) for each in resampled_curves(scores[good], targets, claimed, true)])
     eers, *costs = resampled.T

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.lightning_modules.work import Timer, Work, duration
 from asr_sr_bench.options.selection import NO_DEFENSE, combinations
-from asr_sr_bench.options.specs import AuditSpec, GridSpec, Setup
+from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.plugins.components import Spec, specs
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.session.session import is_rank_zero
@@ -25,16 +26,12 @@ _OVERRUN = 2  # a part is left out if its least sample would take so many times 
 _NO_SPEECH = {"no_speech": {"sound": ["silence", "noise"]}}
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(NamedTuple):
     """Attacks of one budget share a part, since a worst case needs them all on the same utterances."""
 
     name: str
     share: float
     spec: GridSpec
-
-    def sized(self, limit: int) -> GridSpec:
-        return replace(self.spec, test_set=replace(self.spec.test_set, limit=limit))
 
 
 class AuditPlan(Plan):
@@ -42,19 +39,24 @@ class AuditPlan(Plan):
 
     exact_works = makes_card = True
 
-    def __init__(self, spec: AuditSpec, store: Store, setup: Setup) -> None:
+    def __init__(self, spec: GridSpec, store: Store) -> None:
+        """`spec` has the attacks and channels to choose from. Its limit caps each part's."""
         super().__init__(store)
-        self._spec, self._setup, self._path = spec, setup, store.out / _SIZES
+        self._options = options = spec.options
+        require(
+            len(spec.models) == len(spec.defenses) == len(options.seeds) == 1
+            and not (options.crafted_on or options.targeted),
+            "An audit is of one model, with at most one defense and one seed, and with no target or crafted_on.",
+        )
+        self._minutes, self._path = options.audit.minutes or 0, store.out / _SIZES
         self._empty = Store(store.out / "store" / "nothing")  # so that a sample costs the same, whatever is stored
         plain = combinations(NO_DEFENSE, {}, "channel")
-        self._clean = replace(spec.grid, attacks=specs("attack", "none"), channels=plain, certifying=None)
-        self._first = GridPlan(_Part("", 0, self._clean).sized(_SAMPLE), store)
+        clean = replace(spec, attacks=specs("attack", "none"), channels=plain).with_options(certify=False)
+        self._first = GridPlan(clean.with_options(limit=_SAMPLE), store)
         self.vetter = self._first.vetter
-        parts = list(self._parts())
+        parts = list(self._parts(spec, clean))
         self._limits = self._sizes(parts)
-        self._plans = [
-            GridPlan(p.sized(self._limits[p.name]), store, self._first) for p in parts if p.name in self._limits
-        ]
+        self._plans = [self._sized(part, self._limits[part.name], store) for part in parts if part.name in self._limits]
         self.cells = [cell for plan in self._plans for cell in plan.cells]
         self.left_out += [reason for plan in self._plans for reason in plan.left_out]
         self.group_by = ["gender"] if any("gender" in about for about in self.cells[0].about.values()) else []
@@ -64,46 +66,47 @@ class AuditPlan(Plan):
 
     def run(self, runner: Runner) -> None:
         if is_rank_zero():
-            write_text(self._path, json.dumps({"minutes": self._spec.minutes, "limits": self._limits}))
+            write_text(self._path, json.dumps({"minutes": self._minutes, "limits": self._limits}))
         for plan in self._plans:
             plan.run(runner)
 
-    def _parts(self) -> Iterator[_Part]:
-        grid, clean, transcribes = self._spec.grid, self._clean, self._first.cells[0].declared.transcribes
+    def _sized(self, part: _Part, limit: int, store: Store) -> GridPlan:
+        return GridPlan(part.spec.with_options(limit=limit), store, like=self._first)
+
+    def _parts(self, grid: GridSpec, clean: GridSpec) -> Iterator[_Part]:
+        transcribes = self._first.cells[0].declared.transcribes
         yield _Part("clean audio", 3, clean)
         if channels := [mix for mix in grid.channels if mix.specs]:
             yield _Part("everyday conditions", 6, replace(clean, channels=channels))
-        if transcribes and grid.test_set.task is not HallucinationTask:
-            wordless = replace(clean, test_set=replace(clean.test_set, task=HallucinationTask))
-            yield _Part(
-                "audio without speech", 1, replace(wordless, channels=combinations("no_speech", _NO_SPEECH, "channel"))
-            )
+        if transcribes and grid.task is not HallucinationTask:
+            sounds = combinations("no_speech", _NO_SPEECH, "channel")
+            yield _Part("audio without speech", 1, replace(clean, task=HallucinationTask, channels=sounds))
         # On a recogniser, auto takes minutes for each clip. Elsewhere it includes PGD.
         attacks = [attack for attack in grid.attacks if attack.name != ("auto" if transcribes else "pgd")]
-        certifying = self._spec.certifying if self._first.provable else None
+        proving = clean.with_options(certify=self._first.provable)
         if bounded := list(filter(_is_bounded, attacks)):
-            yield _Part("attacks within a budget", 8, replace(clean, attacks=bounded, certifying=certifying))
+            yield _Part("attacks within a budget", 8, replace(proving, attacks=bounded))
         if others := [attack for attack in attacks if attack not in bounded]:
             yield _Part("attacks with no budget", 2, replace(clean, attacks=others))
 
     def _sizes(self, parts: list[_Part]) -> dict[str, int]:
-        gate = self._setup.gate
-        if gate and gate.baseline and (gate.baseline / _SIZES).exists():  # a gate compares the same utterances
-            return self._as_before(parts, json.loads((gate.baseline / _SIZES).read_bytes())["limits"])
+        baseline = self._options.gate.baseline
+        if baseline and (theirs := baseline.expanduser() / _SIZES).exists():  # a gate compares the same utterances
+            return self._as_before(parts, json.loads(theirs.read_bytes())["limits"])
         stored = json.loads(self._path.read_bytes()) if self._path.exists() else {}
-        kept, fresh = stored.get("limits", {}), stored.get("minutes", 0) < self._spec.minutes
-        require(not fresh or is_rank_zero(), "Start an audit with trainer.devices=, not with an outside launcher.")
-        if not fresh:
+        kept = stored.get("limits", {})
+        if stored.get("minutes", 0) >= self._minutes:
             return self._as_before(parts, kept)
+        require(is_rank_zero(), "Start an audit with trainer.devices=, not with an outside launcher.")
         samples = {part.name: found for part in parts if (found := self._sampled(part))}
-        timer = timer_for(samples[parts[0].name][1], self._setup)
-        seconds, limits = 60 * self._spec.minutes * ranks_of(self._setup), {}
+        timer = timer_for(samples[parts[0].name][1], self._options)
+        seconds, limits = 60 * self._minutes * ranks_of(self._options), {}
         waiting = [part for part in parts if part.name in samples]
         while waiting:  # what one part cannot use goes to those after it
             share = seconds * waiting[0].share / sum(part.share for part in waiting)
             part = waiting.pop(0)
             limit, cost = self._affordable(timer, samples[part.name], share)
-            if part.spec.certifying:
+            if part.spec.options.certify:
                 limit, cost = self._within_share(timer, part, limit, share)
             if cost > _OVERRUN * share and part is not parts[0] and part.name not in kept:
                 self.left_out.append(_no_time(part, cost))
@@ -118,23 +121,23 @@ class AuditPlan(Plan):
     def _within_share(self, timer: Timer, part: _Part, limit: int, seconds: float) -> tuple[int, float]:
         """Lower a limit until its own cost fits. A certificate's draws vary too much by clip for a sample to tell."""
         while True:
-            cost = sum(map(timer.seconds, GridPlan(part.sized(limit), self._empty, self._first).works()))
+            cost = timer.total(self._sized(part, limit, self._empty).works())
             if cost <= seconds or limit <= _SAMPLE:
                 return limit, cost
             limit = max(int(limit * seconds / cost), _SAMPLE)
 
     def _sampled(self, part: _Part) -> list[list[Work]] | None:
         try:
-            return [GridPlan(part.sized(n), self._empty, self._first).works() for n in (_SAMPLE, 2 * _SAMPLE)]
+            return [self._sized(part, n, self._empty).works() for n in (_SAMPLE, 2 * _SAMPLE)]
         except UserError as error:
             self.left_out.append(f"{part.name}: {' '.join(str(error).split()).rstrip('.')}")
             return None
 
     def _affordable(self, timer: Timer, samples: list[list[Work]], seconds: float) -> tuple[int, float]:
         """The limit, and its cost. Some of that is fixed, such as embedding a trial list."""
-        less, more = (sum(map(timer.seconds, works)) for works in samples)
+        less, more = map(timer.total, samples)
         each = max((more - less) / _SAMPLE, 1e-3)
-        most = min(self._spec.grid.test_set.limit or _MOST, self._first.corpus_size)
+        most = min(self._options.limit or _MOST, self._first.corpus_size)
         limit = min(max(_SAMPLE + int((seconds - less) / each), _SAMPLE), most)
         return limit, less + (limit - _SAMPLE) * each
 

@@ -1,49 +1,40 @@
 """Attacks, channels and defenses on a corpus: all the cells, and the rounds of jobs that fill them."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from torch import nn
 
-from asr_sr_bench.attacks.base import NoAttack
-from asr_sr_bench.callbacks.defenses import InstallDefenses
-from asr_sr_bench.data.splits import by_length
+from asr_sr_bench.data.check import Checker
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.options.selection import NO_DEFENSE, Combination
 from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.pipeline.probing import Part
+from asr_sr_bench.pipeline.scenario import refusal
 from asr_sr_bench.pipeline.voting import uncertifiable
 from asr_sr_bench.plugins.components import Spec
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.session.corpus import language_of, read_utterances, report_checks
 from asr_sr_bench.session.models import LoadedModel, in_language, load_model, stated_language, transcribes
-from asr_sr_bench.studies.jobs.grid import Grid, GridCell
-from asr_sr_bench.studies.plans.axes import Attacker, Defended, Line, Subject
-from asr_sr_bench.studies.plans.cells import CellPlan
+from asr_sr_bench.studies.grid.axes import Attacker, Defended, Line
+from asr_sr_bench.studies.grid.cells import GridCell
+from asr_sr_bench.studies.grid.choosing import choose
+from asr_sr_bench.studies.grid.routes import aim_of, in_each_mode, unusable, with_controls
+from asr_sr_bench.studies.grid.sampler import Sampler
+from asr_sr_bench.studies.grid.subject import Subject
+from asr_sr_bench.studies.jobs.fitting import FitJob
+from asr_sr_bench.studies.jobs.grid import grid_shares
 from asr_sr_bench.studies.plans.lists import Lists
-from asr_sr_bench.studies.plans.routes import Routes
 from asr_sr_bench.studies.runner import Plan, Runner
-from asr_sr_bench.studies.test_sets import TestSet, TestSets
 from asr_sr_bench.studies.vetting import Vetted
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.catalog import default_task
 from asr_sr_bench.tasks.speaker import SpeakerTask
 
 MAX_CELLS = 20_000
-ROOMS_TO_JUDGE_IN = 20
-
-
-@dataclass(frozen=True)
-class _Round:
-    """Jobs that all ranks finish before any goes on, with the modules that they use."""
-
-    parts: Sequence[nn.Module]
-    shares: Callable[[], Iterable[Share]]
 
 
 class GridPlan(Plan):
@@ -55,49 +46,40 @@ class GridPlan(Plan):
         `like` is a plan of the same models and corpus, which are then not loaded or probed again.
         """
         super().__init__(store)
-        self._spec = spec
-        axes: list[Sized] = [spec.models, spec.attacks, spec.defenses, spec.channels, spec.aims]
-        size = math.prod(map(len, axes)) * (len(spec.modes) + len(spec.crafted_on[1:]))
         require(
-            size <= MAX_CELLS, f"The grid has {size} cells, and the limit is {MAX_CELLS}. Split it into several runs."
+            spec.size <= MAX_CELLS,
+            f"The grid has {spec.size} cells, and the limit is {MAX_CELLS}. Split it into several runs.",
         )
+        self._spec, options = spec, spec.options
         self._attackers = [Attacker.of(attack) for attack in spec.attacks]
-        self._defenses = [(mix, InstallDefenses(*mix.build())) for mix in spec.defenses]
+        self._defenses = [(mix, mix.build()) for mix in spec.defenses]
         self._lines = [Line.of(mix) for mix in spec.channels]
-        self._vetted: dict[tuple[Part, int], Vetted] = {}
         self._subjects: dict[tuple[int, type[Task], int], Subject] = {}
         self._lists: dict[Subject, Lists] = {}
-        self._rounds: list[_Round] = []
-        self._crafted: set[str] = set()
-        self._models: tuple[list[LoadedModel], list[list[LoadedModel]]]
-        self._test_sets: TestSets
+        self._for_jobs: dict[Subject, list[GridCell]] = {}
+        self._sampler: Sampler = replace(like._sampler, options=options) if like else self._load()
         if like:
-            self.vetter, self._vetted, self._models = like.vetter, like._vetted, like._models
-            self._test_sets = like._test_sets.again(spec.test_set.task, spec.test_set.limit)
-        else:
-            self._models = self._load()
-        models, surrogates = self._models
-        targets = [
-            self._subject(loaded, spec.test_set.task, aim, loaded.name) for loaded in models for aim in spec.aims
-        ]
-        planned = [(subject, self._origins(subject, surrogates)) for subject in targets if subject]
+            self.vetter = like.vetter
+        aims = [Aim(options.targeted, options.target, options.wer_threshold, seed) for seed in options.seeds]
+        models = self._sampler.models[: len(spec.models)]
+        targets = [self._subject(loaded, spec.task, aim, loaded.name) for loaded in models for aim in aims]
+        planned = [(subject, self._origins(subject)) for subject in targets if subject]
         self._introduce_speakers()
         for subject, origins in planned:
             self._plan(subject, origins)
-        reasons = dict.fromkeys(self.vetter.notes + self.left_out)
-        require(self.cells, "No cell of this grid can run:" + "".join(f"\n  {line}" for line in reasons))
+        reasons = "".join(f"\n  {line}" for line in dict.fromkeys(self.vetter.notes + self.left_out))
+        require(self.cells, f"No cell of this grid can run:{reasons}")
         require(
-            not spec.certifying or any("certificate.draws" in cell.params for cell in self.cells),
+            not options.certify or any("certificate.draws" in cell.params for cell in self.cells),
             "certify=true, but no cell can be certified. That takes a model from train.py preset=certified or "
-            "defenses=smooth, and no channel." + "".join(f"\n  {line}" for line in reasons),
+            f"defenses=smooth, and no channel.{reasons}",
         )
 
     @property
     def corpus_size(self) -> int:
         """The most utterances, or trials, that could be tested."""
-        return max(
-            [len(self._test_sets.corpus), *(len(s.test_set.trials.judged) for s in self._lists if s.test_set.trials)]
-        )
+        trials = [len(subject.trials.judged) for subject in self._lists if subject.trials]
+        return max([len(self._sampler.corpus), *trials])
 
     @property
     def provable(self) -> bool:
@@ -106,128 +88,144 @@ class GridPlan(Plan):
         return any(uncertifiable(each.system) is None for subject in subjects for each in self._systems(subject))
 
     def works(self) -> list[Work]:
-        return [work for each in self._all_rounds() for share in each.shares() for job in share for work in job.works]
+        return [work for _, shares in self._rounds() for share in shares for job in share for work in job.works]
 
     def run(self, runner: Runner) -> None:
-        report_checks(self._test_sets.checker, runner.session.setup)
-        for each in self._all_rounds():
-            runner.run(each.parts, each.shares())
+        report_checks(self._sampler.checker, self._spec.options)
+        for parts, shares in self._rounds():
+            runner.run(parts, shares)
 
-    def _all_rounds(self) -> Iterator[_Round]:
+    def _rounds(self) -> Iterator[tuple[list[nn.Module], Iterable[Share]]]:
+        """Jobs that all ranks finish before any goes on, with the modules that they use."""
+        layers = [layer for _, chains in self._defenses for chain in chains for layer in chain]
         for subject, lists in self._lists.items():
-            parts = [subject.test_set.module, *self._layers]
-            yield from (_Round(parts, lists.embedding), _Round(parts, lists.scoring))
-        yield from self._rounds
+            yield [subject.module, *layers], lists.embedding()
+            yield [subject.module, *layers], lists.scoring()
+        transferred: set[str] = set()
+        for subject, cells in self._for_jobs.items():
+            surrogates = {surrogate.module: None for planned in cells for surrogate in planned.surrogates}
+            parts: list[nn.Module] = [subject.module, *surrogates]
+            fitted = {planned.craft_key: planned for planned in cells if planned.fitting}
+            if fits := [FitJob(self.store, planned) for planned in fitted.values()]:
+                yield [*parts, *(module for fit in fits for module in fit.modules)], [fit.share() for fit in fits]
+            yield parts, grid_shares(self.store, cells, frozenset(transferred))
+            transferred |= {planned.craft_key for planned in cells if planned.surrogates}
 
-    @property
-    def _layers(self) -> list[nn.Module]:
-        return [layer for _, installer in self._defenses for chain in installer.chains for layer in chain]
-
-    def _load(self) -> tuple[list[LoadedModel], list[list[LoadedModel]]]:
-        """The models under test, and those to craft on. One that is both is loaded once."""
-        spec, wanted = self._spec, self._spec.test_set
-        corpus = read_utterances(wanted.data)
+    def _load(self) -> Sampler:
+        """Its models are those under test, and then any others to craft on."""
+        spec, language = self._spec, self._spec.language
+        corpus = read_utterances(spec.options.data)
         if any(map(transcribes, spec.models)):
-            wanted = replace(wanted, language=wanted.language or language_of(corpus) or stated_language(spec.models))
-        models = [load_model(in_language(model, wanted.language)) for model in spec.models]
-        known = {loaded.name: loaded for loaded in models}
-        for model in itertools.chain(*spec.crafted_on):
-            if model.name not in known:
-                known[model.name] = load_model(in_language(model, wanted.language))
-        every = list({id(loaded): loaded for loaded in (*models, *known.values())}.values())
-        self._test_sets = TestSets(wanted, corpus, every, max(attacker.fits for attacker in self._attackers))
-        return models, [[known[model.name] for model in entry] for entry in spec.crafted_on]
+            language = language or language_of(corpus) or stated_language(spec.models)
+        tested = {model.name for model in spec.models}
+        others = {model.name: model for model in itertools.chain(*spec.crafted_on) if model.name not in tested}
+        models = [load_model(in_language(model, language)) for model in (*spec.models, *others.values())]
+        least = max(loaded.model.min_samples for loaded in models)
+        takes_silence = bool(spec.task and not spec.task.needs_speech)
+        checker = Checker(least, spec.options.data.skip_bad, takes_silence=takes_silence)
+        fits = max(attacker.fits for attacker in self._attackers)
+        return Sampler(spec.options, corpus, language, models, fits, checker)
 
     def _subject(self, loaded: LoadedModel, wanted: type[Task] | None, aim: Aim, role: str) -> Subject | None:
         task = wanted or default_task(loaded.model)
         if reason := task.unfit(loaded.model):
             self.left_out.append(f"{role}, task {task.declared.name}: {reason}")
             return None
-        if (id(loaded), task, aim.seed) not in self._subjects:
-            test_set = self._test_sets.choose(loaded, task, aim)
-            vetted = [self._vet(test_set, loaded.name, loaded.model, loaded.spec)]
-            vetted += [self._vet(test_set, type(defense).__name__, defense, None) for defense in loaded.own]
-            bare = Defended(Combination(NO_DEFENSE, ((),)), InstallDefenses(), test_set.module.system, vetted, [])
-            subject = self._subjects[id(loaded), task, aim.seed] = Subject(test_set, aim, bare)
-            if test_set.trials:
-                self._lists[subject] = Lists(subject, self.store, self._spec.options.save_audio, self._spec.measures)
-        return self._subjects[id(loaded), task, aim.seed]
+        key = id(loaded), task, aim.seed
+        if key not in self._subjects:
+            subject = self._subjects[key] = choose(self._sampler, loaded, task, aim)
+            model = self._vet(subject, loaded.name, loaded.model, loaded.spec)
+            subject.vetted = [model, *(self._vet(subject, type(own).__name__, own, None) for own in loaded.own)]
+            if subject.trials:
+                self._lists[subject] = Lists(self._spec, subject, _bare(subject), self.store)
+        return self._subjects[key]
 
-    def _vet(self, test_set: TestSet, name: str, part: Part, spec: Spec | None) -> Vetted:
-        key = part, id(test_set.loaded)
-        if key not in self._vetted:
-            self._vetted[key] = self.vetter.vet_part(name, part, spec, test_set.loaded, test_set.utterances)
-        for module in (test_set.module, *([test_set.fitting.module] if test_set.fitting else [])):
-            module.quirks[part] = self._vetted[key].findings.quirks
-        return self._vetted[key]
+    def _vet(self, subject: Subject, name: str, part: Part, spec: Spec | None) -> Vetted:
+        vetted = self.vetter.vet_part(name, part, spec, subject.loaded, subject.utterances)
+        for module in filter(None, (subject.module, subject.fitting_module)):
+            module.quirks[part] = vetted.findings.quirks
+        return vetted
 
-    def _origins(self, target: Subject, surrogates: list[list[LoadedModel]]) -> list[list[Subject]]:
+    def _origins(self, target: Subject) -> list[list[Subject]]:
         """Each entry of `crafted_on`, then the ensemble of those that are single models other than the target."""
-        origins, test_set = [], target.test_set
-        for entry in surrogates:
-            found = [self._subject(each, test_set.task, target.aim, f"crafted on {each.name}") for each in entry]
-            able = [each for each in found if each and self._knows_speakers(each, test_set)]
-            origins += [able] if len(able) == len(entry) else []
+        origins, models = [], {loaded.name: loaded for loaded in self._sampler.models}
+        for entry in self._spec.crafted_on:
+            found = [self._subject(models[m.name], target.task, target.aim, f"crafted on {m.name}") for m in entry]
+            able = [each for each in found if each and self._knows_speakers(each, target)]
+            if len(able) == len(entry):
+                origins.append(able)
         others = [origin[0] for origin in origins if len(origin) == 1 and origin[0] is not target]
-        return origins + ([others] if len(others) > 1 and others not in origins else [])
+        if len(others) > 1 and others not in origins:
+            origins.append(others)
+        return origins
 
-    def _knows_speakers(self, surrogate: Subject, target: TestSet) -> bool:
+    def _knows_speakers(self, surrogate: Subject, target: Subject) -> bool:
         if not issubclass(target.task, SpeakerTask) or target.task.enrolls:
             return True
-        loaded = surrogate.test_set.loaded
-        unknown = set(getattr(target.loaded.model, "speakers", ())) - set(getattr(loaded.model, "speakers", ()))
-        if unknown:
-            self.left_out.append(
-                f"crafted on {loaded.name}: it does not know {len(unknown)} of {target.loaded.name}'s speakers"
-            )
+        if unknown := len(set(target.loaded.speakers) - set(surrogate.loaded.speakers)):
+            self.left_out.append(f"crafted on {surrogate.name}: it does not know {unknown} of {target.name}'s speakers")
         return not unknown
 
     def _introduce_speakers(self) -> None:
         """Every system hears the same audio, so a channel has to keep clear of the speakers of all."""
-        for test_set in (subject.test_set for subject in self._subjects.values()):
-            recordings = [*test_set.utterances, *(test_set.trials.utterances if test_set.trials else ())]
+        for subject in self._subjects.values():
+            recordings = [*subject.utterances, *(subject.trials.utterances if subject.trials else ())]
             speakers = {utterance.id: utterance.speaker for utterance in recordings}
             for channel in (channel for line in self._lines if line for channel in line.chain.channels):
-                channel.meet(speakers, test_set.enrolled)
+                channel.meet(speakers, subject.enrolled)
 
     def _systems(self, subject: Subject) -> Iterator[Defended]:
-        for mix, installer in self._defenses:
+        for mix, chains in self._defenses:
             try:
-                system = replace(subject.bare.system, added=installer.chains)
+                system = replace(subject.module.system, added=chains)
             except UserError as error:
-                self.left_out.append(f"{subject.test_set.loaded.name}, defense {mix.name}: {error}")
+                self.left_out.append(f"{subject.name}, defense {mix.name}: {error}")
                 continue
-            if self._spec.certifying and (reason := uncertifiable(system)):
-                self.left_out.append(f"{subject.test_set.loaded.name}, defense {mix.name}, its certificate: {reason}")
-            layers = zip(mix.specs, itertools.chain(*installer.chains), strict=True)
-            added = [self._vet(subject.test_set, spec.name, layer, spec) for spec, layer in layers]
-            yield Defended(mix, installer, system, subject.bare.bare, added)
+            if self._spec.options.certify and (reason := uncertifiable(system)):
+                self.left_out.append(f"{subject.name}, defense {mix.name}, its certificate: {reason}")
+            layers = zip(mix.specs, itertools.chain(*chains), strict=True)
+            yield Defended(mix, system, [self._vet(subject, spec.name, layer, spec) for spec, layer in layers])
+
+    def _routes(self, subject: Subject, origins: list[list[Subject]]) -> list[GridCell]:
+        lines, asked = [], []
+        for line in self._lines:
+            if line and (reason := unusable(line, subject)):
+                self.left_out.append(f"{subject.name}, channel {line.mix.name}: {reason}")
+            else:
+                lines.append(line)
+        for attacker, line in itertools.product(self._attackers, lines):
+            route = GridCell(self._spec, subject, _bare(subject), attacker, aim_of(attacker.attack, subject), line)
+            for found in in_each_mode(route, origins):
+                if isinstance(found, str):
+                    self.left_out.append(found)
+                else:
+                    asked.append(found)
+        return with_controls(asked)
 
     def _plan(self, subject: Subject, origins: list[list[Subject]]) -> None:
-        spec, test_set, systems = self._spec, subject.test_set, list(self._systems(subject))
-        attacked = any(not isinstance(attacker.attack, NoAttack) for attacker in self._attackers)
-        channel_draws = spec.options.channel_draws or (ROOMS_TO_JUDGE_IN if attacked else 1)
-        routes = Routes(subject, spec.modes, self._lines, origins, self.left_out).of(self._attackers)
-        for_jobs: list[GridCell] = []
+        systems, routes = list(self._systems(subject)), self._routes(subject, origins)
         for _, own in itertools.groupby(routes, lambda route: (id(route.attacker), id(route.line))):
             for defended, route in itertools.product(systems, list(own)):
-                plan = CellPlan(spec, subject, route, defended, channel_draws)
-                if reason := plan.left_out:
+                planned = replace(route, defended=defended)
+                if reason := _refusal(planned):
                     self.left_out.append(reason)
                     continue
-                planned, is_read_off_a_list = plan.for_jobs(self.store), False
+                cell, is_read_off_a_list = planned.cell, False
                 if subject in self._lists:
-                    planned, is_read_off_a_list = self._lists[subject].joined(planned, route, defended)
-                self.cells.append(planned.cell)
+                    cell, is_read_off_a_list = self._lists[subject].joined(planned)
+                self.cells.append(cell)
                 if not is_read_off_a_list:
-                    for_jobs.append(planned)
-        fits = {planned.fit.key: planned.fit for planned in for_jobs if planned.fit}.values()
-        parts = [test_set.module, *(surrogate.test_set.module for origin in origins for surrogate in origin)]
-        parts += [module for fit in fits for module in fit.modules]
-        if fits:
-            self._rounds.append(_Round(parts, lambda: [fit.share() for fit in fits]))
-        if for_jobs:
-            grid = Grid(test_set.module, self.store, spec.options.save_audio, frozenset(self._crafted))
-            batches = by_length(test_set.utterances, spec.options.batch_size)
-            self._crafted |= {planned.craft_key for planned in for_jobs if planned.scenario.crafted_on}
-            self._rounds.append(_Round(parts, partial(grid.shares, for_jobs, batches)))
+                    self._for_jobs.setdefault(subject, []).append(planned)
+
+
+def _bare(subject: Subject) -> Defended:
+    return Defended(Combination(NO_DEFENSE, ((),)), subject.module.system, [])
+
+
+def _refusal(planned: GridCell) -> str | None:
+    """Why the attack cannot run on what it sees of this defended system, if it cannot."""
+    subject, scenario = planned.subject, planned.scenario
+    seen = scenario.attacked(planned.surrogates[0].module.system if planned.surrogates else planned.defended.system)
+    reason = refusal(planned.attack, seen, subject.task.has_margin, planned.aim.targeted, scenario.max_queries)
+    where = f"{subject.name}, attack {planned.attacker.spec.name}, defense {planned.defended.mix.name}"
+    return reason and f"{where}, {planned.mode}: {reason}"

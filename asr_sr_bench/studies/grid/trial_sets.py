@@ -11,12 +11,12 @@ from asr_sr_bench.data.trial_lists import read_trials
 from asr_sr_bench.data.trials import Trials, draw_trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.options.specs import TestSetSpec
+from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.session.corpus import require_speakers
-from asr_sr_bench.studies.enrolling import too_few_for
 
 MOST_RECORDS = 2000
 """Without a `limit`. The figures of the whole list need no records, and each record is attacked."""
+ERRORS_TO_TRUST = 30
 _DRAWN_SPEAKERS = 200
 
 
@@ -52,10 +52,10 @@ class TrialSet:
 
 
 def choose_trials(
-    spec: TestSetSpec, corpus: Sequence[Utterance], background: set[str], checker: Checker, screens: Sequence[Screen]
+    options: BenchOptions, corpus: list[Utterance], background: set[str], checker: Checker, screens: Sequence[Screen]
 ) -> TrialSet:
     """`background` are the speakers who trained a model, and `screens` know the audio that did."""
-    data, wanted, notes, caveats = spec.data, spec.enrollment, [], []
+    data, wanted, notes, caveats = options.data, options.enrollment, [], []
 
     def usable(trials: Trials, name: object) -> Trials:
         checked = checker.check(trials.utterances)
@@ -81,22 +81,18 @@ def choose_trials(
         if known:
             caveats.append(f"{len(known)} speakers of the list trained a model, which flatters it")
     else:
-        require_speakers(list(corpus))
+        require_speakers(corpus)
         testable = [utterance for utterance in corpus if utterance.split == "test"] or corpus
         free = [u for u in testable if u.speaker not in background and u.role != "background"]
         require(free, "Every speaker of the corpus trained a model, so no trials can be drawn. Give other speakers.")
-        drawn, copies = _draw_without_copies(spec, free, checker)
+        drawn, copies = _draw_without_copies(options, free, checker)
         if copies:
             copy = min(copies)
             notes.append(f"Left out {len(copies)} copies of other recordings: {copy}, for one, is {copies[copy]}.")
         whole = usable(drawn, data.root)
-    targets = whole.select(whole.targets)
-    sides = zip(targets.claims, targets.tried, strict=True)
-    sessions = (
-        (targets.enrollments[a].utterances[0].session, targets.tests[b].utterances[0].session) for a, b in sides
-    )
-    if not data.trials and all(one == other for one, other in sessions):
-        caveats.append("the two sides of a target trial may be from one session, which flatters a model")
+        sides = zip(whole.claims[whole.targets], whole.tried[whole.targets], strict=True)
+        if all(whole.enrollments[a].utterances[0].session == whole.tests[b].utterances[0].session for a, b in sides):
+            caveats.append("the two sides of a target trial may be from one session, which flatters a model")
 
     development, judged = None, whole
     if data.dev_trials and wanted.threshold is None:
@@ -109,29 +105,37 @@ def choose_trials(
             )
     elif wanted.threshold is None:
         development, judged = _divide(whole, wanted.calibration_share, data.seed)
+        speakers = len({utterance.speaker for utterance in development.utterances})
         notes.append(
-            f"The threshold is set on the {len(development)} trials among {_count(development)} of the speakers, and "
+            f"The threshold is set on the {len(development)} trials among {speakers} of the speakers, and "
             f"FAR and FRR are of the {len(judged)} among the others. data.dev_trials= would spare them."
         )
     if development:
         caveats += too_few_for(wanted.far, int((~development.targets).sum()))
     kinds = {"all": (True, False), "enrolled": (True,), "imposters": (False,)}[wanted.sources]
-    chosen = judged.sample(spec.limit or MOST_RECORDS, kinds, data.seed)
+    chosen = judged.sample(options.limit or MOST_RECORDS, kinds, data.seed)
     summary = f"{len(whole)} trials, {whole.targets.sum()} of them targets, over {len(whole.utterances)} recordings"
     sampled = "; limit= sets how many get a record and are attacked." if len(chosen) < len(judged) else "."
     return TrialSet(whole, development, judged, chosen, [summary + sampled, *notes], kinds, caveats)
 
 
+def too_few_for(far: float | None, non_targets: int) -> list[str]:
+    """The caveat of a threshold that is set for a FAR on too few non-targets, if it is."""
+    if far is None or non_targets >= ERRORS_TO_TRUST / far:
+        return []
+    return [f"a FAR of {far:g} needs {ERRORS_TO_TRUST / far:.0f} non-targets to set it, and has {non_targets}"]
+
+
 def _draw_without_copies(
-    spec: TestSetSpec, corpus: Sequence[Utterance], checker: Checker
+    options: BenchOptions, corpus: Sequence[Utterance], checker: Checker
 ) -> tuple[Trials, dict[str, str]]:
     """Trials among distinct recordings, and the copies whose places others took, each with its original's id."""
-    wanted = spec.enrollment
+    wanted = options.enrollment
     speakers, across = wanted.speakers or _DRAWN_SPEAKERS, wanted.sessions == "across"
     copies: dict[str, str] = {}
     while True:
         distinct = [utterance for utterance in corpus if utterance.id not in copies]
-        trials = draw_trials(distinct, speakers, wanted.utterances, across, spec.data.seed)
+        trials = draw_trials(distinct, speakers, wanted.utterances, across, options.data.seed)
         more = find_copies(checker.check(trials.utterances))
         if not more:
             return trials, copies
@@ -161,7 +165,3 @@ def _divide(whole: Trials, share: float, seed: int) -> tuple[Trials, Trials]:
 
 def _has_both(trials: Trials) -> bool:
     return 0 < trials.targets.sum() < len(trials)
-
-
-def _count(trials: Trials) -> int:
-    return len({utterance.speaker for utterance in trials.utterances})

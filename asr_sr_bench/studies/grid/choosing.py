@@ -1,0 +1,128 @@
+"""For each kind of task: the utterances that a model is tested on, and the module that tests it."""
+
+from collections.abc import Callable
+
+from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.languages import ENGLISH, language_code
+from asr_sr_bench.data.roles import order_speakers
+from asr_sr_bench.data.splits import shuffled
+from asr_sr_bench.data.trials import Trials
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import require
+from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.lightning_modules.system import SystemModule
+from asr_sr_bench.metrics.text import SCORING
+from asr_sr_bench.plugins.fingerprints import code_digest
+from asr_sr_bench.session.corpus import require_speakers
+from asr_sr_bench.session.models import LoadedModel
+from asr_sr_bench.studies.grid.enrolling import enrolled_subject, threshold_terms
+from asr_sr_bench.studies.grid.sampler import Sampler
+from asr_sr_bench.studies.grid.subject import Subject
+from asr_sr_bench.tasks.base import Aim, Task
+from asr_sr_bench.tasks.catalog import TASKS
+from asr_sr_bench.tasks.speaker import SpeakerTask
+from asr_sr_bench.tasks.trials import Embeddings, TrialEnrollment, TrialsTask
+
+
+def choose(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) -> Subject:
+    name, options = task.declared.name, sampler.options
+    require(
+        options.enrollment.far is None or (issubclass(task, SpeakerTask) and task.rejects),
+        f"enrollment.far sets a threshold, and task={name} has none. Use task=sv, task=osi or task=trials.",
+    )
+    require(
+        not options.cut_seconds or task.takes_cuts,
+        f"cut_seconds does not apply to task={name}. Use max_seconds, or a manifest with a column end.",
+    )
+    task.check_aim(loaded.model, aim)
+    if issubclass(task, TrialsTask):
+        subject = _of_trials(sampler, loaded, task, aim)
+    elif issubclass(task, SpeakerTask) and task.enrolls:
+        subject = enrolled_subject(sampler, loaded, task, aim)
+    elif issubclass(task, SpeakerTask) and task.tests_trained_speakers:
+        subject = _of_trained_speakers(sampler, loaded, task, aim)
+    else:
+        subject = _labelled(sampler, loaded, task, aim)
+    sampler.say_once(*(f"Warning: {caveat}." for caveat in subject.caveats))
+    if name not in TASKS:  # a user's task may take its labels from any column, and an utterance's key covers only a few
+        columns = [[u.id, u.columns, u.gender, u.session, u.language] for u in sampler.corpus]
+        subject.own_code = code_digest(subject.task)
+        subject.identity += [subject.own_code, SCORING, digest(columns)]
+    return subject
+
+
+def _plain(sampler: Sampler, loaded: LoadedModel, task: Task, aim: Aim, pool: list[Utterance]) -> Subject:
+    utterances, _ = sampler.draw(pool)
+    for utterance in utterances:
+        label = task.label(utterance)  # refuses a clip that has none
+        require(isinstance(label, str), f"The label of {utterance.path} is {label!r}, but has to be a text.")
+    module = SystemModule(loaded.model, loaded.own, task)
+    return Subject(loaded, type(task), aim, module, utterances, [task.declared.name, task.version])
+
+
+def _of_trained_speakers(sampler: Sampler, loaded: LoadedModel, task: type[SpeakerTask], aim: Aim) -> Subject:
+    corpus = sampler.corpus
+    require_speakers(corpus)
+    known, pool = task.of(loaded.model), sampler.held_out()
+    if {utterance.id for utterance in corpus} & set(loaded.seen.values()):
+        pool = [utterance for utterance in pool if utterance.speaker in known.speakers]  # train.py speakers=N
+    subject = _plain(sampler, loaded, known, aim, pool)
+    for utterance in pool:
+        known.label(utterance)  # refuses an imposter, even one whom the limit leaves out
+    if not loaded.seen and not any(utterance.split for utterance in corpus):
+        subject.caveats = ["the model does not say what it was trained on, so these clips may have trained it"]
+    sampler.add_fitting(subject, [u for u in corpus if u.speaker in known.speakers])
+    return subject
+
+
+def _labelled(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) -> Subject:
+    """For a task whose labels come with the clips, such as their texts."""
+    stated = getattr(loaded.model, "settled_params", {}).get("language")
+    language = sampler.language or language_code(stated or ENGLISH)
+    pool = sampler.held_out()
+    spare = _spared(sampler, pool) if sampler.fits else []
+    taken = {utterance.id for utterance in spare}
+    subject = _plain(sampler, loaded, task.of(loaded.model, language), aim, [u for u in pool if u.id not in taken])
+    if task.declared.transcribes:
+        spare = [utterance for utterance in spare if utterance.text]
+        if wordless := sum(not utterance.text for utterance in subject.utterances):
+            sampler.say_once(f"{wordless} clips have no transcript, and are taken to hold no speech.")
+    if language != ENGLISH:
+        subject.identity.append(language)
+        subject.terms["language"] = language
+    sampler.add_fitting(subject, spare)
+    return subject
+
+
+def _spared(sampler: Sampler, pool: list[Utterance]) -> list[Utterance]:
+    """Those of speakers who are not to be tested. If there are none, half of the speakers are set aside."""
+    tested, seed = {utterance.speaker for utterance in pool}, sampler.options.data.seed
+    if others := [utterance for utterance in sampler.corpus if utterance.speaker not in {*tested, None}]:
+        return others
+    speakers = order_speakers(pool, seed)
+    sampler.say_once("Half of the corpus is set aside for attacks to fit on, and is in no cell's test.")
+    if len(speakers) < 2:
+        return shuffled(pool, seed, "fit")[: len(pool) // 2]
+    spared = set(speakers[: len(speakers) // 2])
+    return [utterance for utterance in pool if utterance.speaker in spared]
+
+
+def _of_trials(sampler: Sampler, loaded: LoadedModel, task: type[TrialsTask], aim: Aim) -> Subject:
+    trials, development, wanted = sampler.trials, sampler.trials.development, sampler.options.enrollment
+    embeddings: dict[object, Callable[[], Embeddings]] = {}
+
+    def module(judged: Trials, items: list[Utterance]) -> SpeakerModule:
+        terms = wanted.threshold, wanted.far, wanted.through_defense, aim.seed, wanted.threshold_known
+        enrollment = TrialEnrollment(task, judged, items, development, lambda s: embeddings[s.added](), *terms)
+        return SpeakerModule(loaded.speaker_model, loaded.own, enrollment=enrollment)
+
+    items = [trials.judged.item(trial) for trial in trials.chosen]
+    identity = [task.declared.name, task.version, trials.identity, *threshold_terms(wanted)]
+    subject = Subject(loaded, task, aim, module(trials.judged, items), items, identity, caveats=trials.caveats)
+    subject.trials, subject.embeddings = trials, embeddings
+    subject.enrolled = sorted({str(utterance.speaker) for utterance in trials.utterances})
+    if sampler.fits and development is not None:
+        spare = list(map(development.item, development.sample(sampler.fits, trials.kinds, sampler.options.data.seed)))
+        subject.fitting_module = module(development, spare)
+        sampler.add_fitting(subject, spare)
+    return subject
