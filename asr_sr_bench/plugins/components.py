@@ -39,12 +39,6 @@ def builtins(kind: Kind) -> dict[str, dict[str, Any]]:
     return {name: yaml.safe_load(text) for name, text in config_texts(kind).items()}
 
 
-def default_texts(command: str) -> list[str]:
-    """The YAML that holds a command's options and their defaults."""
-    shipped = config_texts()
-    return [shipped[name] for name in (command, *(("generation", "asdf") if command == "bench" else ()), "common")]
-
-
 def unknown(what: str, name: str, valid: Iterable[str]) -> UserError:
     """An error that points at the nearest valid name."""
     names = sorted(valid)

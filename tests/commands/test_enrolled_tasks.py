@@ -80,6 +80,7 @@ def test_enrolling_through_the_defense_changes_the_templates(corpus, ivector, tm
         (["task=csi_e", "enrollment.sources=imposters"], "has no imposters"),
         (["task=csi_ne"], "it has no classifier"),
         (["task=osi", "enrollment.calibration_share=0"], "give a threshold"),
+        (["task=osi", "enrollment.calibration_share=1"], "calibration_share"),
     ],
 )
 def test_mistakes_are_refused_before_the_work(corpus, ivector, tmp_path, capsys, more, message):
