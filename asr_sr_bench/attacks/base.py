@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from asr_sr_bench.attacks.budget import L2, Budget, LInf
-from asr_sr_bench.attacks.nes import NES
+from asr_sr_bench.attacks.nes import NES, Samples
 from asr_sr_bench.attacks.objective import Ledger, Objective, QueriesSpent
 from asr_sr_bench.attacks.parameters import check_parameters
 from asr_sr_bench.batch import Batch
@@ -65,7 +65,7 @@ class Attack(ABC):
 
     def __post_init__(self) -> None:
         check_parameters(self)
-        _ = self.budget, self._nes  # building them checks their parameters
+        _ = self.budget  # building it checks its parameters
 
     @property
     def access(self) -> Access:
@@ -172,8 +172,8 @@ class GradientAttack(Attack):
     eot_draws: PositiveInt = 10
     surrogate: Surrogate = "declared"
     gradient: Literal["autograd", "nes"] = "autograd"
-    nes_samples: int = 50
-    nes_sigma: float = 1e-3
+    nes_samples: Samples = 50
+    nes_sigma: PositiveFloat = 1e-3
 
     @property
     def access(self) -> Access:
@@ -181,8 +181,7 @@ class GradientAttack(Attack):
 
     @property
     def _nes(self) -> NES | None:
-        nes = NES(self.nes_samples, self.nes_sigma)  # built in either case, so that bad parameters are refused
-        return nes if self.gradient == "nes" else None
+        return NES(self.nes_samples, self.nes_sigma) if self.gradient == "nes" else None
 
     def objective(self, system: System, goal: Goal, ledger: Ledger) -> Objective:
         return super().objective(replace(system, surrogate=self.surrogate), goal, ledger)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.budget import L2, LInf
-from asr_sr_bench.attacks.nes import NES
+from asr_sr_bench.attacks.nes import NES, Samples
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import Running, stalled
 from asr_sr_bench.batch import Batch
@@ -91,8 +91,8 @@ class FakeBob(ScoreAttack):
     rate: PositiveFloat = 1e-3
     least_rate: PositiveFloat = 1e-6
     check_every: PositiveInt = 100
-    nes_samples: int = 50
-    nes_sigma: float = 1e-3
+    nes_samples: Samples = 50
+    nes_sigma: PositiveFloat = 1e-3
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from asr_sr_bench.audio.pcm import PEAK
 from asr_sr_bench.batch import Batch, lengths_of
-from asr_sr_bench.errors import require
+
+Samples = Annotated[int, Field(ge=2, multiple_of=2)]
 
 MAX_PROBE_SAMPLES = 2**22
 """Probes are made in groups of about this many samples, so memory does not grow with their number."""
@@ -28,10 +31,6 @@ class NES:
 
     samples: int = 50
     sigma: float = 1e-3
-
-    def __post_init__(self) -> None:
-        require(self.samples >= 2 and self.samples % 2 == 0, f"NES needs an even number of samples, got {self.samples}")
-        require(self.sigma > 0, f"NES needs a positive sigma, got {self.sigma}")
 
     def estimate(self, loss_of: Callable[[Batch], Tensor], audio: Batch) -> tuple[Tensor, Tensor]:
         """The gradient (batch, samples) and the probes' mean loss (batch,). Directions come from the rows' streams."""

@@ -177,6 +177,8 @@ def test_defaults_are_the_published_values(name, published):
         (PGD, "keep", "Best"),
         (PGD, "gradient", "NES"),
         (PGD, "step_size", float("inf")),
+        (PGD, "nes_samples", 3),
+        (FakeBob, "nes_sigma", 0),
         (APGD, "step_size", -1),
         (CW2, "c", 0),
         (CW2, "kappa", -1),
