@@ -23,7 +23,7 @@ from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Recogniser, RecogniserError
 from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.results.store import Store, Tables
-from asr_sr_bench.studies.artifacts import saved_audio
+from asr_sr_bench.studies.artifacts import Artifact
 from asr_sr_bench.voices.base import Voice
 
 
@@ -60,10 +60,10 @@ class Engines:
         entry = self.store.known(self.speech_table).get(digest(text.text))
         return Speech(**entry) if entry else None
 
-    def saved_waveform(self, speech: Speech) -> Tensor | None:
+    def saved_waveform(self, text: Text, speech: Speech) -> Tensor | None:
         """None unless its file is still what was spoken."""
-        waveform = saved_audio(self.store.out / speech.path)
-        return waveform if waveform is not None and audio_digest(waveform) == speech.digest else None
+        found = Artifact(self.store, speech.path, self.speech_table, lambda _: digest(text.text)).find()
+        return found[0] if found else None
 
     def stored_answers(self, speech: Speech | None) -> dict[str, Answer]:
         items = [self.item(speech, wordless) for wordless in (True, False)] if speech else []
@@ -115,7 +115,7 @@ class AsdfJob(Job):
     def _transcribe(self, tables: Tables, device: torch.device) -> Transcribed:
         engines, started = self.engines, time.perf_counter()
         speech = engines.stored_speech(self.text)
-        waveform = engines.saved_waveform(speech) if speech else None
+        waveform = engines.saved_waveform(self.text, speech) if speech else None
         answers = engines.stored_answers(speech)
         unheard = len(answers) < len(engines.recognisers)
         if speech is None or (waveform is None and (unheard or engines.save_audio)):
