@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from asr_sr_bench.asdf import wordnet
-from asr_sr_bench.asdf.phonemes import pronunciations
 from asr_sr_bench.data.text import read_sentences
 from asr_sr_bench.metrics.text import normalise
+from asr_sr_bench.metrics.words import pronunciations
 
 _WORD = re.compile(r"[A-Za-z]+(?:'[a-z]+)?")
 

@@ -7,13 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asr_sr_bench.asdf.cases import Verdict
-from asr_sr_bench.common.files import atomic
-from asr_sr_bench.metrics.words import dictionary
-
-
-def pronunciations(word: str) -> list[tuple[str, ...]]:
-    """The CMU dictionary's, in ARPAbet without stress and in its order. Empty for a word that it lacks."""
-    return [tuple(phoneme.rstrip("012") for phoneme in sound) for sound in dictionary().get(word, ())]
+from asr_sr_bench.common.files import write_bytes
+from asr_sr_bench.metrics.words import pronunciations
 
 
 @dataclass(frozen=True)
@@ -75,5 +70,4 @@ def draw_phonemes(counts: PhonemeCounts, path: Path) -> None:
         figure.text(0.5, 0.5, "No error-inducing term with a known pronunciation", ha="center")
     image = io.BytesIO()
     figure.savefig(image, format=path.suffix[1:], dpi=110)
-    with atomic(path) as partial:
-        partial.write_bytes(image.getbuffer())
+    write_bytes(path, image.getvalue())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.metrics.words import dictionary
+from asr_sr_bench.metrics.words import dictionary, pronunciations
 
 _VOWEL_AGAINST_CONSONANT = 1000.0
 # Saliences and scales of ALINE (Kondrak, 2000): manner, place, voicing, nasal, lateral, syllabic, aspirated.
@@ -37,14 +37,10 @@ _NASAL = ("M", "N", "NG")
 _VOICELESS = ("P", "T", "K", "CH", "F", "TH", "S", "SH", "HH")
 
 
-def _unstressed(phonemes: Sequence[str]) -> list[str]:
-    return [phoneme.rstrip("012") for phoneme in phonemes]
-
-
 def arpabet(text: str) -> list[str]:
     """Each word's first pronunciation, without stress. Words outside CMUdict are skipped."""
     words = (word for word in normalise(text).split() if word in dictionary())
-    return [phoneme for word in words for phoneme in _unstressed(dictionary()[word][0])]
+    return [phoneme for word in words for phoneme in pronunciations(word)[0]]
 
 
 def aligned(first: Sequence[str], second: Sequence[str]) -> list[tuple[str, str]]:
@@ -73,11 +69,11 @@ def _alternations() -> tuple[Counter[frozenset[str]], Counter[str]]:
     """How often two phonemes are aligned between variants of one word, and how often each occurs in those."""
     pairs: Counter[frozenset[str]] = Counter()
     counts: Counter[str] = Counter()
-    for variants in dictionary().values():
-        for first, second in itertools.combinations(variants, 2):
-            plain = _unstressed(first), _unstressed(second)
-            pairs.update(map(frozenset, aligned(*plain)))
-            counts.update(itertools.chain(*plain))
+    for word, variants in dictionary().items():
+        if len(variants) > 1:
+            for first, second in itertools.combinations(pronunciations(word), 2):
+                pairs.update(map(frozenset, aligned(first, second)))
+                counts.update(first + second)
     return pairs, counts
 
 
