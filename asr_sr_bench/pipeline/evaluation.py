@@ -80,20 +80,17 @@ def baselines(
     """
     audio = examples.audio
     decisions = judge(system, task, audio, scenario)
-    facts: list[Record] = [task.facts.copy() for _ in audio.ids]
+    facts = {name: task.facts.copy() for name in audio.ids}
     answered = [row for row, name in enumerate(audio.ids) if isinstance(decisions[name], list)]
     with system.judging(audio.values.device):
         for row in answered:
-            clip = audio.select([row]).trimmed()
+            name, clip = audio.ids[row], audio.select([row]).trimmed()
             with suppress(NoAnswer):
-                facts[row] |= _distance_from_identity(system, clip.reseeded(scenario.aim.seed, "distance"))
+                facts[name] |= _distance_from_identity(system, clip.reseeded(scenario.aim.seed, "distance"))
                 if row == answered[0] and not system.randomized:  # one clip tells for the whole batch
-                    facts[row]["undeclared_random"] = float(_differs_when_run_twice(system, clip))
+                    facts[name]["undeclared_random"] = float(_differs_when_run_twice(system, clip))
     undefended = {name: own.decisions for name, own in (bare or {}).items() if isinstance(own.decisions, list)}
-    return {
-        name: Baseline(decisions[name], row, undefended.get(name, []))
-        for name, row in zip(audio.ids, facts, strict=True)
-    }
+    return {name: Baseline(decisions[name], facts[name], undefended.get(name, [])) for name in audio.ids}
 
 
 def _distance_from_identity(system: System, clip: Batch) -> Record:
@@ -117,47 +114,51 @@ def score(
     """One record an utterance. Under a randomized system or channel, verdicts are shares of the draws."""
     facts = {name: crafted[name].facts for name in examples.audio.ids}
     changed = [name for name, own in facts.items() if "error" not in own and (scenario.channel or own["l0"])]
-    sent = Batch.of([crafted[name].waveform for name in changed], changed) if changed else None
-    heard = _crossings(system, task, sent, examples.audio, scenario) if sent else {}
-    over_the_air = sent and scenario.channel and scenario.attacked(system).channel and scenario.channel.randomized
-    rehearsed = _crossings(system, task, sent, examples.audio, scenario, "craft") if sent and over_the_air else {}
-    records = []
-    for utterance in examples.utterances:
-        name, label, before = utterance.id, task.label(utterance), clean[utterance.id].decisions
-        crossings = heard.get(name, [] if isinstance(before, NoAnswer) else [Crossing(None, before)])
+    heard, rehearsed = {}, {}
+    if changed:
+        sent = Batch.of([crafted[name].waveform for name in changed], changed)
+        heard = _crossings(system, task, sent, examples.audio, scenario, "judge")
+        if (in_view := scenario.attacked(system).channel) and in_view.randomized:  # it was crafted over the air
+            rehearsed = _crossings(system, task, sent, examples.audio, scenario, "craft")
+
+    def record_of(name: str, label: str) -> Record:
+        before = clean[name].decisions
+        if isinstance(before, NoAnswer):
+            return {"id": name, "label": label, "error": str(before)}
+        crossings = heard.get(name, [Crossing(None, before)])
+        if isinstance(crossings, NoAnswer):
+            return {"id": name, "label": label, "error": str(crossings)}
         record: Record = {"id": name, "label": label, **facts[name], **clean[name].facts}
-        if isinstance(before, NoAnswer) or isinstance(crossings, NoAnswer):
-            record = {"id": name, "label": label, "error": str(crossings if isinstance(before, list) else before)}
-        elif "error" not in record:
-            in_craft_pool = rehearsed.get(name)
-            rehearsal = pooled(in_craft_pool) if isinstance(in_craft_pool, list) else []
-            decisions = Decisions(label, before, crossings, rehearsal, clean[name].bare, scenario.removes_speech)
-            record |= decisions.verdict(task, record["target"], scenario.aim, scenario.measures)
-            if task.declared.transcribes and decisions.to_json() != Decisions.shown_in(record).to_json():
-                record["transcripts"] = decisions.to_json()
-            if system.smoother:
-                record["clean_abstained"] = fmean(decision.refused for decision in before)
-                record["abstained"] = fmean(decision.refused for decision in pooled(crossings))
-            if record["success"] < 1:
-                record = unless_attacked(record)
-        records.append(record)
-    return records
+        if "error" in record:
+            return record
+        in_craft_pool = rehearsed.get(name)
+        rehearsal = pooled(in_craft_pool) if isinstance(in_craft_pool, list) else []
+        decisions = Decisions(label, before, crossings, rehearsal, clean[name].bare, scenario.removes_speech)
+        record |= decisions.verdict(task, record["target"], scenario.aim, scenario.measures)
+        if task.declared.transcribes and decisions.to_json() != Decisions.shown_in(record).to_json():
+            record["transcripts"] = decisions.to_json()
+        if system.smoother:
+            record["clean_abstained"] = fmean(decision.refused for decision in before)
+            record["abstained"] = fmean(decision.refused for decision in pooled(crossings))
+        return unless_attacked(record) if record["success"] < 1 else record
+
+    return [record_of(utterance.id, task.label(utterance)) for utterance in examples.utterances]
 
 
 def _crossings(
-    system: System, task: Task, sent: Batch, clean: Batch, scenario: Scenario, pool: Pool = "judge"
+    system: System, task: Task, sent: Batch, clean: Batch, scenario: Scenario, pool: Pool
 ) -> dict[str, list[Crossing] | NoAnswer]:
-    found: dict[str, list[Crossing]] = {name: [] for name in sent.ids}
-    failed: dict[str, NoAnswer] = {}
+    found: dict[str, list[Crossing] | NoAnswer] = {name: [] for name in sent.ids}
     for number in range(scenario.channel_draws):
         heard = scenario.heard(sent, number, clean, pool)
         decided = judge(system, task, heard.reseeded(number) if number else heard, scenario)
         for name, site in zip(sent.ids, scenario.sites(sent, number), strict=True):
-            if isinstance(decisions := decided[name], NoAnswer):
-                failed[name] = decisions
-            else:
-                found[name].append(Crossing(site, decisions))
-    return {**found, **failed}
+            decisions, so_far = decided[name], found[name]
+            if isinstance(decisions, NoAnswer):
+                found[name] = decisions
+            elif isinstance(so_far, list):
+                so_far.append(Crossing(site, decisions))
+    return found
 
 
 def unless_attacked(survivor: Record) -> Record:

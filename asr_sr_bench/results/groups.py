@@ -24,14 +24,15 @@ UNKNOWN = "(not given)"
 
 def regrouped(cells: Sequence[Cell], group_by: Sequence[str]) -> list[Cell]:
     """Refuses a name that the corpus does not have."""
-    every = [facts for about in {id(cell.about): cell.about for cell in cells}.values() for facts in about.values()]
+    corpora = {id(cell.about): cell.about for cell in cells}  # cells share theirs
+    every = [facts for about in corpora.values() for facts in about.values()]
     require(
         every or not group_by,
         "This run does not hold its corpus's columns. Add group_by= to the command that made it; no result is "
         "computed again.",
     )
     known, names = {name.casefold(): name for facts in every for name in facts}, []
-    for name in dict.fromkeys(name.strip() for name in group_by):
+    for name in map(str.strip, group_by):
         if name.casefold() not in known:
             raise unknown("column for group_by", name, known.values())
         names.append(known[name.casefold()])

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import product
 from statistics import fmean
 
 from torchmetrics import MetricCollection
@@ -86,7 +87,9 @@ def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> C
         if not all(LEADERBOARD_WER.columns.size in record for record in judged):  # the rest are no fair sample
             measures = tuple(measure for measure in measures if measure != LEADERBOARD_WER)
         row |= figures(_metrics(measures), judged)
-        estimates = _estimates(measures, judged, row)
+        for measure, side in product(measures, SIDES):
+            if measure.column(side) in row and (counts := counts_of(measure, judged, side)):
+                estimates[measure.column(side)] = Estimate.of(measure, counts)
         if all("success_by_site" in record for record in judged):
             estimates[SUCCESS.name] = _over_sites(estimates[SUCCESS.name], judged)
             row["majority_success_rate"] = fmean(record["success"] >= 0.5 for record in judged)
@@ -105,16 +108,6 @@ def _metrics(measures: tuple[Measure, ...]) -> MetricCollection:
 
 def _judged(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.get("success") is not None]
-
-
-def _estimates(measures: Sequence[Measure], records: Sequence[Record], row: Row) -> dict[str, Estimate]:
-    """For each measure and side that has a figure in the row."""
-    estimates = {}
-    for measure in measures:
-        for side in SIDES:
-            if measure.column(side) in row and (counts := counts_of(measure, records, side)):
-                estimates[measure.column(side)] = Estimate.of(measure, counts)
-    return estimates
 
 
 def _r1_interval(row: Row) -> Row:

@@ -59,10 +59,9 @@ class Enrollment:
             rows = ([row for row, speaker in enumerate(who) if speaker == name] for name in self.roles.enrolled)
             return torch.stack([system.model.enroll(output.select(own).values.flatten(0, 1)) for own in rows])
 
-    def build(self, system: System, device: torch.device | str = "cpu", templates: Tensor | None = None) -> SpeakerTask:
+    def build(self, system: System, device: torch.device | str, templates: Tensor) -> SpeakerTask:
         assert isinstance(system.model, SpeakerModel)
         model, speakers = system.model, self.roles.enrolled
-        templates = self.templates(system, device) if templates is None else templates
         if not self.task.rejects:
             return self.task(model, speakers, templates)
         threshold, eer, probes = self.threshold, None, None

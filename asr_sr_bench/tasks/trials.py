@@ -102,9 +102,8 @@ class TrialEnrollment:
         with system.judging(device):
             return score_all(system.model, trials, templates, self.embeddings(system) if tests is None else tests)
 
-    def build(self, system: System, device: torch.device | str = "cpu", templates: Tensor | None = None) -> TrialsTask:
+    def build(self, system: System, device: torch.device | str, templates: Tensor) -> TrialsTask:
         assert isinstance(system.model, SpeakerModel)
-        templates = self.templates(system, device) if templates is None else templates
         claims = {item.id: item.claim for item in self.items if item.claim}
         probes = None
         if not self.threshold_known:
