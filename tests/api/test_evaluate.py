@@ -161,7 +161,7 @@ def test_a_temporary_folder_lasts_as_long_as_its_run_and_a_dry_run_writes_nothin
     run = asb.evaluate(model, rows_of(offsets), **PGD)
     out = run.out
     assert asb.load_run(out).cells.equals(run.cells) and run.groups.empty
-    assert "40.0% accuracy under these attacks" in repr(run)
+    assert "the right speaker for 40% of the clips" in repr(run)
     del run
     gc.collect()
     assert not out.parent.exists()

@@ -8,7 +8,9 @@ from nbclient import NotebookClient
 SETTING = """
 import logging, random, warnings
 import numpy as np, torch
+from torch import nn
 
+torch.manual_seed(0)
 noise = np.random.default_rng(0).normal(0, 0.1, (16, 6000)).astype("float32")
 noise[1::2] = noise[1::2].cumsum(axis=1) % 0.2
 clips = [{"audio": row[: 4000 + 500 * (n % 3)], "speaker": n % 2} for n, row in enumerate(noise)]
@@ -22,7 +24,7 @@ import asr_sr_bench as asb
 class Net(torch.nn.Sequential):
     def forward(self, audio):
         return super().forward(audio[:, None]).mean(dim=2)
-net = Net(torch.nn.Conv1d(1, 8, 64, 32), torch.nn.BatchNorm1d(8), torch.nn.ReLU(), torch.nn.Conv1d(8, 2, 1))
+net = Net(nn.Conv1d(1, 8, 64, 32, bias=False), nn.BatchNorm1d(8), nn.Tanh(), nn.Conv1d(8, 2, 1, bias=False))
 before = state(), {name: value.clone() for name, value in net.state_dict().items()}
 run = asb.evaluate(asb.Classifier(net, [0, 1]), clips, attacks="pgd", batch_size=8, out="eight")
 run
