@@ -12,7 +12,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.metrics.text import word_errors
 from asr_sr_bench.models import whisper
-from asr_sr_bench.models.whisper_margins import WordMargins
+from asr_sr_bench.models.whisper.margins import WordMargins
 from asr_sr_bench.plugins.components import specs
 from tests.tiny_recognisers import tiny_ctc, tiny_whisper
 from tests.toys import noise

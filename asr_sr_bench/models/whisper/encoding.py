@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asr_sr_bench._kernels.products import attention
-from asr_sr_bench.models.whisper_decoding import feed_forward, split_heads
+from asr_sr_bench.models.whisper.decoding import feed_forward, self_attention_inputs
 
 KeysAndValues = list[tuple[Tensor, Tensor]]
 """Each layer's, as (windows, heads, positions, width / heads)."""
@@ -48,12 +48,12 @@ def _transform(encoder: Any, states: Tensor, later: KeysAndValues | None = None)
     """The output and what each layer attended to, which includes the positions behind `states` if they are given."""
     attended = []
     for index, layer in enumerate(encoder.layers):
-        own, normed = layer.self_attn, layer.self_attn_layer_norm(states)
-        queries, keys, values = (split_heads(p(normed), own.num_heads) for p in (own.q_proj, own.k_proj, own.v_proj))
+        queries, keys, values = self_attention_inputs(layer, states)
         if later:
             keys, values = torch.cat([keys, later[index][0]], dim=2), torch.cat([values, later[index][1]], dim=2)
         attended.append((keys, values))
-        states = feed_forward(layer, states + own.out_proj(attention(queries, keys, values).transpose(1, 2).flatten(2)))
+        mixed = attention(queries, keys, values).transpose(1, 2).flatten(2)
+        states = feed_forward(layer, states + layer.self_attn.out_proj(mixed))
     return encoder.layer_norm(states), attended
 
 

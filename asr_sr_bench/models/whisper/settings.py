@@ -12,7 +12,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from asr_sr_bench.common.languages import ENGLISH, described, whisper_code
 from asr_sr_bench.errors import require
-from asr_sr_bench.models.whisper_decoding import Greedy
+from asr_sr_bench.models.whisper.decoding import Greedy
 
 _log = logging.getLogger(__name__)
 

@@ -10,15 +10,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from asr_sr_bench._kernels.products import linear
-from asr_sr_bench.models.whisper_times import Times
+from asr_sr_bench.models.whisper.times import Times
 
 _LONGEST_GUESS = 48
 _NEAR_TIE = 1e-3
 
 
-def split_heads(states: Tensor, heads: int) -> Tensor:
-    """From (batch, positions, width) to (batch, heads, positions, width / heads)."""
-    return states.unflatten(2, (heads, -1)).transpose(1, 2)
+def self_attention_inputs(layer: Any, states: Tensor) -> list[Tensor]:
+    """The queries, keys and values of an encoder or decoder layer, each (batch, heads, positions, width / heads)."""
+    own, normed = layer.self_attn, layer.self_attn_layer_norm(states)
+    return [_split_heads(project(normed), own.num_heads) for project in (own.q_proj, own.k_proj, own.v_proj)]
 
 
 def feed_forward(layer: Any, states: Tensor) -> Tensor:
@@ -26,43 +27,48 @@ def feed_forward(layer: Any, states: Tensor) -> Tensor:
     return states + layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(states))))
 
 
-def decoder_states(decoder: Any, tokens: Tensor, heard: Tensor, cache: Tensor | None = None, start: int = 0) -> Tensor:
-    """(batch, tokens, width), the decoder's output before the projection onto the vocabulary.
+def next_logits(
+    network: Any, heard: Tensor, tokens: Sequence[int] | Tensor, count: int, cache: Tensor | None = None, start: int = 0
+) -> Tensor:
+    """(count, vocabulary), the logits of what follows each of the last `count` tokens.
 
     Args:
-        tokens: (batch, tokens), at the positions from `start` on.
-        heard: (batch, frames, width), the encoder's output.
-        cache: (layers, 2, batch, heads, positions, width / heads), keys and values. Those before `start` are read,
-            and those of `tokens` are written.
+        heard: (1, frames, width), the encoder's output.
+        tokens: those at the positions from `start` on.
+        cache: (layers, 2, 1, heads, positions, width / heads), keys and values. Those before `start` are read, and
+            those of `tokens` are written.
     """
-    stop = start + tokens.shape[1]
-    states = decoder.embed_tokens(tokens) + decoder.embed_positions.weight[start:stop]
-    visible = torch.ones(stop - start, stop, dtype=torch.bool, device=tokens.device).tril(start)
+    decoder, stop = network.model.decoder, start + len(tokens)
+    fed = torch.as_tensor(tokens, device=heard.device)[None]
+    states = decoder.embed_tokens(fed) + decoder.embed_positions.weight[start:stop]
+    visible = torch.ones(len(tokens), stop, dtype=torch.bool, device=heard.device).tril(start)
     for index, layer in enumerate(decoder.layers):
-        own, normed = layer.self_attn, layer.self_attn_layer_norm(states)
-        queries, keys, values = (split_heads(p(normed), own.num_heads) for p in (own.q_proj, own.k_proj, own.v_proj))
+        queries, keys, values = self_attention_inputs(layer, states)
         if cache is not None:
             cache[index, 0, :, :, start:stop], cache[index, 1, :, :, start:stop] = keys, values
             keys, values = cache[index, :, :, :, :stop]
         mixed = functional.scaled_dot_product_attention(queries, keys, values, visible)
-        states = states + own.out_proj(mixed.transpose(1, 2).flatten(2))
-        states = states + _cross_attention(layer.encoder_attn, layer.encoder_attn_layer_norm(states), heard)
+        states = states + layer.self_attn.out_proj(mixed.transpose(1, 2).flatten(2))
+        states = states + _cross_attention(layer.encoder_attn, layer.encoder_attn_layer_norm(states), heard[0])
         states = feed_forward(layer, states)
-    return decoder.layer_norm(states)
+    return network.proj_out(decoder.layer_norm(states)[0, -count:])
 
 
-def _cross_attention(attention: Any, states: Tensor, heard: Tensor) -> Tensor:
+def _split_heads(states: Tensor, heads: int) -> Tensor:
+    return states.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
+def _cross_attention(attention: Any, states: Tensor, frames: Tensor) -> Tensor:
     """Attention that never forms the keys and values of the 1500 frames.
 
     The key projection is applied to the few queries instead, and the value projection after the frames are mixed.
     It is the same product in another order, and less work for up to about 64 tokens.
     """
-    heads, width = attention.num_heads, heard.shape[2]
-    queries = split_heads(attention.q_proj(states) * attention.scaling, heads)
+    heads, width = attention.num_heads, frames.shape[1]
+    queries = _split_heads(attention.q_proj(states) * attention.scaling, heads)
     queries = queries @ attention.k_proj.weight.view(heads, -1, width)
-    rows = zip(queries.flatten(1, 2), heard, strict=True)
-    mixed = torch.stack([linear(linear(asked, frames).softmax(dim=1), frames.T) for asked, frames in rows])
-    values = mixed.unflatten(1, (heads, -1)) @ attention.v_proj.weight.view(heads, -1, width).mT
+    mixed = linear(linear(queries.flatten(0, 2), frames).softmax(dim=1), frames.T)
+    values = mixed.view(queries.shape) @ attention.v_proj.weight.view(heads, -1, width).mT
     return attention.out_proj(values.transpose(1, 2).flatten(2) + attention.v_proj.bias)
 
 
@@ -105,23 +111,27 @@ class Greedy:
         scores, lead = self.times.allowed(scores, [written[: first + row] for row in range(len(scores))])
         return scores, lead.abs()
 
+    def log_probabilities(self, network: Any, heard: Tensor, tokens: Sequence[int]) -> Tensor:
+        """(tokens,), of each token among those that are allowed in its place. They have gradients."""
+        logits = next_logits(network, heard, [*self.prompt, *tokens[:-1]], len(tokens))
+        scores, _ = self.allowed(logits, tokens[:-1])
+        return scores.log_softmax(dim=1)[range(len(tokens)), list(tokens)]
+
     def __call__(self, network: Any, heard: Tensor, draft: Sequence[int] = ()) -> list[int]:
         """The tokens after the prompt, without the end, for one window's (1, frames, width).
 
         A guessed token is kept only if it is the decoder's own choice, so `draft` changes nothing but the time taken.
         """
-        decoder, tokens, cached = network.model.decoder, list(self.prompt), 0
-        attention = decoder.layers[0].self_attn
-        cache = heard.new_empty(len(decoder.layers), 2, 1, attention.num_heads, self.limit, attention.head_dim)
-
-        def logits(guess: list[int], start: int, cache: Tensor | None) -> tuple[Tensor, Tensor]:
-            fed = torch.tensor([tokens[start:] + guess], device=heard.device)
-            states = decoder_states(decoder, fed, heard, cache, start)[0, -len(guess) - 1 :]
-            return self.allowed(network.proj_out(states), tokens[len(self.prompt) :] + guess)
-
-        while len(tokens) < self.limit:
-            guess = _guess(tokens[len(self.prompt) :], draft)[: self.limit - len(tokens) - 1]
-            scores, time_leads = logits(guess, cached, cache)
+        layers = network.model.decoder.layers
+        attention = layers[0].self_attn
+        cache = heard.new_empty(len(layers), 2, 1, attention.num_heads, self.limit, attention.head_dim)
+        written: list[int] = []
+        cached, room = 0, self.limit - len(self.prompt)
+        while len(written) < room:
+            guess = _guess(written, draft)[: room - len(written) - 1]
+            fed = [*self.prompt, *written, *guess][cached:]
+            logits = next_logits(network, heard, fed, len(guess) + 1, cache, cached)
+            scores, time_leads = self.allowed(logits, written + guess)
             top, choices = scores.topk(2)
             leads = torch.minimum(top[:, 0] - top[:, 1], time_leads).tolist()
             steps = zip(choices[:, 0].tolist(), top[:, 0].tolist(), leads, [*guess, None], strict=True)
@@ -129,14 +139,15 @@ class Greedy:
                 if not math.isfinite(best):
                     raise FloatingPointError("Whisper's logits are not finite")
                 if lead < _NEAR_TIE:  # rounding depends on how passes were cut, so settle it in a pass without history
-                    choice = int(logits([], 0, None)[0].argmax())
+                    afresh = next_logits(network, heard, [*self.prompt, *written], 1)
+                    choice = int(self.allowed(afresh, written)[0].argmax())
                 if choice == self.end:
-                    return tokens[len(self.prompt) :]
-                cached = len(tokens)
-                tokens.append(choice)
+                    return written
+                cached = len(self.prompt) + len(written)
+                written.append(choice)
                 if choice != guessed:
                     break
-        return tokens[len(self.prompt) :]
+        return written
 
 
 def _guess(written: list[int], draft: Sequence[int]) -> list[int]:

@@ -21,13 +21,12 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
 from asr_sr_bench.models.base import Access, Margins, Recogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
-from asr_sr_bench.models.whisper_decoding import decoder_states
-from asr_sr_bench.models.whisper_encoding import ApproximateEncoder, encode
-from asr_sr_bench.models.whisper_margins import WordMargins
-from asr_sr_bench.models.whisper_options import SilenceFilter, log_probabilities
-from asr_sr_bench.models.whisper_settings import greedy_rules, own_language, set_up_search
-from asr_sr_bench.models.whisper_times import Times
-from asr_sr_bench.models.whisper_windows import WindowDecoder
+from asr_sr_bench.models.whisper.decoding import next_logits
+from asr_sr_bench.models.whisper.encoding import ApproximateEncoder, encode
+from asr_sr_bench.models.whisper.margins import WordMargins
+from asr_sr_bench.models.whisper.settings import greedy_rules, own_language, set_up_search
+from asr_sr_bench.models.whisper.times import Times
+from asr_sr_bench.models.whisper.windows import WindowDecoder
 
 _GPU_WINDOWS = 16
 _MARKS = (".", "...", ",", "?")
@@ -75,6 +74,7 @@ class Whisper(Recogniser):
         vocabulary = self._tokenizer.get_vocab()
         language = own_language(self.network, vocabulary) if language is None else whisper_code(language)
         self.settled_params = {"language": language}
+
         self._own_rules = greedy_rules(self.network, vocabulary, source, language)
         self._greedy = self._own_rules if first_token_ban else replace(self._own_rules, banned_first=())
         time_zero = vocabulary["<|notimestamps|>"] + 1
@@ -83,17 +83,17 @@ class Whisper(Recogniser):
             self._greedy = replace(self._greedy, prompt=self._greedy.prompt[:-1], times=times)
         self._generation_config = self.network.generation_config  # a search replaces it
         self._search = set_up_search(self.network, self._greedy, source)
-        silence = None
+
         no_speech = vocabulary.get("<|nospeech|>", vocabulary.get("<|nocaptions|>"))
-        if no_speech_threshold is not None and no_speech is not None:
-            silence = SilenceFilter(no_speech_threshold, self._greedy.prompt[0], no_speech)
+        threshold = None if no_speech is None else no_speech_threshold
         # With padded audio nothing shows where the clip ends, so no part of a window is heard again.
         resumes = self._greedy.times is not None and padding == "features"
         earlier_text = vocabulary["<|startofprev|>"] if resumes else None
-        self._windows = WindowDecoder(self._greedy, silence, bool(self._search), earlier_text)
+        self._windows = WindowDecoder(self._greedy, no_speech, threshold, bool(self._search), earlier_text)
         self.decoding = f"{self._windows.description}, on padded {padding}"
+
         self._positions: int = config.max_source_positions
-        self.max_loss_samples = 2 * self._positions * HOP
+        self._window_samples = self.max_loss_samples = 2 * self._positions * HOP
         self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions, padding == "features")
 
     def rows_per_pass(self, samples: int) -> int:
@@ -110,7 +110,7 @@ class Whisper(Recogniser):
 
     def save(self, folder: Path) -> None:
         """As transformers loads it."""
-        seconds = 2 * self._positions * HOP // SAMPLE_RATE
+        seconds = self._window_samples // SAMPLE_RATE
         extractor = WhisperFeatureExtractor(self.network.config.num_mel_bins, chunk_length=seconds)
         save_pretrained(folder, self.network, self._generation_config, self._tokenizer, extractor)
 
@@ -136,7 +136,7 @@ class Whisper(Recogniser):
 
         @torch.no_grad()
         def hear(audio: Tensor) -> str:
-            if len(audio) > 2 * self._positions * HOP:
+            if len(audio) > self._window_samples:
                 return self.transcribe(Batch.of([audio]).to(reference.device))[0]
             return self._hear("sketch", 0, *approximate(audio)).answer
 
@@ -149,18 +149,17 @@ class Whisper(Recogniser):
         margins = WordMargins(tokens, cache(lambda token: self._spelled([token])), words)
         if not margins.spellings or (approximate := self._approximation(reference)) is None:
             return None
-        fed = torch.tensor([[*prompt, *tokens[:-1]]], device=reference.device)
 
         def measure(audio: Tensor) -> dict[str, Tensor]:
             with frozen(self):
-                states = decoder_states(self.network.model.decoder, fed, approximate(audio)[0])[0, len(prompt) - 1 :]
-                return margins(self.network.proj_out(states).cpu())
+                heard, _ = approximate(audio)
+                return margins(next_logits(self.network, heard, [*prompt, *tokens[:-1]], len(tokens)).cpu())
 
         return measure
 
     def _approximation(self, reference: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
         """From a variant of `reference` to nearly the encoder's output, and to its features."""
-        if len(reference) > self._positions * HOP:  # too little padding to be worth it
+        if len(reference) > self._window_samples // 2:  # too little padding to be worth it
             return None
         with torch.no_grad():
             encoder = ApproximateEncoder(self.network.model.encoder, self.features(Batch.of([reference])).values)
@@ -208,7 +207,7 @@ class Whisper(Recogniser):
     def silence_loss(self, encoded: Batch) -> Tensor:
         """(batch,), the cross-entropy after the bans of the shortest output without a word that they allow."""
         tokens = [*self._wordless(), self._greedy.end]
-        odds = [log_probabilities(self.network, heard, self._greedy, tokens) for heard in self._first_windows(encoded)]
+        odds = [self._greedy.log_probabilities(self.network, heard, tokens) for heard in self._first_windows(encoded)]
         return -torch.stack(odds).sum(dim=1)
 
     def _wordless(self) -> list[int]:
@@ -224,7 +223,7 @@ class Whisper(Recogniser):
             for name, length in zip(encoded.ids, encoded.lengths.tolist(), strict=True):
                 require(
                     length <= self._positions,
-                    f"{name} is longer than {2 * self._positions * HOP / SAMPLE_RATE:g} s. Whisper transcribes such "
+                    f"{name} is longer than {self._window_samples / SAMPLE_RATE:g} s. Whisper transcribes such "
                     "audio whole, but its loss covers one window: cut the clip, or use an attack that needs text only.",
                 )
         return [self._apart(row[: self._positions])[0] for row in encoded.values]
@@ -236,19 +235,15 @@ class Whisper(Recogniser):
         tokens = torch.tensor([*prompt, *words]).to(heard.device, non_blocking=True)
         if times and words:
             with torch.no_grad():
-                likeliest = self._logits(tokens, heard, 1)[:, times.zero :].argmax(dim=1) + times.zero
+                likeliest = next_logits(self.network, heard, tokens, 1)[:, times.zero :].argmax(dim=1) + times.zero
             tokens = torch.cat([tokens, likeliest])
         wanted = functional.pad(tokens[len(prompt) :], (0, 1), value=self._greedy.end)
-        odds = self._logits(tokens, heard, len(wanted)).log_softmax(dim=1)
+        odds = next_logits(self.network, heard, tokens, len(wanted)).log_softmax(dim=1)
         terms = -odds.gather(1, wanted[:, None])[:, 0]
         if times and words:  # any time closes the words as well as that one, and so does the end
             closing = torch.logaddexp(odds[-2, times.zero :].logsumexp(dim=0), odds[-2, times.end])
             terms = torch.cat([terms[:-2], terms[-1:] - closing])
         return (terms.sum() + (first_token_weight - 1) * terms[0]) / (len(terms) + first_token_weight - 1)
-
-    def _logits(self, tokens: Tensor, heard: Tensor, count: int) -> Tensor:
-        """(count, vocabulary), for what follows each of the last `count` tokens."""
-        return self.network.proj_out(decoder_states(self.network.model.decoder, tokens[None], heard)[0, -count:])
 
     def _tokens(self, text: str) -> list[int]:
         spaced = f" {text.strip()}".rstrip()
