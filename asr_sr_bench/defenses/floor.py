@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import nn
 from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, clip
@@ -20,15 +20,12 @@ class NoiseFloor(Defense):
     what the fading leaves.
     """
 
-    window: Tensor
-    noise: Tensor
-
     def __init__(self, sigma: float = 0.01) -> None:
         super().__init__()
         require(0 < sigma <= 1, f"sigma must be above 0 and at most 1, got {sigma}")
         noise = np.random.RandomState(0).normal(0, sigma, SAMPLE_RATE)  # NumPy never changes this generator's stream
-        self.register_buffer("noise", torch.from_numpy(noise).float(), persistent=False)
-        self.register_buffer("window", torch.hann_window(_WINDOW), persistent=False)
+        self.noise = nn.Buffer(torch.from_numpy(noise).float(), persistent=False)
+        self.window = nn.Buffer(torch.hann_window(_WINDOW), persistent=False)
         self.sigma, self.power = sigma, sigma**2 * float(self.window.square().sum())
 
     def forward(self, batch: Batch) -> Batch:

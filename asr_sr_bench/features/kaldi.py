@@ -41,10 +41,6 @@ class Mfcc(nn.Module):
     milliseconds, and a `high_freq` of 0 or less counts down from 8000 Hz.
     """
 
-    window: Tensor
-    filters: Tensor
-    cosines: Tensor
-
     def __init__(
         self,
         num_ceps: int = 24,
@@ -74,9 +70,9 @@ class Mfcc(nn.Module):
 
         povey = torch.hann_window(self.size, periodic=False, dtype=torch.float64) ** 0.85
         filters = _mel_filters(1 << (self.size - 1).bit_length(), num_mel_bins, low_freq, high_freq)
-        self.register_buffer("window", povey.float(), persistent=False)
-        self.register_buffer("filters", filters.float(), persistent=False)
-        self.register_buffer("cosines", _cosines(num_mel_bins, num_ceps, cepstral_lifter).float(), persistent=False)
+        self.window = nn.Buffer(povey.float(), persistent=False)
+        self.filters = nn.Buffer(filters.float(), persistent=False)
+        self.cosines = nn.Buffer(_cosines(num_mel_bins, num_ceps, cepstral_lifter).float(), persistent=False)
 
     def forward(self, audio: Batch) -> Batch:
         lead = 0 if self.snip_edges else self.size // 2 - self.shift // 2
@@ -120,8 +116,6 @@ def _mirrored(audio: Batch, lead: int, count: int) -> Tensor:
 class Deltas(nn.Module):
     """`add-deltas`: appends `order` derivatives, each filtered straight from the input, whose end frames repeat."""
 
-    taps: Tensor
-
     def __init__(self, window: int = 3, order: int = 2) -> None:
         super().__init__()
         require(1 <= window <= 99 and 0 <= order <= 9, f"deltas of window {window} and order {order} are not possible")
@@ -130,7 +124,7 @@ class Deltas(nn.Module):
         taps = [functional.pad(torch.ones(1, 1, dtype=torch.float64), (self.reach, self.reach))]
         for _ in range(order):
             taps.append(functional.conv1d(taps[-1], -slope[None, None] / slope.square().sum(), padding=window))
-        self.register_buffer("taps", torch.cat(taps).float(), persistent=False)
+        self.taps = nn.Buffer(torch.cat(taps).float(), persistent=False)
 
     def forward(self, features: Batch) -> Batch:
         padded = _clamped(features, self.reach, features.values.shape[1] + 2 * self.reach)

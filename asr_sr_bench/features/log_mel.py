@@ -1,7 +1,7 @@
 """AudioNet's front end: pre-emphasis, centred STFT, 32 Slaney mel filters, decibels."""
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 from torchaudio.functional import melscale_fbanks
 
@@ -23,19 +23,15 @@ class LogMel(nn.Module):
     that deviation.
     """
 
-    window: Tensor
-    filters: Tensor
-    floor: Tensor | None
-
     def __init__(self, noise_floor: float = 0.0) -> None:
         super().__init__()
         margin = (FFT_SIZE - WINDOW) // 2
         filters = melscale_fbanks(FFT_SIZE // 2 + 1, 0.0, SAMPLE_RATE / 2, BANDS, SAMPLE_RATE, "slaney", "slaney")
-        self.register_buffer("window", functional.pad(torch.hann_window(WINDOW), (margin, margin)), persistent=False)
-        self.register_buffer("filters", filters.T.contiguous(), persistent=False)
+        self.window = nn.Buffer(functional.pad(torch.hann_window(WINDOW), (margin, margin)), persistent=False)
+        self.filters = nn.Buffer(filters.T.contiguous(), persistent=False)
         emphasis = torch.fft.rfft(torch.tensor([1.0, -PRE_EMPHASIS]), FFT_SIZE).abs().square()
         floor = noise_floor**2 * self.window.square().sum() * (self.filters @ emphasis)
-        self.register_buffer("floor", floor if noise_floor else None, persistent=False)
+        self.floor = nn.Buffer(floor, persistent=False) if noise_floor else None
 
     def forward(self, audio: Batch) -> Batch:
         from asr_sr_bench._kernels.mel import MelPower, plain_mel_power

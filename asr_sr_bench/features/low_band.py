@@ -32,7 +32,6 @@ class LowBand(nn.Module):
     """Keeps every `factor`th sample behind a low-pass filter. It lengthens no perturbation, so a radius holds."""
 
     contracts = True
-    matrix: Tensor
 
     def __init__(self, factor: int) -> None:
         super().__init__()
@@ -43,7 +42,7 @@ class LowBand(nn.Module):
         power = torch.fft.fft(taps, factor * 8192).abs().square().view(factor, -1).mean(dim=0)
         taps /= 1.0001 * power.max().sqrt()
         columns = [functional.pad(taps, (start, _BLOCK - 1 - start)) for start in range(0, _BLOCK, factor)]
-        self.register_buffer("matrix", torch.stack(columns, dim=1).float(), persistent=False)
+        self.matrix = nn.Buffer(torch.stack(columns, dim=1).float(), persistent=False)
 
     def forward(self, audio: Batch) -> Batch:
         kept = _sliding(audio.values, self.matrix).flatten(1)[:, : math.ceil(audio.values.shape[1] / self.factor)]
@@ -56,8 +55,6 @@ class FlooredSpectrum(nn.Module):
     The floor is the power of white noise of the deviation `noise_floor`.
     """
 
-    matrix: Tensor
-
     def __init__(self, factor: int, noise_floor: float, window: Window = "hann", knee: float = 2.0) -> None:
         super().__init__()
         size = round(WINDOW_SECONDS * SAMPLE_RATE / factor)
@@ -65,7 +62,7 @@ class FlooredSpectrum(nn.Module):
         hann = torch.hann_window(size, dtype=torch.float64)
         taper = functional.normalize(hann.sqrt() if window == "sine" else hann, dim=0)
         waves = torch.fft.rfft(torch.diag(taper))[:, : self.bins] / math.sqrt(noise_floor**2 + _LEAST_POWER)
-        self.register_buffer("matrix", torch.cat([waves.real, waves.imag], dim=1).float(), persistent=False)
+        self.matrix = nn.Buffer(torch.cat([waves.real, waves.imag], dim=1).float(), persistent=False)
 
     def forward(self, band: Batch) -> Batch:
         real, imaginary = _sliding(band.values, self.matrix).chunk(2, dim=2)

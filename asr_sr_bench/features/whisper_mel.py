@@ -25,15 +25,12 @@ class WhisperMel(nn.Module):
         zero_padding: fill with frames of zeros, as OpenAI's `transcribe` does, and not with the features of silence.
     """
 
-    window: Tensor
-    filters: Tensor
-
     def __init__(self, bands: int = 80, frames: int = 3000, zero_padding: bool = False) -> None:
         super().__init__()
         self.frames, self.zero_padding = frames, zero_padding
         filters = melscale_fbanks(FFT_SIZE // 2 + 1, 0.0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney")
-        self.register_buffer("filters", filters, persistent=False)
-        self.register_buffer("window", torch.hann_window(FFT_SIZE), persistent=False)
+        self.filters = nn.Buffer(filters, persistent=False)
+        self.window = nn.Buffer(torch.hann_window(FFT_SIZE), persistent=False)
 
     def forward(self, audio: Batch) -> Batch:
         if audio.values.shape[1] <= self.frames * HOP:

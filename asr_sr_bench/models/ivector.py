@@ -31,27 +31,19 @@ class Extractor(nn.Module):
         projection, gram: derived; precisions @ loadings, and the lower triangle of loadings.T @ that.
     """
 
-    means: Tensor
-    loadings: Tensor
-    precisions: Tensor
-    projection: Tensor
-    gram: Tensor
-    triangle: Tensor
-    square: Tensor
-
     def __init__(self, components: int, dimensions: int, size: int) -> None:
         super().__init__()
         self.size = size
-        self.register_buffer("means", torch.zeros(components, dimensions))
-        self.register_buffer("loadings", torch.zeros(components, dimensions, size))
-        self.register_buffer("precisions", torch.eye(dimensions).repeat(components, 1, 1))
+        self.means = nn.Buffer(torch.zeros(components, dimensions))
+        self.loadings = nn.Buffer(torch.zeros(components, dimensions, size))
+        self.precisions = nn.Buffer(torch.eye(dimensions).repeat(components, 1, 1))
         rows, columns = torch.tril_indices(size, size)
         square = torch.empty(size, size, dtype=torch.long)
         square[rows, columns] = square[columns, rows] = torch.arange(len(rows))
-        self.register_buffer("triangle", rows * size + columns, persistent=False)
-        self.register_buffer("square", square.flatten(), persistent=False)
-        self.register_buffer("projection", torch.zeros_like(self.loadings), persistent=False)
-        self.register_buffer("gram", torch.zeros(components, len(rows)), persistent=False)
+        self.triangle = nn.Buffer(rows * size + columns, persistent=False)
+        self.square = nn.Buffer(square.flatten(), persistent=False)
+        self.projection = nn.Buffer(torch.zeros_like(self.loadings), persistent=False)
+        self.gram = nn.Buffer(torch.zeros(components, len(rows)), persistent=False)
         self.register_load_state_dict_post_hook(Extractor._derive)
 
     def _derive(self, *_: object) -> None:

@@ -30,14 +30,11 @@ def _windows(samples: int) -> int:
 class _MelPower(nn.Module):
     """Quiet audio is raised to -30 dB of full scale. There is no logarithm."""
 
-    bank: Tensor
-    window: Tensor
-
     def __init__(self) -> None:
         super().__init__()
         bank = melscale_fbanks(_FFT // 2 + 1, 0, SAMPLE_RATE / 2, _BANDS, SAMPLE_RATE, "slaney", "slaney")
-        self.register_buffer("bank", bank, persistent=False)
-        self.register_buffer("window", torch.hann_window(_FFT), persistent=False)
+        self.bank = nn.Buffer(bank, persistent=False)
+        self.window = nn.Buffer(torch.hann_window(_FFT), persistent=False)
 
     def forward(self, audio: Batch) -> Batch:
         frames = [(_windows(size) - 1) * _STRIDE + _WINDOW for size in audio.sizes]

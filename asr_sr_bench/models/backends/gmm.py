@@ -14,25 +14,20 @@ _PRIOR_FRAMES = 10.0
 
 
 class Gmm(nn.Module):
-    """Attributes:
-    log_weights: (components,).
-    means: (components, dimensions).
-    precisions: (components, dimensions, dimensions); only their diagonals are read unless `full`.
-    """
+    """A mixture of Gaussians, which gives each frame's log-likelihood under each component.
 
-    log_weights: Tensor
-    means: Tensor
-    precisions: Tensor
-    constant: Tensor
-    linear: Tensor
-    quadratic: Tensor
+    Attributes:
+        log_weights: (components,).
+        means: (components, dimensions).
+        precisions: (components, dimensions, dimensions); only their diagonals are read unless `full`.
+    """
 
     def __init__(self, components: int, dimensions: int, full: bool) -> None:
         super().__init__()
         self.full = full
-        self.register_buffer("log_weights", torch.full((components,), -math.log(components)))
-        self.register_buffer("means", torch.zeros(components, dimensions))
-        self.register_buffer("precisions", torch.eye(dimensions).repeat(components, 1, 1))
+        self.log_weights = nn.Buffer(torch.full((components,), -math.log(components)))
+        self.means = nn.Buffer(torch.zeros(components, dimensions))
+        self.precisions = nn.Buffer(torch.eye(dimensions).repeat(components, 1, 1))
         self._derive()
         self.register_load_state_dict_post_hook(Gmm._derive)
 
@@ -45,9 +40,9 @@ class Gmm(nn.Module):
         quadratic = -precisions[:, *_pairs(size, self.full, means.device)]
         # Band 0 is the diagonal. With an even size, the last band meets each of its pairs twice.
         quadratic[:, [0, -1] if self.full and size % 2 == 0 else [0]] /= 2
-        derived = {"constant": self.log_weights + normaliser / 2, "linear": linear, "quadratic": quadratic.flatten(1)}
-        for name, tensor in derived.items():
-            self.register_buffer(name, tensor.to(self.means.dtype), persistent=False)
+        self.constant = nn.Buffer((self.log_weights + normaliser / 2).to(self.means.dtype), persistent=False)
+        self.linear = nn.Buffer(linear.to(self.means.dtype), persistent=False)
+        self.quadratic = nn.Buffer(quadratic.flatten(1).to(self.means.dtype), persistent=False)
 
     def forward(self, frames: Tensor) -> Tensor:
         """(frames, components) log of weight times density, from (frames, dimensions)."""

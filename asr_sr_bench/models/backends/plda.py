@@ -16,27 +16,22 @@ _EM_STEPS = 10
 
 
 class Plda(nn.Module):
-    """Attributes:
-    mean, lda, bias: an embedding x becomes lda (x - mean) + bias, and is then scaled to length sqrt(dimensions).
-    centre, transform: take that to the space where a speaker's vectors have unit covariance.
-    psi: the variances of speakers' means in that space.
-    """
+    """From embeddings to the log-likelihood ratio of one speaker against two.
 
-    mean: Tensor
-    lda: Tensor
-    bias: Tensor
-    centre: Tensor
-    transform: Tensor
-    psi: Tensor
+    Attributes:
+        mean, lda, bias: an embedding x becomes lda (x - mean) + bias, and is then scaled to length sqrt(dimensions).
+        centre, transform: take that to the space where a speaker's vectors have unit covariance.
+        psi: the variances of speakers' means in that space.
+    """
 
     def __init__(self, inputs: int, dimensions: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(inputs))
-        self.register_buffer("lda", torch.eye(dimensions, inputs))
-        self.register_buffer("bias", torch.zeros(dimensions))
-        self.register_buffer("centre", torch.zeros(dimensions))
-        self.register_buffer("transform", torch.eye(dimensions))
-        self.register_buffer("psi", torch.ones(dimensions))
+        self.mean = nn.Buffer(torch.zeros(inputs))
+        self.lda = nn.Buffer(torch.eye(dimensions, inputs))
+        self.bias = nn.Buffer(torch.zeros(dimensions))
+        self.centre = nn.Buffer(torch.zeros(dimensions))
+        self.transform = nn.Buffer(torch.eye(dimensions))
+        self.psi = nn.Buffer(torch.ones(dimensions))
 
     def forward(self, embeddings: Tensor, count: int = 1) -> Tensor:
         """(n, dimensions) in the PLDA's space, from (n, inputs) embeddings that each average `count` utterances."""
