@@ -15,7 +15,6 @@ from multiprocessing.pool import ThreadPool
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
-import tenacity
 import torch
 import urllib3
 
@@ -35,9 +34,11 @@ _FAILURES_IN_A_ROW = 10
 
 
 class _Failure(Exception):
-    """Attributes:
-    passing: whether another attempt may succeed.
-    wait: the seconds that the server asked for.
+    """One attempt gave no transcript.
+
+    Attributes:
+        passing: whether another attempt may succeed.
+        wait: the seconds that the server asked for.
     """
 
     def __init__(self, message: str, passing: bool = False, wait: float | None = None) -> None:
@@ -91,15 +92,14 @@ class Endpoint(Recogniser):
         require(1 <= in_flight <= 256, f"in_flight must be from 1 to 256, got {in_flight}")
         limits = per_minute, max_requests, max_megabytes
         require(all(limit is None or limit > 0 for limit in limits), "a limit must be above 0")
-        key = os.environ.get(key_env, "").strip() if key_env else ""
+        self._key_env = key_env
         # The name is not shown, since a common slip is to give the key itself.
-        require(key or not key_env, "the variable that key_env names is not set. Give its name, not the key")
-        require(key.isascii() and key.isprintable(), "the key holds a character that no header can")
+        require(self._key or not key_env, "the variable that key_env names is not set. Give its name, not the key")
+        require(self._key.isascii() and self._key.isprintable(), "the key holds a character that no header can")
         path = parts.path.rstrip("/")
         self._url = parts._replace(path=path if path.endswith((_PATH, "/inference")) else path + _PATH).geturl()
         self._fields, self._given, self.version = _form(name, language, fields), (url, fields), version
-        self._max_megabytes = max_megabytes
-        self._key_env, self._timeout, self._retries = key_env, timeout, retries
+        self._timeout, self._retries, self._max_megabytes = timeout, retries, max_megabytes
         self.in_flight, self.per_minute, self.max_requests = in_flight, per_minute, max_requests
         self.settled_params = {"language": self.language_in(fields) or language}
         self.requests: Counter[str] = Counter()
@@ -149,19 +149,23 @@ class Endpoint(Recogniser):
             )
         if len(self._failures) >= _FAILURES_IN_A_ROW:
             return RecogniserError(f"{NOT_SENT}, after {_FAILURES_IN_A_ROW} failures in a row: {self._failures[-1]}")
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, _Failure) and error.passing),
-            stop=tenacity.stop_after_attempt(1 + self._retries),
-            wait=_pause,
-            reraise=True,
-        )
         try:
-            text = retrying(self._attempt, left, name, file)
+            text = self._ask(left, name, file)
         except _Failure as failure:
             self._failures.append(masked(self._without_key(str(failure)))[:400])
             return RecogniserError(self._failures[-1])
         self._failures = []
         return masked_transcript(text)
+
+    def _ask(self, left: threading.Event, name: str, file: bytes) -> str:
+        for retry in range(self._retries):
+            try:
+                return self._attempt(left, name, file)
+            except _Failure as failure:
+                if not failure.passing:
+                    raise
+                time.sleep(_pause(retry, failure.wait))
+        return self._attempt(left, name, file)
 
     @property
     def _key(self) -> str:
@@ -268,8 +272,7 @@ def _asked_wait(reply: requests.Response) -> float | None:
     return None
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
-    asked = getattr(state.outcome and state.outcome.exception(), "wait", None)
+def _pause(retry: int, asked: float | None) -> float:
     if asked is not None and asked >= 0:
         return asked
-    return min(0.5 * 2 ** (state.attempt_number - 1), 8) * (1 - 0.25 * random.SystemRandom().random())
+    return min(0.5 * 2**retry, 8) * (1 - 0.25 * random.SystemRandom().random())

@@ -72,7 +72,7 @@ def server(monkeypatch):
         stub.url, stub.waits, pause = f"http://127.0.0.1:{stub.server_port}/v1", [], endpoint._pause
         stub.fields = []
         monkeypatch.setenv("MY_KEY", KEY)
-        monkeypatch.setattr(endpoint, "_pause", lambda state: stub.waits.append(pause(state)) or 0)
+        monkeypatch.setattr(endpoint, "_pause", lambda *given: stub.waits.append(pause(*given)) or 0)
         threading.Thread(target=stub.serve_forever, args=(0.01,), daemon=True).start()
         yield stub
         stub.closing.set()
