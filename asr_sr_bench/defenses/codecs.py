@@ -10,7 +10,7 @@ from asr_sr_bench.audio.pcm import quantize, to_int16
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import Defense, Gradient
 from asr_sr_bench.defenses.delay import delay_of
-from asr_sr_bench.defenses.encoders import AmrProgram, Encoder, InProcess, SpeexProgram
+from asr_sr_bench.defenses.encoders import AmrProgram, Encoder, InProcess, Program
 from asr_sr_bench.errors import require
 
 _AMR_RATES = (6.6, 8.85, 12.65, 14.25, 15.85, 18.25, 19.85, 23.05, 23.85)
@@ -22,9 +22,7 @@ _TAIL = 320
 
 
 class _Codec(Defense):
-    """Attributes:
-    delay: the samples removed from the start of the decoded audio.
-    """
+    """A round trip through one encoder, less the `delay` in samples that it is measured to have."""
 
     gradient = Gradient.FEATURES
 
@@ -51,7 +49,7 @@ class Speex(_Codec):
     def __init__(self, bitrate: float = 11.0) -> None:
         _require_between("the Speex bitrate", bitrate, 4, 44)
         # Larger packets hold the same frames, and cost ffmpeg less.
-        super().__init__(SpeexProgram("libspeex", (*_constant(bitrate), ("frames_per_packet", "8"))))
+        super().__init__(Program("libspeex", (*_constant(bitrate), ("frames_per_packet", "8")), "ogg"))
         self.bitrate = bitrate
 
 
@@ -60,7 +58,7 @@ class Amr(_Codec):
 
     def __init__(self, bitrate: float = 6.6) -> None:
         _require_among("the AMR-WB bitrate", bitrate, _AMR_RATES)
-        super().__init__(AmrProgram("libvo_amrwbenc", _constant(bitrate)))
+        super().__init__(AmrProgram("libvo_amrwbenc", _constant(bitrate), "amr"))
         self.bitrate = bitrate
 
 
@@ -127,18 +125,17 @@ def _transcode(batch: Batch, codecs: Sequence[_Codec | None]) -> Batch:
 
     def work(job: tuple[_Codec, list[int]]) -> list[np.ndarray]:
         codec, rows = job
-        return codec._encoder.round_trip([np.pad(pcm[row, : lengths[row]], (0, codec.delay + _TAIL)) for row in rows])
+        clips = [np.pad(pcm[row, : lengths[row]], (0, codec.delay + _TAIL)) for row in rows]
+        return [clip[codec.delay :] for clip in codec._encoder.round_trip(clips)]
 
     with ThreadPoolExecutor(threads) as pool:
-        for (codec, rows), clips in zip(jobs, (pool.map if threads > 1 else map)(work, jobs), strict=True):
-            for row, clip in zip(rows, clips, strict=True):
-                aligned = clip[codec.delay : codec.delay + lengths[row]]
-                if len(aligned) < lengths[row]:
-                    name = codec._encoder.name
-                    raise RuntimeError(
-                        f'"{name}" gave {len(aligned)} of the {lengths[row]} samples of {batch.ids[row]}'
-                    )
-                output[row, : lengths[row]] = quantize(torch.from_numpy(aligned))
+        done = list(pool.map(work, jobs) if threads > 1 else map(work, jobs))
+    for (codec, rows), clips in zip(jobs, done, strict=True):
+        for row, clip in zip(rows, clips, strict=True):
+            name, length = codec._encoder.name, lengths[row]
+            if len(clip) < length:
+                raise RuntimeError(f'"{name}" gave {len(clip)} of the {length} samples of {batch.ids[row]}')
+            output[row, :length] = quantize(torch.from_numpy(clip[:length]))
     return batch.with_values(output.to(batch.values.device))
 
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -20,7 +20,6 @@ import soxr
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.errors import UserError, require
 
-_RAW = ("-f", "s16le", "-ar", str(SAMPLE_RATE), "-ac", "1")
 _AMR_HEADER = b"#!AMR-WB\n"
 _GET_FFMPEG = "Put an FFmpeg that has it on the PATH, or name one in IMAGEIO_FFMPEG_EXE."
 
@@ -45,11 +44,13 @@ class Encoder(ABC):
 
     @abstractmethod
     def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """From int16 to float32, both at 16 kHz, with the codec's delay left in. Each clip meets a fresh codec."""
+        """From int16 to float32 at the same rate, with the codec's delay left in. Each clip meets a fresh codec."""
 
 
 @dataclass(frozen=True)
 class InProcess(Encoder):
+    """PyAV encodes and decodes, at 16 kHz."""
+
     decoder: str
     sample_format: str
 
@@ -72,40 +73,51 @@ class InProcess(Encoder):
         return _decode(self.decoder, packets, encoder.extradata)
 
 
-class _Program(Encoder):
+@dataclass(frozen=True)
+class Program(Encoder):
+    """The ffmpeg program encodes into `container`. It decodes too, as PyAV's Speex decoder strays from libspeex."""
+
+    container: str
+    rate: int = SAMPLE_RATE
     group = 16
 
     def check(self) -> None:
         _program_for(self.name)
 
-    def _convert(self, inputs: Sequence[bytes], reading: Sequence[str], writing: Sequence[str]) -> list[bytes]:
-        return _convert(_program_for(self.name), inputs, reading, writing)
+    def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
+        decoded = self._convert(self._encode(clips), ["-f", self.container, "-c:a", self.name], self._raw)
+        return [np.frombuffer(data, "<i2") / np.float32(FULL_SCALE) for data in decoded]
 
-    def _encode(self, clips: Sequence[np.ndarray], container: str, raw: Sequence[str] = _RAW) -> list[bytes]:
+    @property
+    def _raw(self) -> list[str]:
+        return ["-f", "s16le", "-ar", str(self.rate), "-ac", "1"]
+
+    def _encode(self, clips: Sequence[np.ndarray]) -> list[bytes]:
         options = [word for name, value in self.options for word in (f"-{name}:a", value)]
-        return self._convert([clip.tobytes() for clip in clips], raw, ["-c:a", self.name, *options, "-f", container])
+        writing = ["-c:a", self.name, *options, "-f", self.container]
+        return self._convert([clip.tobytes() for clip in clips], self._raw, writing)
+
+    def _convert(self, inputs: Sequence[bytes], reading: Sequence[str], writing: Sequence[str]) -> list[bytes]:
+        """One ffmpeg process, in which every input goes its own way to an output of its own."""
+        with tempfile.TemporaryDirectory(prefix="asr-sr-bench-") as name:
+            folder, arguments = Path(name), ["-filter_threads", "1"]
+            for index, data in enumerate(inputs):
+                (folder / f"{index}.in").write_bytes(data)
+                arguments += ["-nofind_stream_info", *reading, "-i", str(folder / f"{index}.in")]
+            for index in range(len(inputs)):
+                arguments += ["-map", f"{index}:a", *writing, str(folder / f"{index}.out")]
+            _run(_program_for(self.name), arguments)
+            return [(folder / f"{index}.out").read_bytes() for index in range(len(inputs))]
 
 
-class SpeexProgram(_Program):
-    """The program decodes as well: FFmpeg's own Speex decoder, the only one in PyAV, strays from libspeex."""
+class AmrProgram(Program):
+    """AMR-WB, whose encoder has no decoder of its own. PyAV's serves."""
 
     def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-        decoded = self._convert(self._encode(clips, "ogg"), ["-f", "ogg", "-c:a", "libspeex"], _RAW)
-        return [np.frombuffer(data, "<i2") / np.float32(FULL_SCALE) for data in decoded]
+        return [_decode("amrwb", [av.Packet(data.removeprefix(_AMR_HEADER))]) for data in self._encode(clips)]
 
 
-class AmrProgram(_Program):
-    def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [_decode("amrwb", [av.Packet(data.removeprefix(_AMR_HEADER))]) for data in self._encode(clips, "amr")]
-
-
-class NarrowAmrProgram(_Program):
-    """Its clips are at 8 kHz, coming and going."""
-
-    def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
-        raw = ("-f", "s16le", "-ar", "8000", "-ac", "1")
-        decoded = self._convert(self._encode(clips, "amr", raw), ["-f", "amr", "-c:a", self.name], raw)
-        return [np.frombuffer(data, "<i2") / np.float32(FULL_SCALE) for data in decoded]
+NarrowAmrProgram = partial(Program, container="amr", rate=8000)
 
 
 def _context(name: str, mode: str) -> av.AudioCodecContext:
@@ -128,19 +140,6 @@ def _decode(name: str, packets: Iterable[av.Packet], extradata: bytes | None = N
     if samples.dtype == np.int16:
         samples = samples / np.float32(FULL_SCALE)
     return samples if whole.sample_rate == SAMPLE_RATE else soxr.resample(samples, whole.sample_rate, SAMPLE_RATE)
-
-
-def _convert(program: str, inputs: Sequence[bytes], reading: Sequence[str], writing: Sequence[str]) -> list[bytes]:
-    """One ffmpeg process, in which every input goes its own way to an output of its own."""
-    with tempfile.TemporaryDirectory(prefix="asr-sr-bench-") as name:
-        folder, arguments = Path(name), ["-filter_threads", "1"]
-        for index, data in enumerate(inputs):
-            (folder / f"{index}.in").write_bytes(data)
-            arguments += ["-nofind_stream_info", *reading, "-i", str(folder / f"{index}.in")]
-        for index in range(len(inputs)):
-            arguments += ["-map", f"{index}:a", *writing, str(folder / f"{index}.out")]
-        _run(program, arguments)
-        return [(folder / f"{index}.out").read_bytes() for index in range(len(inputs))]
 
 
 def _program_for(encoder: str) -> str:
