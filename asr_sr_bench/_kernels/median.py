@@ -12,10 +12,6 @@ def shifts(values: Tensor, width: int) -> tuple[Tensor, ...]:
     return functional.pad(values, (width // 2, width // 2)).unfold(1, width, 1).unbind(dim=2)
 
 
-def plain_median(values: Tensor, width: int) -> Tensor:
-    return torch.stack(shifts(values, width)).median(dim=0).values
-
-
 def _median(items: tuple[Tensor, ...]) -> Tensor:
     """Element by element, of an odd number of tensors, by minima and maxima alone.
 

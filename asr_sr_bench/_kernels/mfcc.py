@@ -6,12 +6,6 @@ import torch
 from torch import Tensor
 
 
-def plain_energies(frames: Tensor, window: Tensor, filters: Tensor, emphasis: float) -> tuple[Tensor, Tensor]:
-    centred = frames - frames.mean(dim=2, keepdim=True)
-    spectrum = torch.fft.rfft((centred - emphasis * centred.roll(1, dims=2)) * window, 2 * len(filters) - 2)
-    return spectrum.abs().square() @ filters, centred.square().sum(dim=2, keepdim=True)
-
-
 class Energies(torch.autograd.Function):
     """From raw frames to the power in each mel band and the frame's whole energy. The adjoint is one real FFT."""
 

@@ -8,11 +8,6 @@ _MOST_SWEEPS = 1000
 """Every move lowers the squared error, so only rounding could keep the sweeps going."""
 
 
-def plain_error(frames: np.ndarray, bounds: np.ndarray) -> float:
-    """The squared error of the runs between `bounds`. After `assign`, moving a bound by a frame cannot lower it."""
-    return sum(np.square(run - run.mean(axis=0)).sum() for run in np.split(frames, bounds[1:-1]))
-
-
 @_compiled
 def _random_bounds(draws: np.ndarray, runs: int) -> np.ndarray:
     """(runs + 1,), where each run starts, and the end. `draws` has one number a frame."""

@@ -1,4 +1,4 @@
-"""Each tuned kernel gives the values and gradients of the plain formula beside it."""
+"""Each tuned kernel gives the values and gradients of its plain formula."""
 
 import multiprocessing
 import threading
@@ -16,16 +16,30 @@ def draw(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(0))
 
 
+def plain_median(values, width):
+    return torch.nn.functional.pad(values, (width // 2, width // 2)).unfold(1, width, 1).median(dim=2).values
+
+
+def plain_energies(frames, window, filters, emphasis):
+    centred = frames - frames.mean(dim=2, keepdim=True)
+    spectrum = torch.fft.rfft((centred - emphasis * centred.roll(1, dims=2)) * window, 2 * len(filters) - 2)
+    return spectrum.abs().square() @ filters, centred.square().sum(dim=2, keepdim=True)
+
+
+def squared_error(frames, bounds):
+    return sum(np.square(run - run.mean(axis=0)).sum() for run in np.split(frames, bounds[1:-1]))
+
+
 def joined(energies):
     return lambda *arguments: torch.cat(energies(*arguments), dim=2)
 
 
 FRONT = Mfcc()
 CASES = {
-    "median": (median.Median.apply, median.plain_median, draw(2, 40), [7]),
+    "median": (median.Median.apply, plain_median, draw(2, 40), [7]),
     "energies": (
         joined(mfcc.Energies.apply),
-        joined(mfcc.plain_energies),
+        joined(plain_energies),
         draw(2, 3, 400) / 20,
         [FRONT.window, FRONT.filters, 0.97],
     ),
@@ -68,5 +82,5 @@ def test_no_single_move_lowers_the_error_that_warped_kmeans_leaves():
     bounds = np.cumsum([0, *np.bincount(labels[0])])
     steps = np.eye(9, dtype=int)[1:-1]
     moved = [other for other in (*(bounds + steps), *(bounds - steps)) if np.diff(other).all()]
-    least = min(warped_kmeans.plain_error(frames[0], other) for other in moved)
-    assert warped_kmeans.plain_error(frames[0], bounds) < least
+    least = min(squared_error(frames[0], other) for other in moved)
+    assert squared_error(frames[0], bounds) < least
