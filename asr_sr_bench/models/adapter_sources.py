@@ -2,7 +2,6 @@
 
 import inspect
 import pkgutil
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,13 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.common.hashing import file_digest
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
+from asr_sr_bench.models.formats.hub import HUB_NAME
 from asr_sr_bench.models.formats.onnx_file import OnnxFile
 
 
 def embedder(source: str | None = None, sample_rate: int = SAMPLE_RATE, version: str = "") -> Embedder:
     path = Path(source or "").expanduser()
-    is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source or "") and path.suffix.lower() not in (
-        ".onnx",
-        ".pt2",
-        ".py",
-    )
+    is_hub_name = HUB_NAME.fullmatch(source or "") and path.suffix.lower() not in (".onnx", ".pt2", ".py")
     if source and (is_hub_name or (path / "config.json").is_file()):
         from asr_sr_bench.models.formats.xvector_hub import HubEncoder
 

@@ -1,7 +1,7 @@
 """A user's own module or function as a model."""
 
 from abc import abstractmethod
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import NoAnswer, UserError, require
 from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
+from asr_sr_bench.models.padding import unpadded
 from asr_sr_bench.plugins.live_objects import reached_modules
 
 _RATES = (1000, 384_000)
@@ -156,18 +157,11 @@ class Embedder(Adapter, SpeakerModel):
 
     def embed(self, features: Batch) -> Tensor:
         # Batch-mates change a CPU's rounding, which attacks amplify. So there only variants of one clip go together.
-        alike = defaultdict(list)
-        for place, (size, name) in enumerate(zip(features.sizes, features.ids, strict=True)):
-            alike[size, features.values.is_cpu and name].append(place)
-        outputs: dict[int, Tensor] = {}
-        for (size, _), places in alike.items():
-            outputs.update(zip(places, self._answer(features.select(places).values[:, :size]), strict=True))
-        return torch.stack([outputs[place] for place in range(len(features))])
+        return torch.stack(unpadded(self._answer, features, by_utterance=features.values.is_cpu))
 
     def _checked(self, output: object, audio: Tensor) -> Tensor:
-        rows = (
-            torch.from_numpy(output.copy()) if isinstance(output, np.ndarray) and output.dtype.kind == "f" else output
-        )
+        is_float_array = isinstance(output, np.ndarray) and output.dtype.kind == "f"
+        rows = torch.from_numpy(np.array(output, order="C")) if is_float_array else output
         if not isinstance(rows, Tensor) or not rows.is_floating_point():
             raise self._wrong(output, audio, self._expected(len(audio)))
         rows = rows.squeeze(1) if rows.dim() == 3 else rows

@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -32,20 +31,6 @@ _ZERO_CROSSINGS = 32
 _CONTEXT = 2 * SAMPLE_RATE
 _HOP = 26 * SAMPLE_RATE
 _WINDOW = _HOP + 2 * _CONTEXT
-
-
-class _Form(NamedTuple):
-    """How a model's extractor hands it one waveform. That is redone here, so that gradients flow.
-
-    Attributes:
-        epsilon: what is added to the variance when the waveform is normalised.
-    """
-
-    shape: tuple[int, ...] = (1, -1)
-    epsilon: float = 1e-7
-
-
-_FORMS = {"omniasr_ctc": _Form((1, 1, -1), 1e-5)}
 
 
 class CTC(Recogniser):
@@ -128,10 +113,11 @@ class CTC(Recogniser):
             mask = inputs.get("attention_mask", torch.ones(1))  # some extractors pad even a single clip
             logits = self.network(**inputs.to(waveform.device)).logits[0]
             return logits[: math.ceil(len(logits) * int(mask.sum()) / mask.numel())]
-        form = _FORMS.get(self.network.config.model_type, _Form())
+        # The extractor's work is redone here, so that gradients flow. OmniASR's has ways of its own.
+        is_omniasr = self.network.config.model_type == "omniasr_ctc"
         if self._extractor.do_normalize:
-            waveform = functional.layer_norm(waveform, waveform.shape, eps=form.epsilon)
-        return self.network(waveform.reshape(form.shape)).logits[0]
+            waveform = functional.layer_norm(waveform, waveform.shape, eps=1e-5 if is_omniasr else 1e-7)
+        return self.network(waveform[None, None] if is_omniasr else waveform[None]).logits[0]
 
     def decode(self, encoded: Batch) -> list[str]:
         texts = []

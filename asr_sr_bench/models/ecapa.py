@@ -1,7 +1,6 @@
 """ECAPA-TDNN (Desplanques et al., 2020) and other speaker encoders, made of SpeechBrain's layers."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -11,21 +10,11 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.kaldi import stretched
 from asr_sr_bench.models.embedding import EmbeddingModel, Enrollment, Scoring, require_positive
+from asr_sr_bench.models.padding import unpadded
 
 _MIN_FRAMES = 10
 """SpeechBrain's convolutions pad by reflection, which needs more frames than they reach."""
 _LOGIT_SCALE = 16.0
-
-
-def _unpadded(layer: Callable[[Tensor], Tensor], batch: Batch) -> list[Tensor]:
-    """`layer`'s output for each row. SpeechBrain's layers let padding leak, so only equal lengths run together."""
-    groups = defaultdict(list)
-    outputs: dict[int, Tensor] = {}
-    for row, length in enumerate(batch.sizes):
-        groups[length].append(row)
-    for length, rows in groups.items():
-        outputs.update(zip(rows, layer(batch.select(rows).values[:, :length]), strict=True))
-    return [outputs[row] for row in range(len(batch))]
 
 
 class _Stage(nn.Module):
@@ -34,7 +23,7 @@ class _Stage(nn.Module):
         self.layer = layer
 
     def forward(self, batch: Batch) -> Batch:
-        output = Batch.of(_unpadded(self.layer, batch))
+        output = Batch.of(unpadded(self.layer, batch))
         return batch.with_values(output.values, output.lengths)
 
 
@@ -52,7 +41,7 @@ class SpeechBrainEncoder(EmbeddingModel):
         if min(features.sizes) < _MIN_FRAMES:
             features = stretched(features, _MIN_FRAMES)
         if not self.training:
-            return torch.stack(_unpadded(self.network, features)).flatten(1)
+            return torch.stack(unpadded(self.network, features)).flatten(1)
         # BatchNorm needs all rows at once, and more than one. Short rows loop, so that it never sees padding.
         index = torch.arange(features.values.shape[1], device=features.lengths.device) % features.lengths[:, None]
         self.network.train(len(features) > 1)

@@ -22,7 +22,7 @@ _REMEMBERED_BYTES = 1 << 29
 
 
 class EmbeddingModel(SpeakerModel):
-    """A speaker model for enrolled speakers.
+    """A speaker model for enrolled speakers. The sizes and the smoothing matter only to PLDA.
 
     Attributes:
         backend: None when it scores by cosine.
@@ -33,12 +33,12 @@ class EmbeddingModel(SpeakerModel):
 
     def __init__(
         self,
-        speakers: Sequence[str],
-        embedding_size: int,
-        scoring: Scoring,
-        lda_size: int,
-        smoothing: float,
-        enrollment: Enrollment,
+        speakers: Sequence[str] = (),
+        embedding_size: int = 1,
+        scoring: Scoring = "cosine",
+        lda_size: int = 1,
+        smoothing: float = 0.0,
+        enrollment: Enrollment = "speakerguard",
     ) -> None:
         super().__init__(speakers)
         require_positive(embedding_size=embedding_size, lda_size=lda_size)

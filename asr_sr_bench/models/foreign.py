@@ -7,9 +7,10 @@ from typing import Any
 
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.models.formats.hub import HUB_NAME
 from asr_sr_bench.models.formats.kaldi import MODEL_FILES, find, open_kaldi
 from asr_sr_bench.models.formats.speakerguard import XVECTOR_FILE, open_speakerguard
-from asr_sr_bench.models.formats.speechbrain import HUB_NAME, HYPERPARAMS, open_speechbrain
+from asr_sr_bench.models.formats.speechbrain import HYPERPARAMS, open_speechbrain
 
 
 def open_foreign(source: str, *, trust_code: bool = False, **params: Any) -> SpeakerModel:
@@ -21,7 +22,9 @@ def open_foreign(source: str, *, trust_code: bool = False, **params: Any) -> Spe
     known = [name for name in inspect.signature(load).parameters if name != "source"]
     for name in params:
         require(name in known, f'the model "{source}" has no parameter "{name}". It has: {", ".join(known)}.')
-    return load(source, **params, **({"trust_code": trust_code} if "trust_code" in known else {}))
+    if load is open_speechbrain:
+        return open_speechbrain(source, trust_code)
+    return load(source, **params)
 
 
 def _loader(source: str) -> Callable[..., SpeakerModel]:

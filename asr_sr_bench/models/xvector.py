@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.batch import Batch, length_mask
+from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.kaldi import Mfcc, SlidingMean, VoiceActivity, stretched
 from asr_sr_bench.models.embedding import EmbeddingModel, Enrollment, Scoring, require_positive
+from asr_sr_bench.models.padding import batch_norm
 
 _OFFSETS = {
     "kaldi": (range(-2, 3), range(-2, 3, 2), range(-3, 4, 3), range(1), range(1)),
@@ -41,16 +42,12 @@ class TdnnLayer(nn.Module):
         self.affine = nn.Linear(inputs * len(offsets), outputs)
         self.norm = _Norm(outputs)
 
-    def forward(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, frames, width) and its lengths, both `context` frames shorter. What lies past them means nothing."""
-        width, lengths = frames.shape[1] - self.context, lengths - self.context
+    def forward(self, frames: Batch) -> Batch:
+        """Each utterance comes out `context` frames shorter. What lies past its end means nothing."""
+        values, width = frames.values, frames.values.shape[1] - self.context
         if self.context:
-            frames = torch.cat([frames[:, start : start + width] for start in self.starts], dim=2)
-        frames = self.affine(frames).relu()
-        if not self.training:
-            return self.norm(frames.flatten(0, 1)).view(frames.shape), lengths
-        valid = length_mask(lengths, width)
-        return torch.zeros_like(frames).index_put((valid,), self.norm(frames[valid])), lengths
+            values = torch.cat([values[:, start : start + width] for start in self.starts], dim=2)
+        return batch_norm(self.norm, frames.with_values(self.affine(values).relu(), frames.lengths - self.context))
 
 
 class Tdnn(nn.Module):
@@ -72,10 +69,10 @@ class Tdnn(nn.Module):
 
     def forward(self, features: Batch) -> Tensor:
         features = stretched(features, self.min_frames)
-        frames, lengths = features.values, features.lengths
         for layer in self.layers:
-            frames, lengths = layer(frames, lengths)
-        valid, counts = length_mask(lengths, frames.shape[1])[:, None].to(frames.dtype), lengths[:, None]
+            features = layer(features)
+        frames, counts = features.values, features.lengths[:, None]
+        valid = features.mask.mT.to(frames.dtype)
         mean = (valid @ frames)[:, 0] / counts
         variance = (valid @ (frames - mean[:, None]).square())[:, 0] / (counts - self.correction)
         return self.embedding(torch.cat([mean, variance.clamp_min(self.variance_floor).sqrt()], dim=1))

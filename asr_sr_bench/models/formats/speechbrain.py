@@ -13,11 +13,10 @@ from torch import Tensor, nn
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.ecapa import SpeechBrainEncoder
-from asr_sr_bench.models.formats.hub import fetching
+from asr_sr_bench.models.formats.hub import HUB_NAME, fetching
 from asr_sr_bench.models.formats.weights import load_weights, read_weights
 
 HYPERPARAMS = "hyperparams.yaml"
-HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _PARTS = ("compute_features", "mean_var_norm", "embedding_model")
 _BUILT = {
     "speechbrain.lobes.features.Fbank",
@@ -60,7 +59,7 @@ def open_speechbrain(source: str | None = None, trust_code: bool = False) -> Spe
     for layer in network.modules():
         if hasattr(layer, "_get_gauss_noise"):
             layer._get_gauss_noise = _mean_pooling_noise
-    model = SpeechBrainEncoder((), 1, "cosine", 1, 0.0, "speakerguard")
+    model = SpeechBrainEncoder()
     model.assemble(features, normalisation, network)
     model.settings = text
     return model.eval()
