@@ -13,6 +13,7 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.features.low_band import FlooredSpectrum, LowBand, Window
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.models.embedding import require_positive
+from asr_sr_bench.models.padding import batch_norm
 
 _BANDWIDTHS = (1000, 2000, 4000)
 _TYPICAL_LEVEL = 0.9
@@ -27,16 +28,13 @@ class _Layer(nn.Module):
         self.affine, self.norm = nn.Linear(inputs, groups * outputs, bias=False), nn.BatchNorm1d(groups * outputs)
 
     def forward(self, frames: Batch) -> Batch:
-        values, weight, norm = frames.values, self.affine.weight, self.norm
-        if not self.training:  # the norm is then affine too
+        weight, norm = self.affine.weight, self.norm
+        if self.training:
+            values = batch_norm(norm, frames.with_values(self._product(frames.values, weight))).values
+        else:  # the norm is then affine too
             assert norm.running_mean is not None and norm.running_var is not None
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            values = self._product(values, weight * scale[:, None], norm.bias - scale * norm.running_mean)
-        elif frames.padded:
-            values, valid = self._product(values, weight), frames.mask[:, :, 0]
-            values = values.index_put((valid,), norm(values[valid]))
-        else:
-            values = norm(self._product(values, weight).flatten(0, 1)).unflatten(0, values.shape[:2])
+            values = self._product(frames.values, weight * scale[:, None], norm.bias - scale * norm.running_mean)
         return frames.with_values(values.relu()).masked()
 
     def _product(self, values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

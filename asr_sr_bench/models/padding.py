@@ -21,7 +21,7 @@ def unpadded(layer: Callable[[Tensor], Tensor], batch: Batch, by_utterance: bool
 
 
 def batch_norm(norm: nn.Module, frames: Batch) -> Batch:
-    """`norm` on each frame. Its statistics never see the padding, which may come out as anything."""
+    """`norm` on each frame. In training its statistics never see the padding, which comes out as zero."""
     values = frames.values
     if norm.training and frames.padded:
         valid = frames.mask[:, :, 0]
