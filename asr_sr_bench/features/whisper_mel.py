@@ -40,19 +40,14 @@ class WhisperMel(nn.Module):
         return audio.with_values(features.values, features.lengths)
 
     def _windows(self, clips: Batch) -> Tensor:
-        features = self._log_mel(clips.values)
+        """(clips, frames, bands), of clips that each fit a window."""
+        padded = functional.pad(clips.values, (0, self.frames * HOP - clips.values.shape[1]))
+        spectrum = torch.stft(padded, FFT_SIZE, HOP, window=self.window, return_complex=True).mT[:, : self.frames]
+        level = ((spectrum.real.square() + spectrum.imag.square()) @ self.filters).clamp(min=1e-10).log10()
+        features = (torch.maximum(level, level.amax(dim=(1, 2), keepdim=True) - 8.0) + 4.0) / 4.0
         if self.zero_padding:
             return features * length_mask(clips.lengths // HOP, self.frames)[:, :, None]
         return features
-
-    def _log_mel(self, waveforms: Tensor) -> Tensor:
-        """(clips, frames, bands). Frames that hold nothing but padding are filled in without a transform."""
-        width = min(waveforms.shape[1] + FFT_SIZE, self.frames * HOP)
-        padded = functional.pad(waveforms, (0, width - waveforms.shape[1]))
-        spectrum = torch.stft(padded, FFT_SIZE, HOP, window=self.window, return_complex=True).mT[:, : self.frames]
-        level = ((spectrum.real.square() + spectrum.imag.square()) @ self.filters).clamp(min=1e-10).log10()
-        level = functional.pad(level, (0, 0, 0, self.frames - level.shape[1]), value=-10.0)
-        return (torch.maximum(level, level.amax(dim=(1, 2), keepdim=True) - 8.0) + 4.0) / 4.0
 
     def _pieces(self, waveform: Tensor) -> list[Tensor]:
         """Even cuts, each moved to the quietest moment nearby. The length alone decides how many there are."""

@@ -56,7 +56,7 @@ def test_transcripts_are_those_of_generate_whatever_was_heard_before(source, lan
 
 
 @pytest.mark.parametrize("samples", [400, 9000, 9160, 30600, 31000, 32000])
-def test_skipping_the_silent_tail_leaves_the_encoders_output_as_it_is(source, samples):
+def test_the_encoders_output_is_that_of_transformers(source, samples):
     model = Whisper(source)
     with torch.no_grad():
         features = model.features(noise(samples))

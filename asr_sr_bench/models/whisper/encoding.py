@@ -37,10 +37,7 @@ class ApproximateEncoder:
 
 
 def _embed(encoder: Any, windows: Tensor) -> Tensor:
-    frames = _frames_to_convolve(windows)
-    states = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(windows[:, :frames].mT)))).mT.contiguous()
-    tail = states[:, -2:-1].expand(-1, (windows.shape[1] - frames) // 2, -1)
-    states = torch.cat([states[:, :-1], tail, states[:, -1:]], dim=1)
+    states = functional.gelu(encoder.conv2(functional.gelu(encoder.conv1(windows.mT)))).mT.contiguous()
     return states + encoder.embed_positions.weight[: states.shape[1]]
 
 
@@ -55,16 +52,3 @@ def _transform(encoder: Any, states: Tensor, later: KeysAndValues | None = None)
         mixed = attention(queries, keys, values).transpose(1, 2).flatten(2)
         states = feed_forward(layer, states + layer.self_attn.out_proj(mixed))
     return encoder.layer_norm(states), attended
-
-
-def _frames_to_convolve(windows: Tensor) -> int:
-    """An even number of frames: all up to the constant tail of padding, and six of that tail.
-
-    The convolutions see five frames at a time, so six give one output for the tail's inside and one for its edge.
-    Nothing is left out where each frame needs its own gradient, or on a GPU, where looking would stall.
-    """
-    if windows.requires_grad or not windows.is_cpu:
-        return windows.shape[1]
-    varied = (windows != windows[:, -1:]).any(dim=2).any(dim=0).nonzero()
-    tail = int(varied[-1]) + 1 if len(varied) else 0
-    return min(tail + tail % 2 + 6, windows.shape[1])
