@@ -4,7 +4,6 @@ import numpy as np
 from numba import njit
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-_STRIDE = 32
 
 
 @_compiled
@@ -55,15 +54,8 @@ def _pick(weights: np.ndarray, draw: float) -> int:
     total = 0.0
     for n in range(len(weights)):
         total += weights[n]
-    left, start = draw * total, 0
-    while start + _STRIDE < len(weights):
-        part, stride = 0.0, weights[start : start + _STRIDE]
-        for n in range(_STRIDE):
-            part += stride[n]
-        if part > left:
-            break
-        left, start = left - part, start + _STRIDE
-    for n in range(start, len(weights)):
+    left = draw * total
+    for n in range(len(weights)):
         left -= weights[n]
         if left < 0:
             return n
