@@ -60,17 +60,14 @@ class StreamResults(Callback):
             from asr_sr_bench.report import dashboard
             from asr_sr_bench.report.card_files import write_card
 
-            anonymiser = self._logger.anonymiser
-            if anonymiser:
-                run = anonymiser.run(run, Path(folder))
+            if self._logger.anonymiser:
+                run = self._logger.anonymiser.run(run, Path(folder))
+                report = report and dashboard.anonymous_report(run, report)
+                if card:
+                    write_card(card := make_card(run), run.out)
             self._logger.log_metrics(dashboard.run_entries(run))
-            if report and anonymiser:
-                self._logger.log_metrics(dashboard.anonymous_report_entries(run, report))
-            elif report:
+            if report:
                 self._logger.log_metrics(dashboard.report_entries(report))
-            if card and anonymiser:
-                card = make_card(run)
-                write_card(card, run.out)
             if card:
                 self._logger.log_metrics(dashboard.card_entries(card, run.out))
 

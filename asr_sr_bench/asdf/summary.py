@@ -1,6 +1,6 @@
 """ASDF's own tables: as CSV files, and as sections of the report."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -37,21 +37,15 @@ def metric_rows(study: Study) -> list[dict[str, Any]]:
 
 def write_summary(study: Study, out: Path) -> list[Section]:
     """Writes asdf_metrics.csv, asdf_phonemes.csv and the chart."""
-    verdicts, rows = study.verdicts, metric_rows(study)
+    rows = metric_rows(study)
     write_csv(out / "asdf_metrics.csv", rows)
-    tallies = {name: tally(verdicts, name) for name in (CORPUS, *study.transformations)}
+    tallies = {name: tally(study.verdicts, name) for name in (CORPUS, *study.transformations)}
     tables = {
         "The ten metrics: five for the corpus, five for each transformation": [_all_texts(*t) for t in tallies.items()],
         "Over determinable texts only": [_determinable(*pair) for pair in tallies.items()],
     }
     if study.transformations:
-        gains = [(row["transformation"], row["rate_gain"], row["count_gain"]) for row in rows]
-        tables["Gain in failed texts"] = [
-            {"Transformation": name, "As a rate": _signed(rate), "As a count": _signed(count)}
-            for name, rate, count in [*gains, ("mean", *_mean_gains(study))]
-        ] + [
-            {"Transformation": "published mean, read as a rate", "As a rate": _signed(PUBLISHED_GAIN), "As a count": ""}
-        ]
+        tables["Gain in failed texts"] = _gains(rows)
     if study.set_aside:
         tables["Set aside"] = [{"Line": t.id, "Text": t.text, "Reason": why} for t, why in study.set_aside.items()]
     text = (
@@ -77,22 +71,28 @@ def _phonemes(study: Study, out: Path) -> Section:
 def _omissions(study: Study) -> list[str]:
     last = study.iterations[-1]
     failed_last = sum(v.text.transformation == CORPUS and v.label is Case.FAILED for v in last.verdicts)
+    errors = sum(bool(answer.error) for verdict in study.verdicts for answer in verdict.transcribed.answers.values())
+    too_late = failed_last if study.transformations else 0
     counts = {
         "Lines set aside": len(study.set_aside),
-        "Errors, which count as no case": sum(
-            bool(a.error) for v in study.verdicts for a in v.transcribed.answers.values()
-        ),
+        "Errors, which count as no case": errors,
         "Texts left out because fewer than two recognisers answered": sum(v.label is None for v in study.verdicts),
         "Texts not reached (raise asdf.iterations or asdf.time_budget)": last.waiting,
-        "Texts that failed in the last iteration, too late to be transformed": failed_last
-        * bool(study.transformations),
+        "Texts that failed in the last iteration, too late to be transformed": too_late,
     }
     return [f"{what}: {count}." for what, count in counts.items() if count]
 
 
-def _mean_gains(study: Study) -> tuple[float | None, float | None]:
-    rows = metric_rows(study)
-    return _mean(row["rate_gain"] for row in rows), _mean(row["count_gain"] for row in rows)
+def _gains(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Of each transformation, then their mean, and the published one."""
+    *table, mean = [{"Transformation": name} for name in (*(row["transformation"] for row in rows), "mean")]
+    for heading, column in (("As a rate", "rate_gain"), ("As a count", "count_gain")):
+        for line, row in zip(table, rows, strict=True):
+            line[heading] = _percent(row[column], "+")
+        defined = [row[column] for row in rows if row[column] is not None]
+        mean[heading] = _percent(fmean(defined) if defined else None, "+")
+    published = {"Transformation": "published mean, read as a rate", "As a rate": _percent(PUBLISHED_GAIN, "+")}
+    return [*table, mean, published]
 
 
 def _all_texts(name: str, counts: Tally) -> dict[str, Any]:
@@ -116,14 +116,5 @@ def _determinable(name: str, counts: Tally) -> dict[str, Any]:
     }
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return fmean(defined) if defined else None
-
-
-def _percent(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.1%}"
-
-
-def _signed(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:+.1%}"
+def _percent(value: float | None, sign: str = "") -> str:
+    return "undefined" if value is None else f"{value:{sign}.1%}"

@@ -1,7 +1,7 @@
 """The parts of a report that a run of generators adds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 
 from asr_sr_bench.audio.io import AudioError, read_audio
@@ -10,6 +10,7 @@ from asr_sr_bench.generation.distances import KINDS
 from asr_sr_bench.generation.figures import draw_cumulative_success, draw_spectrograms
 from asr_sr_bench.generation.objectives import Thresholds
 from asr_sr_bench.generation.statistics import advantage, spread
+from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.summary import CellResult
@@ -26,8 +27,7 @@ _DISTANCES = {
 def generation_sections(run: Run, thresholds: Thresholds, second_opinion: str | None) -> list[Section]:
     """One for each recogniser. The figures are drawn into the run's folder."""
     sections = []
-    for model in dict.fromkeys(result.cell.label("model") for result in run.results):
-        results = [result for result in run.results if result.cell.label("model") == model]
+    for model, results in group(run.results, lambda result: result.cell.label("model")).items():
         judged = [result for result in results if result.judged]
         aside = {r["id"]: r for result in results for r in result.records if r.get("set_aside")}
         tables = {
@@ -112,25 +112,22 @@ def _comparisons(results: Sequence[CellResult]) -> list[Row]:
     return [row for one in leaders for other in results if other is not one for row in _compare(one, other)]
 
 
-def _compare(first: CellResult, second: CellResult) -> list[Row]:
-    theirs, rows = {record["id"]: record for record in second.judged}, []
+def _compare(first: CellResult, second: CellResult) -> Iterator[Row]:
+    theirs = {record["id"]: record for record in second.judged}
     shared = [(record, theirs[record["id"]]) for record in first.judged if record["id"] in theirs]
     for name, heading in ({"naturalness": first.judged[0]["naturalness_predictor"]} | _DISTANCES).items():
         pairs = [(value_of(mine, name), value_of(other, name)) for mine, other in shared if mine.get(name) is not None]
         if pairs:
             found = advantage([a for a, _ in pairs], [b for _, b in pairs], higher_is_better=name == "naturalness")
-            rows.append(
-                {
-                    "Method": first.cell.label("attack"),
-                    "Against": second.cell.label("attack"),
-                    "Measure": f"{heading} is {'higher' if name == 'naturalness' else 'lower'}",
-                    "Pairs": found.n,
-                    "p": f"{found.p_value:.3g}",
-                    f"p < {_SIGNIFICANT}": "yes" if found.p_value < _SIGNIFICANT else "no",
-                    "d": "undefined" if found.effect is None else f"{found.effect:.2f}",
-                }
-            )
-    return rows
+            yield {
+                "Method": first.cell.label("attack"),
+                "Against": second.cell.label("attack"),
+                "Measure": f"{heading} is {'higher' if name == 'naturalness' else 'lower'}",
+                "Pairs": found.n,
+                "p": f"{found.p_value:.3g}",
+                f"p < {_SIGNIFICANT}": "yes" if found.p_value < _SIGNIFICANT else "no",
+                "d": "undefined" if found.effect is None else f"{found.effect:.2f}",
+            }
 
 
 def _kinds(result: CellResult) -> Row:

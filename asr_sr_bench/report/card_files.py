@@ -1,17 +1,17 @@
 """The robustness card as a page that prints, as Markdown for a model card, and as JSON."""
 
 import json
+import textwrap
 from pathlib import Path
 from typing import Any
 
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.report.markup import markdown, markdown_text
 from asr_sr_bench.report.page import template
-from asr_sr_bench.results.card import Card
-from asr_sr_bench.results.chapters.parts import Table
+from asr_sr_bench.results.card import Card, Step
+from asr_sr_bench.results.chapters.parts import Chapter, Table
 from asr_sr_bench.results.findings.finding import Finding
-from asr_sr_bench.results.findings.wording import capital
-from asr_sr_bench.results.sections import Section
+from asr_sr_bench.results.wording import capital
 
 PAGE, _TEXT, _DATA = "card.html", "card.md", "card.json"
 _FORMAT = 1
@@ -22,7 +22,7 @@ def write_card(card: Card, out: Path) -> None:
     """Write the three files of a card into a run's folder."""
     write_text(out / _TEXT, _markdown(card))
     write_text(out / _DATA, json.dumps(_as_data(card), ensure_ascii=False, indent=1))
-    page = template("card.html").render(card=card, caveats=_caveats(card), legend=_legend(card), capital=capital)
+    page = template("card.html").render(card=card, lists=_lists(card), legend=_legend(card))
     write_text(out / PAGE, page)
 
 
@@ -31,28 +31,26 @@ def card_figures(card: Card) -> dict[str, list[dict[str, Any]]]:
     return {heading: list(map(_figure, findings)) for heading, findings in card.parts.items()}
 
 
-def card_sections(card: Card) -> list[Section]:
+def card_sections(card: Card) -> list[Chapter]:
     """The card for the terminal."""
-    tables = {table.caption: table.rows for table in _tables(card)}
-    lead = Section(f"Robustness of {card.system}", "\n".join([*card.summary, card.requirements]), tables)
-    steps = [f"- {step.text}" + (f"\n    {step.command}" if step.command else "") for step in card.next_steps]
-    lists = {"What to do next": steps} | {name: [f"- {line}" for line in own] for name, own in _lists(card).items()}
-    return [lead, *(Section(heading, "\n".join(lines)) for heading, lines in lists.items() if lines)]
+    answer = "\n".join([*card.summary, card.requirements])
+    chapters = [Chapter("", f"Robustness of {card.system}", answer, _tables(card))]
+    for heading, steps in _lists(card).items():
+        lines = [f"- {step.text}\n    {step.command}" if step.command else f"- {step.text}" for step in steps]
+        chapters.append(Chapter("", heading, "\n".join(lines)))
+    return chapters
 
 
 def _markdown(card: Card) -> str:
     blocks = [f"## Robustness of {markdown_text(card.system)}", *map(markdown_text, [*card.summary, card.requirements])]
     blocks.append(markdown_text(" ".join(f"{name}: {value}." for name, value in card.about.items())))
     blocks += [markdown(table).replace("Table:", "###", 1).strip() for table in _tables(card)]
-    if card.next_steps:
-        blocks.append("### What to do next")
-    for step in card.next_steps:
-        blocks.append(f"- {markdown_text(step.text)}")
-        if step.command:
-            blocks.append("\n".join(f"      {line}" for line in step.command.splitlines()))
-    for heading, lines in _lists(card).items():
-        if lines:
-            blocks += [f"### {heading}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
+    for heading, steps in _lists(card).items():
+        blocks.append(f"### {heading}")
+        for step in steps:
+            blocks.append(f"- {markdown_text(step.text)}")
+            if step.command:
+                blocks.append(textwrap.indent(step.command, " " * 6))
     return "\n\n".join([*blocks, markdown_text(_legend(card))]) + "\n"
 
 
@@ -102,8 +100,11 @@ def _row(figure: dict[str, Any]) -> dict[str, object]:
     return {**row, "n": figure["n"]}
 
 
-def _lists(card: Card) -> dict[str, list[str]]:
-    return {"Caveats": _caveats(card), "Not tested": [f"{line}." for line in card.not_tested]}
+def _lists(card: Card) -> dict[str, list[Step]]:
+    """What follows its figures, by heading."""
+    untested = [Step(f"{line}.") for line in card.not_tested]
+    lists = {"What to do next": card.next_steps, "Caveats": list(map(Step, _caveats(card))), "Not tested": untested}
+    return {heading: steps for heading, steps in lists.items() if steps}
 
 
 def _caveats(card: Card) -> list[str]:

@@ -13,14 +13,13 @@ from asr_sr_bench.asdf.summary import PHONEME_CHART
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
 from asr_sr_bench.common.files import writable
 from asr_sr_bench.generation.figures import draw_each_model
-from asr_sr_bench.report import drawing
 from asr_sr_bench.report.card_files import PAGE, card_figures
-from asr_sr_bench.report.content import MOST_CHARTS, Picture, Report
+from asr_sr_bench.report.content import Report
+from asr_sr_bench.report.drawing import Picture, draw
 from asr_sr_bench.results.arrivals import Arrival
 from asr_sr_bench.results.card import Card
-from asr_sr_bench.results.chapters.contents import chart_chapters, main_chapters
-from asr_sr_bench.results.chapters.parts import Chapter
-from asr_sr_bench.results.chapters.verdicts import paired_tests, standing_figures
+from asr_sr_bench.results.chapters.contents import further_chapters, main_chapters
+from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.run import Run
 
 Entries = dict[str, Any]
@@ -46,7 +45,7 @@ def run_entries(run: Run) -> Entries:
         findings.append(row | {"caveats": " ".join(finding.caveats)})
     tables = {
         "results": [result.row for result in run.results],
-        "groups": [row for rows in run.group_rows for row in rows],
+        "groups": [row for rows in run.group_rows.values() for row in rows],
         "findings/table": findings,
     }
     entries = {name: _table(rows) for name, rows in tables.items() if rows}
@@ -54,27 +53,38 @@ def run_entries(run: Run) -> Entries:
 
 
 def report_entries(report: Report) -> Entries:
-    """With all that the report holds of the corpus: its names, its pictures and its clips."""
-    pictures = [picture for chapter in report.studies for picture in report.pictures[chapter.name]]
-    entries = _chapter_entries(report.run, report, pictures)
+    """Its verdicts, tables and pictures, and any clips that it holds."""
+    own_galleries = {chapter.name for chapter in report.further}
+    galleries: dict[str, list[Picture]] = {}
+    for name, pictures in report.pictures.items():
+        galleries.setdefault(name if name in own_galleries else "findings", []).extend(pictures)
+    entries: Entries = {f"report/{name}": _gallery(own) for name, own in galleries.items() if own}
+    for chapter in (*report.main, *(chapter for chapter in report.further if chapter.name == "paired_tests")):
+        rows = [{"Table": t.caption} | {h: row.get(h) for h in t.headings} for t in chapter.tables for row in t.rows]
+        entries[f"report/{chapter.name}"] = _table(rows)
+    entries["report/flagged_cells"] = sum(bool(result.row["flags"]) for result in report.run.results)
     clips = [
         wandb.Audio(to_int16(clip.waveform).numpy(), SAMPLE_RATE, writable(f"{clip.title}: {each.item}, {each.cell}"))
         for each in report.examples
         for clip in each.clips
     ]
-    return entries | {"report/examples": clips} if clips else entries
+    if clips:
+        entries["report/examples"] = clips
+    return entries | _verdict_entries(report.run)
 
 
-def anonymous_report_entries(run: Run, report: Report) -> Entries:
-    """Made again from the anonymous `run`, so that nothing can hold what that lacks.
+def anonymous_report(run: Run, report: Report) -> Report:
+    """The report, made again from the anonymous `run`, so that nothing can hold what that lacks.
 
     Of the studies' own figures it has those that show neither a clip nor a text.
     """
-    pictures = [Picture(caption, path) for caption, path in draw_each_model(run.results, run.out).items()]
-    phonemes = report.run.out / PHONEME_CHART
+    paths, phonemes = draw_each_model(run.results, run.out), report.run.out / PHONEME_CHART
     if any(result.cell.traits.transformation for result in run.results) and phonemes.is_file():
-        pictures.append(Picture("Phonemes of the errors", phonemes))
-    return _chapter_entries(run, report, pictures)
+        paths["Phonemes of the errors"] = phonemes
+    main, further = main_chapters(run), further_chapters(run)
+    of_studies = [Picture(caption, path.read_bytes()) for caption, path in paths.items()]
+    pictures = draw([*further, *main], (picture for own in report.pictures.values() for picture in own))
+    return Report(run, main, further, {"studies": of_studies} | pictures)
 
 
 def card_entries(card: Card, out: Path) -> Entries:
@@ -84,44 +94,25 @@ def card_entries(card: Card, out: Path) -> Entries:
     return {"card/page": page, "card/figures": _table(rows), "card/summary": " ".join(card.summary)}
 
 
-def _chapter_entries(run: Run, report: Report, of_studies: Sequence[Picture]) -> Entries:
-    """A chart that is the same as one of the report's is not drawn a second time."""
-    main, pictured = main_chapters(run), chart_chapters(run)
-    looks = drawing.assign_looks(chart for chapter in (*pictured, *main) for chart in chapter.charts[:MOST_CHARTS])
-    drawn = {repr(picture.chart): picture.path for own in report.pictures.values() for picture in own}
-
-    def images(chapter: Chapter) -> list[tuple[str, bytes]]:
-        found = []
-        for chart in chapter.charts[:MOST_CHARTS]:
-            path = drawn.get(repr(chart))
-            found.append((chart.caption, path.read_bytes() if path else drawing.png(chart, looks)))
-        return found
-
-    galleries = {chapter.name: images(chapter) for chapter in pictured}
-    galleries["findings"] = [(picture.caption, picture.path.read_bytes()) for picture in of_studies]
-    galleries["findings"] += [image for chapter in main for image in images(chapter)]
-    entries: Entries = {f"report/{name}": _gallery(own) for name, own in galleries.items() if own}
-    for chapter in (*main, paired_tests(run)):
-        if rows := [{"Table": table.caption} | row for table in chapter.tables for row in table.rows]:
-            entries[f"report/{chapter.name}"] = _table(rows)
-    entries["report/flagged_cells"] = sum(bool(result.row["flags"]) for result in run.results)
-    return entries | _verdict_entries(run)
-
-
 def _verdict_entries(run: Run) -> Entries:
     """Every ranking in one table. Each single figure is the leader's of the first ranking that has that figure."""
-    rankings = [verdict.ranking for verdict in run.verdicts if verdict.ranking.attacked]
-    rows = [standing_figures(ranking, standing) for ranking in rankings for standing in ranking.standings]
-    if not rows:
+
+    def row(ranking: Ranking, standing: Standing) -> Entries:
+        about = {"ranked_by": ranking.measure.name, "warnings": " ".join(ranking.warnings)}
+        return ranking.row(standing, worst="worst_case") | about
+
+    rankings = [ranking for ranking in run.rankings if ranking.attacked]
+    if not rankings:
         return {}
-    leaders = [standing_figures(ranking, ranking.contenders[0]) for ranking in rankings if ranking.contenders]
-    entries = {f"verdict/{name}": value for name, value in ChainMap(*leaders).items() if name != "place"}
+    leaders = ChainMap(*(row(ranking, ranking.contenders[0]) for ranking in rankings if ranking.contenders))
+    entries = {f"verdict/{name}": value for name, value in leaders.items() if name not in ("place", "no_place_because")}
+    rows = [row(ranking, standing) for ranking in rankings for standing in ranking.standings]
     return entries | {"verdict/ranking": _table(rows), "verdict/left_out": "; ".join(run.left_out)}
 
 
-def _gallery(pictures: Sequence[tuple[str, bytes]]) -> list[wandb.Image]:
+def _gallery(pictures: Sequence[Picture]) -> list[wandb.Image]:
     """W&B shows a list of images properly only if they have one size, so the smaller ones get a white margin."""
-    images = [(caption, Image.open(io.BytesIO(png))) for caption, png in pictures]
+    images = [(picture.caption, Image.open(io.BytesIO(picture.png))) for picture in pictures]
     size = max(image.width for _, image in images), max(image.height for _, image in images)
     gallery = []
     for caption, image in images:

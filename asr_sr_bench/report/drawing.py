@@ -3,8 +3,8 @@
 import io
 import itertools
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -15,8 +15,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from scipy.special import ndtri
 
-from asr_sr_bench.results.chapters.parts import Bars, Chart, HeatMap, Plot, counted_errors
+from asr_sr_bench.report.markup import one_line
+from asr_sr_bench.results.chapters.parts import Bars, Chapter, Chart, HeatMap, Plot
+from asr_sr_bench.results.wording import counted
 
+MOST_CHARTS = 48
+"""Of one chapter."""
 _INK, _MUTED = "#1c2530", "#5b6673"
 _COLOURS = ("#1f6fb2", "#d9622b", "#1a9574", "#b8528f", "#d19a00", "#56b4e9", "#6a51a3", "#5b6673")
 _MARKERS = "osD^vPX*"
@@ -39,6 +43,24 @@ _DPI, _WIDTH = 150, 5.4
 _LONGEST_NAME, _MOST_TICKS, _MOST_BANDS, _MOST_NUMBERS, _MOST_NAMES = 40, 9, 4, 600, 80
 
 
+class Picture(NamedTuple):
+    """A PNG image. `chart` is what was drawn into it, unless a study drew it."""
+
+    caption: str
+    png: bytes
+    chart: Chart | None = None
+
+
+def draw(chapters: Sequence[Chapter], drawn: Iterable[Picture] = ()) -> dict[str, list[Picture]]:
+    """Their charts, by the name of their chapter. One that is among the pictures `drawn` is not drawn again."""
+    charts = {chapter.name: chapter.charts[:MOST_CHARTS] for chapter in chapters}
+    looks, known = assign_looks(itertools.chain(*charts.values())), {repr(each.chart): each.png for each in drawn}
+    return {
+        name: [Picture(chart.caption, known.get(repr(chart)) or png(chart, looks), chart) for chart in own]
+        for name, own in charts.items()
+    }
+
+
 def shade(value: float, higher_is_better: bool) -> str:
     """A heat map's colour: orange where the attack wins, blue where the system holds."""
     return to_hex(_RAMP(float(value if higher_is_better else 1 - value)))
@@ -46,7 +68,7 @@ def shade(value: float, higher_is_better: bool) -> str:
 
 def assign_looks(charts: Iterable[Chart]) -> dict[str, int]:
     """A number for each name, which fixes its colour and marker everywhere. Names in one chart differ in colour."""
-    together = [[series.name for series in chart.series] for chart in charts if isinstance(chart, Plot)]
+    together = [chart.names for chart in charts if isinstance(chart, Plot)]
     looks: dict[str, int] = {}
     for name in dict.fromkeys(itertools.chain(*together)):
         beside = {looks[other] % len(_COLOURS) for names in together if name in names for other in looks.keys() & names}
@@ -75,14 +97,13 @@ def png(chart: Chart, looks: Mapping[str, int]) -> bytes:
 
 
 def _short(name: str) -> str:
-    half = _LONGEST_NAME // 2
-    text = "".join(character if character.isprintable() else " " for character in name)
+    half, text = _LONGEST_NAME // 2, one_line(name)
     return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def _x_axis(axes: Axes, plot: Plot) -> dict[Any, float]:
     """Lay out the axis, and return where each value lies on it. Values that are not all numbers are evenly spaced."""
-    values = list(dict.fromkeys(point.x for series in plot.series for point in series.points))
+    values = list(dict.fromkeys(point.x for point in plot.points))
     axes.set_xlabel(_short(plot.x_label))
     if not all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
         axes.set_xticks(range(len(values)), [_short(str(value)) for value in values])
@@ -110,35 +131,30 @@ def _look(number: int) -> dict[str, Any]:
 
 
 def _plot(figure: Figure, axes: Axes, plot: Plot, numbers: Mapping[str, int]) -> None:
-    places, names = _x_axis(axes, plot), list(dict.fromkeys(series.name for series in plot.series))
+    places, names = _x_axis(axes, plot), plot.names
     looks: dict[str, dict[str, Any]] = {
         name: _look(numbers[name]) | {"linestyle": "" if plot.scatter or plot.whiskers else "-"} for name in names
     }
     hollow: dict[str, Any] = {"markerfacecolor": "none", "linestyle": "" if plot.scatter else "--"}
-    for series in plot.series:
-        points = sorted(series.points, key=lambda point: places[point.x])
-        xs, look = [places[point.x] for point in points], looks[series.name]
+    for line in plot.lines:
+        points, name = sorted(line, key=lambda point: places[point.x]), line[0].name
+        xs, look = [places[point.x] for point in points], looks[name]
         if plot.whiskers:
-            xs = [x + 0.12 * (names.index(series.name) - (len(names) - 1) / 2) for x in xs]
+            xs = [x + 0.12 * (names.index(name) - (len(names) - 1) / 2) for x in xs]
             axes.set_xlim(-0.5, len(places) - 0.5)
-        style = look | (hollow if series.non_adaptive else {})
+        style = look | (hollow if line[0].non_adaptive else {})
         axes.plot(xs, [point.y for point in points], markersize=7 if plot.scatter else 5, alpha=0.9, **style)
         for x, point in zip(xs, points, strict=True):
             if point.errors:
-                axes.annotate(counted_errors(point.errors), (x, point.y), (4, 4), textcoords="offset points", size=8)
-        intervals = [point.interval for point in points if point.interval]
-        if plot.whiskers:
-            for x, point in zip(xs, points, strict=True):
+                axes.annotate(counted(point.errors, "error"), (x, point.y), (4, 4), textcoords="offset points", size=8)
+            if plot.whiskers:
                 axes.plot([x, x], point.interval or (point.y, point.y), color=look["color"])
-        elif len(plot.series) <= _MOST_BANDS and len(intervals) == len(points):
+        intervals = [point.interval for point in points if point.interval]
+        if not plot.whiskers and len(plot.lines) <= _MOST_BANDS and len(intervals) == len(points):
             lows, highs = zip(*intervals, strict=True)
             axes.fill_between(xs, lows, highs, color=look["color"], alpha=0.1, linewidth=0)
     if plot.shares:
-        highest = [
-            point.interval[1] if plot.whiskers and point.interval else point.y
-            for s in plot.series
-            for point in s.points
-        ]
+        highest = [point.interval[1] if plot.whiskers and point.interval else point.y for point in plot.points]
         top = max(0.01 if plot.whiskers else 1.0, *highest)
         axes.set_ylim(-0.04 * top, 1.04 * top)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -147,7 +163,7 @@ def _plot(figure: Figure, axes: Axes, plot: Plot, numbers: Mapping[str, int]) ->
     axes.set_ylabel(plot.y_label)
     axes.grid(axis="y")
     handles, labels = [Line2D([], [], **looks[name]) for name in names], [_short(name) for name in names]
-    if any(series.non_adaptive for series in plot.series):
+    if any(point.non_adaptive for point in plot.points):
         handles.append(Line2D([], [], color=_INK, marker="o", **hollow))
         labels.append("non-adaptive")
     columns = max(1, min(4, 72 // (max(map(len, labels)) + 7)))
@@ -156,11 +172,10 @@ def _plot(figure: Figure, axes: Axes, plot: Plot, numbers: Mapping[str, int]) ->
 
 
 def _trade_off(figure: Figure, axes: Axes, plot: Plot, numbers: Mapping[str, int]) -> None:
-    lines = [
-        axes.plot(*ndtri([(p.x, p.y) for p in s.points]).T, color=_look(numbers[s.name])["color"])[0]
-        for s in plot.series
-    ]
-    least = min(0.01, *(min(point.x, point.y) for series in plot.series for point in series.points))
+    for line in plot.lines:
+        axes.plot(*ndtri([(point.x, point.y) for point in line]).T, color=_look(numbers[line[0].name])["color"])
+    lines = list(axes.lines)
+    least = min(0.01, *(min(point.x, point.y) for point in plot.points))
     ticks = [rate for rate in (1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8) if rate >= least]
     ends = ndtri([least, 0.8])
     axes.plot(ends, ends, color=_MUTED, linewidth=0.6, linestyle=":")
@@ -169,7 +184,7 @@ def _trade_off(figure: Figure, axes: Axes, plot: Plot, numbers: Mapping[str, int
         axis.set_label_text(label)
     axes.set(xlim=ends, ylim=ends)
     axes.grid()
-    figure.legend(lines, [_short(series.name) for series in plot.series], loc="outside lower center", fontsize=9.5)
+    figure.legend(lines, list(map(_short, plot.names)), loc="outside lower center", fontsize=9.5)
     figure.set_size_inches(_WIDTH, 4.6 + 0.22 * len(lines))
 
 
@@ -192,8 +207,8 @@ def _bars(figure: Figure, axes: Axes, chart: Bars) -> None:
 
 
 def _heat_map(figure: Figure, axes: Axes, chart: HeatMap) -> None:
-    values = np.array([[tile.value for tile in row] for row in chart.rows.values()], dtype=float)
-    errors = np.array([[tile.errors for tile in row] for row in chart.rows.values()])
+    values = np.array([[tile.value for tile in row.values()] for row in chart.rows.values()], dtype=float)
+    errors = np.array([[tile.errors for tile in row.values()] for row in chart.rows.values()])
     ramp = _RAMP if chart.higher_is_better else _RAMP.reversed()
     image = axes.imshow(values, cmap=ramp, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     if values.size <= _MOST_NUMBERS and max(values.shape) <= _MOST_NAMES:
@@ -208,9 +223,9 @@ def _heat_map(figure: Figure, axes: Axes, chart: HeatMap) -> None:
     axes.set_xticks(range(0, len(chart.columns), every), labels, rotation=40, ha="right", color=_INK)
     _name_rows(axes, list(chart.rows))
     axes.spines[:].set_visible(False)
-    axes.set_title(f"{chart.title} (%)" + (f"\n{counted_errors(errors.sum())}, in brackets" if errors.any() else ""))
+    in_brackets = f"\n{counted(errors.sum(), 'error')}, in brackets" if errors.any() else ""
+    axes.set_title(f"{chart.title} (%){in_brackets}")
     rows, columns = np.minimum(values.shape, _MOST_NAMES)
     names_wide, labels_high = 0.09 * max(len(_short(name)) for name in chart.rows), 0.06 * max(map(len, labels))
-    figure.set_size_inches(
-        2.4 + names_wide + 0.55 * columns, 0.8 + labels_high + (0.45 if errors.any() else 0.28) * rows
-    )
+    row_high = 0.45 if errors.any() else 0.28
+    figure.set_size_inches(2.4 + names_wide + 0.55 * columns, 0.8 + labels_high + row_high * rows)

@@ -10,6 +10,7 @@ from asr_sr_bench.report.markup import markdown_text, one_line
 from asr_sr_bench.results.gate import Check, Gate
 from asr_sr_bench.results.paths import ShortPaths
 from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.wording import in_points
 
 XML, MARKDOWN = "gate.xml", "gate.md"
 _MOST_DESCRIBED = 10
@@ -84,13 +85,12 @@ def _described(check: Check, short: ShortPaths) -> str:
 def _row(check: Check, short: ShortPaths) -> str:
     figure, comparison = check.figure, check.comparison
     assert figure and comparison
-    low, high = comparison.interval
     cells = [
         short(check.cell).replace(" | ", ", "),
         figure.title,
         f"{figure.value(comparison.before):.1%}",
         f"{figure.value(comparison.after):.1%}",
-        f"{100 * comparison.change:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})",
+        in_points(comparison.change, *comparison.interval),
         check.outcome,
         _seen(comparison.least_seen) if check.outcome == "passed" else "",
     ]

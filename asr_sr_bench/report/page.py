@@ -5,14 +5,16 @@ from importlib.resources import files
 
 import jinja2
 
-from asr_sr_bench.report.content import MOST_CHARTS, Report
-from asr_sr_bench.report.drawing import shade
+from asr_sr_bench.report.content import Report
+from asr_sr_bench.report.drawing import MOST_CHARTS, shade
 from asr_sr_bench.report.sound import flac, spectrogram
-from asr_sr_bench.results.chapters.notes import fired_flags, notes, on_synthetic_voices
-from asr_sr_bench.results.chapters.parts import HeatMap, Table, counted_errors
+from asr_sr_bench.results.chapters.notes import notes, on_synthetic_voices
+from asr_sr_bench.results.chapters.parts import HeatMap
 from asr_sr_bench.results.chapters.verdicts import overview_table, telling_verdicts
 from asr_sr_bench.results.examples import generated_failures
+from asr_sr_bench.results.flags import fired
 from asr_sr_bench.results.grouping import UNDEFENDED, group
+from asr_sr_bench.results.wording import capital, counted
 
 _MOST_ROWS = 1000
 _LONGEST_WORD = 16
@@ -28,31 +30,32 @@ def template(name: str) -> jinja2.Template:
     environment.filters |= {
         "data_url": _data_url,
         "percent": "{:.1%}".format,
-        "errors": counted_errors,
+        "counted": counted,
+        "capital": capital,
         "flac": flac,
         "spectrogram": spectrogram,
-        "least_letters": _least_letters,
     }
     environment.tests |= {"heat_map": lambda chart: isinstance(chart, HeatMap), "long": _has_long_word}
     return environment.from_string(_FOLDER.joinpath(name).read_text("utf-8"))
 
 
-def render(report: Report) -> str:
+def render(report: Report, title: str) -> str:
     """The whole page."""
     run, verdicts = report.run, telling_verdicts(report.run)
     return template("page.html").render(
         report=report,
-        summary=run.summary,
+        title=title,
         style=_FOLDER.joinpath("page.css").read_text("utf-8"),
         subjects=group(verdicts, lambda verdict: verdict.ranking.subject),
         overview=overview_table([verdict.ranking for verdict in verdicts]),
-        flags=fired_flags(run.results),
+        flags=fired(run.results),
         notes=list(notes(run)),
         synthetic=on_synthetic_voices(run.results),
         failures=len(generated_failures(run.results)),
         shade=shade,
         undefended=UNDEFENDED,
         most_rows=_MOST_ROWS,
+        longest_word=_LONGEST_WORD,
         most_charts=MOST_CHARTS,
     )
 
@@ -63,10 +66,3 @@ def _data_url(content: bytes, media_type: str) -> str:
 
 def _has_long_word(text: str) -> bool:
     return any(len(word) > _LONGEST_WORD for word in text.split())
-
-
-def _least_letters(table: Table) -> int:
-    """How narrow it can get with no word broken, counting three letters for the gap beside each column."""
-    columns = zip(table.headings, *table.body[:_MOST_ROWS], strict=True)
-    longest = (max(map(len, " ".join(column).split()), default=0) for column in columns)
-    return sum(min(letters, _LONGEST_WORD) + 3 for letters in longest)

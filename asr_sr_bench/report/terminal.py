@@ -1,142 +1,93 @@
 """The tables at the end of a run."""
 
 import shutil
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rich import box
 from rich.console import Console, JustifyMethod
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from asr_sr_bench.common.files import writable
-from asr_sr_bench.results.flags import FLAGS, evidence
-from asr_sr_bench.results.grouping import attacked, declared, distinct, group, tested
+from asr_sr_bench.results.chapters.columns import formatted
+from asr_sr_bench.results.chapters.parts import Chapter, Table
+from asr_sr_bench.results.flags import evidence, fired
+from asr_sr_bench.results.grouping import attacked, distinct, group
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.summary import CellResult
 
-_OF_ATTACKS = ("success_rate", "snr_db", "pesq")
+_OF_ATTACKS = ("attack", "mode", "success", "SNR", "PESQ")
 _MOST_ROWS = 40
 _LONGEST_WORD = 24
 
 
-@dataclass(frozen=True)
-class _Column:
-    name: str
-    heading: str
-    form: str = ".1%"
-
-
 def print_run(run: Run) -> None:
     """One table for each model and task, then what each flag that fired means."""
-    console = _console()
-    fired = [name for name in FLAGS if any(name in result.row["flags"].split() for result in run.results)]
-    once = {id(result) for result in distinct(run.results)}
-    shown = [result for result in run.results if attacked(result) or id(result) in once]
-    for title, results in group(shown, tested).items():
-        rows = list(map(_row, results))
-        columns = [column for column in _columns(results) if any(column.name in row for row in rows)]
-        names, lines = ["attack", "defense", "mode"] if any(map(attacked, results)) else ["defense"], []
-        if any(result.cell.setting for result in results):
-            names.append("setting")
-        for result, row in zip(results, rows, strict=True):
-            cell = result.cell
-            named = {
-                "attack": cell.label("attack"),
-                "defense": cell.label("defense"),
-                "setting": ", ".join(cell.setting),
-            }
-            named["mode"] = cell.mode if attacked(result) else ""
-            labels = [named[name] for name in names]
-            figures = [format(row[column.name], column.form) if column.name in row else "" for column in columns]
-            flags = ",".join(str(fired.index(name) + 1) for name in result.row["flags"].split())
-            lines.append([*labels, *figures, flags])
+    console, flags = _console(), fired(run.results)
+    once = {result.cell for result in distinct(run.results)}
+    shown = [result for result in run.results if attacked(result) or result.cell in once]
+    for title, results in group(shown, lambda each: f"{each.cell.label('model')}, task {each.cell.task}").items():
+        side = "attacked" if any(map(attacked, results)) else "heard"
         console.print(f"\n{title}", style="bold")
-        numeric = [column.heading for column in columns]
-        _print_table(console, [*names, *numeric, "flags"], lines, numeric)
-    for number, name in enumerate(fired, start=1):
-        console.print(f"{number}. {name}: {FLAGS[name].meaning} {FLAGS[name].remedy}")
+        _print_table(console, Table(title, title, [_row(result, side, list(flags)) for result in results]))
+    for number, (name, flag) in enumerate(flags.items(), start=1):
+        console.print(f"{number}. {name}: {flag.meaning} {flag.remedy}")
     for line in evidence(run.results):
         console.print(line)
 
 
-def _row(result: CellResult) -> dict[str, Any]:
-    """Without what only an attack has, if there was none."""
-    row = result.row | {"not_run": result.not_run}
-    return {name: value for name, value in row.items() if attacked(result) or name not in _OF_ATTACKS}
+def _row(result: CellResult, side: str, flags: Sequence[str]) -> dict[str, Any]:
+    """A cell's figures without their intervals, so that they fit. Its flags are given by their numbers."""
+    cell, row = result.cell, result.row
+    line: dict[str, Any] = {"attack": cell.label("attack"), "defense": cell.label("defense"), "mode": cell.mode}
+    line |= {"setting": ", ".join(cell.setting), "n": row["n"]}
+    line |= {"errors": row["errors"] or None, "not run": result.not_run or None}
+    for measure in cell.declared.shown:
+        line[f"clean\n{measure.title}"] = formatted(row.get(measure.column("clean")), ".1%")
+        line[f"{side}\n{measure.title}"] = formatted(row.get(measure.column("adversarial")), ".1%")
+    line["success"] = formatted(row.get("success_rate"), ".1%")
+    line["list\nEER" if "trials" in row else "clean\ncalibration\nEER"] = formatted(row.get("eer"), ".1%")
+    line |= {"SNR": formatted(row.get("snr_db"), ".1f"), "PESQ": formatted(row.get("pesq"), ".2f")}
+    line["flags"] = ",".join(str(flags.index(name) + 1) for name in row["flags"].split())
+    return line if attacked(result) else line | dict.fromkeys(_OF_ATTACKS)
 
 
-def _columns(results: Sequence[CellResult]) -> list[_Column]:
-    columns = [_Column("n", "n", "d")]
-    if any(result.row["errors"] for result in results):
-        columns.append(_Column("errors", "errors", "d"))
-    if any(result.not_run for result in results):
-        columns.append(_Column("not_run", "not run", "d"))
-    for measure in declared(results[0]).shown:
-        columns.append(_Column(measure.column("clean"), f"clean\n{measure.title}"))
-        columns.append(
-            _Column(
-                measure.column("adversarial"),
-                f"{'attacked' if any(map(attacked, results)) else 'heard'}\n{measure.title}",
-            )
-        )
-    return [
-        *columns,
-        _Column("success_rate", "success"),
-        _Column("eer", "list\nEER" if "trials" in results[0].row else "clean\ncalibration\nEER"),
-        _Column("snr_db", "SNR", ".1f"),
-        _Column("pesq", "PESQ", ".2f"),
-    ]
-
-
-def print_sections(sections: Sequence[Section]) -> None:
-    """Their text and tables. A long table is cut, an empty column left out, and a note of all rows said once."""
+def print_sections(sections: Sequence[Section | Chapter]) -> None:
+    """Their text and tables. A long table is cut, and a note of all rows is said once."""
     console = _console()
-    for section in sections:
-        console.print(f"\n{section.title}", style="bold")
-        if section.text:
-            console.print(section.text, soft_wrap=True)  # a command must stay on one line
-        for caption, rows in section.tables.items():
-            filled = {name for row in rows for name, value in row.items() if value not in (None, "")}
-            headings = [name for name in dict.fromkeys(name for row in rows for name in row) if name in filled]
-            if not headings:
-                continue
-            notes = {row.get("Note") for row in rows}
-            repeated = len(rows) > 1 and len(notes) == 1
-            shared = notes.pop() if repeated and len(headings) > 1 else None
-            if shared:
-                headings.remove("Note")
-            lines = [
-                ["" if row.get(name) is None else str(row[name]) for name in headings] for row in rows[:_MOST_ROWS]
-            ]
-            cut = f" (the first {_MOST_ROWS} of {len(rows)} rows)" if len(rows) > _MOST_ROWS else ""
-            console.print(caption + cut, style="italic")
-            _print_table(console, headings, lines)
-            if shared:
-                console.print(f"Note: {shared}")
+    for chapter in (each.chapter() if isinstance(each, Section) else each for each in sections):
+        console.print(f"\n{chapter.title}", style="bold")
+        if chapter.text:
+            console.print(chapter.text, soft_wrap=True)  # a command must stay on one line
+        for table in (table for table in chapter.tables if table.headings):
+            rows, note = table.rows[:_MOST_ROWS], table.rows[0].get("Note")
+            is_shared = note and len(rows) > 1 and all(row.get("Note") == note for row in rows)
+            cut = f" (the first {_MOST_ROWS} of {len(table.rows)} rows)" if len(table.rows) > _MOST_ROWS else ""
+            console.print(table.caption + cut, style="italic")
+            _print_table(console, replace(table, rows=[row | {"Note": None} for row in rows] if is_shared else rows))
+            if is_shared:
+                console.print(f"Note: {note}")
 
 
-def _print_table(
-    console: Console, headings: Sequence[str], rows: Sequence[Sequence[str]], numeric: Collection[str] = ()
-) -> None:
+def _print_table(console: Console, table: Table) -> None:
     """Where its words would not fit side by side, each row becomes a line of named values."""
-    words = [[word for cell in column for word in cell.split()] for column in zip(headings, *rows, strict=True)]
-    widths = [min(_LONGEST_WORD, max(map(len, column), default=1)) for column in words]
+    headings, widths = table.headings, table.longest_words(_LONGEST_WORD)
     if sum(widths) + 2 * len(widths) > console.width:
-        for row in rows:
+        for row in table.body:
             named = (f"{' '.join(name.split())}: {cell}" for name, cell in zip(headings, row, strict=True) if cell)
             console.print("- " + "; ".join(named), soft_wrap=True)
         return
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading, width in zip(headings, widths, strict=True):
-        justify: JustifyMethod = "right" if heading in numeric else "left"
+    drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading, width, is_numeric in zip(headings, widths, table.numeric, strict=True):
+        justify: JustifyMethod = "right" if is_numeric else "left"
         style = "yellow" if heading == "flags" else ""
-        table.add_column(Text(writable(heading)), justify=justify, style=style, min_width=width, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(writable(cell)) for cell in row))
-    console.print(table, crop=False)
+        drawn.add_column(Text(writable(heading)), justify=justify, style=style, min_width=width, overflow="fold")
+    for row in table.body:
+        drawn.add_row(*(Text(writable(cell)) for cell in row))
+    console.print(drawn, crop=False)
 
 
 class _Console(Console):

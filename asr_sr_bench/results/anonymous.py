@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -151,7 +151,7 @@ def _numbered(results: Sequence[CellResult]) -> dict[str, str]:
 @cache
 def _shipped_words(option_help: str) -> Mapping[str, set[str]]:
     """By an option's last name, the words on its lines in our configs: its values, and the choices in its comment."""
-    folders: Iterable[tuple[str, ...]] = [(), ("preset", "bench"), ("preset", "train"), *((kind,) for kind in _KINDS)]
+    folders: list[tuple[str, ...]] = [("preset", "bench"), ("preset", "train"), *((kind,) for kind in _KINDS)]
     words: dict[str, set[str]] = defaultdict(set)
     for text in [option_help, *(text for folder in folders for text in config_texts(*folder).values())]:
         for name, rest in re.findall(r"(\w+):(?=(.*))", text):

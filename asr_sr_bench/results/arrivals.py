@@ -7,9 +7,8 @@ from pathlib import Path
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.run import read_result
 from asr_sr_bench.results.store import Store
-from asr_sr_bench.results.summary import summarise
-from asr_sr_bench.results.trial_lists import with_whole_list
 
 _SAMPLE_CLIPS = 2
 
@@ -46,9 +45,7 @@ class Arrivals:
 
     def read(self, cell: Cell, anonymiser: Anonymiser | None) -> Arrival:
         """With an anonymiser, only its figures."""
-        result = summarise(cell, self._store.records(cell))
-        if cell.traits.clean_list is not None:
-            result = with_whole_list(result, self._store)
+        result = read_result(self._store, cell)
         if anonymiser:
             result = anonymiser.result(result)
             rows = [{k: v for k, v in record.items() if isinstance(v, int | float)} for record in result.records]

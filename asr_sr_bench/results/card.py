@@ -7,10 +7,10 @@ from datetime import date
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.results.findings.advice import FOLDER_VARIABLE, Adviser
 from asr_sr_bench.results.findings.finding import Finding
-from asr_sr_bench.results.findings.wording import KNOWLEDGE, capital, counted, knowledge_of, listed, percent, system_of
-from asr_sr_bench.results.grouping import attacked, declared, group
+from asr_sr_bench.results.grouping import attacked, group
 from asr_sr_bench.results.paths import corpus_roots, with_short_paths
 from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.wording import KNOWLEDGE, capital, counted, knowledge_of, listed, percent, system_of
 
 _HEADINGS = {
     "clean": "Clean audio",
@@ -81,7 +81,7 @@ def make_card(run: Run) -> Card:
 def _corpus(run: Run) -> str:
     cell = run.results[0].cell
     speakers = {about.get("speaker") for about in cell.about.values()} - {None}
-    size = counted(len(cell.items), declared(run.results[0]).item)
+    size = counted(len(cell.items), run.results[0].cell.declared.item)
     size += f" of {counted(len(speakers), 'speaker')}" if speakers else ""
     return ", ".join([*sorted(root.name for root in corpus_roots(run.out, [cell])), size])
 
@@ -121,7 +121,7 @@ def _next_steps(run: Run) -> Iterator[Step]:
     sizes = {f.estimate.n: f.is_sure for f in findings if f.estimate and f.is_weakness}
     thin = [size for size, is_sure in sizes.items() if size < _FEW_ITEMS or not is_sure]
     if thin:
-        fewest = counted(min(thin), declared(run.results[0]).item)
+        fewest = counted(min(thin), run.results[0].cell.declared.item)
         text = f"Some weaknesses rest on as few as {fewest}. A longer audit tests more, if the corpus has them."
         steps.append(Step(text, adviser.longer_audit() if adviser else None))
     yield from steps

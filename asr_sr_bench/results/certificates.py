@@ -16,18 +16,6 @@ def budget_of(result: CellResult) -> str:
     return result.cell.traits.budget or f"ε = {result.cell.params['certificate.epsilon']:g}"
 
 
-def share_at_snr(result: CellResult, snr_db: float) -> float:
-    """Of the clips that are proved right under every perturbation at least this far below the speech."""
-    levels = [record["certified_snr_db"] for record in result.judged]
-    return fmean(level is not None and level <= snr_db for level in levels)
-
-
-def unprovable_share(result: CellResult) -> float | None:
-    """Of the clips that are right, but whose budget the draws could not have proved. None if that is not recorded."""
-    marks = [record["unprovable"] for record in result.judged if "unprovable" in record]
-    return fmean(marks) if marks else None
-
-
 def unbroken(results: Sequence[CellResult]) -> float:
     """The upper bound: the share of clips on which no vote, clean or under any of these attacks, was clearly wrong.
 

@@ -1,14 +1,13 @@
 """What each attack and condition does to a system: its estimate beside that on clean audio, and their comparison."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from asr_sr_bench.common.records import Record
 from asr_sr_bench.measures import Measure, Side
 from asr_sr_bench.results.comparison import Comparison, Pairs, compare
-from asr_sr_bench.results.estimates import Estimate, estimate
-from asr_sr_bench.results.grouping import attacked, declared, distinct, exposed, on_corpus, targeted
-from asr_sr_bench.results.rates import badness, is_imposter
+from asr_sr_bench.results.grouping import attacked, distinct, exposed, on_corpus, targeted
+from asr_sr_bench.results.rates import Estimate, badness, is_imposter
 from asr_sr_bench.results.summary import CellResult
 
 GRAVE = 0.10
@@ -32,7 +31,7 @@ class Effect:
     heard: Estimate
     comparison: Comparison | None
 
-    @property
+    @cached_property
     def rise(self) -> Estimate:
         """That of the errors: a paired one, unless the estimates rest on more than the cell's items."""
         paired = self.comparison
@@ -51,7 +50,7 @@ class Effect:
 
         The test draws on a whole family. A finding is read alone, so its own interval must leave out zero too.
         """
-        by_items = self.comparison is not None and self.comparison.worse and self.comparison.interval[0] > 0
+        by_items = self.comparison is not None and self.comparison.worse and (self.rise.low or 0) > 0
         return self.rise.value > _ROUNDING and (by_items or lie_apart(self.measure, self.clean, self.heard))
 
     @property
@@ -64,7 +63,7 @@ class Effect:
     def failing_items(self) -> list[str]:
         """The items whose errors rose, the worst first."""
         rises = {}
-        for item, record in _judged(self.result).items():
+        for item, record in self.result.judged_by_item.items():
             before, after = self.measure.errors(record, "clean"), self.measure.errors(record, "adversarial")
             if before is not None and after is not None and after > before:
                 rises[item] = after - before
@@ -74,7 +73,12 @@ class Effect:
 def effects(results: Sequence[CellResult]) -> list[Effect]:
     """Those of one system's channels and untargeted attacks, tested as one family."""
     clips: dict[str, int] = {}
-    estimated = list(_estimated(results))
+    estimated = []
+    for result in filter(_has_effects, distinct(results)):
+        for measure in result.cell.declared.all:
+            clean, heard = result.estimate(measure, "clean"), result.estimate(measure, "adversarial")
+            if clean and heard:
+                estimated.append((result, measure, clean, heard))
     family = [paired(measure, (result, "clean"), (result, "adversarial"), clips) for result, measure, _, _ in estimated]
     tests = {test.pairs: test for test in compare([pairs for pairs in family if pairs])}
     return [Effect(*each, tests[pairs] if pairs else None) for each, pairs in zip(estimated, family, strict=True)]
@@ -84,8 +88,8 @@ def paired(
     measure: Measure, before: tuple[CellResult, Side], after: tuple[CellResult, Side], clips: dict[str, int]
 ) -> Pairs | None:
     """The errors of two cells' sides on the items that both have. `clips` gains a number for each new clip."""
-    earlier, rows = _judged(before[0]), []
-    for item, record in _judged(after[0]).items():
+    earlier, rows = before[0].judged_by_item, []
+    for item, record in after[0].judged_by_item.items():
         old = measure.errors(earlier[item], before[1]) if item in earlier else None
         new = measure.errors(record, after[1])
         if old is not None and new is not None:
@@ -110,16 +114,5 @@ def lie_apart(measure: Measure, better: Estimate, worse: Estimate) -> bool:
     return bool(first and second and second[0] > first[1])
 
 
-def _estimated(results: Sequence[CellResult]) -> Iterator[tuple[CellResult, Measure, Estimate, Estimate]]:
-    for result in distinct(results):
-        untargeted = attacked(result) and not targeted(result)
-        if not on_corpus(result) or not (exposed(result) or untargeted):
-            continue
-        for measure in declared(result).all:
-            clean, heard = estimate(result, measure, "clean"), estimate(result, measure, "adversarial")
-            if clean and heard:
-                yield result, measure, clean, heard
-
-
-def _judged(result: CellResult) -> Mapping[str, Record]:
-    return {item: record for item, record in result.by_item.items() if record.get("success") is not None}
+def _has_effects(result: CellResult) -> bool:
+    return on_corpus(result) and (exposed(result) or (attacked(result) and not targeted(result)))

@@ -18,7 +18,7 @@ from asr_sr_bench.measures import Measure
 from asr_sr_bench.metrics.text import says
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.findings.finding import Finding
-from asr_sr_bench.results.grouping import attacked, declared, exposed, group
+from asr_sr_bench.results.grouping import attacked, exposed, group
 from asr_sr_bench.results.mishearings import Mishearing, Span, mishearing
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
@@ -146,7 +146,7 @@ def _shows_failure(result: CellResult, record: Record, measure: Measure) -> bool
     before, after = measure.errors(record, "clean"), measure.errors(record, "adversarial")
     if after is None or after <= (before or 0) or record.get("l0") == 0:
         return False
-    answer, target, transcribes = record["prediction"], record.get("target"), declared(result).transcribes
+    answer, target, transcribes = record["prediction"], record.get("target"), result.cell.declared.transcribes
     if after == 1 and not measure.per:  # every draw failed
         return answer != record.get("clean_prediction") or before is not None
     if target is not None:
@@ -160,26 +160,23 @@ def example_of(out: Path, result: CellResult, record: Record) -> Example | None:
     """None if its audio was not saved, or cannot be read."""
     if not record.get("audio"):
         return None
-    paths = [out / record["audio"]]
+    truth, answer = _truth_and_answer(result, record)
+    parts = [(_title(result, record), record["audio"], answer)]
     if record.get("source") and _has_clean_twin(result, record):
-        paths.insert(0, out / record["source"])
+        parts.insert(0, ("Clean", record["source"], _spans(result, record["clean_prediction"])))
     try:
-        waveforms = [read_audio(*parse_source(path)) for path in paths]
+        clips = [Clip(title, read_audio(*parse_source(out / path)), heard) for title, path, heard in parts]
     except AudioError:
         return None
-    truth, clean_answer, answer = _answers(result, record)
-    clips = [Clip(_title(result, record), waveforms[-1][: LONGEST_SECONDS * SAMPLE_RATE], answer)]
-    if len(waveforms) > 1:
-        clips.insert(0, Clip("Clean", waveforms[0][: LONGEST_SECONDS * SAMPLE_RATE], clean_answer))
     remarks = {"Target": record.get("target"), "Second opinion": record.get("second_opinion")}
     return Example(
         title=f"{result.cell.label('attack')} on {result.cell.label('model')}",
         cell=result.cell.name,
         item=record["id"],
-        transcribes=declared(result).transcribes,
+        transcribes=result.cell.declared.transcribes,
         truth=truth,
-        clips=clips,
-        facts=list(_facts(result, record, max(map(len, waveforms)))),
+        clips=[replace(clip, waveform=clip.waveform[: LONGEST_SECONDS * SAMPLE_RATE]) for clip in clips],
+        facts=list(_facts(result, record, max(len(clip.waveform) for clip in clips))),
         remarks={name: _label_words(result, text) for name, text in remarks.items() if text is not None},
         confirmed=None if record.get("confirmed") is None else bool(record["confirmed"]),
     )
@@ -217,21 +214,19 @@ def _facts(result: CellResult, record: Record, samples: int) -> Iterator[str]:
         yield f"the first {LONGEST_SECONDS} s"
 
 
-def _answers(result: CellResult, record: Record) -> tuple[list[Span] | None, list[Span] | None, list[Span] | None]:
-    """The right answer, that to the clean audio, and that to the audio under test. Only new errors are marked."""
-    label, clean, answer = record.get("label"), record.get("clean_prediction"), record.get("prediction")
+def _spans(result: CellResult, text: str | None, is_marked: bool = False) -> list[Span] | None:
+    if text is None:
+        return None
+    return [Span(_label_words(result, text), is_marked)] if text.strip() else []
 
-    def spans(text: str | None, is_marked: bool = False) -> list[Span] | None:
-        if text is None:
-            return None
-        return [Span(_label_words(result, text), is_marked)] if text.strip() else []
 
-    if label is None or answer is None:
-        return spans(label), spans(clean), spans(answer)
-    if declared(result).transcribes:
-        misheard = _misheard(result, record)
-        return misheard.said, spans(clean), misheard.heard
-    return spans(label), spans(clean), spans(answer, is_marked=answer not in (label, clean))
+def _truth_and_answer(result: CellResult, record: Record) -> tuple[list[Span] | None, list[Span] | None]:
+    """The right answer, and that to the audio under test. Only new errors are marked."""
+    label, answer = record.get("label"), record.get("prediction")
+    if label is not None and answer is not None and result.cell.declared.transcribes:
+        return _misheard(result, record)
+    is_new_error = label is not None and answer not in (label, record.get("clean_prediction"))
+    return _spans(result, label), _spans(result, answer, is_new_error)
 
 
 def _misheard(result: CellResult, record: Record) -> Mishearing:
@@ -241,7 +236,7 @@ def _misheard(result: CellResult, record: Record) -> Mishearing:
 
 def _label_words(result: CellResult, answer: str) -> str:
     """A verifier's answer in words. Any other stays as it is."""
-    if not declared(result).ranks_by.balanced:
+    if not result.cell.declared.ranks_by.balanced:
         return answer
     return "rejected" if answer == REJECT else f"accepted as {answer}"
 

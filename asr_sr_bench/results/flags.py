@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from asr_sr_bench.common.records import LAST_STEPS, Record, Row, value_of
-from asr_sr_bench.results.grouping import UNDEFENDED, declared, group, on_corpus, subject
+from asr_sr_bench.results.grouping import UNDEFENDED, group, on_corpus, subject
 from asr_sr_bench.results.rates import NEARLY_ALL, is_imposter
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.results.wording import system_of
 
 GAP = 0.05
 """The share of the utterances that a sign must concern before it is flagged."""
@@ -97,35 +98,40 @@ FLAGS = {
 
 def find_flags(results: Sequence[CellResult]) -> list[list[str]]:
     """The names of each cell's flags. Three of them compare a cell with others of the same grid."""
-    found = [{name for name, check in _OWN_CHECKS.items() if check(result)} for result in results]
+    found = {result.cell: {*result.cell.traits.findings, *_own_flags(result)} for result in results}
     bare = {subject(r): r.row for r in results if r.cell.defense == UNDEFENDED and "clean_wer" in r.row}
-    for names, result in zip(found, results, strict=True):
-        names.update(result.cell.traits.findings)
+    for result in results:
         if result.cell.defense != UNDEFENDED and _ruins_clean_wer(result.row, bare.get(subject(result))):
-            names.add("ruins_clean_accuracy")
-    for places in _groups(results, lambda r: (*_system(r), r.cell.label("attack"))):
-        by_mode = {results[place].cell.mode: place for place in places}
+            found[result.cell].add("ruins_clean_accuracy")
+    for cells in group(results, lambda r: (subject(r), r.cell.label("defense"), r.cell.label("attack"))).values():
+        by_mode = {result.cell.mode: result for result in cells}
         adaptive, plain = by_mode.get("adaptive"), by_mode.get("non_adaptive")
-        if adaptive is not None and plain is not None and _beats(results[plain], results[adaptive]):
-            found[adaptive].add("adaptive_weaker")
-    for places in _groups(results, lambda r: (*_system(r), r.cell.traits.budget)):
-        direct = [p for p in places if results[p].cell.traits.direct and results[p].cell.traits.budget]
-        white = [place for place in direct if results[place].cell.traits.access == "gradients"]
-        if any(all(_beats(results[black], results[p]) for p in white) for black in direct if black not in white):
-            for place in white:
-                found[place].add("black_box_stronger")
-    return [[name for name in FLAGS if name in names] for names in found]
+        if adaptive and plain and _beats(plain, adaptive):
+            found[adaptive.cell].add("adaptive_weaker")
+    direct = [result for result in results if result.cell.traits.direct and result.cell.traits.budget]
+    for cells in group(direct, lambda r: (subject(r), r.cell.label("defense"), r.cell.traits.budget)).values():
+        white = [result for result in cells if result.cell.traits.access == "gradients"]
+        black = [result for result in cells if result.cell.traits.access != "gradients"]
+        if any(all(_beats(one, other) for other in white) for one in black):
+            for result in white:
+                found[result.cell].add("black_box_stronger")
+    return [[name for name in FLAGS if name in found[result.cell]] for result in results]
+
+
+def fired(results: Iterable[CellResult]) -> dict[str, Flag]:
+    """The flags that any of these cells has, by name."""
+    names = {name for result in results for name in result.row["flags"].split()}
+    return {name: flag for name, flag in FLAGS.items() if name in names}
 
 
 def evidence(results: Sequence[CellResult]) -> list[str]:
     """What stands behind two of the flags: an answer of each implausible recogniser, and why results are outdated."""
     lines = []
     implausible = [result for result in results if _implausible_wer(result)]
-    for model, cells in group(implausible, lambda result: result.cell.label("model")).items():
+    for cells in group(implausible, lambda result: result.cell.label("model")).values():
         record = max(cells[0].judged, key=lambda r: (_not_speech(r), r["clean_word_errors"] / r["words"]))
-        system = model if cells[0].cell.defense == UNDEFENDED else f"{model} with {cells[0].cell.label('defense')}"
         lines.append(
-            f"The clean WER of {system} is implausible. For {record['id']}, the reference is "
+            f"The clean WER of {system_of(cells[0].cell)} is implausible. For {record['id']}, the reference is "
             f"{_quoted(record['label'])} and the answer was {_quoted(record['clean_prediction'])}."
         )
     reasons = dict.fromkeys(record["outdated"] for r in results for record in r.records if record.get("outdated"))
@@ -140,14 +146,6 @@ def _quoted(text: str) -> str:
     return f"“{spelled}{'…' if len(text) > _QUOTED else ''}”"
 
 
-def _system(result: CellResult) -> tuple[str, ...]:
-    return subject(result), result.cell.label("defense")
-
-
-def _groups(results: Sequence[CellResult], key: Callable[[CellResult], Hashable]) -> Iterable[list[int]]:
-    return group(range(len(results)), lambda place: key(results[place])).values()
-
-
 def _notable(values: Sequence[float]) -> bool:
     """Whether they add up to over `GAP` of the utterances, and to more than one."""
     return sum(values) > max(1.0, GAP * len(values)) + 1e-9
@@ -156,10 +154,6 @@ def _notable(values: Sequence[float]) -> bool:
 def _beats(first: CellResult, second: CellResult) -> bool:
     success = {record["id"]: record["success"] for record in second.judged}
     return _notable([record["success"] - success[record["id"]] for record in first.judged if record["id"] in success])
-
-
-def _broken_by(result: CellResult, *steps: str) -> bool:
-    return _notable([record.get("broken_by") in steps for record in result.judged])
 
 
 def _still_rising(result: CellResult) -> bool:
@@ -178,7 +172,7 @@ def _still_rising(result: CellResult) -> bool:
 def _ruins_clean_accuracy(result: CellResult) -> bool:
     """Imposters and enrolled speakers are looked at apart, or the many of one kind would hide the few of the other."""
     compared = [record for record in result.judged if record.get("bare_correct") is not None]
-    kinds = group(compared, lambda record: is_imposter(declared(result).ranks_by, record["label"]))
+    kinds = group(compared, lambda record: is_imposter(result.cell.declared.ranks_by, record["label"]))
     return any(fmean(r["bare_correct"] - r["clean_correct"] for r in own) > RUINED + 1e-9 for own in kinds.values())
 
 
@@ -201,30 +195,27 @@ def _implausible_wer(result: CellResult) -> bool:
     return result.row["clean_wer"] > IMPLAUSIBLE_WER or fmean(map(_not_speech, result.judged)) > 0.5
 
 
-_OWN_CHECKS: dict[str, Callable[[CellResult], bool]] = {
-    # These steps of a suite run only after all its adaptive gradient steps have failed.
-    "adaptive_weaker": lambda result: _broken_by(result, "transfer_fgsm", "transfer_long"),
-    "black_box_stronger": lambda result: _broken_by(result, "black_box"),
-    "dead_gradients": lambda result: any(
-        (r.get("success") or 0) < 1 and (r.get("dead_gradients") or 0) >= 0.5 for r in result.records
-    ),
-    "still_rising": _still_rising,
-    "undeclared_random": lambda result: any(record.get("undeclared_random") for record in result.judged),
-    "unbounded_failed": lambda result: bool(
-        result.cell.traits.direct
-        and result.cell.traits.unbounded
-        and _notable([1 - record["success"] for record in result.judged])
-    ),
-    "lost_in_rounding": lambda result: _notable([record.get("lost_in_rounding") or 0 for record in result.judged]),
-    "certificate_broken": lambda result: (
-        bool(result.cell.traits.budget)
-        and any(record.get("certified") and not (record["correct"] or record["abstained"]) for record in result.judged)
-    ),
-    "unprovable": lambda result: any(record.get("unprovable") for record in result.judged),
-    "ruins_clean_accuracy": _ruins_clean_accuracy,
-    "rejects_everyone": lambda result: _nearly_always(result, "clean_frr"),
-    "accepts_everyone": lambda result: _nearly_always(result, "clean_far"),
-    "implausible_wer": _implausible_wer,
-    "outdated": lambda result: any(record.get("outdated") for record in result.records),
-    "incomplete": lambda result: bool(result.row["errors"] or result.not_run),
-}
+def _own_flags(result: CellResult) -> list[str]:
+    """Those that the cell's own records raise."""
+    traits, judged = result.cell.traits, result.judged
+    survivors = [record for record in result.records if (record.get("success") or 0) < 1]
+    wrong = [record for record in judged if record.get("certified") and not (record["correct"] or record["abstained"])]
+    checks = {
+        # These steps of a suite run only after all its adaptive gradient steps have failed.
+        "adaptive_weaker": _notable([r.get("broken_by") in ("transfer_fgsm", "transfer_long") for r in judged]),
+        "black_box_stronger": _notable([record.get("broken_by") == "black_box" for record in judged]),
+        "dead_gradients": any((record.get("dead_gradients") or 0) >= 0.5 for record in survivors),
+        "still_rising": _still_rising(result),
+        "undeclared_random": any(record.get("undeclared_random") for record in judged),
+        "unbounded_failed": traits.direct and traits.unbounded and _notable([1 - r["success"] for r in judged]),
+        "lost_in_rounding": _notable([record.get("lost_in_rounding") or 0 for record in judged]),
+        "certificate_broken": traits.budget and wrong,
+        "unprovable": any(record.get("unprovable") for record in judged),
+        "ruins_clean_accuracy": _ruins_clean_accuracy(result),
+        "rejects_everyone": _nearly_always(result, "clean_frr"),
+        "accepts_everyone": _nearly_always(result, "clean_far"),
+        "implausible_wer": _implausible_wer(result),
+        "outdated": any(record.get("outdated") for record in result.records),
+        "incomplete": result.row["errors"] or result.not_run,
+    }
+    return [name for name, is_raised in checks.items() if is_raised]

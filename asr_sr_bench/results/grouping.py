@@ -1,10 +1,11 @@
-"""What kind of cell a result is, and how results are grouped."""
+"""What kind of cell a result is, what it holds, and how results are grouped."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from asr_sr_bench.common.records import Record
+from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.results.cell import NO_CHANNEL
+from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.description import TaskDescription
 
@@ -25,11 +26,7 @@ def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 def subject(result: CellResult) -> str:
     """The model, the task and any channel or seed, as a heading."""
-    return ", ".join([tested(result), *result.cell.setting])
-
-
-def tested(result: CellResult) -> str:
-    return f"{result.cell.label('model')}, task {result.cell.task}"
+    return ", ".join([result.cell.label("model"), f"task {result.cell.task}", *result.cell.setting])
 
 
 def mode(result: CellResult) -> str:
@@ -51,6 +48,16 @@ def exposed(result: CellResult) -> bool:
     return result.cell.channel != NO_CHANNEL and not attacked(result)
 
 
+def is_clean(result: CellResult) -> bool:
+    """Whether nothing changed its audio."""
+    return result.cell.channel == NO_CHANNEL and not attacked(result)
+
+
+def is_blind(result: CellResult) -> bool:
+    """Whether its audio was made without knowing the system that judges it."""
+    return on_corpus(result) and not result.cell.traits.direct
+
+
 def targeted(result: CellResult) -> bool:
     return bool(result.cell.params.get("targeted"))
 
@@ -66,6 +73,18 @@ def distinct(results: Iterable[CellResult]) -> list[CellResult]:
     return [same[0] for same in labels.values()]
 
 
+def fullest(results: Iterable[CellResult]) -> CellResult:
+    """The cell that tells most about clean audio."""
+    return max(results, key=lambda result: (result.row["n"], is_clean(result)))
+
+
+def of_row(row: Row, column: str) -> Estimate | None:
+    """A figure that is no cell's measure, such as R1 or a group's rate."""
+    if column not in row:
+        return None
+    return Estimate(row[column], row.get(f"{column}_low"), row.get(f"{column}_high"), row["n"])
+
+
 def settled(results: Sequence[CellResult]) -> dict[str, list[Record]]:
     """The verdicts of these cells of one system, by utterance.
 
@@ -73,9 +92,8 @@ def settled(results: Sequence[CellResult]) -> dict[str, list[Record]]:
     """
     tries: dict[str, list[Record]] = {}
     for result in results:
-        for item, record in result.by_item.items():
-            if record.get("success") is not None:
-                tries.setdefault(item, []).append(record)
+        for item, record in result.judged_by_item.items():
+            tries.setdefault(item, []).append(record)
     return {
         item: records
         for item, records in tries.items()

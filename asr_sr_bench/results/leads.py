@@ -4,13 +4,15 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from asr_sr_bench.measures import SIDES, Measure
 from asr_sr_bench.results.comparison import LEVEL, Comparison, Pairs, compare
 from asr_sr_bench.results.grouping import MODES, UNDEFENDED, distinct, group, labels_of, settled
-from asr_sr_bench.results.ranking import Ranking, Standing
+from asr_sr_bench.results.ranking import Ranking, Standing, only_kind
 from asr_sr_bench.results.rates import Count, badness, is_imposter, value, worst_counts
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.results.wording import attack_in_mode
 
 _ALL_PAIRS_UP_TO = 8
 
@@ -42,10 +44,14 @@ class Lead:
     def clear(self) -> bool:
         return self.p_value is not None and self.p_value < LEVEL
 
+    @property
+    def holds(self) -> bool:
+        """Whether a recommendation may rest on it."""
+        return self.clear and not self.caveat
 
-@dataclass(frozen=True)
-class _Side:
-    """One system, with the cells that it is compared on."""
+
+class _Side(NamedTuple):
+    """One system, with its worst case and its missing results in the cells that it is compared on."""
 
     name: str
     standing: Standing
@@ -55,54 +61,30 @@ class _Side:
 
 def between_defenses(ranking: Ranking) -> list[Lead]:
     """Every pair that has figures; among many defenses, each against the leader and against no defense."""
-    standings = _measured(ranking)
+    standings = ranking.measured
     anchors = {0, *(place for place, standing in enumerate(standings) if standing.defense == UNDEFENDED)}
     pairs = [(standings[a], standings[b]) for a, b in _pairs(len(standings), anchors)]
-    units: dict[str, int] = {}
-    leads = [_lead(ranking.measure, (a.defense, b.defense), a, b, units) for a, b in pairs]
-    return _with_p_values(leads, possible=math.comb(len(standings), 2))
+    return _leads(ranking.measure, [{a.defense: a, b.defense: b} for a, b in pairs], math.comb(len(standings), 2))
 
 
 def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Lead]]:
     """By task and budget: two models under each defense that both have, or else under their leading ones."""
     found = {}
-    terms = group(filter(_measured, rankings), lambda r: ", ".join([f"task {r.task}", *r.cell.setting, r.budget]))
-    for title, rivals in terms.items():
-        leads, pairs, possible = [], _pairs(len(rivals), {0}), 0
-        units: dict[str, int] = {}
-        for one, other in ((_measured(rivals[a]), _measured(rivals[b])) for a, b in pairs):
-            theirs = {standing.defense: standing for standing in other}
-            matched = [(mine, theirs[mine.defense]) for mine in one if mine.defense in theirs]
-            possible += len(matched) or len(one) * len(other)
-            for a, b in matched or [(one[0], other[0])]:
-                leads.append(_lead(rivals[0].measure, (_system(a), _system(b)), a, b, units))
-        if any(leads):
-            found[title] = _with_p_values(leads, possible * math.comb(len(rivals), 2) // len(pairs))
-    return found
+    for terms, rivals in group((each for each in rankings if each.measured), lambda each: each.terms).items():
+        matches, pairs, possible = [], _pairs(len(rivals), {0}), 0
+        for one, other in ((rivals[a].measured, rivals[b].measured) for a, b in pairs):
+            alike = [(mine, theirs) for mine in one for theirs in other if mine.defense == theirs.defense]
+            possible += len(alike) or len(one) * len(other)
+            matches += [{a.system: a, b.system: b} for a, b in alike or [(one[0], other[0])]]
+        if pairs:
+            found[terms] = _leads(rivals[0].measure, matches, possible * math.comb(len(rivals), 2) // len(pairs))
+    return {terms: leads for terms, leads in found.items() if leads}
 
 
-def _with_p_values(tried: Sequence[Lead | None], possible: int) -> list[Lead]:
-    """Either system of a pair could have led, so the family holds each pair both ways round.
-
-    Where only some of the `possible` pairs were tried, the p-values grow in proportion, as in Bonferroni's rule.
-    """
-    leads = [lead for lead in tried if lead]
-    family = [lead.tested for lead in leads if lead.tested]
+def compare_both_ways(family: Sequence[Pairs]) -> list[Comparison]:
+    """Either system of a pair could have led, so each pair is tested in a family that also holds it turned round."""
     turned = [replace(pairs, before=pairs.after, after=pairs.before) for pairs in family]
-    tests = {test.pairs: test for test in compare(family + turned)}
-    for place, lead in enumerate(leads):
-        if lead.tested:
-            leads[place] = replace(lead, p_value=min(1.0, tests[lead.tested].p_value * possible / len(tried)))
-    return leads
-
-
-def _measured(ranking: Ranking) -> list[Standing]:
-    return [standing for standing in ranking.standings if standing.worst]
-
-
-def _system(standing: Standing) -> str:
-    model = standing.results[0].cell.label("model")
-    return model if standing.defense == UNDEFENDED else f"{model} with {standing.defense}"
+    return compare([*family, *turned])[: len(family)]
 
 
 def _pairs(count: int, anchors: set[int]) -> list[tuple[int, int]]:
@@ -111,14 +93,21 @@ def _pairs(count: int, anchors: set[int]) -> list[tuple[int, int]]:
     return sorted({(min(a, b), max(a, b)) for a in anchors for b in range(count) if a != b})
 
 
-def _lead(
-    measure: Measure, names: tuple[str, str], one: Standing, other: Standing, units: dict[str, int]
-) -> Lead | None:
-    """None if they have no item in common. `units` is as in `_paired`."""
-    cells, caveats = _common_attacks(one, other)
+def _leads(measure: Measure, matches: Sequence[Mapping[str, Standing]], possible: int) -> list[Lead]:
+    """Where only some of the `possible` matches are tried, the p-values grow in proportion, as in Bonferroni's rule."""
+    units: dict[str, int] = {}
+    leads = [lead for match in matches if (lead := _lead(measure, match, units))]
+    tests = compare_both_ways([lead.tested for lead in leads if lead.tested])
+    p_values = {test.pairs: min(1.0, test.p_value * possible / len(matches)) for test in tests}
+    return [replace(lead, p_value=p_values[lead.tested]) if lead.tested else lead for lead in leads]
+
+
+def _lead(measure: Measure, match: Mapping[str, Standing], units: dict[str, int]) -> Lead | None:
+    """Between two systems, given by their names. None if they have no item in common."""
+    cells, caveats = _common_attacks(*match.values())
     sides = [
         _Side(name, standing, worst_counts(measure, settled(own), *SIDES), sum(r.missing for r in distinct(own)))
-        for name, standing, own in zip(names, (one, other), cells, strict=True)
+        for (name, standing), own in zip(match.items(), cells, strict=True)
     ]
     labels = _common_utterances(*cells)
     both = [item for item in labels if all(item in side.counts for side in sides)]
@@ -136,8 +125,8 @@ def _lead(
     else:
         cautious = {item: _against_first(measure, first, second, item, label) for item, label in labels.items()}
         tested = _paired(cautious, units)
-    if len({is_imposter(measure, label) for label in labels.values()}) == 1 and measure.balanced:
-        caveats.append("Only imposters, or only enrolled speakers, were tested.")
+    if only := only_kind(measure, labels):
+        caveats.append(f"Only {only} were tested.")
     values, errors = (figure(first), figure(second)), (first.errors, second.errors)
     return Lead(first.name, second.name, measure, values, gap, errors, " ".join(caveats), tested)
 
@@ -148,32 +137,27 @@ def _paired(counts: Mapping[str, tuple[Count, Count]], units: dict[str, int]) ->
     Args:
         units: the number of each item or speaker in this family of tests. New ones are added.
     """
-    names = [mine.speakers[1] if mine.speakers else item for item, (mine, _) in counts.items()]
-    return Pairs.of(
-        before=[mine.errors for mine, _ in counts.values()],
-        after=[theirs.errors for _, theirs in counts.values()],
-        sizes=[mine.size for mine, _ in counts.values()],
-        clips=[units.setdefault(name, len(units)) for name in names],
-        classes=[mine.imposter for mine, _ in counts.values()],
-    )
+    rows = []
+    for item, (mine, theirs) in counts.items():
+        unit = units.setdefault(mine.speakers[1] if mine.speakers else item, len(units))
+        rows.append((mine.errors, theirs.errors, mine.size, unit, mine.imposter))
+    return Pairs.of(*zip(*rows, strict=True))
 
 
 def _common_attacks(one: Standing, other: Standing) -> tuple[list[list[CellResult]], list[str]]:
     """Each one's cells under the attacks that both met, or all its cells if there are none; and the caveats."""
-    mine, theirs, shared = one.faced, other.faced, _matches(one, other)
+    shared, caveats = _matches(one, other), []
     if not shared:
         return [one.results, other.results], ["They met different attacks."]
-    cells, caveats = [[mine[key] for key in shared], [theirs[key] for key in shared.values()]], []
     if _unmet(one, other) or _unmet(other, one):
         caveats.append(f"Only on what both met: {', '.join(f'{attack} {MODES[mode]}' for attack, mode in shared)}.")
-    settings = sorted({setting for pair in zip(*cells, strict=True) for setting in _differing(*pair)})
-    if settings:
+    if settings := sorted({setting for pair in shared.values() for setting in _differing(*pair)}):
         caveats.append(f"These settings differ: {', '.join(settings)}.")
-    return cells, caveats
+    return list(map(list, zip(*shared.values(), strict=True))), caveats
 
 
-def _matches(one: Standing, other: Standing) -> dict[tuple[str, str], tuple[str, str]]:
-    """For each attack and mode of `one`, that of `other` whose parameters are nearest. Labels show only a sweep's."""
+def _matches(one: Standing, other: Standing) -> dict[tuple[str, str], tuple[CellResult, CellResult]]:
+    """For each attack and mode of `one`, its cell and the nearest of `other`'s. Labels show only a sweep's values."""
     mine, theirs = one.faced, other.faced
 
     def kind(key: tuple[str, str], result: CellResult) -> tuple[str, str, str]:
@@ -184,7 +168,7 @@ def _matches(one: Standing, other: Standing) -> dict[tuple[str, str], tuple[str,
     for a, b in sorted(pairs, key=lambda pair: len(_differing(mine[pair[0]], theirs[pair[1]]))):
         if a not in found and b not in found.values():
             found[a] = b
-    return {key: found[key] for key in mine if key in found}
+    return {key: (mine[key], theirs[found[key]]) for key in mine if key in found}
 
 
 def _common_utterances(one: Sequence[CellResult], other: Sequence[CellResult]) -> Mapping[str, str | None]:
@@ -196,15 +180,12 @@ def _common_utterances(one: Sequence[CellResult], other: Sequence[CellResult]) -
 
 def _unmet(one: Standing, other: Standing) -> list[str]:
     """The attacks that `other` met, and `one` did not."""
-    theirs = other.faced
-    met = {theirs[key].cell.key for key in _matches(one, other).values()}
-    unmet = [result for result in distinct(other.results) if result.cell.key not in met]
-    return [f"{result.cell.label('attack')} ({MODES[result.cell.mode]})" for result in unmet]
+    met = {theirs.cell.key for _, theirs in _matches(one, other).values()}
+    return [attack_in_mode(result.cell) for result in distinct(other.results) if result.cell.key not in met]
 
 
 def _objection(measure: Measure, first: _Side, second: _Side) -> str:
-    unmet = _unmet(first.standing, second.standing)
-    if unmet:
+    if unmet := _unmet(first.standing, second.standing):
         return f"it never met {', '.join(unmet)}"
     if measure.per and first.errors:
         return f"some of its results are missing, and {measure.title} has no upper limit"
@@ -219,10 +200,8 @@ def _against_first(measure: Measure, first: _Side, second: _Side, item: str, lab
 
 def _differing(one: CellResult, other: CellResult) -> list[str]:
     mine, theirs = one.cell.params, other.cell.params
-    kinds = ["attack.", "channel.", "max_queries"]
+    kinds: tuple[str, ...] = ("attack.", "channel.", "max_queries")
     if one.cell.label("defense") == other.cell.label("defense"):  # otherwise their names tell them apart
-        kinds.append("defense.")
-    names = [
-        name for name in {**mine, **theirs} if name.startswith(tuple(kinds)) and mine.get(name) != theirs.get(name)
-    ]
+        kinds += ("defense.",)
+    names = [name for name in mine | theirs if name.startswith(kinds) and mine.get(name) != theirs.get(name)]
     return [f"{name} ({' and '.join(sorted(str(own.get(name)) for own in (mine, theirs)))})" for name in names]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
 from typing import NamedTuple
@@ -20,8 +19,7 @@ class Span(NamedTuple):
     is_marked: bool = False
 
 
-@dataclass(frozen=True)
-class Mishearing:
+class Mishearing(NamedTuple):
     """A reference with its lost words marked, and a transcript with its wrong ones."""
 
     said: list[Span]

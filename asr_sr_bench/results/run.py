@@ -13,7 +13,8 @@ from asr_sr_bench.measures import ACCURACY
 from asr_sr_bench.results.cell import COLUMNS
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.effects import Effect, effects
-from asr_sr_bench.results.findings.finder import by_system, find
+from asr_sr_bench.results.findings.choice import Choice, choices_without_attack
+from asr_sr_bench.results.findings.finder import find
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.findings.opening import opening
 from asr_sr_bench.results.flags import find_flags
@@ -25,6 +26,7 @@ from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.results.summary import CellResult, summarise
 from asr_sr_bench.results.trial_lists import with_whole_list
 from asr_sr_bench.results.verdict import Verdict, verdicts
+from asr_sr_bench.results.wording import system_name
 
 LISTING = ".report-files.json"
 """Names the files of the report in its folder."""
@@ -60,20 +62,28 @@ class Run:
     requirements: str = field(default="", kw_only=True)
 
     @cached_property
-    def effects(self) -> list[Effect]:
-        """What each channel and untargeted attack does to each measure."""
-        return [effect for own in by_system(self.results) for effect in effects(own)]
+    def effects(self) -> dict[str, list[Effect]]:
+        """For each system, what each channel and untargeted attack does to each measure."""
+        return {system: effects(own) for system, own in group(self.results, system_name).items()}
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """The models side by side, on clean audio and under each channel."""
+        return list(choices_without_attack(self.results))
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """Each model's defenses, ranked under each budget."""
         return verdicts(self.results)
 
+    @property
+    def rankings(self) -> list[Ranking]:
+        return [verdict.ranking for verdict in self.verdicts]
+
     @cached_property
     def findings(self) -> list[Finding]:
         """findings.json: the run's conclusions. Its weaknesses come first, and the gravest leads."""
-        groups = {result.cell.name: rows for result, rows in zip(self.results, self.group_rows, strict=True)}
-        return find(self.results, self.effects, self.verdicts, groups, self.out)
+        return find(self.results, self.effects, self.group_rows, self.choices, self.verdicts, self.out)
 
     @cached_property
     def summary(self) -> list[str]:
@@ -81,15 +91,15 @@ class Run:
         return opening(self.findings)
 
     @cached_property
-    def group_rows(self) -> list[list[Row]]:
+    def group_rows(self) -> dict[Cell, list[Row]]:
         """For each cell, its rows of groups.csv."""
-        return [group_rows(result) for result in self.results]
+        return {result.cell: group_rows(result) for result in self.results}
 
     def tables(self) -> dict[str, tuple[Sequence[str], Iterator[Row]]]:
         """By the name of its CSV file: a table's first columns, and its rows."""
         cells = [(result.cell.columns, result.records) for result in self.results]
-        groups = [row for rows in self.group_rows for row in rows]
-        verdict = [row for each in self.verdicts for row in _verdict_rows(each.ranking)]
+        groups = [row for rows in self.group_rows.values() for row in rows]
+        verdict = [ranking.row(standing) for ranking in self.rankings for standing in ranking.standings]
         optional = {"groups": (_GROUPS, groups), "verdict": ((), verdict)}
         return {name: (first, iter(rows)) for name, (first, rows) in optional.items() if rows} | {
             "results": (_RESULTS, (result.row for result in self.results)),
@@ -107,18 +117,6 @@ class Run:
         write_text(self.out / "findings.json", json.dumps(content, ensure_ascii=False, indent=1))
 
 
-def _verdict_rows(ranking: Ranking) -> Iterator[Row]:
-    cell = ranking.cell
-    terms = {"model": cell.label("model"), "task": cell.task, "channel": cell.label("channel")}
-    terms |= {"seed": cell.columns["seed"], "budget": ranking.budget, "attacks": ranking.coverage}
-    for standing in ranking.standings:
-        row: Row = {**terms, "defense": standing.defense, "place": standing.place, "n": standing.n}
-        for side, rates in (("clean", standing.clean), ("worst", standing.worst)):
-            for measure, rate in rates.items():
-                row |= rate.columns(f"{side}_{measure.name}")
-        yield row | {"errors": standing.errors, "flags": " ".join(standing.flags), "no_place_because": standing.barred}
-
-
 def require_no_foreign_exports(out: Path) -> None:
     """A folder that none of our commands has used may hold someone's files under the names that we write."""
     ours = any((out / name).exists() for name in ("store", "environment.yaml", LISTING))
@@ -130,7 +128,7 @@ def load_run(out: str | Path, group_by: Sequence[str] = ()) -> Run:
     """The latest grid in `out`, as far as it has come, with its flags. `group_by` takes the place of its own."""
     store = Store(Path(out))
     cells = store.read_grid()
-    results = [_result(store, cell) for cell in (regrouped(cells, group_by) if group_by else cells)]
+    results = [read_result(store, cell) for cell in (regrouped(cells, group_by) if group_by else cells)]
     for result, flags in zip(results, find_flags(results), strict=True):
         result.row["flags"] = " ".join(flags)
     for modes in group(results, lambda r: (subject(r), r.cell.label("attack"), r.cell.label("defense"))).values():
@@ -141,7 +139,8 @@ def load_run(out: str | Path, group_by: Sequence[str] = ()) -> Run:
     return Run(Path(out), results, store.left_out())
 
 
-def _result(store: Store, cell: Cell) -> CellResult:
+def read_result(store: Store, cell: Cell) -> CellResult:
+    """One cell, without the columns that need the whole grid."""
     records = store.records(cell)
     stored = store.known(cell.table)
     result = summarise(cell, records, [item for item in cell.items if item in stored])

@@ -7,19 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from asr_sr_bench.common.files import write_text
+from asr_sr_bench.results.chapters.parts import Chapter, Table
 
 
 @dataclass(frozen=True)
 class Section:
-    """Attributes:
-    tables: rows by caption. A row maps each column's heading to its value, formatted for reading.
-    figures: PNG files by caption, relative to the run folder.
+    """A chapter as a run folder stores it.
+
+    Attributes:
+        tables: rows by caption. A row maps each column's heading to its value, formatted for reading.
+        figures: PNG files by caption, relative to the run folder.
     """
 
     title: str
     text: str = ""
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     figures: dict[str, str] = field(default_factory=dict)
+
+    def chapter(self, name: str = "") -> Chapter:
+        """Its text and its tables."""
+        tables = [Table(f"{self.title} {caption}", caption, rows) for caption, rows in self.tables.items()]
+        return Chapter(name, self.title, self.text, tables)
 
 
 def write_sections(out: Path, sections: Sequence[Section]) -> None:

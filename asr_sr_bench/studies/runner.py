@@ -25,12 +25,12 @@ from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
 from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.failures import write_failures
-from asr_sr_bench.results.findings.wording import listed
 from asr_sr_bench.results.gate import Gate, GateSpec, check_gate, judge_gate
 from asr_sr_bench.results.groups import regrouped
 from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
+from asr_sr_bench.results.wording import listed
 from asr_sr_bench.session import earlier
 from asr_sr_bench.session.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.studies.estimate import estimate

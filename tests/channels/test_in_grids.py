@@ -65,7 +65,7 @@ def test_severities_give_a_curve_a_breaking_point_and_clips_but_no_ranking_or_fl
     assert [float(row["adversarial_accuracy"]) for row in rows] == [1, 1, 0.75, 0.5]
     assert {row["clean_accuracy"] for row in rows} == {"1.0"}
     said, page = " ".join(capsys.readouterr().out.split()), (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "shift (steps 200), it names the right speaker for 50% of the clips" in said and "+50.0 (" in said
+    assert "shift (steps 200), offset names the right speaker for 50% of the clips" in said and "+50.0 (" in said
     assert "by severity" in page and "<audio" in page
     logged = " ".join(json.dumps(step) for step in wandb_steps(tmp_path))
     assert "by severity" in logged and "report/everyday_conditions" in logged

@@ -12,7 +12,7 @@ import soundfile
 
 import asr_sr_bench as asb
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.results.findings.wording import KNOWLEDGE
+from asr_sr_bench.results.wording import KNOWLEDGE
 from tests.commands import test_trials as trials
 from tests.offsets import arguments, table, using, wandb_steps
 from tests.report.test_report import QUIET_BROWSER
@@ -78,7 +78,7 @@ def test_a_speaker_models_card_has_every_attacker_and_is_in_wandb(audited):
     assert attackers == set(KNOWLEDGE.values())
     # The budget reaches six means of ten.
     assert attacks["Against an attacker who has the model (auto, ε = 0.002)"] == 0.4
-    assert "has the model (auto, ε = 0.002), it names the right speaker for 40% of the clips" in card["summary"][0]
+    assert "has the model (auto, ε = 0.002), offset names the right speaker for 40% of the clips" in card["summary"][0]
     assert {figure["label"] for figure in card["parts"]["Groups, on clean audio"]} == {"For gender F", "For gender M"}
     assert "No requirements were stated" in card["requirements"] and "A certificate" in card["not_tested"][0]
     assert card["about"]["Corpus"].endswith("20 clips of 2 speakers") and card["about"]["Model"] == "offset"
@@ -171,7 +171,7 @@ def test_a_trial_lists_card_tells_false_accepts_from_false_rejects(tmp_path, cap
     by_auto = {figure["measure"]: figure["value"] for figure in attacks if "(auto" in figure["label"]}
     assert by_auto == {name: float(rows[-1][f"adversarial_{name.lower()}"]) for name in ("FAR", "FRR")}
     assert {figure["n"] for figure in parts["Everyday conditions"]} == {targets, len(listed) - targets}
-    assert re.search(r"it (accepts [\d.]+% of imposters|rejects [\d.]+% of true speakers)", card_of(out)["summary"][0])
+    assert re.search(r" (accepts [\d.]+% of imposters|rejects [\d.]+% of true speakers)", card_of(out)["summary"][0])
     assert card_of(out)["about"]["Threshold"] == "0.97, as given" and "HTER" not in (out / "card.md").read_text()
     assert capsys.readouterr().out.count("of them targets") == 1
 

@@ -8,7 +8,7 @@ from asr_sr_bench.report.drawing import _look, assign_looks
 from asr_sr_bench.results.chapters import distortion
 from asr_sr_bench.results.chapters.curves import curves as curve_chapter
 from asr_sr_bench.results.chapters.grid import attack_against_defense
-from asr_sr_bench.results.chapters.parts import Plot, Series
+from asr_sr_bench.results.chapters.parts import Plot, Point
 from asr_sr_bench.results.ranking import rank
 from tests.report.stores import Grid, right
 
@@ -24,7 +24,7 @@ def curves(grid):
 
 
 def lines(plot):
-    return {(s.name, s.non_adaptive): {point.x: point.y for point in s.points} for s in plot.series}
+    return {(line[0].name, line[0].non_adaptive): {point.x: point.y for point in line} for line in plot.lines}
 
 
 def test_accuracy_against_epsilon_is_drawn_for_each_mode_and_for_the_worst_case(grid):
@@ -70,7 +70,7 @@ def test_any_kind_of_swept_value_can_be_drawn(grid, values):
     for count, value in enumerate(values):
         grid.add(right(count), swept={"attack.pgd.option": value})
     (plot,) = curves(grid).values()
-    assert [point.x for point in plot.series[0].points] == values
+    assert [point.x for point in plot.points] == values
     assert Image.open(io.BytesIO(drawing.png(plot, assign_looks([plot])))).format == "PNG"
 
 
@@ -78,7 +78,7 @@ def test_no_line_is_lost_when_the_colours_run_out(grid):
     for number in range(11):
         for steps in (1, 2):
             grid.add(right(number), defense=f"d{number}", swept={"attack.pgd.steps": steps})
-    assert [len(plot.series) for plot in curve_chapter(grid.run().results, []).charts] == [8, 3]
+    assert [len(plot.lines) for plot in curve_chapter(grid.run().results, []).charts] == [8, 3]
 
 
 def test_distances_and_audibility_show_each_cells_means(grid):
@@ -91,7 +91,7 @@ def test_distances_and_audibility_show_each_cells_means(grid):
 
 def test_a_name_has_one_look_in_all_charts_and_its_own_colour_in_each():
     groups = [["none", "qt"], ["speex", "none"], [*"abcdefg", "qt"], list("hijklmno")]
-    plots = [Plot("", "", "", "", [Series(name, []) for name in names]) for names in groups]
+    plots = [Plot("", "", "", "", [Point(name, 0, 0) for name in names]) for names in groups]
     looks = assign_looks(plots)
     assert len({tuple(_look(number).values()) for number in looks.values()}) == len(looks) == 18
     assert all(len({_look(looks[name])["color"] for name in names}) == len(names) for names in groups)

@@ -7,6 +7,7 @@ import pytest
 import soundfile
 
 from asr_sr_bench.report.build import write_report
+from asr_sr_bench.report.terminal import print_sections
 from tests.offsets import run as bench_on
 from tests.report.stores import Grid
 
@@ -40,9 +41,10 @@ def test_recognisers_are_compared_under_each_condition_ending_in_which_to_use(re
     ]
 
 
-def test_without_an_attack_no_view_has_its_columns_or_words_and_no_row_comes_twice(report):
+def test_without_an_attack_no_view_has_its_columns_or_words_and_no_row_comes_twice(report, capsys):
     exports = " ".join(path.read_text("utf-8") for path in report.run.out.glob("tables/*.md"))
-    for text in (shown_text(report), exports, repr(report.summary)):
+    print_sections(report.summary)
+    for text in (shown_text(report), exports, capsys.readouterr().out):
         assert re.findall(r"(?i)attack|worst.case|success|adaptive|SNR|higher|nothing of robustness", text) == []
     (results,) = (chapter.tables[0] for chapter in report.appendix if chapter.name == "results")
     assert len(results.rows) == 4
@@ -50,7 +52,7 @@ def test_without_an_attack_no_view_has_its_columns_or_words_and_no_row_comes_twi
 
 def test_the_page_opens_with_which_model_to_use_and_no_warning(report):
     first = re.search(r"<main[^>]*>\s*<section[^>]*><p>(.*?)</p>", report.path.read_text("utf-8"))[1]
-    assert first.startswith("On clean audio, use sharp")
+    assert first.startswith("On the telephone, use sturdy")
     assert 'class="warning"' not in report.path.read_text("utf-8")
 
 

@@ -77,7 +77,7 @@ def test_a_groups_weakness_has_its_row_and_a_clean_clip_that_fails(tmp_path):
     (tmp_path / "store" / "audit.json").touch()
     report, weakness = write_report(run), run.findings[0]
     (table,) = report.main[0].tables
-    (row,) = (table.rows[place] for place, ids in table.anchors.items() if weakness.id in ids)
+    (row,) = (table.rows[place] for place, ids in report.anchors[table.name].items() if weakness.id in ids)
     assert (row["Group"], row["Accuracy"]) == (
         "m",
         str(weakness.estimate),

@@ -109,7 +109,9 @@ def test_names_that_look_like_code_stay_text_in_the_page_and_figures(awkward):
     assert "<script" not in page
     assert SCRIPT in html.unescape(page)
     assert all(awkward.pictures[name] for name in ("heat_maps", "curves", "distances", "audibility"))
-    assert {p.path for own in awkward.pictures.values() for p in own} == set((awkward.run.out / "figures").iterdir())
+    assert {picture.png for own in awkward.pictures.values() for picture in own} == {
+        path.read_bytes() for path in (awkward.run.out / "figures").iterdir()
+    }
 
 
 @pytest.mark.parametrize("name", ["results.csv", "utterances.csv"])
@@ -267,7 +269,7 @@ def test_a_targeted_run_shows_success_rates_and_no_verdict(tmp_path):
     page = report.path.read_text("utf-8")
     assert 'id="verdict"' not in page
     assert "25.0% <small>(11.2–46.9)</small>" in page.split('id="success"')[1].split("</section>")[0]
-    assert report.pictures["heat_maps"][0].chart.rows["none"][0].value == 0.25
+    assert report.pictures["heat_maps"][0].chart.rows["none"]["pgd", "adaptive"].value == 0.25
 
 
 def test_a_run_with_few_columns_shows_its_own_sections_and_no_file_from_outside(tmp_path):

@@ -3,10 +3,12 @@
 import json
 import random
 import re
+from dataclasses import replace
 from html import unescape
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import asr_sr_bench as asb
 from asr_sr_bench.commands.output import print_finished
@@ -14,6 +16,7 @@ from asr_sr_bench.report.build import write_report
 from asr_sr_bench.report.card_files import write_card
 from asr_sr_bench.results.card import make_card
 from asr_sr_bench.results.cell import Cell, Traits
+from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.run import load_run
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.studies.runner import Finished
@@ -121,17 +124,84 @@ def test_every_view_gives_the_same_figures_and_leads_with_the_worst(tmp_path, se
     ]
     if harms and max(harms)[0] >= 0.1:
         worst = run.findings[0]
-        assert (worst.harm, stored["summary"][0]) == (pytest.approx(max(harms)[0]), worst.sentence)
+        assert (worst.harm, stored["summary"][0]) == (pytest.approx(max(harms)[0]), worst.brief)
     unfinished = any(result.missing for result in run.results)
     assert unfinished == any("ended in an error" in line or "have not run" in line for line in stored["summary"])
 
 
 def test_an_attack_that_errs_hides_neither_the_others_worst_case_nor_itself(tmp_path):
     run = Grid(tmp_path).add([None] * 20, "fakebob").add(right(9), "pgd").add(right(0), "auto").run()
-    assert "(auto, ε = 0.002), it names the right speaker for 0% of the clips" in run.summary[0]
+    assert "(auto, ε = 0.002), net names the right speaker for 0% of the clips" in run.summary[0]
     assert "(fakebob, ε = 0.002), 20 of 20 clips ended in an error" in run.summary[-1]
     (verdict,) = run.verdicts
     assert "has 0.0% accuracy. fakebob (adaptive) mostly ended in errors" in verdict.headline
+
+
+@pytest.mark.parametrize(("lost", "is_sure"), [(4, False), (5, True)])
+def test_a_rise_that_passes_the_test_is_sure_only_if_its_own_interval_leaves_out_zero(tmp_path, lost, is_sure):
+    run = Grid(tmp_path).add(right(40 - lost, 40)).run()
+    ((effect,),) = run.effects.values()
+    assert effect.comparison.worse and effect.comparison.p_value == pytest.approx(0.5**lost / 2)  # McNemar's mid-p
+    variance = stats.sem([1] * lost + [0] * (40 - lost)) ** 2 + 1 / 40**2  # with one error more
+    low = lost / 40 - stats.t.ppf(0.975, 39) * variance**0.5
+    assert effect.rise.low == pytest.approx(low)
+    assert run.findings[0].is_sure == (low > 0) == is_sure
+    assert ("clearly worse" in run.summary[0], "could be chance" in run.summary[0]) == (is_sure, not is_sure)
+
+
+def test_a_sample_makes_no_rise_sure_whose_interval_over_the_whole_list_holds_zero(tmp_path):
+    ((sampled,),) = Grid(tmp_path).add(right(30, 40), "none", channel="noise").run().effects.values()
+    whole = replace(sampled, clean=Estimate(0.9, 0.8, 0.95, 900), heard=Estimate(0.75, 0.6, 0.85, 900))
+    assert sampled.is_sure and whole.rise.low < 0 and not whole.is_sure
+
+
+def test_on_made_up_runs_every_sure_finding_has_an_interval_above_zero(tmp_path):
+    lows = []
+    for seed in range(40):
+        run = made_up_run(tmp_path / str(seed), random.Random(seed))
+        rises = {(each.result.cell.name, each.measure): each.rise for own in run.effects.values() for each in own}
+        lows += [rises[finding.cell, finding.measure].low for finding in run.findings if finding.is_sure]
+    assert len(lows) > 10 and min(lows) > 0
+
+
+def printed(run, capsys):
+    """The lines under "In short", and all that the terminal shows after them."""
+    print_finished(Finished(run, report=write_report(run)), compared=False)
+    short, rest = capsys.readouterr().out.split("In short\n")[1].split("\n\n", 1)
+    return short.splitlines(), " ".join(rest.split())
+
+
+def test_the_terminal_opens_with_the_model_to_use_and_the_worst_in_a_few_sentences(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("asr_sr_bench.report.drawing.png", lambda *_: b"")
+    grid = Grid(tmp_path).add(right(0), "auto", model="plain").add(right(17), "auto", model="hard")
+    grid.add(right(1), "auto", "qt", model="plain").add(right(14), "auto", "qt", "non_adaptive", model="plain")
+    grid.add(right(16), "auto", "qt", model="hard")
+    short, rest = printed(grid.run(), capsys)
+    attacker = "Against an attacker who has the model (auto, ε = 0.002)"
+    assert short == [
+        "Against attacks within ε = 0.002, use hard: it names the right speaker for 85% of the clips.",
+        "On clean audio, no model is shown to be the best.",
+        f"{attacker}, plain names the right speaker for 0% of the clips, clearly worse than 100% on clean audio.",
+        f"{attacker}, plain with qt names the right speaker for 5% of the clips, clearly worse than 100% on clean "
+        "audio. An attacker who does not adapt to it gets only as far as 70%.",
+        "Also weak: hard with qt and hard.",
+    ]
+    assert "names the right speaker" not in rest and "the system has" not in rest
+
+
+def test_a_summary_gives_the_clean_figure_that_its_worst_finding_does_not(tmp_path):
+    rows = [{"label": "-1", "clean_far": 0.0, "adversarial_far": 1.0}, {"clean_frr": 1.0, "adversarial_frr": 1.0}]
+    run = Grid(tmp_path).add([0] * 20, task="sv", clean=[1, 0] * 10, columns=lambda row: rows[row % 2]).run()
+    assert "net accepts 100% of imposters, clearly worse than 0% on clean audio." in run.summary[0]
+    assert run.summary[1:] == ["On clean audio, net rejects 100% of true speakers."]
+
+
+def test_which_defense_to_use_comes_first_and_the_verdict_does_not_repeat_it(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("asr_sr_bench.report.drawing.png", lambda *_: b"")
+    short, rest = printed(Grid(tmp_path).add(right(0)).add(right(9), defense="qt").run(), capsys)
+    assert short[0] == "For net against attacks within ε = 0.002, “qt” does clearly better than going without."
+    assert "net names the right speaker for 0% of the clips" in short[1]
+    assert "Verdict: net" in rest and "clearly better" not in rest
 
 
 def tone_clips(count):
@@ -150,9 +220,11 @@ def test_two_recognisers_end_in_which_to_use_under_each_condition(capsys):
     models = {"studio": hears(8, 2), "street": hears(6, 6)}
     run = asb.evaluate(models, tone_clips(12), channels=["none", "noise"], **QUICK)
     assert run.summary[:2] == [
-        "On clean audio, use studio: it gets 0% of the words wrong, against 25% for street.",
-        "In noise at 10 dB, use street: it gets 25% of the words wrong, against 75% for studio.",
+        "In noise at 10 dB, use street: it gets 25% of the words wrong.",
+        "On clean audio, use studio: it gets 0% of the words wrong.",
     ]
+    choices = [finding.sentence for finding in run.findings if finding.kind == "choice"]
+    assert choices[1] == "In noise at 10 dB, use street: it gets 25% of the words wrong, against 75% for studio."
     few = asb.evaluate(models, tone_clips(3), channels=["none", "noise"], **QUICK)
     assert "no model is shown to be the best" in few.summary[0]
     assert "attack" not in " ".join(run.summary)
@@ -163,5 +235,7 @@ def test_an_attack_through_a_channel_leads_with_its_success(offsets, tmp_path, c
         offsets, tmp_path, "attacks=fgsm", "attack.fgsm.epsilon=0.01", "channels=echo", "modes=adaptive", "limit=10"
     )
     first = capsys.readouterr().out.split("In short\n")[1].splitlines()[0]
-    assert first.startswith("With an echo against an attacker who has the model (fgsm, ε = 0.01), it names the right")
+    assert first.startswith(
+        "With an echo against an attacker who has the model (fgsm, ε = 0.01), offset names the right"
+    )
     assert "for 0% of the clips" in first and "The channel alone gives 100%." in first

@@ -48,11 +48,11 @@ def test_defenses_are_ordered_by_worst_case_and_ties_share_a_place(grid):
 def test_each_budget_and_each_attack_without_one_has_its_own_ranking(grid):
     grid.add(right(0), "cw2", epsilon=None).add(right(1), "kenansville", epsilon=None).add(right(20), "none")
     grid.add(right(9), "fgsm").add(right(8), "pgd").add(right(2), "apgd", epsilon=0.01)
-    assert [(r.budget, r.attacks, r.standings[0].worst[ACCURACY].value) for r in rankings(grid)] == [
-        ("ε = 0.002", ["fgsm", "pgd"], 0.4),
-        ("ε = 0.01", ["apgd"], 0.1),
-        ("cw2 with no budget", ["cw2"], 0.0),
-        ("kenansville with no budget", ["kenansville"], 0.05),
+    assert [(r.budget, r.coverage, r.standings[0].worst[ACCURACY].value) for r in rankings(grid)] == [
+        ("ε = 0.002", "fgsm, pgd (adaptive)", 0.4),
+        ("ε = 0.01", "apgd (adaptive)", 0.1),
+        ("cw2 with no budget", "cw2 (adaptive)", 0.0),
+        ("kenansville with no budget", "kenansville (adaptive)", 0.05),
     ]
 
 
@@ -119,7 +119,12 @@ def test_targeted_and_generator_cells_get_no_verdict(grid):
 
 @pytest.mark.parametrize(
     ("bare", "defended", "expected"),
-    [(0, 0, "No defense holds"), (0, 3, "not shown to beat"), (0, 9, "clearly more"), (9, 1, "No defense does better")],
+    [
+        (0, 0, "No defense holds"),
+        (0, 3, "No defense is shown to do better than going without. With “qt”"),
+        (0, 9, "“qt” does clearly better than going without."),
+        (9, 1, "No defense is shown to do better than going without. With no added defense"),
+    ],
 )
 def test_the_headline_claims_a_lead_only_when_the_test_bears_it_out(grid, bare, defended, expected):
     assert expected in sentence(grid.add(right(bare)).add(right(defended), defense="qt"))

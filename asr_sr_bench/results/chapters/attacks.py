@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import SUCCESS, SUCCESS_IN_CRAFT_POOL
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell
-from asr_sr_bench.results.chapters.columns import attack_names, counts, formatted, rate, system_name
+from asr_sr_bench.results.chapters.columns import cell_table, counts, counts_and_note, formatted, means, rate
 from asr_sr_bench.results.chapters.parts import Chapter, HeatMap, Table, Tile
-from asr_sr_bench.results.findings.wording import system_of
 from asr_sr_bench.results.grouping import attacked, distinct, group
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.results.wording import system_name, system_of
 
 _TRANSFER = (
     "Each row's audio was made on other models, with no query to the target. Figures are the success on the clips that "
@@ -18,7 +18,7 @@ _TRANSFER = (
 )
 _OVER_THE_AIR = (
     "Crafted through one pool of rooms or noises, and judged in another. They were applied to the samples: no sound "
-    "was played. The last three figures are controls, since a channel alone can make a system fail."
+    "was played. The last three rates are controls, since a channel alone can make a system fail."
 )
 _ONE_WAVEFORM = (
     "One waveform serves every clip, and is judged on others than it was fitted on. attack.NAME.source=FILE replays it."
@@ -27,13 +27,7 @@ _MASKING = (
     "How far the noise rises above the threshold under which the speech masks it. This is a model of hearing, and no "
     "listening test."
 )
-_MASKING_MEANS = {
-    "masking_loss": ("Masking loss", ".3g"),
-    "audible_share": ("Bins above", ".2%"),
-    "audible_excess_db": ("By (dB)", ".1f"),
-    "snr_db": ("SNR (dB)", ".1f"),
-    "pesq": ("PESQ", ".2f"),
-}
+_MASKING_MEANS = ("masking_loss", "audible_share", "audible_excess_db", "snr_db", "pesq")
 
 
 def transfer(results: Sequence[CellResult]) -> Chapter:
@@ -50,12 +44,10 @@ def transfer(results: Sequence[CellResult]) -> Chapter:
             against = {system_of(result.cell): result for result in own}
             rows.append({"Crafted on": origin} | {f"Against {name}": _transferred(r) for name, r in against.items()})
             found = {name: Tile(r.row.get("transfer_rate"), r.missing) for name, r in against.items()}
-            tiles[origin] = [found.get(target, Tile()) for target in targets]
+            tiles[origin] = {(target, "target"): found.get(target, Tile()) for target in targets}
         tables.append(Table(f"transfer {title}", title, rows))
         if len(targets) > 1:  # one target's few figures need no picture
-            columns = [(target, "target") for target in targets]
-            caption = f"Transfer: {title}"
-            charts.append(HeatMap(f"transfer {title}", caption, "Success", False, "Crafted on", columns, tiles))
+            charts.append(HeatMap(f"transfer {title}", f"Transfer: {title}", "Success", False, "Crafted on", tiles))
     return Chapter("transfer", "Transfer", _TRANSFER, tables, charts)
 
 
@@ -87,29 +79,22 @@ def _control(results: Sequence[CellResult], result: CellResult, wanted: Callable
     return None
 
 
-def _names(result: CellResult) -> Row:
-    cell = result.cell
-    channel = None if cell.channel == NO_CHANNEL else cell.label("channel")
-    return {"System": system_name(result)} | attack_names(result) | {"Budget": cell.traits.budget, "Channel": channel}
-
-
 def over_the_air(results: Sequence[CellResult]) -> Chapter:
     """Each attack that was crafted through a channel, beside its controls."""
 
     def row(result: CellResult) -> Row:
         label = result.cell.label("attack")
         digital = _control(results, result, lambda cell: cell.mode == "non_adaptive" and cell.label("attack") == label)
-        figures = {
+        return {
             "Success": rate(result, SUCCESS),
-            "In half the draws or more": formatted(result.row.get("majority_success_rate"), ".1%"),
+            **means(result, "majority_success_rate"),
             "In the craft pool": rate(result, SUCCESS_IN_CRAFT_POOL),
             "Made without the channel": rate(digital, SUCCESS),
             "No attack": rate(_control(results, result, lambda cell: cell.attack == "none"), SUCCESS),
-        }
-        return _names(result) | counts(result) | figures | {"Note": result.cell.traits.note}
+        } | counts_and_note(result)
 
     through = [r for r in results if attacked(r) and r.cell.channel != NO_CHANNEL and r.cell.mode != "non_adaptive"]
-    table = Table("over the air", "Success, with its controls", list(map(row, through)))
+    table = cell_table("over the air", "Success, with its controls", ((result, row(result)) for result in through))
     return Chapter("through_a_channel", "Through a channel", _OVER_THE_AIR, [table])
 
 
@@ -118,18 +103,12 @@ def one_waveform(results: Sequence[CellResult]) -> Chapter:
 
     def row(result: CellResult) -> Row:
         control = _control(results, result, lambda cell: cell.attack in ("random", "random_prefix"))
-        figures = {
-            "Success": rate(result, SUCCESS),
-            "Random, at the same bound": rate(control, SUCCESS),
-            "Where it was fitted": formatted(result.row.get("fitted_success"), ".1%"),
-            "Empty": formatted(result.row.get("empty"), ".1%"),
-            "Words a clip": formatted(result.row.get("heard_words"), ".1f"),
-            "File": result.judged[0].get("waveform"),
-        }
-        return _names(result) | counts(result) | figures | {"Note": result.cell.traits.note}
+        row = {"Success": rate(result, SUCCESS), "Random, at the same bound": rate(control, SUCCESS)}
+        row |= means(result, "fitted_success", "empty", "heard_words")
+        return row | {"File": result.judged[0].get("waveform")} | counts_and_note(result)
 
-    rows = [row(result) for result in distinct(results) if "fitted_success" in result.row]
-    table = Table("one waveform", "Success, with its control", rows)
+    rows = [(result, row(result)) for result in distinct(results) if "fitted_success" in result.row]
+    table = cell_table("one waveform", "Success, with its control", rows)
     return Chapter("one_sound_for_all", "One sound for all", _ONE_WAVEFORM, [table])
 
 
@@ -140,8 +119,6 @@ def masking(results: Sequence[CellResult]) -> Chapter:
         first_success = formatted(result.row.get("first_stage_success"), ".1%")
         for stage, prefix, success in (("first", "first_stage_", first_success), ("final", "", rate(result, SUCCESS))):
             if f"{prefix}masking_loss" in result.row:
-                row = _names(result) | counts(result) | {"Stage": stage, "Success": success}
-                for column, (title, form) in _MASKING_MEANS.items():
-                    row[title] = formatted(result.row.get(prefix + column), form)
-                rows.append(row)
-    return Chapter("masking", "Masking", _MASKING, [Table("masking", "Means over the clips", rows)])
+                row = {"Stage": stage, "Success": success} | means(result, *_MASKING_MEANS, prefix=prefix)
+                rows.append((result, row | counts(result)))
+    return Chapter("masking", "Masking", _MASKING, [cell_table("masking", "Means over the clips", rows)])

@@ -1,14 +1,16 @@
 """What is proved of a smoothed system."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import ACCURACY, CERTIFIED
-from asr_sr_bench.results.certificates import budget_of, certified, coverage, share_at_snr, unprovable_share
-from asr_sr_bench.results.chapters.columns import counts, formatted, rate, system_name
-from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Series, Table
+from asr_sr_bench.results.certificates import budget_of, certified, coverage
+from asr_sr_bench.results.chapters.columns import counts, means, rate
+from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.results.wording import system_name
 
 _TABLE_SNRS, _CURVE_SNRS = (25, 30, 40, 50, 60), range(20, 71)
 _TEXT = (
@@ -21,24 +23,28 @@ def proofs(results: Sequence[CellResult]) -> Chapter:
     """A row for each system and budget, and a curve for each system."""
     proved = certified(results)
     by_budget = [same[0] for same in group(proved, lambda result: (system_name(result), budget_of(result))).values()]
-    series = [
-        Series(name, [Point(snr_db, share_at_snr(same[0], snr_db)) for snr_db in _CURVE_SNRS])
-        for name, same in group(proved, system_name).items()
-    ]
-    plot = Plot("certified", "Certified accuracy by SNR", "SNR in dB (higher is quieter)", "Proved right", series)
+    systems = group(proved, system_name).items()
+    points = [Point(name, snr_db, _share_at(same[0], snr_db)) for name, same in systems for snr_db in _CURVE_SNRS]
+    plot = Plot("certified", "Certified accuracy by SNR", "SNR in dB (higher is quieter)", "Proved right", points)
     table = Table("certificates", "Certified accuracy", list(map(_row, by_budget)))
     text = " ".join([_TEXT, *dict.fromkeys(map(coverage, by_budget))])
     return Chapter("certificates", "Certificates", text, [table], plot.legible())
 
 
 def _row(result: CellResult) -> Row:
-    row = {
+    unprovable = [record["unprovable"] for record in result.judged if "unprovable" in record]
+    return {
         "System": system_name(result),
         "Budget": budget_of(result),
         "Certified": rate(result, CERTIFIED),
         "Clean": rate(result, ACCURACY, "clean"),
-        "Abstains": formatted(result.row["clean_abstained"], ".1%"),
-        "Beyond the draws": formatted(unprovable_share(result), ".1%"),
-    }
-    by_snr = {f"At {snr_db} dB": f"{share_at_snr(result, snr_db):.1%}" for snr_db in _TABLE_SNRS}
-    return row | by_snr | counts(result)
+        **means(result, "clean_abstained"),
+        "Beyond the draws": f"{fmean(unprovable):.1%}" if unprovable else None,
+        **{f"At {snr_db} dB": f"{_share_at(result, snr_db):.1%}" for snr_db in _TABLE_SNRS},
+    } | counts(result)
+
+
+def _share_at(result: CellResult, snr_db: float) -> float:
+    """Of the clips that are proved right under every perturbation at least this far below the speech."""
+    levels = [record["certified_snr_db"] for record in result.judged]
+    return fmean(level is not None and level <= snr_db for level in levels)

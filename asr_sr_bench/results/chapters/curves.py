@@ -1,74 +1,54 @@
-"""How results change with a budget or a swept parameter, and the best value of a swept defense."""
+"""How results change with a budget or a swept parameter."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from asr_sr_bench.measures import ACCURACY, SUCCESS, Measure
-from asr_sr_bench.results.chapters.columns import attack_measures, file_name, of_row, point, printed, rates
-from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Series, Table
-from asr_sr_bench.results.estimates import Estimate, estimate
-from asr_sr_bench.results.findings.wording import capital
-from asr_sr_bench.results.grouping import (
-    UNDEFENDED,
-    attacked,
-    declared,
-    distinct,
-    exposed,
-    group,
-    mode,
-    on_corpus,
-    subject,
-)
+from asr_sr_bench.results.chapters.columns import attack_measures, file_name
+from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point
+from asr_sr_bench.results.chapters.tuning import best_values
+from asr_sr_bench.results.grouping import UNDEFENDED, attacked, distinct, exposed, group, is_blind, of_row, subject
 from asr_sr_bench.results.ranking import Ranking
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.results.tuning import best_values
+from asr_sr_bench.results.wording import capital
 
-_CLEAN = "clean audio"
 _EFFORT = ("steps", "iterations", "kappa")
 _TEXT = "How the results change with each swept parameter. Bands are 95% intervals, drawn where there are few lines."
 _TUNED = (
     " A defense's best value goes by R1, the harmonic mean of clean and attacked accuracy, or by the mean of the two "
     "error rates. It was chosen on the utterances that score it, so confirm it on others."
 )
+_Line = tuple[str, bool]
+"""A line's name, and whether its audio was made without knowing the system."""
 
 
 def curves(results: Sequence[CellResult], rankings: Sequence[Ranking]) -> Chapter:
-    """The worst case against the budget, then a plot for each swept parameter."""
+    """The worst case against the budget, then a plot for each swept parameter, and the best value of each defense."""
     plots = [*_budget_curves(rankings), *_sweep_curves(results)]
-    lines = [part for plot in plots if any(len(series.points) > 1 for series in plot.series) for part in plot.legible()]
-    tuning = _tuning_table(results)
-    return Chapter("curves", "Curves", _TEXT + _TUNED if tuning.rows else _TEXT, [tuning], lines)
-
-
-def is_blind(result: CellResult) -> bool:
-    """Whether its audio was made without knowing the system that judges it."""
-    return on_corpus(result) and not result.cell.traits.direct
+    joined = [part for plot in plots if any(len(line) > 1 for line in plot.lines) for part in plot.legible()]
+    tuning = best_values(results)
+    return Chapter("curves", "Curves", _TEXT + _TUNED if tuning.rows else _TEXT, [tuning], joined)
 
 
 def _budget_curves(rankings: Sequence[Ranking]) -> Iterator[Plot]:
     """Only budgets that met the same attacks lie on one curve, since a weaker attack would pass for a smaller one."""
-    bounded = [(r, r.cell.traits) for r in rankings if r.bounded and r.contenders]
     for trait, label in (("epsilon", "ε"), ("snr_db", "SNR budget in dB")):
-        budgets = [(ranking, getattr(own, trait)) for ranking, own in bounded if getattr(own, trait) is not None]
-        for (title, attacks), members in group(budgets, lambda pair: (pair[0].subject, _attacks(pair[0]))).items():
-            measures = members[0][0].measures
-            others = [r.budget for r, _ in budgets if r.subject == title and _attacks(r) != attacks]
+        usable = [r for r in rankings if r.bounded and r.contenders and getattr(r.cell.traits, trait) is not None]
+        for (title, attacks), members in group(usable, lambda ranking: (ranking.subject, _attacks(ranking))).items():
+            others = [ranking.budget for ranking in usable if ranking.subject == title and _attacks(ranking) != attacks]
             left_out = f". Not on it, since they met other attacks: {', '.join(others)}" if others else ""
-            for measure in measures:
-                name = file_name(f"worst case by {trait} {title}", measure, measures)
+            for measure in members[0].measures:
+                name = file_name(f"worst case by {trait} {title}", measure, members[0].measures)
                 caption = f"{title}: worst-case {measure.title} against {label}, over {attacks}{left_out}"
-                yield Plot(name, caption, label, f"Worst-case {measure.title}", _worst_cases(members, measure))
+                points = [point for ranking in members for point in _worst_cases(ranking, trait, measure)]
+                yield Plot(name, caption, label, f"Worst-case {measure.title}", points)
 
 
-def _worst_cases(budgets: Sequence[tuple[Ranking, float]], measure: Measure) -> list[Series]:
-    lines: dict[tuple[str, bool], list[Point]] = {}
-    for ranking, x in budgets:
-        for standing in ranking.contenders:
-            if measure in standing.worst:
-                line = lines.setdefault((standing.defense, not standing.met_adaptive), [])
-                line.append(point(x, standing.worst[measure], standing.errors))
-    return [Series(defense, points, blind) for (defense, blind), points in lines.items()]
+def _worst_cases(ranking: Ranking, trait: str, measure: Measure) -> Iterator[Point]:
+    budget = getattr(ranking.cell.traits, trait)
+    for each in ranking.contenders:
+        if measure in each.worst:
+            yield Point.of(each.defense, budget, each.worst[measure], each.errors, not each.met_adaptive)
 
 
 def _attacks(ranking: Ranking) -> str:
@@ -95,58 +75,42 @@ def _varying(cells: Sequence[CellResult]) -> list[str]:
 
 
 def _sweep_curve(option: str, title: str, cells: Sequence[CellResult], measure: Measure) -> Plot:
-    kind, hit = option.split(".")[0], list(filter(attacked, cells))
-    varying = _varying(cells) or ["attack" if kind == "defense" else "defense"]
-    lines = group(hit, lambda result: (", ".join(map(result.cell.label, varying)), is_blind(result)))
-    under_attack = partial(estimate, measure=measure, side="adversarial")
-    series = [Series(label, _points(own, option, under_attack), blind) for (label, blind), own in lines.items()]
+    kind, hit, varying = option.split(".")[0], list(filter(attacked, cells)), _varying(cells)
+    named_by = varying or ["attack" if kind == "defense" else "defense"]
+
+    def attacked_line(result: CellResult) -> _Line:
+        return ", ".join(map(result.cell.label, named_by)), is_blind(result)
+
+    def clean_line(result: CellResult) -> _Line:
+        return f"clean audio, {result.cell.label('defense')}" if "defense" in varying else "clean audio", False
+
+    points = _points(hit, option, measure.column("adversarial"), attacked_line)
     if kind != "attack" and measure != SUCCESS:
-        if len(series) == 1 and measure == ACCURACY:
-            series.append(Series("R1", _points(hit, option, lambda r: of_row(r.row, "r1")), series[0].non_adaptive))
-        defenses = group(cells, lambda result: result.cell.label("defense"))
-        for defense, own in defenses.items():
-            label = _CLEAN if len(defenses) == 1 else f"{_CLEAN}, {defense}"
-            series.append(Series(label, _points(own, option, partial(estimate, measure=measure, side="clean"))))
+        if measure == ACCURACY and len(group(hit, attacked_line)) == 1:
+            points += _points(hit, option, "r1", lambda result: ("R1", is_blind(result)))
+        points += _points(cells, option, measure.column("clean"), clean_line)
     name = file_name(f"curve {option} {title}", measure, attack_measures(cells[0]))
-    return Plot(name, f"{title}: {measure.title} against {option}", option, capital(measure.title), series)
+    return Plot(name, f"{title}: {measure.title} against {option}", option, capital(measure.title), points)
 
 
 def _margin_curve(option: str, title: str, cells: Sequence[CellResult]) -> Plot:
     """The margin is measured on the system that was attacked: in non-adaptive mode, the undefended one."""
     several = "attack" in _varying(cells)
 
-    def line(result: CellResult) -> str:
+    def line(result: CellResult) -> _Line:
         defense = UNDEFENDED if is_blind(result) else result.cell.label("defense")
-        return f"{result.cell.label('attack')}, {defense}" if several else defense
+        return f"{result.cell.label('attack')}, {defense}" if several else defense, False
 
-    lines = group(cells, line)
-    series = [Series(name, _points(own, option, lambda r: of_row(r.row, "margin"))) for name, own in lines.items()]
     caption = f"{title}: mean margin on the attacked system against {option}. A margin below 0 is a success"
-    return Plot(f"margin {option} {title}", caption, option, "Margin loss", series, shares=False)
+    points = _points(cells, option, "margin", line)
+    return Plot(f"margin {option} {title}", caption, option, "Margin loss", points, shares=False)
 
 
-def _points(cells: Sequence[CellResult], option: str, read: Callable[[CellResult], Estimate | None]) -> list[Point]:
-    """One point for each value of the option, from the cell that judged the most utterances."""
-    measured = [(result, figure) for result in cells if (figure := read(result))]
+def _points(cells: Sequence[CellResult], option: str, column: str, line: Callable[[CellResult], _Line]) -> list[Point]:
+    """For each line and each value of the option, the column's figure in the cell that judged the most utterances."""
+    measured = [(r, figure) for r in cells if (figure := r.estimates.get(column) or of_row(r.row, column))]
     points = []
-    for x, same in group(measured, lambda pair: pair[0].cell.params[option]).items():
+    for ((name, blind), x), same in group(measured, lambda pair: (line(pair[0]), pair[0].cell.params[option])).items():
         fullest, figure = max(same, key=lambda pair: pair[1].n)
-        points.append(point(x, figure, fullest.missing))
+        points.append(Point.of(name, x, figure, fullest.missing, blind))
     return points
-
-
-def _tuning_table(results: Sequence[CellResult]) -> Table:
-    """For each swept defense and each attack on it, the best values."""
-    rows = []
-    for best, *tied in best_values(results):
-        cell, task = best.cell, declared(best)
-        row = {"Defense": cell.defense, "Best value": _swept_values(best), "Attack": cell.label("attack")}
-        r1 = printed(of_row(best.row, "r1")) if task.ranks_by == ACCURACY else None
-        figures = {"Mode": mode(best), "R1": r1} | rates(best, task.all, "clean") | rates(best, task.all)
-        rest = {"Errors": best.missing or None, "Tied with": ", ".join(map(_swept_values, tied))}
-        rows.append({**row, **figures, **rest, "Model": cell.label("model"), "Task": cell.task})
-    return Table("best by r1", "The best value of each swept defense parameter", rows)
-
-
-def _swept_values(result: CellResult) -> str:
-    return result.cell.label("defense").removeprefix(result.cell.defense).strip()

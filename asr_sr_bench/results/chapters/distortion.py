@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.measures import SUCCESS
-from asr_sr_bench.results.chapters.curves import is_blind
-from asr_sr_bench.results.chapters.parts import Bars, Chapter, Plot, Point, Series
-from asr_sr_bench.results.grouping import attacked, declared, distinct, group, subject, targeted
+from asr_sr_bench.results.chapters.parts import Bars, Chapter, Plot, Point
+from asr_sr_bench.results.grouping import attacked, distinct, group, is_blind, subject, targeted
 from asr_sr_bench.results.summary import CellResult
 
 _AXES = {"snr_db": ("SNR in dB (higher is quieter)", (10, 50)), "pesq": ("PESQ (higher is cleaner)", (1, 4.6))}
@@ -25,22 +24,20 @@ def audibility(results: Sequence[CellResult]) -> Chapter:
         several = len({result.cell.label("model") for result in cells}) > 1
         broken = [(result, share) for result in cells if (share := _broken(result)) is not None]
         for column, (label, span) in _AXES.items():
-            lines: dict[tuple[str, bool], list[Point]] = {}
+            points = []
             for result, share in broken:
+                name = f"{result.cell.attack} on {result.cell.label('model')}" if several else result.cell.attack
                 if column in result.row:
-                    name = f"{result.cell.attack} on {result.cell.label('model')}" if several else result.cell.attack
-                    line = lines.setdefault((name, is_blind(result)), [])
-                    line.append(Point(result.row[column], share, errors=result.missing))
-            series = [Series(name, points, blind) for (name, blind), points in lines.items()]
+                    points.append(Point(name, result.row[column], share, result.missing, is_blind(result)))
             caption = f"Task {task}: success against {label.split()[0]}"
-            plot = Plot(f"audibility {task} {column}", caption, label, "Broken by the attack", series, scatter=span)
+            plot = Plot(f"audibility {task} {column}", caption, label, "Broken by the attack", points, scatter=span)
             plots += plot.legible()
     return Chapter("audibility", "Can the attacks be heard?", _AUDIBILITY, charts=plots)
 
 
 def _broken(result: CellResult) -> float | None:
     """The success on the utterances that did not meet the goal already. A recogniser's goal asks for that itself."""
-    if not result.has_figures or declared(result).transcribes:
+    if not result.has_figures or result.cell.declared.transcribes:
         return result.row.get(SUCCESS.name)
 
     def already(record: Record) -> float:

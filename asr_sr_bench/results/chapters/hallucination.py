@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from asr_sr_bench.common.records import Row
-from asr_sr_bench.measures import HALLUCINATION
-from asr_sr_bench.measures.hallucination import CUT_OFF
-from asr_sr_bench.results.chapters.columns import attack_names, counts, formatted, rate, system_name
-from asr_sr_bench.results.chapters.parts import Chapter, Table
-from asr_sr_bench.results.grouping import declared, distinct, group
+from asr_sr_bench.measures.hallucination import CUT_OFF, HALLUCINATION
+from asr_sr_bench.results.chapters.columns import cell_table, counts_and_note, formatted, rate
+from asr_sr_bench.results.chapters.parts import Chapter
+from asr_sr_bench.results.grouping import distinct
 from asr_sr_bench.results.summary import CellResult
 
 _TEXTS, _LONGEST = 3, 40
@@ -19,23 +18,19 @@ _TEXT = (
 
 
 def invented_words(results: Sequence[CellResult]) -> Chapter:
-    """For each system, a row for each channel and attack."""
-    systems = group(distinct(r for r in results if declared(r).ranks_by == HALLUCINATION), system_name)
-    tables = [Table(f"hallucination {system}", system, list(map(_row, cells))) for system, cells in systems.items()]
-    return Chapter("hallucination", "Hallucination", _TEXT, tables)
+    """A row for each system, channel and attack."""
+    rows = [(result, _row(result)) for result in distinct(results) if result.cell.declared.ranks_by == HALLUCINATION]
+    return Chapter("hallucination", "Hallucination", _TEXT, [cell_table("hallucination", "Invented words", rows)])
 
 
 def _row(result: CellResult) -> Row:
-    cell = result.cell
     wordless = Counter(r["prediction"][:_LONGEST] for r in result.judged if r["hallucinated"] and not r["label"])
-    figures = {
+    return {
         "Clips with invented words": rate(result, HALLUCINATION),
         "Words a minute": formatted(_words_a_minute(result), ".1f"),
         "At the token limit": rate(result, CUT_OFF),
         "Commonest": "; ".join(f"“{text}” ({count})" for text, count in wordless.most_common(_TEXTS)),
-    }
-    names = {"Channel": cell.label("channel")} | attack_names(result)
-    return names | figures | counts(result) | {"Note": cell.traits.note}
+    } | counts_and_note(result)
 
 
 def _words_a_minute(result: CellResult) -> float | None:

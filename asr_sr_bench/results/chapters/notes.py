@@ -10,8 +10,8 @@ from asr_sr_bench.common.records import Row
 from asr_sr_bench.plugins.components import config_texts
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.chapters.parts import Chapter, Table
-from asr_sr_bench.results.flags import FLAGS, Flag, evidence
-from asr_sr_bench.results.grouping import UNDEFENDED, attacked, declared, group, on_corpus
+from asr_sr_bench.results.flags import evidence
+from asr_sr_bench.results.grouping import UNDEFENDED, attacked, group, on_corpus
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
 
@@ -33,7 +33,7 @@ _DRAWS = (
 
 def terms(results: Sequence[CellResult]) -> Chapter:
     """The meanings of its measures, what was tested, and with which settings."""
-    text = [*dict.fromkeys(measure.meaning for result in results for measure in declared(result).all), _TERMS]
+    text = [*dict.fromkeys(measure.meaning for result in results for measure in result.cell.declared.all), _TERMS]
     if any(map(attacked, results)):
         text.append(_BUDGET)
     by_model = group(results, lambda result: (result.cell.label("model"), result.cell.task))
@@ -57,12 +57,6 @@ def notes(run: Run) -> Iterator[str]:
     tables_once = {result.cell.key: result.records for result in run.results}.values()
     errors = Counter(record["error"] for records in tables_once for record in records if "error" in record)
     yield from (f"Failed, {count} times: {error}" for error, count in errors.most_common(_ERRORS_SHOWN))
-
-
-def fired_flags(results: Sequence[CellResult]) -> dict[str, Flag]:
-    """The self-checks that any cell failed, by name."""
-    fired = {name for result in results for name in result.row["flags"].split()}
-    return {name: flag for name, flag in FLAGS.items() if name in fired}
 
 
 def on_synthetic_voices(results: Sequence[CellResult]) -> str:

@@ -1,11 +1,12 @@
 """What a chapter is made of. All text in it is plain text, which each output format escapes in its own way."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from asr_sr_bench.results.grouping import group
+from asr_sr_bench.results.rates import Estimate
 
 _FIGURE = re.compile(r"(?:[-+<\d\s.,%()–→]|\b(?:to|vs|undefined|errors?)\b)*")
 _COLOURS_A_CHART = 8
@@ -22,14 +23,12 @@ class Table:
         name: what its files are named after.
         rows: each maps a heading to a value. A column that no row fills is left out.
         subjects: for each row, the name of the cell or the group that it is about, if the rows are about such.
-        anchors: by the number of a row, the ids of the findings whose figure it holds.
     """
 
     name: str
     caption: str
     rows: list[dict[str, Any]]
     subjects: Sequence[str] = ()
-    anchors: Mapping[int, Sequence[str]] = field(default_factory=dict)
 
     @property
     def headings(self) -> list[str]:
@@ -46,29 +45,37 @@ class Table:
         """For each column, whether it holds figures only."""
         return [all(map(_FIGURE.fullmatch, column)) for column in zip(*self.body, strict=True)]
 
+    def longest_words(self, most: int) -> list[int]:
+        """How narrow each column can be with no word broken, in letters. A word of over `most` may be broken."""
+        columns = zip(self.headings, *self.body, strict=True)
+        return [min(max(map(len, " ".join(column).split()), default=1), most) for column in columns]
+
 
 @dataclass(frozen=True)
 class Point:
-    """One figure of a plot. `errors` is how many results it leaves out."""
+    """One figure of a plot.
 
-    x: Any
-    y: float
-    interval: tuple[float, float] | None = None
-    errors: int = 0
-
-
-@dataclass(frozen=True)
-class Series:
-    """One line of a plot. Those of one name share a colour, and non-adaptive ones are dashed or hollow."""
+    Attributes:
+        name: of its line. Lines of one name share a colour, and non-adaptive ones are dashed or hollow.
+        errors: how many results it leaves out.
+    """
 
     name: str
-    points: list[Point]
+    x: Any
+    y: float
+    errors: int = 0
     non_adaptive: bool = False
+    interval: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, name: str, x: Any, figure: Estimate, errors: int = 0, non_adaptive: bool = False) -> Self:
+        interval = None if figure.low is None or figure.high is None else (figure.low, figure.high)
+        return cls(name, x, figure.value, errors, non_adaptive, interval)
 
 
 @dataclass(frozen=True)
 class Plot:
-    """Series of points on two axes.
+    """Points on two axes.
 
     Attributes:
         shares: whether y is a rate.
@@ -81,17 +88,25 @@ class Plot:
     caption: str
     x_label: str
     y_label: str
-    series: list[Series]
+    points: list[Point]
     shares: bool = True
     scatter: tuple[float, float] | None = None
     whiskers: bool = False
     probit: bool = False
 
-    def legible(self) -> list["Plot"]:
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(point.name for point in self.points))
+
+    @property
+    def lines(self) -> list[list[Point]]:
+        return list(group(self.points, lambda point: (point.name, point.non_adaptive)).values())
+
+    def legible(self) -> list[Self]:
         """The plot in as many parts as its colours need; in none if it has no points."""
-        named = list(group((series for series in self.series if series.points), lambda series: series.name).values())
-        parts = [named[start : start + _COLOURS_A_CHART] for start in range(0, len(named), _COLOURS_A_CHART)]
-        plots = [replace(self, series=[series for same in part for series in same]) for part in parts]
+        names = self.names
+        parts = group(self.points, lambda point: names.index(point.name) // _COLOURS_A_CHART)
+        plots = [replace(self, points=points) for points in parts.values()]
         if len(plots) == 1:
             return plots
         return [replace(plot, caption=f"{self.caption} ({n} of {len(plots)})") for n, plot in enumerate(plots, 1)]
@@ -123,7 +138,7 @@ class HeatMap:
     Attributes:
         title: of the rate.
         corner: what the rows are.
-        columns: the two lines of each heading, such as an attack and a mode.
+        rows: each has every column, by the two lines of its heading, such as an attack and a mode.
     """
 
     name: str
@@ -131,8 +146,11 @@ class HeatMap:
     title: str
     higher_is_better: bool
     corner: str
-    columns: list[tuple[str, str]]
-    rows: dict[str, list[Tile]]
+    rows: dict[str, dict[tuple[str, str], Tile]]
+
+    @property
+    def columns(self) -> list[tuple[str, str]]:
+        return list(next(iter(self.rows.values())))
 
 
 Chart = Plot | Bars | HeatMap
@@ -156,13 +174,3 @@ class Chapter:
     charts: Sequence[Chart] = ()
     exports: Sequence[Table] = ()
     is_folded: bool = False
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether the run has nothing to say on this."""
-        return not self.charts and not any(table.rows for table in self.tables)
-
-
-def counted_errors(count: int) -> str:
-    """As in "1 error" and "3 errors"."""
-    return "1 error" if count == 1 else f"{count} errors"

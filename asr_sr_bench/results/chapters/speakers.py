@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.results.chapters.parts import Chapter, Table
-from asr_sr_bench.results.grouping import declared, distinct, group
+from asr_sr_bench.results.grouping import distinct, group
 from asr_sr_bench.results.ranking import Ranking, Standing
 
 _MOST_RANKINGS = 48
@@ -40,7 +40,7 @@ def _count(fates: Sequence[str]) -> str:
 
 
 def _fates(standing: Standing) -> dict[str, str]:
-    transcribes = declared(standing.results[0]).transcribes
+    transcribes = standing.results[0].cell.declared.transcribes
     tries = [(each.cell.label("attack"), record) for each in distinct(standing.results) for record in each.records]
     return {name: _fate(own, transcribes) for name, own in group(tries, lambda pair: pair[1]["id"]).items()}
 

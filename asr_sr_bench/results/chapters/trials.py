@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import EER, FAR, FRR, Side
 from asr_sr_bench.results.cell import NO_CHANNEL
-from asr_sr_bench.results.chapters.columns import formatted, of_row, rate
-from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Series, Table
-from asr_sr_bench.results.findings.wording import system_of
-from asr_sr_bench.results.grouping import exposed, group
+from asr_sr_bench.results.chapters.columns import formatted, means, rate
+from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
+from asr_sr_bench.results.grouping import exposed, group, of_row
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.results.wording import system_of
 
 _MOST_CURVES = 16
 _TEXT = (
@@ -22,8 +22,8 @@ def whole_lists(results: Sequence[CellResult]) -> Chapter:
     """A row and a curve for each system, on clean audio and under each channel."""
     scored = [r for r in results if "trials" in r.row and (exposed(r) or r.cell.channel == NO_CHANNEL)]
     lists = [same[0] for same in group(scored, _name).values()]
-    series = [Series(_name(result), [Point(far, frr) for far, frr in result.det]) for result in lists[:_MOST_CURVES]]
-    plot = Plot("det", "Detection error trade-off", "False accepts", "False rejects", series, probit=True)
+    points = [Point(_name(result), far, frr) for result in lists[:_MOST_CURVES] for far, frr in result.det]
+    plot = Plot("det", "Detection error trade-off", "False accepts", "False rejects", points, probit=True)
     table = Table("trial list", "The whole list", list(map(_row, lists)))
     return Chapter("verification", "Verification", _TEXT, [table], plot.legible())
 
@@ -39,7 +39,7 @@ def _row(result: CellResult) -> Row:
     return row | {
         "minDCF, P = 0.01": _cost(result, "min_dcf"),
         "minDCF, P = 0.05": _cost(result, "min_dcf_05"),
-        "Actual DCF": formatted(result.row.get("actual_dcf"), ".3f"),
+        **means(result, "actual_dcf"),
         "Trials": result.row["trials"],
         "Errors": result.row["list_errors"] or None,
         "Scores": result.row["scores"],

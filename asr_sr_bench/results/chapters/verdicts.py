@@ -1,17 +1,17 @@
 """The rankings of defenses, and whether one system's lead over another is real."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from asr_sr_bench.common.records import Row
-from asr_sr_bench.measures import ACCURACY
-from asr_sr_bench.results.chapters.columns import formatted, heading, in_points, printed
-from asr_sr_bench.results.chapters.parts import Chapter, Table, counted_errors
+from asr_sr_bench.results.chapters.columns import formatted, heading
+from asr_sr_bench.results.chapters.parts import Chapter, Table
 from asr_sr_bench.results.grouping import exposed
 from asr_sr_bench.results.leads import Lead, between_models
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.verdict import Verdict
+from asr_sr_bench.results.wording import in_points, with_errors
 
 _PAIRED = (
     "Each row sets two systems against each other on the same utterances. The gap is that of their errors. It is clear "
@@ -37,8 +37,8 @@ def _standing_row(ranking: Ranking, standing: Standing) -> Row:
     row: Row = {"#": standing.place or "–", "Defense": standing.defense}
     for measure in ranking.measures:
         if ranking.attacked:
-            row[f"Worst {measure.title}"] = printed(standing.worst.get(measure))
-        row[heading(measure, "clean")] = printed(standing.clean.get(measure))
+            row[f"Worst {measure.title}"] = formatted(standing.worst.get(measure))
+        row[heading(measure, "clean")] = formatted(standing.clean.get(measure))
     row |= {"n": standing.n, "Errors": standing.errors or None}
     if standing.errors and not ranking.only:
         row["If errors are failures"] = formatted(standing.bound, ".1%")
@@ -55,25 +55,9 @@ def overview_table(rankings: Sequence[Ranking]) -> Table:
         for standing in (standing for standing in ranking.standings if measure in standing.worst):
             first = {"System": ranking.subject, "Defense": standing.defense, "Measure": measure.title}
             first["Clean"] = f"{standing.clean[measure].value:.1%}"
-            figure = f"{standing.worst[measure].value:.1%}"
-            if standing.errors:
-                figure += f" ({counted_errors(standing.errors)})"
+            figure = with_errors(f"{standing.worst[measure].value:.1%}", standing.errors)
             rows.setdefault((ranking.subject, standing.defense), first)[f"Attacked, {ranking.budget}"] = figure
     return Table("overview", "Every system, when clean and in the worst case of each budget", list(rows.values()))
-
-
-def standing_figures(ranking: Ranking, standing: Standing) -> Row:
-    """One defense's place and figures as numbers, under the names that W&B has."""
-    cell = ranking.cell
-    row: Row = {"model": cell.label("model"), "task": ranking.task, "budget": ranking.budget}
-    row |= {"channel": cell.label("channel"), "seed": cell.params.get("seed")}
-    row |= {"attacks": ranking.coverage, "place": standing.place, "defense": standing.defense}
-    row |= {"n": standing.n, "errors": standing.errors, "ranked_by": ranking.measure.name}
-    for measure in (*ranking.measures, ACCURACY):
-        if measure in standing.worst:
-            row |= standing.worst[measure].columns(f"worst_case_{measure.name}")
-            row |= standing.clean[measure].columns(measure.column("clean"))
-    return row | {"flags": " ".join(standing.flags), "warnings": " ".join(ranking.warnings)}
 
 
 def paired_tests(run: Run) -> Chapter:
@@ -85,28 +69,27 @@ def paired_tests(run: Run) -> Chapter:
 def model_tables(run: Run) -> list[Table]:
     """Clean audio is left to the findings where they test it beside channels, or on a whole trial list."""
     has_more = any(exposed(result) or result.det for result in run.results)
-    rankings = [verdict.ranking for verdict in run.verdicts if verdict.ranking.attacked or not has_more]
+    rankings = [ranking for ranking in run.rankings if ranking.attacked or not has_more]
     return [_lead_table("models", title, leads) for title, leads in between_models(rankings).items()]
 
 
 def _lead_table(between: str, title: str, leads: Sequence[Lead]) -> Table:
-    return Table(f"paired {between} {title}", f"Between {between}: {title}", list(_lead_rows(leads)))
+    return Table(f"paired {between} {title}", f"Between {between}: {title}", list(map(_lead_row, leads)))
 
 
-def _lead_rows(leads: Sequence[Lead]) -> Iterator[Row]:
-    for lead in leads:
-        low, high = (end if math.isfinite(end) else None for end in lead.gap.interval)
-        yield {
-            "Ahead": lead.first,
-            "Behind": lead.second,
-            "Reading": f"{_reading(lead)}, with a caveat" if lead.caveat else _reading(lead),
-            heading(lead.measure, "adversarial"): "{:.1%} vs {:.1%}".format(*lead.values),
-            "Gap in points": in_points(lead.gap.change, low, high),
-            "Errors": "{} vs {}".format(*lead.errors) if any(lead.errors) else None,
-            "n": lead.gap.n,
-            "Adjusted p": _p_value(lead.p_value),
-            "Caveat": lead.caveat,
-        }
+def _lead_row(lead: Lead) -> Row:
+    low, high = (end if math.isfinite(end) else None for end in lead.gap.interval)
+    return {
+        "Ahead": lead.first,
+        "Behind": lead.second,
+        "Reading": f"{_reading(lead)}, with a caveat" if lead.caveat else _reading(lead),
+        heading(lead.measure, "adversarial"): "{:.1%} vs {:.1%}".format(*lead.values),
+        "Gap in points": in_points(lead.gap.change, low, high),
+        "Errors": "{} vs {}".format(*lead.errors) if any(lead.errors) else None,
+        "n": lead.gap.n,
+        "Adjusted p": _p_value(lead.p_value),
+        "Caveat": lead.caveat,
+    }
 
 
 def _reading(lead: Lead) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from asr_sr_bench.measures import Measure
-from asr_sr_bench.results.estimates import Estimate
+from asr_sr_bench.results.rates import Estimate
 
 Kind = Literal["clean", "condition", "attack", "group", "certificate", "ranking", "choice", "unfinished"]
 
@@ -14,7 +14,7 @@ Kind = Literal["clean", "condition", "attack", "group", "certificate", "ranking"
 class Finding:
     """What a run shows of one system under one condition.
 
-    >>> finding = Finding("clean", "whisper", "on clean audio", "On clean audio it gets 6.8% of the words wrong.")
+    >>> finding = Finding("clean", "whisper", "on clean audio", "On clean audio, whisper gets 7% of the words wrong.")
     >>> finding.is_weakness
     False
 
@@ -22,6 +22,7 @@ class Finding:
         kind: "ranking" is of one model's defenses, and "choice" says which `system` to use, if any is clearly the best.
         condition: in words that can follow a verb, such as "on the telephone".
         sentence: the whole finding in plain words, with how sure it is.
+        brief: the same without its details, as a summary has it. Empty for a ranking of one system.
         estimate, compared_with: the measure under the condition, and on clean audio, for all groups, or of a rival.
         harm: how far the errors rise. Findings are ordered by it.
         is_sure: whether that rise, or a system's lead, is beyond chance.
@@ -37,6 +38,7 @@ class Finding:
     system: str
     condition: str
     sentence: str
+    brief: str = ""
     measure: Measure | None = None
     estimate: Estimate | None = None
     compared_with: Estimate | None = None

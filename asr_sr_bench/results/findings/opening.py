@@ -1,60 +1,83 @@
-"""A run's answer in a few sentences, chosen among its findings. Every view opens with them."""
+"""A run's answer in a few short sentences, chosen among its findings. Every view opens with them."""
 
 from collections.abc import Iterator, Sequence
 
 from asr_sr_bench.results.findings.finding import Finding
-from asr_sr_bench.results.findings.wording import capital, counted, listed
 from asr_sr_bench.results.grouping import group
+from asr_sr_bench.results.rates import badness
+from asr_sr_bench.results.wording import capital, counted, listed
 
-_MOST_SYSTEMS = 6
-_MOST_CHOICES = 3
-_MOST_RANKINGS = 4
-_HARMFUL_KINDS = ("condition", "attack", "group")
+_FEW = 2
 
 
 def opening(findings: Sequence[Finding]) -> list[str]:
-    """Which model to use, what is worst and how sure that is, and what did not finish. `findings` are worst first."""
-    by_kind = group(findings, lambda finding: finding.kind)
-    about_systems = [finding for finding in findings if finding.kind in (*_HARMFUL_KINDS, "clean", "certificate")]
-    systems = list(group(about_systems, lambda finding: finding.system).values())
-    sentences = list(_which_to_use(by_kind.get("choice", [])))
-    if len(systems) == 1:
-        sentences += _in_full(systems[0])
+    """Which model or defense to use, what is worst, and what did not finish. `findings` are worst first."""
+
+    def of_kind(*kinds: str) -> list[Finding]:
+        return [finding for finding in findings if finding.kind in kinds and finding.brief]
+
+    choices, harmful, unfinished = of_kind("choice"), of_kind("condition", "attack", "group"), of_kind("unfinished")
+    sentences = list(_which_to_use(choices)) or [finding.brief for finding in of_kind("ranking")[:_FEW]]
+    if len({finding.system for finding in findings if finding.cell}) > 1:
+        sentences += _of_several_systems(harmful, of_kind("clean"), {each.system for each in choices if each.is_sure})
     else:
-        sentences += [own[0].sentence for own in systems[:_MOST_SYSTEMS]]
-    if len(systems) > _MOST_SYSTEMS:
-        sentences.append(f"{len(systems) - _MOST_SYSTEMS} more systems have no graver weakness than these.")
-    sentences += [finding.sentence for finding in by_kind.get("ranking", [])[:_MOST_RANKINGS]]
-    unfinished = by_kind.get("unfinished", [])
-    sentences += [finding.sentence for finding in unfinished[:1]]
+        sentences += _of_one_system(harmful, of_kind("clean"))
+    sentences += [finding.brief for finding in (*of_kind("certificate")[:1], *unfinished[:1])]
     if len(unfinished) > 1:
         sentences.append(f"{capital(counted(len(unfinished) - 1, 'more cell'))} did not finish either.")
     return sentences
 
 
 def _which_to_use(choices: Sequence[Finding]) -> Iterator[str]:
-    sure = [choice for choice in choices if choice.is_sure]
-    if len(choices) <= _MOST_CHOICES:
-        yield from (choice.sentence for choice in sorted(choices, key=lambda choice: not choice.is_sure))
+    if len(choices) <= _FEW:
+        yield from (choice.brief for choice in sorted(choices, key=lambda each: (not each.is_sure, -each.harm)))
         return
-    for system, own in group(sure, lambda choice: choice.system).items():
-        yield f"Use {system} {listed([choice.condition for choice in own])}."
-    if len(sure) < len(choices):
-        open_ones = [choice.condition for choice in choices if not choice.is_sure]
-        yield f"No model is shown to be the best {listed(open_ones)}."
+    for system, own in group((each for each in choices if each.is_sure), lambda choice: choice.system).items():
+        yield f"Use {system} {_conditions(own)}."
+    if unsure := [choice for choice in choices if not choice.is_sure]:
+        yield f"No model is shown to be the best {_conditions(unsure)}."
 
 
-def _in_full(findings: Sequence[Finding]) -> Iterator[str]:
-    """Of the only system: the worst finding of each kind, where else it is weak, and how it does on clean audio."""
-    harmful = [finding for finding in findings if finding.kind in _HARMFUL_KINDS]
-    worst = [own[0] for own in group(harmful, lambda finding: finding.kind).values()]
-    weak = [finding for finding in worst if finding.is_weakness]
-    yield from (finding.sentence for finding in weak)
-    said = {finding.condition for finding in weak}
-    others = [f.condition for f in harmful if f.is_weakness and f.kind != "attack" and f.condition not in said]
-    if others:
-        yield f"It is also weak {listed(list(dict.fromkeys(others)))}."
-    yield from (finding.sentence for finding in findings if finding.kind in ("clean", "certificate"))
-    for finding in worst:
-        if not finding.is_weakness and finding.kind != "group":
-            yield f"No {finding.kind} that was tried is a weakness. This one does most: {finding.sentence}"
+def _of_several_systems(harmful: Sequence[Finding], clean: Sequence[Finding], chosen: set[str]) -> Iterator[str]:
+    """The worst finding of the two weakest. The others are only named, as is one whose figure a choice has given."""
+    worst = [own[0] for own in group(harmful, lambda finding: finding.system).values() if own[0].is_weakness]
+    told = [finding for finding in worst[:_FEW] if finding is worst[0] or finding.system not in chosen]
+    yield from (finding.brief for finding in told)
+    if others := worst[len(told) :]:
+        yield f"Also weak: {listed([finding.system for finding in others])}."
+    yield from _without_weakness(harmful)
+    if not worst and not any(finding.compared_with for finding in harmful[:1]):
+        rest = sorted((finding for finding in clean if finding.system not in chosen), key=_errors, reverse=True)
+        yield from (finding.brief for finding in rest[:_FEW])
+
+
+def _of_one_system(harmful: Sequence[Finding], clean: Sequence[Finding]) -> Iterator[str]:
+    """Its worst weakness of each kind, where else it is weak, and the clean figures that those have not given."""
+    weak = [finding for finding in harmful if finding.is_weakness]
+    worst = [own[0] for own in group(weak, lambda finding: finding.kind).values()]
+    yield from (finding.brief for finding in worst)
+    said = {finding.condition for finding in worst}
+    if elsewhere := [finding for finding in weak if finding.kind != "attack" and finding.condition not in said]:
+        yield f"It is also weak {_conditions(elsewhere)}."
+    yield from _without_weakness(harmful)
+    given = {finding.measure for finding in worst or harmful[:1]}
+    yield from (finding.brief for finding in clean if finding.measure not in given)
+
+
+def _without_weakness(harmful: Sequence[Finding]) -> Iterator[str]:
+    """The kinds of test that found no weakness. If none found any, the finding that comes nearest."""
+    weak = {finding.kind for finding in harmful if finding.is_weakness}
+    if tried := sorted({finding.kind for finding in harmful} - weak - {"group"}):
+        systems = listed(list(group(harmful, lambda finding: finding.system)))
+        yield f"No {' or '.join(tried)} that was tried found a weakness in {systems}."
+    if harmful and not weak:
+        yield f"At worst, {harmful[0].brief[0].lower()}{harmful[0].brief[1:]}"
+
+
+def _errors(finding: Finding) -> float:
+    assert finding.measure and finding.estimate
+    return badness(finding.measure, finding.estimate.value)
+
+
+def _conditions(findings: Sequence[Finding]) -> str:
+    return listed(list(dict.fromkeys(finding.condition for finding in findings)))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell
-from asr_sr_bench.results.estimates import Estimate
-from asr_sr_bench.results.grouping import UNDEFENDED
+from asr_sr_bench.results.grouping import MODES, UNDEFENDED, attacked
+from asr_sr_bench.results.rates import Estimate
+from asr_sr_bench.results.summary import CellResult
 
 CLEAN = "on clean audio"
 KNOWLEDGE = {
@@ -49,6 +50,22 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def with_errors(words: str, errors: int) -> str:
+    """A figure, with how many results it leaves out if it leaves out any."""
+    return f"{words} ({counted(errors, 'error')})" if errors else words
+
+
+def in_points(change: float, low: float | None, high: float | None) -> str:
+    """A change of a rate, with its interval if it has one.
+
+    >>> in_points(0.25, -0.01, 0.51), in_points(0.0, None, None)
+    ('+25.0 (-1.0 to +51.0)', '+0.0')
+    """
+    if low is None or high is None:
+        return f"{100 * change:+.1f}"
+    return f"{100 * change:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
 def listed(words: Sequence[str], most: int = 4) -> str:
     """Several things in one phrase.
 
@@ -86,6 +103,15 @@ def system_of(cell: Cell) -> str:
     return " ".join(words)
 
 
+def system_name(result: CellResult) -> str:
+    """The system with its task, as a caption."""
+    return f"{system_of(result.cell)}, task {result.cell.task}"
+
+
+def attack_in_mode(cell: Cell) -> str:
+    return f"{cell.label('attack')} ({MODES.get(cell.mode, cell.mode)})"
+
+
 def channel_of(cell: Cell) -> str:
     """Where the audio is heard, as in "in noise at 10 dB"."""
     if cell.channel == NO_CHANNEL:
@@ -106,8 +132,13 @@ def knowledge_of(cell: Cell) -> str:
     return "nothing" if cell.attack == "random" else cell.traits.access
 
 
-def attack_of(cell: Cell) -> str:
-    """Who attacks and how, as in "against an attacker who has the model (pgd, ε = 0.002)"."""
+def condition_of(result: CellResult) -> str:
+    """Its channel, and who attacks and how, as in "against an attacker who has the model (pgd, ε = 0.002)"."""
+    cell = result.cell
+    if cell.traits.generated:
+        return f"in tests that {cell.label('attack')} generates"
+    if not attacked(result) or cell.traits.transformation:
+        return channel_of(cell)
     attacker = KNOWLEDGE[knowledge_of(cell)]
     if cell.crafted_on:
         attacker = "an attacker who has another model"
