@@ -1,5 +1,6 @@
 """Text files as people save them."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def tidy(text: str) -> str:
 
 def read_sentences(path: Path, limit: int | None = None) -> list[Sentence]:
     """The first `limit` sentences of a file that has one a line. Blank lines are passed over."""
-    lines = enumerate(map(tidy, read_text(path).splitlines()), start=1)
+    text = unicodedata.normalize("NFC", read_text(path))  # voices pass over an accent that follows its letter
+    lines = enumerate(map(tidy, text.splitlines()), start=1)
     sentences = [Sentence(str(number), unquoted(line)) for number, line in lines if line.strip(',;" ')][:limit]
     require(sentences, f"{path} holds no sentences. Write one a line.")
     for sentence in sentences:

@@ -39,6 +39,11 @@ def test_sentences_are_numbered_by_line_and_tidied(tmp_path):
     assert [sentence.id for sentence in read_sentences(path, limit=2)] == ["1", "4"]
 
 
+def test_an_accent_that_follows_its_letter_is_joined_to_it(tmp_path):
+    (tmp_path / "a.txt").write_text("Jose\u0301 is at the cafe\u0301.", encoding="utf-8")
+    assert read_sentences(tmp_path / "a.txt") == [Sentence("1", "Jos\u00e9 is at the caf\u00e9.")]
+
+
 @pytest.mark.parametrize("line_break", "\v\f\x85\u2028\u2029")
 def test_a_word_processors_line_break_parts_two_sentences(tmp_path, line_break):
     (tmp_path / "a.txt").write_text(f"One.{line_break}Two.", encoding="utf-8")
