@@ -55,8 +55,9 @@ def read_microphone(path: Path) -> Tensor:
 def read_recording(path: Path, max_seconds: float = math.inf, excerpt: Excerpt = WHOLE) -> Recording:
     """Decode a file, and take one of its channels or their average. Of channels that cancel, it takes the loudest."""
     frames = decode(path, excerpt, max_seconds)
-    count = frames.values.shape[1]
-    channel = None if count == 1 and (excerpt.only_channel or not excerpt.channel) else excerpt.channel
+    count, channel = frames.values.shape[1], excerpt.channel
+    if count == 1 and (channel == 0 or excerpt.only_channel):
+        channel = None
     if channel is not None and channel >= count:
         raise AudioError(path, f"has no channel {channel}: it has {count}, and they are counted from 0")
     if channel is None and count > 1 and _channels_cancel(frames):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from asr_sr_bench.common.hashing import derive_seed
-from asr_sr_bench.data.splits import by_id, by_speaker, in_turn, shuffled
+from asr_sr_bench.data.splits import by_id, by_speaker, in_turn, share_of, shuffled
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
@@ -37,10 +37,10 @@ def order_speakers(utterances: Sequence[Utterance], seed: int) -> list[str]:
 
     Speakers that the corpus marks as background come first, and those it gives another role come last.
     """
-    ranks: dict[int, dict[str, list[str]]] = {}
+    ranks: dict[tuple[bool, bool], dict[str, list[str]]] = {}
     for name, group in by_speaker(by_id(utterances)).items():
         roles = {item.role for item in group} - {None}
-        rank = 0 if "background" in roles else 2 if roles else 1
+        rank = ("background" not in roles, bool(roles))  # False comes first
         if name:
             ranks.setdefault(rank, {}).setdefault(group[0].gender or "", []).append(name)
     order: list[str] = []
@@ -86,7 +86,8 @@ def assign_roles(
     marked = {role: [name for name in order if _with_role(groups[name], role)] for role in ("enroll", "imposter")}
     least = 2 if calibration_share > 0 else 1  # utterances that an enrolled speaker needs besides the enrollment
 
-    if able := marked["enroll"]:
+    able = marked["enroll"]
+    if able:
         default, rule = len(able), "the corpus marks their utterances for enrollment"
     else:
         free = [name for name in order if name not in marked["imposter"]]
@@ -115,13 +116,19 @@ def assign_roles(
     held += [group for group in strangers if len(group) > 1]
     held.append([group[0] for group in strangers if len(group) == 1])  # these can only be divided among themselves
 
+    calibrate, test = _hold_back(held, calibration_share, seed)
+    return Roles(by_id(enroll), calibrate, test, tuple(enrolled), tuple(imposters), tuple(same_session))
+
+
+def _hold_back(groups: list[list[Utterance]], share: float, seed: int) -> tuple[list[Utterance], list[Utterance]]:
+    """The share of each group that calibrates, taken from outside the test split first, and the rest."""
     calibrate, test = [], []
-    for group in held:
-        count = min(max(1, int(len(group) * calibration_share + 0.5)), len(group) - 1) if calibration_share else 0
+    for group in groups:
+        count = min(share_of(len(group), share), len(group) - 1)
         drawn = sorted(shuffled(group, seed, "calibrate"), key=lambda item: item.split == "test")
         calibrate += drawn[:count]
         test += drawn[count:]
-    return Roles(by_id(enroll), by_id(calibrate), by_id(test), tuple(enrolled), tuple(imposters), tuple(same_session))
+    return by_id(calibrate), by_id(test)
 
 
 def _candidates(
@@ -223,7 +230,8 @@ def _divide(
     own, rest = longest[:count], longest[count:]
     used = {item.session for item in own}
     beside = [item for item in rest if item.session in used]
-    return own, beside if not across and len(beside) >= least else rest
+    stays_within = not across and len(beside) >= least
+    return own, beside if stays_within else rest
 
 
 def _spare_test_split(longest: list[Utterance], count: int, across: bool) -> tuple[list[Utterance], list[Utterance]]:

@@ -36,6 +36,11 @@ def in_turn(queues: Iterable[Iterable[T]]) -> list[T]:
     return [item for turn in zip_longest(*queues) for item in turn if item is not None]
 
 
+def share_of(total: int, share: float) -> int:
+    """The nearest count, and at least 1 for a share above 0. For example, `share_of(27, 0.1)` is 3."""
+    return max(1, int(total * share + 0.5)) if share else 0
+
+
 def assign_splits(
     utterances: Sequence[Utterance], seed: int, test_share: float = 0.1, validation_share: float = 0.1
 ) -> list[Utterance]:
@@ -55,8 +60,8 @@ def assign_splits(
         free = [item for item in group if item.split == "train" or (item.split is None and not (given and item.role))]
         total = len(free)
         for split, share in (("test", test_share), ("validation", validation_share)):
-            if share > 0 and split not in given:
-                count = min(max(1, int(total * share + 0.5)), max(len(free) - 1, 0))
+            if split not in given:
+                count = min(share_of(total, share), max(len(free) - 1, 0))
                 eligible = [item for item in free if split == "validation" or item.split is None]
                 chosen |= {item.id: split for item in eligible[:count]}
                 free = [item for item in free if item.id not in chosen]

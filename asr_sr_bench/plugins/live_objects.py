@@ -1,4 +1,7 @@
-"""The values that a user's object, class or function can reach. Library code is not followed."""
+"""The values that a user's object, class or function can reach. Library code is not followed.
+
+Files and a `state_dict` do not show a notebook's code, or the module or number that a function takes from around it.
+"""
 
 import argparse
 import dataclasses
