@@ -2,13 +2,13 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 
-from asr_sr_bench.lightning_modules.jobs import Job
+from asr_sr_bench.lightning_modules.jobs import Job, JobModule
 from asr_sr_bench.lightning_modules.work import duration
 
 _LINE_EVERY = 60.0  # seconds
@@ -32,7 +32,8 @@ class TimeLeft(ProgressBar):
         """Only the first rank writes."""
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._jobs: Sequence[Job] = trainer.datamodule.jobs  # type: ignore[attr-defined]
+        assert isinstance(pl_module, JobModule)
+        self._jobs = pl_module.jobs
         if self._known_total is None:
             self._total, self._done, self._started = sum(map(self._cost, self._jobs)), 0.0, time.monotonic()
         elif not self._started:
@@ -72,9 +73,8 @@ class EpochLines(ProgressBar):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         figures, epoch = self.get_metrics(trainer, pl_module), trainer.current_epoch + 1
-        if trainer.is_global_zero and (
-            time.monotonic() - self._last_line >= _LINE_EVERY or epoch == trainer.max_epochs
-        ):
+        is_due = time.monotonic() - self._last_line >= _LINE_EVERY or epoch == trainer.max_epochs
+        if trainer.is_global_zero and is_due:
             named = ", ".join(f"{name} {value:.3g}" for name, value in figures.items() if isinstance(value, float))
             print(f"Epoch {epoch} of {trainer.max_epochs}: {named}", flush=True)
             self._last_line = time.monotonic()

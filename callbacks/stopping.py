@@ -69,11 +69,7 @@ class StopTogether(Callback):
     def on_train_batch_start(self, *_: Any, **__: Any) -> None:
         self._in_batch = True
 
-    def on_validation_batch_start(self, *_: Any, **__: Any) -> None:
-        self._in_batch = True
-
-    def on_test_batch_start(self, *_: Any, **__: Any) -> None:
-        self._in_batch = True
+    on_validation_batch_start = on_test_batch_start = on_train_batch_start
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         self._in_batch = False

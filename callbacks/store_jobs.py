@@ -29,18 +29,12 @@ class StoreJobs(Callback):
             started, oldest = self._held[0]
             if not oldest.done() and time.monotonic() - started < _MOST_AT_RISK:
                 break
-            self._store_oldest()
+            self._held.popleft()
+            self._store.put_all(oldest.completed())
 
-    def on_test_epoch_end(self, *_: Any, **__: Any) -> None:
-        self.flush()
-
-    def on_exception(self, *_: Any, **__: Any) -> None:
-        self.flush()
-
-    def flush(self) -> None:
+    def flush(self, *_: Any, **__: Any) -> None:
         while self._held:
-            self._store_oldest()
+            oldest = self._held.popleft()[1]
+            self._store.put_all(oldest.completed())
 
-    def _store_oldest(self) -> None:
-        _, output = self._held.popleft()
-        self._store.put_all(output.completed())
+    on_test_epoch_end = on_exception = flush

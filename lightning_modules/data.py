@@ -12,7 +12,7 @@ from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.data.splits import assign_splits, by_length
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.lightning_modules.loaders import random_crops, whole_utterances
+from asr_sr_bench.lightning_modules.loaders import Crops, Epochs, whole_utterances
 from asr_sr_bench.models.base import Model
 from asr_sr_bench.pipeline.scenario import Examples
 
@@ -61,10 +61,10 @@ class CorpusDataModule(LightningDataModule):
         return (0, 1) if self.trainer is None else (self.trainer.global_rank, self.trainer.world_size)
 
     def train_dataloader(self) -> DataLoader[Examples]:
-        rank, ranks = self._place()
-        return random_crops(
-            self.split("train"), self.crop_samples, self.batch_size, self.seed, rank, ranks, self.workers, self.splice
-        )
+        utterances = self.split("train")
+        crops = Crops(utterances, self.crop_samples, self.splice, self.seed, self.workers)
+        epochs = Epochs(utterances, self.batch_size, self.seed, *self._place())
+        return DataLoader(crops, batch_size=None, sampler=epochs, num_workers=self.workers)
 
     def val_dataloader(self) -> DataLoader[Examples]:
         return self._whole("validation")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 import torch
-from pytorch_lightning import LightningDataModule, LightningModule
+from pytorch_lightning import LightningModule
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -63,34 +63,26 @@ Share = Sequence[Job]
 """Jobs that use the same artifacts, and so follow each other on one rank."""
 
 
-class JobDataModule(LightningDataModule):
-    """Deals shares out among the ranks in turn.
+class JobModule(LightningModule):
+    """Deals shares out among the ranks in turn, and runs this rank's.
 
     A finished share is empty and keeps its turn, so ranks agree on who gets what whenever each one looks.
 
     Attributes:
+        parts: the modules that the jobs use, which follow this one to its device.
         jobs: this rank's, one for each batch of its test loader.
     """
 
-    def __init__(self, shares: Iterable[Share], workers: int = 0) -> None:
+    def __init__(self, parts: Iterable[nn.Module], shares: Iterable[Share], workers: int) -> None:
         super().__init__()
-        self.shares, self.workers = shares, workers
+        self.parts, self.shares, self.workers = nn.ModuleList(parts), shares, workers
         self.jobs: list[Job] = []
         self.allow_zero_length_dataloader_with_multiple_devices = True
 
     def test_dataloader(self) -> DataLoader[Examples]:
-        rank, ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-        self.jobs = [job for share in islice(self.shares, rank, None, ranks) for job in share]
+        own = islice(self.shares, self.trainer.global_rank, None, self.trainer.world_size)
+        self.jobs = [job for share in own for job in share]
         return whole_utterances([job.utterances for job in self.jobs], self.workers)
-
-
-class JobModule(LightningModule):
-    """Runs the jobs of `data`. `parts` are the modules that they use, which follow this one to its device."""
-
-    def __init__(self, data: JobDataModule, parts: Iterable[nn.Module]) -> None:
-        super().__init__()
-        self.data, self.parts = data, nn.ModuleList(parts)
-        self.allow_zero_length_dataloader_with_multiple_devices = True
 
     def on_test_start(self) -> None:
         for part in self.parts:
@@ -98,5 +90,5 @@ class JobModule(LightningModule):
                 part.on_test_start()
 
     def test_step(self, examples: Examples, batch_idx: int) -> dict[str, Output]:
-        left = self.data.jobs[batch_idx].run(examples, self.device)
+        left = self.jobs[batch_idx].run(examples, self.device)
         return {"output": left if isinstance(left, Output) else Output(left)}

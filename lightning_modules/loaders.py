@@ -1,5 +1,6 @@
 """DataLoaders whose items are whole batches, shared out among ranks without repeating an utterance."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -41,9 +42,12 @@ def whole_utterances(batches: Sequence[Sequence[Utterance]], workers: int = 0) -
     return DataLoader(_Whole(batches), batch_size=None, num_workers=workers)
 
 
-class _Crops(Dataset[Examples]):
-    def __init__(self, utterances: Sequence[Utterance], samples: int, splice: int, seed: int, keep: bool) -> None:
-        self.samples, self.splice, self.seed, self.keep = samples, splice, seed, keep
+class Crops(Dataset[Examples]):
+    """Random crops of at most `samples`. Shorter utterances are padded, and keep their lengths."""
+
+    def __init__(self, utterances: Sequence[Utterance], samples: int, splice: int, seed: int, workers: int) -> None:
+        self.samples, self.splice, self.seed = samples, splice, seed
+        self.keep = workers == 0 and sum(utterance.samples for utterance in utterances) <= _KEPT_IN_MEMORY
         self._speakers = by_speaker(sorted(utterances, key=lambda utterance: utterance.id))
         self._kept: dict[str, Tensor] = {}
 
@@ -71,13 +75,13 @@ class _Crops(Dataset[Examples]):
         return waveform[start : start + samples]
 
 
-class _Epochs(Sampler[tuple[int, Sequence[Utterance]]]):
+class Epochs(Sampler[tuple[int, Sequence[Utterance]]]):
     """Every rank takes the same number of steps, over its own part of an order that is new each epoch."""
 
     def __init__(self, utterances: Sequence[Utterance], batch_size: int, seed: int, rank: int, ranks: int) -> None:
         require(len(utterances) >= ranks, f"{len(utterances)} training utterances cannot keep {ranks} devices busy.")
         self.utterances, self.seed, self.rank, self.ranks, self.epoch = utterances, seed, rank, ranks, 0
-        self.steps = min(-(-len(utterances) // (batch_size * ranks)), len(utterances) // ranks)
+        self.steps = min(math.ceil(len(utterances) / (batch_size * ranks)), len(utterances) // ranks)
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -89,21 +93,3 @@ class _Epochs(Sampler[tuple[int, Sequence[Utterance]]]):
         own = shuffled(self.utterances, self.seed, f"epoch {self.epoch}")[self.rank :: self.ranks]
         for step in range(self.steps):
             yield self.epoch, own[step :: self.steps]
-
-
-def random_crops(
-    utterances: Sequence[Utterance],
-    samples: int,
-    batch_size: int,
-    seed: int,
-    rank: int,
-    ranks: int,
-    workers: int = 0,
-    splice: int = 1,
-) -> DataLoader[Examples]:
-    """Shuffled batches of crops of at most `samples`. Shorter utterances are padded, and keep their lengths."""
-    keep = workers == 0 and sum(utterance.samples for utterance in utterances) <= _KEPT_IN_MEMORY
-    sampler = _Epochs(utterances, batch_size, seed, rank, ranks)
-    return DataLoader(
-        _Crops(utterances, samples, splice, seed, keep), batch_size=None, sampler=sampler, num_workers=workers
-    )

@@ -24,7 +24,7 @@ class RecogniserModule(TrainingModule):
     def __init__(self, model: Recogniser, language: str = ENGLISH, recipe: Recipe = FINE_TUNING) -> None:
         super().__init__(model, (), recipe)
         self.task = TranscriptionTask(model, language=language)
-        self.clean_words, self.hard_words = Ratio("clean", "words"), Ratio("hard", "words")
+        self.clean_words, self.hard_words = Ratio("kept", "words"), Ratio("kept", "words")
 
     def task_for(self, system: System) -> TranscriptionTask:
         return self.task
@@ -61,19 +61,19 @@ class RecogniserModule(TrainingModule):
         """By free decoding, of clean audio and of audio that is attacked or else augmented."""
         audio, attack = self._to_validate(examples), self.examiner or self.adversary
         hard = [attack(self._goal(examples), audio)] if attack else self._copies(audio)
-        clean, *others = (self._words_kept(examples, own) for own in (audio, *hard))
-        pairs = zip(clean, others[0] if others else clean, strict=True)
-        records = [{"clean": first, "hard": second, "words": words} for (first, words), (second, _) in pairs]
-        self.clean_words.update(records)
-        self.hard_words.update(records)
+        clean = self._words_kept(examples, audio)
+        self.clean_words.update(clean)
+        self.hard_words.update(self._words_kept(examples, hard[0]) if hard else clean)
 
-    def _words_kept(self, examples: Examples, audio: Batch) -> list[tuple[int, int]]:
+    def _words_kept(self, examples: Examples, audio: Batch) -> list[dict[str, int]]:
         """For each utterance, its words less its errors but at least 0, and its words."""
-        heard = evaluation.judge(self.system, self.task, audio, self.scenario)
-        texts = [found[0].answer if isinstance(found := heard[u.id], list) else "" for u in examples.utterances]
-        pairs = zip(map(self.task.label, examples.utterances), texts, strict=True)
-        counts = [word_errors(label, text, self.task.language) for label, text in pairs]
-        return [(max(words - errors, 0), words) for errors, words in counts]
+        heard, counts = evaluation.judge(self.system, self.task, audio, self.scenario), []
+        for utterance in examples.utterances:
+            found = heard[utterance.id]
+            text = found[0].answer if isinstance(found, list) else ""
+            errors, words = word_errors(self.task.label(utterance), text, self.task.language)
+            counts.append({"kept": max(words - errors, 0), "words": words})
+        return counts
 
     def on_validation_epoch_end(self) -> None:
         """`validation/score` chooses the weights: 1 less the mean of the two capped WERs."""

@@ -32,11 +32,13 @@ Losses = Callable[[], dict[str, Tensor]]
 
 @dataclass(frozen=True)
 class Recipe:
-    """Attributes:
-    noise: each clean example gains a copy with uniform noise; each batch draws its level between 0 and this.
-    augment: a waveform defense, or channels, to make those copies instead. It is not part of the model.
-    trades: TRADES' β (Zhang et al., 2019), for a speaker model; 0 trains on the adversarial examples' labels.
-    awp: the size of the adversarial weight perturbation (Wu et al., 2020), as a share of each tensor's norm.
+    """How a module is trained, as in `SpeakerModule(model, recipe=Recipe(learning_rate=1e-3))`.
+
+    Attributes:
+        noise: each clean example gains a copy with uniform noise; each batch draws its level between 0 and this.
+        augment: a waveform defense, or channels, to make those copies instead. It is not part of the model.
+        trades: TRADES' β (Zhang et al., 2019), for a speaker model; 0 trains on the adversarial examples' labels.
+        awp: the size of the adversarial weight perturbation (Wu et al., 2020), as a share of each tensor's norm.
     """
 
     learning_rate: float = 3e-3
@@ -53,11 +55,13 @@ def _learning(*modules: nn.Module) -> list[nn.Parameter]:
 
 
 class TrainingModule(SystemModule):
-    """Attributes:
-    adversary: installed for adversarial training; it turns clean audio into adversarial audio.
-    adversarial_share: of each batch that it replaces, rounded up.
-    examiner: installed to attack in validation, in the adversary's place.
-    seen, hashes: of the audio that trained or chose the model, as in its checkpoint. A test leaves it out.
+    """A model that can be trained as well as tested.
+
+    Attributes:
+        adversary: installed for adversarial training; it turns clean audio into adversarial audio.
+        adversarial_share: of each batch that it replaces, rounded up.
+        examiner: installed to attack in validation, in the adversary's place.
+        seen, hashes: of the audio that trained or chose the model, as in its checkpoint. A test leaves it out.
     """
 
     def __init__(self, model: Model, defenses: Sequence[Defense], recipe: Recipe) -> None:

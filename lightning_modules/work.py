@@ -30,7 +30,7 @@ _LISTENING = 0.025  # seconds for each second of audio: PESQ and STOI
 
 @dataclass(frozen=True)
 class Work:
-    """Counts are for each utterance.
+    """What a job will ask of a system. The counts are for each utterance.
 
     Attributes:
         decisions, repeats: on audio that is new to the system, and on audio that it has just heard.

@@ -18,7 +18,7 @@ from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.common.redaction import masked
-from asr_sr_bench.lightning_modules.jobs import JobDataModule, JobModule, Share
+from asr_sr_bench.lightning_modules.jobs import JobModule, Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
@@ -70,9 +70,8 @@ class Runner:
 
     def run(self, parts: Iterable[nn.Module], shares: Iterable[Share]) -> None:
         """Run this rank's shares, with the modules that they use on its device, then wait for the other ranks."""
-        data = JobDataModule(shares, self.session.options.data.workers)
         trainer = self.session.trainer([StoreJobs(self.store), self.stream, ReturnMemory(), self.progress])
-        trainer.test(JobModule(data, parts), data, verbose=False)
+        trainer.test(JobModule(parts, shares, self.session.options.data.workers), verbose=False)
 
 
 class Plan(ABC):
