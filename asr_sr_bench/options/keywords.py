@@ -61,8 +61,8 @@ def _task_and_measures(keywords: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if keywords.get("task") is not None:
         found["task"] = named(keywords["task"])
-    if (measures := keywords.get("measures")) is not None:
-        found["measures"] = list(map(named, measures if isinstance(measures, list | tuple) else [measures]))
+    if keywords.get("measures") is not None:
+        found["measures"] = list(map(named, _listed(keywords["measures"])))
     return found
 
 
@@ -91,7 +91,7 @@ def _names(kind: Kind, chosen: Any, entries: dict[str, _Entry], configured: set[
             require(not isinstance(thing, Mapping), f"Parameters go in {kind}={{...}}, and {kind}s= selects by name.")
             entries[str(name)] = {"type": thing} if _is_name(thing) else _entry(kind, thing)[1]
         return [str(name) for name in chosen]
-    things = [] if chosen is None else list(chosen) if isinstance(chosen, list | tuple) else [chosen]
+    things = _listed(chosen)
     texts = [os.fspath(thing) for thing in things if _is_name(thing)]
     taken = {part.strip() for text in texts for part in text.replace("/", "+").split("+")}
     names = []
@@ -107,6 +107,12 @@ def _names(kind: Kind, chosen: Any, entries: dict[str, _Entry], configured: set[
             name = f"{stem}_{number}"
         names.append(name)
     return list(dict.fromkeys(names))
+
+
+def _listed(chosen: Any) -> list[Any]:
+    if chosen is None:
+        return []
+    return list(chosen) if isinstance(chosen, list | tuple) else [chosen]
 
 
 def _is_name(thing: object) -> bool:

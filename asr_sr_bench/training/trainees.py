@@ -11,7 +11,7 @@ from torch import Tensor
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.checkpoints import fine_tuned
-from asr_sr_bench.checkpoints.checkpoint import Checkpoint, is_whole, named_files
+from asr_sr_bench.checkpoints.checkpoint import Checkpoint, named_files
 from asr_sr_bench.common.evaluation_mode import frozen
 from asr_sr_bench.common.languages import ENGLISH, language_code
 from asr_sr_bench.data.check import Checker
@@ -20,6 +20,7 @@ from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.splits import assign_splits, by_length
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe, TrainingModule
 from asr_sr_bench.models.base import Access
@@ -29,6 +30,7 @@ from asr_sr_bench.options.training_spec import TrainingSpec
 from asr_sr_bench.session.corpus import language_of, read_utterances, require_speakers
 from asr_sr_bench.session.models import fine_tuning_of, in_language
 from asr_sr_bench.session.session import Session, say
+from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 
 class Trainee(ABC):
@@ -36,27 +38,34 @@ class Trainee(ABC):
 
     Attributes:
         result: the name of what the training leaves in its folder.
+        measure: what `validation/score` is, in words.
         trainer_settings: defaults for the Trainer.
-        layers, files: the defenses that become part of it, and the files that its parts are built from.
+        descends: whether it is trained by gradient descent.
         origin: identifies the weights that it starts from, unless they follow from the seed.
+        layers, files: the defenses that become part of it, and the files that its parts are built from.
+        heard: the utterances that are not kept for a test.
+        seen, hashes: the ids and the spectral hashes of those, by the digest of their audio.
     """
 
     result: ClassVar[str]
     trainer_settings: ClassVar[dict[str, Any]] = {}
+    measure: str
     model: Any
-    utterances: list[Utterance]
+    descends = True
     origin = ""
 
     def __init__(self, spec: TrainingSpec) -> None:
         self.spec, self.options = spec, spec.options
         self.checker = Checker(getattr(spec.model.factory, "min_samples", 1), self.options.data.skip_bad)
         self.files = named_files([spec.model, *spec.defenses])
-        self._prepare(read_utterances(self.options.data))
+        self.utterances = self._prepare(read_utterances(self.options.data))
         (self.layers,) = Combination("", (spec.defenses,)).build()
+        self.heard = [utterance for utterance in self.utterances if utterance.split != "test"]
+        self.seen, self.hashes = {u.digest: u.id for u in self.heard}, {u.digest: u.spectral_hash for u in self.heard}
 
     @abstractmethod
-    def _prepare(self, corpus: list[Utterance]) -> None:
-        """Set `utterances` and `model`."""
+    def _prepare(self, corpus: list[Utterance]) -> list[Utterance]:
+        """Set `model`, and return the utterances with their splits."""
 
     @abstractmethod
     def module(self, recipe: Recipe) -> TrainingModule: ...
@@ -64,22 +73,6 @@ class Trainee(ABC):
     @abstractmethod
     def finish(self, session: Session, device: torch.device, path: Path) -> None:
         """After the epochs, on one rank."""
-
-    @abstractmethod
-    def measure(self) -> str:
-        """What `validation/score` is, in words."""
-
-    @property
-    def descends(self) -> bool:
-        """Whether it is trained by gradient descent."""
-        return True
-
-    def is_whole(self, path: Path) -> bool:
-        return True
-
-    @property
-    def heard(self) -> list[Utterance]:
-        return [utterance for utterance in self.utterances if utterance.split != "test"]
 
     def _checked(self, utterances: list[Utterance], test_share: float) -> list[Utterance]:
         data = self.options.data
@@ -98,7 +91,7 @@ class Trainee(ABC):
 class SpeakerTrainee(Trainee):
     result = "model.ckpt"
 
-    def _prepare(self, corpus: list[Utterance]) -> None:
+    def _prepare(self, corpus: list[Utterance]) -> list[Utterance]:
         spec, enrolls = self.spec, getattr(self.spec.model.factory, "needs_enrollment", False)
         require_speakers(corpus)
         free = [utterance for utterance in corpus if utterance.role in (None, "background")]
@@ -110,29 +103,21 @@ class SpeakerTrainee(Trainee):
         checked = self._checked(chosen, 0.0 if enrolls else self.options.data.test_share)
         speakers = sorted({str(utterance.speaker) for utterance in checked if utterance.split == "train"})
         require(len(speakers) >= 2, f"Training needs at least two speakers, but found {len(speakers)}.")
-        self.utterances = [utterance for utterance in checked if utterance.speaker in speakers]
         self.model = spec.model.build(speakers=speakers)
-
-    @property
-    def descends(self) -> bool:
-        return self.model.classifier is not None
-
-    def is_whole(self, path: Path) -> bool:
-        return is_whole(path)
+        self.descends = self.model.classifier is not None
+        self.measure = "R1 of clean and adversarial accuracy" if spec.attack else "accuracy"
+        return [utterance for utterance in checked if utterance.speaker in speakers]
 
     def module(self, recipe: Recipe) -> TrainingModule:
         return SpeakerModule(self.model, recipe=recipe)
 
-    def measure(self) -> str:
-        return "R1 of clean and adversarial accuracy" if self.spec.attack else "accuracy"
-
     def finish(self, session: Session, device: torch.device, path: Path) -> None:
         """Also fits what gradient descent does not, on all the utterances that are not kept for a test."""
-        model, heard = self.model, self.heard
+        model, spec = self.model, self.spec
         labels = {speaker: index for index, speaker in enumerate(model.speakers)}
 
         def batches() -> Iterator[tuple[Batch, Tensor]]:
-            for group in by_length(heard, 8):
+            for group in by_length(self.heard, 8):
                 yield load_batch(group).to(device), torch.tensor([labels[u.speaker] for u in group], device=device)
 
         def progress(name: str, value: float) -> None:
@@ -142,15 +127,15 @@ class SpeakerTrainee(Trainee):
 
         with frozen(model), torch.no_grad():
             model.to(device).fit(batches, progress)
-        seen, hashes = {u.digest: u.id for u in heard}, {u.digest: u.spectral_hash for u in heard}
-        Checkpoint(model, self.spec.model, self.spec.defenses, seen, hashes, self.layers, self.files).save(path)
+        Checkpoint(model, spec.model, spec.defenses, self.seen, self.hashes, self.layers, self.files).save(path)
 
 
 class RecogniserTrainee(Trainee):
     result = fine_tuned.FOLDER
+    measure = "word accuracy, over clean audio and any that is attacked or augmented,"
     trainer_settings: ClassVar[dict[str, Any]] = {"gradient_clip_val": 1.0}
 
-    def _prepare(self, corpus: list[Utterance]) -> None:
+    def _prepare(self, corpus: list[Utterance]) -> list[Utterance]:
         spec, language = self.spec, self.spec.language or language_of(corpus)
         self._component = in_language(ModelSpec(spec.model.name, spec.model, False), language).component or spec.model
         self.model = self._component.build()
@@ -160,16 +145,16 @@ class RecogniserTrainee(Trainee):
         self._language = language or language_code(self._component.params.get("language") or ENGLISH)
         self.origin = self.model.fingerprint()
         speakers = {utterance.speaker for utterance in corpus}
-        by_speaker = self.options.speakers or (
-            len(speakers) >= 5 and None not in speakers and not any(u.split for u in corpus)
-        )
-        if by_speaker:  # the others are left for the test
-            self.utterances = self._checked(self._of_speakers(corpus, len(speakers) * 4 // 5), 0.0)
+        can_spare_some = len(speakers) >= 5 and None not in speakers and not any(u.split for u in corpus)
+        if self.options.speakers or can_spare_some:  # the others are left for the test
+            utterances = self._checked(self._of_speakers(corpus, len(speakers) * 4 // 5), 0.0)
         else:
-            self.utterances = self._checked(corpus, self.options.data.test_share)
-        module = self.module(Recipe())
-        for utterance in self.heard:
-            self._check(utterance, module.task_for(module.system).label(utterance))
+            utterances = self._checked(corpus, self.options.data.test_share)
+        task = TranscriptionTask(self.model, language=self._language)
+        for utterance in utterances:
+            if utterance.split != "test":
+                self._check(utterance, task.label(utterance))
+        return utterances
 
     def _check(self, utterance: Utterance, text: str) -> None:
         limit = self.model.max_loss_samples or utterance.samples
@@ -180,16 +165,11 @@ class RecogniserTrainee(Trainee):
             raise UserError(f"{utterance.path} cannot be trained on: {error}") from None
 
     def module(self, recipe: Recipe) -> TrainingModule:
-        from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
-
         return RecogniserModule(self.model, self._language, recipe=recipe)
-
-    def measure(self) -> str:
-        return "word accuracy, over clean audio and any that is attacked or augmented,"
 
     def finish(self, session: Session, device: torch.device, path: Path) -> None:
         params = {name: value for name, value in self._component.params.items() if name != "source"}
-        seen, hashes = {u.digest: u.id for u in self.heard}, {u.digest: u.spectral_hash for u in self.heard}
+        seen, hashes = self.seen, self.hashes
         if earlier := fine_tuning_of(self._component):
             seen, hashes = earlier.seen | seen, earlier.sketches | hashes
         record = fine_tuned.FineTuned(type=self._component.type, params=params, seen=seen, sketches=hashes)

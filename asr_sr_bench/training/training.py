@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from pytorch_lightning import Callback, Trainer, seed_everything
@@ -69,11 +68,11 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
         return path
     marker = _recipe_key(spec, trainee, augment) + weights_digest(trainee.layers, trainee.files)
     _make_room(options, marker)
-    if _intact(path, trainee.is_whole):
+    if _intact(path):
         say(f"{path} is already trained with these options.")
         return path
     last = options.out / _LAST
-    resuming = _intact(last, is_whole)
+    resuming = _intact(last)
     with open_session(options, [part.name for part in spec.parts if part]) as session:
         report_checks(trainee.checker, options)
         _record_start(options.out, marker, utterances, resuming)
@@ -168,13 +167,12 @@ def _make_room(options: TrainOptions, marker: str) -> None:
         say(f"{out} holds a training by an earlier release. That is kept in {folder}, and the model is trained again.")
 
 
-def _intact(checkpoint: Path, is_whole: Callable[[Path], bool]) -> bool:
-    if not checkpoint.exists():
+def _intact(result: Path) -> bool:
+    """Whether it is there, and whole. A fine-tuned recogniser's folder only ever appears whole."""
+    if result.is_file() and not is_whole(result):
+        say(f"{result} is truncated or damaged, so the training that it held is done again.")
         return False
-    whole = is_whole(checkpoint)
-    if not whole:
-        say(f"{checkpoint} is truncated or damaged, so the training that it held is done again.")
-    return whole
+    return result.exists()
 
 
 @rank_zero_only
@@ -217,5 +215,5 @@ def _descend(
     )
     trainer.fit(trainee.module(recipe), data, ckpt_path=resume_from, weights_only=True)
     if best.weights:
-        say(f"Kept the weights of epoch {best.epoch + 1}, with a validation {trainee.measure()} of {best.score:.1%}.")
+        say(f"Kept the weights of epoch {best.epoch + 1}, with a validation {trainee.measure} of {best.score:.1%}.")
     return trainer
