@@ -181,22 +181,25 @@ def _framed(run: stored.Run, gate: Gate | None = None) -> Run:
 
 
 def _call(schema: type[Options], work: Callable[[Options], T], models: Any, data: Any, keywords: dict[str, Any]) -> T:
-    keywords = dict(keywords)
     models = _given_once(models, keywords, "models", lambda value: True)
     models = _given_once(models, keywords, "model", lambda value: not isinstance(value, Mapping))
     data = _given_once(data, keywords, "data", _is_corpus)
     require(data is None or "root" not in keywords.get("data", {}), "data is given twice.")
-    sentences = keywords.get("texts") if isinstance(keywords.get("texts"), list | tuple) else None
-    keywords |= {} if models is None else {"models": models}
-    keywords |= {} if data is None else {"data.root": data if isinstance(data, str | os.PathLike) else "in memory"}
-    keywords |= {} if sentences is None else {"texts": "in memory"}
+    rows_in_memory = data is not None and not isinstance(data, str | os.PathLike)
+    sentences = keywords.get("texts")
+    if models is not None:
+        keywords["models"] = models
+    if data is not None:
+        keywords["data.root"] = "in memory" if rows_in_memory else data
+    if isinstance(sentences, list | tuple):
+        keywords["texts"] = "in memory"
     with isolated(), ExitStack() as stack:
         options, objects = options_of(schema, keywords)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) if options.dry_run else options.out / "corpus"
-        if data is not None and not isinstance(data, str | os.PathLike):
-            root = write_corpus(data, folder)
-            options = options.model_copy(update={"data": options.data.model_copy(update={"root": root})})
-        if sentences is not None:
+        if rows_in_memory:
+            written = options.data.model_copy(update={"root": write_corpus(data, folder)})
+            options = options.model_copy(update={"data": written})
+        if isinstance(sentences, list | tuple):
             options = options.model_copy(update={"texts": write_sentences(sentences, folder)})
         for module in reached_modules(objects):
             stack.enter_context(borrowed(module))

@@ -162,8 +162,9 @@ def run_plan(plan: Plan, options: BenchOptions, gate: GateSpec | None) -> Finish
             store.put_all(plan.vetter.to_store)
             write_sections(store.out, [])
             remove_gate_files(store.out)
-            for name in ("card.html", "card.md", "card.json") if (store.out / "store" / "audit.json").exists() else ():
-                (store.out / name).unlink(missing_ok=True)
+            if (store.out / "store" / "audit.json").exists():  # otherwise such files are the user's
+                for name in ("card.html", "card.md", "card.json"):
+                    (store.out / name).unlink(missing_ok=True)
         stream = StreamResults(session.logger, Arrivals(store, plan.cells))
         plan.run(Runner(session, store, stream, progress))
         if not is_rank_zero():

@@ -109,6 +109,12 @@ def test_ambiguous_configs_are_refused(tmp_path, capsys, text, message):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("schema", [BenchOptions, TrainOptions])
+def test_the_options_that_help_lists_are_a_config_of_the_defaults(tmp_path, schema):
+    (tmp_path / "my.yaml").write_text("\n".join(schema.help_lines()), encoding="utf-8")
+    assert load_options(schema, [f"config={tmp_path / 'my.yaml'}"]) == schema()
+
+
 def test_help_lists_every_component_without_importing_torch():
     code = (
         "import sys; from asr_sr_bench.commands.main import bench; bench(['--help']); assert 'torch' not in sys.modules"
