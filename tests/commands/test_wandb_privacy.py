@@ -13,6 +13,7 @@ from matplotlib.text import Text
 import asr_sr_bench as asb
 from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.commands.main import bench, train
+from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.summary import summarise
@@ -150,7 +151,7 @@ def test_a_target_speaker_who_is_named_by_a_number_is_withheld(manifest, tmp_pat
 
 
 def test_a_target_text_and_a_sweep_over_paths_are_withheld_and_stay_apart():
-    anonymiser = Anonymiser({})
+    anonymiser = Anonymiser({}, "\n".join(BenchOptions.help_lines()))
     params = {"target": f"open {MARK}", "channel.noise.snr_db": 5.0}
     cells = [
         Cell("whisper", "asr", "pgd", "none", "adaptive", params | {"channel.noise.source": source}, source, {})
