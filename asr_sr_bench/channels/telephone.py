@@ -12,12 +12,12 @@ from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw, each_on_host, fitted
 from asr_sr_bench.channels.filters import Filter, sinc_filter
-from asr_sr_bench.defenses.encoders import NarrowAmrProgram
+from asr_sr_bench.defenses.encoders import Program
 from asr_sr_bench.errors import require
 
 _LINE_RATE = 8000
 _SUBTYPES = {"band": "PCM_16", "mulaw": "ULAW", "alaw": "ALAW", "gsm": "GSM610"}
-_AMR = NarrowAmrProgram("libopencore_amrnb", (("b", "12200"),))
+_AMR = Program("libopencore_amrnb", (("b", "12200"),), "amr", _LINE_RATE)
 _AMR_DELAY = 40  # samples at 8 kHz: its look-ahead
 _FRAME = SAMPLE_RATE // 50
 

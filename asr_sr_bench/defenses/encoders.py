@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -115,9 +115,6 @@ class AmrProgram(Program):
 
     def round_trip(self, clips: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [_decode("amrwb", [av.Packet(data.removeprefix(_AMR_HEADER))]) for data in self._encode(clips)]
-
-
-NarrowAmrProgram = partial(Program, container="amr", rate=8000)
 
 
 def _context(name: str, mode: str) -> av.AudioCodecContext:
