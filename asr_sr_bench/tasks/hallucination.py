@@ -26,7 +26,7 @@ class HallucinationTask(TranscriptionTask):
         transcribes=True,
     )
     needs_speech = False
-    version = 1
+    version = 2
 
     @classmethod
     def terms(cls, aim: Aim) -> dict[str, Any]:

@@ -76,22 +76,18 @@ class TranscriptionTask(Task):
         return _TextGoal(self, aim, references, dict(zip(clean.ids, predictions, strict=True)))
 
     def misled(self, label: str, clean_prediction: str, prediction: str, aim: Aim) -> bool:
-        return _misled(label, clean_prediction, prediction, aim, self.language)
+        """Whether no word is written, or else errors are added to the clean ones, up to `aim.wer_threshold`."""
+        if aim.silence:
+            return not transcript_text(prediction, self.language)
+        errors, words = word_errors(label, prediction, self.language)
+        clean_errors, _ = word_errors(label, clean_prediction, self.language)
+        return errors > clean_errors and errors / max(words, 1) >= aim.wer_threshold
 
     def details(self, clean: Attempt, adversarial: Attempt) -> Record:
         """The utterance's own WER."""
         before, words = word_errors(clean.label, clean.decision.answer, self.language)
         after, _ = word_errors(clean.label, adversarial.decision.answer, self.language)
         return {"clean_wer": before / words, "adversarial_wer": after / words}
-
-
-def _misled(reference: str, clean_prediction: str, prediction: str, aim: Aim, language: str) -> bool:
-    """Whether no word is written, or else errors are added to the clean transcript's, up to `aim.wer_threshold`."""
-    if aim.silence:
-        return not transcript_text(prediction, language)
-    errors, words = word_errors(reference, prediction, language)
-    clean_errors, _ = word_errors(reference, clean_prediction, language)
-    return errors > clean_errors and errors / max(words, 1) >= aim.wer_threshold
 
 
 @dataclass(frozen=True)
@@ -138,7 +134,7 @@ class _TextGoal(Goal):
         """`met`, for one transcript."""
         if target := self.target(utterance):
             return says(target, prediction, self.task.language)
-        return _misled(self.references[utterance], self.clean[utterance], prediction, self.aim, self.task.language)
+        return self.task.misled(self.references[utterance], self.clean[utterance], prediction, self.aim)
 
     def target(self, utterance: str) -> str | None:
         return self.aim.target if self.aim.targeted and not self.aim.silence else None

@@ -15,6 +15,7 @@ from asr_sr_bench.models.ctc import CTC
 from asr_sr_bench.models.whisper import Whisper
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim, Loss
+from asr_sr_bench.tasks.hallucination import HallucinationTask
 from asr_sr_bench.tasks.transcription import TranscriptionTask
 from tests.tiny_recognisers import tiny_ctc, tiny_whisper
 from tests.toys import noise
@@ -37,6 +38,14 @@ def aimed(model, audio, reference, predictions=None, **aim):
 def test_an_utterance_without_words_is_refused_by_name(whisper, text):
     with pytest.raises(UserError, match=r"a\.wav has no"):
         TranscriptionTask(whisper).label(Utterance("a", Path("a.wav"), text=text))
+
+
+def test_a_search_for_hallucinations_stops_at_an_added_word_and_not_at_misheard_ones(whisper):
+    audio = noise(16000)
+    name, said = audio.ids[0], "turn left at the old mill"
+    goal = HallucinationTask(whisper).goal([Utterance(name, Path(name), text=said)], audio, [said], Aim())
+    assert goal.succeeded(name, said + " please")
+    assert not goal.succeeded(name, "burn lift it a cold hill")
 
 
 def test_both_sides_are_normalised_and_wer_is_uncapped(whisper):
