@@ -19,6 +19,7 @@ from asr_sr_bench.report.drawing import Picture, draw
 from asr_sr_bench.results.arrivals import Arrival
 from asr_sr_bench.results.card import Card
 from asr_sr_bench.results.chapters.contents import further_chapters, main_chapters
+from asr_sr_bench.results.chapters.parts import Table
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.run import Run
 
@@ -60,8 +61,7 @@ def report_entries(report: Report) -> Entries:
         galleries.setdefault(name if name in own_galleries else "findings", []).extend(pictures)
     entries: Entries = {f"report/{name}": _gallery(own) for name, own in galleries.items() if own}
     for chapter in (*report.main, *(chapter for chapter in report.further if chapter.name == "paired_tests")):
-        rows = [{"Table": t.caption} | {h: row.get(h) for h in t.headings} for t in chapter.tables for row in t.rows]
-        entries[f"report/{chapter.name}"] = _table(rows)
+        entries[f"report/{chapter.name}"] = _table([row for table in chapter.tables for row in _captioned(table)])
     entries["report/flagged_cells"] = sum(bool(result.row["flags"]) for result in report.run.results)
     clips = [
         wandb.Audio(to_int16(clip.waveform).numpy(), SAMPLE_RATE, writable(f"{clip.title}: {each.item}, {each.cell}"))
@@ -108,6 +108,10 @@ def _verdict_entries(run: Run) -> Entries:
     entries = {f"verdict/{name}": value for name, value in leaders.items() if name not in ("place", "no_place_because")}
     rows = [row(ranking, standing) for ranking in rankings for standing in ranking.standings]
     return entries | {"verdict/ranking": _table(rows), "verdict/left_out": "; ".join(run.left_out)}
+
+
+def _captioned(table: Table) -> list[Entries]:
+    return [{"Table": table.caption} | {name: row.get(name) for name in table.headings} for row in table.rows]
 
 
 def _gallery(pictures: Sequence[Picture]) -> list[wandb.Image]:

@@ -58,9 +58,8 @@ class Anonymiser:
         """The same figures, as a run in the folder `out` that has no audio."""
         texts = _numbered(run.results)
         left_out = [f"{len(run.left_out)} left out, for reasons that the run's folder gives"] if run.left_out else []
-        return Run(
-            out, [self._result(result, texts) for result in run.results], left_out, requirements=run.requirements
-        )
+        results = [self._result(result, texts) for result in run.results]
+        return Run(out, results, left_out, requirements=run.requirements)
 
     def result(self, result: CellResult) -> CellResult:
         """One cell's figures. Its utterances and speakers are numbered by themselves, and not as in `run`."""

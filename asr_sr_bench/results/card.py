@@ -157,11 +157,9 @@ def _not_tested(run: Run) -> Iterator[str]:
     unmet = [attacker for level, attacker in KNOWLEDGE.items() if level not in met]
     no_time = [reason for reason in run.left_out if "audit.minutes" in reason]
     if unmet:
-        why = (
-            "there was no time, or no such attack applies"
-            if no_time
-            else "no such attack was asked for, or none applies"
-        )
+        why = "no such attack was asked for, or none applies"
+        if no_time:
+            why = "there was no time, or no such attack applies"
         yield f"{capital(listed(unmet))}: {why}"
     yield from map(capital, no_time)
     kinds = {finding.kind for finding in run.findings}

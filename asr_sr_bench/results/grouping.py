@@ -7,7 +7,6 @@ from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.tasks.description import TaskDescription
 
 UNDEFENDED = "none"
 MODES = {"non_adaptive": "non-adaptive", "adaptive": "adaptive", "transfer": "transfer"}
@@ -60,11 +59,6 @@ def is_blind(result: CellResult) -> bool:
 
 def targeted(result: CellResult) -> bool:
     return bool(result.cell.params.get("targeted"))
-
-
-def declared(result: CellResult) -> TaskDescription:
-    """The task of a result, with its measures."""
-    return result.cell.declared
 
 
 def distinct(results: Iterable[CellResult]) -> list[CellResult]:

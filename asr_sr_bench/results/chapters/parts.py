@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from asr_sr_bench.results.grouping import group
@@ -30,15 +31,14 @@ class Table:
     rows: list[dict[str, Any]]
     subjects: Sequence[str] = ()
 
-    @property
+    @cached_property
     def headings(self) -> list[str]:
         filled = {heading for row in self.rows for heading, value in row.items() if value not in (None, "")}
         return [heading for heading in dict.fromkeys(key for row in self.rows for key in row) if heading in filled]
 
-    @property
+    @cached_property
     def body(self) -> list[list[str]]:
-        headings = self.headings
-        return [["" if row.get(heading) is None else str(row[heading]) for heading in headings] for row in self.rows]
+        return [["" if row.get(name) is None else str(row[name]) for name in self.headings] for row in self.rows]
 
     @property
     def numeric(self) -> list[bool]:

@@ -55,10 +55,8 @@ class Adviser:
             return self._grid(cell, {"attacks": "none", **sweep}, "severities")
         radius = f"attack.{cell.attack}.epsilon"
         if finding.kind == "attack" and cell.traits.epsilon and radius in cell.params and not cell.crafted_on:
-            budgets = [
-                f"{share * cell.traits.epsilon:.2g}" for share in _QUIETER if share * cell.traits.epsilon >= 2**-15
-            ]
-            if budgets:
+            quieter = [share * cell.traits.epsilon for share in _QUIETER]
+            if budgets := [f"{epsilon:.2g}" for epsilon in quieter if epsilon >= 2**-15]:
                 return self._grid(cell, {"attacks": cell.attack, radius: f"[{','.join(budgets)}]"}, "budgets")
         return None
 

@@ -11,16 +11,7 @@ from asr_sr_bench.results.certificates import budget_of, certified, coverage
 from asr_sr_bench.results.effects import GRAVE, Effect
 from asr_sr_bench.results.findings.finding import Finding, Kind
 from asr_sr_bench.results.flags import fired
-from asr_sr_bench.results.grouping import (
-    attacked,
-    distinct,
-    exposed,
-    fullest,
-    group,
-    of_row,
-    on_corpus,
-    targeted,
-)
+from asr_sr_bench.results.grouping import attacked, distinct, exposed, fullest, group, of_row, on_corpus, targeted
 from asr_sr_bench.results.rates import Estimate, badness
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.wording import capital, percent
