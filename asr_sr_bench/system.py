@@ -45,6 +45,18 @@ class Step:
     randomized: bool = False
 
 
+@dataclass(frozen=True)
+class Shortage:
+    """A pass that ran out of memory, and the most rows that any pass at least as costly gets from then on."""
+
+    samples: int
+    gradients: bool
+    rows: int
+
+    def applies_to(self, audio: Batch) -> bool:
+        return audio.values.shape[1] >= self.samples and (torch.is_grad_enabled() or not self.gradients)
+
+
 def run(steps: Sequence[Step], batch: Batch) -> Batch:
     for step in steps:
         batch = step.layer(batch)
@@ -62,6 +74,7 @@ class System:
         quirks: of the parts that have any.
         channel: what the audio crosses first, in the view of an attacker who adapts to it.
         strict: whether an output that is not finite raises `NotFinite`. Looking stalls a GPU, so only verdicts do.
+        shortages: the passes that ran out of memory. Copies of the system share the list.
     """
 
     model: Model
@@ -71,6 +84,7 @@ class System:
     quirks: Mapping[nn.Module, Quirks] = field(default_factory=dict)
     strict: bool = False
     channel: Step | None = None
+    shortages: list[Shortage] = field(default_factory=list, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         stages = [WAVEFORM, *self.model.stages]
@@ -131,7 +145,7 @@ class System:
     def ask(self, audio: Batch, read: Callable[[Batch], Iterable[T]]) -> list[T]:
         """What `read` makes of its output, one entry a row. These queries are ours, and count for no attack."""
         strict = replace(self, strict=True)
-        parts = each_pass(lambda chunk, _: list(read(strict(chunk))), audio, self.rows_per_pass(audio))
+        parts = self.each_pass(lambda chunk, _: list(read(strict(chunk))), audio)
         return [entry for part in parts for entry in part]
 
     def judging(self, device: torch.device | str) -> AbstractContextManager[None]:
@@ -151,10 +165,32 @@ class System:
         return run([self._defense_step(defense, 0, place) for place, defense in chain], audio).values
 
     def rows_per_pass(self, audio: Batch) -> int:
+        """How many rows of this width fit the device at once, with gradients if they are switched on."""
         if any(self._quirks(part).padding for part in (self.model, *self.defenses)):
             return 1
         rows = self.model.rows_per_pass(audio.values.shape[1]) * (1 if audio.values.is_cpu else GPU_PASS_FACTOR)
-        return max(1, rows // len(self.added))
+        limits = [shortage.rows for shortage in self.shortages if shortage.applies_to(audio)]
+        return max(1, min([rows // len(self.added), *limits]))
+
+    def each_pass(self, function: Callable[[Batch, int], T], audio: Batch) -> list[T]:
+        """Apply `function` to as many rows at a time as fit. If the GPU runs out, take half as many from then on.
+
+        `function` is also told how many copies of its rows fit in one pass, for the draws of a randomized system.
+        """
+        while True:
+            rows = self.rows_per_pass(audio)
+            try:
+                return [function(chunk, rows // len(chunk)) for chunk in audio.chunks(rows)]
+            except torch.OutOfMemoryError:
+                tried = rows if self.randomized else min(rows, len(audio))
+                if tried == 1:
+                    raise
+                self.shortages.append(Shortage(audio.values.shape[1], torch.is_grad_enabled(), tried // 2))
+
+    def in_passes(self, function: Callable[[Batch, int], Sequence[Tensor]], audio: Batch) -> list[Tensor]:
+        """As `each_pass`, with the results joined."""
+        parts = self.each_pass(function, audio)
+        return [torch.cat(column) if len(column) > 1 else column[0] for column in zip(*parts, strict=True)]
 
     @cached_property
     def steps(self) -> list[Step]:

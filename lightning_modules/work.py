@@ -19,7 +19,7 @@ from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.models.base import Access, Recogniser
 from asr_sr_bench.pipeline.scenario import Scenario
-from asr_sr_bench.system import System, each_pass
+from asr_sr_bench.system import System
 from asr_sr_bench.voices.base import Voice
 
 _CLIPS = 4
@@ -145,19 +145,21 @@ def _timed(one_pass: Callable[[Batch], object], audio: Batch) -> float:
 
 
 def _score(system: System, audio: Batch) -> None:
-    each_pass(lambda chunk, _: system(chunk), audio, system.rows_per_pass(audio))
+    system.each_pass(lambda chunk, _: system(chunk), audio)
 
 
 def _decide(system: System, audio: Batch) -> None:
     read = system.model.decode if isinstance(system.model, Recogniser) else len
-    each_pass(lambda chunk, _: read(system(chunk)), audio, system.rows_per_pass(audio))
+    system.each_pass(lambda chunk, _: read(system(chunk)), audio)
 
 
 @torch.enable_grad()
 def _differentiate(system: System, audio: Batch) -> None:
-    for chunk in audio.chunks(system.rows_per_pass(audio)):
+    def one_pass(chunk: Batch, _: int) -> None:
         leaf = chunk.values.detach().requires_grad_()
         torch.autograd.grad(system(chunk.with_values(leaf)).values.square().sum(), leaf)
+
+    system.each_pass(one_pass, audio)
 
 
 def duration(seconds: float) -> str:

@@ -6,7 +6,7 @@ from asr_sr_bench.defenses.compression import KMeansCompression
 from asr_sr_bench.defenses.noise import Turbulence
 from asr_sr_bench.defenses.quantize import Quantize
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.system import System, in_passes
+from asr_sr_bench.system import System
 from asr_sr_bench.tasks.speaker import SpeakerTask
 from tests.toys import Linear, noise
 
@@ -77,14 +77,36 @@ def test_a_defense_used_twice_draws_independent_noise():
     assert twice.var() / once.var() == pytest.approx(2, rel=0.05)
 
 
-def test_running_out_of_gpu_memory_halves_the_batch_and_goes_on():
-    audio, sizes = noise(*[4] * 7), []
+def passes(system, audio, most):
+    """The rows of each pass that is tried, when no more than `most` fit."""
+    sizes = []
 
     def limited(chunk, copies):
-        sizes.append(len(chunk))
-        if len(chunk) > 2:
+        sizes.append(len(chunk) * (copies if system.randomized else 1))
+        if sizes[-1] > most:
             raise torch.OutOfMemoryError
         return [chunk.values]
 
-    assert torch.equal(in_passes(limited, audio, 100)[0], audio.values)
-    assert sizes == [7, 3] + [1] * 7
+    assert torch.equal(system.in_passes(limited, audio)[0], audio.values)
+    return sizes
+
+
+def test_running_out_of_gpu_memory_halves_the_pass_once_for_all_later_queries():
+    system, audio = System(summing()), noise(*[400] * 7)
+    assert passes(system, audio, most=3) == [7, 3, 3, 1]
+    assert passes(system.bare, audio, most=3) == passes(system, noise(*[500] * 7), most=3) == [3, 3, 1]
+    with pytest.raises(torch.OutOfMemoryError):
+        passes(system, audio, most=0)
+
+
+def test_a_shortage_of_memory_does_not_shrink_cheaper_passes():
+    system, audio = System(summing()), noise(*[400] * 7)
+    passes(system, audio, most=3)
+    assert passes(system, noise(*[300] * 7), most=7) == [7]
+    with torch.no_grad():
+        assert passes(system, audio, most=7) == [7]
+
+
+def test_the_draws_of_one_clip_are_halved_only_as_far_as_needed():
+    system = System(summing(), added=((Turbulence(40.0),),))
+    assert passes(system, noise(16000), most=20) == [64, 32, 16]

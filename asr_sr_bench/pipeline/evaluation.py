@@ -18,7 +18,7 @@ from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.pipeline.crafting import Adversarial
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.pipeline.voting import elected, votes
-from asr_sr_bench.system import System, each_pass, isolating_errors
+from asr_sr_bench.system import System, isolating_errors
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.decisions import Crossing, Decisions, pooled
 
@@ -49,7 +49,7 @@ def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[
         return isolating_errors(lambda rows: decide(chunk.select(rows).trimmed(), group), range(len(chunk)))
 
     with system.judging(audio.values.device):
-        parts = each_pass(one_pass, audio.reseeded(scenario.aim.seed, "judge"), system.rows_per_pass(audio))
+        parts = system.each_pass(one_pass, audio.reseeded(scenario.aim.seed, "judge"))
     return dict(zip(audio.ids, chain.from_iterable(parts), strict=True))
 
 

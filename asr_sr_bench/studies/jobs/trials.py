@@ -29,7 +29,7 @@ from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.results.store import LISTS, Cell, Entry, Store, Tables
 from asr_sr_bench.studies.artifacts import audio_path, save_heard
 from asr_sr_bench.studies.grid.trial_sets import TrialSet
-from asr_sr_bench.system import System, in_passes
+from asr_sr_bench.system import System
 from asr_sr_bench.tasks.trials import Embeddings, TrialEnrollment
 
 PRIORS = {"min_dcf": 0.01, "min_dcf_05": 0.05}
@@ -98,7 +98,7 @@ class Embedded(Job):
         try:
             with system.judging(audio.values.device):
                 heard = audio.reseeded(self.scenario.aim.seed, "embedding")
-                (values,) = in_passes(lambda chunk, _: [system(chunk).values], heard, system.rows_per_pass(heard))
+                (values,) = system.in_passes(lambda chunk, _: [system(chunk).values], heard)
         except OSError:
             raise
         except Exception as failure:  # its batch-mates keep their embeddings
