@@ -15,13 +15,20 @@ _on_host = WeakTensorKeyDictionary()
 """The values of lengths that are on a GPU, where reading them back would stall it."""
 
 
-def _send(numbers: Sequence[int], device: torch.device | str) -> Tensor:
+def send(numbers: Sequence[int] | Sequence[Sequence[int]], device: torch.device | str) -> Tensor:
+    """Whole numbers as a tensor on `device`, with no wait for the work that is queued there."""
     return torch.tensor(numbers, dtype=torch.long).to(device, non_blocking=True)
+
+
+def send_padded(rows: Sequence[Sequence[int]], device: torch.device | str) -> Tensor:
+    """As `send`, with the shorter rows filled up with zeros."""
+    width = max(map(len, rows))
+    return send([[*row, *[0] * (width - len(row))] for row in rows], device)
 
 
 def lengths_of(sizes: Sequence[int], device: torch.device | str) -> Tensor:
     """Lengths for a batch, which `Batch.sizes` can tell without asking the device."""
-    lengths = _send(sizes, device)
+    lengths = send(sizes, device)
     if not lengths.is_cpu:
         _on_host[lengths] = list(sizes)
     return lengths
@@ -121,7 +128,7 @@ class Batch:
         known = _on_host.get(self.lengths)
 
         def take(tensor: Tensor) -> Tensor:
-            return tensor[rows] if isinstance(rows, slice) else tensor[_send(picked, tensor.device)]
+            return tensor[rows] if isinstance(rows, slice) else tensor[send(picked, tensor.device)]
 
         return type(self)(
             take(self.values),

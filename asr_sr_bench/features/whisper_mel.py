@@ -9,7 +9,7 @@ from torch.nn import functional
 from torchaudio.functional import melscale_fbanks
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.batch import Batch, length_mask
+from asr_sr_bench.batch import Batch, length_mask, lengths_of
 
 FFT_SIZE = 400
 HOP = 160
@@ -34,7 +34,8 @@ class WhisperMel(nn.Module):
 
     def forward(self, audio: Batch) -> Batch:
         if audio.values.shape[1] <= self.frames * HOP:
-            return audio.with_values(self._windows(audio.masked()), torch.full_like(audio.lengths, self.frames))
+            lengths = lengths_of([self.frames] * len(audio), audio.values.device)
+            return audio.with_values(self._windows(audio.masked()), lengths)
         rows = [self._windows(Batch.of(self._pieces(row))).flatten(0, 1) for row in audio.rows()]
         features = Batch.of(rows)
         return audio.with_values(features.values, features.lengths)

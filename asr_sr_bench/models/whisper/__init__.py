@@ -9,11 +9,10 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from transformers import AutoConfig, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.batch import Batch
+from asr_sr_bench.batch import Batch, lengths_of, send
 from asr_sr_bench.common.evaluation_mode import frozen
 from asr_sr_bench.common.languages import whisper_code
 from asr_sr_bench.decision import Decision
@@ -23,10 +22,11 @@ from asr_sr_bench.models.base import Access, Margins, Recogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper.decoding import next_logits
 from asr_sr_bench.models.whisper.encoding import ApproximateEncoder, encode
+from asr_sr_bench.models.whisper.loss import cross_entropy
 from asr_sr_bench.models.whisper.margins import WordMargins
 from asr_sr_bench.models.whisper.settings import greedy_rules, own_language, set_up_search
 from asr_sr_bench.models.whisper.times import Times
-from asr_sr_bench.models.whisper.windows import WindowDecoder
+from asr_sr_bench.models.whisper.windows import Window, WindowDecoder
 
 _GPU_WINDOWS = 16
 _MARKS = (".", "...", ",", "?")
@@ -67,7 +67,8 @@ class Whisper(Recogniser):
         config = pretrained(AutoConfig, source)
         require(
             config.model_type == "whisper",
-            f'"{source}" is a {config.model_type} model, not Whisper. For a CTC model, use the type wav2vec2.',
+            f'"{source}" is a {config.model_type} model, not Whisper. Use the type wav2vec2 for a CTC model, and '
+            "seq2seq for any other.",
         )
         self.network = pretrained_network(WhisperForConditionalGeneration, source)
         self._tokenizer = pretrained(AutoTokenizer, source)
@@ -123,12 +124,8 @@ class Whisper(Recogniser):
         parts = windows.split(1 if windows.is_cpu else _GPU_WINDOWS)
         heard = torch.cat([encode(self.network.model.encoder, part) for part in parts])
         both = torch.cat([heard, windows.detach().reshape(len(windows), self._positions, -1)], dim=2)
-        return features.with_values(both.reshape(len(features), -1, both.shape[2]), features.lengths // 2).masked()
-
-    def _apart(self, window: Tensor) -> tuple[Tensor, Tensor]:
-        """One window of `encode`, as the encoder's (1, positions, width) and the (1, 2 * positions, bands) features."""
-        width = self.network.config.d_model
-        return window[None, :, :width].contiguous(), window[:, width:].reshape(1, 2 * self._positions, -1)
+        lengths = lengths_of([size // 2 for size in features.sizes], both.device)
+        return features.with_values(both.reshape(len(features), -1, both.shape[2]), lengths).masked()
 
     def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
         if (approximate := self._approximation(reference)) is None:
@@ -138,7 +135,9 @@ class Whisper(Recogniser):
         def hear(audio: Tensor) -> str:
             if len(audio) > self._window_samples:
                 return self.transcribe(Batch.of([audio]).to(reference.device))[0]
-            return self._hear("sketch", 0, *approximate(audio)).answer
+            window = Window("sketch")
+            self._windows.hear(self.network, [window], *approximate(audio))
+            return self._decision([window]).answer
 
         return hear
 
@@ -153,7 +152,7 @@ class Whisper(Recogniser):
         def measure(audio: Tensor) -> dict[str, Tensor]:
             with frozen(self):
                 heard, _ = approximate(audio)
-                return margins(next_logits(self.network, heard, [*prompt, *tokens[:-1]], len(tokens)).cpu())
+                return margins(next_logits(self.network, heard, [[*prompt, *tokens[:-1]]], [len(tokens)]).cpu())
 
         return measure
 
@@ -181,17 +180,23 @@ class Whisper(Recogniser):
 
     @torch.no_grad()
     def _decisions(self, encoded: Batch) -> list[Decision]:
-        decisions = []
-        for name, row in zip(encoded.ids, encoded.rows(), strict=True):
-            windows = map(self._apart, row.split(self._positions))
-            parts = [self._hear(name, index, *window) for index, window in enumerate(windows)]
-            text = " ".join(part.answer for part in parts if part.answer)
-            decisions.append(Decision(text, cut_off=any(part.cut_off for part in parts)))
-        return decisions
+        clips = [
+            [Window(name, index) for index in range(size // self._positions)]
+            for name, size in zip(encoded.ids, encoded.sizes, strict=True)
+        ]
+        values = encoded.values.unflatten(1, (-1, self._positions))
+        places = [(row, window.index) for row, windows in enumerate(clips) for window in windows]
+        width = self.network.config.d_model
+        for start in range(0, len(places), _GPU_WINDOWS):
+            group = places[start : start + _GPU_WINDOWS]
+            both = values[send(group, values.device).unbind(dim=1)]
+            heard, features = both[:, :, :width].contiguous(), both[:, :, width:].unflatten(2, (2, -1)).flatten(1, 2)
+            self._windows.hear(self.network, [clips[row][index] for row, index in group], heard, features)
+        return list(map(self._decision, clips))
 
-    def _hear(self, name: str, window: int, heard: Tensor, features: Tensor) -> Decision:
-        tokens, cut_off = self._windows(self.network, name, window, heard, features)
-        return Decision(self._text([token for token in tokens if token < self._greedy.end]), cut_off=cut_off)
+    def _decision(self, windows: Sequence[Window]) -> Decision:
+        parts = [self._text([token for token in window.tokens if token < self._greedy.end]) for window in windows]
+        return Decision(" ".join(filter(None, parts)), cut_off=any(window.cut_off for window in windows))
 
     def _text(self, tokens: list[int]) -> str:
         return self._spelled(tokens).strip()
@@ -201,14 +206,14 @@ class Whisper(Recogniser):
 
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
         """(batch,), the mean cross-entropy of each text's tokens and the end token, in nats. The prompt is only fed."""
-        rows = zip(self._first_windows(encoded), texts, strict=True)
-        return torch.stack([self._loss(heard, text, first_token_weight) for heard, text in rows])
+        heard, tokens = self._first_windows(encoded), list(map(self._tokens, texts))
+        return cross_entropy(self.network, self._greedy, heard, tokens, first_token_weight)
 
     def silence_loss(self, encoded: Batch) -> Tensor:
         """(batch,), the cross-entropy after the bans of the shortest output without a word that they allow."""
-        tokens = [*self._wordless(), self._greedy.end]
-        odds = [self._greedy.log_probabilities(self.network, heard, tokens) for heard in self._first_windows(encoded)]
-        return -torch.stack(odds).sum(dim=1)
+        prompts = [self._greedy.prompt] * len(encoded)
+        texts = [[*self._wordless(), self._greedy.end]] * len(encoded)
+        return -self._greedy.log_probabilities(self.network, self._first_windows(encoded), prompts, texts)
 
     def _wordless(self) -> list[int]:
         if self._greedy.times or self._greedy.end not in self._greedy.banned_first:
@@ -218,35 +223,18 @@ class Whisper(Recogniser):
         require(allowed, "Whisper's bans leave it no output without a word.")
         return allowed[0]
 
-    def _first_windows(self, encoded: Batch) -> list[Tensor]:
-        if encoded.values.shape[1] > self._positions:
-            for name, length in zip(encoded.ids, encoded.lengths.tolist(), strict=True):
-                require(
-                    length <= self._positions,
-                    f"{name} is longer than {self._window_samples / SAMPLE_RATE:g} s. Whisper transcribes such "
-                    "audio whole, but its loss covers one window: cut the clip, or use an attack that needs text only.",
-                )
-        return [self._apart(row[: self._positions])[0] for row in encoded.values]
-
-    def _loss(self, heard: Tensor, text: str, first_token_weight: float) -> Tensor:
-        prompt, times = [*self._greedy.prompt, *self._greedy.opening], self._greedy.times
-        # Whisper puts a space before its first word. A runaway transcript is scored as far as the decoder reaches.
-        words = self._tokens(text)[: self._greedy.limit - len(prompt) - len(self._greedy.opening)]
-        tokens = torch.tensor([*prompt, *words]).to(heard.device, non_blocking=True)
-        if times and words:
-            with torch.no_grad():
-                likeliest = next_logits(self.network, heard, tokens, 1)[:, times.zero :].argmax(dim=1) + times.zero
-            tokens = torch.cat([tokens, likeliest])
-        wanted = functional.pad(tokens[len(prompt) :], (0, 1), value=self._greedy.end)
-        odds = next_logits(self.network, heard, tokens, len(wanted)).log_softmax(dim=1)
-        terms = -odds.gather(1, wanted[:, None])[:, 0]
-        if times and words:  # any time closes the words as well as that one, and so does the end
-            closing = torch.logaddexp(odds[-2, times.zero :].logsumexp(dim=0), odds[-2, times.end])
-            terms = torch.cat([terms[:-2], terms[-1:] - closing])
-        return (terms.sum() + (first_token_weight - 1) * terms[0]) / (len(terms) + first_token_weight - 1)
+    def _first_windows(self, encoded: Batch) -> Tensor:
+        """(batch, positions, width), the encoder's output for clips that each fit a window."""
+        for name, size in zip(encoded.ids, encoded.sizes, strict=True):
+            require(
+                size <= self._positions,
+                f"{name} is longer than {self._window_samples / SAMPLE_RATE:g} s. Whisper transcribes such "
+                "audio whole, but its loss covers one window: cut the clip, or use an attack that needs text only.",
+            )
+        return encoded.values[:, : self._positions, : self.network.config.d_model].contiguous()
 
     def _tokens(self, text: str) -> list[int]:
-        spaced = f" {text.strip()}".rstrip()
+        spaced = f" {text.strip()}".rstrip()  # Whisper puts a space before its first word
         return self._tokenizer.encode(spaced, add_special_tokens=False, split_special_tokens=True, verbose=False)
 
     def as_written(self, text: str) -> str:

@@ -12,7 +12,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from asr_sr_bench.common.languages import ENGLISH, described, whisper_code
 from asr_sr_bench.errors import require
-from asr_sr_bench.models.whisper.decoding import Greedy
+from asr_sr_bench.models.whisper.greedy import Greedy, Text
 
 _log = logging.getLogger(__name__)
 
@@ -110,24 +110,24 @@ def set_up_search(network: Any, rules: Greedy, source: str) -> dict[str, Any]:
     return beyond
 
 
-def search(network: Any, heard: Tensor, rules: Greedy) -> list[int]:
+def search(network: Any, heard: Tensor, rules: Greedy, text: Text) -> list[int]:
     """The tokens that transformers' own search gives for one window's (1, frames, width), without the end."""
 
     def allowed(fed: Tensor, scores: Tensor) -> Tensor:
         if not (scores < torch.inf).all():
-            raise FloatingPointError("Whisper's logits are not finite")
+            raise text.not_finite()
         if rules.times is None:
             return scores
-        return rules.times.allowed(scores, fed[:, len(rules.prompt) :].tolist())[0]
+        return rules.times.allowed(scores, fed[:, len(text.prompt) :].tolist())[0]
 
     tokens = GenerationMixin.generate(
         network,
         encoder_outputs=BaseModelOutput(heard),
-        decoder_input_ids=torch.tensor([rules.prompt], device=heard.device),
+        decoder_input_ids=torch.tensor([text.prompt], device=heard.device),
         logits_processor=[allowed],
-        max_length=rules.limit,
+        max_length=len(text.prompt) + text.room,
     )
-    return [token for token in tokens[0, len(rules.prompt) :].tolist() if token != rules.end]
+    return [token for token in tokens[0, len(text.prompt) :].tolist() if token != rules.end]
 
 
 def _languages(tokens: Iterable[str]) -> list[str]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from asr_sr_bench.batch import send
+
 _LATEST_START = 50  # in steps of 20 ms
 
 
@@ -28,25 +30,26 @@ class Times:
             logits: (rows, vocabulary).
             histories: for each row, the tokens that have been written since the prompt.
         """
-        banned = torch.zeros_like(logits, dtype=torch.bool)
-        banned[:, self.zero - 1] = True
-        for row, written in enumerate(histories):
-            for span in self._out_of_order(written):
-                banned[row, span] = True
+        tokens = torch.arange(logits.shape[1], device=logits.device)
+        bounds = send([self._bounds(written, len(tokens)) for written in histories], logits.device)
+        first, earliest, too_late = bounds.split(1, dim=1)
+        banned = tokens < first
+        times = tokens[self.zero - 1 :]  # the token that turns times off is always too early
+        banned[:, self.zero - 1 :] = (times < earliest) | (times >= too_late)
         ordered = logits.detach().masked_fill(banned, -torch.inf)
         lead = ordered[:, self.zero :].logsumexp(dim=1) - ordered[:, : self.zero].amax(dim=1)
         banned[:, : self.zero] |= lead[:, None] > 0
         return logits.masked_fill(banned, -torch.inf), lead
 
-    def _out_of_order(self, written: Sequence[int]) -> list[slice]:
+    def _bounds(self, written: Sequence[int], vocabulary: int) -> tuple[int, int, int]:
+        """What may follow: the first of the tokens that are no times, the earliest time, and the first too late."""
         if not written:
-            return [slice(self.zero), slice(self.zero + _LATEST_START + 1, None)]
+            return self.zero, self.zero, self.zero + _LATEST_START + 1
         if written[-1] < self.zero:  # inside a segment, which must close later than it opened
-            opened = max(written)
-            return [slice(self.zero, opened + 1)]
+            return 0, max(self.zero, max(written) + 1), vocabulary
         if len(written) == 1 or written[-2] >= self.zero:  # a segment has just opened
-            return [slice(self.zero, None)]
-        return [slice(self.end), slice(self.zero, written[-1])]
+            return 0, vocabulary, vocabulary
+        return self.end, written[-1], vocabulary
 
     def finished(self, tokens: Sequence[int]) -> tuple[list[int], int | None]:
         """The tokens of the finished segments and, if another was left open, the steps of 20 ms that they cover.

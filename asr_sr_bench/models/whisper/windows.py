@@ -1,14 +1,17 @@
-"""From one 30 s window to its tokens, in as many passes of Whisper's decoder as OpenAI's program would make."""
+"""From 30 s windows to their tokens, in as many rounds of decoding as OpenAI's program would make."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench.models.base import RecogniserError
-from asr_sr_bench.models.whisper.decoding import Greedy, next_logits
+from asr_sr_bench.batch import send
+from asr_sr_bench.models.whisper.decoding import next_logits
 from asr_sr_bench.models.whisper.encoding import encode
+from asr_sr_bench.models.whisper.greedy import Greedy, Text
 from asr_sr_bench.models.whisper.settings import search
 
 _REMEMBERED_DRAFTS = 1024
@@ -16,14 +19,32 @@ _CONFIDENT = -1.0
 """The mean log-probability above which OpenAI's filter keeps a transcript, whatever the odds of no speech."""
 
 
+@dataclass
+class Window:
+    """One window of an utterance, and what has been heard in it so far.
+
+    Attributes:
+        index: its place among the utterance's windows.
+        start: the frame of its features from which it is heard next.
+        tokens: times included.
+        cut_off: whether the limit on tokens ended a text.
+    """
+
+    name: str
+    index: int = 0
+    start: int = 0
+    tokens: list[int] = field(default_factory=list)
+    cut_off: bool = False
+
+
 @dataclass(frozen=True)
 class WindowDecoder:
-    """Decodes a window, and decodes again from the start of a segment that Whisper leaves open.
+    """Decodes windows together, and decodes again from the start of a segment that Whisper leaves open.
 
     Attributes:
         no_speech: the token for a window without speech.
         silence_threshold: the odds of it above which a doubtful transcript is dropped, or None for no such filter.
-        searches: whether transformers' search chooses the tokens.
+        searches: whether transformers' search chooses the tokens, one window at a time.
         earlier_text: the token that brings earlier text into a prompt. Without it, a window is decoded once.
         drafts: the last tokens for each utterance, window and first frame.
     """
@@ -42,60 +63,83 @@ class WindowDecoder:
         silence = "no filter" if self.silence_threshold is None else f"a filter at {self.silence_threshold:g}"
         return f"decoded {times} timestamps, with {ban} first-token ban and {silence} for silence"
 
-    def __call__(self, network: Any, name: str, window: int, heard: Tensor, features: Tensor) -> tuple[list[int], bool]:
-        """The tokens, times included, and whether the limit on tokens cut them off.
+    def hear(self, network: Any, windows: Sequence[Window], heard: Tensor, features: Tensor) -> None:
+        """Fill in each window's tokens.
 
         Args:
-            heard: (1, positions, width), the encoder's output.
-            features: (1, 2 * positions, bands), which it came from.
+            heard: (windows, positions, width), the encoder's output.
+            features: (windows, 2 * positions, bands), which it came from.
         """
-        written: list[int] = []
-        start, cut_off = 0, False
-        while True:
-            rules = self._rules_after(written, network.config.max_target_positions)
-            tokens = self._choose(network, (name, window, start), heard, rules)
-            if self._is_silence(network, heard, rules, tokens):
-                return written, cut_off
-            cut_off |= len(rules.prompt) + len(tokens) >= rules.limit
-            if rules.times is None or self.earlier_text is None:
-                return tokens, cut_off
-            finished, steps = rules.times.finished(tokens)
-            written += finished
-            if steps is None:
-                return written, cut_off
-            start += 2 * steps
-            if not features[:, start:].any():  # only padding is left
-                return written, cut_off
-            heard = encode(network.model.encoder, functional.pad(features[:, start:], (0, 0, 0, start)))
+        rows = list(range(len(windows)))
+        while left_open := self._round(network, [windows[row] for row in rows], heard):
+            rows = [rows[place] for place in left_open]
+            rests = torch.stack([_from_frame(windows[row].start, features[row]) for row in rows])
+            more_than_padding = [place for place, more in enumerate(rests.flatten(1).any(dim=1).tolist()) if more]
+            if not more_than_padding:
+                return
+            rows = [rows[place] for place in more_than_padding]
+            again = rests.index_select(0, send(more_than_padding, rests.device))
+            parts = again.split(1) if again.is_cpu else [again]
+            heard = torch.cat([encode(network.model.encoder, part) for part in parts])
 
-    def _rules_after(self, written: list[int], places: int) -> Greedy:
-        """Half of the decoder's places are for earlier text, and half for new tokens."""
-        if self.earlier_text is None:
-            return self.rules
+    def _round(self, network: Any, windows: Sequence[Window], heard: Tensor) -> list[int]:
+        """Decode each window once, from its `start`. Returns the rows in which a segment was left open."""
+        texts = [self._begin(window, network.config.max_target_positions) for window in windows]
+        if self.searches:
+            for text, own in zip(texts, heard.split(1), strict=True):
+                text.written = search(network, own, self.rules, text)
+        else:
+            self.rules.write(network, heard, texts)
+        silent, left_open = self._silent_rows(network, heard, texts), []
+        for row, (window, text) in enumerate(zip(windows, texts, strict=True)):
+            self._remember(window, text)
+            if row in silent:
+                continue
+            finished, steps = text.written, None
+            if self.rules.times and self.earlier_text is not None:
+                finished, steps = self.rules.times.finished(text.written)
+            window.tokens += finished
+            window.cut_off |= text.full
+            if steps is not None:
+                window.start += 2 * steps
+                left_open.append(row)
+        return left_open
+
+    def _begin(self, window: Window, places: int) -> Text:
+        """Where a window can be heard again, half of the decoder's places are for earlier text."""
         prompt = self.rules.prompt
-        room = min(places // 2, self.rules.limit - len(prompt))
-        if written:
-            prompt = (self.earlier_text, *written[1 - places // 2 :], *prompt)
-        return replace(self.rules, prompt=prompt, limit=min(len(prompt) + room, places))
+        room = self.rules.limit - len(prompt)
+        if self.earlier_text is not None:
+            if window.tokens:
+                prompt = (self.earlier_text, *window.tokens[1 - places // 2 :], *prompt)
+            room = min(room, places // 2, places - len(prompt))
+        draft = self.drafts.get((window.name, window.index, window.start), self.rules.opening)
+        return Text(window.name, prompt, room, draft)
 
-    def _is_silence(self, network: Any, heard: Tensor, rules: Greedy, tokens: list[int]) -> bool:
-        """OpenAI's filter. Whisper gives the odds of no speech right after the token that starts a transcript."""
-        if self.silence_threshold is None:
-            return False
-        started = rules.prompt[: rules.prompt.index(self.rules.prompt[0]) + 1]
-        odds = next_logits(network, heard, started, 1)[0].softmax(dim=0)
-        if odds[self.no_speech] <= self.silence_threshold:
-            return False
-        ended = [*tokens, rules.end][: rules.limit - len(rules.prompt)]
-        return bool(rules.log_probabilities(network, heard, ended).sum() / (len(tokens) + 1) <= _CONFIDENT)
-
-    def _choose(self, network: Any, place: tuple[str, int, int], heard: Tensor, rules: Greedy) -> list[int]:
-        try:
-            if self.searches:
-                return search(network, heard, rules)
-            tokens = self.drafts[place] = rules(network, heard, self.drafts.pop(place, ()))
-        except FloatingPointError as error:
-            raise RecogniserError(f"{error} on {place[0]}") from None
+    def _remember(self, window: Window, text: Text) -> None:
+        key = window.name, window.index, window.start
+        self.drafts.pop(key, None)
+        self.drafts[key] = text.written
         if len(self.drafts) > _REMEMBERED_DRAFTS:
             del self.drafts[next(iter(self.drafts))]
-        return tokens
+
+    def _silent_rows(self, network: Any, heard: Tensor, texts: Sequence[Text]) -> list[int]:
+        """OpenAI's filter. Whisper gives the odds of no speech right after the token that starts a transcript."""
+        if self.silence_threshold is None:
+            return []
+        started = [text.prompt[: text.prompt.index(self.rules.prompt[0]) + 1] for text in texts]
+        odds = next_logits(network, heard, started, [1] * len(texts)).softmax(dim=1)[:, self.no_speech].tolist()
+        rows = [row for row, own in enumerate(odds) if own > self.silence_threshold]
+        if not rows:
+            return []
+        doubted = [texts[row] for row in rows]
+        ended = [[*text.written, self.rules.end][: text.room] for text in doubted]
+        heard = heard.index_select(0, send(rows, heard.device))
+        totals = self.rules.log_probabilities(network, heard, [text.prompt for text in doubted], ended).tolist()
+        means = [total / (len(text.written) + 1) for total, text in zip(totals, doubted, strict=True)]
+        return [row for row, mean in zip(rows, means, strict=True) if mean <= _CONFIDENT]
+
+
+def _from_frame(start: int, features: Tensor) -> Tensor:
+    """One window's features from `start` on, filled up with zeros. Whisper may write a time past their end."""
+    return functional.pad(features, (0, 0, 0, start))[start:]
