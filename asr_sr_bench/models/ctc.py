@@ -12,11 +12,12 @@ from torchaudio.functional import resample
 from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.batch import Batch
+from asr_sr_bench.batch import Batch, send
 from asr_sr_bench.common.languages import ENGLISH, described, known_language, language_code, names_for
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import normalise
 from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
+from asr_sr_bench.models.ctc_batches import padded_logits, takes_padding
 from asr_sr_bench.models.ctc_text import Spelling
 from asr_sr_bench.models.formats.hub import (
     fetching,
@@ -31,6 +32,7 @@ _ZERO_CROSSINGS = 32
 _CONTEXT = 2 * SAMPLE_RATE
 _HOP = 26 * SAMPLE_RATE
 _WINDOW = _HOP + 2 * _CONTEXT
+_NOT_FINITE = -1
 
 
 class CTC(Recogniser):
@@ -92,9 +94,13 @@ class CTC(Recogniser):
         save_pretrained(folder, self.network, self._tokenizer, self._extractor)
 
     def encode(self, features: Batch) -> Batch:
-        """(batch, frames, vocabulary), log probabilities. Rows run alone: padding would leak into a group norm."""
-        scores = Batch.of([self._whole(row).log_softmax(dim=1) for row in features.rows()])
-        return features.with_values(scores.values, scores.lengths)
+        """(batch, frames, vocabulary), log probabilities. On a CPU rows run alone, since padding would only cost."""
+        fits = self._extractor.sampling_rate == SAMPLE_RATE and features.values.shape[1] <= _WINDOW
+        if fits and takes_padding(self.network.config) and not features.values.is_cpu:
+            logits = padded_logits(self.network, features, self._extractor.do_normalize)
+        else:
+            logits = Batch.of([self._whole(row) for row in features.rows()])
+        return features.with_values(logits.values.float().log_softmax(dim=2), logits.lengths).masked()
 
     def _whole(self, waveform: Tensor) -> Tensor:
         """Logits for any length. Past 30 s they come from overlapping windows, whose edges are dropped."""
@@ -120,11 +126,12 @@ class CTC(Recogniser):
         return self.network(waveform[None, None] if is_omniasr else waveform[None]).logits[0]
 
     def decode(self, encoded: Batch) -> list[str]:
+        paths = encoded.values.argmax(dim=2).masked_fill(encoded.values.isnan().any(dim=2), _NOT_FINITE).tolist()
         texts = []
-        for name, row in zip(encoded.ids, encoded.rows(), strict=True):
-            if row.isnan().any():
+        for name, path, size in zip(encoded.ids, paths, encoded.sizes, strict=True):
+            if _NOT_FINITE in path:
                 raise RecogniserError(f"the scores of {name} are not finite")
-            texts.append(self._spelling.text([token for token, _ in groupby(row.argmax(dim=1).tolist())]))
+            texts.append(self._spelling.text([token for token, _ in groupby(path[:size])]))
         return texts
 
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
@@ -134,11 +141,10 @@ class CTC(Recogniser):
         """
         device = encoded.values.device
         labels = [self._spelling.labels(text) for text in texts]
-        flat = torch.tensor([token for label in labels for token in label], dtype=torch.long)
+        flat = send([token for label in labels for token in label], device)
         counts = [len(label) for label in labels]
         # A repeated token needs a blank between its two frames.
-        needed = torch.tensor([len(label) + sum(a == b for a, b in pairwise(label)) for label in labels])
-        flat, needed = flat.to(device, non_blocking=True), needed.to(device, non_blocking=True)
+        needed = send([len(label) + sum(a == b for a, b in pairwise(label)) for label in labels], device)
         frames, blank = encoded.values.transpose(0, 1), self._blank
         loss = functional.ctc_loss(frames, flat, encoded.sizes, counts, blank, "none", zero_infinity=True)  # type: ignore[arg-type]
         return loss.masked_fill(needed > encoded.lengths, torch.inf)
