@@ -209,7 +209,7 @@ class TestRuns:
         (["models=[good,twin]", "model.twin.type=tests.asdf.parts:Reader"], "cannot disagree"),
         (["mutator=plural"], "homophone, augmenter, deletion, plurality, tense, all, none"),
         (["tts=rv", "models=[wit]"], "espeak, gtts, kokoro, piper"),
-        (["tts=rv", "models=[wit]"], "command, endpoint, pocketsphinx, wav2vec2, whisper"),
+        (["tts=rv", "models=[wit]"], "command, endpoint, pocketsphinx, seq2seq, wav2vec2, whisper"),
         (["asdf.target=worse"], "one of: good, poor"),
         (["asdf.estimator=builtins:dict"], "needs fit"),
         (["defenses=[qt]"], "Remove defenses="),
