@@ -1,7 +1,6 @@
 """What speaker models and recognisers share as LightningModules: being attacked and judged in `test_step`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import torch
 from pytorch_lightning import LightningModule
@@ -105,13 +104,13 @@ class SystemModule(LightningModule):
         return [(record, crafted[record["id"]]) for record in records]
 
     def _proof(self, clip: Batch, label: str, terms: Certifying) -> Record:
-        """The columns of a clip's certificate. Budgets that call for the same draws share them."""
-        system, needed = self.system, terms.needed_radius(clip, self.scenario.attack.budget)
+        """The columns of a clip's certificate. Budgets that call for the same draws share it."""
+        system, budget = self.system, self.scenario.attack.budget
         assert system.smoother is not None
-        fixed = replace(terms, draws=terms.draws_for(needed, system.smoother.sigma))
-        key = system.added, clip.ids, clip.seeds, fixed
+        needed = terms.needed_radius(clip, budget)
+        key = system.added, clip.ids, clip.seeds, terms.schedule(needed, system.smoother.sigma)
         if key not in self._certificates:
-            self._certificates[key] = certify(system, self.task_for(system), clip, fixed)
+            self._certificates[key] = certify(system, self.task_for(system), clip, terms, budget)
         return self._certificates[key].facts(clip, label, needed)
 
     def _clean(self, system: System, examples: Examples) -> dict[str, Baseline]:

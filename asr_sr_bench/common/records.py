@@ -56,6 +56,8 @@ class Record(TypedDict, total=False):
     # The votes behind the certificate, and whether the decision is right but no outcome of them could cover the budget.
     certificate_draws: int
     unprovable: float
+    # The drawing ended once the budget was settled, so the radius is not the most that could be proved.
+    stopped_early: float
 
     # Of the task. Each measure adds the columns that it names; these are the ones that other code reads too.
     threshold: Averaged[float]

@@ -210,7 +210,10 @@ class AsdfOptions(Section):
 
 class CertificateOptions(Section):
     draws: int | None = option(
-        None, "for each clip: by default what its length and the budget call for, 1,000 to 100,000", ge=10, le=1_000_000
+        None,
+        "for each clip, to get radii and their curve; by default only until the budget is settled",
+        ge=10,
+        le=1_000_000,
     )
     alpha: float = option(0.001, "the chance that one clip's certificate is wrong", gt=0, lt=0.5)
     epsilon: float = option(0.002, "the budget to certify where the attack has none", ge=2**-15, le=2)

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from scipy import special
-
 from asr_sr_bench.attacks.budget import L2, Budget, LInf
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
@@ -14,13 +12,13 @@ from asr_sr_bench.common.records import Record
 from asr_sr_bench.defenses.base import WAVEFORM
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.statistics import sign_test
+from asr_sr_bench.pipeline.draws import Schedule
 from asr_sr_bench.system import System, each_pass
 from asr_sr_bench.tasks.base import Task
 
 CHOOSING_DRAWS = 100
-LEAST_DRAWS, MOST_DRAWS = 1000, 100_000
-_HEADROOM = 5
-"""With this many times the fewest draws that can prove a budget, a clip passes with half the dissent that it allows."""
+VERSION = 2
+"""Raise it when the same terms start to give other certificates."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Certifying:
     """The terms on which decisions are proved.
 
     Attributes:
-        draws: for each clip. They limit the radius: 1,000 allow 2.46 σ. None fits them to the clip and the budget.
+        draws: for each clip. They limit the radius: 1,000 allow 2.46 σ. None draws until the budget is settled.
         alpha: the chance that one clip's certificate is wrong.
         epsilon: the budget to certify where the attack has none.
     """
@@ -44,21 +42,15 @@ class Certifying:
         ball = budget if isinstance(budget, LInf) else LInf(self.epsilon)
         return ball.radius(clip).item() * math.sqrt(clip.sizes[0])
 
-    def draws_for(self, needed: float, sigma: float) -> int:
-        """How many draws decide the radius `needed`. No vote has a say in it, which keeps the certificate valid.
+    def schedule(self, needed: float, sigma: float) -> Schedule:
+        """The draws for a clip whose budget takes the radius `needed`.
 
-        Even if all n draws agree, they prove no share above alpha^(1/n), and the radius takes one of Φ(needed / σ).
-        Where `MOST_DRAWS` cannot prove that, `LEAST_DRAWS` give a smaller radius at less cost.
-
-        >>> Certifying().draws_for(3.0, sigma=1.0), Certifying().draws_for(4.0, sigma=1.0)
-        (25569, 1000)
+        >>> Certifying().schedule(3.0, sigma=1.0).usual_draws, Certifying(draws=500).schedule(3.0, 1.0).usual_draws
+        (5700, 500)
         """
-        if self.draws is not None:
-            return self.draws
-        if radius(MOST_DRAWS, MOST_DRAWS, sigma, self.alpha) < needed:
-            return LEAST_DRAWS
-        fewest = math.log(self.alpha) / special.log_ndtr(needed / sigma)
-        return min(max(math.ceil(_HEADROOM * fewest), LEAST_DRAWS), MOST_DRAWS)
+        if self.draws is None:
+            return Schedule.until_settled(needed, sigma, self.alpha)
+        return Schedule.fixed(self.draws, sigma, self.alpha)
 
 
 @dataclass(frozen=True)
@@ -69,13 +61,15 @@ class Certificate:
         decision: the smoothed system's, or None if it cannot be proved.
         radius: in L2.
         draws: how many votes were taken for it.
-        largest_radius: what they would have proved if all had agreed.
+        largest_radius: what all the draws allowed would have proved, if they had agreed.
+        stopped_early: the drawing ended once the budget was settled, so more draws might prove a larger radius.
     """
 
     decision: str | None
     radius: float
     draws: int
     largest_radius: float
+    stopped_early: bool
 
     def facts(self, clip: Batch, label: str, needed: float) -> Record:
         """The clip's columns, where the budget takes the radius `needed`. A wrong decision is never certified."""
@@ -83,6 +77,7 @@ class Certificate:
         level = clip.values.norm().item()
         return {
             "radius": self.radius,
+            "stopped_early": float(self.stopped_early),
             "certified_prediction": self.decision,
             "certified": float(right and self.radius >= needed),
             "certified_epsilon": self.radius / math.sqrt(samples) if right else None,
@@ -110,8 +105,11 @@ def uncertifiable(system: System) -> str | None:
     return None
 
 
-def votes(system: System, task: Task, clip: Batch, draws: int) -> Counter[str]:
-    """On one clip, inside `system.judging`. A draw that has no answer votes for nobody."""
+def votes(system: System, task: Task, clip: Batch, draws: int, first: int = 0) -> Counter[str]:
+    """Those of the draws from `first` up to `draws` on one clip, inside `system.judging`.
+
+    A draw that has no answer votes for nobody.
+    """
     fixed, random = replace(system, strict=True).split()
     shared, found, failures = fixed(clip), Counter[str](), []
 
@@ -125,7 +123,7 @@ def votes(system: System, task: Task, clip: Batch, draws: int) -> Counter[str]:
             return []
 
     rows = system.rows_per_pass(clip)
-    for start in range(0, draws, rows):
+    for start in range(first, draws, rows):
         for decisions in each_pass(count, shared.copies(range(start, min(start + rows, draws))), rows):
             found.update(decisions)
     if not found:
@@ -143,27 +141,21 @@ def elected(counts: Mapping[str, int], alpha: float) -> str | None:
     return max(counts, key=counts.__getitem__) if sign_test(first, second) <= alpha else None
 
 
-def radius(agreeing: int, draws: int, sigma: float, alpha: float) -> float:
-    """From Clopper and Pearson's lower bound on the decision's share. 0 if that is no majority.
-
-    >>> round(radius(990, 1000, 1.0, 0.001), 3)
-    1.978
-    """
-    share = special.betaincinv(agreeing, draws - agreeing + 1, alpha) if agreeing else 0.0
-    return sigma * float(special.ndtri(share)) if share > 0.5 else 0.0
-
-
-def certify(system: System, task: Task, clip: Batch, terms: Certifying) -> Certificate:
-    """One set of draws chooses the decision, and a fresh one bounds its share."""
+def certify(system: System, task: Task, clip: Batch, terms: Certifying, budget: Budget | None = None) -> Certificate:
+    """One set of draws chooses the decision, and fresh ones bound its share, stage by stage."""
     assert system.smoother is not None and uncertifiable(system) is None
-    sigma = system.smoother.sigma
-    draws = terms.draws_for(terms.needed_radius(clip), sigma)
-    unproved = Certificate(None, 0.0, draws, largest_radius=radius(draws, draws, sigma, terms.alpha))
+    schedule = terms.schedule(terms.needed_radius(clip, budget), system.smoother.sigma)
+    stage, agreeing, drawn = schedule.stages[0], 0, 0
     with system.judging(clip.values.device):
         try:
             ((decision, _),) = votes(system, task, clip.reseeded("choose"), CHOOSING_DRAWS).most_common(1)
-            agreeing = votes(system, task, clip.reseeded("count"), draws)[decision]
+            for stage in schedule.stages:
+                agreeing += votes(system, task, clip.reseeded("count"), stage.draws, first=drawn)[decision]
+                drawn = stage.draws
+                if schedule.settles(agreeing, stage):
+                    break
         except NoAnswer:
-            return unproved
-    proved = radius(agreeing, draws, sigma, terms.alpha)
-    return replace(unproved, decision=decision, radius=proved) if proved else unproved
+            agreeing = 0
+    radius = schedule.radius(agreeing, stage)
+    stopped_early = stage != schedule.stages[-1]
+    return Certificate(decision if radius else None, radius, stage.draws, schedule.largest_radius, stopped_early)

@@ -30,6 +30,11 @@ def unbroken(results: Sequence[CellResult]) -> float:
     return fmean(all(map(stands, tries)) for tries in settled(results).values())
 
 
+def stopped_early(result: CellResult) -> bool:
+    """Whether some radii stopped at the budget. They then tell nothing of how much could be proved at another."""
+    return any(record.get("stopped_early") for record in result.judged)
+
+
 def coverage(result: CellResult) -> str:
     longest = max(record["certified_seconds"] for record in result.judged)
     confidence = 100 * (1 - result.cell.params["certificate.alpha"])

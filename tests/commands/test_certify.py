@@ -19,7 +19,7 @@ PGD = ["attacks=pgd", "attack.pgd.epsilon=0.001", "attack.pgd.eot_draws=2"]
 
 
 def test_the_verdict_gives_both_bounds_and_the_truth_lies_between(offsets, tmp_path, capsys):
-    (row,) = run(offsets, tmp_path, *SMOOTH, *PGD, "save_report=true")
+    (row,) = run(offsets, tmp_path, *SMOOTH, *PGD, "certificate.draws=1000", "save_report=true")
     records, truths = table(tmp_path / "utterances.csv"), []
     for record in records:
         index = int(Path(record["id"]).stem)
@@ -38,6 +38,20 @@ def test_the_verdict_gives_both_bounds_and_the_truth_lies_between(offsets, tmp_p
     assert (
         "Certified accuracy by SNR" in (tmp_path / "report.html").read_text() and "At 30 dB" in capsys.readouterr().out
     )
+
+
+def test_radii_that_stopped_at_the_budget_are_marked_and_give_no_figures_by_snr(offsets, tmp_path, capsys):
+    found = []
+    for size in (1, 8):
+        out = tmp_path / str(size)
+        more = ["attacks=none", "certificate.epsilon=0.001", f"batch_size={size}", f"save_report={size > 1}"]
+        run(offsets, out, *SMOOTH, *more)
+        found.append([(r["id"], r["radius"], r["certificate_draws"]) for r in table(out / "utterances.csv")])
+    assert found[0] == found[1]
+    far = [record for record in table(out / "utterances.csv") if STEPS[int(Path(record["id"]).stem)] > 70]
+    assert {(r["certified"], r["stopped_early"], r["certificate_draws"]) for r in far} == {("1.0", "1.0", "100")}
+    for view in ((out / "report.html").read_text(), capsys.readouterr().out):
+        assert "certificate.draws=10000" in view and "At 30 dB" not in view and "accuracy by SNR" not in view
 
 
 def test_a_certificate_depends_on_neither_the_batch_nor_the_attack(offsets, tmp_path):

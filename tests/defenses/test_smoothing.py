@@ -18,6 +18,7 @@ from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.models.audionet import AudioNet
 from asr_sr_bench.models.harmonic import HarmonicNet
 from asr_sr_bench.pipeline import evaluation, voting
+from asr_sr_bench.pipeline.draws import radius as proved_radius
 from asr_sr_bench.pipeline.scenario import Scenario
 from asr_sr_bench.pipeline.voting import Certifying, certify, uncertifiable
 from asr_sr_bench.system import System
@@ -26,6 +27,7 @@ from tests.toys import Linear
 
 SIGMA = 0.1
 WEIGHTS = [[0.6, 0.8], [0.0, 0.0]]
+QUARTER = Certifying(epsilon=0.25 / math.sqrt(2))  # 2.5 σ on a clip of two samples
 
 
 def smoothed(*behind, threshold=None):
@@ -51,22 +53,31 @@ def test_the_radius_nears_the_distance_from_below_and_agrees_with_art(distance):
 
 @pytest.mark.parametrize(("draws", "ceiling"), [(100, 1.50), (1000, 2.46), (100_000, 3.81)])
 def test_the_draws_limit_the_radius(draws, ceiling):
-    assert voting.radius(draws, draws, 2.0, 0.001) == pytest.approx(2 * ceiling, abs=0.01)
-    assert voting.radius(0, draws, 2.0, 0.001) == voting.radius(draws // 2, draws, 2.0, 0.001) == 0
+    assert proved_radius(draws, draws, 2.0, 0.001) == pytest.approx(2 * ceiling, abs=0.01)
+    assert proved_radius(0, draws, 2.0, 0.001) == proved_radius(draws // 2, draws, 2.0, 0.001) == 0
 
 
-@pytest.mark.parametrize("seconds", [2, 3, 4.5])
-def test_the_default_draws_prove_the_budget_of_a_clip_with_half_the_dissent_that_it_allows(seconds):
-    needed, sigma = 0.002 * math.sqrt(16000 * seconds), 0.17
-    draws = Certifying().draws_for(needed, sigma)
-    agreeing = draws - int(draws * stats.norm.sf(needed / sigma) / 2)
-    least_share = stats.binomtest(agreeing, draws, alternative="greater").proportion_ci(0.999).low
-    assert sigma * stats.norm.ppf(least_share) >= needed and draws < 50_000
+@pytest.mark.parametrize(("distance", "draws", "certified"), [(1.0, 1300, True), (0.1, 162, False)])
+def test_the_drawing_stops_once_the_budget_is_settled(distance, draws, certified):
+    found = certify(*smoothed(), at(distance), QUARTER)
+    assert (found.draws, found.stopped_early, found.radius >= 0.25) == (draws, True, certified)
+    assert 0 < found.radius < distance
 
 
-def test_the_default_draws_are_capped_and_given_ones_are_obeyed():
-    assert [Certifying().draws_for(needed, 1.0) for needed in (0.1, 3.8, 3.82, 99)] == [1000, 100_000, 1000, 1000]
-    assert Certifying(draws=50).draws_for(3.0, 1.0) == 50
+def test_stages_count_each_draw_once_however_many_fit_in_a_pass(monkeypatch):
+    system, task = smoothed()
+    found = certify(system, task, at(0.28, "near"), QUARTER)
+    agreeing = voting.votes(system, task, at(0.28, "near").reseeded("count"), found.draws)["s0"]
+    share = stats.binomtest(agreeing, found.draws, alternative="greater").proportion_ci(1 - 0.0005 / 6).low
+    assert found.draws > 1300 and found.radius == pytest.approx(SIGMA * stats.norm.ppf(share))
+    monkeypatch.setattr(System, "rows_per_pass", lambda *_: 77)
+    assert certify(system, task, at(0.28, "near"), QUARTER) == found
+
+
+def test_staged_certificates_of_a_clip_on_the_budgets_edge_are_wrong_no_more_often_than_alpha():
+    system, terms = smoothed(), Certifying(alpha=0.2, epsilon=0.1 / math.sqrt(2))
+    wrong = sum(certify(*system, at(0.1, f"clip {n}"), terms).radius >= 0.1 for n in range(200))
+    assert 0 < wrong <= 0.2 * 200
 
 
 def test_certificates_are_wrong_no_more_often_than_alpha():
@@ -104,7 +115,7 @@ class Failing(Defense):
 
 
 def test_a_draw_that_fails_votes_for_nobody():
-    assert 0.08 < certify(*smoothed(Failing()), at(1.0), Certifying()).radius < SIGMA
+    assert 0.08 < certify(*smoothed(Failing()), at(1.0), Certifying(draws=1000)).radius < SIGMA
     assert certify(*smoothed(Failing()), at(9.0), Certifying(draws=10)).decision is None
     assert isinstance(evaluation.judge(*smoothed(Failing()), at(9.0), Scenario())["clip"], NoAnswer)
 

@@ -14,9 +14,8 @@ from asr_sr_bench.data.splits import spread
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.options.specs import GridSpec
-from asr_sr_bench.pipeline import evaluation
+from asr_sr_bench.pipeline import evaluation, voting
 from asr_sr_bench.pipeline.scenario import Mode, Scenario
-from asr_sr_bench.pipeline.voting import Certifying, uncertifiable
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
 from asr_sr_bench.studies.artifacts import item_key
 from asr_sr_bench.studies.grid.axes import Attacker, Defended, Line
@@ -101,7 +100,7 @@ class GridCell:
         if channel and channel.randomized:
             any_attack = any(each.factory is not NoAttack for each in self.spec.attacks)
             channel_draws = options.channel_draws or (ROOMS_TO_JUDGE_IN if any_attack else 1)
-        certifies = options.certify and channel is None and uncertifiable(self.defended.system) is None
+        certifies = options.certify and channel is None and voting.uncertifiable(self.defended.system) is None
         return Scenario(
             attack,
             self._sight,
@@ -111,7 +110,7 @@ class GridCell:
             channel,
             channel_draws,
             crafted_on=[surrogate.module for surrogate in self.surrogates],
-            certifying=Certifying(**options.certificate.model_dump()) if certifies else None,
+            certifying=voting.Certifying(**options.certificate.model_dump()) if certifies else None,
             measures=self.spec.measures,
         )
 
@@ -210,6 +209,8 @@ class GridCell:
             parts.append(self.line.identity)
         if mix.specs and self.subject.defended_terms:
             parts.append(self.subject.defended_terms)
+        if self.scenario.certifying:
+            parts.append(voting.VERSION)
         return digest(*parts, *self._own_measures.items())
 
     def _items(self) -> Mapping[str, str]:

@@ -92,10 +92,10 @@ def _works(
     if scenario.certifying and system.smoother:
         for utterance in utterances:
             needed = scenario.certifying.needed_radius(load_batch([utterance]), scenario.attack.budget)
-            draws = scenario.certifying.draws_for(needed, system.smoother.sigma)
-            if (system.added, utterance.id, draws) not in counted:
-                counted.add((system.added, utterance.id, draws))
-                works.append(Work(system, [utterance], decisions=CHOOSING_DRAWS + draws))
+            schedule = scenario.certifying.schedule(needed, system.smoother.sigma)
+            if (system.added, utterance.id, schedule) not in counted:
+                counted.add((system.added, utterance.id, schedule))
+                works.append(Work(system, [utterance], decisions=CHOOSING_DRAWS + schedule.usual_draws))
     return [work for work in works if work.utterances]
 
 
