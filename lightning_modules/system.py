@@ -1,11 +1,12 @@
 """What speaker models and recognisers share as LightningModules: being attacked and judged in `test_step`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import torch
 from pytorch_lightning import LightningModule
 from torch import nn
 
+from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.defenses.base import Defense
@@ -83,10 +84,13 @@ class SystemModule(LightningModule):
                 crafted.listening.fill(record)
         return {"records": [record for record, _ in outcomes]}
 
-    def evaluate(self, examples: Examples, ready: Mapping[str, Adversarial]) -> list[tuple[Record, Adversarial]]:
+    def evaluate(
+        self, examples: Examples, ready: Mapping[str, Adversarial], sample: Container[str] | None = None
+    ) -> list[tuple[Record, Adversarial]]:
         """Attack the utterances that have no audio `ready`, and judge all, under the installed scenario and defenses.
 
-        Each utterance gets its record and the audio behind that. PESQ and STOI may still be under way.
+        Each utterance gets its record and the audio behind that. PESQ and STOI may still be under way. They are taken
+        for the ids in `sample`, or for all if it is None.
         """
         system, scenario = self.system, self.scenario
         clean, crafted = self._clean(system, examples), dict(ready)
@@ -97,6 +101,9 @@ class SystemModule(LightningModule):
             views = [(owner, scenario.attacked(owner.system, lacking.audio)) for owner in scenario.crafted_on or [self]]
             first, *allies = [(view, owner.task_for(view.digital)) for owner, view in views]
             crafted |= crafting.craft(*first, lacking, scenario, allies)
+        for name, waveform in zip(examples.audio.ids, examples.audio.rows(), strict=True):
+            if not isinstance(scenario.attack, NoAttack) and (sample is None or name in sample):
+                crafted[name] = crafting.listened(waveform, crafted[name])
         records = evaluation.score(system, self.task_for(system), examples, clean, crafted, scenario)
         for record, clip in zip(records, examples.audio.chunks(1), strict=True):
             if scenario.certifying and "error" not in record:

@@ -36,7 +36,7 @@ class Work:
         decisions, repeats: on audio that is new to the system, and on audio that it has just heard.
         scores, gradients: passes that need no decoding.
         crossings: of the channel.
-        listened: whether PESQ and STOI are taken.
+        listened: the utterances whose PESQ and STOI are taken.
         at_most: whether a search may well end sooner.
         speak: makes each decision's audio where there are no recordings, for `count` texts.
     """
@@ -49,7 +49,7 @@ class Work:
     gradients: float = 0
     channel: Chain | None = None
     crossings: float = 0
-    listened: bool = False
+    listened: Sequence[Utterance] = ()
     at_most: bool = False
     speak: Callable[[], Batch] | None = None
     count: int = 0
@@ -109,7 +109,7 @@ class Timer:
         each = [count * self._each(work, kind, one_pass) for count, kind, one_pass in kinds if count]
         seconds = work.size * (_READING + sum(each))
         if work.listened:  # in other processes, at the same time
-            seconds = max(seconds, _LISTENING * sum(utterance.samples for utterance in work.utterances) / SAMPLE_RATE)
+            seconds = max(seconds, _LISTENING * sum(utterance.samples for utterance in work.listened) / SAMPLE_RATE)
         per_minute = getattr(system.model, "per_minute", None)
         return max(seconds, 60 * work.requests / per_minute) if per_minute else seconds
 

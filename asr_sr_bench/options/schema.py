@@ -253,6 +253,9 @@ class BenchOptions(CommonOptions):
     )
     group_by: Names = option([], "speaker, duration, gender or any column of the manifest; for groups.csv")
     masking: bool = option(False, "measure how far any attack's noise rises above the masking threshold")
+    perceptual_clips: PositiveInt | None = option(
+        64, "of each attack's clips, a random sample of so many gets PESQ and STOI; null for all"
+    )
     certify: bool = option(False, "prove each decision of a system that has the defense smooth")
     certificate: CertificateOptions = CertificateOptions()
     targeted: bool = False

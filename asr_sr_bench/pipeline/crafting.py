@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from asr_sr_bench.attacks.base import Crafted, NoAttack
+from asr_sr_bench.attacks.base import Crafted
 from asr_sr_bench.attacks.threshold import Estimate, estimate_threshold
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import Record, as_record
@@ -52,6 +52,14 @@ def craft(
     return crafted
 
 
+def listened(clean: Tensor, crafted: Adversarial) -> Adversarial:
+    """The attack's audio with its PESQ and STOI under way, unless it has them or is longer than the clean audio."""
+    if "pesq" in crafted.facts or "error" in crafted.facts or len(crafted.waveform) != len(clean):
+        return crafted
+    listening = Listening(clean.cpu().numpy(), crafted.waveform.cpu().numpy())
+    return replace(crafted, facts=crafted.facts | {"pesq": None, "stoi": None}, listening=listening)
+
+
 def goal_for(system: System, task: Task, examples: Examples, aim: Aim) -> Goal:
     audio = examples.audio.reseeded(aim.seed).reseeded("aim")
     with system.judging(audio.values.device):
@@ -71,10 +79,6 @@ def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) 
         if not crafted.stepped:
             return [NoAnswer(f"max_queries={scenario.max_queries} allowed the attack no step")] * len(audio)
         longer = audio.sizes != examples.audio.sizes  # then nothing compares it with the clean audio by ear
-        listening = []
-        if not longer and not isinstance(scenario.attack, NoAttack):
-            pairs = zip(audio.rows(), crafted.audio.rows(), strict=True)
-            listening = [Listening(before.cpu().numpy(), after.cpu().numpy()) for before, after in pairs]
         sizes = distances(audio.values, crafted.audio.values, audio.lengths)
         columns = {name: column.tolist() for name, column in sizes.items() if not (longer and "snr" in name)}
         columns |= _self_checks(system, goal, crafted, bool(scenario.crafted_on))
@@ -82,9 +86,8 @@ def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) 
     for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):
         facts: Record = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
         facts |= as_record({key: own[row] if math.isfinite(own[row]) else None for key, own in columns.items()})
-        facts |= {"pesq": None, "stoi": None} if listening else {}
         facts |= believed.facts | crafted.ledger.summary(name)
-        found[name] = Adversarial(waveform, facts, listening=listening[row] if listening else None)
+        found[name] = Adversarial(waveform, facts)
     for name in crafted.ledger.not_finite():
         found[name] = NotFinite(f"the system gave NaN or an infinity while {name} was under attack")
     return [found[name] for name in audio.ids]

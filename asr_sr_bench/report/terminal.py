@@ -51,6 +51,7 @@ def _row(result: CellResult, side: str, flags: Sequence[str]) -> dict[str, Any]:
     line["success"] = formatted(row.get("success_rate"), ".1%")
     line["list\nEER" if "trials" in row else "clean\ncalibration\nEER"] = formatted(row.get("eer"), ".1%")
     line |= {"SNR": formatted(row.get("snr_db"), ".1f"), "PESQ": formatted(row.get("pesq"), ".2f")}
+    line["PESQ\nclips"] = result.perceptual_n
     line["flags"] = ",".join(str(flags.index(name) + 1) for name in row["flags"].split())
     return line if attacked(result) else line | dict.fromkeys(_OF_ATTACKS)
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from asr_sr_bench.common.records import Record, Row
@@ -30,6 +31,7 @@ class Traits:
         transformation: of an ASDF cell's texts.
         control: it was not asked for, and is there to keep another cell honest.
         clean_list, heard_list: where a trial list's figures are stored, without the channel and with it.
+        perceptual_clips: on how many clips a grid takes PESQ and STOI of its attack's audio.
         terms: what else a gate's baseline must share with it: options by their names, and digests of audio or code
             under the words for a difference. None before store format 3.
     """
@@ -51,6 +53,7 @@ class Traits:
     control: bool = False
     clean_list: str | None = None
     heard_list: str | None = None
+    perceptual_clips: int | None = None
     terms: Mapping[str, Any] | None = None
 
 
@@ -96,6 +99,11 @@ class Cell:
     @property
     def table(self) -> str:
         return f"cells/{self.key}"
+
+    @cached_property
+    def perceptual_sample(self) -> frozenset[str]:
+        """The items that get PESQ and STOI. Keys are digests, so the lowest are a simple random sample of them."""
+        return frozenset(sorted(self.items)[: self.traits.perceptual_clips or 0])
 
     def label(self, kind: str) -> str:
         """The name of its "model", "attack", "channel" or "defense", with the values that a sweep gave it."""

@@ -137,10 +137,12 @@ class Store:
         return record
 
     def pending(self, cell: Cell) -> set[str]:
-        """The items that have no result yet, or a wrong one. Errors are tried again."""
+        """The items that have no result yet, a wrong one, or one that lacks its PESQ. Errors are tried again."""
         records = self.get(cell.table)
         missing = {item for item in cell.items if item not in records or "error" in records[item]}
-        return missing | self.outdated(cell).keys()
+        comparable = [item for item in cell.perceptual_sample - missing if "snr_db" in records[item]]
+        unheard = {item for item in comparable if "pesq" not in records[item]}
+        return missing | unheard | self.outdated(cell).keys()
 
     def lost_audio(self, cell: Cell) -> set[str]:
         """The items whose clip is gone from a folder that is still there. A folder may be deleted to save room."""
@@ -155,12 +157,15 @@ class Store:
         for item, path in cell.items.items():
             if item in stored:
                 columns = {"source": path or None, **self._current(cell, item), **cell.columns_of(item)}
-                records.append(as_record({name: columns[name] for name in columns if name not in _IN_THE_STORE_ALONE}))
+                hidden: tuple[str, ...] = _IN_THE_STORE_ALONE
+                if cell.perceptual_sample and item not in cell.perceptual_sample:
+                    hidden += ("pesq", "stoi")  # which an earlier command with another sample may have taken
+                records.append(as_record({name: columns[name] for name in columns if name not in hidden}))
         return records
 
     def write_grid(self, cells: Sequence[Cell], left_out: Sequence[str] = ()) -> None:
         write_text(self._root / "format.json", json.dumps({"format": FORMAT}))
-        entries = [vars(cell).copy() for cell in cells]
+        entries = [{each.name: getattr(cell, each.name) for each in fields(cell)} for cell in cells]
         grid: Entry = {"cells": entries}
         for part in _WRITTEN_ONCE:
             distinct = {id(entry[part]): entry[part] for entry in entries}

@@ -66,6 +66,12 @@ class CellResult:
         return "success_rate" in self.row
 
     @property
+    def perceptual_n(self) -> int | None:
+        """On how many clips PESQ and STOI were taken, if that is only a sample of the judged ones."""
+        taken = self.row.get("perceptual_n")
+        return taken if taken != self.row["n"] else None
+
+    @property
     def not_run(self) -> int:
         """The utterances that have no record yet."""
         return len(self.cell.items) - len(self.records)
@@ -96,6 +102,8 @@ def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> C
         for column, estimate in estimates.items():
             row |= estimate.columns(column)
         row |= _r1_interval(row) | _transferred(cell, judged) | _undefined(judged)
+        if listened := sum("pesq" in record for record in judged):
+            row["perceptual_n"] = listened
         if "l0" in row:
             row["unchanged"] = sum(record.get("l0") == 0 for record in judged)
     return CellResult(cell, records, row | {"note": cell.traits.note or None}, items, estimates=estimates)

@@ -77,7 +77,13 @@ def heading(measure: Measure, side: Side) -> str:
 
 def means(result: CellResult, *columns: str, prefix: str = "") -> Row:
     """Some columns of results.csv, each under its heading. `prefix` comes before their names there."""
-    return {_MEANS[name][0]: formatted(result.row.get(prefix + name), _MEANS[name][1]) for name in columns}
+    row: Row = {}
+    for name in columns:
+        title, form = _MEANS[name]
+        row[title] = formatted(result.row.get(prefix + name), form)
+        if name == "pesq":
+            row["Clips with PESQ and STOI"] = result.perceptual_n
+    return row
 
 
 def r1(result: CellResult) -> str | None:

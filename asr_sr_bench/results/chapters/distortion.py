@@ -32,7 +32,11 @@ def audibility(results: Sequence[CellResult]) -> Chapter:
             caption = f"Task {task}: success against {label.split()[0]}"
             plot = Plot(f"audibility {task} {column}", caption, label, "Broken by the attack", points, scatter=span)
             plots += plot.legible()
-    return Chapter("audibility", "Can the attacks be heard?", _AUDIBILITY, charts=plots)
+    text = _AUDIBILITY
+    if sizes := sorted({result.perceptual_n for result in results if result.perceptual_n}):
+        clips = sizes[0] if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
+        text += f" Where a cell has more clips, its PESQ is the mean of a random sample of {clips}."
+    return Chapter("audibility", "Can the attacks be heard?", text, charts=plots)
 
 
 def _broken(result: CellResult) -> float | None:

@@ -241,8 +241,16 @@ class GridCell:
             note=self._note(),
             findings=[flag for flag in flags if flag != "wrong_gradient" or uses_gradient],
             control=self.control,
+            perceptual_clips=self._perceptual_clips() if self.attacks else None,
             terms=self._gate_terms(),
         )
+
+    def _perceptual_clips(self) -> int:
+        """An attack that is slow everywhere, and is judged by how it sounds, has PESQ and STOI on all its clips."""
+        asked = self.spec.options.perceptual_clips
+        if asked is None or isinstance(self.attack, Imperceptible):
+            return len(self.subject.items)
+        return asked
 
     def _is_direct(self) -> bool:
         """Whether the audio is crafted on the very system that judges it, with its defenses and its channel."""

@@ -68,6 +68,10 @@ def _pending(store: Store, cells: Sequence[Cell], save_audio: bool) -> tuple[lis
     return [own | (again & cell.items.keys()) for own, cell in zip(pending, cells, strict=True)], spoiled
 
 
+def _listened_to(cell: Cell, utterances: Sequence[Utterance]) -> list[Utterance]:
+    return [utterance for utterance in utterances if item_key(utterance) in cell.perceptual_sample]
+
+
 def _works(
     planned: GridCell, utterances: Sequence[Utterance], uncrafted: Sequence[Utterance], counted: set[object]
 ) -> list[Work]:
@@ -88,7 +92,7 @@ def _works(
     if not scenario.exposes:
         for own in [other.system for other in scenario.crafted_on] or [system]:
             work = searching(scenario, own, uncrafted, scenario.attack.looks)
-            works.append(replace(work, repeats=2 if attacks else 1, listened=attacks))
+            works.append(replace(work, repeats=2 if attacks else 1, listened=_listened_to(planned.cell, uncrafted)))
     if scenario.certifying and system.smoother:
         for utterance in utterances:
             needed = scenario.certifying.needed_radius(load_batch([utterance]), scenario.attack.budget)
@@ -139,8 +143,9 @@ class GridJob(Job):
     def _evaluate(self, examples: Examples, ready: Mapping[str, Adversarial], output: Output) -> None:
         """Fill in `output`. If the batch fails, each utterance is tried alone, so that its mates keep their results."""
         cell, tables = self.planned.cell, output.tables
+        sample = [utterance.id for utterance in _listened_to(cell, examples.utterances)]
         try:
-            outcomes = self.planned.subject.module.evaluate(examples, ready)
+            outcomes = self.planned.subject.module.evaluate(examples, ready, sample)
         except OSError:
             raise
         except Exception as failure:

@@ -2,6 +2,7 @@
 out: runs/audit
 audit: {minutes: 10}
 modes: [adaptive]
+perceptual_clips: null
 attacks: [random, kenansville, fakebob, pgd, auto]
 attack:
   fakebob: {iterations: 10}
