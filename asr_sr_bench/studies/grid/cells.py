@@ -210,7 +210,7 @@ class GridCell:
         if mix.specs and self.subject.defended_terms:
             parts.append(self.subject.defended_terms)
         if self.scenario.certifying:
-            parts.append(voting.VERSION)
+            parts.append(["certificate", voting.VERSION])
         return digest(*parts, *self._own_measures.items())
 
     def _items(self) -> Mapping[str, str]:
