@@ -75,6 +75,7 @@ class System:
         channel: what the audio crosses first, in the view of an attacker who adapts to it.
         strict: whether an output that is not finite raises `NotFinite`. Looking stalls a GPU, so only verdicts do.
         shortages: the passes that ran out of memory. Copies of the system share the list.
+        encoder: what runs in place of the model's `encode`.
     """
 
     model: Model
@@ -85,6 +86,7 @@ class System:
     strict: bool = False
     channel: Step | None = None
     shortages: list[Shortage] = field(default_factory=list, compare=False, repr=False)
+    encoder: Layer | None = None
 
     def __post_init__(self) -> None:
         stages = [WAVEFORM, *self.model.stages]
@@ -138,6 +140,14 @@ class System:
         if not kinds or not self.model.stages:
             return ("declared",)
         return ("features", "identity") if Gradient.FEATURES in kinds else ("identity", "features")
+
+    def approximated(self, clean: Batch) -> Self:
+        """With the model's approximation for variants of this audio. It must give no verdict."""
+
+        def features(ids: Sequence[str]) -> Batch:
+            return run(self.steps[:-1], clean.select([clean.ids.index(name) for name in ids]).trimmed())
+
+        return replace(self, encoder=self.model.approximation(features))
 
     def __call__(self, audio: Batch) -> Batch:
         return run(self.steps, audio)
@@ -218,7 +228,7 @@ class System:
         return [*steps, Step(self._encode, randomized and not self.model.stages)]
 
     def _encode(self, features: Batch) -> Batch:
-        return self._checked(self.model, self.model.encode(features))
+        return self._checked(self.model, (self.encoder or self.model.encode)(features))
 
     def _spans_features(self, defenses: Sequence[Defense]) -> bool:
         kinds = set(map(self._gradient, defenses))

@@ -100,7 +100,7 @@ class SystemModule(LightningModule):
         elif lacking:
             views = [(owner, scenario.attacked(owner.system, lacking.audio)) for owner in scenario.crafted_on or [self]]
             first, *allies = [(view, owner.task_for(view.digital)) for owner, view in views]
-            crafted |= crafting.craft(*first, lacking, scenario, allies)
+            crafted |= crafting.craft(*first, lacking, scenario, allies, self._answers(first[0]))
         for name, waveform in zip(examples.audio.ids, examples.audio.rows(), strict=True):
             if not isinstance(scenario.attack, NoAttack) and (sample is None or name in sample):
                 crafted[name] = crafting.listened(waveform, crafted[name])
@@ -109,6 +109,13 @@ class SystemModule(LightningModule):
             if scenario.certifying and "error" not in record:
                 record |= self._proof(clip.reseeded(scenario.aim.seed, "certify"), record["label"], scenario.certifying)
         return [(record, crafted[record["id"]]) for record in records]
+
+    def _answers(self, seen: System) -> dict[str, str]:
+        """By id, what an attacked system is already known to answer on the clean audio."""
+        if self.scenario.crafted_on or seen.digital.randomized:
+            return {}
+        known = self._baselines.get(seen.added, {}).items()
+        return {name: own.decisions[0].answer for name, own in known if isinstance(own.decisions, list)}
 
     def _proof(self, clip: Batch, label: str, terms: Certifying) -> Record:
         """The columns of a clip's certificate. Budgets that call for the same draws share it."""

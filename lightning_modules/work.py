@@ -17,12 +17,14 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.base import Access, Recogniser
 from asr_sr_bench.pipeline.scenario import Scenario
 from asr_sr_bench.system import System
 from asr_sr_bench.voices.base import Voice
 
 _CLIPS = 4
+_STEPS = 5  # of an approximate search, whose first one also encodes the whole clean clip
 _LONG_ENOUGH = 0.5  # seconds
 _READING = 0.004  # seconds for each clip: decoding it, and storing its record
 _LISTENING = 0.025  # seconds for each second of audio: PESQ and STOI
@@ -35,6 +37,7 @@ class Work:
     Attributes:
         decisions, repeats: on audio that is new to the system, and on audio that it has just heard.
         scores, gradients: passes that need no decoding.
+        approximate: whether the gradients come from the model's approximation.
         crossings: of the channel.
         listened: the utterances whose PESQ and STOI are taken.
         at_most: whether a search may well end sooner.
@@ -47,6 +50,7 @@ class Work:
     repeats: float = 0
     scores: float = 0
     gradients: float = 0
+    approximate: bool = False
     channel: Chain | None = None
     crossings: float = 0
     listened: Sequence[Utterance] = ()
@@ -73,6 +77,8 @@ def searching(scenario: Scenario, system: System, utterances: Sequence[Utterance
     attack, seen = scenario.attack, scenario.attacked(system)
     queries = min(looks * (attack.eot_draws if seen.randomized else 1), scenario.max_queries or math.inf)
     work = Work(seen.digital, utterances, channel=scenario.channel, crossings=queries if seen.channel else 0)
+    # A search that may end sooner is timed at its most, when it has gone on to exact gradients.
+    work = replace(work, approximate=scenario.approximate and not attack.stops_early)
     kind = {Access.DECISIONS: "decisions", Access.SCORES: "scores", Access.GRADIENTS: "gradients"}[attack.access]
     return replace(work, **{kind: queries}, at_most=attack.stops_early and attack.access > Access.DECISIONS)  # type: ignore[arg-type]
 
@@ -100,8 +106,12 @@ class Timer:
         kinds: list[tuple[float, Hashable, Callable[[Batch], object]]] = [
             (work.decisions + (0 if work.requests else work.repeats), (name, "decision"), partial(_decide, system)),
             (work.scores, (name, "score"), partial(_score, system)),
-            (work.gradients, (name, "gradient"), partial(_differentiate, system)),
         ]
+        if work.approximate and work.gradients and isinstance(system.model, Recogniser):
+            search = partial(_search, system, self._typical[0].text or "")
+            kinds.append((work.gradients / _STEPS, (name, "search"), search))
+        else:
+            kinds.append((work.gradients, (name, "gradient"), partial(_differentiate, system)))
         if work.channel:
             kinds.append((work.crossings, tuple(map(type, work.channel.channels)), partial(work.channel, draw=Draw())))
         if work.speak:
@@ -154,12 +164,24 @@ def _decide(system: System, audio: Batch) -> None:
 
 
 @torch.enable_grad()
-def _differentiate(system: System, audio: Batch) -> None:
+def _differentiate(
+    system: System, audio: Batch, loss: Callable[[Batch], torch.Tensor] = lambda output: output.values.square()
+) -> None:
     def one_pass(chunk: Batch, _: int) -> None:
         leaf = chunk.values.detach().requires_grad_()
-        torch.autograd.grad(system(chunk.with_values(leaf)).values.square().sum(), leaf)
+        torch.autograd.grad(loss(system(chunk.with_values(leaf))).sum(), leaf)
 
     system.each_pass(one_pass, audio)
+
+
+def _search(system: System, spoken_text: str, audio: Batch) -> None:
+    """Beside an approximate encoder, a recogniser's loss is a large part of a gradient, so it is timed too."""
+    model, approximated, text = system.model, system.approximated(audio), ""
+    assert isinstance(model, Recogniser)
+    with suppress(UserError):
+        text = model.as_written(spoken_text)
+    for _ in range(_STEPS):
+        _differentiate(approximated, audio, lambda output: model.loss(output, [text] * len(output)))
 
 
 def duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Faster ways to matrix products on a CPU. The arithmetic is fp32 throughout.
+"""Faster ways to matrix products on a CPU. None changes the precision of its inputs.
 
 Large products go through oneDNN, since PyTorch's choice, MKL, leaves AVX-512 unused on AMD's processors. A product
 with a few rows waits for memory, so it reads a 16-bit copy of any weights that 16 bits hold exactly, as Whisper's.
@@ -35,6 +35,8 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     if _suits(queries, queries.shape[2] * math.prod(keys.shape[2:])):
         heads = zip(queries.flatten(0, 1), keys.flatten(0, 1), values.flatten(0, 1), strict=True)
         return torch.stack([_Attention.apply(*head) for head in heads]).unflatten(0, queries.shape[:2])
+    if queries.is_cpu and queries.dtype == torch.bfloat16:  # PyTorch's fused kernel takes three times as long
+        return (queries * queries.shape[3] ** -0.5 @ keys.mT).softmax(dim=3) @ values
     return functional.scaled_dot_product_attention(queries, keys, values)
 
 

@@ -13,7 +13,7 @@ from asr_sr_bench.attacks.budget import Ball
 from asr_sr_bench.attacks.fakebob import Descent
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Objective
-from asr_sr_bench.attacks.running import GPU_CHECK_EVERY, Running
+from asr_sr_bench.attacks.running import Running
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import LAST_STEPS
 from asr_sr_bench.models.base import Access
@@ -89,7 +89,7 @@ class _Worst:
         # Under a randomized system, a few more steps after the first success make it hold on fresh draws too.
         every = _JUDGE_EVERY
         if informed and not self.objective.system.randomized:
-            every = 1 if audio.values.is_cpu else GPU_CHECK_EVERY
+            every = 1
         judged = dict.fromkeys(audio.ids, torch.inf)
 
         def judge(candidates: Batch, losses: Tensor, promising: Tensor) -> None:
@@ -115,13 +115,14 @@ class Auto(Ball, Attack):
     """Each step runs on the utterances still standing, the cheapest and likeliest first.
 
     It stops as soon as the system that it is given is broken, so it is an adaptive attack: its audio says little
-    about any other system. Any change to the suite raises `version`.
+    about any other system. If it may approximate, two such runs come first, and the whole suite follows with exact
+    gradients. Any change to the suite raises `version`.
     """
 
     eot_draws: int = field(default=_CHEAP.eot_draws, init=False)
 
     access = Access.GRADIENTS
-    adaptive_only = stops_early = True
+    adaptive_only = stops_early = approximates = True
     looks = _CHEAP.short + 2 * _CHEAP.long
     version = 1
 
@@ -151,6 +152,7 @@ class Auto(Ball, Attack):
 
     def _gradient_steps(self, objective: Objective, size: _Size) -> Iterator[tuple[str, Objective, APGD]]:
         system, has_margin = objective.system, objective.goal.has_margin
+        approximate, objective = objective, replace(objective, around=None)
         kind: LossKind = "log_odds" if has_margin else "default"
         long = APGD(epsilon=self.epsilon, snr_db=self.snr_db, loss=kind, steps=size.long)
         long_name = "apgd_log_odds" if has_margin else "apgd_loss"
@@ -162,6 +164,9 @@ class Auto(Ball, Attack):
             suffix = "" if surrogate == "declared" else f"/{surrogate}"
             views[suffix] = replace(objective, system=replace(system, surrogate=surrogate))
         (first, declared), *others = views.items()
+        if approximate.around is not None:
+            yield "approximate_short", approximate, short
+            yield "approximate_long", approximate, long
         if bare:
             yield "transfer", bare, replace(short, steps=10)
         yield f"fgsm{first}", declared, fgsm

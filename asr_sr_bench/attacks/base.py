@@ -52,6 +52,7 @@ class Attack(ABC):
         eot_draws: draws averaged in each query, if the system is randomized.
         needs_target: whether it works only towards a target.
         adaptive_only: whether its audio says nothing about any system but the one that it was crafted on.
+        approximates: whether approximate gradients leave it as strong, so that a grid gives it those.
         least_looks: how often it must ask about an utterance to take one step and see the result.
         version: raise it when the same parameters start to give other audio.
     """
@@ -60,6 +61,7 @@ class Attack(ABC):
 
     needs_target: ClassVar[bool] = False
     adaptive_only: ClassVar[bool] = False
+    approximates: ClassVar[bool] = False
     least_looks: ClassVar[int] = 1
     version: ClassVar[int] = 1
 
@@ -131,9 +133,15 @@ class Attack(ABC):
         audio: Batch,
         max_queries: int | None = None,
         allies: Sequence[tuple[System, Goal]] = (),
+        approximate: bool = False,
     ) -> Crafted:
-        """Search in full precision, with the system in evaluation mode and its parameters out of the graph."""
-        objective = replace(self.objective(system, goal, Ledger(max_queries)), allies=allies)
+        """Search, with the system in evaluation mode and its parameters out of the graph.
+
+        Args:
+            approximate: take losses and gradients from the model's approximation. Verdicts stay exact.
+        """
+        objective = self.objective(system, goal, Ledger(max_queries))
+        objective = replace(objective, allies=allies, around=audio if approximate else None)
         found, steps = audio.values, 0
         snapshots = _Snapshots() if self.converges and not goal.cheap else None
         with objective.judging(audio.values.device), suppress(QueriesSpent):

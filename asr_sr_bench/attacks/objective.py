@@ -135,6 +135,8 @@ class Objective:
     Attributes:
         allies: further systems to fool at once, each with its goal. Losses are averaged, and so are gradients, each
             scaled to an L1 norm of 1. The goal is met when it is met on all.
+        around: the clean audio, if the search may approximate. Queries that give no verdict then go to the model's
+            approximation around it. A query that gives one is exact, and so is any by an attacker without gradients.
     """
 
     system: System
@@ -144,6 +146,7 @@ class Objective:
     nes: NES | None = None
     ledger: Ledger = field(default_factory=Ledger)
     allies: Sequence[tuple[System, Goal]] = ()
+    around: Batch | None = None
 
     @property
     def draws(self) -> int:
@@ -201,15 +204,27 @@ class Objective:
     def _ask(self, audio: Batch, loss: Loss | None, verdict: Verdict, differentiate: bool) -> list[Tensor]:
         if not self.allies:
             return self._ask_one(audio, loss, verdict, differentiate)
-        members = [self, *(replace(self, system=system, goal=goal) for system, goal in self.allies)]
-        each = [member._ask_one(audio, loss, verdict, differentiate) for member in members]
+        each = [member._ask_one(audio, loss, verdict, differentiate) for member in (self, *self._allied)]
         losses, shares, *gradients = (torch.stack(column) for column in zip(*each, strict=True))
         scaled = [functional.normalize(own.nan_to_num(0.0, 0.0, 0.0), p=1, dim=2, eps=1e-30) for own in gradients]
         return [losses.mean(dim=0), shares.amin(dim=0), *(own.mean(dim=0) for own in scaled)]
 
+    @cached_property
+    def _allied(self) -> list["Objective"]:
+        return [replace(self, system=system, goal=goal) for system, goal in self.allies]
+
+    @cached_property
+    def _for_searching(self) -> System:
+        """What answers the queries that ask for no verdict. A cheap one is given unasked."""
+        if self.around is None or self.goal.cheap or self.access < Access.GRADIENTS:
+            return self.system
+        return self.system.approximated(self.around)
+
     def _ask_one(self, audio: Batch, loss: Loss | None, verdict: Verdict, differentiate: bool) -> list[Tensor]:
         audio = self.ledger.charge(audio, self.draws)
-        one_pass = partial(self._pass, loss, verdict, audio.values.shape[1])
+        one_pass = partial(
+            self._pass, self.system if verdict else self._for_searching, loss, verdict, audio.values.shape[1]
+        )
         with torch.set_grad_enabled(differentiate):
             answers = in_passes(one_pass, audio, self.system.rows_per_pass(audio))
         self.ledger.losses.append((audio.ids, answers[0]))
@@ -226,8 +241,10 @@ class Objective:
             met[rows] = self.goal.met(output.select(rows)).to(met)
         return met
 
-    def _pass(self, loss: Loss | None, verdict: Verdict, width: int, audio: Batch, copies: int) -> list[Tensor]:
-        fixed, random = self.system.split()
+    def _pass(
+        self, system: System, loss: Loss | None, verdict: Verdict, width: int, audio: Batch, copies: int
+    ) -> list[Tensor]:
+        fixed, random = system.split()
 
         def ask(batch: Batch) -> tuple[Tensor, Tensor]:
             output = random(batch)

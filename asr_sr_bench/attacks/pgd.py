@@ -24,6 +24,8 @@ class BoundedAttack(Ball, GradientAttack):
     loss: LossKind = "default"
     kappa: float = 0.0
 
+    approximates = True
+
     @property
     def needs_margin(self) -> bool:
         return self.loss == "margin"

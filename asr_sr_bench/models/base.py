@@ -22,6 +22,9 @@ LabelledBatches = Callable[[], Iterable[tuple[Batch, Tensor]]]
 Margins = Callable[[Tensor], dict[str, Tensor]]
 """From (samples,) to the log-odds, with gradients, that each content word is heard right. The keys are lemmas."""
 
+CleanFeatures = Callable[[Sequence[str]], Batch]
+"""From the ids of some utterances under attack to the last stage's output for their clean audio."""
+
 
 class Access(IntEnum):
     """How much of a system can be seen. Each level includes those below it."""
@@ -40,6 +43,7 @@ class Model(nn.Module, ABC):
         randomized: whether the first stage draws random numbers (from the batch's streams), as dither does.
         min_samples: the shortest audio that the model takes.
         external: whether it answers from outside this process, so that only a probe can tell that it has changed.
+        has_approximation: whether `approximation` may differ from `encode`.
         version: change it when the same weights and parameters start to give other outputs. A model whose weights
             are out of sight has its finished results reused only if it sets one.
     """
@@ -48,6 +52,7 @@ class Model(nn.Module, ABC):
     randomized: bool = False
     min_samples: int = SAMPLE_RATE // 10
     external: ClassVar[bool] = False
+    has_approximation: ClassVar[bool] = False
     version: int | str = 1
 
     def __init__(self) -> None:
@@ -63,6 +68,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def encode(self, features: Batch) -> Batch:
         """From the last stage's output to whatever the task reads."""
+
+    def approximation(self, clean: CleanFeatures) -> Callable[[Batch], Batch]:
+        """A cheaper way to nearly the output of `encode`, for one search. Only losses and gradients come from it."""
+        return self.encode
 
     def rows_per_pass(self, samples: int) -> int:
         """How many clips of this length to run at once on a CPU, gradients included. It bounds memory."""

@@ -1,7 +1,7 @@
 """wav2vec2 and the other CTC models of transformers."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, send
+from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
 from asr_sr_bench.common.languages import ENGLISH, described, known_language, language_code, names_for
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.models.base import Access, Recogniser, RecogniserError
+from asr_sr_bench.models.base import Access, CleanFeatures, Recogniser, RecogniserError
 from asr_sr_bench.models.ctc_batches import padded_logits, takes_padding
 from asr_sr_bench.models.ctc_text import Spelling
 from asr_sr_bench.models.formats.hub import (
@@ -45,6 +46,8 @@ class CTC(Recogniser):
         language: the spoken language. A model with an adapter for each language, as MMS has, loads that one. The
             adapter's own name, such as "srp-script_latin", chooses among several.
     """
+
+    has_approximation = True
 
     def __init__(self, source: str = _ENGLISH_MODEL, language: str | None = None) -> None:
         super().__init__()
@@ -124,6 +127,15 @@ class CTC(Recogniser):
         if self._extractor.do_normalize:
             waveform = functional.layer_norm(waveform, waveform.shape, eps=1e-5 if is_omniasr else 1e-7)
         return self.network(waveform[None, None] if is_omniasr else waveform[None]).logits[0]
+
+    def approximation(self, clean: CleanFeatures) -> Callable[[Batch], Batch]:
+        """Products are in bfloat16 where that is faster."""
+
+        def encode(features: Batch) -> Batch:
+            with bfloat16_where_fast(features.values.device):
+                return self.encode(features)
+
+        return encode
 
     def decode(self, encoded: Batch) -> list[str]:
         paths = encoded.values.argmax(dim=2).masked_fill(encoded.values.isnan().any(dim=2), _NOT_FINITE).tolist()

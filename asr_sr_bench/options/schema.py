@@ -271,6 +271,7 @@ class BenchOptions(CommonOptions):
     )
     batch_size: PositiveInt = 8
     max_queries: PositiveInt | None = option(None, "a cap per utterance on any attack or generator")
+    exact_gradients: bool = option(False, "no search skips Whisper's padding or uses bfloat16; verdicts never do")
     judge_draws: PositiveInt = option(10, "evaluations of a randomized system")
     save_audio: bool = True
     save_report: bool = option(True, "report.html with its figures and tables")

@@ -1,7 +1,7 @@
 """An attack searches, and its audio is stored in 16 bits with what is known of it before any verdict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
@@ -19,6 +19,7 @@ from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.system import System, isolating_errors
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
+from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 _estimated_thresholds: WeakKeyDictionary[Task, Estimate] = WeakKeyDictionary()
 
@@ -42,11 +43,19 @@ Attacked = tuple[System, Task]
 
 
 def craft(
-    system: System, task: Task, examples: Examples, scenario: Scenario, allies: Sequence[Attacked] = ()
+    system: System,
+    task: Task,
+    examples: Examples,
+    scenario: Scenario,
+    allies: Sequence[Attacked] = (),
+    answers: Mapping[str, str] = {},
 ) -> dict[str, Adversarial]:
-    """Run the attack on `system`, and on any `allies` at once. Where it could not run, the facts have an `error`."""
+    """Run the attack on `system`, and on any `allies` at once. Where it could not run, the facts have an `error`.
+
+    `answers` are those of `system` on the clean audio, by id, as far as they are known.
+    """
     members, audio, crafted = [(system, task), *allies], examples.audio, {}
-    found = isolating_errors(lambda rows: _craft(members, examples.select(rows), scenario), range(len(audio)))
+    found = isolating_errors(lambda rows: _craft(members, examples.select(rows), scenario, answers), range(len(audio)))
     for name, clean, own in zip(audio.ids, audio.rows(), found, strict=True):
         crafted[name] = Adversarial(clean, {"error": str(own)}) if isinstance(own, NoAnswer) else own
     return crafted
@@ -60,28 +69,35 @@ def listened(clean: Tensor, crafted: Adversarial) -> Adversarial:
     return replace(crafted, facts=crafted.facts | {"pesq": None, "stoi": None}, listening=listening)
 
 
-def goal_for(system: System, task: Task, examples: Examples, aim: Aim) -> Goal:
+def goal_for(system: System, task: Task, examples: Examples, aim: Aim, answers: Mapping[str, str] = {}) -> Goal:
     audio = examples.audio.reseeded(aim.seed).reseeded("aim")
+    # This task's goal reads no output, and for silence no answer either.
+    if type(task) is TranscriptionTask and (aim.silence or answers.keys() >= set(audio.ids)):
+        return task.goal(examples.utterances, audio, [answers.get(name, "") for name in audio.ids], aim)
     with system.judging(audio.values.device):
         heard = system.digital.ask(audio, lambda output: zip(output.rows(), task.predict(output), strict=True))
         clean = Batch.of([output for output, _ in heard], audio.ids)
         return task.goal(examples.utterances, clean, [decision.answer for _, decision in heard], aim)
 
 
-def _craft(members: Sequence[Attacked], examples: Examples, scenario: Scenario) -> list[Adversarial | NoAnswer]:
+def _craft(
+    members: Sequence[Attacked], examples: Examples, scenario: Scenario, answers: Mapping[str, str]
+) -> list[Adversarial | NoAnswer]:
     (system, task), *others = members
-    goal = goal_for(system, task, examples, scenario.aim)
+    goal = goal_for(system, task, examples, scenario.aim, answers)
     allies = [(ally, goal_for(ally, own, examples, scenario.aim).aimed_as(goal)) for ally, own in others]
     audio = scenario.attack.canvas(examples.audio).reseeded(scenario.aim.seed)
     with system.judging(audio.values.device):
         believed = _seen_from_outside(goal, system.digital) if scenario.attack.access == Access.SCORES else goal
-        crafted = scenario.attack(system, believed, audio, scenario.max_queries, allies)
+        crafted = scenario.attack(system, believed, audio, scenario.max_queries, allies, scenario.approximate)
         if not crafted.stepped:
             return [NoAnswer(f"max_queries={scenario.max_queries} allowed the attack no step")] * len(audio)
         longer = audio.sizes != examples.audio.sizes  # then nothing compares it with the clean audio by ear
         sizes = distances(audio.values, crafted.audio.values, audio.lengths)
         columns = {name: column.tolist() for name, column in sizes.items() if not (longer and "snr" in name)}
-        columns |= _self_checks(system, goal, crafted, bool(scenario.crafted_on))
+        # Costly verdicts are spent only where there was a search to check.
+        if goal.cheap or scenario.crafted_on or crafted.ledger.queries:
+            columns |= _self_checks(system, goal, crafted, bool(scenario.crafted_on))
     found: dict[str, Adversarial | NoAnswer] = {}
     for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):
         facts: Record = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}

@@ -61,6 +61,7 @@ class Scenario:
         crafted_on: other models, which the attack sees in place of the one that judges it.
         certifying: the terms on which each clean clip's decision is to be proved, if it is.
         measures: a user's own, beside the task's.
+        approximate: whether the search takes its gradients from the model's approximation. No verdict does.
     """
 
     attack: Attack = field(default_factory=NoAttack)
@@ -73,6 +74,7 @@ class Scenario:
     crafted_on: Sequence[Tested] = ()
     certifying: Certifying | None = None
     measures: Sequence[Measure] = ()
+    approximate: bool = False
 
     @property
     def exposes(self) -> bool:

@@ -19,7 +19,7 @@ from asr_sr_bench.results.summary import CellResult
 
 THRESHOLD = "enrollment.threshold"
 _RECORDED = re.compile(r"channel\..*source")
-_MAY_DIFFER = ("model.", "masking")
+_MAY_DIFFER = ("model.", "masking", "exact_gradients")
 
 
 class Baseline:

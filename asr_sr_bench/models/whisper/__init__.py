@@ -13,12 +13,13 @@ from transformers import AutoConfig, AutoTokenizer, WhisperFeatureExtractor, Whi
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, lengths_of, send
+from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
 from asr_sr_bench.common.evaluation_mode import frozen
 from asr_sr_bench.common.languages import whisper_code
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
-from asr_sr_bench.models.base import Access, Margins, Recogniser
+from asr_sr_bench.models.base import Access, CleanFeatures, Margins, Recogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper.decoding import next_logits
 from asr_sr_bench.models.whisper.encoding import ApproximateEncoder, encode
@@ -30,7 +31,6 @@ from asr_sr_bench.models.whisper.windows import Window, WindowDecoder
 
 _GPU_WINDOWS = 16
 _MARKS = (".", "...", ",", "?")
-_FRESH_PADDING = SAMPLE_RATE // 2
 
 
 class Whisper(Recogniser):
@@ -49,7 +49,7 @@ class Whisper(Recogniser):
 
     access = Access.GRADIENTS
     min_samples = FFT_SIZE
-    has_word_margins = True
+    has_word_margins = has_approximation = True
     version = 2
 
     def __init__(
@@ -123,7 +123,25 @@ class Whisper(Recogniser):
         windows = features.values.unflatten(1, (-1, 2 * self._positions)).flatten(0, 1)
         parts = windows.split(1 if windows.is_cpu else _GPU_WINDOWS)
         heard = torch.cat([encode(self.network.model.encoder, part) for part in parts])
-        both = torch.cat([heard, windows.detach().reshape(len(windows), self._positions, -1)], dim=2)
+        return self._beside(heard, features)
+
+    def approximation(self, clean: CleanFeatures) -> Callable[[Batch], Batch]:
+        """The padding's states are the clean clip's, and products are in bfloat16 where that is faster."""
+        encoder = ApproximateEncoder(
+            self.network.model.encoder, lambda ids: clean(ids).values[:, : 2 * self._positions]
+        )
+
+        def encode_variants(features: Batch) -> Batch:
+            if features.values.shape[1] > 2 * self._positions:
+                return self.encode(features)
+            with bfloat16_where_fast(features.values.device):
+                heard = encoder(features.values, features.ids)
+            return self._beside(heard.float(), features)
+
+        return encode_variants if type(self).encode is Whisper.encode else self.encode  # or a subclass's own
+
+    def _beside(self, heard: Tensor, features: Batch) -> Batch:
+        both = torch.cat([heard, features.values.detach().reshape(len(heard), self._positions, -1)], dim=2)
         lengths = lengths_of([size // 2 for size in features.sizes], both.device)
         return features.with_values(both.reshape(len(features), -1, both.shape[2]), lengths).masked()
 
@@ -160,13 +178,11 @@ class Whisper(Recogniser):
         """From a variant of `reference` to nearly the encoder's output, and to its features."""
         if len(reference) > self._window_samples // 2:  # too little padding to be worth it
             return None
-        with torch.no_grad():
-            encoder = ApproximateEncoder(self.network.model.encoder, self.features(Batch.of([reference])).values)
+        encoder = ApproximateEncoder(self.network.model.encoder, lambda _: self.features(Batch.of([reference])).values)
 
         def encode_variant(audio: Tensor) -> tuple[Tensor, Tensor]:
-            fresh = (max(len(audio), len(reference)) + _FRESH_PADDING) // (2 * HOP)
             features = self.features(Batch.of([audio]).to(reference.device)).values
-            return encoder(features, fresh), features
+            return encoder(features[:, : 2 * self._positions], ["reference"]), features
 
         return encode_variant
 

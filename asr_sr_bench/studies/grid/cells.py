@@ -112,6 +112,7 @@ class GridCell:
             crafted_on=[surrogate.module for surrogate in self.surrogates],
             certifying=voting.Certifying(**options.certificate.model_dump()) if certifies else None,
             measures=self.spec.measures,
+            approximate=self._approximates,
         )
 
     @cached_property
@@ -171,6 +172,12 @@ class GridCell:
         return "non_adaptive"
 
     @property
+    def _approximates(self) -> bool:
+        suits = self.attack.approximates and self.attack.access == Access.GRADIENTS
+        offered = any(subject.loaded.model.has_approximation for subject in self.seen)
+        return suits and offered and not self.spec.options.exact_gradients
+
+    @property
     def _attack_terms(self) -> dict[str, Any]:
         aim, max_queries = self.aim, self.spec.options.max_queries
         terms: dict[str, Any] = {"seed": aim.seed, "targeted": aim.targeted, "max_queries": max_queries}
@@ -178,6 +185,8 @@ class GridCell:
             terms["target"] = aim.speaker or aim.target
         if aim.silence:
             terms["silence"] = True
+        if self._approximates:
+            terms["exact_gradients"] = False
         return terms | self.subject.task.terms(aim)
 
     @cached_property

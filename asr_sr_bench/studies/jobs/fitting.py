@@ -79,9 +79,10 @@ class FitJob(Job):
             seen = self.planned.scenario.attacked(module.system)
             members.append((seen, goal_for(seen, module.task_for(seen.digital), examples, aim)))
         (system, goal), *allies = members
-        objective = replace(self.attack.objective(system, goal, Ledger()), allies=allies)
         speakers = [utterance.speaker or utterance.id for utterance in examples.utterances]
         audio = examples.audio.reseeded(aim.seed, "fit")
+        around = self.attack.canvas(audio) if self.planned.scenario.approximate else None
+        objective = replace(self.attack.objective(system, goal, Ledger()), allies=allies, around=around)
         progress = _Progress((self.store.out / self.artifact.path).with_suffix(".progress"))
         try:
             waveform, facts = self.attack.fit(objective, audio, speakers, progress.state, progress.keep)

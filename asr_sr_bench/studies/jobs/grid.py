@@ -92,7 +92,8 @@ def _works(
     if not scenario.exposes:
         for own in [other.system for other in scenario.crafted_on] or [system]:
             work = searching(scenario, own, uncrafted, scenario.attack.looks)
-            works.append(replace(work, repeats=2 if attacks else 1, listened=_listened_to(planned.cell, uncrafted)))
+            checks = 2 if scenario.attack.looks or scenario.crafted_on else 0
+            works.append(replace(work, repeats=checks, listened=_listened_to(planned.cell, uncrafted)))
     if scenario.certifying and system.smoother:
         for utterance in utterances:
             needed = scenario.certifying.needed_radius(load_batch([utterance]), scenario.attack.budget)
