@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypedDict
+from typing import Annotated, Any, Self, TypedDict
 
 import numpy as np
 import torch
@@ -57,7 +57,6 @@ class Fitted(GradientAttack):
     Attributes:
         rate: Adam's at first, as a share of `epsilon`. It falls to 0 along a cosine.
         source: a WAV file to replay, in place of fitting.
-        skips_broken: whether the utterances that are already broken add nothing to a step.
     """
 
     eot_draws: PositiveInt = 1
@@ -69,7 +68,6 @@ class Fitted(GradientAttack):
     fit_utterances: Utterances = 120
     source: str | None = None
 
-    skips_broken: ClassVar[bool] = True
     converges = False
     looks = least_looks = 0
 
@@ -192,9 +190,12 @@ class Fitted(GradientAttack):
         with torch.enable_grad():
             noise = self.added(canvas, waveform)
         attacked = canvas.with_values(clip(canvas.values + noise.detach()))
-        probe = objective.gradient(attacked, objective.margin(), verdict=self.skips_broken)
-        pull = probe.gradient * ~probe.met[:, None] if self.skips_broken else probe.gradient
-        return torch.autograd.grad(noise, waveform, pull)[0]
+        return torch.autograd.grad(noise, waveform, self._pull(objective, attacked))[0]
+
+    def _pull(self, objective: Objective, attacked: Batch) -> Tensor:
+        """Each row's part in a step: its gradient, or nothing if it is already broken."""
+        probe = objective.gradient(attacked, objective.margin(), verdict=True)
+        return probe.gradient * ~probe.met[:, None]
 
     def _merit(self, objective: Objective, canvas: Batch, waveform: Tensor) -> tuple[float, float]:
         attacked = canvas.with_values(clip(canvas.values + self.added(canvas, waveform)))

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
-from pydantic import NonNegativeInt, PositiveFloat
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench.attacks.fitted import Fitted, Seconds
+from asr_sr_bench.attacks.fitted import Fitted, Seconds, Utterances
+from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.batch import Batch, lengths_of
 
 
@@ -16,10 +18,13 @@ class Mute(Fitted):
 
     epsilon: float = 0.02
     seconds: Seconds = 0.64
-    steps: NonNegativeInt = 500
-    rate: PositiveFloat = 0.1
+    steps: NonNegativeInt = 250
+    rate: PositiveFloat = 0.3
+    batch_size: PositiveInt = 4
+    fit_utterances: Utterances = 80
 
-    skips_broken = False
+    approximates = True
+    version = 2
 
     def canvas(self, audio: Batch) -> Batch:
         samples = self.samples
@@ -28,3 +33,9 @@ class Mute(Fitted):
 
     def added(self, canvas: Batch, waveform: Tensor) -> Tensor:
         return functional.pad(waveform, (0, canvas.values.shape[1] - len(waveform))).expand(len(canvas), -1)
+
+    def _pull(self, objective: Objective, attacked: Batch) -> Tensor:
+        """Gradients shrink with the loss, and Adam would slow down with them, so each is scaled to one size."""
+        gradient = objective.gradient(attacked, objective.margin()).gradient
+        on_prefix = torch.linalg.vector_norm(gradient[:, : self.samples], dim=1, keepdim=True)
+        return gradient / on_prefix.clamp_min(1e-12)
