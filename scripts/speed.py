@@ -28,6 +28,8 @@ ROWS = {
     "ivector": "models",
     "whisper_query": "models",
     "whisper_text": "models",
+    "whisper_pgd": "searches",
+    "wav2vec2_pgd": "searches",
     "grid": "whole_runs",
 }
 
@@ -47,7 +49,8 @@ def main() -> None:
         contest = pkgutil.resolve_name(f"timing.{ROWS[row]}:{row}")(corpus)
         with threadpool_limits(options.threads):
             results[row] = found = contest.run(options.repeats)
-        print(f"{row:<14}{found['ours']:>10.3f}{found['peer']:>10.3f}{found['ratio']:>8.2f}", flush=True)
+        more = "".join(f"   {name} {value:.2f}" for name, value in found.items() if name.endswith(("_wer", "_ratio")))
+        print(f"{row:<14}{found['ours']:>10.3f}{found['peer']:>10.3f}{found['ratio']:>8.2f}{more}", flush=True)
         write_text(out, json.dumps(results, indent=2))
 
 
