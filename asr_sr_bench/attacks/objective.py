@@ -17,7 +17,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.system import System, in_passes
+from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Goal, Loss
 
 Verdict = bool | frozenset[str]
@@ -226,7 +226,7 @@ class Objective:
             self._pass, self.system if verdict else self._for_searching, loss, verdict, audio.values.shape[1]
         )
         with torch.set_grad_enabled(differentiate):
-            answers = in_passes(one_pass, audio, self.system.rows_per_pass(audio))
+            answers = self.system.in_passes(one_pass, audio)
         self.ledger.losses.append((audio.ids, answers[0]))
         return answers
 
