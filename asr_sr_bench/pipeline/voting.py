@@ -13,7 +13,7 @@ from asr_sr_bench.defenses.base import WAVEFORM
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.statistics import sign_test
 from asr_sr_bench.pipeline.draws import Schedule
-from asr_sr_bench.system import System, each_pass
+from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Task
 
 CHOOSING_DRAWS = 100
@@ -111,9 +111,9 @@ def votes(system: System, task: Task, clip: Batch, draws: int, first: int = 0) -
     A draw that has no answer votes for nobody.
     """
     fixed, random = replace(system, strict=True).split()
-    shared, found, failures = fixed(clip), Counter[str](), []
+    shared, failures = fixed(clip), []
 
-    def count(copies: Batch, _: int = 0) -> list[str]:
+    def count(copies: Batch) -> list[str]:
         try:
             return [decision.answer for decision in task.predict(random(copies))]
         except NoAnswer as failure:
@@ -122,10 +122,11 @@ def votes(system: System, task: Task, clip: Batch, draws: int, first: int = 0) -
             failures.append(str(failure))
             return []
 
-    rows = system.rows_per_pass(clip)
-    for start in range(first, draws, rows):
-        for decisions in each_pass(count, shared.copies(range(start, min(start + rows, draws))), rows):
-            found.update(decisions)
+    def count_in_groups(_: Batch, rows: int) -> Counter[str]:
+        groups = (range(start, min(start + rows, draws)) for start in range(first, draws, rows))
+        return Counter(decision for group in groups for decision in count(shared.copies(group)))
+
+    (found,) = system.each_pass(count_in_groups, clip)
     if not found:
         raise NoAnswer(failures[0])
     return found
