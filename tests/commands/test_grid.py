@@ -8,7 +8,6 @@ import torch
 
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.pipeline import crafting
@@ -153,7 +152,7 @@ def test_saved_audio_gives_the_reported_predictions_on_a_fresh_model_within_the_
     assert float(table(tmp_path / "results.csv")[0]["clean_accuracy"]) > 0.8
     for record in records:
         module, defense = SpeakerModule.load(audionet), record["defense"]
-        InstallDefenses([] if defense == "none" else [specs("defense", defense)[0].build()]).install(module)
+        module.install([[] if defense == "none" else [specs("defense", defense)[0].build()]])
         clean, saved = read_audio(tmp_path / record["source"]), read_audio(tmp_path / record["audio"])
         assert soundfile.info(tmp_path / record["audio"]).subtype == "PCM_16"
         assert 0 < (saved - clean).abs().max() == float(record["linf"]) <= 0.002
