@@ -1,15 +1,22 @@
 """Running a function where the simulated device exists, so that no other test meets it."""
 
-import multiprocessing
+import atexit
+import pickle
 import re
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+import subprocess
+import sys
+import traceback
+from contextlib import suppress
 from functools import cache
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 
 from torch.overrides import TorchFunctionMode
 
 from tests.simulated import backend
 from tests.simulated.tally import calling_line
+
+_ROOT = Path(__file__).parents[2]
 
 
 class DeviceFault(AssertionError):
@@ -22,16 +29,43 @@ def simulate(function, *args, **kwargs):
     The function is one at the top of a module. Its arguments and its result are pickled, so their tensors are the
     host's. Raises `DeviceFault` for any error of the device, even one that the function swallowed.
     """
+    connection = _connection()
     try:
-        return _process().submit(watched, function, *args, **kwargs).result()
-    except BrokenProcessPool:
-        _process.cache_clear()  # so that a crash fails one test only
+        connection.send_bytes(pickle.dumps((function, args, kwargs)))  # `send` would put tensors in shared memory
+        result, error = pickle.loads(connection.recv_bytes())
+    except BaseException:  # after a crash or an interruption, the next call gets a new process
+        _connection.cache_clear()
+        connection.close()
         raise
+    if error:
+        raise error
+    return result
 
 
 @cache
-def _process():
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=backend.install)
+def _connection():
+    """Starts the process. In a child of `multiprocessing`, PESQ's workers would be started anew for every run."""
+    ours, theirs = Pipe()
+    with theirs:
+        code = f"import {__name__}; {__name__}.serve({theirs.fileno()})"
+        process = subprocess.Popen([sys.executable, "-c", code], cwd=_ROOT, pass_fds=[theirs.fileno()])
+    atexit.register(process.wait)
+    atexit.register(ours.close)  # which comes first, and ends the process
+    return ours
+
+
+def serve(descriptor):
+    """The life of the process: it answers calls until the other end is closed."""
+    backend.install()
+    with Connection(descriptor) as connection, suppress(EOFError):
+        while True:
+            function, args, kwargs = pickle.loads(connection.recv_bytes())
+            try:
+                reply = watched(function, *args, **kwargs), None
+            except Exception as error:
+                error.add_note(traceback.format_exc())  # a traceback cannot be pickled
+                reply = None, error
+            connection.send_bytes(pickle.dumps(reply))
 
 
 def watched(function, *args, **kwargs):
