@@ -150,7 +150,7 @@ def _timed(one_pass: Callable[[Batch], object], audio: Batch) -> float:
     started = time.perf_counter()
     one_pass(audio)
     if audio.values.is_cuda:
-        torch.cuda.synchronize()
+        torch.cuda.synchronize(audio.values.device)
     return time.perf_counter() - started
 
 

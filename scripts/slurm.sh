@@ -7,4 +7,5 @@
 #SBATCH --gres=gpu:4
 #SBATCH --cpus-per-task=4
 #SBATCH --time=04:00:00
-srun scripts/run bench.py trainer.num_nodes="$SLURM_NNODES" trainer.devices="$SLURM_NTASKS_PER_NODE" "$@"
+# Without --kill-on-bad-exit, the other ranks would wait for one that has died until the job's time is up.
+srun --kill-on-bad-exit=1 scripts/run bench.py trainer.num_nodes="$SLURM_NNODES" trainer.devices="$SLURM_NTASKS_PER_NODE" "$@"

@@ -12,7 +12,7 @@ from asr_sr_bench.asdf.cases import Case, Text, Verdict
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.models.formats.hub import pretrained
+from asr_sr_bench.models.formats.hub import pretrained, pretrained_model
 
 
 @runtime_checkable
@@ -51,17 +51,17 @@ class TransformerEstimator:
 
     _BATCH, _RATE, _DECAY, _TOKENS = 8, 5e-5, 0.01, 128
 
-    def __init__(self, source: str, seed: int = 0) -> None:
+    def __init__(self, source: str, seed: int = 0, device: torch.device | str = "cpu") -> None:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
         self._seed, self._epochs = seed, 0
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = torch.device(device)
         self._tokenizer = pretrained(AutoTokenizer, source)
         require(self._tokenizer.pad_token, f'"{source}" has no padding token. Give an encoder such as BART or BERT.')
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(seed, "estimator"))
             head = {"num_labels": len(Case), "ignore_mismatched_sizes": True}
-            self._network = pretrained(AutoModelForSequenceClassification, source, dtype=torch.float32, **head)
+            self._network = pretrained_model(AutoModelForSequenceClassification, source, **head)
 
     def fit(self, texts: list[str], labels: list[int]) -> None:
         network = self._network.to(self._device).train()
@@ -69,7 +69,8 @@ class TransformerEstimator:
         optimizer = torch.optim.AdamW(network.parameters(), lr=self._RATE, weight_decay=self._DECAY)
         decay = torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=1.0, end_factor=0.0, total_iters=steps)
         self._epochs += 1
-        with torch.random.fork_rng(), torch.enable_grad():  # dropout draws from the global generators
+        gpus = [self._device] if self._device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), torch.enable_grad():  # dropout draws from the global generators
             torch.manual_seed(derive_seed(self._seed, "estimator", self._epochs))
             for rows in torch.randperm(len(texts)).split(self._BATCH):
                 logits = self._logits([texts[row] for row in rows.tolist()])
@@ -90,12 +91,12 @@ class TransformerEstimator:
         return self._network(**tokens.to(self._device)).logits
 
 
-def build_estimator(name: str, seed: int) -> Estimator:
+def build_estimator(name: str, seed: int, device: torch.device | str = "cpu") -> Estimator:
     """`tfidf`, a "module:Class" that takes no arguments, or a name on Hugging Face or a folder."""
     if name == "tfidf":
         return TfidfEstimator()
     if ":" not in name or Path(name).is_dir():
-        return TransformerEstimator(name, seed)
+        return TransformerEstimator(name, seed, device)
     try:
         estimator = pkgutil.resolve_name(name)()
     except (ImportError, AttributeError, TypeError, ValueError) as error:

@@ -13,6 +13,8 @@ from torch import nn
 
 from asr_sr_bench.common.evaluation_mode import restoring_precision
 
+_ONLY_COUNT_CARDS = "PYTORCH_NVML_BASED_CUDA_CHECK"
+
 
 @contextmanager
 def isolated() -> Iterator[None]:
@@ -27,7 +29,9 @@ def isolated() -> Iterator[None]:
         deterministic = torch.are_deterministic_algorithms_enabled()
         only_warning = torch.is_deterministic_algorithms_warn_only_enabled()
         stack.callback(torch.use_deterministic_algorithms, deterministic, warn_only=only_warning)
-        stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
+        stack.enter_context(asking_the_driver())
+        gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        stack.enter_context(torch.random.fork_rng(range(gpus)))
         for context in (restoring_precision(), torch.inference_mode(False), torch.enable_grad()):
             stack.enter_context(context)
         # Libraries add warning filters and log handlers when they are imported. Only their own loggers keep them.
@@ -40,6 +44,22 @@ def isolated() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def asking_the_driver() -> Iterator[None]:
+    """Inside, `torch.cuda.is_available()` is false if the driver is too old for PyTorch.
+
+    Importing Lightning makes it only count the cards. Lightning and Adam trust it, and then crash even on the CPU.
+    """
+    before = os.environ.pop(_ONLY_COUNT_CARDS, None)
+    with warnings.catch_warnings(action="ignore"):
+        torch.cuda.is_available()  # which warns the first time; a run gives the reason itself
+    try:
+        yield
+    finally:
+        if before is not None:
+            os.environ[_ONLY_COUNT_CARDS] = before
+
+
 def _set_environment(variables: dict[str, str]) -> None:
     for name in os.environ.keys() - variables.keys():
         del os.environ[name]
@@ -48,14 +68,18 @@ def _set_environment(variables: dict[str, str]) -> None:
 
 @contextmanager
 def borrowed(module: nn.Module) -> Iterator[None]:
-    """On the CPU inside, where planning runs. Each layer's mode, device and gradients come back afterwards."""
+    """On the CPU inside, where planning runs. Each layer's mode, device and gradients come back afterwards.
+
+    A module that `takes_any_device`, as an adapter does, is not moved for planning.
+    """
     modes = {layer: layer.training for layer in module.modules()}
     parameters = [(each, each.device, each.grad) for each in module.parameters()]
     buffers = [(layer, name, each.device) for layer in modes for name, each in layer.named_buffers(recurse=False)]
     for parameter, _, _ in parameters:
         parameter.grad = None
     try:
-        module.cpu()
+        if not getattr(module, "takes_any_device", False):
+            module.cpu()
         yield
     finally:
         for layer, training in modes.items():

@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import cloudpickle
-import torch
 
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.session.devices import place
 from asr_sr_bench.session.session import is_rank_zero, trainer_options
 
 T = TypeVar("T")
@@ -25,10 +25,7 @@ def launched_by_others() -> bool:
 
 
 def needs_launching(trainer: Mapping[str, Any]) -> bool:
-    devices = trainer_options(trainer)["devices"]
-    count = len(devices) if isinstance(devices, list) else devices
-    several = torch.cuda.device_count() > 1 if count in ("auto", -1) else count != 1
-    return several and not launched_by_others()
+    return len(place(trainer_options(trainer)).devices) > 1 and not launched_by_others()
 
 
 def in_own_process(work: Callable[[], T]) -> T:

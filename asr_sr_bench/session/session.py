@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ import torch
 import yaml
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
-from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
@@ -35,9 +33,8 @@ from asr_sr_bench.options.schema import CommonOptions
 from asr_sr_bench.plugins.components import unknown
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.paths import CORPUS_ROOT
-from asr_sr_bench.session.devices import described
+from asr_sr_bench.session.devices import Placement, place
 
-_WAIT_FOR_OTHER_RANKS = timedelta(days=30)
 _SET_BY_US = ("callbacks", "logger", "inference_mode", "use_distributed_sampler", "max_epochs", "enable_checkpointing")
 _TELLTALE_OPTIONS = {"bench": {"trust_code", "judge_draws"}, "train": {"trust_code", "epochs"}}
 
@@ -71,6 +68,10 @@ def trainer_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: typed(value) for name, value in given.items()}
 
 
+def placement_of(options: CommonOptions) -> Placement:
+    return place(trainer_options(options.trainer))
+
+
 @dataclass(frozen=True)
 class Session:
     options: CommonOptions
@@ -82,11 +83,9 @@ class Session:
         settings: dict[str, Any] = {"default_root_dir": self.options.out, "num_sanity_val_steps": 0}
         settings |= {"enable_checkpointing": False, "enable_model_summary": False}
         settings |= defaults | trainer_options(self.options.trainer)
-        several = settings["devices"] != 1 or settings.get("num_nodes", 1) != 1
-        if several and settings.get("strategy", "auto") in ("auto", "ddp"):
-            settings["strategy"] = DDPStrategy(timeout=_WAIT_FOR_OTHER_RANKS)
-        if settings["accelerator"] == "auto" and not torch.cuda.is_available():
-            settings["accelerator"] = "cpu"  # rather than Apple's MPS, which lacks the float64 that scores use
+        placement = place(settings)
+        settings["accelerator"] = placement.accelerator
+        settings["strategy"] = placement.strategy(settings.get("strategy", "auto"))
         shown = [c for c in callbacks if settings.get("enable_progress_bar", True) or not isinstance(c, ProgressBar)]
         try:
             return Trainer(
@@ -108,7 +107,8 @@ def open_session(options: CommonOptions, tags: Sequence[str] = ()) -> Iterator[S
     """
     stop = StopTogether(options.out)
     with _quiet_lightning(), hiding(options.as_data()), ExitStack() as stack:
-        say(described(Session(options, None, stop).trainer([])))  # which refuses bad options before anything is written
+        Session(options, None, stop).trainer([])  # which refuses bad options before anything is written
+        say(placement_of(options).described())
         if is_rank_zero():
             try:
                 options.out.mkdir(parents=True, exist_ok=True)
@@ -186,7 +186,7 @@ def _environment(options: CommonOptions) -> dict[str, Any]:
     return {
         "python": platform.python_version(),
         "platform": platform.platform(),
-        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else f"CPU ({platform.machine()})",
+        "device": f"{placement_of(options).device_name} ({platform.machine()})",
         "threads": torch.get_num_threads(),
         CORPUS_ROOT: corpus and str(corpus),
         "packages": dict(sorted(packages.items())),

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from asr_sr_bench.common.extras import require_extra
+from asr_sr_bench.common.process_state import asking_the_driver
 from asr_sr_bench.errors import require
 from asr_sr_bench.options.gate_spec import gate_spec
 from asr_sr_bench.options.schema import BenchOptions
@@ -15,6 +16,7 @@ from asr_sr_bench.studies.runner import Finished, Plan, run_plan
 from asr_sr_bench.studies.sentence_specs import AsdfSpec, GenerationSpec
 
 
+@asking_the_driver()
 def run_bench(options: BenchOptions) -> Finished | None:
     """What is slow to import, or needs an extra, is imported only when it is wanted."""
     if (options.gate.baseline or options.gate.require) and not options.dry_run:

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-import torch
-
 from asr_sr_bench.callbacks.progress import TimeLeft
 from asr_sr_bench.lightning_modules.work import Timer, Work, duration
 from asr_sr_bench.options.schema import BenchOptions
-from asr_sr_bench.session.session import say, trainer_options
+from asr_sr_bench.session.session import placement_of, say
 
 WORTH_TIMING = 100
 """Passes of a model. Timing would cost a fair part of any less."""
@@ -28,14 +26,8 @@ def estimate(works: Sequence[Work], options: BenchOptions, of_jobs: bool) -> Tim
 
 
 def timer_for(works: Sequence[Work], options: BenchOptions) -> Timer:
-    on_gpu = torch.cuda.is_available() and trainer_options(options.trainer)["accelerator"] != "cpu"
-    return Timer(works, torch.device("cuda" if on_gpu else "cpu"))
+    return Timer(works, placement_of(options).device)
 
 
 def ranks_of(options: BenchOptions) -> int:
-    settings = trainer_options(options.trainer)
-    devices = settings["devices"]
-    if isinstance(devices, list):
-        devices = len(devices)
-    each = devices if isinstance(devices, int) and devices > 0 else 1
-    return each * settings.get("num_nodes", 1)
+    return placement_of(options).ranks

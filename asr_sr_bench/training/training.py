@@ -20,6 +20,7 @@ from asr_sr_bench.channels.base import Chain
 from asr_sr_bench.checkpoints.checkpoint import is_whole, weights_digest
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.common.process_state import asking_the_driver
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import WAVEFORM, Defense
 from asr_sr_bench.errors import require
@@ -42,6 +43,7 @@ _MARKER, _MARKER_FORMAT = "recipe.txt", "2:"
 _LAST = "last.ckpt"
 
 
+@asking_the_driver()
 def train(options: TrainOptions, advise: bool = True) -> Path:
     """Train, or resume, and return the path of the checkpoint or of the recogniser's folder."""
     spec = TrainingSpec.of(options)

@@ -55,6 +55,14 @@ def pretrained(kind: Any, source: str, **options: Any) -> Any:
         return kind.from_pretrained(place, trust_remote_code=False, **options)
 
 
+def pretrained_model(kind: Any, source: str, **options: Any) -> Any:
+    """`pretrained` for a network: in fp32, and without the kernels that transformers would download for a GPU.
+
+    A checkpoint's own choice of attention is dropped too, since it can name such a kernel.
+    """
+    return pretrained(kind, source, dtype=torch.float32, use_kernels=False, attn_implementation=None, **options)
+
+
 def save_pretrained(folder: Path, *parts: Any) -> None:
     with _quietly():
         for part in parts:
@@ -63,7 +71,7 @@ def save_pretrained(folder: Path, *parts: Any) -> None:
 
 def pretrained_network(kind: Any, source: str) -> Any:
     """A network in fp32 and evaluation mode. One that would run partly on random weights is refused."""
-    network, found = pretrained(kind, source, dtype=torch.float32, output_loading_info=True)
+    network, found = pretrained_model(kind, source, output_loading_info=True)
     # Checkpoints often leave out the vector that masks frames in training. It is never used here.
     unused = {name for name in found["missing_keys"] if name.endswith("masked_spec_embed")}
     missing = sorted(set(found["missing_keys"]) - unused)

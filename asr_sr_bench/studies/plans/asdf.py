@@ -25,7 +25,7 @@ from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.session.models import LoadedModel, load_model, load_voice
-from asr_sr_bench.session.session import is_rank_zero, say
+from asr_sr_bench.session.session import is_rank_zero, placement_of, say
 from asr_sr_bench.studies.jobs.asdf import AsdfJob, Engines, Round
 from asr_sr_bench.studies.runner import ANOTHER_SYSTEM, Plan, Runner
 from asr_sr_bench.studies.sentence_specs import AsdfSpec
@@ -59,7 +59,8 @@ class AsdfPlan(Plan):
         self._engines = Engines(store, voice, speech, recognisers, tables, asdf.retries, spec.options.save_audio)
         rules = {name: build_rule(name, asdf.language_model, asdf.examples, seed) for name in spec.transformations}
         self._mutator = Mutator(rules, self._corpus)
-        self._estimator = build_estimator(asdf.estimator, seed) if asdf.estimator else None
+        device = placement_of(spec.options).device
+        self._estimator = build_estimator(asdf.estimator, seed, device) if asdf.estimator else None
 
     @property
     def tags(self) -> list[str]:
