@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.export.passes import move_to_device_pass
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.common.hashing import file_digest
@@ -49,7 +50,7 @@ def _open(source: str | None, sample_rate: int, differentiable: bool = True) -> 
     require(path.is_file(), f"the file {source} does not exist. Check its path.")
     try:
         if suffix == ".pt2":
-            return _exported(path), sample_rate
+            return _Exported(path), sample_rate
         graph = OnnxFile(path, differentiable, sample_rate)
         return graph, graph.sample_rate
     except UserError:
@@ -80,8 +81,20 @@ def _takes(function: Callable[..., Any], *arguments: object) -> bool:
     return True
 
 
-def _exported(path: Path) -> nn.Module:
-    with path.open("rb") as file:
-        module: Any = torch.export.load(file).module()
-    module.file_digest = file_digest(path)
-    return module
+class _Exported(nn.Module):
+    """A .pt2 file. Its graph names the device that it was exported on, so it is loaded anew for any other."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path, self.file_digest = path, file_digest(path)
+        self._load(torch.device("cpu"))
+
+    def _load(self, device: torch.device) -> None:
+        with self.path.open("rb") as file:
+            program = move_to_device_pass(torch.export.load(file), device)
+        self.network, self._device = program.module().requires_grad_(False), device
+
+    def forward(self, audio: Tensor) -> Any:
+        if audio.device != self._device:
+            self._load(audio.device)
+        return self.network(audio)

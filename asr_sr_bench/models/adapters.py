@@ -45,10 +45,15 @@ _ARRAYS = (_Form(True, torch.float32), _Form(True, torch.float64))
 
 
 class Adapter(Model):
-    """Calls `f` on audio without padding, in the first form that it takes, and checks what comes back."""
+    """Calls `f` on audio without padding, in the first form that it takes, and checks what comes back.
 
+    Its weights follow the run's device. If `f` fails there, as one does that names a device itself, they go back to
+    where the user had put them.
+    """
+
+    takes_any_device = True
     _forms: ClassVar[tuple[_Form, ...]] = (*_TENSORS, *_ARRAYS)
-    _unkeyed = ("_form", "_width", "reached")
+    _unkeyed = ("_form", "_width", "reached", "_home", "_stays_home")
 
     def __init__(self, f: Callable[..., Any], sample_rate: int = SAMPLE_RATE, version: str = "") -> None:
         super().__init__()
@@ -68,6 +73,7 @@ class Adapter(Model):
     def find_modules(self) -> None:
         """Take the modules that `f` uses as layers. Call it again if their names have been bound to others since."""
         self.reached = nn.ModuleList(module for module in reached_modules(self.f) if module not in (self.f, self))
+        self._home, self._stays_home = self._device, False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -87,12 +93,35 @@ class Adapter(Model):
             audio = resample(audio, SAMPLE_RATE, self.sample_rate, lowpass_filter_width=_ZERO_CROSSINGS)
         if self._form is None:
             self._form = self._find_form(audio)
-        return self._checked(self._call(audio, self._form), audio)
+        return self._checked(self._call_where_it_works(audio, self._form), audio)
+
+    @property
+    def _device(self) -> torch.device:
+        weights = next(chain(self.parameters(), self.buffers()), None)
+        return torch.device("cpu") if weights is None else weights.device
+
+    def _call_where_it_works(self, audio: Tensor, form: _Form) -> object:
+        device = self._device
+        if device == self._home:
+            return self._call(audio, form)
+        if not self._stays_home:
+            try:
+                return self._call(audio, form)
+            except torch.OutOfMemoryError:
+                raise
+            except (RuntimeError, TypeError):  # PyTorch's errors for mixed devices, and for NumPy on a GPU
+                pass
+        try:
+            output = self.to(self._home)._call(audio, form)
+        except Exception:  # so the device was not the cause
+            self.to(device)
+            raise
+        self._stays_home = True
+        return output
 
     def _call(self, audio: Tensor, form: _Form) -> object:
         """`f` gets a copy, which it may change, on the device of its weights."""
-        weights = next(chain(self.parameters(), self.buffers()), None)
-        copy = audio.to("cpu" if form.array or weights is None else weights.device).to(form.dtype, copy=True)
+        copy = audio.to("cpu" if form.array else self._device).to(form.dtype, copy=True)
         return self.f(copy.detach().numpy() if form.array else copy)
 
     def _find_form(self, audio: Tensor) -> _Form:
