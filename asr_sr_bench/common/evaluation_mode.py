@@ -51,7 +51,7 @@ def judging(module: nn.Module, device: torch.device | str) -> Iterator[None]:
         torch.set_float32_matmul_precision("highest")
         torch.backends.cudnn.allow_tf32 = False
         for layer in module.modules():
-            if kind == "cuda" and isinstance(layer, nn.RNNBase):
+            if kind != "cpu" and isinstance(layer, nn.RNNBase):
                 # cuDNN differentiates these in training mode only, which without dropout gives the same outputs.
                 stack.callback(vars(layer).update, training=False, dropout=layer.dropout)
                 layer.training, layer.dropout = True, 0.0

@@ -73,9 +73,7 @@ class Resemblyzer(SpeakerModel):
         # Feature compression can leave fewer frames than a window has.
         rows = [functional.pad(row, (0, 0, 0, max(0, _WINDOW - len(row)))) for row in features.rows()]
         windows = [row.unfold(0, _WINDOW, _STRIDE).transpose(1, 2) for row in rows]
-        # cuDNN's LSTM has no backward pass in evaluation mode.
-        with torch.backends.cudnn.flags(enabled=not features.values.requires_grad, allow_tf32=False):
-            _, (states, _) = self.lstm(torch.cat(windows))
+        _, (states, _) = self.lstm(torch.cat(windows))
         each = functional.normalize(self.linear(states[-1]).relu(), dim=1)
         means = [own.mean(dim=0) for own in each.split([len(own) for own in windows])]
         return functional.normalize(torch.stack(means), dim=1)
