@@ -9,9 +9,6 @@ from torch import Tensor
 from asr_sr_bench.attacks.objective import Ledger, Probe, QueriesSpent
 from asr_sr_bench.batch import Batch
 
-GPU_CHECK_EVERY = 10
-"""Reading which rows have finished stalls a GPU, so there it is done once in this many steps."""
-
 
 class Running:
     """The utterances still being searched. Every public tensor attribute, a subclass's too, has one row for each.
@@ -59,8 +56,7 @@ class Running:
     def steps(self, count: int, ledger: Ledger, cost: int) -> Iterator[int]:
         """Count from 0 while any row is left. Rows leave when done, or when the cap has no room for `cost` queries."""
         for step in range(count):
-            check = self.done.is_cpu or step % GPU_CHECK_EVERY == 0
-            done = self.done.tolist() if check else [False] * len(self.audio)
+            done = self.done.tolist()  # a GPU is waited for, since a row that stayed would be charged more queries
             rows = [
                 row
                 for row, name in enumerate(self.audio.ids)
