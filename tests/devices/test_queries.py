@@ -1,0 +1,16 @@
+"""A search that ends early is charged the same queries on every device."""
+
+import pytest
+
+from tests.devices.runs import bench
+from tests.offsets import MODEL
+
+
+@pytest.mark.parametrize("attack", ["fakebob", "cw2", "auto"])
+def test_a_finished_utterance_is_asked_about_no_more(device, offsets, tmp_path, attack):
+    """The model reads the mean, so each of these succeeds within a few steps, whatever it draws."""
+    options = [f"data.root={offsets}", *MODEL, f"attacks={attack}", "modes=adaptive", "limit=2"]
+    options += ["attack.fakebob.epsilon=0.02", "attack.auto.epsilon=0.02"]
+    options += ["attack.cw2.rounds=1", "attack.cw2.steps=30", "attack.cw2.check_every=1"]
+    found, expected = (bench(where, tmp_path / where[:3], *options) for where in (device, "cpu"))
+    assert [row["queries"] for row in found] == [row["queries"] for row in expected]
