@@ -40,12 +40,22 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return functional.scaled_dot_product_attention(queries, keys, values)
 
 
+def mixture(queries: Tensor, frames: Tensor) -> Tensor:
+    """Unscaled attention whose keys and values are both `frames`, on (batch, positions, width)."""
+    if not _suits(queries, queries.shape[1] * math.prod(frames.shape[1:])):
+        return (queries @ frames.mT).softmax(dim=2) @ frames
+    rows = zip(queries, frames, strict=True)
+    if torch.is_grad_enabled():
+        return torch.stack([_Mixture.apply(*row) for row in rows])
+    return torch.stack([_product(_product(own, heard).softmax(1), heard.T) for own, heard in rows])
+
+
 class Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         few = _FBGEMM and inputs.numel() <= _FEW_ROWS * self.in_features and _plain(inputs)
         half = _packed(self.weight) if few and not torch.is_grad_enabled() else None
         if half is not None:
-            return half(inputs) if self.bias is None else half(inputs) + self.bias
+            return half(inputs) if self.bias is None else half(inputs).add_(self.bias)
         return linear(inputs, self.weight, self.bias)
 
 
@@ -69,13 +79,14 @@ def _suits(inputs: Tensor, multiplications: int) -> bool:
 def _packed(weight: Tensor) -> nn.Module | None:
     """A layer with the weights in 16 bits, or None if that would round any. It is made again once they have changed."""
     state = weight._version, weight.data_ptr()
-    if _halves.get(weight, [None])[0] != state:
+    packed_at, half = _halves.get(weight, (None, None))
+    if packed_at != state:
         half = None
         if torch.equal(weight.half().float(), weight) and weight.isfinite().all():
             half = dynamic.Linear(1, 1, dtype=torch.float16)
             half.set_weight_bias(weight.detach(), None)
         _halves[weight] = state, half
-    return _halves[weight][1]
+    return half
 
 
 def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -129,3 +140,22 @@ class _Attention(torch.autograd.Function):
             to_keys += _product(block.T, to_scores.T)
             to_values += _product(above.T, weights.T)
         return torch.cat(to_queries), scale * to_keys.T, to_values.T
+
+
+class _Mixture(torch.autograd.Function):
+    """One row. The frames get their gradient as keys and as values from a single product."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, frames: Tensor) -> Tensor:
+        weights = _product(queries, frames).softmax(1)
+        ctx.save_for_backward(queries, frames, weights)
+        return _product(weights, frames.T)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        queries, frames, weights = ctx.saved_tensors
+        to_scores = _product(gradient, frames).mul_(weights)
+        to_scores.addcmul_(weights, to_scores.sum(dim=1, keepdim=True), value=-1)
+        to_frames = _product(torch.cat([weights, to_scores]).T, torch.cat([gradient, queries]).T)
+        return _product(to_scores, frames.T), to_frames

@@ -19,6 +19,11 @@ def always_onednn(monkeypatch):
         (products.linear, functional.linear, [(2, 9, 16), (5, 16), (5,)]),
         (products.linear, functional.linear, [(9, 16), (5, 16)]),
         (products.attention, functional.scaled_dot_product_attention, [(2, 3, 19, 4), (2, 3, 30, 4), (2, 3, 30, 4)]),
+        (
+            products.mixture,
+            lambda a, b: functional.scaled_dot_product_attention(a, b, b, scale=1),
+            [(2, 5, 4), (2, 9, 4)],
+        ),
     ],
 )
 def test_outputs_and_gradients_are_pytorchs(ours, plain, shapes):

@@ -98,8 +98,8 @@ class Whisper(Recogniser):
         self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions, padding == "features")
 
     def rows_per_pass(self, samples: int) -> int:
-        # Every clip costs a whole window, which alone overflows a CPU's cache: a batch would only take more memory.
-        return 1
+        """Gradients gain nothing from a batch on a CPU, but decoding reads each weight once for all its rows."""
+        return 1 if torch.is_grad_enabled() else 4
 
     def fingerprint(self) -> str:
         """Of the checkpoint and its language, so that it is known as the same recogniser under other options."""
@@ -205,8 +205,9 @@ class Whisper(Recogniser):
         width = self.network.config.d_model
         for start in range(0, len(places), _GPU_WINDOWS):
             group = places[start : start + _GPU_WINDOWS]
-            both = values[send(group, values.device).unbind(dim=1)]
-            heard, features = both[:, :, :width].contiguous(), both[:, :, width:].unflatten(2, (2, -1)).flatten(1, 2)
+            picked = send(group, values.device).unbind(dim=1)
+            heard, features = values[:, :, :, :width][picked], values[:, :, :, width:][picked]
+            features = features.reshape(len(group), 2 * self._positions, -1)
             self._windows.hear(self.network, [clips[row][index] for row, index in group], heard, features)
         return list(map(self._decision, clips))
 

@@ -1,6 +1,6 @@
 """One pass of Whisper's decoder over a batch of texts of any lengths."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -8,42 +8,51 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench._kernels.products import linear
+from asr_sr_bench._kernels.products import mixture
 from asr_sr_bench.batch import send, send_padded
+
+_MORE_PLACES = 64
+
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+"""Self-attention, from a layer's number and its queries, keys and values."""
 
 
 class Cache:
     """The keys and values of the tokens that each row has been fed.
 
     Attributes:
-        stored: (layers, 2, rows, heads, places, width / heads). The last place is kept for padding.
+        stored: (layers, 2, rows, heads, places, width / heads). It grows as needed.
         lengths: how many tokens of each row count. The next pass writes over the rest.
     """
 
-    def __init__(self, network: Any, heard: Tensor, places: int) -> None:
+    def __init__(self, network: Any, heard: Tensor) -> None:
         layers = network.model.decoder.layers
         attention = layers[0].self_attn
-        self.stored = heard.new_zeros(len(layers), 2, len(heard), attention.num_heads, places, attention.head_dim)
+        self.stored = heard.new_zeros(len(layers), 2, len(heard), attention.num_heads, _MORE_PLACES, attention.head_dim)
         self.lengths = [0] * len(heard)
 
     def keep(self, rows: Sequence[int]) -> None:
         self.stored = self.stored.index_select(2, send(rows, self.stored.device))
         self.lengths = [self.lengths[row] for row in rows]
 
-    def positions(self, count: int) -> Tensor:
-        """(rows, count), the places of the next tokens."""
-        last = self.stored.shape[4] - 1
-        places = [[min(length + step, last) for step in range(count)] for length in self.lengths]
-        return send(places, self.stored.device)
+    def extend(self, count: int) -> tuple[Tensor, Attend]:
+        """The (rows, count) positions of the next tokens, and self-attention that stores their keys and values."""
+        places = max(self.lengths) + count
+        if (lacking := places - self.stored.shape[4]) > 0:
+            self.stored = functional.pad(self.stored, (0, 0, 0, lacking + _MORE_PLACES))
+        stored = self.stored[:, :, :, :, :places]
+        _, _, _, heads, _, width = stored.shape
+        positions = send([range(length, length + count) for length in self.lengths], stored.device)
+        index = positions[:, None, :, None].expand(-1, heads, -1, width)
+        hidden = torch.arange(places, device=stored.device) > positions[:, None, :, None]
+        mask = stored.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
 
-    def attend(self, layer: int, positions: Tensor, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """Store the new keys and values, and let each query see those up to its own position."""
-        stored = self.stored[layer, :, :, :, : max(self.lengths) + positions.shape[1]]
-        new = torch.stack([keys, values]).to(stored.dtype)
-        positions = positions[:, None, :, None]
-        stored.scatter_(3, positions.expand_as(new), new)
-        visible = torch.arange(stored.shape[3], device=stored.device) <= positions
-        return functional.scaled_dot_product_attention(queries, stored[0], stored[1], visible)
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            keys = stored[layer, 0].scatter_(2, index, keys.to(stored.dtype))
+            values = stored[layer, 1].scatter_(2, index, values.to(stored.dtype))
+            return functional.scaled_dot_product_attention(queries, keys, values, mask)
+
+        return positions, attend
 
 
 def next_logits(
@@ -56,27 +65,24 @@ def next_logits(
         texts: each row's tokens, without those that `cache` holds.
     """
     places = [range(len(text) - count, len(text)) for text, count in zip(texts, counts, strict=True)]
-    return logits_at(network, heard, send_padded(texts, heard.device), places, cache)
+    return network.proj_out(final_states(network, heard, send_padded(texts, heard.device), places, cache)).float()
 
 
-def logits_at(
+def final_states(
     network: Any, heard: Tensor, tokens: Tensor, places: Sequence[range], cache: Cache | None = None
 ) -> Tensor:
-    """As `next_logits`, for padded (rows, length) tokens and the wanted places of each row. They are float32."""
+    """(places, width), the decoder's output for padded (rows, length) tokens, at the wanted places of each row."""
     decoder, length = network.model.decoder, tokens.shape[1]
-    positions = torch.arange(length, device=heard.device) if cache is None else cache.positions(length)
-    states = decoder.embed_tokens(tokens) + functional.embedding(positions, decoder.embed_positions.weight)
+    positions, attend = cache.extend(length) if cache else (torch.arange(length, device=heard.device), _causal)
+    table = decoder.embed_positions.weight
+    states = decoder.embed_tokens(tokens) + table[positions.clamp(max=len(table) - 1)]  # padding may run past its end
     for index, layer in enumerate(decoder.layers):
-        queries, keys, values = self_attention_inputs(layer, states)
-        if cache is None:
-            mixed = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
-        else:
-            mixed = cache.attend(index, positions, queries, keys, values)
+        mixed = attend(index, *self_attention_inputs(layer, states))
         states = states + layer.self_attn.out_proj(mixed.transpose(1, 2).flatten(2))
         states = states + _cross_attention(layer.encoder_attn, layer.encoder_attn_layer_norm(states), heard)
         states = feed_forward(layer, states)
     wanted = send([row * length + place for row, own in enumerate(places) for place in own], heard.device)
-    return network.proj_out(decoder.layer_norm(states.flatten(0, 1).index_select(0, wanted))).float()
+    return decoder.layer_norm(states.flatten(0, 1).index_select(0, wanted))
 
 
 def by_text(values: Tensor, counts: Sequence[int]) -> Tensor:
@@ -101,6 +107,10 @@ def feed_forward(layer: Any, states: Tensor) -> Tensor:
     return states + layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(states))))
 
 
+def _causal(_: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+
+
 def _cross_attention(attention: Any, states: Tensor, heard: Tensor) -> Tensor:
     """Attention that never forms the keys and values of the 1500 frames.
 
@@ -110,14 +120,6 @@ def _cross_attention(attention: Any, states: Tensor, heard: Tensor) -> Tensor:
     heads, (rows, _, width) = attention.num_heads, heard.shape
     queries = (attention.q_proj(states) * attention.scaling).view(-1, heads, attention.head_dim).transpose(0, 1)
     queries = queries @ attention.k_proj.weight.view(heads, -1, width)
-    mixed = _mix(queries.transpose(0, 1).reshape(rows, -1, width), heard)
+    mixed = mixture(queries.transpose(0, 1).reshape(rows, -1, width), heard)
     values = mixed.view(-1, heads, width).transpose(0, 1) @ attention.v_proj.weight.view(heads, -1, width).mT
     return attention.out_proj(values.transpose(0, 1).reshape(states.shape) + attention.v_proj.bias)
-
-
-def _mix(queries: Tensor, heard: Tensor) -> Tensor:
-    """A CPU takes one row at a time, whose frames then stay in its cache for the second product."""
-    if not heard.is_cpu:
-        return (queries @ heard.mT).softmax(dim=2) @ heard
-    rows = zip(queries, heard, strict=True)
-    return torch.stack([linear(linear(own, frames).softmax(dim=1), frames.T) for own, frames in rows])

@@ -101,7 +101,7 @@ class Greedy:
 
     def write(self, network: Any, heard: Tensor, texts: Sequence[Text]) -> None:
         """Write each text to its end, from the encoder's (rows, frames, width). Finished rows leave the batch."""
-        cache = Cache(network, heard, max(len(text.prompt) + text.room for text in texts))
+        cache = Cache(network, heard)
         while unfinished := [row for row, text in enumerate(texts) if not text.ended and not text.full]:
             if len(unfinished) < len(texts):
                 texts = [texts[row] for row in unfinished]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import send, send_padded
-from asr_sr_bench.models.whisper.decoding import by_text, logits_at, next_logits
+from asr_sr_bench.models.whisper.decoding import by_text, final_states
 from asr_sr_bench.models.whisper.greedy import Greedy
 from asr_sr_bench.models.whisper.times import Times
 
@@ -31,7 +31,7 @@ def cross_entropy(
 
     tokens = _closed(network, rules.times, heard, fed) if rules.times and timed else send_padded(fed, heard.device)
     places = [range(len(prompt) - 1, len(prompt) - 1 + count) for count in counts]
-    odds = logits_at(network, heard, tokens, places).log_softmax(dim=1)
+    odds = network.proj_out(final_states(network, heard, tokens, places)).float().log_softmax(dim=1)
     right = odds.gather(1, send([[token] for own in wanted for token in own], heard.device))[:, 0]
     if rules.times and timed:  # any time closes the words as well as the likeliest, and so does the end
         stops = list(accumulate(counts))
@@ -47,6 +47,7 @@ def cross_entropy(
 @torch.no_grad()
 def _closed(network: Any, times: Times, heard: Tensor, texts: Sequence[Sequence[int]]) -> Tensor:
     """The padded tokens, with the likeliest time behind each text."""
-    likeliest = next_logits(network, heard, texts, [1] * len(texts))[:, times.zero :].argmax(dim=1) + times.zero
     tokens = send_padded([[*text, times.zero] for text in texts], heard.device)
+    states = final_states(network, heard, tokens[:, :-1], [range(len(text) - 1, len(text)) for text in texts])
+    likeliest = (states @ network.proj_out.weight[times.zero :].T).argmax(dim=1) + times.zero
     return tokens.scatter(1, send([[len(text)] for text in texts], heard.device), likeliest[:, None])
