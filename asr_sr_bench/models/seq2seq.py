@@ -61,10 +61,15 @@ class Seq2Seq(Recogniser):
         return network_fingerprint(self.network, search, self._max_length, *parts)
 
     def decode(self, encoded: Batch) -> list[str]:
-        return [decision.answer for decision in self.decide(encoded)]
+        return [decision.answer for decision in self._decisions(encoded)]
+
+    def decide(self, encoded: Batch) -> list[Decision]:
+        if type(self).decode is not Seq2Seq.decode:  # a subclass's own transcripts are the ones to judge
+            return super().decide(encoded)
+        return self._decisions(encoded)
 
     @torch.no_grad()
-    def decide(self, encoded: Batch) -> list[Decision]:
+    def _decisions(self, encoded: Batch) -> list[Decision]:
         return [self._hear(name, waveform) for name, waveform in zip(encoded.ids, encoded.rows(), strict=True)]
 
     def _hear(self, name: str, waveform: Tensor) -> Decision:
