@@ -267,26 +267,6 @@ def _side_by_side(chains: Sequence[Sequence[Step]], audio: Batch) -> Batch:
     return outputs[0].with_values(torch.cat([o.values for o in outputs], dim=1), outputs[0].lengths * len(chains))
 
 
-def each_pass(function: Callable[[Batch, int], T], batch: Batch, rows: int) -> list[T]:
-    """Apply `function` to at most `rows` rows at a time; halve `rows` if the GPU runs out.
-
-    `function` is also told how many copies of its rows fit in one pass, for the draws of a randomized system.
-    """
-    while True:
-        try:
-            return [function(chunk, rows // len(chunk)) for chunk in batch.chunks(rows)]
-        except torch.OutOfMemoryError:
-            if rows == 1:
-                raise
-            rows = max(1, min(rows, len(batch)) // 2)
-
-
-def in_passes(function: Callable[[Batch, int], Sequence[Tensor]], batch: Batch, rows: int) -> list[Tensor]:
-    """As `each_pass`, with the results joined."""
-    parts = each_pass(function, batch, rows)
-    return [torch.cat(column) if len(column) > 1 else column[0] for column in zip(*parts, strict=True)]
-
-
 def isolating_errors(work: Callable[[Sequence[int]], list[T]], rows: Sequence[int]) -> list[T | NoAnswer]:
     """`work` on these rows or, if the system gives no answer, on each alone, so that its mates keep theirs."""
     try:

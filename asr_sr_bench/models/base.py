@@ -74,7 +74,7 @@ class Model(nn.Module, ABC):
         return self.encode
 
     def rows_per_pass(self, samples: int) -> int:
-        """How many clips of this length to run at once on a CPU, gradients included. It bounds memory."""
+        """How many clips of this length to run at once on a CPU, gradients included. A GPU takes 16 times as many."""
         return max(1, 64 * SAMPLE_RATE // samples)
 
     def fingerprint(self) -> str:

@@ -269,7 +269,7 @@ class BenchOptions(CommonOptions):
     test_on: Literal["unseen", "test_split"] = option(
         "unseen", "all that none of the models trained on; or test_split, the seeded test share alone"
     )
-    batch_size: PositiveInt = 8
+    batch_size: PositiveInt | None = option(None, "utterances that are attacked together: 8 on a CPU, and 32 on a GPU")
     max_queries: PositiveInt | None = option(None, "a cap per utterance on any attack or generator")
     exact_gradients: bool = option(False, "no search skips Whisper's padding or uses bfloat16; verdicts never do")
     judge_draws: PositiveInt = option(10, "evaluations of a randomized system")

@@ -19,10 +19,14 @@ from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.pipeline.voting import CHOOSING_DRAWS
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.store import Cell, Store
+from asr_sr_bench.session.session import placement_of
 from asr_sr_bench.studies.artifacts import Artifact, audio_path, item_key, save_heard
 from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.jobs.failures import describe_failure
 from asr_sr_bench.studies.jobs.fitting import FITS
+
+_CPU_BATCH, _GPU_BATCH = 8, 32
+"""Neither bounds memory: a system takes a batch in as many passes as it needs."""
 
 
 def grid_shares(store: Store, cells: Sequence[GridCell], transferred: Collection[str]) -> Iterator[Share]:
@@ -35,7 +39,8 @@ def grid_shares(store: Store, cells: Sequence[GridCell], transferred: Collection
     """
     utterances, options = cells[0].subject.utterances, cells[0].spec.options
     keys = {utterance.id: item_key(utterance) for utterance in utterances}
-    batches = by_length(utterances, options.batch_size)
+    default_size = _CPU_BATCH if placement_of(options).device.type == "cpu" else _GPU_BATCH
+    batches = by_length(utterances, options.batch_size or default_size)
     counted: set[object] = set()
     recent: dict[str, Adversarial] = {}
     for sharing in sorted(group(cells, lambda planned: planned.craft_key).values(), key=_needs_eot):
