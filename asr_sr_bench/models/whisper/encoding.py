@@ -1,5 +1,6 @@
 """Whisper's encoder, in full and in an approximation that leaves out most of the work on the padding."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,9 @@ from asr_sr_bench.models.whisper.decoding import feed_forward, self_attention_in
 
 _FRESH_PADDING = 25
 """Positions of 20 ms behind the sound that are computed too, since they change most with it."""
-_REMEMBERED_BYTES = 2**30
+_WIDTH_STEP = 32
+"""A CPU compiles and keeps a kernel for each shape of product, so widths are rounded up to few. No result changes."""
+_REMEMBERED_BYTES = 2**29
 
 
 class States(NamedTuple):
@@ -62,7 +65,7 @@ class ApproximateEncoder:
         output, *attended = (torch.stack(column) if len(column) > 1 else column[0][None] for column in columns)
         pairs = zip(_sounding(windows), originals, strict=True)
         counts = [max(sounding, original.sounding) + _FRESH_PADDING for sounding, original in pairs]
-        width = min(max(counts), output.shape[1])
+        width = min(math.ceil(max(counts) / _WIDTH_STEP) * _WIDTH_STEP, output.shape[1])
         fresh = length_mask(lengths_of(counts, windows.device), width)[:, :, None]
         start = _embed(self._encoder, windows[:, : 2 * width + 2])[:, :width]
 
@@ -90,7 +93,7 @@ def _sounding(windows: Tensor) -> list[int]:
     """How many positions of each window come before its padding, whose frames are all alike."""
     differs = (windows != windows[:, -1:]).any(dim=2)
     frames = (differs * torch.arange(1, differs.shape[1] + 1, device=windows.device)).amax(dim=1)
-    return [(count + 1) // 2 for count in frames.tolist()]
+    return [count // 2 for count in frames.tolist()]
 
 
 def _spliced(start: Tensor, whole: Tensor, fresh: Tensor) -> Tensor:
