@@ -130,6 +130,6 @@ def test_building_a_compression_does_not_import_numba():
 def test_cuda_agrees_with_the_cpu(name):
     defense, batch = build(name), input_for(name)
     expected, expected_gradient = output_and_gradient(defense, batch)
-    found, gradient = output_and_gradient(defense, batch.to("cuda"))
+    found, gradient = output_and_gradient(defense.to("cuda"), batch.to("cuda"))
     torch.testing.assert_close(found.to("cpu").trimmed().values, expected.values)
     torch.testing.assert_close(gradient.cpu(), expected_gradient)
