@@ -51,7 +51,7 @@ from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 Work = Callable[[], object]
 _SPEAKERS = tuple(str(number) for number in range(10))
-_TOKENS = 24  # of each transcript, with its prompt: about what 5 s of speech take
+_TOKENS = 20  # of each transcript: about what 5 s of speech take
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ def _transcripts(make: Callable[[Setting], Recogniser], setting: Setting) -> Wor
 def _on_words(make: Callable[[Setting], Recogniser], setting: Setting) -> Work:
     model, audio = make(setting).eval().to(setting.device), setting.clips()
     utterances = [Utterance(name, Path(name), text="go on") for name in audio.ids]
-    heard = [model.as_written("go on and on and on")] * len(audio)
+    heard = [model.as_written("go on and on again")] * len(audio)
     goal = TranscriptionTask(model).goal(utterances, audio, heard, Aim())
     return partial(PGD(steps=setting.steps), System(model), goal, audio, approximate=True)
 
