@@ -29,7 +29,7 @@ from asr_sr_bench.models.whisper.settings import greedy_rules, own_language, set
 from asr_sr_bench.models.whisper.times import Times
 from asr_sr_bench.models.whisper.windows import Window, WindowDecoder
 
-_GPU_WINDOWS = 16
+_CPU_WINDOWS, _GPU_WINDOWS = 4, 16
 _MARKS = (".", "...", ",", "?")
 
 
@@ -99,7 +99,7 @@ class Whisper(Recogniser):
 
     def rows_per_pass(self, samples: int) -> int:
         """Gradients gain nothing from a batch on a CPU, but decoding reads each weight once for all its rows."""
-        return 1 if torch.is_grad_enabled() else 4
+        return 1 if torch.is_grad_enabled() else _CPU_WINDOWS
 
     def fingerprint(self) -> str:
         """Of the checkpoint and its language, so that it is known as the same recogniser under other options."""
@@ -203,8 +203,9 @@ class Whisper(Recogniser):
         values = encoded.values.unflatten(1, (-1, self._positions))
         places = [(row, window.index) for row, windows in enumerate(clips) for window in windows]
         width = self.network.config.d_model
-        for start in range(0, len(places), _GPU_WINDOWS):
-            group = places[start : start + _GPU_WINDOWS]
+        at_once = _CPU_WINDOWS if values.is_cpu else _GPU_WINDOWS
+        for start in range(0, len(places), at_once):
+            group = places[start : start + at_once]
             picked = send(group, values.device).unbind(dim=1)
             heard, features = values[:, :, :, :width][picked], values[:, :, :, width:][picked]
             features = features.reshape(len(group), 2 * self._positions, -1)
