@@ -150,5 +150,6 @@ def test_one_option_makes_a_grids_searches_exact(source, offsets, tmp_path, monk
     options = [f"data.root={manifest}", "models=whisper", f"model.whisper.source={source}", f"out={tmp_path / 'out'}"]
     options += ["attacks=pgd", "attack.pgd.steps=2", "modes=adaptive", "save_report=false", *QUIET]
     assert bench([*options, "exact_gradients=true"]) == 0 and not searches
+    assert bench([*options, "targeted=true", "target=go"]) == 0 and not searches
     assert bench(options) == 0 and searches  # so the exact result was not taken for this one
     assert json.loads(table(tmp_path / "out" / "results.csv")[0]["params"])["exact_gradients"] is False

@@ -173,7 +173,7 @@ class GridCell:
 
     @property
     def _approximates(self) -> bool:
-        suits = self.attack.approximates and self.attack.access == Access.GRADIENTS
+        suits = self.attack.approximates and self.attack.access == Access.GRADIENTS and not self.aim.targeted
         offered = any(subject.loaded.model.has_approximation for subject in self.seen)
         return suits and offered and not self.spec.options.exact_gradients
 
