@@ -97,7 +97,9 @@ def _works(
     if not scenario.exposes:
         for own in [other.system for other in scenario.crafted_on] or [system]:
             work = searching(scenario, own, uncrafted, scenario.attack.looks)
-            checks = 2 if scenario.attack.looks or scenario.crafted_on else 0
+            checks = 2 if attacks else 1
+            if planned.cell.declared.transcribes and not (scenario.attack.looks or scenario.crafted_on):
+                checks = 0  # its clean transcript is known, and there is no search to check
             works.append(replace(work, repeats=checks, listened=_listened_to(planned.cell, uncrafted)))
     if scenario.certifying and system.smoother:
         for utterance in utterances:

@@ -75,7 +75,7 @@ class AuditPlan(Plan):
 
     def _parts(self, grid: GridSpec, clean: GridSpec) -> Iterator[_Part]:
         transcribes = self._first.cells[0].declared.transcribes
-        yield _Part("clean audio", 2, clean)
+        yield _Part("clean audio", 2 if transcribes else 3, clean)
         if channels := [mix for mix in grid.channels if mix.specs]:
             yield _Part("everyday conditions", 6, replace(clean, channels=channels))
         if transcribes and grid.task is not HallucinationTask:
@@ -85,7 +85,7 @@ class AuditPlan(Plan):
         attacks = [attack for attack in grid.attacks if attack.name != ("auto" if transcribes else "pgd")]
         proving = clean.with_options(certify=self._first.provable)
         if bounded := list(filter(_is_bounded, attacks)):
-            yield _Part("attacks within a budget", 9, replace(proving, attacks=bounded))
+            yield _Part("attacks within a budget", 9 if transcribes else 8, replace(proving, attacks=bounded))
         if others := [attack for attack in attacks if attack not in bounded]:
             yield _Part("attacks with no budget", 2, replace(clean, attacks=others))
 
