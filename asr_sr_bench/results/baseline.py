@@ -19,7 +19,9 @@ from asr_sr_bench.results.summary import CellResult
 
 THRESHOLD = "enrollment.threshold"
 _RECORDED = re.compile(r"channel\..*source")
-_MAY_DIFFER = ("model.", "masking", "exact_gradients")
+_EXACT = "exact_gradients"
+"""Only a cell whose search approximated has this parameter."""
+_MAY_DIFFER = ("model.", "masking", _EXACT)
 
 
 class Baseline:
@@ -98,6 +100,9 @@ class Baseline:
     def _differences(self, cell: Cell, earlier: Cell) -> list[str]:
         mine, theirs = _settings(cell.params), _settings(earlier.params)
         found, one_is_randomized = [], ("judge_draws" in mine) != ("judge_draws" in theirs)
+        # A model may have no approximation, so an exact search may follow an approximate one, but not the reverse.
+        if _EXACT in cell.params and _EXACT not in earlier.params:
+            found.append(_contrast(_EXACT, "true", "false"))
         for name in mine | theirs:
             before = theirs.get(name, _meant_by_absence(name))
             if mine.get(name) != before and not (name == "judge_draws" and one_is_randomized):

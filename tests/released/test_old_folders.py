@@ -101,9 +101,14 @@ def test_results_that_are_known_to_be_wrong_are_flagged_and_no_baseline(here, ca
 )
 def test_an_old_baseline_gives_the_same_figures_as_the_same_model_today(here, name, status):
     """The last three are too small to catch a dead model."""
-    assert run(name, f"gate.baseline={sample(here, name)}") == status
+    assert run(name, f"gate.baseline={sample(here, name)}", "exact_gradients=true") == status
     rows = [line.split(" | ") for line in (here / "runs" / name / "gate.md").read_text().splitlines() if "% |" in line]
     assert rows and [row[2] for row in rows] == [row[3] for row in rows]
+
+
+def test_an_approximate_search_is_not_compared_with_a_baselines_exact_one(here, capsys):
+    assert run("audit", f"gate.baseline={sample(here, 'audit')}") == 2
+    assert "exact_gradients=true where this run has false" in capsys.readouterr().err
 
 
 def test_an_old_baseline_fails_a_worse_model_and_refuses_other_settings(here, capsys):
