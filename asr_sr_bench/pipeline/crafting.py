@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from asr_sr_bench.attacks.base import Crafted
+from asr_sr_bench.attacks.base import Crafted, NoAttack
 from asr_sr_bench.attacks.threshold import Estimate, estimate_threshold
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import Record, as_record
@@ -95,8 +95,9 @@ def _craft(
         longer = audio.sizes != examples.audio.sizes  # then nothing compares it with the clean audio by ear
         sizes = distances(audio.values, crafted.audio.values, audio.lengths)
         columns = {name: column.tolist() for name, column in sizes.items() if not (longer and "snr" in name)}
+        is_free = goal.cheap or isinstance(scenario.attack, NoAttack)
         # Costly verdicts are spent only where there was a search to check.
-        if goal.cheap or scenario.crafted_on or crafted.ledger.queries:
+        if is_free or scenario.crafted_on or crafted.ledger.queries:
             columns |= _self_checks(system, goal, crafted, bool(scenario.crafted_on))
     found: dict[str, Adversarial | NoAnswer] = {}
     for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):

@@ -37,7 +37,8 @@ def measured(out):
     return [(r["defense"], r["id"], r["pesq"], r["stoi"]) for r in table(out / "utterances.csv") if r["pesq"]]
 
 
-def test_only_the_sample_is_measured_and_every_view_says_its_size(offsets, tmp_path, taken, capsys):
+def test_only_the_sample_is_measured_and_every_view_says_its_size(offsets, tmp_path, taken, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "140")
     rows = run(offsets, tmp_path, *GRID, "perceptual_clips=7", "save_report=true")
     assert len(taken) == 7 and len(measured(tmp_path)) == 14
     for row in rows:

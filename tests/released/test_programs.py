@@ -30,6 +30,7 @@ COMPONENTS = {f"{kind}.{name}": entry for kind, own in FACTS["components"].items
 NEW_DEFAULTS = {
     "model.whisper": {"timestamps": "True", "no_speech_threshold": "0.6"},
     "attack.fakebob": {"kappa": "0.0"},
+    "attack.mute": {"steps": "250", "rate": "0.3", "batch_size": "4", "fit_utterances": "80"},
 }
 """CHANGELOG.md has the upgrade step for each."""
 OPENED_BY_NAME_ALONE = ("kaldi", "speakerguard", "speechbrain")
