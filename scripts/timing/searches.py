@@ -81,7 +81,11 @@ class SearchContest:
         if self.also_in_float32:
             found["float32_ratio"] = found["peer"] / found["float32"]
         found["clean_wer"] = _wer(references, heard)
-        return found | {f"{name}_wer": _wer(references, self._transcripts(runs[0][name][1])) for name in sides}
+        for name in sides:
+            transcripts = self._transcripts(runs[0][name][1])
+            found[f"{name}_wer"] = _wer(references, transcripts)
+            found[f"{name}_capped_wer"] = _capped_wer(references, transcripts)
+        return found
 
     def _transcripts(self, audio: Batch) -> list[str]:
         system = System(self.model)
@@ -117,6 +121,13 @@ def _timed(search: Callable[[], Batch]) -> tuple[float, Batch]:
 def _wer(references: Sequence[str], transcripts: Sequence[str]) -> float:
     errors, words = zip(*map(word_errors, references, transcripts), strict=True)
     return sum(errors) / max(sum(words), 1)
+
+
+def _capped_wer(references: Sequence[str], transcripts: Sequence[str]) -> float:
+    """The mean of each clip's WER, up to 1. One transcript that loops can outweigh all others in the plain WER."""
+    return statistics.fmean(
+        min(errors / max(words, 1), 1) for errors, words in map(word_errors, references, transcripts)
+    )
 
 
 def _padded(rows: Sequence[Sequence[int]], padding: int, device: torch.device) -> Tensor:
