@@ -193,3 +193,19 @@ def fingerprint(module: nn.Module) -> str:
             plain = tensor.dequantize() if tensor.is_quantized else tensor.detach()
             state.update(plain.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return state.hexdigest()
+
+
+class TokenRecogniser(Recogniser):
+    """A recogniser that writes token by token, so that one search gives each text and whether it was cut off."""
+
+    def decode(self, encoded: Batch) -> list[str]:
+        return [decision.answer for decision in self._decisions(encoded)]
+
+    def decide(self, encoded: Batch) -> list[Decision]:
+        if type(self).decode is not TokenRecogniser.decode:  # a subclass's own transcripts are the ones to judge
+            return super().decide(encoded)
+        return self._decisions(encoded)
+
+    @abstractmethod
+    def _decisions(self, encoded: Batch) -> list[Decision]:
+        """The search, with one decision a row."""

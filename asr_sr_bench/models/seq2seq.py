@@ -14,7 +14,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.languages import ENGLISH, described, language_code, names_for
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.models.base import RecogniserError, TokenRecogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network
 
 _ZERO_CROSSINGS = 32
@@ -22,7 +22,7 @@ _TOKENS_A_SECOND = 50
 """The limit for a checkpoint that states none. It leaves room for single letters, and for a transducer's blanks."""
 
 
-class Seq2Seq(Recogniser):
+class Seq2Seq(TokenRecogniser):
     """Gives text only. Each clip is heard alone, by the checkpoint's own processor and search, but without sampling.
 
     For example, `Seq2Seq("facebook/s2t-small-librispeech-asr").transcribe(audio)`.
@@ -59,14 +59,6 @@ class Seq2Seq(Recogniser):
         search = self.network.generation_config.to_diff_dict() | {"transformers_version": None}
         parts = self._processor.tokenizer.get_vocab(), _extractor(self._processor).to_json_string()
         return network_fingerprint(self.network, search, self._max_length, *parts)
-
-    def decode(self, encoded: Batch) -> list[str]:
-        return [decision.answer for decision in self._decisions(encoded)]
-
-    def decide(self, encoded: Batch) -> list[Decision]:
-        if type(self).decode is not Seq2Seq.decode:  # a subclass's own transcripts are the ones to judge
-            return super().decide(encoded)
-        return self._decisions(encoded)
 
     @torch.no_grad()
     def _decisions(self, encoded: Batch) -> list[Decision]:

@@ -19,7 +19,7 @@ from asr_sr_bench.common.languages import whisper_code
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
-from asr_sr_bench.models.base import Access, CleanFeatures, Margins, Recogniser
+from asr_sr_bench.models.base import Access, CleanFeatures, Margins, TokenRecogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper.decoding import next_logits
 from asr_sr_bench.models.whisper.encoding import ApproximateEncoder, encode
@@ -33,7 +33,7 @@ _CPU_WINDOWS, _GPU_WINDOWS = 4, 16
 _MARKS = (".", "...", ",", "?")
 
 
-class Whisper(Recogniser):
+class Whisper(TokenRecogniser):
     """Transcripts in one language, by default those of OpenAI's `whisper.transcribe` at a temperature of 0.
 
     Audio over 30 s is heard window by window.
@@ -185,14 +185,6 @@ class Whisper(Recogniser):
             return encoder(features[:, : 2 * self._positions], ["reference"]), features
 
         return encode_variant
-
-    def decode(self, encoded: Batch) -> list[str]:
-        return [decision.answer for decision in self._decisions(encoded)]
-
-    def decide(self, encoded: Batch) -> list[Decision]:
-        if type(self).decode is not Whisper.decode:  # a subclass's own transcripts are the ones to judge
-            return super().decide(encoded)
-        return self._decisions(encoded)
 
     @torch.no_grad()
     def _decisions(self, encoded: Batch) -> list[Decision]:
