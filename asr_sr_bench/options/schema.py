@@ -241,6 +241,7 @@ class BenchOptions(CommonOptions):
         None, "csi_ne, csi_e, sv, osi, trials, asr, hallucination, or module:Class; by default the model's own"
     )
     measures: Names = option([], "your own, each as module:name, beside the task's")
+    key_terms: Path | None = option(None, "a file of words and phrases, one a line, whose errors are counted apart")
     attacks: Names = option(["fgsm", "pgd"])
     defenses: Names = option(["none"], "a+b runs in sequence; a/b runs each alone and averages the scores")
     modes: Modes = option(
@@ -286,6 +287,7 @@ class BenchOptions(CommonOptions):
     asdf: AsdfOptions = option(
         AsdfOptions(), "for a run with `mutator`: homophone, augmenter, deletion, plurality, tense, all or none"
     )
+    export: Path | None = option(None, "only write the test audio of every condition to this folder, for a vendor")
     compare: Paths = option([], "run folders to set side by side in one report in `out`, with nothing run")
     save_workspace: bool = option(False, "only save a ready W&B workspace for wandb.entity and wandb.project")
     seed: Seeds = option(0, "every random draw derives from it; a grid takes a list too")
