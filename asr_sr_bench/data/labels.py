@@ -1,4 +1,6 @@
-"""The spellings of splits, roles, genders and a call's sides, in lower case, each with the value it stands for."""
+"""The spellings of splits, roles, genders, sides and keys, in lower case, each with the value it stands for."""
+
+BONAFIDE, TARGET, NONTARGET, SPOOF = "bonafide", "target", "nontarget", "spoof"
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -16,3 +18,12 @@ GENDERS = {
     **dict.fromkeys(("m", "male", "male_masculine", "man", "men"), "M"),
 }
 SIDES = {**dict.fromkeys(("a", "left", "0"), 0), **dict.fromkeys(("b", "right", "1"), 1)}
+CLIP_KEYS = {
+    **dict.fromkeys(("bonafide", "bona-fide", "bona fide", "bona_fide", "genuine", "real"), BONAFIDE),
+    **dict.fromkeys(("spoof", "spoofed", "fake"), SPOOF),
+}
+TRIAL_KEYS = {
+    **dict.fromkeys(("1", "target", "tgt", "true"), TARGET),
+    **dict.fromkeys(("0", "nontarget", "non-target", "imp", "impostor", "imposter", "false"), NONTARGET),
+    "spoof": SPOOF,
+}

@@ -13,6 +13,7 @@ from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.common.files import is_file
 from asr_sr_bench.data.labels import GENDERS, ROLES, SIDES, SPLITS
 from asr_sr_bench.data.manifest_rows import Row, read_rows
+from asr_sr_bench.data.spoof_column import with_keys_as_spoofs, with_spoofs
 from asr_sr_bench.data.table import whole_number
 from asr_sr_bench.data.text import tidy
 from asr_sr_bench.data.utterance import Utterance
@@ -29,7 +30,7 @@ def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[
 
     `columns` names the column of any field whose name is not a usual one, as in {"text": "ref"}.
     """
-    rows = read_rows(path, columns or {})
+    rows = with_keys_as_spoofs(read_rows(path, columns or {}))
     if any(row.headings.get("path") == "audiofile" and "prompt_id" in dict(row.others) for row in rows):
         rows = _validated_answers(path, rows)
     _refuse_gaps(rows, "speaker")
@@ -37,7 +38,8 @@ def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[
     _refuse_ambiguous_times(rows)
     folder, channels = _audio_folder(path, rows), _channels(rows)
     speakers = _one_spelling_a_speaker(rows)
-    return _named([_utterance(row, folder, speakers[row["speaker"]], channels) for row in rows], folder)
+    utterances = [_utterance(row, folder, speakers[row["speaker"]], channels) for row in rows]
+    return _named(with_spoofs(utterances, rows), folder)
 
 
 def _validated_answers(path: Path, rows: list[Row]) -> list[Row]:

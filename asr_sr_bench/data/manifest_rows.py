@@ -37,8 +37,9 @@ _COLUMNS = {
     "end": ("end", "stop", "endtime"),
     "duration": ("duration",),
     "channel": ("channel", "side"),
+    "spoof": ("spoof", "isspoof"),
 }
-_NOT_FOR_GROUPS = ("path", "speaker", "text", "id", "start", "end", "duration")
+_NOT_FOR_GROUPS = ("path", "speaker", "text", "id", "start", "end", "duration", "spoof")
 
 Spellings = Mapping[str, tuple[str, ...]]
 

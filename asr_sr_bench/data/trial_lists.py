@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from asr_sr_bench.data.labels import SPOOF, TARGET
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.data.splits import by_speaker
 from asr_sr_bench.data.trial_rows import trial_rows
@@ -29,12 +30,15 @@ def read_trials(path: Path, corpus: Sequence[Utterance]) -> Trials:
     names = _Names(path, corpus)
     enrollments: dict[str, int] = {}
     tests: dict[tuple[str, int | None], int] = {}
-    rows = [
-        (enrollments.setdefault(enrollment, len(enrollments)), tests.setdefault((test, channel), len(tests)), target)
-        for enrollment, test, channel, target in trial_rows(path, names.knows)
-    ]
+    rows, spoofs = [], {}
+    for enrollment, test, channel, label, attack in trial_rows(path, names.knows):
+        places = enrollments.setdefault(enrollment, len(enrollments)), tests.setdefault((test, channel), len(tests))
+        rows.append((*places, label == TARGET))
+        if label == SPOOF:
+            spoofs[test, channel] = attack
     claims, tried, targets = np.array(rows).T
     tested = {test: names.utterance(*test) for test in tests}
+    tested |= {test: tested[test].labelled(kind or tested[test].spoof or SPOOF) for test, kind in spoofs.items()}
     test_sides = [_test_side(name, channel, utterance) for (name, channel), utterance in tested.items()]
     enrolled = names.enrollments(enrollments, {utterance.id for utterance in tested.values()})
     trials = Trials(enrolled, test_sides, claims, tried, targets.astype(bool))
@@ -145,7 +149,7 @@ def _with_speakers(path: Path, trials: Trials) -> Trials:
     """Where the corpus's speakers are unknown or disagree with the list, those that its target trials link."""
     claimed, true = trials.speakers
     if all(u.speaker for u in trials.utterances):
-        disagreeing = int(((claimed == true) != trials.targets).sum())
+        disagreeing = int(((claimed == true) != trials.targets)[~trials.spoofs].sum())
         require(
             disagreeing < len(trials),
             f"Every label in {path} is the opposite of what the corpus's speakers say. 1 stands for a target.",

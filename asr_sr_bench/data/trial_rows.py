@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from asr_sr_bench.data.labels import SIDES
+from asr_sr_bench.data.labels import SIDES, TRIAL_KEYS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, whole_number
 from asr_sr_bench.data.text import read_text
@@ -17,13 +17,11 @@ from asr_sr_bench.errors import UserError, require
 
 MAX_TRIALS = 5_000_000
 _LONGEST_LINE = 100_000
-_LABELS = dict.fromkeys(("1", "target", "tgt", "true"), True)
-_LABELS |= dict.fromkeys(("0", "nontarget", "non-target", "imp", "impostor", "imposter", "false"), False)
 # Of the enrollment, the test and the label, as `column_key` gives them.
 _HEADINGS = (r"(enrol|model|ref)[a-z]*", r"(test|probe|segment)[a-z]*", r"label|key|(is)?targettype|istarget|same")
 _SIDE_HEADING = r"(test|probe|segment)?(side|channel)"
 _BARE_ORDERS = ("enrollment test label", "label enrollment test", "enrollment test side label")  # Kaldi, VoxCeleb, NIST
-_FORMS = '"1 ann/1.wav ann/2.wav" (0 for a non-target), or "ENROLL TEST target" (or nontarget)'
+_FORMS = '"1 ann/1.wav ann/2.wav" (0 for a non-target), or "ENROLL TEST target" (or nontarget, or spoof)'
 _log = logging.getLogger(__name__)
 
 
@@ -33,7 +31,8 @@ class TrialRow(NamedTuple):
     enrollment: str
     test: str
     channel: int | None
-    target: bool
+    label: str
+    attack: str = ""
 
 
 @dataclass(frozen=True)
@@ -78,15 +77,15 @@ def trial_rows(path: Path, in_corpus: Callable[[str], bool]) -> Iterator[TrialRo
 def _row(path: Path, number: int, line: str, form: _Form) -> TrialRow:
     cells = _cells(line, form.delimiter)
     cells += [""] * (form.width - len(cells))
-    enrollment, test, target = cells[form.enrollment], cells[form.test], _label(cells[form.label])
-    if target is None or not (enrollment and test) or len(cells) > form.width:
+    enrollment, test, label = cells[form.enrollment], cells[form.test], _label(cells[form.label])
+    if label is None or not (enrollment and test) or len(cells) > form.width:
         raise _no_trial(path, number, line)
     if form.side is None:
-        return TrialRow(enrollment, test, None, target)
+        return TrialRow(enrollment, test, None, label)
     channel = _channel(cells[form.side])
     if channel is None:
         raise UserError(f'{path}, line {number}: the side is "{cells[form.side]}". Write a or b.')
-    return TrialRow(enrollment, test, channel, target)
+    return TrialRow(enrollment, test, channel, label)
 
 
 def _no_trial(path: Path, number: int, line: str) -> UserError:
@@ -108,8 +107,8 @@ def _is_faulty_trial(line: str, form: _Form, in_corpus: Callable[[str], bool]) -
 
 
 @lru_cache(maxsize=64)
-def _label(cell: str) -> bool | None:
-    return _LABELS.get(whole_number(cell).lower())
+def _label(cell: str) -> str | None:
+    return TRIAL_KEYS.get(whole_number(cell).lower())
 
 
 @lru_cache(maxsize=64)

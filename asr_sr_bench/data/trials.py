@@ -32,7 +32,7 @@ class Trials:
 
     Attributes:
         claims, tried: (trials,), indices into `enrollments` and into `tests`.
-        targets: (trials,), whether both sides are one speaker's.
+        targets: (trials,), whether both sides are one speaker's own speech. A spoof is no target.
     """
 
     enrollments: Sequence[Side]
@@ -56,13 +56,28 @@ class Trials:
         return numbers[: len(claimed)][self.claims], numbers[len(claimed) :][self.tried]
 
     @cached_property
+    def attacks(self) -> np.ndarray:
+        """(trials,): the kind of spoof that each test side is, or "" if it is bona fide."""
+        return np.array([side.utterances[0].spoof or "" for side in self.tests], object)[self.tried]
+
+    @cached_property
+    def spoofs(self) -> np.ndarray:
+        """(trials,): whether the test side is a spoof."""
+        return self.attacks.astype(bool)
+
+    @property
+    def non_targets(self) -> np.ndarray:
+        """(trials,): whether the test side is another speaker's bona fide speech."""
+        return ~self.targets & ~self.spoofs
+
+    @cached_property
     def identity(self) -> str:
         sides = [
             [side.name, side.speaker, [u.digest for u in side.utterances]] for side in (*self.enrollments, *self.tests)
         ]
-        return digest(
-            sides, [column.astype("<i4").tobytes().hex() for column in (self.claims, self.tried, self.targets)]
-        )
+        columns = [column.astype("<i4").tobytes().hex() for column in (self.claims, self.tried, self.targets)]
+        kinds = [[side.name, side.utterances[0].spoof] for side in self.tests if side.utterances[0].spoof]
+        return digest(sides, columns, *kinds)
 
     def select(self, wanted: np.ndarray) -> Self:
         """The trials where `wanted` is true, with only the sides that they use."""

@@ -6,6 +6,7 @@ from typing import Self
 
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt, source_text
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.data.labels import BONAFIDE
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Utterance:
         excerpt: the stretch and the channel of the file that it is.
         columns: whatever else its manifest's row says, by column.
         claim: if it is the test side of a trial.
+        spoof: the kind of attack that made it, such as "A07", or None if it is bona fide. A spoof's speaker is the
+            one whom it imitates.
     """
 
     id: str
@@ -48,11 +51,17 @@ class Utterance:
     language: str | None = None
     columns: tuple[tuple[str, str], ...] = ()
     claim: Claim | None = None
+    spoof: str | None = None
 
     @property
     def source(self) -> str:
         """Where a checked utterance's audio is, for results."""
         return source_text(self.path.resolve(), self.excerpt)
+
+    def labelled(self, spoof: str | None) -> Self:
+        """As a spoof of this kind, or as bona fide. Its column `spoof` says the same, for groups."""
+        others = (column for column in self.columns if column[0] != "spoof")
+        return replace(self, spoof=spoof, columns=(*others, ("spoof", spoof or BONAFIDE)))
 
     def cut(self, seconds: float) -> Self:
         """The start of a checked utterance, which has to be checked again."""

@@ -154,3 +154,10 @@ def test_drawn_targets_cross_sessions_and_a_sample_is_balanced_and_grows():
     small, large = (trials.sample(limit, (True, False), 0) for limit in (6, 12))
     assert set(small) < set(large) and trials.targets[small].sum() == 3
     assert len({trials.item(trial).speaker for trial in small if trials.targets[trial]}) == 3
+
+
+def test_a_spoof_is_neither_a_target_nor_a_non_target(tmp_path):
+    trials = read(tmp_path, "id1/x/01 id1/y/01 target\nid1/x/01 id2/x/01 nontarget\nid1/x/01 id1/y/02 spoof\n")
+    assert [trials.targets.tolist(), trials.non_targets.tolist()] == [[True, False, False], [False, True, False]]
+    assert trials.attacks.tolist() == ["", "", "spoof"]
+    assert (trials.item(2).spoof, trials.item(2).claim.true) == ("spoof", False)
