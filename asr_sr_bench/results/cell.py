@@ -70,6 +70,8 @@ class Cell:
         about: by item, what its corpus says of it, such as its speaker.
         group_by: the names in `about` by which results are broken down.
         described: its task and measures, if they are more than the built-in task of that name.
+        key_terms: the words and phrases whose errors are counted apart, from its transcripts as they are read. They
+            are no part of its key.
     """
 
     model: str
@@ -87,6 +89,7 @@ class Cell:
     about: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     group_by: Sequence[str] = ()
     described: TaskDescription | None = None
+    key_terms: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "params", masked(self.params))

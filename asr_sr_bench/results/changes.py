@@ -105,9 +105,10 @@ def _compared(result: CellResult) -> tuple[Measure, ...]:
     """A threshold that we set has luck of its own, which trades FAR for FRR. Only their mean is then the model's."""
     task = result.cell.declared
     is_given = (result.cell.traits.terms or {}).get(THRESHOLD) is not None
+    measures = task.shown if task.ranks_by == HTER else task.all
     if task.ranks_by == HTER and not is_given:
-        return HTER, *(measure for measure in task.shown if measure not in (FAR, FRR, IER))
-    return task.shown if task.ranks_by == HTER else task.all
+        measures = HTER, *(measure for measure in task.shown if measure not in (FAR, FRR, IER))
+    return tuple(dict.fromkeys((*measures, *task.compared)))
 
 
 def _numbered(names: Iterable[str], clips: Clips) -> np.ndarray:

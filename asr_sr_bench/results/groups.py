@@ -61,7 +61,7 @@ def _by_column(result: CellResult, column: str) -> Iterator[Row]:
         row: Row = {**columns, "group_by": column, "group": name, "n": len(own), "speakers": len(speakers)}
         row["errors"] = errors
         if not mostly_errors(len(own), errors):
-            for measure in task.all:
+            for measure in dict.fromkeys((*task.all, *task.compared)):
                 row |= _measured(measure, own, speakers)
             if name != UNKNOWN and len(groups) <= _MOST_GAPS:
                 others = [record for item, record in known.items() if keys[item] != key]

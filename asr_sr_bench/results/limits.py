@@ -18,7 +18,7 @@ _OTHER_SHARES = {
     *("r1", "worst_case_accuracy", "transfer_rate", "conditional_transfer_rate", "majority_success_rate"),
     *("list_far", "list_frr", "clean_list_far", "clean_list_frr", "min_dcf", "min_dcf_05", "clean_min_dcf"),
 }
-_OTHER_COLUMNS = {*_OTHER_SHARES, *AVERAGED, "actual_dcf", "n", "errors"}
+_OTHER_COLUMNS = {*_OTHER_SHARES, *AVERAGED, "actual_dcf", "rtfx", "latency_p50", "latency_p95", "n", "errors"}
 _HALF_BY_CHANCE = ("eer", "clean_eer", "clean_hter")
 _WITHOUT_ATTACK = ("clean_", "list_", "eer", "min_dcf")
 

@@ -23,6 +23,8 @@ class TaskDescription:
         ranked: false where a system that does nothing would come first.
         transcribes: whether its answers are texts.
         item: the noun for what is counted.
+        compared: further measures on which groups, models and a gate's baseline are compared too, where any item has
+            a part in them.
     """
 
     name: str
@@ -33,6 +35,7 @@ class TaskDescription:
     ranked: bool = True
     transcribes: bool = False
     item: str = "clip"
+    compared: tuple[Measure, ...] = ()
 
     @property
     def all(self) -> tuple[Measure, ...]:
@@ -42,7 +45,7 @@ class TaskDescription:
     @cached_property
     def estimated(self) -> tuple[Measure, ...]:
         """Every measure of which a cell may have an estimate."""
-        return tuple(dict.fromkeys((*self.all, *self.further, *OF_EVERY_TASK)))
+        return tuple(dict.fromkeys((*self.all, *self.further, *self.compared, *OF_EVERY_TASK)))
 
     def showing(self, *measures: Measure) -> Self:
         """The same task, with more measures."""
@@ -50,6 +53,7 @@ class TaskDescription:
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
-        measures: dict[str, Any] = {name: tuple(map(Measure.from_data, data[name])) for name in ("shown", "further")}
+        lists = ("shown", "further", "compared")
+        measures: dict[str, Any] = {name: tuple(map(Measure.from_data, data.get(name, ()))) for name in lists}
         measures["ranks_by"] = Measure.from_data(data["ranks_by"])
         return cls(**data | measures)
