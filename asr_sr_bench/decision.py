@@ -1,9 +1,18 @@
 """What a system answered for one item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 REJECT = "-1"
 """The answer "none of the enrolled speakers", and the label of an imposter."""
+
+
+class Passage(NamedTuple):
+    """A part of a transcript, with the seconds between which it was heard, such as `Passage(1.5, 4.0, "Hello.")`."""
+
+    start: float
+    end: float
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,11 +25,17 @@ class Decision:
     Attributes:
         answer: a label or a text.
         score: the score behind the answer, if it has one.
-        refused: whether the system declined to decide, as one does whose votes are too close.
+        refused: whether the system declined to decide, because a detector objected or its votes were too close.
         cut_off: whether a limit on its length ended the text.
+        detector_score: that of the first detector in front of the model, if there is one.
+        thwarted: a detector refused an attacker's audio. That is no success, and the answer is the clean audio's.
+        passages: the text in parts, each with its time, if the model gives times.
     """
 
     answer: str
     score: float | None = None
     refused: bool = False
     cut_off: bool = False
+    detector_score: float | None = None
+    thwarted: bool = False
+    passages: tuple[Passage, ...] = field(default=(), compare=False, repr=False)

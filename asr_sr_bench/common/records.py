@@ -44,6 +44,13 @@ class Record(TypedDict, total=False):
     scoring: int
     transcripts: str
 
+    # Behind a detector: the shares of the draws that it refused, and the first detector's scores and threshold.
+    clean_refused: float
+    adversarial_refused: float
+    clean_detector_score: float
+    detector_score: float
+    detector_threshold: Averaged[float]
+
     # A smoothed system. The last three are of a right decision's radius, and of the clip that it is for.
     clean_abstained: Averaged[float]
     abstained: Averaged[float]
@@ -68,6 +75,9 @@ class Record(TypedDict, total=False):
     adversarial_wer: float
     hallucinated: float
     added_words: Averaged[float]
+    # Of a recording over a minute long, as JSON: its skipped passages, loops and invented text.
+    clean_lapses: str
+    lapses: str
 
     # What the attack cost, and how loud it is.
     queries: Averaged[int]

@@ -44,6 +44,7 @@ class Model(nn.Module, ABC):
         min_samples: the shortest audio that the model takes.
         external: whether it answers from outside this process, so that only a probe can tell that it has changed.
         has_approximation: whether `approximation` may differ from `encode`.
+        has_distributions: whether it has `distributions`.
         version: change it when the same weights and parameters start to give other outputs. A model whose weights
             are out of sight has its finished results reused only if it sets one.
     """
@@ -53,6 +54,7 @@ class Model(nn.Module, ABC):
     min_samples: int = SAMPLE_RATE // 10
     external: ClassVar[bool] = False
     has_approximation: ClassVar[bool] = False
+    has_distributions: ClassVar[bool] = False
     version: int | str = 1
 
     def __init__(self) -> None:
@@ -72,6 +74,10 @@ class Model(nn.Module, ABC):
     def approximation(self, clean: CleanFeatures) -> Callable[[Batch], Batch]:
         """A cheaper way to nearly the output of `encode`, for one search. Only losses and gradients come from it."""
         return self.encode
+
+    def distributions(self, encoded: Batch) -> list[Tensor]:
+        """For each row of `encode`'s output, (steps, classes): the log probabilities behind its answer."""
+        raise NotImplementedError(f"{type(self).__name__} gives no probabilities")
 
     def rows_per_pass(self, samples: int) -> int:
         """How many clips of this length to run at once on a CPU, gradients included. A GPU takes 16 times as many."""
@@ -93,6 +99,7 @@ class SpeakerModel(Model):
     """
 
     needs_enrollment: ClassVar[bool] = False
+    has_distributions = True
 
     def __init__(self, speakers: Sequence[str] = ()) -> None:
         super().__init__()
@@ -105,6 +112,14 @@ class SpeakerModel(Model):
 
     def encode(self, features: Batch) -> Batch:
         return Batch(self.embed(features)[:, None], torch.ones_like(features.lengths), features.ids, features.seeds)
+
+    def distributions(self, encoded: Batch) -> list[Tensor]:
+        """Over its speakers. Without a classifier, the shares that the dimensions have of the embedding's energy."""
+        if self.classifier is None:
+            logits = encoded.values.square().clamp_min(1e-20).log()
+        else:
+            logits = self.classifier(encoded.values.flatten(0, 1)).unflatten(0, encoded.values.shape[:2])
+        return list(logits.log_softmax(dim=2))
 
     def enroll(self, embeddings: Tensor) -> Tensor:
         """One speaker's template (any length), from (utterances, dimensions)."""
@@ -126,12 +141,15 @@ class Recogniser(Model):
 
     Attributes:
         max_loss_samples: the longest audio that `loss` takes, if there is a limit.
+        window_samples: the most audio that it hears at once. A long recording is cut at pauses into pieces of at most
+            this size. Without one, the model gets the recording whole.
         decoding: in words, the options that decide what it writes for silence.
         has_word_margins: whether `word_margins` can give any.
     """
 
     access = Access.DECISIONS
     max_loss_samples: int | None = None
+    window_samples: int | None = None
     decoding: str = ""
     has_word_margins: ClassVar[bool] = False
 

@@ -1,0 +1,1 @@
+"""Detectors: they score a clip, and may refuse it."""
