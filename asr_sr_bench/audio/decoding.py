@@ -4,8 +4,11 @@ import io
 import math
 import os
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -21,6 +24,8 @@ _UNKNOWN_SIZE = 0x7F00_0000  # programs that write to a pipe put a size at least
 _TRAILING_BYTES = 3200  # what may follow a WAV file's last chunk without being taken for audio
 _LARGEST_OVERSHOOT = 0.5  # seconds by which an excerpt may pass the end of its file, as in Kaldi
 _LOWEST_RATE = 1_000
+_HOUR = 3600
+_BLOCK = 2**19  # frames
 _HIGHEST_PEAK = 8.0  # float files may overshoot full scale a little; integers stored as floats go far past this
 
 
@@ -37,7 +42,7 @@ class AudioError(UserError):
 
 @dataclass(frozen=True)
 class Frames:
-    """Decoded audio. `values` is (frames, channels) of float32, and `stretch` says which part of the file that is."""
+    """A block of audio, as (frames, channels) of float32. The last block's `stretch` is the part that was read."""
 
     values: np.ndarray
     rate: int
@@ -45,29 +50,40 @@ class Frames:
     stretch: Excerpt
 
 
-def decode(path: Path, excerpt: Excerpt = WHOLE, max_seconds: float = math.inf) -> Frames:
-    """All channels of the excerpt. One that the header says is longer than `max_seconds` is not decoded.
+def decode(path: Path, excerpt: Excerpt = WHOLE, max_seconds: float = math.inf) -> Iterator[Frames]:
+    """All channels of the excerpt, in blocks. One that the header says is longer than `max_seconds` is not decoded.
 
-    Raises `AudioError` for a file that gives no usable audio. For example, `decode(Path("call.mp3")).rate`.
+    Raises `AudioError` for a file that gives no usable audio. For example, `next(decode(Path("call.mp3"))).rate`.
     """
+    frames = 0
     try:
         if not path.is_file():
             raise AudioError(path, "is not a file" if path.exists() else "is missing")
         if path.stat().st_size == 0:
             raise AudioError(path, "is empty")
-        frames = _with_libsndfile(path, excerpt, max_seconds) or _with_ffmpeg(path, excerpt, max_seconds)
+        with ExitStack() as opened:
+            if file := _open_with_libsndfile(path, opened):
+                blocks = _with_libsndfile(path, file, excerpt, max_seconds)
+            else:
+                blocks = _with_ffmpeg(path, excerpt, max_seconds)
+            for block in blocks:
+                _refuse_unusable(path, block)
+                frames += len(block.values)
+                yield block
     except OSError as error:
         raise AudioError(path, f"cannot be read ({error.strerror})") from error
-    if frames.values.size == 0:
+    if not frames:
         raise AudioError(path, "is empty: it has a header but no samples")
-    peak = float(np.abs(frames.values).max())
+
+
+def _refuse_unusable(path: Path, block: Frames) -> None:
+    peak = float(np.abs(block.values).max(initial=0))
     if not math.isfinite(peak):
         raise AudioError(path, "holds NaN or infinite samples")
     if peak > _HIGHEST_PEAK:
         raise AudioError(path, f"holds samples as large as {peak:.0f}, but full scale in a float file is 1")
-    if frames.rate < _LOWEST_RATE:
-        raise AudioError(path, f"gives a sample rate of {frames.rate} Hz, too low for speech")
-    return frames
+    if block.rate < _LOWEST_RATE:
+        raise AudioError(path, f"gives a sample rate of {block.rate} Hz, too low for speech")
 
 
 def stated_samples(path: Path) -> int:
@@ -95,38 +111,63 @@ def _span(path: Path, excerpt: Excerpt, rate: int, total: int) -> tuple[int, int
     return start, end, Excerpt.exact(start / rate, end / rate)
 
 
-def _with_libsndfile(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames | None:
+def _open_with_libsndfile(path: Path, opened: ExitStack) -> soundfile.SoundFile | None:
     """None if this is a job for FFmpeg."""
     # libsndfile stops at an estimated length in an MP3 that states none, and so loses the end.
     if path.suffix.lower() == ".mp3":
         return None
     with path.open("rb") as raw:
         head = raw.read(1024)
+    sizes = _missing_sizes(path, head)
+    source = opened.enter_context(_Mended(path, sizes)) if sizes else _name(path)
     try:
-        file = soundfile.SoundFile(_unfinished_wav(path, head) or _name(path))
+        file = opened.enter_context(soundfile.SoundFile(source))
     except (soundfile.LibsndfileError, TypeError):  # the second is for a name that ends in .raw
         return None
-    with file:
-        if _ends_early(file, head):
-            raise AudioError(path, "is truncated: it ends before the audio that it announces")
-        if file.format == "MP3" or file.frames >= 2**62:  # the second is libsndfile's "length unknown"
-            return None
-        rate = file.samplerate
-        start, end, stretch = _span(path, excerpt, rate, file.frames)
-        _refuse_long(path, (end - start) / rate, max_seconds)
-        try:
-            if start:
-                skip = file.seek if file.seekable() else file.read
-                skip(start)
-            values = file.read(end - start, dtype="float32", always_2d=True)
-        except soundfile.LibsndfileError as error:
-            raise AudioError(path, "is truncated or damaged: decoding fails partway") from error
-        _refuse_truncated(path, len(values) / rate, (end - start) / rate, slack=0.0)
-        return Frames(values, rate, file.subtype == "PCM_16", stretch)
+    if _ends_early(file, head):
+        raise AudioError(path, "is truncated: it ends before the audio that it announces")
+    if file.format == "MP3" or file.frames >= 2**62:  # the second is libsndfile's "length unknown"
+        return None
+    return file
 
 
-def _unfinished_wav(path: Path, head: bytes) -> io.BytesIO | None:
-    """A mended copy of a WAV file whose recorder never wrote its length. A length that is too short is refused.
+def _with_libsndfile(path: Path, file: soundfile.SoundFile, excerpt: Excerpt, max_seconds: float) -> Iterator[Frames]:
+    rate, held = file.samplerate, 0
+    start, end, stretch = _span(path, excerpt, rate, file.frames)
+    _refuse_long(path, (end - start) / rate, max_seconds)
+    try:
+        if start:
+            skip = file.seek if file.seekable() else file.read
+            skip(start)
+        for first in range(start, end, _BLOCK):
+            values = file.read(min(_BLOCK, end - first), dtype="float32", always_2d=True)
+            held += len(values)
+            yield Frames(values, rate, file.subtype == "PCM_16", stretch)
+    except soundfile.LibsndfileError as error:
+        raise AudioError(path, "is truncated or damaged: decoding fails partway") from error
+    _refuse_truncated(path, held / rate, (end - start) / rate, slack=0.0)
+
+
+class _Mended(io.FileIO):
+    """A file that reads as if it had these 32-bit `sizes`, each at its place."""
+
+    def __init__(self, path: Path, sizes: dict[int, int]) -> None:
+        super().__init__(path)
+        self._header = bytearray(self.read(max(sizes) + 4))
+        for place, size in sizes.items():
+            self._header[place : place + 4] = min(size, 2**32 - 1).to_bytes(4, "little")
+        self.seek(0)
+
+    def readinto(self, buffer: Any) -> int:
+        start = self.tell()
+        count = super().readinto(buffer) or 0
+        mended = self._header[start : start + count]
+        buffer[: len(mended)] = mended
+        return count
+
+
+def _missing_sizes(path: Path, head: bytes) -> dict[int, int] | None:
+    """The sizes that the recorder of a WAV file never wrote, by their places. A size that is too short is refused.
 
     FFmpeg reads such a file unmended, but fails on GSM that breaks off within a block.
     """
@@ -152,10 +193,7 @@ def _unfinished_wav(path: Path, head: bytes) -> io.BytesIO | None:
         )
     if stated or is_chunk:
         return None
-    content = bytearray(path.read_bytes())
-    content[4:8] = (len(content) - 8).to_bytes(4, "little")
-    content[start - 4 : start] = present.to_bytes(4, "little")
-    return io.BytesIO(content)
+    return {4: start + present - 8, start - 4: present}
 
 
 def _ends_early(file: soundfile.SoundFile, head: bytes) -> bool:
@@ -169,11 +207,11 @@ def _ends_early(file: soundfile.SoundFile, head: bytes) -> bool:
     return sizes is not None and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE
 
 
-def _with_ffmpeg(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames:
+def _with_ffmpeg(path: Path, excerpt: Excerpt, max_seconds: float) -> Iterator[Frames]:
     """It decodes from the start, since seeking in an MP3 is inexact."""
     import av
 
-    blocks: list[np.ndarray] = []
+    held: list[np.ndarray] = []  # the frames from `passed_over` to `total`
     total, passed_over, rate = 0, 0, SAMPLE_RATE
     try:
         with (
@@ -187,16 +225,23 @@ def _with_ffmpeg(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames:
             guessed = file.format.name in ("aac", "amr") or (file.format.name == "mp3" and not stream.start_time)
             stated = 0.0 if guessed else float((stream.duration or 0) * (stream.time_base or 0))
             if not excerpt.start and excerpt.end is None:
-                _refuse_long(path, stated, max_seconds)
+                of_the_container = 0.0 if guessed else (file.duration or 0) / av.time_base  # all that WebM states
+                _refuse_long(path, stated or of_the_container, max_seconds)
             to_float = av.AudioResampler(format="fltp")
             for frame in file.decode(stream):
+                if total and frame.sample_rate != rate:
+                    raise AudioError(path, f"changes its sample rate partway, from {rate} to {frame.sample_rate} Hz")
                 rate, total = frame.sample_rate, total + frame.samples
                 start, end = excerpt.frames(rate)
                 if total <= start:
                     passed_over = total
                     continue
                 _refuse_long(path, (min(total, end or total) - start) / rate, max_seconds)
-                blocks += [block.to_ndarray() for block in to_float.resample(frame)]
+                if total - passed_over > _BLOCK and held and total <= (end or total):
+                    values = np.concatenate(held, axis=1).T
+                    yield Frames(values[max(0, start - passed_over) :], rate, False, excerpt)
+                    held, passed_over = [], passed_over + len(values)
+                held += [block.to_ndarray() for block in to_float.resample(frame)]
                 if end is not None and total > end + excerpt.slack * rate:
                     break
             else:
@@ -207,13 +252,18 @@ def _with_ffmpeg(path: Path, excerpt: Excerpt, max_seconds: float) -> Frames:
         problem = "is truncated or damaged: decoding fails partway" if total else "is truncated, damaged or not audio"
         raise AudioError(path, problem) from error
     start, end, stretch = _span(path, excerpt, rate, total)
-    values = np.concatenate(blocks, axis=1).T if blocks else np.zeros((0, 1), np.float32)
-    return Frames(values[start - passed_over : end - passed_over], rate, False, stretch)
+    values = np.concatenate(held, axis=1).T if held else np.zeros((0, 1), np.float32)
+    yield Frames(values[max(0, start - passed_over) : end - passed_over], rate, False, stretch)
 
 
 def _refuse_long(path: Path, seconds: float, max_seconds: float) -> None:
-    if seconds > max_seconds:
-        raise AudioError(path, f"is too long: at least {seconds:.1f} s, and the limit is {max_seconds:g} s")
+    if seconds <= max_seconds:
+        return
+    if max_seconds > _HOUR:
+        found, limit = f"{seconds / _HOUR:.2f} hours", f"{max_seconds / _HOUR:g} hours"
+    else:
+        found, limit = f"{seconds:.1f} s", f"{max_seconds:g} s"
+    raise AudioError(path, f"is too long: at least {found}, and the limit is {limit}")
 
 
 def _refuse_truncated(path: Path, seconds: float, stated: float, slack: float) -> None:

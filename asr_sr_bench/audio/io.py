@@ -2,21 +2,24 @@
 
 import io
 import math
+import wave
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-import soundfile
 import soxr
 import torch
 from torch import Tensor
 
-from asr_sr_bench.audio.decoding import AudioError, Frames, decode
+from asr_sr_bench.audio.decoding import AudioError, decode
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
+from asr_sr_bench.audio.mixing import Levels
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, quantize, to_int16
-from asr_sr_bench.common.files import write_bytes
-
-_ENVELOPE_RATE = 20
+from asr_sr_bench.audio.tape import WINDOW, Tape
+from asr_sr_bench.common.files import atomic
 
 
 @dataclass(frozen=True)
@@ -24,16 +27,21 @@ class Recording:
     """A file's audio in the one form that systems hear.
 
     Attributes:
-        waveform: (samples,), mono, 16 kHz, float32, exact in 16 bits.
+        tape: mono, 16 kHz, float32, exact in 16 bits.
         converted: the file held something other than mono 16 kHz 16-bit PCM.
         excerpt: what was read, in seconds; `WHOLE` if that is all of the file.
         harm: what averaging the channels did to the speech, if it did any.
     """
 
-    waveform: Tensor
+    tape: Tape
     converted: bool
     excerpt: Excerpt
     harm: str
+
+    @property
+    def waveform(self) -> Tensor:
+        """(samples,), all of it in memory."""
+        return self.tape[:]
 
 
 def read_audio(path: Path, excerpt: Excerpt = WHOLE) -> Tensor:
@@ -47,60 +55,70 @@ def read_microphone(path: Path) -> Tensor:
     It is for rooms and noises: the mean of several microphones is a beamformer, and a faint tail needs over 16 bits.
     For example, `read_microphone(Path("hall.wav"))`.
     """
-    frames = decode(path)
-    channel = frames.values.any(axis=0).argmax()
-    return resample(torch.from_numpy(frames.values[:, channel].copy()), frames.rate)
+    blocks = list(decode(path))
+    values = np.concatenate([block.values for block in blocks])
+    channel = values.any(axis=0).argmax()
+    return resample(torch.from_numpy(values[:, channel].copy()), blocks[0].rate)
 
 
 def read_recording(path: Path, max_seconds: float = math.inf, excerpt: Excerpt = WHOLE) -> Recording:
     """Decode a file, and take one of its channels or their average. Of channels that cancel, it takes the loudest."""
-    frames = decode(path, excerpt, max_seconds)
-    count, channel = frames.values.shape[1], excerpt.channel
+    blocks, levels = decode(path, excerpt, max_seconds), Levels()
+    block = next(blocks)
+    count, channel = block.values.shape[1], excerpt.channel
     if count == 1 and (channel == 0 or excerpt.only_channel):
         channel = None
     if channel is not None and channel >= count:
         raise AudioError(path, f"has no channel {channel}: it has {count}, and they are counted from 0")
-    if channel is None and count > 1 and _channels_cancel(frames):
-        channel = int(np.square(frames.values).mean(axis=0).argmax())
-    mono = frames.values.mean(axis=1) if channel is None else frames.values[:, channel]
-    return Recording(
-        quantize(resample(torch.from_numpy(mono), frames.rate)),
-        converted=not (frames.pcm16 and frames.rate == SAMPLE_RATE and count == 1),
-        excerpt=replace(frames.stretch, channel=channel),
-        harm=_harm_of_mixing(frames) if channel is None and count > 1 else "",
-    )
+    stretches = []
+
+    def mono() -> Iterator[np.ndarray]:
+        for each in chain([block], blocks):
+            stretches.append(each.stretch)
+            if channel is None and count > 1:
+                levels.add(each)
+            yield each.values.mean(axis=1) if channel is None else each.values[:, channel]
+
+    tape = Tape(quantize(torch.from_numpy(part)) for part in _at_16_khz(mono(), block.rate))
+    if levels.cancel:
+        return read_recording(path, max_seconds, replace(excerpt, channel=levels.loudest))
+    is_as_heard = block.pcm16 and block.rate == SAMPLE_RATE and count == 1
+    return Recording(tape, not is_as_heard, replace(stretches[-1], channel=channel), levels.harm)
 
 
-def _channels_cancel(frames: Frames) -> bool:
-    """Whether their average has under a quarter of the power that unrelated channels would leave."""
-    unrelated = np.square(frames.values).mean() / frames.values.shape[1]
-    return bool(np.square(frames.values.mean(axis=1)).mean() < 0.25 * unrelated)
+def _at_16_khz(blocks: Iterator[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    """As `resample`, block by block."""
+    if rate == SAMPLE_RATE:
+        yield from blocks
+        return
+    stream = soxr.ResampleStream(rate, SAMPLE_RATE, num_channels=1)
+    for block in blocks:
+        yield stream.resample_chunk(np.ascontiguousarray(block))
+    yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
-def _harm_of_mixing(frames: Frames) -> str:
-    power = np.square(frames.values)
-    levels = power.mean(axis=0)
-    hop = frames.rate // _ENVELOPE_RATE
-    second, first = levels.argsort()[-2:]
-    if len(power) < frames.rate or levels[second] <= 0.01 * levels[first]:
-        return ""
-    envelopes = np.sqrt(power[: len(power) // hop * hop, [first, second]].reshape(-1, hop, 2).mean(axis=1))
-    varying = (envelopes.std(axis=0) > 0.1 * envelopes.mean(axis=0)).any() and envelopes.std(axis=0).all()
-    return "its channels hold different sounds" if varying and np.corrcoef(envelopes.T)[0, 1] < 0.5 else ""
-
-
-def wav_bytes(waveform: Tensor) -> bytes:
+def wav_bytes(waveform: Tensor | Tape) -> bytes:
     """A 16-bit WAV file of (samples,) at 16 kHz, rounded and clipped."""
     encoded = io.BytesIO()
-    soundfile.write(encoded, to_int16(waveform.detach().float()).cpu().numpy(), SAMPLE_RATE, "PCM_16", format="WAV")
+    _encode(encoded, waveform)
     return encoded.getvalue()
 
 
-def write_wav(path: Path, waveform: Tensor) -> None:
+def write_wav(path: Path, waveform: Tensor | Tape) -> None:
     """Store (samples,) at 16 kHz as 16-bit PCM, rounded and clipped. The file appears whole or not at all."""
-    if waveform.dim() != 1 or not waveform.isfinite().all():
-        raise ValueError(f"{path}: expected finite samples of shape (samples,), got shape {tuple(waveform.shape)}")
-    write_bytes(path, wav_bytes(waveform))  # not through libsndfile, so that a full disk is an OSError
+    for part in waveform.split(WINDOW):
+        if part.dim() != 1 or not part.isfinite().all():
+            raise ValueError(f"{path}: expected finite samples of shape (samples,), got shape {tuple(part.shape)}")
+    with atomic(path) as partial, partial.open("wb") as file:
+        _encode(file, waveform)
+
+
+def _encode(file: BinaryIO, waveform: Tensor | Tape) -> None:
+    """Not through libsndfile, so that a full disk is an OSError."""
+    with wave.open(file, "wb") as encoder:
+        encoder.setparams((1, 2, SAMPLE_RATE, len(waveform), "NONE", ""))
+        for part in waveform.split(WINDOW):
+            encoder.writeframesraw(to_int16(part.float()).cpu().numpy().tobytes())
 
 
 def resample(waveform: Tensor, rate: int) -> Tensor:

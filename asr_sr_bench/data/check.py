@@ -10,12 +10,14 @@ from asr_sr_bench.audio.decoding import AudioError, stated_samples
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt, source_text
 from asr_sr_bench.audio.io import read_recording
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
+from asr_sr_bench.audio.tape import LONGEST_CLIP
 from asr_sr_bench.data.copies import spectral_hash
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
 
 _LISTED = 200
+_CLIP_SECONDS = LONGEST_CLIP / SAMPLE_RATE
 _SILENT_SWING = 2 / FULL_SCALE  # digital silence, with dither or an offset
 
 _Place = tuple[Path, Excerpt]
@@ -40,7 +42,9 @@ class Checker:
         harmed: the files whose speech suffers from averaging their channels, each with the reason.
     """
 
-    def __init__(self, min_samples: int, skip_bad: bool, max_seconds: float = 600, takes_silence: bool = False) -> None:
+    def __init__(
+        self, min_samples: int, skip_bad: bool, max_seconds: float = _CLIP_SECONDS, takes_silence: bool = False
+    ) -> None:
         self.takes_silence = takes_silence
         self.min_samples, self.skip_bad, self.max_seconds = max(min_samples, 1), skip_bad, max_seconds
         self.skipped: dict[Path, str] = {}
@@ -104,7 +108,7 @@ class Checker:
             recording = read_recording(path, self.max_seconds, excerpt)
         except AudioError as error:
             return error.problem
-        waveform = recording.waveform
+        waveform = recording.tape
         if len(waveform) < self.min_samples:
             held, needed = len(waveform) / SAMPLE_RATE, self.min_samples / SAMPLE_RATE
             return f"is too short: it holds {held:.4g} s of audio, and at least {needed:.4g} s is needed"

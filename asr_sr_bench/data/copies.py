@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
+from asr_sr_bench.audio.tape import Tape
 from asr_sr_bench.data.utterance import Utterance
 
 # Checkpoints hold spectral hashes, so these three never change.
@@ -13,16 +14,18 @@ _PERIOD = 8192
 _FIRST_BIN = 128  # 250 Hz; the last is at 1,250 Hz, within what every speech codec keeps
 _BITS = 512
 _MOST_DIFFERENT = _BITS // 4
+_FOLDED_AT_ONCE = 128 * _PERIOD
 
 
-def spectral_hash(waveform: Tensor) -> str:
+def spectral_hash(waveform: Tensor | Tape) -> str:
     """512 bits, in hex, of (samples,): whether its spectrum rises from each of some frequencies to the next.
 
     The spectrum's fine structure is as good as random, so two recordings differ in half of the bits, even of the same
     voice and words. Gain, delay and added silence change none of them, and a codec few.
     """
-    samples = waveform.cpu().numpy()
-    folded = np.pad(samples, (0, -len(samples) % _PERIOD)).reshape(-1, _PERIOD).sum(axis=0)
+    folded = np.zeros(_PERIOD, np.float32)
+    for window in waveform.split(_FOLDED_AT_ONCE):
+        folded += np.pad(window.cpu().numpy(), (0, -len(window) % _PERIOD)).reshape(-1, _PERIOD).sum(axis=0)
     magnitudes = np.abs(np.fft.rfft(folded))[_FIRST_BIN : _FIRST_BIN + _BITS + 1]
     return np.packbits(np.diff(magnitudes) > 0).tobytes().hex()
 

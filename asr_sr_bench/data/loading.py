@@ -5,24 +5,39 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from asr_sr_bench.audio.io import read_audio
+from asr_sr_bench.audio.io import read_audio, read_recording
 from asr_sr_bench.audio.pcm import to_int16
+from asr_sr_bench.audio.tape import WINDOW, Tape
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 
 
-def audio_digest(waveform: Tensor) -> str:
+def audio_digest(waveform: Tensor | Tape) -> str:
     """16 hex digits that identify the 16-bit samples of (samples,), whatever file they came from."""
-    return hashlib.blake2b(to_int16(waveform).cpu().numpy().astype("<i2").tobytes(), digest_size=8).hexdigest()
+    state = hashlib.blake2b(digest_size=8)
+    for window in waveform.split(WINDOW):
+        state.update(to_int16(window).cpu().numpy().astype("<i2").tobytes())
+    return state.hexdigest()
 
 
 def load_batch(utterances: Sequence[Utterance]) -> Batch:
     """Decode and pad, in the order given. A file that has changed since it was checked is refused."""
     waveforms = [read_audio(utterance.path, utterance.excerpt) for utterance in utterances]
     for utterance, waveform in zip(utterances, waveforms, strict=True):
-        require(
-            not utterance.digest or utterance.digest == audio_digest(waveform),
-            f"{utterance.path} changed while the run was using it. Run the command again.",
-        )
+        _refuse_changed(utterance, waveform)
     return Batch.of(waveforms, [utterance.id for utterance in utterances])
+
+
+def load_tape(utterance: Utterance) -> Tape:
+    """As `load_batch`, for one recording of any length. For example, `len(load_tape(call))`."""
+    tape = read_recording(utterance.path, excerpt=utterance.excerpt).tape
+    _refuse_changed(utterance, tape)
+    return tape
+
+
+def _refuse_changed(utterance: Utterance, waveform: Tensor | Tape) -> None:
+    require(
+        not utterance.digest or utterance.digest == audio_digest(waveform),
+        f"{utterance.path} changed while the run was using it. Run the command again.",
+    )
