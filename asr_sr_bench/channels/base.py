@@ -1,7 +1,7 @@
 """What a channel declares, and channels in sequence."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, TypeVar
 
@@ -9,13 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from asr_sr_bench.audio.pcm import clip, quantize
+from asr_sr_bench.audio.pcm import SAMPLE_RATE, clip, quantize
+from asr_sr_bench.audio.tape import WINDOW, Tape
 from asr_sr_bench.batch import Batch, lengths_of
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.defenses.bpda import BPDA
 
 Pool = Literal["craft", "judge"]
 T = TypeVar("T")
+_BEFORE, _AFTER = 10 * SAMPLE_RATE, SAMPLE_RATE
+"""What a channel hears around each window of a recording. No echo is longer, and no filter looks further ahead."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,13 @@ class Draw:
         pool: attacks and training draw from one pool of noises and rooms, and verdicts from the other.
         number: counts the draws for one utterance.
         clean: each utterance's audio before any attack, by id.
+        window: counts the windows of a recording, for what is drawn anew in each.
     """
 
     pool: Pool = "judge"
     number: int = 0
     clean: Mapping[str, Tensor] = field(default_factory=dict)
+    window: int = 0
 
     def pick(self, choices: Sequence[T], seed: int) -> T:
         """Successive draws go through all the choices before any comes again."""
@@ -38,7 +43,7 @@ class Draw:
 
     def generators(self, batch: Batch) -> list[np.random.Generator]:
         """One a row. They are NumPy's, so every device hears the same."""
-        return [np.random.default_rng([seed, self.number]) for seed in batch.seeds]
+        return [np.random.default_rng([seed, self.number, self.window]) for seed in batch.seeds]
 
 
 class Channel(nn.Module, ABC):
@@ -61,6 +66,13 @@ class Channel(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         """With the padding at zero. Clipping and rounding come after the last channel."""
+
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        """As `forward`, for a long recording. `row` has its id and its seed, and no audio.
+
+        By default every window gets the same draw. A channel that depends on the whole, as on its level, overrides it.
+        """
+        return windowed(tape, lambda window, _: self(with_rows(row, [window]), draw).rows()[0])
 
     def fingerprint(self) -> str:
         """Changes with the content of the files that it draws from."""
@@ -101,6 +113,12 @@ class Chain(nn.Module):
         clipped = clip(heard.values)
         return batch.with_values(BPDA.apply(quantize(clipped.detach()), clipped), heard.lengths)
 
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        """As `forward`, for a long recording. `row` has its id and its seed, and no audio."""
+        for channel, own in zip(self.channels, self._seeded(row), strict=True):
+            tape = channel.along(tape, own, draw)
+        return Tape(map(quantize, tape.split(WINDOW)))
+
     def sites(self, batch: Batch, draw: Draw) -> list[str | None]:
         """For each row, the first that a channel names."""
         pairs = zip(self.channels, self._seeded(batch), strict=True)
@@ -111,6 +129,27 @@ class Chain(nn.Module):
         """By kind and not by place or parameters, so that a noise is the same at every severity and behind a room."""
         names = [type(channel).__name__ for channel in self.channels]
         return [batch.reseeded(name, names[:place].count(name)) for place, name in enumerate(names)]
+
+
+def windowed(tape: Tape, function: Callable[[Tensor, int], Tensor]) -> Tape:
+    """`function` of a recording, which is given each window with its surroundings, and the window's number.
+
+    The function may change the speed, and add a tail. Two trials of it tell these apart.
+
+    >>> len(windowed(Tape([torch.ones(3 * WINDOW)]), lambda window, _: window[::2])) / WINDOW
+    1.5
+    """
+    short, long = (len(function(torch.full((size,), 0.01), 0)) for size in (_BEFORE, 2 * _BEFORE))
+    stretch = (long - short) / _BEFORE
+
+    def middles() -> Iterator[Tensor]:
+        for number, start in enumerate(range(0, len(tape), WINDOW)):
+            before = min(start, _BEFORE)
+            output = function(tape[start - before : start + WINDOW + _AFTER], number)
+            is_last = start + WINDOW >= len(tape)
+            yield output[round(before * stretch) : None if is_last else round((before + WINDOW) * stretch)]
+
+    return Tape(middles())
 
 
 def with_rows(batch: Batch, rows: Sequence[Tensor]) -> Batch:

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import torch
 
-from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
+from asr_sr_bench.audio.tape import WINDOW, Tape
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw
 from asr_sr_bench.errors import require
@@ -51,6 +52,16 @@ class Clipping(Channel):
             limits.append(np.partition(sizes, place)[place] or peaks[-1] or 1.0)
         limit, peak = batch.values.new_tensor(np.array([limits, peaks]))[:, :, None]
         return batch.with_values(batch.values.clamp(-limit, limit) * (peak / limit))
+
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        """The limit is that of the whole recording, to the nearest step of 16 bits."""
+        peak = max(tape.max(), -tape.min())
+        step = max(peak, 1.0) / FULL_SCALE
+        sizes = ((window.abs() / step).round().long() for window in tape.split(WINDOW))
+        counts = sum(np.bincount(own, minlength=FULL_SCALE + 1) for own in sizes)
+        place = int((1 - self.share) * (len(tape) - 1))
+        limit = step * int(np.searchsorted(np.cumsum(counts), place, side="right")) or peak or 1.0
+        return Tape(window.clamp(-limit, limit) * (peak / limit) for window in tape.split(WINDOW))
 
 
 class Tremolo(Channel):

@@ -1,6 +1,8 @@
 """Added sound: noise, and other people talking."""
 
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from torch import Tensor
 
 from asr_sr_bench.audio.io import AudioError, read_audio, read_microphone
 from asr_sr_bench.audio.pcm import PEAK, clip
+from asr_sr_bench.audio.tape import WINDOW, Tape
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw, Pool
 from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
@@ -19,6 +22,7 @@ from asr_sr_bench.errors import UserError, require
 _TRIES = 20
 _AUDIBLE = 0.05  # of a recording's own level: a stretch below it is a pause, which has no SNR
 _CLIPPING_ROUNDS = 8
+_MOST_A_ROUND = 1.25
 _SYNTHETIC_TALKERS: dict[Pool, range] = {"judge": range(12, 18), "craft": range(18, 24)}
 
 
@@ -40,8 +44,30 @@ def at_snr(batch: Batch, sounds: Sequence[np.ndarray], snr_db: Tensor | float) -
             if cut.is_cpu and not cut.any():
                 break
             short = wanted / _norm(clip(speech + added) - clip(speech)).clamp_min(1e-12)
-            added *= torch.where(cut, short.clamp(max=1.25), 1.0)
+            added *= torch.where(cut, short.clamp(max=_MOST_A_ROUND), 1.0)
     return batch.with_values(batch.values + added)
+
+
+def at_snr_along(tape: Tape, sound: Callable[[int, Draw], np.ndarray], draw: Draw, snr_db: float) -> Tape:
+    """As `at_snr`, for a recording. The sound has one level throughout, so it goes on in the pauses.
+
+    `sound` gives so many samples for one window's draw.
+    """
+    sizes = [min(WINDOW, len(tape) - start) for start in range(0, len(tape), WINDOW)]
+    noise = Tape(torch.from_numpy(sound(size, replace(draw, window=n))) for n, size in enumerate(sizes))
+
+    def mixed(gain: float) -> Iterator[tuple[Tensor, Tensor]]:
+        for speech, added in zip(tape.split(WINDOW), noise.split(WINDOW), strict=True):
+            yield speech, speech + gain * added
+
+    wanted = tape.norm() * 10 ** (-snr_db / 20)
+    gain = wanted / max(noise.norm(), 1e-12)
+    for _ in range(_CLIPPING_ROUNDS):
+        if all(_peak(mix) <= PEAK for _, mix in mixed(gain)):
+            break
+        stored = math.hypot(*(float((clip(mix) - clip(speech)).double().norm()) for speech, mix in mixed(gain)))
+        gain *= min(wanted / max(stored, 1e-12), _MOST_A_ROUND)
+    return Tape(mix for _, mix in mixed(gain))
 
 
 def _norm(rows: Tensor) -> Tensor:
@@ -101,6 +127,10 @@ class NoisyChannel(Channel):
         pool = self._noises[draw.pool]
         return [_stretch_of(draw.pick(pool, seed).load(), size, generator) for size, seed, generator in rows]
 
+    def with_noise_along(self, tape: Tape, row: Batch, draw: Draw, snr_db: float) -> Tape:
+        """A recording plus one noise, of which each window gets another stretch."""
+        return at_snr_along(tape, lambda size, own: self.noises(row, [size], own)[0], draw, snr_db)
+
     def fingerprint(self) -> str:
         return self._noises.fingerprint if self._noises else ""
 
@@ -125,6 +155,9 @@ class Noise(NoisyChannel):
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         return at_snr(batch, self.noises(batch, batch.sizes, draw), self.snr_db)
+
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        return self.with_noise_along(tape, row, draw, self.snr_db)
 
 
 @cache
@@ -162,8 +195,16 @@ class Babble(Channel):
         return sorted({sound.site for sound in self._pools[pool]} - self._enrolled - set(own))
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
+        return at_snr(batch, self._crowds(batch, batch.sizes, draw), self.snr_db)
+
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        """Each window has other talkers, at the same power."""
+        return at_snr_along(tape, lambda size, own: self._crowds(row, [size], own)[0] * size**0.5, draw, self.snr_db)
+
+    def _crowds(self, batch: Batch, sizes: Sequence[int], draw: Draw) -> list[np.ndarray]:
+        """One for each row, of these numbers of samples. Each talker has an energy of 1."""
         crowds = []
-        for name, size, generator in zip(batch.ids, batch.sizes, draw.generators(batch), strict=True):
+        for name, size, generator in zip(batch.ids, sizes, draw.generators(batch), strict=True):
             sites = self._sites(draw.pool, [self._speakers.get(name)])
             if len(sites) < self.talkers:
                 raise UserError(f"babble needs {self.talkers} talkers, but its {draw.pool} pool has {len(sites)}.")
@@ -172,7 +213,7 @@ class Babble(Channel):
                 sounds = [sound for sound in self._pools[draw.pool] if sound.site == site]
                 voices.append(_stretch_of(sounds[generator.integers(len(sounds))].load(), size, generator))
             crowds.append(np.sum([voice / np.linalg.norm(voice) for voice in voices], axis=0))
-        return at_snr(batch, crowds, self.snr_db)
+        return crowds
 
     def fingerprint(self) -> str:
         return self._pools.fingerprint + ",".join(sorted(self._enrolled))

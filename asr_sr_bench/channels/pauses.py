@@ -1,5 +1,6 @@
 """Stretches in which nobody speaks."""
 
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.tape import WINDOW, Tape
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Draw, with_rows
 from asr_sr_bench.channels.noise import NoisyChannel
@@ -41,6 +43,9 @@ class NoSpeech(NoisyChannel):
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         return with_rows(batch, self._stretches(batch, draw))
 
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        return Tape(self._stretches(row, draw))
+
 
 class Pause(NoSpeech):
     """Such a stretch before or after the utterance."""
@@ -62,3 +67,7 @@ class Pause(NoSpeech):
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         pairs = zip(batch.rows(), self._stretches(batch, draw), strict=True)
         return with_rows(batch, [torch.cat(pair if self.place == "after" else pair[::-1]) for pair in pairs])
+
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        speech, pause = tape.split(WINDOW), self._stretches(row, draw)
+        return Tape(chain(speech, pause) if self.place == "after" else chain(pause, speech))

@@ -1,14 +1,16 @@
 """Sound that crosses a room, with its level, its delay and some noise left to chance."""
 
 from functools import cache, partial
-from typing import Literal
+from itertools import chain
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.tape import WINDOW, Tape
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.channels.base import Draw, Pool, with_rows
+from asr_sr_bench.channels.base import Draw, Pool, windowed, with_rows
 from asr_sr_bench.channels.convolution import convolved
 from asr_sr_bench.channels.noise import NoisyChannel, at_snr
 from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
@@ -51,6 +53,15 @@ def _simulated(pool: Pool, kind: Reverberation, number: int) -> np.ndarray:
             return response
 
 
+class _Setting(NamedTuple):
+    """What was left to chance for one row. `delay` is in samples."""
+
+    response: np.ndarray
+    gain: float
+    delay: int
+    snr_db: float
+
+
 class Room(NoisyChannel):
     """A response from the folder `source`, or a simulated room. The tail is kept, and the clean audio's level.
 
@@ -89,21 +100,38 @@ class Room(NoisyChannel):
         self.note = f"convolved with {count} recorded rooms of median C50 {clarity:.1f} dB, with no loudspeaker"
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
-        chances = np.array([generator.random(3) for generator in draw.generators(batch)])
-        rows = []
-        for name, seed, row, (gain, delay, _) in zip(batch.ids, batch.seeds, batch.rows(), chances, strict=True):
-            response = draw.pick(self._pools[draw.pool], seed).load()
-            heard = convolved(row, response)
+        rows, settings = [], self._settings(batch, draw)
+        for name, row, setting in zip(batch.ids, batch.rows(), settings, strict=True):
+            heard = convolved(row, setting.response)
             clean = draw.clean.get(name, row.detach())
-            reference = convolved(clean, response) if name in draw.clean else heard.detach()
-            level = 10 ** ((2 * gain - 1) * self.gain_db / 20) * clean.norm() / reference.norm().clamp_min(1e-12)
-            rows.append(torch.nn.functional.pad(level * heard, (round(delay * self.delay_ms * SAMPLE_RATE / 1000), 0)))
+            reference = convolved(clean, setting.response) if name in draw.clean else heard.detach()
+            level = setting.gain * clean.norm() / reference.norm().clamp_min(1e-12)
+            rows.append(torch.nn.functional.pad(level * heard, (setting.delay, 0)))
         heard_all = with_rows(batch, rows)
         if self.min_snr_db is None:
             return heard_all
-        snr_db = torch.tensor(self.min_snr_db + chances[:, 2:] * (self.max_snr_db - self.min_snr_db))
+        snr_db = torch.tensor([[setting.snr_db] for setting in settings], dtype=torch.float64)
         noises = self.noises(batch.reseeded("noise"), heard_all.sizes, draw)
         return at_snr(heard_all, noises, snr_db.to(heard_all.values))
+
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        (setting,) = self._settings(row, draw)
+        wet = windowed(tape, lambda window, _: convolved(window, setting.response))
+        level = setting.gain * tape.norm() / max(wet.norm(), 1e-12)
+        heard = Tape(chain([torch.zeros(setting.delay)], (level * window for window in wet.split(WINDOW))))
+        if self.min_snr_db is None:
+            return heard
+        return self.with_noise_along(heard, row.reseeded("noise"), draw, setting.snr_db)
+
+    def _settings(self, batch: Batch, draw: Draw) -> list[_Setting]:
+        settings, least_snr_db = [], self.min_snr_db or 0.0
+        for seed, generator in zip(batch.seeds, draw.generators(batch), strict=True):
+            loudness, lateness, clarity = generator.random(3).tolist()
+            response = draw.pick(self._pools[draw.pool], seed).load()
+            gain = 10 ** ((2 * loudness - 1) * self.gain_db / 20)
+            delay = round(lateness * self.delay_ms * SAMPLE_RATE / 1000)
+            settings.append(_Setting(response, gain, delay, least_snr_db + clarity * (self.max_snr_db - least_snr_db)))
+        return settings
 
     def site(self, seed: int, draw: Draw) -> str:
         return draw.pick(self._pools[draw.pool], seed).site

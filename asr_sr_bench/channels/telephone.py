@@ -1,6 +1,7 @@
 """A telephone line, and packets that never arrive."""
 
 import io
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -9,8 +10,9 @@ import soxr
 import torch
 
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
+from asr_sr_bench.audio.tape import Tape
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.channels.base import Channel, Draw, each_on_host, fitted
+from asr_sr_bench.channels.base import Channel, Draw, each_on_host, fitted, windowed, with_rows
 from asr_sr_bench.channels.filters import Filter, sinc_filter
 from asr_sr_bench.defenses.encoders import Program
 from asr_sr_bench.errors import require
@@ -80,3 +82,7 @@ class PacketLoss(Channel):
         if self.fill == "repeat":
             frames = frames[torch.arange(rows)[:, None], torch.from_numpy(last_good.clip(0))]
         return batch.with_values((frames * ~silent[:, :, None]).flatten(1)[:, :width]).masked()
+
+    def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
+        """Each window loses other frames."""
+        return windowed(tape, lambda window, n: self(with_rows(row, [window]), replace(draw, window=n)).values[0])
