@@ -1,6 +1,6 @@
 """Utterances in a padded tensor, with their lengths, names and random streams."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -49,6 +49,7 @@ class Batch:
         ids: the utterance behind each row. Rows that are variants of one utterance share its id.
         seeds: each row's random stream. Every draw derives from it, so batch-mates and call order change nothing.
         energy: (batch, frames), log energy carried along for a later voice-activity stage, if the model has one.
+        crossed: which draw of which channel the audio has crossed, if any.
     """
 
     values: Tensor
@@ -56,6 +57,7 @@ class Batch:
     ids: tuple[str, ...]
     seeds: tuple[int, ...]
     energy: Tensor | None = None
+    crossed: Hashable = None
 
     @classmethod
     def of(cls, rows: Sequence[Tensor], ids: Sequence[str] | None = None) -> Self:
@@ -136,6 +138,7 @@ class Batch:
             tuple(self.ids[row] for row in picked),
             tuple(self.seeds[row] for row in picked),
             None if self.energy is None else take(self.energy),
+            self.crossed,
         )
 
     def chunks(self, size: int) -> Iterator[Self]:
@@ -154,6 +157,7 @@ class Batch:
             tuple(name for name in self.ids for _ in draws),
             tuple(derive_seed(seed, "draw", draw) for seed in self.seeds for draw in draws),
             None if self.energy is None else self.energy.repeat_interleave(count, dim=0),
+            self.crossed,
         )
 
     def reseeded(self, *labels: str | int) -> Self:
