@@ -1,6 +1,7 @@
 """Finding out what a corpus holds, whatever its layout. No audio is decoded here."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,13 +10,14 @@ from typing import Any
 
 from asr_sr_bench.audio.excerpt import Excerpt
 from asr_sr_bench.common.files import writable
+from asr_sr_bench.data import asvspoof
 from asr_sr_bench.data.kaldi_dir import read_kaldi_dir
 from asr_sr_bench.data.labels import SPLITS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES, read_folder
 from asr_sr_bench.data.manifest import read_manifest
 from asr_sr_bench.data.manifest_rows import NoHeader
 from asr_sr_bench.data.splits import by_id
-from asr_sr_bench.data.text import read_text
+from asr_sr_bench.data.text import form_of, read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.metrics.readings.markup import is_unscored
@@ -24,6 +26,8 @@ _MANIFESTS = ("manifest.csv", "manifest.tsv", "manifest.jsonl")
 _METADATA = ("metadata.csv", "metadata.jsonl")
 _COMMON_VOICE = {"train.tsv": "train", "dev.tsv": "validation", "test.tsv": "test"}
 _SPONTANEOUS_SPEECH = "ss-corpus-*.tsv"
+_IN_THE_WILD = "meta.csv"
+_LIST_FORMS = (".txt", ".tsv", ".csv")
 _FROM_FOLDERS = ("speaker", "session", "gender", "split", "role")
 _log = logging.getLogger(__name__)
 
@@ -35,6 +39,8 @@ def read_corpus(
     root = root.expanduser()
     try:
         require(root.exists(), f"{root} does not exist. Give a folder of audio or a manifest file.")
+        if listed := _read_asvspoof(root.resolve()):
+            return by_id(listed)
         if root.is_dir():
             utterances = _read_folder(root.resolve(), columns, speaker_level)
         else:
@@ -46,6 +52,15 @@ def read_corpus(
     utterances = _tell_formats_apart([_with_writable_names(utterance) for utterance in utterances])
     _refuse_repeats(utterances, root)
     return by_id(utterances)
+
+
+def _read_asvspoof(root: Path) -> list[Utterance]:
+    """There are none unless it is such a corpus. Its reader makes the checks that are slow for 700,000 files."""
+    if root.is_dir():
+        is_listed = any((root / name).is_file() for name in ("wav.scp", *_MANIFESTS))
+        lists = [] if is_listed else asvspoof.find_lists(root)
+        return asvspoof.read_lists(root, lists) if lists else []
+    return asvspoof.read_list(root) if form_of(root) in _LIST_FORMS and asvspoof.is_list(root) else []
 
 
 def _without_unscored(utterances: list[Utterance]) -> list[Utterance]:
@@ -68,6 +83,8 @@ def _read_folder(root: Path, columns: Mapping[str, str] | None, speaker_level: i
     require(len(lists) <= 1, f"{root} holds {' and '.join(path.name for path in lists)}. Name the one to read.")
     if lists:
         return _read_file(lists[0], columns)
+    if (root / _IN_THE_WILD).is_file() and re.match(rb"\W*file\W+speaker\W+label", (root / _IN_THE_WILD).read_bytes()):
+        return read_manifest(root / _IN_THE_WILD, columns)
     common_voice = {split: root / name for name, split in _COMMON_VOICE.items() if (root / name).is_file()}
     if common_voice and (root / "clips").is_dir():
         listed = {split: path for split, path in common_voice.items() if read_text(path).strip().count("\n")}

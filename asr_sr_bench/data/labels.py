@@ -27,3 +27,6 @@ TRIAL_KEYS = {
     **dict.fromkeys(("0", "nontarget", "non-target", "imp", "impostor", "imposter", "false"), NONTARGET),
     "spoof": SPOOF,
 }
+KEYS = CLIP_KEYS | {word: TRIAL_KEYS[word] for word in ("target", "nontarget", "non-target")}
+"""The words that mean the same in any list. Whether 1 is a spoof or bona fide differs from list to list."""
+NO_ATTACK = ("", "-", BONAFIDE)

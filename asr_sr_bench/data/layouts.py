@@ -78,6 +78,12 @@ def audio_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
             yield path
 
 
+def without_audio_suffix(name: str) -> str:
+    """For example, `without_audio_suffix("a.flac")` is "a"."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot and dot + suffix.lower() in AUDIO_SUFFIXES else name
+
+
 def _levels_above_speakers(files: list[Path], root: Path) -> int:
     """A level of folders is not the speakers' if it names splits, roles or genders, or is one folder over others."""
     folders = {path.parent.relative_to(root).parts for path in files}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, names_audio, records_of
-from asr_sr_bench.data.text import read_text, tidy
+from asr_sr_bench.data.text import form_of, read_text, tidy
 from asr_sr_bench.errors import UserError, require
 
 # Each field's column names, in lower case without spaces or underscores. The first that is present is used.
@@ -85,7 +85,7 @@ def read_rows(path: Path, columns: Mapping[str, str]) -> list[Row]:
         f'{path} is a workbook. Save the sheet as "CSV UTF-8" and give that file.',
     )
     lines, spellings = read_text(path).split("\n"), _spellings(columns)
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    is_json = form_of(path) in (".jsonl", ".ndjson", ".json")
     rows = list((_json_rows if is_json else _table_rows)(path, lines, spellings))
     require(rows, f"{path} lists no audio. Add a row for each file.")
     for field, name in columns.items():
@@ -165,7 +165,7 @@ def _find_header(path: Path, lines: list[str], spellings: Spellings) -> tuple[in
     known = {spelling for own in spellings.values() for spelling in own}
     best, most = None, 0
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for delimiter in "\t" + DELIMITERS if path.suffix.lower() == ".tsv" else DELIMITERS:
+        for delimiter in "\t" + DELIMITERS if form_of(path) == ".tsv" else DELIMITERS:
             keys = {column_key(cell) for cell in line.split(delimiter)}
             if keys & set(spellings["path"]) and len(keys & known) > most:
                 best, most = (index, delimiter), len(keys & known)

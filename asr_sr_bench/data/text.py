@@ -1,8 +1,14 @@
 """Text files as people save them."""
 
+import bz2
+import gzip
+import lzma
 import unicodedata
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
@@ -10,6 +16,7 @@ from asr_sr_bench.errors import UserError, require
 
 MAX_SENTENCE_CHARACTERS = 1_000
 _MAX_FILE_BYTES = 2**30
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _PLAIN = str.maketrans("‘’‚‛“”„‟", "''''\"\"\"\"", "\u200b\ufeff\u00ad")
 
 
@@ -24,13 +31,10 @@ class Sentence:
 def read_text(path: Path) -> str:
     """The text of a UTF-8 or UTF-16 file, without its byte-order mark and with "\\n" for every line end.
 
-    Legacy code pages are refused: the bytes do not say which one they are in, and a guess changes names and words.
+    It may be compressed as .gz, .xz or .bz2. Legacy code pages are refused: the bytes do not say which one they are in,
+    and a guess changes names and words.
     """
-    try:
-        require(path.stat().st_size <= _MAX_FILE_BYTES, f"{path} is larger than 1 GiB, the limit for a text file.")
-        content = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
+    content = _read_bytes(path)
     decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16"], threshold=float("inf")).best()
     require(
         decoded is not None and "\0" not in str(decoded),
@@ -38,6 +42,24 @@ def read_text(path: Path) -> str:
         'Windows-1252, "ANSI"), holds a NUL or is not a text file. Save it as UTF-8; in Excel, choose "CSV UTF-8".',
     )
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_bytes(path: Path) -> bytes:
+    too_large = f"{path} is larger than 1 GiB, the limit for a text file."
+    try:
+        require(path.stat().st_size <= _MAX_FILE_BYTES, too_large)
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            content: bytes = file.read(_MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"{path} cannot be read ({cause}). Check the path, and that the file is whole.") from error
+    require(len(content) <= _MAX_FILE_BYTES, too_large)
+    return content
+
+
+def form_of(path: Path) -> str:
+    """The extension that says what a file holds. For example, `form_of(Path("cuts.jsonl.gz"))` is ".jsonl"."""
+    return Path(path.stem if path.suffix.lower() in _OPENERS else path.name).suffix.lower()
 
 
 def tidy(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The lines of a trial list in VoxCeleb's, Kaldi's or NIST's form, or under a header. No name is looked up here."""
+"""The lines of a trial list in VoxCeleb's, Kaldi's, NIST's or ASVspoof's form, or under a header."""
 
 import csv
 import logging
@@ -6,27 +6,30 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
+from asr_sr_bench.data.keys import evaluated, keys_of
 from asr_sr_bench.data.labels import SIDES, TRIAL_KEYS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
+from asr_sr_bench.data.listing import MAX_ROWS, listing_of
 from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, whole_number
 from asr_sr_bench.data.text import read_text
 from asr_sr_bench.errors import UserError, require
 
-MAX_TRIALS = 5_000_000
 _LONGEST_LINE = 100_000
 # Of the enrollment, the test and the label, as `column_key` gives them.
 _HEADINGS = (r"(enrol|model|ref)[a-z]*", r"(test|probe|segment)[a-z]*", r"label|key|(is)?targettype|istarget|same")
 _SIDE_HEADING = r"(test|probe|segment)?(side|channel)"
 _BARE_ORDERS = ("enrollment test label", "label enrollment test", "enrollment test side label")  # Kaldi, VoxCeleb, NIST
+_ASVSPOOF_TRIAL = re.compile(r'(bonafide|\s-)[\s,;|"]+((non)?target|bonafide)|\bA\d\d[\s,;|"]+spoof', re.I)
 _FORMS = '"1 ann/1.wav ann/2.wav" (0 for a non-target), or "ENROLL TEST target" (or nontarget, or spoof)'
 _log = logging.getLogger(__name__)
 
 
 class TrialRow(NamedTuple):
-    """One line of a list. `channel` is that of the test's file, from 0, if the list names its side."""
+    """One line of a list. `channel` is that of the test's file, from 0, and `attack` a spoof's kind, if it says."""
 
     enrollment: str
     test: str
@@ -55,7 +58,21 @@ def trial_rows(path: Path, in_corpus: Callable[[str], bool]) -> Iterator[TrialRo
     For example, `list(trial_rows(Path("veri_test.txt"), ids.__contains__))`.
     """
     lines = read_text(path).split("\n")
-    require(len(lines) <= MAX_TRIALS + 1, f"{path} has {len(lines)} lines, and the limit is {MAX_TRIALS} trials.")
+    require(len(lines) <= MAX_ROWS + 1, f"{path} has {len(lines)} lines, and the limit is {MAX_ROWS} trials.")
+    if any(map(_ASVSPOOF_TRIAL.search, lines[:MAX_TITLE_LINES])):
+        return _asvspoof_rows(path, lines)
+    return _plain_rows(path, lines, in_corpus)
+
+
+def _asvspoof_rows(path: Path, lines: list[str]) -> Iterator[TrialRow]:
+    keys = keys_of(evaluated(listing_of(path, lines)))
+    require(keys.is_verification, f"{path} has no targets. If it is a countermeasure's list, give it as data.root.")
+    if keys.speakers is None or keys.clips is None:
+        raise UserError(f"{path} must name each trial's claimed speaker, and then its clip.")
+    return map(TrialRow, keys.speakers, keys.clips, repeat(None), keys.labels, keys.attacks)
+
+
+def _plain_rows(path: Path, lines: list[str], in_corpus: Callable[[str], bool]) -> Iterator[TrialRow]:
     form = _find_form(path, lines)
     for number, line in enumerate(lines[: form.start], start=1):
         if _is_faulty_trial(line, form, in_corpus):

@@ -18,7 +18,7 @@ class Claim:
     true: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Utterance:
     """One recording, with all that its corpus says of it.
 
