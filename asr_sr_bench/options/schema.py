@@ -68,6 +68,11 @@ class DataOptions(Section):
     )
     trials: Path | None = option(None, "for task=trials: a list in VoxCeleb's or Kaldi's form; by default one is drawn")
     dev_trials: Path | None = option(None, "a list of other speakers' trials, which sets the threshold")
+    enrollments: Paths = option([], "lists of each speaker's enrollment recordings; by default ASVspoof's own")
+    scores: Path | None = option(None, "a verifier's or a countermeasure's score file, to be judged without audio")
+    keys: Path | None = option(None, "the list that labels data.scores, if that has no labels")
+    dev_scores: Path | None = option(None, "the same system's scores on other speakers, which set the thresholds")
+    dev_keys: Path | None = option(None, "the list that labels data.dev_scores")
     download: Names = option([], "LibriSpeech subsets to fetch into data.root first, as in [dev-clean]")
     draw: Literal["spk10", "spk251"] | None = option(
         None, "spk10 or spk251: draw SEC4SR's sets from the LibriSpeech in data.root"
@@ -163,7 +168,28 @@ class EnrollmentOptions(Section):
     far: float | None = option(None, "or set it at this share of false accepts", gt=0, lt=1)
     threshold_known: bool = option(False, "tell score-based attacks the threshold, which they otherwise estimate")
     through_defense: bool = option(True, "the enrollment audio passes the defense too, as in a deployed system")
-    sources: Literal["all", "enrolled", "imposters"] = option("all", "whom to attack: all, enrolled or imposters")
+    sources: Literal["all", "enrolled", "imposters", "spoofs"] = option(
+        "all", "whom to attack: all, enrolled, imposters or spoofs"
+    )
+
+
+class SpoofingOptions(Section):
+    check_clips: NonNegativeInt = option(64, "that are judged again with other silence and loudness; 0 for no checks")
+    priors: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = option(
+        (0.9405, 0.0095, 0.05), "of a target, a non-target and a spoof, for the detection costs"
+    )
+    costs: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = option((1.0, 10.0, 10.0), "of an error on each")
+    asv_rates: tuple[Share, Share, Share] | None = option(
+        None, "a verifier's FRR, FAR and IAPAR, for the t-DCF; by default those of its scores at their EER"
+    )
+    higher_is: Literal["bonafide", "spoof"] = option(
+        "bonafide", "or spoof: what a high score in a file's cm column means"
+    )
+    cm_threshold: float | None = option(None, "for a file's countermeasure scores; or data.dev_scores sets it")
+    false_alarms: float = option(0.05, "the share of bona fide clips in data.dev_scores that it rejects", gt=0, lt=1)
+    fusions: Annotated[list[Literal["sum", "product"]], Listed] = option(
+        [], "also judge a file's two scores as one: sum is a + c, and product is sigmoid(c)(a + 1)/2"
+    )
 
 
 class GenerationOptions(Section):
@@ -238,7 +264,7 @@ class BenchOptions(CommonOptions):
     out: Path = option(Path("runs/bench"), "the same command resumes in it, and a larger grid adds to it")
     models: Names = option([], "names, checkpoints or Kaldi folders; with none and no data.root, a demonstration runs")
     task: str | None = option(
-        None, "csi_ne, csi_e, sv, osi, trials, asr, hallucination, or module:Class; by default the model's own"
+        None, "csi_ne, csi_e, sv, osi, trials, spoof, asr, hallucination, or module:Class; by default the model's own"
     )
     measures: Names = option([], "your own, each as module:name, beside the task's")
     key_terms: Path | None = option(None, "a file of words and phrases, one a line, whose errors are counted apart")
@@ -282,6 +308,7 @@ class BenchOptions(CommonOptions):
     texts: Path | None = option(None, "a file of sentences, one a line, to generate tests for recognisers from")
     tts: str = option("piper", "the voice that speaks them")
     voice: Components = option({}, "as in voice.piper.source=...")
+    spoofing: SpoofingOptions = option(SpoofingOptions(), "for task=spoof, spoofed trials and data.scores")
     generation: GenerationOptions = option(GenerationOptions(), "for tests that are generated from `texts`")
     mutator: str | None = option(None, "ASDF's transformation of failed texts; setting it makes the run an ASDF one")
     asdf: AsdfOptions = option(
@@ -298,9 +325,9 @@ class BenchOptions(CommonOptions):
 
     @property
     def wants_demo(self) -> bool:
-        return self.names_no_work and not self.group_by
+        return self.names_no_work and not (self.group_by or self.key_terms)
 
     @property
     def names_no_work(self) -> bool:
         named = self.data.root, self.models, self.texts, self.mutator, self.compare, self.save_workspace
-        return not (any(named) or self.audit.minutes)
+        return not (any(named) or self.data.scores or self.export or self.audit.minutes)
