@@ -7,13 +7,15 @@ bound (Voráček, 2024, arXiv:2406.17830).
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from scipy import special
 
-MOST_DRAWS = 100_000
+MOST_DRAWS = 25_000
+"""They prove up to 3.43 σ. With 100,000 it would be 3.79 σ, and the few clips between would double the cost."""
+
 _LEAST_DRAWS = 100
-_UNPROVABLE_DRAWS = 1000
 _DOUBLINGS = 3  # with 8 times the fewest draws, a clip passes with about half the dissent that its budget allows
 _GIVING_UP = 0.05  # the level at which a clip is given up. That can cost a certificate, but never makes a false one
 
@@ -57,8 +59,8 @@ class Schedule:
         >>> [stage.draws for stage in Schedule.until_settled(2.5, sigma=1.0, alpha=0.001).stages]
         [162, 325, 650, 1300, 2600, 5200, 10400]
         """
-        if radius(MOST_DRAWS, MOST_DRAWS, sigma, alpha / 2) < goal:
-            return cls.fixed(_UNPROVABLE_DRAWS, sigma, alpha)
+        if radius(MOST_DRAWS, MOST_DRAWS, sigma, alpha / 2) < goal:  # out of reach, so the first stage settles it
+            return cls(sigma, (Stage(_LEAST_DRAWS, alpha / 2), Stage(MOST_DRAWS, alpha / 2)), goal)
         fewest = math.log(alpha / 2) / special.log_ndtr(goal / sigma)
         enough = _LEAST_DRAWS * math.ceil(fewest / _LEAST_DRAWS)
         halvings = int(math.log2(enough / _LEAST_DRAWS))
@@ -71,7 +73,7 @@ class Schedule:
         """What a clip takes if no vote dissents. Weak clips take fewer and borderline ones more."""
         return max(self.stages, key=lambda stage: stage.alpha).draws
 
-    @property
+    @cached_property
     def largest_radius(self) -> float:
         """The most that any stage proves if all votes agree."""
         return max(self.radius(stage.draws, stage) for stage in self.stages)
@@ -80,8 +82,8 @@ class Schedule:
         return radius(agreeing, stage.draws, self.sigma, stage.alpha)
 
     def settles(self, agreeing: int, stage: Stage) -> bool:
-        """Whether the goal is proved, or the last stage would miss it even at the upper bound of the share."""
-        if self.radius(agreeing, stage) >= self.goal:
+        """Whether the goal is proved, is out of reach, or would be missed even at the upper bound of the share."""
+        if self.radius(agreeing, stage) >= self.goal or self.largest_radius < self.goal:
             return True
         last = self.stages[-1]
         highest_share = 1 - _least_share(stage.draws - agreeing, stage.draws, _GIVING_UP)

@@ -54,5 +54,5 @@ def coverage(result: CellResult) -> str:
 
 def _way_to_prove(result: CellResult) -> str:
     if result.cell.params["certificate.draws"] is None:
-        return "Use shorter clips (cut_seconds), a smaller budget, or a model with a larger sigma."
+        return "Use shorter clips (cut_seconds), a smaller budget, a larger sigma, or certificate.draws=100000."
     return "Raise certificate.draws or leave it unset, or use shorter clips (cut_seconds)."

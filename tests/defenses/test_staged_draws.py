@@ -9,8 +9,8 @@ from scipy import signal, stats
 from asr_sr_bench.pipeline.draws import MOST_DRAWS, Schedule, Stage
 
 ALPHA = 0.001
-GOALS = [0.3, 2.1, 2.58, 3.16, 3.7]
-"""In σ. The middle three are those of preset=certified on clips of 2, 3 and 4.5 s."""
+GOALS = [0.3, 2.1, 2.58, 3.16, 3.4]
+"""In σ. The last is near the most that the stages can prove."""
 
 
 def endings(schedule, share):
@@ -71,11 +71,29 @@ def test_clear_clips_take_little_more_than_any_valid_test_must_and_weak_ones_und
     assert chances @ draws < 200
 
 
-@pytest.mark.parametrize("goal", GOALS[1:4])
+@pytest.mark.parametrize("goal", GOALS[1:3])
 def test_a_clip_with_a_quarter_of_the_dissent_that_its_budget_allows_is_seldom_given_up(goal):
     assert chance_of_proving(goal, Schedule.until_settled(goal, 1.0, ALPHA), 1 - stats.norm.sf(goal) / 4) > 0.9
 
 
-def test_the_draws_are_capped_and_a_budget_beyond_them_gets_few():
-    most = [Schedule.until_settled(goal, 1.0, ALPHA).stages[-1].draws for goal in (3.7, 3.78, 3.8, 99)]
-    assert most == [MOST_DRAWS, MOST_DRAWS, 1000, 1000]
+@pytest.mark.parametrize("goal", GOALS[1:])
+@pytest.mark.parametrize("dissent", [0.01, 0.1, 0.25])
+def test_the_stages_prove_a_clear_clip_about_as_often_as_10000_fixed_draws(goal, dissent):
+    allowed = stats.norm.sf(goal)
+    most_dissent = stats.binom.ppf(ALPHA, 10_000, allowed) - 1
+    by_fixed_draws = stats.binom.cdf(most_dissent, 10_000, dissent * allowed)
+    assert (
+        chance_of_proving(goal, Schedule.until_settled(goal, 1.0, ALPHA), 1 - dissent * allowed) > by_fixed_draws - 0.05
+    )
+
+
+def test_the_draws_are_capped():
+    assert Schedule.until_settled(3.4, 1.0, ALPHA).stages[-1].draws == MOST_DRAWS
+
+
+@pytest.mark.parametrize("goal", [3.45, 99, math.inf])
+def test_a_budget_beyond_the_cap_gets_few_draws(goal):
+    schedule = Schedule.until_settled(goal, 1.0, ALPHA)
+    chances, draws, _ = endings(schedule, 1 - 1e-12)
+    assert chances @ draws == pytest.approx(100) == schedule.usual_draws
+    assert schedule.largest_radius == pytest.approx(stats.norm.ppf((ALPHA / 2) ** (1 / MOST_DRAWS)))
