@@ -8,7 +8,7 @@ from typing import Any
 
 OF_MODELS: dict[str, dict[str, Any]] = {
     "audionet": {"noise_floor": 0.0},
-    "harmonic": {"window": "hann", "knee": 2.0, "members": 1},
+    "harmonic": {"window": "hann", "knee": 2.0, "members": 1, "level": None},
     "whisper": {"timestamps": False, "first_token_ban": True, "no_speech_threshold": None, "padding": "audio"},
 }
 """By the model's type."""

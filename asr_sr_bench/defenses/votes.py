@@ -12,7 +12,7 @@ class Smooth(Defense):
         sigma: the noise's deviation; full scale is 1.
         votes: the draws behind one decision.
         alpha: the system abstains unless the leader is ahead at this level of significance.
-        stage: where the noise is added. There is a certificate only if all that comes before it `contracts`.
+        stage: where the noise is added. For a certificate, each stage before it `contracts` or is a `Level`.
     """
 
     randomized = True

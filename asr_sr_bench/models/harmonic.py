@@ -1,5 +1,6 @@
 """A speaker classifier that listens to the harmonics of voiced speech, which stand out of loud noise."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -10,6 +11,7 @@ from asr_sr_bench._kernels.products import linear
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import require
+from asr_sr_bench.features.level import Level
 from asr_sr_bench.features.low_band import FlooredSpectrum, LowBand, Window
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.models.embedding import require_positive
@@ -46,7 +48,9 @@ class _Layer(nn.Module):
 
 
 class HarmonicNet(SpeakerModel):
-    """Two layers on a fine spectrum, then their mean and deviation over time. Its stages are "band" and "original".
+    """Two layers on a fine spectrum, then their mean and deviation over time.
+
+    Its stages are "band", "level" if it has a level, and "original".
 
     Args:
         bandwidth: in Hz. The spectrum covers the lower three quarters of it.
@@ -54,6 +58,8 @@ class HarmonicNet(SpeakerModel):
         window: "sine" lets a sixth less noise into a bin than "hann", and leaks more between bins.
         knee: in multiples of the floor's power. A bin counts from about there on.
         members: networks on the one spectrum, each trained alone. The mean of their scores wavers less in noise.
+        level: the root mean square to which each clip's low band is scaled, so that loudness changes no decision.
+            The floor lies behind that scaling. None leaves clips as loud as they come.
     """
 
     trains_members = True  # see `encode`
@@ -67,15 +73,20 @@ class HarmonicNet(SpeakerModel):
         window: Window = "hann",
         knee: float = 2.0,
         members: int = 1,
+        level: float | None = None,
     ) -> None:
         super().__init__(speakers)
         require(bandwidth in _BANDWIDTHS, f"bandwidth must be one of {_BANDWIDTHS}, got {bandwidth}")
         require(noise_floor >= 0, f"noise_floor must not be negative, got {noise_floor}")
         require(0 <= knee <= 20, f"knee must be from 0 to 20, got {knee}")
+        require(level is None or 0 < level <= 1, f"level must be above 0 and at most 1, or null, got {level}")
         require_positive(width=width, members=members)
         factor = SAMPLE_RATE // (2 * bandwidth)
         spectrum = FlooredSpectrum(factor, noise_floor, window, knee)
-        self.stages.update({"band": LowBand(factor), "original": spectrum})
+        self.stages["band"] = LowBand(factor)
+        if level is not None:
+            self.stages["level"] = Level(level * math.sqrt(factor))  # the band has its energy in fewer samples
+        self.stages["original"] = spectrum
         self.members, self.width = members, width
         self.first, self.second = _Layer(3 * spectrum.bins, members * width), _Layer(width, width, groups=members)
         self.norm = nn.BatchNorm1d(2 * members * width)

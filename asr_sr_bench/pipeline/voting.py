@@ -12,12 +12,13 @@ from asr_sr_bench.common.records import Record
 from asr_sr_bench.defenses.base import WAVEFORM
 from asr_sr_bench.errors import NoAnswer
 from asr_sr_bench.metrics.statistics import sign_test
+from asr_sr_bench.pipeline.distances import Distances, is_bounded
 from asr_sr_bench.pipeline.draws import Schedule
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Task
 
 CHOOSING_DRAWS = 100
-VERSION = 2
+VERSION = 3
 """Raise it when the same terms start to give other certificates."""
 
 
@@ -52,6 +53,12 @@ class Certifying:
             return Schedule.until_settled(needed, sigma, self.alpha)
         return Schedule.fixed(self.draws, sigma, self.alpha)
 
+    def schedule_for(self, system: System, clip: Batch, budget: Budget | None = None) -> Schedule:
+        """The draws for one clip. Their goal is the radius that the budget takes where the noise is added."""
+        assert system.smoother is not None
+        goal = Distances.around(clip, system).at_noise(self.needed_radius(clip, budget))
+        return self.schedule(goal, system.smoother.sigma)
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -59,7 +66,7 @@ class Certificate:
 
     Attributes:
         decision: the smoothed system's, or None if it cannot be proved.
-        radius: in L2.
+        radius: in L2, around the waveform.
         draws: how many votes were taken for it.
         largest_radius: what all the draws allowed would have proved, if they had agreed.
         stopped_early: the drawing ended once the budget was settled, so more draws might prove a larger radius.
@@ -97,7 +104,7 @@ def uncertifiable(system: System) -> str | None:
         return "its defenses are averaged, so the noise is not on every path"
     stages = [WAVEFORM, *system.model.stages]
     for stage in stages[: stages.index(smoother.stage) + 1]:
-        if stage != WAVEFORM and not getattr(system.model.stages[stage], "contracts", False):
+        if stage != WAVEFORM and not is_bounded(system.model.stages[stage]):
             return f'the stage "{stage}" comes before the noise, and is not known to lengthen no perturbation'
         first = next((defense for defense in system.defenses if defense.stage == stage), smoother)
         if first is not smoother:
@@ -145,7 +152,7 @@ def elected(counts: Mapping[str, int], alpha: float) -> str | None:
 def certify(system: System, task: Task, clip: Batch, terms: Certifying, budget: Budget | None = None) -> Certificate:
     """One set of draws chooses the decision, and fresh ones bound its share, stage by stage."""
     assert system.smoother is not None and uncertifiable(system) is None
-    schedule = terms.schedule(terms.needed_radius(clip, budget), system.smoother.sigma)
+    schedule = terms.schedule_for(system, clip, budget)
     stage, agreeing, drawn = schedule.stages[0], 0, 0
     with system.judging(clip.values.device):
         try:
@@ -157,6 +164,8 @@ def certify(system: System, task: Task, clip: Batch, terms: Certifying, budget: 
                     break
         except NoAnswer:
             agreeing = 0
-    radius = schedule.radius(agreeing, stage)
+    distances = Distances.around(clip, system)
+    radius = distances.at_waveform(schedule.radius(agreeing, stage))
+    largest_radius = distances.at_waveform(schedule.largest_radius)
     stopped_early = stage != schedule.stages[-1]
-    return Certificate(decision if radius else None, radius, stage.draws, schedule.largest_radius, stopped_early)
+    return Certificate(decision if radius else None, radius, stage.draws, largest_radius, stopped_early)
