@@ -26,7 +26,8 @@ _CHANNELS = {
     "packet_loss": "with lost packets",
     "clipping": "with clipping",
     "echo": "with an echo",
-    "quiet": "at a low level",
+    "quiet": "at a level of {gain_db:g} dB",
+    "gain": "at {factor:g} times its level",
     "no_speech": "on audio without speech",
     "pause": "beside a pause",
 }
@@ -116,11 +117,17 @@ def channel_of(cell: Cell) -> str:
     """Where the audio is heard, as in "in noise at 10 dB"."""
     if cell.channel == NO_CHANNEL:
         return CLEAN
-    words = _CHANNELS.get(cell.channel, f"under the channel {cell.channel}")
+    prefix, template = f"channel.{cell.channel}.", _CHANNELS.get(cell.channel, "")
+    try:
+        words = template.format_map({name.removeprefix(prefix): value for name, value in cell.params.items()})
+    except (KeyError, TypeError, ValueError):  # a user's own class under one of our names
+        words = template = ""
+    words = words or f"under the channel {cell.channel}"
     level = f"channel.{cell.channel}.snr_db"
     if level in cell.params:
         words += f" at {cell.params[level]:g} dB"
     swept = [name for name in cell.swept if name.startswith("channel.") and name != level]
+    swept = [name for name in swept if f"{{{name.removeprefix(prefix)}:" not in template]
     settings = [f"{name.rpartition('.')[2]} {cell.params[name]}" for name in swept]
     if settings:
         words += f" ({', '.join(settings)})"
