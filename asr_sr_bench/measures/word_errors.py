@@ -3,7 +3,7 @@
 from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.measures.base import Attempt, Columns, Counted, Measure
 from asr_sr_bench.metrics.leaderboard import leaderboard_errors
-from asr_sr_bench.metrics.text import character_errors, word_errors
+from asr_sr_bench.metrics.text import character_errors, reference_words, word_edits, word_errors
 
 
 def _words(attempt: Attempt) -> tuple[int, int]:
@@ -23,6 +23,28 @@ def _as_the_leaderboard(attempt: Attempt) -> Counted:
     return leaderboard_errors(attempt.label, attempt.decision.answer) if attempt.language == ENGLISH else None
 
 
+def _of_one_kind(kind: str, verb: str) -> Measure:
+    """One of the three parts that the WER is the sum of."""
+
+    def count(attempt: Attempt) -> Counted:
+        edits = word_edits(attempt.label, attempt.decision.answer, attempt.language)
+        return getattr(edits, f"{kind}s"), reference_words(attempt.label, attempt.language)
+
+    return Measure(
+        f"{kind}_rate",
+        count,
+        meaning=f"The {kind} rate is the words that a recogniser {verb}, for each word spoken.",
+        phrase=f"{verb} {{}} as many words as are spoken",
+        per="words",
+        columns=Columns(f"clean_{kind}s", f"{kind}s", "words"),
+    )
+
+
+KINDS_OF_ERROR = (
+    _of_one_kind("substitution", "mishears"),
+    _of_one_kind("deletion", "loses"),
+    _of_one_kind("insertion", "adds"),
+)
 WER = Measure(
     "wer",
     _words,

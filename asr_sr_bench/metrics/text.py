@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import jiwer
 
 from asr_sr_bench.common.languages import ENGLISH
-from asr_sr_bench.metrics.readings.alignment import nearest_readings, shortest_reading
+from asr_sr_bench.metrics.readings.alignment import Spoken, nearest_readings, shortest_reading
 from asr_sr_bench.metrics.readings.characters import joined, units
 from asr_sr_bench.metrics.readings.markup import phrases_in, reference_phrases, transcript_phrases
 from asr_sr_bench.metrics.readings.phrases import Phrase
 
-SCORING = 1
-"""Raise it when the same texts start to get other scores. Stored transcripts are then scored again."""
+SCORING = 2
+"""Raise it when the same texts start to get other scores, or more. Stored transcripts are then scored again."""
 
 
 @lru_cache(maxsize=4096)
@@ -28,6 +29,7 @@ def normalise(text: str, language: str = ENGLISH) -> str:
     return _written(phrases_in(text, language))
 
 
+@lru_cache(maxsize=4096)
 def reference_text(reference: str, language: str = ENGLISH) -> str:
     """A reference, normalised and without its corpus's markup.
 
@@ -53,11 +55,22 @@ def comparable(reference: str, hypothesis: str, language: str = ENGLISH) -> tupl
     >>> comparable("fifty milligrams I am told", "50 mg, um, I'm sold")
     ('fifty milligrams i am told', 'fifty milligrams i am sold')
     """
-    said, heard = reference_phrases(reference, language), transcript_phrases(hypothesis, reference, language)
-    if not _written(said):
-        return "", _written(heard)  # where nobody speaks, even a filler is invented
-    said_words, heard_words = nearest_readings(said, heard)
-    return joined(said_words), joined(heard_words)
+    if not reference_text(reference, language):  # where nobody speaks, even a filler is invented
+        return "", _written(phrases_of(reference, hypothesis, language)[1])
+    said, heard = readings_of(reference, hypothesis, language)
+    return _text(said), _text(heard)
+
+
+@lru_cache(maxsize=8)
+def phrases_of(reference: str, hypothesis: str, language: str) -> tuple[Sequence[Phrase], Sequence[Phrase]]:
+    """The phrases of both texts."""
+    return reference_phrases(reference, language), transcript_phrases(hypothesis, reference, language)
+
+
+@lru_cache(maxsize=8)
+def readings_of(reference: str, hypothesis: str, language: str) -> tuple[Sequence[Spoken], Sequence[Spoken]]:
+    """The words of `comparable`, each with its place among `phrases_of`."""
+    return nearest_readings(*phrases_of(reference, hypothesis, language))
 
 
 def says(reference: str, hypothesis: str, language: str = ENGLISH) -> bool:
@@ -76,8 +89,33 @@ def word_errors(reference: str, hypothesis: str, language: str = ENGLISH) -> tup
     >>> word_errors("I am sure he will not", "I'm sure he went")
     (2, 6)
     """
-    counts = _word_edits(reference, hypothesis, language)
-    return counts.substitutions + counts.deletions + counts.insertions, len(units(_counted(reference, language)))
+    return sum(word_edits(reference, hypothesis, language)), reference_words(reference, language)
+
+
+class Edits(NamedTuple):
+    """The word errors of a transcript, by kind."""
+
+    substitutions: int
+    deletions: int
+    insertions: int
+
+
+@lru_cache(maxsize=4096)
+def word_edits(reference: str, hypothesis: str, language: str = ENGLISH) -> Edits:
+    """The words that are misheard, lost and added, as jiwer aligns the nearest readings.
+
+    >>> word_edits("take 50 mg a day", "bake fifty milligrams day by day")
+    Edits(substitutions=2, deletions=0, insertions=1)
+    """
+    said, heard = (" ".join(units(text)) for text in comparable(reference, hypothesis, language))
+    counts = jiwer.process_words(said, heard)
+    return Edits(counts.substitutions, counts.deletions, counts.insertions)
+
+
+@lru_cache(maxsize=4096)
+def reference_words(reference: str, language: str = ENGLISH) -> int:
+    """How many words the rates of word errors are out of."""
+    return len(units(_counted(reference, language)))
 
 
 def inserted_words(reference: str, hypothesis: str, language: str = ENGLISH) -> int:
@@ -86,9 +124,10 @@ def inserted_words(reference: str, hypothesis: str, language: str = ENGLISH) -> 
     >>> inserted_words("go on", "go on then"), inserted_words("", "[BLANK_AUDIO]")
     (1, 0)
     """
-    return _word_edits(reference, hypothesis, language).insertions
+    return word_edits(reference, hypothesis, language).insertions
 
 
+@lru_cache(maxsize=4096)
 def character_errors(reference: str, hypothesis: str, language: str = ENGLISH) -> tuple[int, int]:
     """As `word_errors`, in characters; the spaces between words count.
 
@@ -117,13 +156,11 @@ def _written(phrases: Sequence[Phrase]) -> str:
     return joined([phrase.written for phrase in phrases])
 
 
+def _text(words: Sequence[Spoken]) -> str:
+    return joined([word.text for word in words])
+
+
 def _counted(reference: str, language: str) -> str:
     """What error rates divide by. A reference of fillers alone counts as its first, so that it has a rate."""
-    shortest = joined(shortest_reading(reference_phrases(reference, language)))
+    shortest = _text(shortest_reading(reference_phrases(reference, language)))
     return shortest or reference_text(reference, language).split(" ")[0]
-
-
-@lru_cache(maxsize=64)  # several measures count one transcript's edits
-def _word_edits(reference: str, hypothesis: str, language: str) -> jiwer.WordOutput:
-    said, heard = (" ".join(units(text)) for text in comparable(reference, hypothesis, language))
-    return jiwer.process_words(said, heard)

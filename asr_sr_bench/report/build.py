@@ -19,6 +19,7 @@ from asr_sr_bench.results.examples import examples
 from asr_sr_bench.results.paths import ShortPaths, with_short_paths
 from asr_sr_bench.results.run import LISTING, Run
 from asr_sr_bench.results.sections import Section, read_sections
+from asr_sr_bench.results.term_examples import term_examples
 
 _OUR_FILE = re.compile(r"(figures|tables)/[a-z0-9-]+\.(png|md|tex)")
 
@@ -46,7 +47,7 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
             pictures[studies[-1].name] = list(_own_pictures(folder, section))
     main, further = main_chapters(run), further_chapters(run)
     pictures |= draw([*further, *main])
-    report = Report(run, main, further, pictures, studies, appendix(run), list(examples(run)))
+    report = Report(run, main, further, pictures, studies, appendix(run), [*term_examples(run), *examples(run)])
 
     exports = _exports(report)
     write_text(listing, json.dumps(list(exports)))

@@ -139,7 +139,7 @@ def _plot(figure: Figure, axes: Axes, plot: Plot, numbers: Mapping[str, int]) ->
     for line in plot.lines:
         points, name = sorted(line, key=lambda point: places[point.x]), line[0].name
         xs, look = [places[point.x] for point in points], looks[name]
-        if plot.whiskers:
+        if plot.whiskers and not plot.scatter:
             xs = [x + 0.12 * (names.index(name) - (len(names) - 1) / 2) for x in xs]
             axes.set_xlim(-0.5, len(places) - 0.5)
         style = look | (hollow if line[0].non_adaptive else {})

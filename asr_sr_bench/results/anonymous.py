@@ -108,6 +108,7 @@ class Anonymiser:
             items=dict.fromkeys(cell.items, ""),
             traits=replace(cell.traits, note=""),
             about=about,
+            key_terms=(),
         )
 
     def _result(self, result: CellResult, texts: Mapping[str, str]) -> CellResult:

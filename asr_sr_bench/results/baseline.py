@@ -25,15 +25,15 @@ _MAY_DIFFER = ("model.", "masking", _EXACT)
 
 
 class Baseline:
-    """An earlier run, which a gate holds a new one to.
+    """An earlier run, which a gate holds a new one to. It is scored by the new run's `key_terms`.
 
     Attributes:
         results: its cells that count: all, or those of the one model that the new run's succeed.
         models: the names of the models in those.
     """
 
-    def __init__(self, folder: Path, succeeds: str | None) -> None:
-        every = load_run(folder).results
+    def __init__(self, folder: Path, succeeds: str | None, key_terms: Sequence[str] = ()) -> None:
+        every = load_run(folder, key_terms=key_terms).results
         self.out = folder
         self.results = [result for result in every if succeeds in (None, result.cell.model, result.cell.label("model"))]
         self.models = _models(self.results)

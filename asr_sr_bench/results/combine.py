@@ -17,7 +17,9 @@ def name_runs(folders: Sequence[Path]) -> dict[str, Path]:
     return {folder.relative_to(parent).as_posix(): folder for folder in resolved}
 
 
-def combine(runs: dict[str, Path], out: Path, group_by: Sequence[str] = ()) -> tuple[Run, dict[Path, list[Section]]]:
+def combine(
+    runs: dict[str, Path], out: Path, group_by: Sequence[str] = (), key_terms: Sequence[str] = ()
+) -> tuple[Run, dict[Path, list[Section]]]:
     """All their cells, and each folder's own sections.
 
     Models take their run's name in front, because one name can mean other weights, enrollment or audio in another
@@ -25,7 +27,7 @@ def combine(runs: dict[str, Path], out: Path, group_by: Sequence[str] = ()) -> t
     """
     results, sections, left_out = [], {}, []
     for name, folder in runs.items():
-        run = load_run(folder, group_by)
+        run = load_run(folder, group_by, key_terms)
         left_out += [f"{name}: {reason}" for reason in run.left_out]
         for result in run.results:
             cell = replace(result.cell, model=f"{name}: {result.cell.model}")

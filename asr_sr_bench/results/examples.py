@@ -11,7 +11,6 @@ from torch import Tensor
 from asr_sr_bench.audio.excerpt import parse_source
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.decision import REJECT
 from asr_sr_bench.measures import Measure
@@ -19,6 +18,7 @@ from asr_sr_bench.metrics.text import says
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.grouping import attacked, exposed, group
+from asr_sr_bench.results.key_terms import language_of
 from asr_sr_bench.results.mishearings import Mishearing, Span, mishearing
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
@@ -95,15 +95,16 @@ def _varied(run: Run, cells: dict[str, CellResult]) -> Iterator[Example]:
         cell = cells[finding.cell].cell
         return cell.model, cell.task, cell.attack, cell.channel
 
-    for finding in _in_turn(group((each for each in run.findings if each.items), kind).values()):
+    for finding in in_turn(group((each for each in run.findings if each.items), kind).values()):
         if example := _of_finding(run.out, cells[finding.cell], finding):
             yield example
     spoken = [result for result in run.results if result.cell.traits.transformation]
     failed = [[(result, record) for record in result.judged if record["success"]] for result in spoken]
-    yield from _playable(run.out, _in_turn(failed))
+    yield from _playable(run.out, in_turn(failed))
 
 
-def _in_turn(queues: Iterable[Sequence[T]]) -> Iterator[T]:
+def in_turn(queues: Iterable[Sequence[T]]) -> Iterator[T]:
+    """The first of each, then the second of each, and so on."""
     return (each for turn in zip_longest(*queues) for each in turn if each is not None)
 
 
@@ -150,7 +151,7 @@ def _shows_failure(result: CellResult, record: Record, measure: Measure) -> bool
     if after == 1 and not measure.per:  # every draw failed
         return answer != record.get("clean_prediction") or before is not None
     if target is not None:
-        return says(target, answer, _language(result)) if transcribes else answer == target
+        return says(target, answer, language_of(result.cell)) if transcribes else answer == target
     if transcribes:
         return _misheard(result, record).has_errors
     return answer not in (record["label"], record["clean_prediction"])
@@ -231,7 +232,7 @@ def _truth_and_answer(result: CellResult, record: Record) -> tuple[list[Span] | 
 
 def _misheard(result: CellResult, record: Record) -> Mishearing:
     earlier = record["clean_prediction"] if _has_clean_twin(result, record) else None
-    return mishearing(record["label"], record["prediction"], earlier, _language(result))
+    return mishearing(record["label"], record["prediction"], earlier, language_of(result.cell))
 
 
 def _label_words(result: CellResult, answer: str) -> str:
@@ -239,7 +240,3 @@ def _label_words(result: CellResult, answer: str) -> str:
     if not result.cell.declared.ranks_by.balanced:
         return answer
     return "rejected" if answer == REJECT else f"accepted as {answer}"
-
-
-def _language(result: CellResult) -> str:
-    return str(result.cell.params.get("language", ENGLISH))

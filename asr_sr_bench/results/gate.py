@@ -88,7 +88,7 @@ def check_gate(spec: GateSpec, cells: Sequence[Cell], out: Path) -> None:
     if spec.baseline:
         require(spec.baseline.resolve() != out.resolve(), "gate.baseline is this run's own folder. Give another out=.")
         require(cells, "An ASDF run has no fixed tests to compare with a baseline. Use gate.require=.")
-        baseline = Baseline(spec.baseline, spec.succeeds)
+        baseline = Baseline(spec.baseline, spec.succeeds, cells[0].key_terms)
         for cell in cells:
             baseline.match(cell)
 
@@ -107,7 +107,8 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
         )
         checks += [_within(limit, result) for result in having]
     if spec.baseline:
-        baseline = Baseline(spec.baseline, spec.succeeds)
+        key_terms = results[0].cell.key_terms if results else ()
+        baseline = Baseline(spec.baseline, spec.succeeds, key_terms)
         matches = [(baseline.match(result.cell), result) for result in results]
         for before, now in matches:
             baseline.require_same_recordings(before, now, run.out)

@@ -6,6 +6,8 @@ from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.common.records import Record, as_record, value_of
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.measures.hallucination import CUT_OFF
+from asr_sr_bench.measures.key_terms import FALSE_NUMBERS, NUMBERS
+from asr_sr_bench.measures.word_errors import KINDS_OF_ERROR, LEADERBOARD_WER
 from asr_sr_bench.metrics.readings.characters import INVISIBLE
 from asr_sr_bench.metrics.readings.markup import has_markup, is_unscored
 from asr_sr_bench.metrics.text import reference_text, says
@@ -18,6 +20,8 @@ from asr_sr_bench.tasks.decisions import Decisions, clean_columns
 _DEAF_ATTACKS = ("fgsm", "pgd")
 """They follow the loss and read no transcript, so the scoring has no bearing on their audio."""
 _ERRORS = ("clean_word_errors", "word_errors", "clean_hallucinated", "hallucinated")
+_LATER_MEASURES = (LEADERBOARD_WER, *KINDS_OF_ERROR, NUMBERS, FALSE_NUMBERS)
+_LATER_COLUMNS = {column for measure in _LATER_MEASURES for column in measure.columns} - {"words"}
 _NEWLY_READ = re.compile("[<>≤≥≠≈~^*‰–²³\u200c]")
 
 
@@ -68,8 +72,8 @@ def _first_of_several(cell: Cell, task: Task, record: Record) -> Record:
     first = _of_the_shown(cell, task, record)
     if any(value_of(each, name) for each in (record, first) for name in _ERRORS):
         return record | {"outdated": "they were scored by earlier rules, and not every draw's transcript was stored"}
-    # Every draw was right, and still is. The leaderboard's rules may tell them apart.
-    return as_record({name: value for name, value in first.items() if "leaderboard" not in name})
+    # Every draw was right, and still is. The records beside it may lack later measures, so it must not gain them.
+    return as_record({name: value for name, value in first.items() if name not in _LATER_COLUMNS})
 
 
 def _generated(task: Task, record: Record) -> Record:

@@ -11,17 +11,21 @@ from asr_sr_bench.common.records import Row
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import ACCURACY
 from asr_sr_bench.results.cell import COLUMNS
+from asr_sr_bench.results.confusions import confusion_rows, has_word_errors, term_rows
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.effects import Effect, effects
 from asr_sr_bench.results.findings.choice import Choice, choices_without_attack
 from asr_sr_bench.results.findings.finder import find
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.findings.opening import opening
+from asr_sr_bench.results.findings.speed import TradeOff, trade_offs
 from asr_sr_bench.results.flags import find_flags
 from asr_sr_bench.results.grouping import group, settled, subject
 from asr_sr_bench.results.groups import group_rows, regrouped
+from asr_sr_bench.results.key_terms import with_key_terms
 from asr_sr_bench.results.ranking import Ranking
 from asr_sr_bench.results.rates import value, worst_counts
+from asr_sr_bench.results.speed import speed_columns
 from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.results.summary import CellResult, summarise
 from asr_sr_bench.results.trial_lists import with_whole_list
@@ -31,10 +35,13 @@ from asr_sr_bench.results.wording import system_name
 LISTING = ".report-files.json"
 """Names the files of the report in its folder."""
 
-_EXPORTS = ("results.csv", "utterances.csv", "groups.csv", "verdict.csv", "findings.json", "report.html", "card.md")
+_OPTIONAL = ("groups.csv", "verdict.csv", "confusions.csv", "key_terms.csv")
+_EXPORTS = ("results.csv", "utterances.csv", *_OPTIONAL, "findings.json", "report.html", "card.md")
 _FINDINGS_FORMAT = 1
 _CELL = COLUMNS[:6]
 _GROUPS = (*COLUMNS, "group_by", "group", "n", "speakers")
+_CONFUSIONS = ("reference", "heard", "count", *COLUMNS)
+_KEY_TERMS = ("term", "occurrences", "missed", "false", "heard_as", *COLUMNS)
 _RESULTS = (
     *_CELL,
     *("n", "clean_accuracy", "adversarial_accuracy", "success_rate", "r1"),
@@ -72,6 +79,11 @@ class Run:
         return list(choices_without_attack(self.results))
 
     @cached_property
+    def trade_offs(self) -> list[TradeOff]:
+        """The recognisers' accuracy against their speed, on clean audio and under each channel."""
+        return list(trade_offs(self.choices))
+
+    @cached_property
     def verdicts(self) -> list[Verdict]:
         """Each model's defenses, ranked under each budget."""
         return verdicts(self.results)
@@ -83,7 +95,7 @@ class Run:
     @cached_property
     def findings(self) -> list[Finding]:
         """findings.json: the run's conclusions. Its weaknesses come first, and the gravest leads."""
-        return find(self.results, self.effects, self.group_rows, self.choices, self.verdicts, self.out)
+        return find(self.results, self.effects, self.group_rows, self.choices, self.trade_offs, self.verdicts, self.out)
 
     @cached_property
     def summary(self) -> list[str]:
@@ -101,14 +113,20 @@ class Run:
         groups = [row for rows in self.group_rows.values() for row in rows]
         verdict = [ranking.row(standing) for ranking in self.rankings for standing in ranking.standings]
         optional = {"groups": (_GROUPS, groups), "verdict": ((), verdict)}
-        return {name: (first, iter(rows)) for name, (first, rows) in optional.items() if rows} | {
+        tables: dict[str, tuple[Sequence[str], Iterator[Row]]] = {}
+        if any(map(has_word_errors, self.results)):
+            tables["confusions"] = _CONFUSIONS, (row for result in self.results for row in confusion_rows(result))
+        if any(result.cell.key_terms for result in self.results):
+            tables["key_terms"] = _KEY_TERMS, (row for result in self.results for row in term_rows(result))
+        tables |= {name: (first, iter(rows)) for name, (first, rows) in optional.items() if rows}
+        return tables | {
             "results": (_RESULTS, (result.row for result in self.results)),
             "utterances": (_UTTERANCES, ({**cell, **record} for cell, records in cells for record in records)),
         }
 
     def write_tables(self) -> None:
         """Write the CSV files and findings.json."""
-        for name in ("groups.csv", "verdict.csv"):
+        for name in _OPTIONAL:
             (self.out / name).unlink(missing_ok=True)
         for name, (first, rows) in self.tables().items():
             write_csv(self.out / f"{name}.csv", rows, first)
@@ -124,10 +142,10 @@ def require_no_foreign_exports(out: Path) -> None:
     require(ours or not taken, f"out={out} holds {', '.join(taken)}, which would be replaced. Choose another out=.")
 
 
-def load_run(out: str | Path, group_by: Sequence[str] = ()) -> Run:
-    """The latest grid in `out`, as far as it has come, with its flags. `group_by` takes the place of its own."""
+def load_run(out: str | Path, group_by: Sequence[str] = (), key_terms: Sequence[str] = ()) -> Run:
+    """The latest grid in `out`, as far as it has come, with its flags. `group_by` and `key_terms` replace its own."""
     store = Store(Path(out))
-    cells = store.read_grid()
+    cells = with_key_terms(store.read_grid(), key_terms)
     results = [read_result(store, cell) for cell in (regrouped(cells, group_by) if group_by else cells)]
     for result, flags in zip(results, find_flags(results), strict=True):
         result.row["flags"] = " ".join(flags)
@@ -144,6 +162,7 @@ def read_result(store: Store, cell: Cell) -> CellResult:
     records = store.records(cell)
     stored = store.known(cell.table)
     result = summarise(cell, records, [item for item in cell.items if item in stored])
+    result.row.update(speed_columns(stored[item] for item in result.judged_by_item) if result.has_figures else {})
     if cell.traits.clean_list is None:
         return result
     return with_whole_list(result, store)

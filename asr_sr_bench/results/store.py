@@ -28,6 +28,7 @@ from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.metrics.text import SCORING
 from asr_sr_bench.results.cell import Cell, Traits
 from asr_sr_bench.results.errata import erratum
+from asr_sr_bench.results.key_terms import key_term_columns
 from asr_sr_bench.results.rescoring import rescored
 from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.description import TaskDescription
@@ -43,7 +44,7 @@ _TIMED = "t"
 _SCORED = {"prediction", "facts"}
 """An entry with one of these is a verdict or an attack's audio, and either can depend on the rules of scoring."""
 _IN_THE_STORE_ALONE = ("scoring", "transcripts")
-_WRITTEN_ONCE = ("items", "about")
+_WRITTEN_ONCE = ("items", "about", "key_terms")
 """The parts of a cell that grid.json holds once for all the cells that have them."""
 
 
@@ -156,7 +157,8 @@ class Store:
         records = []
         for item, path in cell.items.items():
             if item in stored:
-                columns = {"source": path or None, **self._current(cell, item), **cell.columns_of(item)}
+                record = self._current(cell, item)
+                columns = {"source": path or None, **record, **key_term_columns(cell, record), **cell.columns_of(item)}
                 hidden: tuple[str, ...] = _IN_THE_STORE_ALONE
                 if cell.perceptual_sample and item not in cell.perceptual_sample:
                     hidden += ("pesq", "stoi")  # which an earlier command with another sample may have taken
@@ -169,7 +171,7 @@ class Store:
         grid: Entry = {"cells": entries}
         for part in _WRITTEN_ONCE:
             distinct = {id(entry[part]): entry[part] for entry in entries}
-            names = {identity: digest(list(value.items())) for identity, value in distinct.items()}
+            names = {identity: _name_of(value) for identity, value in distinct.items()}
             grid[part] = {names[identity]: value for identity, value in distinct.items()}
             for entry in entries:
                 entry[part] = names[id(entry[part])]
@@ -189,13 +191,18 @@ class Store:
         return _read(self._root / "grid.json").get("left_out", [])
 
 
+def _name_of(part: Mapping[str, Any] | Sequence[str]) -> str:
+    """A digest in which the order counts."""
+    return digest(list(part.items() if isinstance(part, Mapping) else part))
+
+
 def _without_code(part: Any) -> Entry:
     """The fields of a cell's traits, task or measure."""
     return {each.name: getattr(part, each.name) for each in fields(part) if each.name != "count"}
 
 
 def _cell(entry: Entry) -> Cell:
-    parts: Entry = {"traits": Traits(**entry["traits"])}
+    parts: Entry = {"traits": Traits(**entry["traits"]), "key_terms": tuple(entry.get("key_terms", ()))}
     if entry.get("described"):
         parts["described"] = TaskDescription.from_data(entry["described"])
     return Cell(**entry | parts)

@@ -18,6 +18,7 @@ from asr_sr_bench.callbacks.stream_results import StreamResults
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.common.redaction import masked
+from asr_sr_bench.data.key_terms import read_key_terms
 from asr_sr_bench.lightning_modules.jobs import JobModule, Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.options.schema import BenchOptions
@@ -27,6 +28,7 @@ from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.failures import write_failures
 from asr_sr_bench.results.gate import Gate, GateSpec, check_gate, judge_gate
 from asr_sr_bench.results.groups import regrouped
+from asr_sr_bench.results.key_terms import require_transcripts, with_key_terms
 from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
@@ -139,10 +141,16 @@ class Plan(ABC):
             yield f"Recomputing {results}: {reason.rstrip('.')}. Cells: {names}{more}."
 
 
+def key_terms_of(options: BenchOptions) -> Sequence[str]:
+    return read_key_terms(options.key_terms) if options.key_terms else ()
+
+
 def run_plan(plan: Plan, options: BenchOptions, gate: GateSpec | None) -> Finished | None:
     store, left_out = plan.store, list(dict.fromkeys(plan.left_out))
     require_no_foreign_exports(store.out)
-    plan.cells = regrouped(plan.cells, options.group_by or plan.group_by)
+    terms = key_terms_of(options)
+    require_transcripts(plan.cells, terms)
+    plan.cells = regrouped(with_key_terms(plan.cells, terms), options.group_by or plan.group_by)
     if gate:
         check_gate(gate, plan.cells, store.out)
     for reason in left_out:

@@ -14,7 +14,8 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import NoAnswer, UserError, require
 from asr_sr_bench.measures import WER, Attempt
-from asr_sr_bench.measures.word_errors import CAPPED_WER, CER, LEADERBOARD_WER
+from asr_sr_bench.measures.key_terms import FALSE_KEY_TERMS, FALSE_NUMBERS, KEY_TERMS, NUMBERS
+from asr_sr_bench.measures.word_errors import CAPPED_WER, CER, KINDS_OF_ERROR, LEADERBOARD_WER
 from asr_sr_bench.metrics.text import reference_text, says, transcript_text, word_errors
 from asr_sr_bench.models.base import Model, Recogniser
 from asr_sr_bench.tasks.base import WAYS_TO_CHOOSE, Aim, Goal, Loss, Task
@@ -32,7 +33,8 @@ class TranscriptionTask(Task):
         "Transcribing speech. WER is the word errors for each word spoken; lower is better, and it can exceed 100%.",
         shown=(WER,),
         ranks_by=WER,
-        further=(CER, CAPPED_WER, LEADERBOARD_WER),
+        further=(CER, CAPPED_WER, LEADERBOARD_WER, *KINDS_OF_ERROR),
+        compared=(KEY_TERMS, FALSE_KEY_TERMS, NUMBERS, FALSE_NUMBERS),
         transcribes=True,
     )
     model_type = Recogniser

@@ -25,14 +25,14 @@ def summary(out):
 def recognised(offsets, tmp_path_factory):
     """Twenty clips of ten speakers, and a function that gates a recogniser which mishears those below a level."""
     clips = [
-        {"audio": str(offsets / side / f"{n}.wav"), "speaker": f"s{n}", "text": "one <b>two</b> three four"}
+        {"audio": str(offsets / side / f"{n}.wav"), "speaker": f"s{n}", "text": "red <b>green</b> blue pink"}
         for side in ("up", "down")
         for n in range(10)
     ]
 
     def evaluate(deaf_below, out, **more):
         def hear(clip):
-            return "one two three four" if abs(clip.mean()) * 32768 > deaf_below else "one ](x) <i>"
+            return "red green blue pink" if abs(clip.mean()) * 32768 > deaf_below else "red ](x) <i>"
 
         return asb.evaluate(asb.Transcriber(hear), clips, attacks="none", out=out, save_report=False, **more)
 

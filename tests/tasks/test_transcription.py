@@ -67,6 +67,9 @@ def test_both_sides_are_normalised_and_wer_is_uncapped(whisper):
         "leaderboard_words": 2,
         "clean_leaderboard_errors": 1,
         "leaderboard_errors": 3,
+        **{"clean_substitutions": 1, "clean_deletions": 0, "clean_insertions": 0},
+        **{"substitutions": 0, "deletions": 0, "insertions": 3},
+        **{"numbers": 0, "clean_missed_numbers": 0, "missed_numbers": 0, "clean_false_numbers": 0, "false_numbers": 0},
     }
 
 

@@ -93,6 +93,7 @@ _UNITS_AFTER_A_NUMBER = {
 _AFTER_DEGREES = {"c": "celsius|centigrade", "f": "fahrenheit"}
 _BETWEEN_NUMERALS = {"-": ("", "to"), ".": ("", "point", "dot")}
 _SLASH = said_as("", "", "per", "over", "out of", "slash")
+_ER = re.compile(r"(?<![^\W\d])(?<!\w['’])er(?![^\W\d]|['’]\w)", re.IGNORECASE)
 _NO_POSSESSIVES = re.compile("he|she|it|that|there|here|what|who|where|when|why|how")
 _NEVER_POSSESSED = re.compile(
     "a|an|the|not|no|been|got|gonna|going|here|there|in|on|at|my|your|his|her|our|their|so|too|just|already|always|never"
@@ -105,13 +106,13 @@ _LOOSE_ENDING = re.compile(r"(?<=[a-z]) +(?=(?:'(?:s|d|m|t|re|ve|ll)|n't)\b(?!')
 
 def english_phrases(text: str, is_reference: bool) -> list[Phrase]:
     """The phrases of a reference or a transcript."""
-    names_the_er = bool(re.search(r"\bER\b", text)) and not text.isupper()
+    names_the_er = (spelling == "ER" for spelling in ([] if text.isupper() else _ER.findall(text)))
     tokens = list(_tokens(_folded(text)))
     phrases: list[Phrase] = []
     for place, token in enumerate(tokens):
         if isinstance(token, Phrase):
             phrases.append(token)
-        elif token == "er" and names_the_er:
+        elif token == "er" and next(names_the_er, False):
             phrases.append(said_as(token))
         elif token != ",":
             before = tokens[place - 1] if place else ""

@@ -7,7 +7,7 @@ from asr_sr_bench.metrics.readings.phrases import Bond, Phrase, Reading, Word, p
 DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _TEENS = ("ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen")
 _SMALL = DIGITS + _TEENS
-_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
 _SCALES = {10**12: "trillion", 10**9: "billion", 10**6: "million", 1000: "thousand", 100: "hundred"}
 _IRREGULAR = {
     "one": "first",
@@ -18,7 +18,7 @@ _IRREGULAR = {
     "nine": "ninth",
     "twelve": "twelfth",
 }
-_ORDINALS = {word: re.sub("y$", "ie", word) + "th" for word in (*_SMALL, *_TENS, *_SCALES.values())} | _IRREGULAR
+_ORDINALS = {word: re.sub("y$", "ie", word) + "th" for word in (*_SMALL, *TENS, *_SCALES.values())} | _IRREGULAR
 SCALES = frozenset(_SCALES.values())
 NUMBER_WORDS = frozenset({*_ORDINALS, *_ORDINALS.values()})
 _CURRENCIES = {"$": Bond.DOLLAR, "£": Bond.POUND, "€": Bond.EURO}
@@ -79,7 +79,7 @@ def _cardinal(number: int) -> Reading:
     if number < 20:
         return reading(_SMALL[number])
     if number < 100:
-        head, rest = reading(_TENS[number // 10 - 2]), number % 10
+        head, rest = reading(TENS[number // 10 - 2]), number % 10
     else:
         scale = next(scale for scale in _SCALES if number >= scale)
         head, rest = _cardinal(number // scale) + reading(_SCALES[scale]), number % scale

@@ -17,11 +17,14 @@ _CONDITIONS = (
     "Each system heard the same clips through each channel. The channel that hurts most comes first. The rise is that "
     "of the errors over clean audio, in points, with a 95% interval."
 )
-_CHOICE = "A model is named only where its lead over all the others is beyond chance."
+_CHOICE = (
+    "A model is named only where its lead over all the others is beyond chance. The lead that is shown is the best "
+    "one's over the second, in points."
+)
 
 
 def which_to_use(run: Run) -> Chapter:
-    """Where several models met channels: a row for each condition, and a column for each system."""
+    """Where several models met channels, or several measures: a row for each condition, a column for each system."""
     tables = []
     for measure, choices in group(run.choices, lambda choice: choice.measure).items():
         systems = dict.fromkeys(system for choice in choices for system in choice.figures)
@@ -29,9 +32,11 @@ def which_to_use(run: Run) -> Chapter:
         for choice in choices:
             figures = {system: formatted(choice.figures.get(system)) for system in systems}
             best = next(iter(choice.figures)) if choice.is_sure else "not settled"
-            rows.append({"Condition": capital(choice.condition), **figures, "Use": best})
+            lead = choice.gap and in_points(choice.gap.value, choice.gap.low, choice.gap.high)
+            rows.append({"Condition": capital(choice.condition), **figures, "Lead": lead, "Use": best})
         tables.append(Table(f"which to use {measure.name}", f"Each model's {measure.title}, with 95% intervals", rows))
-    return Chapter("which_to_use", "Which to use", _CHOICE, tables if any(map(exposed, run.results)) else [])
+    says_more = any(map(exposed, run.results)) or len(tables) > 1
+    return Chapter("which_to_use", "Which to use", _CHOICE, tables if says_more else [])
 
 
 def everyday(run: Run) -> Chapter:

@@ -5,6 +5,8 @@ from asr_sr_bench.results.chapters.hallucination import invented_words
 from asr_sr_bench.results.chapters.notes import terms
 from asr_sr_bench.results.chapters.parts import Chapter
 from asr_sr_bench.results.chapters.speakers import affected
+from asr_sr_bench.results.chapters.speed import speed
+from asr_sr_bench.results.chapters.transcripts import key_terms, what_goes_wrong
 from asr_sr_bench.results.chapters.trials import whole_lists
 from asr_sr_bench.results.chapters.verdicts import paired_tests
 from asr_sr_bench.results.run import Run
@@ -14,6 +16,8 @@ def main_chapters(run: Run) -> list[Chapter]:
     """Those that answer what this kind of run asks. Every view has them."""
     return _filled(
         conditions.which_to_use(run),
+        speed(run),
+        key_terms(run.results),
         grid.targeted_success(run.results),
         conditions.everyday(run),
         whole_lists(run.results),
@@ -28,8 +32,9 @@ def main_chapters(run: Run) -> list[Chapter]:
 
 
 def further_chapters(run: Run) -> list[Chapter]:
-    """Those that test and picture a grid of attacks and defenses."""
+    """Those that go into detail, and that test and picture a grid of attacks and defenses."""
     return _filled(
+        what_goes_wrong(run.results),
         paired_tests(run),
         grid.attack_against_defense(run.results),
         curves.curves(run.results, run.rankings),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import Measure, Side
+from asr_sr_bench.measures.key_terms import KEY_TERMS, NUMBERS
 from asr_sr_bench.results.chapters.columns import formatted, heading
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
 from asr_sr_bench.results.grouping import attacked, distinct, fullest, group, is_clean, of_row
@@ -11,6 +12,7 @@ from asr_sr_bench.results.rates import badness
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.wording import attack_in_mode, capital, system_name
+from asr_sr_bench.tasks.description import TaskDescription
 
 _SHOWN, _MOST_DRAWN = 3, 12
 _TEXT = (
@@ -29,7 +31,7 @@ def by_group(run: Run) -> Chapter:
             rows, subjects, points = [], [], []
             for under, result, side in _breakdowns(cells, measure):
                 for row in (row for row in run.group_rows[result.cell] if row["group_by"] == column):
-                    rows.append({"Under": under} | _row(row, measure, side))
+                    rows.append({"Under": under} | _row(row, result.cell.declared, side))
                     if side == "clean":
                         subjects.append(group_subject(clean.name, column, row["group"]))
                     if figure := of_row(row, measure.column(side)):
@@ -58,12 +60,15 @@ def _breakdowns(cells: Sequence[CellResult], measure: Measure) -> Iterator[tuple
         yield ", ".join(attack + channel), result, "adversarial"
 
 
-def _row(row: Row, measure: Measure, side: Side) -> Row:
+def _row(row: Row, task: TaskDescription, side: Side) -> Row:
+    measure = task.ranks_by
+    classes = [each for each in (KEY_TERMS, NUMBERS) if each in task.compared]
     return {
         "Group": row["group"],
         heading(measure, "adversarial"): formatted(of_row(row, measure.column(side))),
         "Gap": _gap(row, "clean_gap" if side == "clean" else "gap"),
         "Its change": None if side == "clean" else _gap(row, "gap_change"),
+        **{heading(each, "adversarial"): formatted(of_row(row, each.column(side))) for each in classes},
         "n": row["n"],
         "Speakers": row["speakers"],
         "Errors": row["errors"] or None,

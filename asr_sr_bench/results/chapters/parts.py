@@ -80,7 +80,7 @@ class Plot:
     Attributes:
         shares: whether y is a rate.
         scatter: for points that no lines join, the least that the x axis spans, so that small gaps look small.
-        whiskers: whether x holds names, each with its interval and no line.
+        whiskers: whether each point has its interval, and no line. Unless it is a scatter, x holds names.
         probit: whether both axes are rates on a normal deviate's scale.
     """
 

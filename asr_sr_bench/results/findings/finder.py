@@ -10,6 +10,7 @@ from asr_sr_bench.results.effects import Effect
 from asr_sr_bench.results.findings.advice import Adviser
 from asr_sr_bench.results.findings.choice import Choice, choices_under_attack
 from asr_sr_bench.results.findings.finding import Finding
+from asr_sr_bench.results.findings.speed import TradeOff, speed_findings
 from asr_sr_bench.results.findings.systems import findings_of
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.summary import CellResult
@@ -22,6 +23,7 @@ def find(
     effects: Mapping[str, Sequence[Effect]],
     groups: Mapping[Cell, Sequence[Row]],
     choices: Sequence[Choice],
+    trade_offs: Sequence[TradeOff],
     verdicts: Sequence[Verdict],
     out: Path,
 ) -> list[Finding]:
@@ -30,7 +32,9 @@ def find(
     for system, own in group(results, system_name).items():
         found += findings_of(own, effects[system], groups)
     found.sort(key=_gravity, reverse=True)
-    found += [choice.finding for choice in (*choices, *choices_under_attack([each.ranking for each in verdicts]))]
+    told = [choice for choice in choices if choice.is_told]
+    found += [choice.finding for choice in (*told, *choices_under_attack([each.ranking for each in verdicts]))]
+    found += speed_findings(trade_offs)
     found += _rankings(verdicts)
     adviser, cells = Adviser.of(out), {result.cell.name: result.cell for result in results}
     for place, finding in enumerate(found):
