@@ -4,9 +4,9 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from asr_sr_bench.api import Classifier, Embedder, Run, Transcriber, UserError, evaluate, load_run, train
+    from asr_sr_bench.api import Classifier, Detector, Embedder, Run, Transcriber, UserError, evaluate, load_run, train
 
-__all__ = ["Classifier", "Embedder", "Run", "Transcriber", "UserError", "evaluate", "load_run", "train"]
+__all__ = ["Classifier", "Detector", "Embedder", "Run", "Transcriber", "UserError", "evaluate", "load_run", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -25,6 +25,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from asr_sr_bench.common.process_state import borrowed, isolated
 from asr_sr_bench.data.in_memory import write_corpus, write_sentences
+from asr_sr_bench.detectors.adapter import Detector
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
 from asr_sr_bench.options.keywords import options_of
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 
     from asr_sr_bench.report.notebook import Html
 
-__all__ = ["Classifier", "Embedder", "Run", "Transcriber", "UserError", "evaluate", "load_run", "train"]
+__all__ = ["Classifier", "Detector", "Embedder", "Run", "Transcriber", "UserError", "evaluate", "load_run", "train"]
 
 T = TypeVar("T")
 
@@ -76,6 +77,11 @@ class Run(stored.Run):
     def groups(self) -> "pandas.DataFrame":
         """groups.csv: one row for each cell and group of utterances. Empty for a run without groups."""
         return self._frame("groups")
+
+    @cached_property
+    def confusions(self) -> "pandas.DataFrame":
+        """confusions.csv: for each cell of a recogniser, how often each word was heard as another, lost or added."""
+        return self._frame("confusions")
 
     def listen(self, rows: "pandas.DataFrame") -> "Html":
         """For a notebook: players for the clean and the adversarial audio of some rows of `utterances`.
