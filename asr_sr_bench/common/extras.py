@@ -18,6 +18,8 @@ EXTRAS = {
     "generation": Extra("Generating tests", (*_ONNX, "pymoo", "speechmos")),
     "asdf": Extra("ASDF", (*_ONNX, "HanTa", "sklearn")),
     "onnx": Extra("An ONNX file", _ONNX),
+    "parquet": Extra("A Parquet file", ("pyarrow",)),
+    "lhotse": Extra("A manifest of Lhotse's cuts", ("lhotse",)),
     "pocketsphinx": Extra("PocketSphinx", ("pocketsphinx",)),
     "workspace": Extra("Saving a W&B workspace", ("wandb_workspaces",)),
     "gtts": Extra("The gTTS voice, which sends your sentences to Google,", ("gtts",)),

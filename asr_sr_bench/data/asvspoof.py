@@ -1,8 +1,10 @@
 """ASVspoof's corpora as they ship: a countermeasure's lists, their audio, and the lists that enroll speakers."""
 
+import gc
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -65,6 +67,19 @@ def read_list(path: Path) -> list[Utterance]:
     return utterances
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Looking for cycles among 700,000 new records takes longer than making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_uncollected()
 def _utterances(path: Path, bases: Sequence[Path]) -> list[Utterance]:
     """There are none if no folder in `bases` holds the audio."""
     listing = evaluated(listing_of(path, read_text(path).split("\n")))

@@ -1,7 +1,10 @@
 """Finding out what a corpus holds, whatever its layout. No audio is decoded here."""
 
+import atexit
 import logging
 import re
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,10 +16,13 @@ from asr_sr_bench.common.files import writable
 from asr_sr_bench.data import asvspoof
 from asr_sr_bench.data.kaldi_dir import read_kaldi_dir
 from asr_sr_bench.data.labels import SPLITS
-from asr_sr_bench.data.layouts import AUDIO_SUFFIXES, read_folder
+from asr_sr_bench.data.layouts import AUDIO_SUFFIXES, audio_files, read_folder
+from asr_sr_bench.data.lhotse_cuts import holds_cuts, read_cuts
 from asr_sr_bench.data.manifest import read_manifest
 from asr_sr_bench.data.manifest_rows import NoHeader
+from asr_sr_bench.data.parquet import read_parquet
 from asr_sr_bench.data.splits import by_id
+from asr_sr_bench.data.stm import find_references, read_stm
 from asr_sr_bench.data.text import form_of, read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
@@ -33,15 +39,21 @@ _log = logging.getLogger(__name__)
 
 
 def read_corpus(
-    root: Path, columns: Mapping[str, str] | None = None, speaker_level: int | None = None
+    root: Path, columns: Mapping[str, str] | None = None, speaker_level: int | None = None, scratch: Path | None = None
 ) -> list[Utterance]:
-    """The utterances of a folder, a manifest or a Kaldi data directory, sorted by id, with absolute paths."""
+    """The utterances of a folder, or of a file that lists them, sorted by id, with absolute paths.
+
+    Audio that is embedded in the corpus's files is unpacked into `scratch`, or else into a temporary folder.
+    """
     root = root.expanduser()
     try:
         require(root.exists(), f"{root} does not exist. Give a folder of audio or a manifest file.")
         if listed := _read_asvspoof(root.resolve()):
             return by_id(listed)
-        if root.is_dir():
+        if shards := _parquet_files(root.absolute()):
+            base = root if root.is_dir() else root.parent
+            utterances = read_parquet(shards, base.absolute(), columns, scratch or _temporary_folder())
+        elif root.is_dir():
             utterances = _read_folder(root.resolve(), columns, speaker_level)
         else:
             utterances = _read_file(root.parent.resolve() / root.name, columns)
@@ -57,10 +69,29 @@ def read_corpus(
 def _read_asvspoof(root: Path) -> list[Utterance]:
     """There are none unless it is such a corpus. Its reader makes the checks that are slow for 700,000 files."""
     if root.is_dir():
-        is_listed = any((root / name).is_file() for name in ("wav.scp", *_MANIFESTS))
-        lists = [] if is_listed else asvspoof.find_lists(root)
+        lists = [] if _own_lists(root) else asvspoof.find_lists(root)
         return asvspoof.read_lists(root, lists) if lists else []
     return asvspoof.read_list(root) if form_of(root) in _LIST_FORMS and asvspoof.is_list(root) else []
+
+
+def _own_lists(folder: Path) -> list[Path]:
+    """Those that say what the folder holds, whatever else lies in it."""
+    return [folder / name for name in ("wav.scp", *_MANIFESTS) if (folder / name).is_file()]
+
+
+def _parquet_files(root: Path) -> list[Path]:
+    """In a folder with audio files, they are somebody's tables and not the corpus."""
+    if not root.is_dir():
+        return [root] if root.suffix.lower() == ".parquet" else []
+    if _own_lists(root) or any(audio_files(root)):
+        return []
+    return sorted(root.rglob("[!.]*.parquet"))
+
+
+def _temporary_folder() -> Path:
+    folder = tempfile.mkdtemp(prefix="asr-sr-bench-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def _without_unscored(utterances: list[Utterance]) -> list[Utterance]:
@@ -78,13 +109,14 @@ def _with_writable_names(utterance: Utterance) -> Utterance:
 
 
 def _read_folder(root: Path, columns: Mapping[str, str] | None, speaker_level: int | None) -> list[Utterance]:
-    lists = [root / name for name in ("wav.scp", *_MANIFESTS) if (root / name).is_file()]
-    lists = lists or sorted(root.glob(_SPONTANEOUS_SPEECH))
+    lists = _own_lists(root) or sorted(root.glob(_SPONTANEOUS_SPEECH))
     require(len(lists) <= 1, f"{root} holds {' and '.join(path.name for path in lists)}. Name the one to read.")
     if lists:
         return _read_file(lists[0], columns)
     if (root / _IN_THE_WILD).is_file() and re.match(rb"\W*file\W+speaker\W+label", (root / _IN_THE_WILD).read_bytes()):
         return read_manifest(root / _IN_THE_WILD, columns)
+    if references := find_references(root):
+        return read_stm(references)
     common_voice = {split: root / name for name, split in _COMMON_VOICE.items() if (root / name).is_file()}
     if common_voice and (root / "clips").is_dir():
         listed = {split: path for split, path in common_voice.items() if read_text(path).strip().count("\n")}
@@ -118,6 +150,10 @@ def _read_file(path: Path, columns: Mapping[str, str] | None) -> list[Utterance]
         return read_kaldi_dir(path.parent)
     if path.suffix.lower() in AUDIO_SUFFIXES:
         return [Utterance(path.stem, path)]
+    if form_of(path) == ".stm":
+        return read_stm([path])
+    if holds_cuts(path):
+        return read_cuts(path)
     return read_manifest(path, columns)
 
 

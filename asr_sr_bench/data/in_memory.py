@@ -24,10 +24,10 @@ _RATE_COLUMNS = ("sample_rate", "sampling_rate", "sr")
 _EXAMPLE = '[{"audio": samples, "speaker": "ann", "text": "hello"}, ...]'
 
 
-def write_corpus(data: Any, folder: Path) -> Path:
+def write_corpus(data: Any, folder: Path, name: str = "data") -> Path:
     """The manifest of a DataFrame, of a dict of columns, or of dicts. Files are named by their content."""
-    lines = [json.dumps(_row(row, place, folder)) for place, row in enumerate(_rows(data))]
-    require(lines, f"data has no rows. Give a folder, a manifest, a DataFrame, or {_EXAMPLE}.")
+    lines = [json.dumps(_row(row, place, folder, f"{name}[{place}]")) for place, row in enumerate(_rows(data))]
+    require(lines, f"{name} has no rows. Give a folder, a manifest, a DataFrame, or {_EXAMPLE}.")
     manifest = folder / f"rows-{digest(lines)}.jsonl"
     write_text(manifest, "\n".join(lines))
     return manifest
@@ -57,8 +57,7 @@ def _rows(data: Any) -> Iterable[Any]:
     return data
 
 
-def _row(row: Any, place: int, folder: Path) -> dict[str, str]:
-    where = f"data[{place}]"
+def _row(row: Any, place: int, folder: Path, where: str) -> dict[str, str]:
     require(isinstance(row, Mapping), f"{where} is a {type(row).__name__}, but each row is a dict: {_EXAMPLE}.")
     names = [str(name) for name in row]
     column = "audio" if "audio" in row else path_column(names)

@@ -74,7 +74,11 @@ def _speakers_by_utterance(spk2utt: Path) -> dict[str, str]:
 
 
 def _recording(name: str, entry: str, folder: Path) -> _Place:
-    where = f'{folder / "wav.scp"}: the entry for "{name}"'
+    return place_of(entry, folder, f'{folder / "wav.scp"}: the entry for "{name}"')
+
+
+def place_of(entry: str, folder: Path, where: str) -> _Place:
+    """The file and channel of a path, or of a command that only decodes one, such as "flac -cds a.flac |"."""
     require(entry, f"{where} has no path. Write the id, a space and the audio file.")
     for pattern in _PLAIN_DECODES:
         decode = pattern.fullmatch(" ".join(entry.split()))

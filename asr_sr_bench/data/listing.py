@@ -200,7 +200,8 @@ def _is_name(cell: str) -> bool:
 
 def _table(path: Path, lines: Sequence[str], start: int, delimiter: str, width: int) -> tuple[np.ndarray, np.ndarray]:
     """(rows, width) cells, and each row's line number. Cells that are alike share one string."""
-    above, flat, numbers = set(lines[:start]), [], []
+    above, numbers = set(lines[:start]), []
+    flat: list[str] = []
     for number, line in enumerate(lines[start:], start=start + 1):
         if not line.strip(_BLANK) or line in above or line.startswith("# "):
             continue
@@ -215,4 +216,4 @@ def _table(path: Path, lines: Sequence[str], start: int, delimiter: str, width: 
         flat += map(sys.intern, cells)
         numbers.append(number)
     require(numbers, f"{path}, line {start}: nothing follows this header. Write one clip or trial a line.")
-    return np.array(flat, object).reshape(-1, width), np.array(numbers)
+    return np.array(flat, np.object_).reshape(-1, width), np.array(numbers)

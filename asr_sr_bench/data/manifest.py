@@ -12,7 +12,7 @@ from pathlib import Path
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.common.files import is_file
 from asr_sr_bench.data.labels import GENDERS, ROLES, SIDES, SPLITS
-from asr_sr_bench.data.manifest_rows import Row, read_rows
+from asr_sr_bench.data.manifest_rows import SPREADSHEET_ERRORS, Row, read_rows
 from asr_sr_bench.data.spoof_column import with_keys_as_spoofs, with_spoofs
 from asr_sr_bench.data.table import whole_number
 from asr_sr_bench.data.text import tidy
@@ -21,7 +21,6 @@ from asr_sr_bench.errors import UserError, require
 
 _CHANNELS = SIDES | {str(number): number for number in range(64)}
 _ROUNDED_SECONDS = 1.0
-_SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"}
 _log = logging.getLogger(__name__)
 
 
@@ -126,7 +125,7 @@ def _utterance(row: Row, folder: Path, speaker: str, channels: set[str]) -> Utte
     require(row["path"], f"{row.where}: no path is given. Name an audio file, or remove the row.")
     require(not re.search(r"[\0\n]", row["path"]), f"{row.where}: the path runs over several lines. Check its quotes.")
     for field, cell in row.cells.items():
-        if cell in _SPREADSHEET_ERRORS:
+        if cell in SPREADSHEET_ERRORS:
             raise UserError(f"{row.where}: the {field} is {cell}, which is a spreadsheet's error. Write its value.")
     if row["id"]:
         check_id(row["id"], row.where)

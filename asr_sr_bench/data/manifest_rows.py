@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -41,7 +41,33 @@ _COLUMNS = {
 }
 _NOT_FOR_GROUPS = ("path", "speaker", "text", "id", "start", "end", "duration", "spoof")
 
+SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"}
+
 Spellings = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Form:
+    """A kind of table.
+
+    Attributes:
+        columns: each field's column names.
+        key: the field whose column every such table has.
+        header, record: for messages, a first row and a line of JSON Lines.
+    """
+
+    columns: Spellings
+    key: str
+    header: str
+    record: str
+
+
+_MANIFEST = Form(
+    _COLUMNS,
+    key="path",
+    header="path,speaker,text, or name that column with data.columns.path=",
+    record='{"path": "a.wav", "speaker": "007"}',
+)
 
 
 class NoHeader(UserError):
@@ -78,15 +104,15 @@ class Row:
         return self.cells.get(field, "")
 
 
-def read_rows(path: Path, columns: Mapping[str, str]) -> list[Row]:
+def read_rows(path: Path, columns: Mapping[str, str], form: Form = _MANIFEST) -> list[Row]:
     """Every row of a manifest. For example, `read_rows(Path("manifest.csv"), {"text": "ref"})`."""
     require(
         path.suffix.lower() not in (".xlsx", ".xls", ".ods", ".numbers"),
         f'{path} is a workbook. Save the sheet as "CSV UTF-8" and give that file.',
     )
-    lines, spellings = read_text(path).split("\n"), _spellings(columns)
+    lines, form = read_text(path).split("\n"), replace(form, columns=_spellings(form.columns, columns))
     is_json = form_of(path) in (".jsonl", ".ndjson", ".json")
-    rows = list((_json_rows if is_json else _table_rows)(path, lines, spellings))
+    rows = list((_json_rows if is_json else _table_rows)(path, lines, form))
     require(rows, f"{path} lists no audio. Add a row for each file.")
     for field, name in columns.items():
         require(any(field in row.cells for row in rows), f'{path} has no column "{name}". Check data.columns.{field}.')
@@ -99,11 +125,16 @@ def path_column(names: list[str]) -> str | None:
     return None if position is None else names[position]
 
 
-def _spellings(columns: Mapping[str, str]) -> Spellings:
-    for field in columns.keys() - _COLUMNS.keys():
-        raise UserError(f"data.columns.{field} is not a field. Choose from: {', '.join(_COLUMNS)}.")
+def is_about_the_source(name: str) -> bool:
+    """Whether a manifest would take this column for a file or a stretch of one, as it does `end_time`."""
+    return any(column_key(name) in _COLUMNS[field] for field in ("path", "start", "end", "duration", "channel"))
+
+
+def _spellings(fields: Spellings, columns: Mapping[str, str]) -> Spellings:
+    for field in columns.keys() - fields.keys():
+        raise UserError(f"data.columns.{field} is not a field. Choose from: {', '.join(fields)}.")
     claimed = {column_key(name) for name in columns.values()}
-    usual = {field: tuple(name for name in names if name not in claimed) for field, names in _COLUMNS.items()}
+    usual = {field: tuple(name for name in names if name not in claimed) for field, names in fields.items()}
     return usual | {field: (column_key(name),) for field, name in columns.items()}
 
 
@@ -118,12 +149,12 @@ def _fields(names: Sequence[str], where: str, spellings: Spellings) -> dict[str,
     return positions
 
 
-def _json_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[Row]:
+def _json_rows(path: Path, lines: list[str], form: Form) -> Iterator[Row]:
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         where = f"{path}, line {number}"
-        expected = 'Write one object a line, with straight quotes: {"path": "a.wav", "speaker": "007"}.'
+        expected = f"Write one object a line, with straight quotes: {form.record}."
         try:
             record = json.loads(line.strip(), parse_int=str, parse_float=str, object_pairs_hook=tuple)
         except (ValueError, RecursionError) as error:
@@ -131,15 +162,17 @@ def _json_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[R
         require(isinstance(record, tuple), f"{where} is not a JSON object. {expected}")
         names = [name for name, _ in record]  # as pairs, a name that is there twice is seen
         values = [json.dumps(value) if isinstance(value, bool) else value for _, value in record]
-        positions = _fields(names, where, spellings)
+        positions = _fields(names, where, form.columns)
+        if "text" in positions and values[positions["text"]] is None:  # which is no text, and not an empty one
+            del positions["text"]
         for field, position in positions.items():
             require(isinstance(values[position], str | None), f"{where}: the {field} must be text or a number.")
         texts = [value.strip() if isinstance(value, str) else "" for value in values]
         yield Row.of(where, names, texts, positions)
 
 
-def _table_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[Row]:
-    start, delimiter = _find_header(path, lines, spellings)
+def _table_rows(path: Path, lines: list[str], form: Form) -> Iterator[Row]:
+    start, delimiter = _find_header(path, lines, form)
     for number, title in enumerate(lines[:start], start=1):
         require(
             not names_audio(title, delimiter),
@@ -147,7 +180,7 @@ def _table_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[
         )
     records = records_of(path, lines, start, delimiter)
     _, header = next(records)
-    positions = _fields(header, f"{path}, line {start + 1}", spellings)
+    positions = _fields(header, f"{path}, line {start + 1}", form.columns)
     width = max(position for position, name in enumerate(header) if name) + 1
     for number, cells in records:
         if not any(cells) or cells == header:
@@ -160,19 +193,19 @@ def _table_rows(path: Path, lines: list[str], spellings: Spellings) -> Iterator[
         yield Row.of(f"{path}, line {number}", header, cells, positions)
 
 
-def _find_header(path: Path, lines: list[str], spellings: Spellings) -> tuple[int, str]:
-    """The index and delimiter of the line that names a path column and the most others. Titles may lie above it."""
-    known = {spelling for own in spellings.values() for spelling in own}
+def _find_header(path: Path, lines: list[str], form: Form) -> tuple[int, str]:
+    """The index and delimiter of the line that names the key's column and the most others. Titles may lie above it."""
+    known = {spelling for own in form.columns.values() for spelling in own}
     best, most = None, 0
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in "\t" + DELIMITERS if form_of(path) == ".tsv" else DELIMITERS:
             keys = {column_key(cell) for cell in line.split(delimiter)}
-            if keys & set(spellings["path"]) and len(keys & known) > most:
+            if keys & set(form.columns[form.key]) and len(keys & known) > most:
                 best, most = (index, delimiter), len(keys & known)
     if best is None:
         first = next((line for line in lines if line.strip()), "")
         raise NoHeader(
-            f'{path} has no header row with a "path" column; it starts with {first[:80]!r}. Add a first row such as '
-            "path,speaker,text, or name that column with data.columns.path=."
+            f'{path} has no header row with a "{form.key}" column; it starts with {first[:80]!r}. Add a first row such '
+            f"as {form.header}."
         )
     return best

@@ -13,6 +13,8 @@ from asr_sr_bench.errors import UserError
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
+_LONGEST_CELL = 2_000_000
+"""The transcript of four hours has about 220,000 characters."""
 _NOT_IN_PROSE = "\t|"
 """Programs that part cells with these quote nothing, so a quote there may be part of the text."""
 _AUDIO_ENDS = tuple(AUDIO_SUFFIXES)
@@ -77,10 +79,13 @@ def _quoted_record(lines: Sequence[str], index: int, delimiter: str) -> tuple[li
     """The record as spreadsheets quote it, and its number of lines. It has no cells if it breaks their rules."""
     following = (lines[place].rstrip(" ") + "\n" for place in range(index, len(lines)))
     reader = csv.reader(following, delimiter=delimiter, strict=True, skipinitialspace=True)
+    usual_limit = csv.field_size_limit(_LONGEST_CELL)
     try:
         return [cell.strip() for cell in next(reader)], reader.line_num
     except csv.Error:
         return [], 1
+    finally:
+        csv.field_size_limit(usual_limit)
 
 
 def _is_row(line: str, delimiter: str, width: int) -> bool:

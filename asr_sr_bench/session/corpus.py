@@ -7,14 +7,15 @@ from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.options.schema import CommonOptions, DataOptions
+from asr_sr_bench.options.schema import CommonOptions
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.session.session import own_file, say
 
 _SPEAKERS_SHOWN, _NAME_SHOWN = 6, 24
 
 
-def read_utterances(data: DataOptions) -> list[Utterance]:
+def read_utterances(options: CommonOptions) -> list[Utterance]:
+    data = options.data
     if data.root is None:
         raise UserError("Set data.root to a folder of recordings or to a manifest file.")
     root = data.root.expanduser()
@@ -22,7 +23,9 @@ def read_utterances(data: DataOptions) -> list[Utterance]:
         from asr_sr_bench.data.download import download_librispeech
 
         download_librispeech(subset, root)
-    utterances = read_corpus(root, data.columns, data.speaker_level)
+    utterances = read_corpus(
+        root, data.columns, data.speaker_level, None if options.dry_run else options.out / "corpus"
+    )
     say(_described(utterances))
     if data.draw is not None:
         from asr_sr_bench.data.spk_sets import draw_spk_sets

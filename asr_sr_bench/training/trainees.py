@@ -58,7 +58,7 @@ class Trainee(ABC):
         self.spec, self.options = spec, spec.options
         self.checker = Checker(getattr(spec.model.factory, "min_samples", 1), self.options.data.skip_bad)
         self.files = named_files([spec.model, *spec.defenses])
-        self.utterances = self._prepare(read_utterances(self.options.data))
+        self.utterances = self._prepare(read_utterances(self.options))
         (self.layers,) = Combination("", (spec.defenses,)).build()
         self.heard = [utterance for utterance in self.utterances if utterance.split != "test"]
         self.seen, self.hashes = {u.digest: u.id for u in self.heard}, {u.digest: u.spectral_hash for u in self.heard}

@@ -114,7 +114,7 @@ class GridPlan(Plan):
     def _load(self) -> Sampler:
         """Its models are those under test, and then any others to craft on."""
         spec, language = self._spec, self._spec.language
-        corpus = read_utterances(spec.options.data)
+        corpus = read_utterances(spec.options)
         if any(map(transcribes, spec.models)):
             language = language or language_of(corpus) or stated_language(spec.models)
         tested = {model.name for model in spec.models}
