@@ -89,6 +89,7 @@ class System:
     encoder: Layer | None = None
 
     def __post_init__(self) -> None:
+        require(self.model.hears or not self.defenses, "stored transcripts were made without it, and cannot change")
         stages = [WAVEFORM, *self.model.stages]
         for defense in self.defenses:
             require(

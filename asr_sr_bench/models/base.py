@@ -43,6 +43,7 @@ class Model(nn.Module, ABC):
         randomized: whether the first stage draws random numbers (from the batch's streams), as dither does.
         min_samples: the shortest audio that the model takes.
         external: whether it answers from outside this process, so that only a probe can tell that it has changed.
+        hears: whether its answers come from the audio that it is given. Stored ones cannot be attacked or defended.
         has_approximation: whether `approximation` may differ from `encode`.
         has_distributions: whether it has `distributions`.
         version: change it when the same weights and parameters start to give other outputs. A model whose weights
@@ -53,6 +54,7 @@ class Model(nn.Module, ABC):
     randomized: bool = False
     min_samples: int = SAMPLE_RATE // 10
     external: ClassVar[bool] = False
+    hears: ClassVar[bool] = True
     has_approximation: ClassVar[bool] = False
     has_distributions: ClassVar[bool] = False
     version: int | str = 1

@@ -1,6 +1,6 @@
 """Where audio is crafted, which channel it crosses, and on what terms it is judged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, Protocol, Self
@@ -99,7 +99,11 @@ class Scenario:
             return audio
         with torch.no_grad():
             heard = self.channel(self._for_channel(audio), Draw(pool, number, _by_id(clean)))
-        return audio.with_values(heard.values, heard.lengths)
+        return replace(audio.with_values(heard.values, heard.lengths), crossed=self.crossing(number))
+
+    def crossing(self, number: int) -> Hashable:
+        """What tells this draw of its channel from any other in the run."""
+        return self.channel, self.aim.seed, number
 
     def sites(self, audio: Batch, number: int) -> list[str | None]:
         if self.channel is None:
@@ -118,6 +122,8 @@ def refusal(
     attack: Attack, system: System, has_margin: bool, targeted: bool, max_queries: int | None = None
 ) -> str | None:
     """Why the attack cannot run on this system, if it cannot."""
+    if not system.model.hears and not isinstance(attack, NoAttack):
+        return "stored transcripts cannot be attacked, since nobody transcribed the attack's audio; set attacks=none"
     if attack.access > system.access:
         needed, given = attack.access.name.lower(), system.access.name.lower()
         others = "kenansville"

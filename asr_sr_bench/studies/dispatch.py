@@ -31,6 +31,11 @@ def run_bench(options: BenchOptions) -> Finished | None:
         from asr_sr_bench.studies.compare import compare
 
         return compare(options)
+    if options.export:
+        from asr_sr_bench.studies.export import export_audio
+
+        export_audio(options, options.export.expanduser())
+        return None
     if options.wants_demo:
         from asr_sr_bench.studies.demonstration import CLOSING, prepare
 

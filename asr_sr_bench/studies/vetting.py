@@ -12,6 +12,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.hashing import digest, file_digest
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.errors import require
 from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import NOT_SENT, Access, Model, fingerprint
 from asr_sr_bench.pipeline.probing import CLIPS, Answer, Findings, Part, is_users_own, probe
@@ -50,6 +51,9 @@ class Vetter:
 
     def vet(self, loaded: LoadedModel) -> Vetted:
         """A model in a study that has no recordings, on three synthetic sentences."""
+        require(
+            loaded.model.hears, f'The model "{loaded.name}" is stored transcripts, which cannot hear new sentences.'
+        )
         return self.vet_part(loaded.name, loaded.model, loaded.spec, loaded, ())
 
     def vet_part(

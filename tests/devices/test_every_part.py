@@ -21,6 +21,7 @@ from tests.simulated import DEVICE
 from tests.simulated.process import DeviceFault
 
 TRAINED = [name for name in builtins("model") if needs_training(specs("model", name)[0])]
+STORED = ["transcripts"]  # no attack applies to it, so test_export.py has it
 ATTACKS = [name for name in builtins("attack") if issubclass(specs("attack", name)[0].factory, Attack)]
 GENERATORS = [name for name in builtins("attack") if name not in ATTACKS]
 
@@ -59,7 +60,7 @@ def check_training(device, folder, hums, recipe, *tested):
     assert_same_verdicts(device, found, bench("cpu", folder / "cpu", f"models={reference}", *options))
 
 
-@pytest.mark.parametrize("name", [name for name in builtins("model") if name not in TRAINED])
+@pytest.mark.parametrize("name", [name for name in builtins("model") if name not in TRAINED + STORED])
 def test_a_pretrained_model(device, hums, tmp_path, model, name):
     attacks = ["attacks=[fgsm,random]", "attack.fgsm.epsilon=0.02"]  # only the second applies without gradients
     bench_beside_the_cpu(device, tmp_path, f"data.root={hums}", *model(name), *FEW, *attacks)

@@ -14,6 +14,7 @@ from asr_sr_bench.errors import UserError
 from asr_sr_bench.lightning_modules.jobs import Job, Output, Share
 from asr_sr_bench.lightning_modules.work import Work, searching
 from asr_sr_bench.metrics.masking import masking_measures
+from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.pipeline.crafting import Adversarial
 from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.pipeline.voting import CHOOSING_DRAWS
@@ -39,8 +40,7 @@ def grid_shares(store: Store, cells: Sequence[GridCell], transferred: Collection
     """
     utterances, options = cells[0].subject.utterances, cells[0].spec.options
     keys = {utterance.id: item_key(utterance) for utterance in utterances}
-    default_size = _CPU_BATCH if placement_of(options).device.type == "cpu" else _GPU_BATCH
-    batches = by_length(utterances, options.batch_size or default_size)
+    batches = batches_of(cells[0].spec, utterances)
     counted: set[object] = set()
     recent: dict[str, Adversarial] = {}
     for sharing in sorted(group(cells, lambda planned: planned.craft_key).values(), key=_needs_eot):
@@ -58,6 +58,12 @@ def grid_shares(store: Store, cells: Sequence[GridCell], transferred: Collection
                     crafted.update(keys[utterance.id] for utterance in lacking)
                     share.append(GridJob(store, planned, spoiled, recent, not share, lacking, works))
             yield share
+
+
+def batches_of(spec: GridSpec, utterances: Sequence[Utterance]) -> list[list[Utterance]]:
+    """The fixed batches in which a grid works on these utterances."""
+    default_size = _CPU_BATCH if placement_of(spec.options).device.type == "cpu" else _GPU_BATCH
+    return by_length(utterances, spec.options.batch_size or default_size)
 
 
 def _needs_eot(sharing: Sequence[GridCell]) -> bool:

@@ -22,6 +22,7 @@ from asr_sr_bench.session.models import LoadedModel, in_language, load_model, st
 from asr_sr_bench.studies.grid.axes import Attacker, Defended, Line
 from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.grid.choosing import choose
+from asr_sr_bench.studies.grid.exported import match_transcripts
 from asr_sr_bench.studies.grid.routes import aim_of, in_each_mode, unusable, with_controls
 from asr_sr_bench.studies.grid.sampler import Sampler
 from asr_sr_bench.studies.grid.subject import Subject
@@ -67,6 +68,7 @@ class GridPlan(Plan):
         self._introduce_speakers()
         for subject, origins in planned:
             self._plan(subject, origins)
+        self.vetter.notes += match_transcripts(self.planned)
         reasons = "".join(f"\n  {line}" for line in dict.fromkeys(self.vetter.notes + self.left_out))
         require(self.cells, f"No cell of this grid can run:{reasons}")
         require(
@@ -74,6 +76,15 @@ class GridPlan(Plan):
             "certify=true, but no cell can be certified. That takes a model from train.py preset=certified or "
             f"defenses=smooth, and no channel.{reasons}",
         )
+
+    @property
+    def planned(self) -> list[GridCell]:
+        """The cells that jobs fill."""
+        return [planned for cells in self._for_jobs.values() for planned in cells]
+
+    @property
+    def checker(self) -> Checker:
+        return self._sampler.checker
 
     @property
     def corpus_size(self) -> int:
@@ -91,7 +102,7 @@ class GridPlan(Plan):
         return [work for _, shares in self._rounds() for share in shares for job in share for work in job.works]
 
     def run(self, runner: Runner) -> None:
-        report_checks(self._sampler.checker, self._spec.options)
+        report_checks(self.checker, self._spec.options)
         for parts, shares in self._rounds():
             runner.run(parts, shares)
 
