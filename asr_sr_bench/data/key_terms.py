@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
+from asr_sr_bench.common.files import write_text
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.text import read_text, tidy, unquoted
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import normalise
@@ -34,6 +37,14 @@ def read_key_terms(path: Path) -> tuple[str, ...]:
     for term in terms:
         distinct.setdefault(term.casefold(), term)
     return tuple(distinct.values())
+
+
+def write_key_terms(terms: Iterable[str], folder: Path) -> Path:
+    """A file of terms that were given from Python. Each is in quotes, so that none is taken for a comment or a row."""
+    lines = ['"{}"'.format(tidy(str(term)).replace('"', '""')) for term in terms]
+    path = folder / f"key-terms-{digest(lines)}.txt"
+    write_text(path, "\n".join(["term", *lines]) if lines else "")
+    return path
 
 
 def _term(line: str, where: str) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from asr_sr_bench.data.key_terms import read_key_terms
+from asr_sr_bench.data.key_terms import read_key_terms, write_key_terms
 from asr_sr_bench.errors import UserError
 
 TERMS = ("warfarin", "Crohn's disease", "1,500 mg", "Ménière")
@@ -27,6 +27,11 @@ def read(folder, text, encoding="utf-8"):
 )
 def test_every_form_gives_the_same_terms(tmp_path, text, encoding):
     assert read(tmp_path, text, encoding) == TERMS
+
+
+def test_a_list_from_python_is_read_as_it_was_given(tmp_path):
+    terms = ("term", "diabetes, type 2", 'the "red" pill', "#metoo")
+    assert read_key_terms(write_key_terms(terms, tmp_path)) == terms
 
 
 def test_signs_and_quoted_commas_belong_to_their_terms(tmp_path):

@@ -51,7 +51,7 @@ def test_the_same_model_passes_and_a_worse_one_fails_with_the_clips_that_show_it
     assert "clean WER is no worse" in summary and summary.count("- Clip") == 5
     assert "<i>" not in summary.replace("\\<", "") and "](" not in summary.replace("\\]", "")
     suite = ElementTree.parse(tmp_path / "worse" / "gate.xml").find("testsuite")
-    assert suite.get("failures") == "1" and "one ](x) <i>" in suite.find("testcase/failure").text
+    assert suite.get("failures") == "1" and "red ](x) <i>" in suite.find("testcase/failure").text
 
 
 @pytest.mark.parametrize(
