@@ -25,6 +25,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from asr_sr_bench.common.process_state import borrowed, isolated
 from asr_sr_bench.data.in_memory import write_corpus, write_sentences
+from asr_sr_bench.data.key_terms import write_key_terms
 from asr_sr_bench.detectors.adapter import Detector
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.adapters import Classifier, Embedder, Transcriber
@@ -46,6 +47,8 @@ if TYPE_CHECKING:
 __all__ = ["Classifier", "Detector", "Embedder", "Run", "Transcriber", "UserError", "evaluate", "load_run", "train"]
 
 T = TypeVar("T")
+_WRITERS: dict[str, Callable[[Any, Path], Path]] = {"texts": write_sentences, "key_terms": write_key_terms}
+"""The options that take a list in place of a file, each with what writes that file."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,7 +130,7 @@ def evaluate(models: Any = None, data: Any = None, /, **options: Any) -> Run:
         data: a folder, a manifest, a DataFrame, or dicts. A row has `audio` (a path, or samples at `sample_rate`, by
             default 16 kHz) and a `speaker` or `text`, and may have any other column of a manifest.
         options: those of bench.py, with a dict for a group, as in `trainer={"devices": 2}`. `attacks` and `defenses`
-            take objects as well as names, and `texts` takes a list of sentences. Without `out`, the run is in a
+            take objects as well as names, and `texts` and `key_terms` take lists. Without `out`, the run is in a
             temporary folder that lasts as long as the `Run`.
 
     Raises:
@@ -192,21 +195,21 @@ def _call(schema: type[Options], work: Callable[[Options], T], models: Any, data
     data = _given_once(data, keywords, "data", _is_corpus)
     require(data is None or "root" not in keywords.get("data", {}), "data is given twice.")
     rows_in_memory = data is not None and not isinstance(data, str | os.PathLike)
-    sentences = keywords.get("texts")
+    lists = {name: keywords[name] for name in _WRITERS if isinstance(keywords.get(name), list | tuple | set)}
     if models is not None:
         keywords["models"] = models
     if data is not None:
         keywords["data.root"] = "in memory" if rows_in_memory else data
-    if isinstance(sentences, list | tuple):
-        keywords["texts"] = "in memory"
+    keywords |= dict.fromkeys(lists, "in memory")
     with isolated(), ExitStack() as stack:
         options, objects = options_of(schema, keywords)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory())) if options.dry_run else options.out / "corpus"
         if rows_in_memory:
             written = options.data.model_copy(update={"root": write_corpus(data, folder)})
             options = options.model_copy(update={"data": written})
-        if isinstance(sentences, list | tuple):
-            options = options.model_copy(update={"texts": write_sentences(sentences, folder)})
+        for name, lines in lists.items():
+            ordered = sorted(lines) if isinstance(lines, set) else lines
+            options = options.model_copy(update={name: _WRITERS[name](ordered, folder)})
         for module in reached_modules(objects):
             stack.enter_context(borrowed(module))
         call = partial(work, options)

@@ -29,7 +29,8 @@ def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[
 
     `columns` names the column of any field whose name is not a usual one, as in {"text": "ref"}.
     """
-    rows = with_keys_as_spoofs(read_rows(path, columns or {}))
+    columns = columns or {}
+    rows = with_keys_as_spoofs(read_rows(path, columns), columns.values())
     if any(row.headings.get("path") == "audiofile" and "prompt_id" in dict(row.others) for row in rows):
         rows = _validated_answers(path, rows)
     _refuse_gaps(rows, "speaker")

@@ -1,6 +1,6 @@
 """Which rows of a manifest are spoofs, and of what kind."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from asr_sr_bench.data.labels import BONAFIDE, CLIP_KEYS, SPOOF
@@ -12,18 +12,24 @@ from asr_sr_bench.errors import UserError
 
 _KEY_COLUMNS = ("label", "key", "cmlabel")
 _KIND_COLUMNS = ("attack", "attackid", "attacklabel", "systemid")
+_SURE_KEYS = {BONAFIDE, "bona-fide", SPOOF}
 _NO_SPOOF = ("", "-", "none", "no", "false", "0")
 _ANY_SPOOF = ("yes", "true")
 _UNKNOWN = ("n/a", "na", "nan", "null", "?")
 
 
-def with_keys_as_spoofs(rows: list[Row]) -> list[Row]:
-    """The rows with a `spoof` cell, where a column such as In-the-Wild's `label` says bona fide or spoof."""
+def with_keys_as_spoofs(rows: list[Row], taken: Collection[str]) -> list[Row]:
+    """The rows with a `spoof` cell, where a column such as In-the-Wild's `label` says bona fide or spoof.
+
+    The columns in `taken` are those that the user has named for other fields.
+    """
     if any("spoof" in row.cells for row in rows):
         return rows
     for column in _KEY_COLUMNS:
-        keys = [CLIP_KEYS.get(_cell(row, (column,)).lower()) for row in rows]
-        if sum(map(bool, keys)) > len(rows) / 2:
+        words = [_cell(row, (column,)).lower() for row in rows]
+        keys = list(map(CLIP_KEYS.get, words))
+        is_of_keys = sum(map(bool, keys)) > len(rows) / 2 or not _SURE_KEYS.isdisjoint(words)
+        if is_of_keys and column not in map(column_key, taken):
             return [_with_key(row, column, key) for row, key in zip(rows, keys, strict=True)]
     return rows
 

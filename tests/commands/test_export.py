@@ -98,6 +98,8 @@ def test_a_missing_transcript_is_named_and_is_never_silence(corpus, grid, heard,
     transcripts = dict.fromkeys(kept, REFERENCE)
     with pytest.raises(UserError, match=rf"no transcript for 1 of the 16 clips: {lost} \(ann\d, "):
         asb.evaluate("transcripts", corpus, model=stored(tmp_path, transcripts), **grid)
+    with pytest.raises(UserError, match="no word for any clip"):
+        asb.evaluate("transcripts", corpus, model=stored(tmp_path, dict.fromkeys(heard, "")), **grid)
     transcripts["clip-0123456789abcdef"] = "red"
     run = asb.evaluate("transcripts", corpus, model=stored(tmp_path, transcripts, partial=True), **grid)
     assert run.utterances["error"].str.contains(lost).any()

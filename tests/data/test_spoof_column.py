@@ -30,6 +30,8 @@ def test_spoofs_are_found_with_their_kinds(tmp_path, text, kinds):
 def test_a_label_that_says_real_or_fake_is_no_speaker(tmp_path):
     utterances = read(tmp_path, "path,label\na.wav,real\nb.wav,fake\n")
     assert [(utterance.speaker, utterance.spoof) for utterance in utterances] == [(None, None), (None, "spoof")]
+    named = read_manifest(tmp_path / "meta.csv", {"speaker": "label"})
+    assert [(utterance.speaker, utterance.spoof) for utterance in named] == [("real", None), ("fake", None)]
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,7 @@ def test_a_label_that_says_real_or_fake_is_no_speaker(tmp_path):
         "path,spoof\na.wav,tts\nb.wav,bonafide\nc.wav,N/A\n",
         "path,spoof\na.wav,tts\nb.wav,bonafide\nc.wav,#N/A\n",
         "file,speaker,label\n0.wav,Ann,spoof\n1.wav,Ann,spoof\n2.wav,Ann,\n",
+        "file,speaker,label\n0.wav,Ann,bona-fide\n1.wav,Ann,bona-fide\n2.wav,Ann,tts\n3.wav,Ann,tts\n",
     ],
 )
 def test_a_row_that_is_neither_is_refused(tmp_path, text):

@@ -96,6 +96,8 @@ def _match(model: Transcripts, cells: Sequence[GridCell]) -> Iterator[str]:
         )
     if missing and not model.partial:
         raise UserError(f"{lacks}\nGet the rest, or set model.{name}.partial=true to leave them out as errors.")
+    if len(empty) == len(wanted) - len(missing) and any(utterance.text for utterance in cells[0].subject.utterances):
+        raise UserError(f"{source} has no word for any clip. Give the file that the vendor has filled in.")
     yield f'The model "{name}" is stored transcripts, so it has no speed and cannot be attacked.'
     if missing:
         yield f"Warning: {lacks} No figure counts them, which flatters a vendor who dropped the hard ones."
