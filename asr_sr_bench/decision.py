@@ -30,6 +30,7 @@ class Decision:
         detector_score: that of the first detector in front of the model, if there is one.
         thwarted: a detector refused an attacker's audio. That is no success, and the answer is the clean audio's.
         passages: the text in parts, each with its time, if the model gives times.
+        seconds: how long the model worked on it, if that was timed.
     """
 
     answer: str
@@ -39,3 +40,4 @@ class Decision:
     detector_score: float | None = None
     thwarted: bool = False
     passages: tuple[Passage, ...] = field(default=(), compare=False, repr=False)
+    seconds: float | None = field(default=None, compare=False, repr=False)

@@ -14,7 +14,9 @@ from asr_sr_bench.common.evaluation_mode import judging
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
 from asr_sr_bench.defenses.bpda import Layer, approximate
 from asr_sr_bench.defenses.votes import Smooth
-from asr_sr_bench.errors import NoAnswer, NotFinite, require
+from asr_sr_bench.detectors.base import Guard, Hearing
+from asr_sr_bench.detectors.inspection import Alarm, Inspected, with_estimated_gradient
+from asr_sr_bench.errors import NoAnswer, NotFinite, UserError, require
 from asr_sr_bench.models.base import Access, Model, SpeakerModel
 
 Surrogate = Literal["declared", "identity", "features"]
@@ -76,6 +78,8 @@ class System:
         strict: whether an output that is not finite raises `NotFinite`. Looking stalls a GPU, so only verdicts do.
         shortages: the passes that ran out of memory. Copies of the system share the list.
         encoder: what runs in place of the model's `encode`.
+        alarms: one for each of its `guards`. With them its output is `Inspected`. Without them no detector runs, as
+            in enrollment, and it gives no verdict.
     """
 
     model: Model
@@ -87,6 +91,7 @@ class System:
     channel: Step | None = None
     shortages: list[Shortage] = field(default_factory=list, compare=False, repr=False)
     encoder: Layer | None = None
+    alarms: tuple[Alarm, ...] = ()
 
     def __post_init__(self) -> None:
         require(self.model.hears or not self.defenses, "stored transcripts were made without it, and cannot change")
@@ -97,6 +102,13 @@ class System:
                 f'the defense acts at stage "{defense.stage}", but {type(self.model).__name__} has only: '
                 + ", ".join(stages),
             )
+        for guard in self.guards:
+            if reason := guard.unfit(self.model):
+                raise UserError(reason)
+        require(
+            not any(isinstance(defense, Guard) for defense in self.own),
+            "a detector cannot be trained with a model. Give it to bench.py, among the defenses",
+        )
         require(
             len(self.added) == 1 or isinstance(self.model, SpeakerModel),
             "averaged defenses need scores, but a recogniser gives text",
@@ -109,6 +121,16 @@ class System:
     @property
     def defenses(self) -> tuple[Defense, ...]:
         return tuple(defense for chain in (*self.added, self.own) for defense in chain)
+
+    @property
+    def guards(self) -> tuple[Guard, ...]:
+        """The detectors among its defenses. Any one of them can refuse a clip."""
+        return tuple(defense for chain in self.added for defense in chain if isinstance(defense, Guard))
+
+    @property
+    def guesses_a_gradient(self) -> bool:
+        """Whether a detector passes no gradient, so that attacks get an estimate."""
+        return not all(map(self._passes_gradients, self.guards))
 
     @property
     def smoother(self) -> Smooth | None:
@@ -127,7 +149,21 @@ class System:
     @property
     def bare(self) -> Self:
         """The model with nothing added."""
-        return replace(self, added=((),))
+        return replace(self, added=((),), alarms=())
+
+    @property
+    def unarmed(self) -> Self:
+        """With its detectors at rest."""
+        return replace(self, alarms=()) if self.alarms else self
+
+    @property
+    def rehearsal(self) -> Self:
+        """With its detectors at work under arbitrary thresholds. It costs what it will cost, and is only for timing."""
+        return replace(self, alarms=(Alarm(0.0),) * len(self.guards)) if self.guards else self
+
+    def check_armed(self) -> None:
+        """Refuse to be judged or attacked with detectors at rest, which would pass for detectors that never object."""
+        require(self.alarms or not self.guards, "Its detectors have no thresholds yet. Use module.armed(system).")
 
     @property
     def digital(self) -> Self:
@@ -144,6 +180,8 @@ class System:
 
     def approximated(self, clean: Batch) -> Self:
         """With the model's approximation for variants of this audio. It must give no verdict."""
+        if any(guard.reads_model for guard in self.guards):  # it may have the model hear quite other audio
+            return self
 
         def features(ids: Sequence[str]) -> Batch:
             return run(self.steps[:-1], clean.select([clean.ids.index(name) for name in ids]).trimmed())
@@ -151,7 +189,36 @@ class System:
         return replace(self, encoder=self.model.approximation(features))
 
     def __call__(self, audio: Batch) -> Batch:
-        return run(self.steps, audio)
+        output = run(self.steps, audio)
+        if not self.alarms:
+            return output
+        each = zip(self.guards, self.measured(audio, output), self.alarms, strict=True)
+        scores = [guard.score(measured, alarm.mean, alarm.deviation) for guard, measured, alarm in each]
+        return Inspected.behind(output, scores, self.alarms)
+
+    def measured(self, audio: Batch, output: Batch | None = None) -> list[Tensor]:
+        """(batch,) for each detector: what it measures in the audio. `output` is the model's, if that is known."""
+        places = [(branch, place) for branch, chain in enumerate(self.added) for place in range(len(chain))]
+        known = output if len(self.added) == 1 else None
+        return [self._measured(b, p, audio, known) for b, p in places if isinstance(self.added[b][p], Guard)]
+
+    def _measured(self, branch: int, place: int, audio: Batch, output: Batch | None) -> Tensor:
+        """A detector hears the audio after the channel and the defenses before it, on the same draws as the model."""
+        chain, first = self.added[branch], [self.channel] if self.channel else []
+        guard = chain[place]
+        assert isinstance(guard, Guard)
+        before = [self._defense_step(d, branch, at) for at, d in enumerate(chain[:place]) if d.stage == WAVEFORM]
+        listen = partial(run, self._chain((*chain, *self.own), branch, skipped=place))
+
+        def measure(heard: Batch, known: Batch | None = None) -> Tensor:
+            if not guard.reads_model:
+                known = heard
+            hearing = Hearing(heard, listen(heard) if known is None else known, self.model, listen)
+            return guard.measure(hearing).double()
+
+        heard = run([*first, *before], audio)
+        measured = measure(heard, output) if self._passes_gradients(guard) else with_estimated_gradient(measure, heard)
+        return self._checked(guard, heard.with_values(measured[:, None])).values[:, 0]
 
     def ask(self, audio: Batch, read: Callable[[Batch], Iterable[T]]) -> list[T]:
         """What `read` makes of its output, one entry a row. These queries are ours, and count for no attack."""
@@ -165,13 +232,15 @@ class System:
 
     def split(self) -> tuple[Layer, Layer]:
         """The part that is the same for every random draw, and the rest."""
+        if self.alarms:  # detectors need the audio of each draw
+            return partial(run, []), self
         first = next((index for index, step in enumerate(self.steps) if step.randomized), len(self.steps))
         return partial(run, self.steps[:first]), partial(run, self.steps[first:])
 
     def defend(self, audio: Batch) -> Tensor | None:
         """The waveforms that the added defenses pass on, or None if they pass on none or several."""
         chain = [(place, d) for place, d in enumerate(self.added[0]) if d.stage == WAVEFORM]
-        if len(self.added) > 1 or not chain:
+        if len(self.added) > 1 or len(chain) == len(self.guards):
             return None
         return run([self._defense_step(defense, 0, place) for place, defense in chain], audio).values
 
@@ -179,7 +248,11 @@ class System:
         """How many rows of this width fit the device at once, with gradients if they are switched on."""
         if any(self._quirks(part).padding for part in (self.model, *self.defenses)):
             return 1
-        rows = self.model.rows_per_pass(audio.values.shape[1]) * (1 if audio.values.is_cpu else GPU_PASS_FACTOR)
+        samples, factor = audio.values.shape[1], 1 if audio.values.is_cpu else GPU_PASS_FACTOR
+        rows = self.model.rows_per_pass(samples) * factor
+        for detector in self.guards:
+            if self.alarms and isinstance(detector, Model):
+                rows = min(rows, detector.rows_per_pass(samples) * factor)
         limits = [shortage.rows for shortage in self.shortages if shortage.applies_to(audio)]
         return max(1, min([rows // len(self.added), *limits]))
 
@@ -212,11 +285,14 @@ class System:
         randomized = any(step.randomized for chain in chains for step in chain)
         return [*first, Step(partial(_side_by_side, chains), randomized)]
 
-    def _chain(self, defenses: Sequence[Defense], branch: int) -> list[Step]:
-        def at(stage: str) -> list[tuple[Defense, Step]]:
-            return [(d, self._defense_step(d, branch, place)) for place, d in enumerate(defenses) if d.stage == stage]
+    def _chain(self, defenses: Sequence[Defense], branch: int, skipped: int = 0) -> list[Step]:
+        """The steps from the waveform to the output, without the waveform defenses among the first `skipped`."""
 
-        waveform = at(WAVEFORM)
+        def at(stage: str, first: int = 0) -> list[tuple[Defense, Step]]:
+            placed = list(enumerate(defenses))[first:]
+            return [(d, self._defense_step(d, branch, place)) for place, d in placed if d.stage == stage]
+
+        waveform = at(WAVEFORM, skipped)
         randomized = self.model.randomized or self._quirks(self.model).random
         steps = [step for _, step in waveform]
         for index, (name, stage) in enumerate(self.model.stages.items()):
@@ -240,6 +316,8 @@ class System:
     def _defense_step(self, defense: Defense, branch: int, place: int) -> Step:
         randomized = defense.randomized or self._quirks(defense).random
         exact = self._gradient(defense) is Gradient.EXACT
+        if isinstance(defense, Guard):
+            return Step(partial(run, []), randomized)
 
         def layer(batch: Batch) -> Batch:
             # The place is in the seed so that the two halves of `at+at` draw different noise.
@@ -253,7 +331,12 @@ class System:
         return self.quirks.get(part, Quirks())
 
     def _gradient(self, defense: Defense) -> Gradient:
+        if isinstance(defense, Guard):  # the audio passes it unchanged
+            return Gradient.EXACT
         return Gradient.IDENTITY if self._quirks(defense).no_gradient else defense.gradient
+
+    def _passes_gradients(self, guard: Guard) -> bool:
+        return guard.access == Access.GRADIENTS and not self._quirks(guard).no_gradient
 
     def _checked(self, part: nn.Module, output: Batch) -> Batch:
         if self.strict and not output.finite.all():

@@ -6,7 +6,6 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import nn
 
-from asr_sr_bench.attacks.base import NoAttack
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.defenses.base import Defense
@@ -15,6 +14,7 @@ from asr_sr_bench.models.base import Model
 from asr_sr_bench.pipeline import crafting, evaluation
 from asr_sr_bench.pipeline.crafting import Adversarial
 from asr_sr_bench.pipeline.evaluation import Baseline
+from asr_sr_bench.pipeline.refusals import Alarms
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.pipeline.voting import Certificate, Certifying, certify
 from asr_sr_bench.system import Quirks, System
@@ -32,6 +32,7 @@ class SystemModule(LightningModule):
         added: the defenses under test; several chains are averaged.
         scenario: the attack and its terms.
         quirks: of each of the user's own parts that has been probed.
+        alarms: has the clean audio on which detectors among the defenses get their thresholds.
     """
 
     def __init__(self, model: Model, defenses: Sequence[Defense] = (), task: Task | None = None) -> None:
@@ -41,6 +42,7 @@ class SystemModule(LightningModule):
         self.added: tuple[tuple[Defense, ...], ...] = ((),)
         self.scenario = Scenario()
         self.quirks: dict[nn.Module, Quirks] = {}
+        self.alarms = Alarms()
         self.allow_zero_length_dataloader_with_multiple_devices = True
         self._baselines: dict[object, dict[str, Baseline]] = {}
         self._certificates: dict[object, Certificate] = {}
@@ -56,6 +58,10 @@ class SystemModule(LightningModule):
         for chain in chains:
             for defense in chain:
                 defense.to(self.device)
+
+    def armed(self, system: System) -> System:
+        """The system with thresholds for its detectors, as it is attacked and judged."""
+        return self.alarms.armed(system, self.device)
 
     def task_for(self, system: System) -> Task:
         """The task of this model under some defenses; each defended system may have its own threshold."""
@@ -76,6 +82,7 @@ class SystemModule(LightningModule):
         )
         self._baselines.clear()
         self._certificates.clear()
+        self.alarms.known.clear()
 
     def test_step(self, examples: Examples, batch_idx: int) -> dict[str, list[Record]]:
         outcomes = self.evaluate(examples, ready={})
@@ -92,19 +99,19 @@ class SystemModule(LightningModule):
         Each utterance gets its record and the audio behind that. PESQ and STOI may still be under way. They are taken
         for the ids in `sample`, or for all if it is None.
         """
-        system, scenario = self.system, self.scenario
+        system, scenario, task = self.armed(self.system), self.scenario, self.task_for(self.system)
         clean, crafted = self._clean(system, examples), dict(ready)
         lacking = examples.without(crafted)
         if lacking and scenario.exposes:
-            crafted |= crafting.unattacked(system, self.task_for(system), lacking, scenario)
+            crafted |= crafting.unattacked(system, task, lacking, scenario)
         elif lacking:
-            views = [(owner, scenario.attacked(owner.system, lacking.audio)) for owner in scenario.crafted_on or [self]]
-            first, *allies = [(view, owner.task_for(view.digital)) for owner, view in views]
+            owners = scenario.crafted_on or [self]
+            first, *allies = [scenario.seen_of(owner, lacking.audio) for owner in owners]
             crafted |= crafting.craft(*first, lacking, scenario, allies, self._answers(first[0]))
         for name, waveform in zip(examples.audio.ids, examples.audio.rows(), strict=True):
-            if not isinstance(scenario.attack, NoAttack) and (sample is None or name in sample):
+            if scenario.attacks and (sample is None or name in sample):
                 crafted[name] = crafting.listened(waveform, crafted[name])
-        records = evaluation.score(system, self.task_for(system), examples, clean, crafted, scenario)
+        records = evaluation.score(system, task, examples, clean, crafted, scenario)
         for record, clip in zip(records, examples.audio.chunks(1), strict=True):
             if scenario.certifying and "error" not in record:
                 record |= self._proof(clip.reseeded(scenario.aim.seed, "certify"), record["label"], scenario.certifying)
@@ -133,5 +140,5 @@ class SystemModule(LightningModule):
         unjudged = examples.without(known)
         if unjudged:
             bare = self._clean(system.bare, unjudged) if any(system.added) else None
-            known |= evaluation.baselines(system, self.task_for(system), unjudged, self.scenario, bare)
+            known |= evaluation.baselines(system, self.task_for(system.unarmed), unjudged, self.scenario, bare)
         return known

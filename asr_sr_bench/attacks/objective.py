@@ -148,6 +148,9 @@ class Objective:
     allies: Sequence[tuple[System, Goal]] = ()
     around: Batch | None = None
 
+    def __post_init__(self) -> None:
+        self.system.check_armed()
+
     @property
     def draws(self) -> int:
         return self.eot_draws if self.system.randomized else 1

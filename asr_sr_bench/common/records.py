@@ -43,6 +43,10 @@ class Record(TypedDict, total=False):
     # In the store alone: the version of the rules that scored a recogniser's transcripts, and every draw's as JSON.
     scoring: int
     transcripts: str
+    # In the store alone, of a timed clip: the seconds that its clean transcript took, its length, and on what.
+    latency: float
+    audio_seconds: float
+    timed_on: str
 
     # Behind a detector: the shares of the draws that it refused, and the first detector's scores and threshold.
     clean_refused: float
@@ -118,6 +122,7 @@ class Record(TypedDict, total=False):
     broke_surrogate: float
     unanswered: float
     undeclared_random: float
+    guessed_gradient: float
     bare_correct: float
     defense_l2: Averaged[float]
 

@@ -15,7 +15,7 @@ from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.padding import unpadded
 
 
-class Detector(Adapter, DetectorModel):  # type: ignore[misc]
+class Detector(Adapter, DetectorModel):
     """A detector from any `f` that maps (clips, samples) to one score a clip, higher for genuine audio.
 
     It is judged alone with `task="spoof"`, or refuses clips in front of another model as one of the `defenses`.

@@ -23,7 +23,7 @@ class Hearing:
 
     Attributes:
         audio: as it reaches the detector.
-        output: what the model made of it.
+        output: what the model made of it, if the detector `reads_model`.
         listen: from other audio, in the detector's place, to the model's output.
     """
 

@@ -147,6 +147,8 @@ class Recogniser(Model):
             this size. Without one, the model gets the recording whole.
         decoding: in words, the options that decide what it writes for silence.
         has_word_margins: whether `word_margins` can give any.
+        times_itself: whether its decisions carry their own `seconds`, or none if it has no speed to tell. Otherwise a
+            clock runs while it decides.
     """
 
     access = Access.DECISIONS
@@ -154,6 +156,7 @@ class Recogniser(Model):
     window_samples: int | None = None
     decoding: str = ""
     has_word_margins: ClassVar[bool] = False
+    times_itself: ClassVar[bool] = False
 
     def encode(self, features: Batch) -> Batch:
         """The part of the work that `decode` and `loss` share."""
@@ -182,6 +185,9 @@ class Recogniser(Model):
     def word_margins(self, reference: Tensor, transcript: str, words: Collection[str]) -> Margins | None:
         """For variants of one (samples,) clip, and those of `words` that its `transcript` spells, if there are any."""
         return None
+
+    def forget_drafts(self) -> None:
+        """Drop whatever it keeps of earlier clips to answer sooner, so that the next one can be timed."""
 
     def as_written(self, text: str) -> str:
         """`text` in the case and punctuation that the model itself would give it."""

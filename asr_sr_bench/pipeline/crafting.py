@@ -1,25 +1,27 @@
 """An attack searches, and its audio is stored in 16 bits with what is known of it before any verdict."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from asr_sr_bench.attacks.base import Crafted, NoAttack
+from asr_sr_bench.attacks.base import Crafted
+from asr_sr_bench.attacks.guarded import GuardedGoal
 from asr_sr_bench.attacks.threshold import Estimate, estimate_threshold
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import Record, as_record
+from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoAnswer, NotFinite
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access
+from asr_sr_bench.pipeline.refusals import decisions_of
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.system import System, isolating_errors
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
-from asr_sr_bench.tasks.transcription import TranscriptionTask
 
 _estimated_thresholds: WeakKeyDictionary[Task, Estimate] = WeakKeyDictionary()
 
@@ -70,12 +72,28 @@ def listened(clean: Tensor, crafted: Adversarial) -> Adversarial:
 
 
 def goal_for(system: System, task: Task, examples: Examples, aim: Aim, answers: Mapping[str, str] = {}) -> Goal:
+    """What the attacker wants of this system. `answers` are its own on the clean audio, as far as they are known."""
+    goal = _task_goal(system, task, examples, aim, answers)
+    if not system.guards:
+        return goal
+
+    def wants_refusal(utterance: Utterance) -> bool:
+        target, label = goal.target(utterance.id), task.label(utterance)
+        if target is None:
+            return task.misled(label, label, task.abstention, aim)
+        return task.correct(target, task.abstention)
+
+    # Only where the task can reject is a refusal an answer.
+    return GuardedGoal(goal, frozenset(u.id for u in examples.utterances if task.abstention and wants_refusal(u)))
+
+
+def _task_goal(system: System, task: Task, examples: Examples, aim: Aim, answers: Mapping[str, str]) -> Goal:
     audio = examples.audio.reseeded(aim.seed).reseeded("aim")
-    # This task's goal reads no output, and for silence no answer either.
-    if type(task) is TranscriptionTask and (aim.silence or answers.keys() >= set(audio.ids)):
+    has_answers = aim.silence or answers.keys() >= set(audio.ids)  # silence is the goal whatever was heard
+    if has_answers and not task.goal_reads_output():
         return task.goal(examples.utterances, audio, [answers.get(name, "") for name in audio.ids], aim)
     with system.judging(audio.values.device):
-        heard = system.digital.ask(audio, lambda output: zip(output.rows(), task.predict(output), strict=True))
+        heard = system.digital.ask(audio, lambda output: zip(output.rows(), decisions_of(task, output), strict=True))
         clean = Batch.of([output for output, _ in heard], audio.ids)
         return task.goal(examples.utterances, clean, [decision.answer for _, decision in heard], aim)
 
@@ -95,10 +113,10 @@ def _craft(
         longer = audio.sizes != examples.audio.sizes  # then nothing compares it with the clean audio by ear
         sizes = distances(audio.values, crafted.audio.values, audio.lengths)
         columns = {name: column.tolist() for name, column in sizes.items() if not (longer and "snr" in name)}
-        is_free = goal.cheap or isinstance(scenario.attack, NoAttack)
-        # Costly verdicts are spent only where there was a search to check.
-        if is_free or scenario.crafted_on or crafted.ledger.queries:
+        if scenario.checks_itself(goal.cheap):
             columns |= _self_checks(system, goal, crafted, bool(scenario.crafted_on))
+        if system.guesses_a_gradient and scenario.attack.access == Access.GRADIENTS:
+            columns["guessed_gradient"] = [1.0] * len(audio)
     found: dict[str, Adversarial | NoAnswer] = {}
     for row, (name, waveform) in enumerate(zip(audio.ids, crafted.audio.rows(), strict=True)):
         facts: Record = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
@@ -112,6 +130,8 @@ def _craft(
 
 def _seen_from_outside(goal: Goal, system: System) -> Goal:
     """An attacker who sees only scores does not know the threshold, and estimates it: once for each system."""
+    if isinstance(goal, GuardedGoal):
+        return replace(goal, goal=_seen_from_outside(goal.goal, system.unarmed))
     if not isinstance(goal, SpeakerGoal) or goal.task.probes is None:
         return goal
     task = goal.task
@@ -135,11 +155,14 @@ def _self_checks(system: System, goal: Goal, crafted: Crafted, transfers: bool) 
         verdicts = iter(system.ask(some, lambda output: goal.met(output).tolist()) if some else ())
         return [want and next(verdicts) for want in wanted]
 
+    def met_and_margin(output: Batch) -> Iterable[tuple[bool, float]]:
+        return zip(goal.met(output).tolist(), goal.loss(output, Loss("margin")).tolist(), strict=True)
+
     rounded = (crafted.audio.values != crafted.unrounded.values).any(dim=1).tolist()
     columns: dict[str, list[float]] = {}
     if goal.cheap:
-        stored = Batch.of(system.ask(crafted.audio.reseeded("rounding"), Batch.rows), crafted.audio.ids)
-        succeeded, columns["margin"] = goal.met(stored).tolist(), goal.loss(stored, Loss("margin")).tolist()
+        stored = system.ask(crafted.audio.reseeded("rounding"), met_and_margin)
+        succeeded, columns["margin"] = [success for success, _ in stored], [margin for _, margin in stored]
     else:
         succeeded = met(crafted.audio, [changed or crafted.earlier is not None for changed in rounded])
     at_risk = [changed and not success for changed, success in zip(rounded, succeeded, strict=True)]

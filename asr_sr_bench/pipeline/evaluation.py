@@ -1,9 +1,9 @@
 """Verdicts: the defended system judges audio, clean and after the attack and the channel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, cycle
 from statistics import fmean
 
 import torch
@@ -13,10 +13,13 @@ from asr_sr_bench.channels.base import Pool
 from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.votes import Smooth
+from asr_sr_bench.detectors.inspection import Inspected
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.pipeline.crafting import Adversarial
+from asr_sr_bench.pipeline.refusals import after_an_attack, decisions_of, detector_facts, unless_refused
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
+from asr_sr_bench.pipeline.timing import speed_facts, timing
 from asr_sr_bench.pipeline.voting import elected, votes
 from asr_sr_bench.system import System, isolating_errors
 from asr_sr_bench.tasks.base import Task
@@ -27,8 +30,11 @@ VERSION = 1
 _KEPT_BESIDE_AN_ERROR = ("id", "label", "queries", "dead_gradients")
 
 
-def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[str, list[Decision] | NoAnswer]:
+def judge(
+    system: System, task: Task, audio: Batch, scenario: Scenario, timed: Container[str] = ()
+) -> dict[str, list[Decision] | NoAnswer]:
     """Each utterance's decisions: one, or one a draw if the system is randomized and does not vote."""
+    system.check_armed()
     fixed, random = replace(system, strict=True).split()
     draws = scenario.draws if system.randomized else 1
 
@@ -39,7 +45,7 @@ def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[
         decisions: dict[str, list[Decision]] = {name: [] for name in chunk.ids}
         for start in range(0, draws, group):
             copies = shared.copies(range(start, min(start + group, draws)))
-            for name, decision in zip(copies.ids, task.predict(random(copies)), strict=True):
+            for name, decision in zip(copies.ids, decisions_of(task, random(copies)), strict=True):
                 if not isinstance(decision, Decision) or not isinstance(decision.answer, str):
                     raise UserError(f"{type(task).__name__}.predict gave {decision!r}, and not a Decision of a text.")
                 decisions[name].append(decision)
@@ -49,13 +55,18 @@ def judge(system: System, task: Task, audio: Batch, scenario: Scenario) -> dict[
         return isolating_errors(lambda rows: decide(chunk.select(rows).trimmed(), group), range(len(chunk)))
 
     with system.judging(audio.values.device):
-        parts = system.each_pass(one_pass, audio.reseeded(scenario.aim.seed, "judge"))
+        parts = system.each_pass(timing(one_pass, system, timed), audio.reseeded(scenario.aim.seed, "judge"))
     return dict(zip(audio.ids, chain.from_iterable(parts), strict=True))
 
 
 def _by_votes(system: System, smoother: Smooth, task: Task, clip: Batch) -> Decision:
-    winner = elected(votes(system, task, clip, smoother.votes), smoother.alpha)
-    return Decision(task.abstention, refused=True) if winner is None else Decision(winner)
+    winner = elected(votes(system.unarmed, task, clip, smoother.votes), smoother.alpha)
+    decision = Decision(task.abstention, refused=True) if winner is None else Decision(winner)
+    if not system.guards:
+        return decision
+    found = replace(system, strict=True)(clip)
+    assert isinstance(found, Inspected)
+    return unless_refused(task, [decision], found)[0]
 
 
 @dataclass(frozen=True)
@@ -79,8 +90,11 @@ def baselines(
     With the `bare` system's baselines, also its decisions, which tell what the defenses cost.
     """
     audio = examples.audio
-    decisions = judge(system, task, audio, scenario)
+    decisions = judge(system, task, audio, scenario, scenario.timed)
     facts = {name: task.facts.copy() for name in audio.ids}
+    for name, samples in zip(audio.ids, audio.sizes, strict=True):
+        if name in scenario.timed:
+            facts[name] |= speed_facts(system, decisions[name], samples)
     answered = [row for row, name in enumerate(audio.ids) if isinstance(decisions[name], list)]
     with system.judging(audio.values.device):
         for row in answered:
@@ -88,7 +102,7 @@ def baselines(
             with suppress(NoAnswer):
                 facts[name] |= _distance_from_identity(system, clip.reseeded(scenario.aim.seed, "distance"))
                 if row == answered[0] and not system.randomized:  # one clip tells for the whole batch
-                    facts[name]["undeclared_random"] = float(_differs_when_run_twice(system, clip))
+                    facts[name]["undeclared_random"] = float(_differs_when_run_twice(system.unarmed, clip))
     undefended = {name: own.decisions for name, own in (bare or {}).items() if isinstance(own.decisions, list)}
     return {name: Baseline(decisions[name], facts[name], undefended.get(name, [])) for name in audio.ids}
 
@@ -133,6 +147,10 @@ def score(
             return record
         in_craft_pool = rehearsed.get(name)
         rehearsal = pooled(in_craft_pool) if isinstance(in_craft_pool, list) else []
+        if system.guards and scenario.attacks:
+            crossings = [replace(each, decisions=_as_attacked(task, each.decisions, before)) for each in crossings]
+            rehearsal = _as_attacked(task, rehearsal, before)
+        record |= detector_facts(system, before, pooled(crossings))
         decisions = Decisions(label, before, crossings, rehearsal, clean[name].bare, scenario.removes_speech)
         record |= decisions.verdict(task, record["target"], scenario.aim, scenario.measures)
         if task.declared.transcribes and decisions.to_json() != Decisions.shown_in(record).to_json():
@@ -143,6 +161,10 @@ def score(
         return unless_attacked(record) if record["success"] < 1 else record
 
     return [record_of(utterance.id, task.label(utterance)) for utterance in examples.utterances]
+
+
+def _as_attacked(task: Task, decisions: Sequence[Decision], clean: Sequence[Decision]) -> list[Decision]:
+    return [after_an_attack(task, decision, own) for decision, own in zip(decisions, cycle(clean))]
 
 
 def _crossings(

@@ -1,5 +1,6 @@
 """Trying a user's own model or defense on a few clips, to see whether it behaves as it declares."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,10 +12,11 @@ from torch.nn import functional
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.evaluation_mode import judging
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
+from asr_sr_bench.detectors.base import DetectorModel, Guard, Hearing
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.adapters import Adapter, WrongOutput
 from asr_sr_bench.models.base import Access, Model, Recogniser, SpeakerModel
-from asr_sr_bench.system import Quirks
+from asr_sr_bench.system import Quirks, System
 
 CLIPS = 3
 _SAME = 1e-4
@@ -69,6 +71,19 @@ class _Output:
         return Answer([values.norm().item(), *(_weights(len(values)).double() @ values).tolist()], self.text)
 
 
+class _InFrontOf(DetectorModel):
+    """A detector that reads a model, with that model, as one part that gives a number for each clip."""
+
+    def __init__(self, guard: Guard, model: Model) -> None:
+        super().__init__()
+        self.guard, self.model = guard, model
+        self.access, self.randomized = guard.access, guard.randomized or model.randomized
+
+    def genuineness(self, features: Batch) -> Tensor:
+        listen = System(self.model)
+        return self.guard.measure(Hearing(features, listen(features), self.model, listen))
+
+
 def is_users_own(part: Part) -> bool:
     """Whether our tests cannot vouch for it."""
     built_in = type(part).__module__.startswith("asr_sr_bench.")
@@ -80,6 +95,8 @@ def probe(part: Part, model: Model, clips: Sequence[Batch]) -> Findings:
 
     Raises `UserError` for an adapter that gives a wrong kind of output, or fails on every clip.
     """
+    if isinstance(part, Guard) and not isinstance(part, Model):
+        part = _InFrontOf(part, model)
     device = clips[0].values.device
     gpus = [device] if device.type == "cuda" else []
     with judging(torch.nn.ModuleList([part, model]), device), torch.random.fork_rng(gpus):
@@ -95,6 +112,26 @@ def probe(part: Part, model: Model, clips: Sequence[Batch]) -> Findings:
     flags = ("undeclared_random",) * quirks.random + ("wrong_gradient",) * (gradient == "wrong")
     notes += _explain(part, quirks, repeatable, gradient)
     return Findings(answers if repeatable else {}, quirks, flags, notes)
+
+
+def ignores_the_end(detector: DetectorModel, clip: Batch) -> bool:
+    """Whether its score of one clip stays as it is whatever replaces the last tenth, unlike the first half."""
+    if detector.heard_samples or not is_users_own(detector):
+        return clip.sizes[0] > (detector.heard_samples or math.inf)
+    samples = clip.sizes[0]
+    noise = clip.uniform("window") * clip.values.abs().max()
+
+    def score(part: slice, replacement: Tensor) -> float:
+        values = clip.values.clone()
+        values[:, part] = replacement[:, part]
+        return _outputs(detector, clip.with_values(values))[0].values.item()
+
+    def hears(part: slice) -> bool:
+        return any(score(part, other) != score(part, clip.values) for other in (noise, 0 * noise))
+
+    with judging(detector, clip.values.device), suppress(Exception):  # the run records a clip that it fails on
+        return not hears(slice(samples - samples // 10, None)) and hears(slice(samples // 2))
+    return False
 
 
 def _refuse_broken(errors: dict[str, Exception], clips: int) -> None:
@@ -122,7 +159,9 @@ def _explain(part: Part, quirks: Quirks, repeatable: bool, gradient: str) -> tup
             "depends on padding or batch-mates, so every clip is run alone, which is slower. Use batch.lengths or "
             "batch.mask, and keep the padding at zero"
         )
-    if quirks.no_gradient and isinstance(part, Defense):
+    if quirks.no_gradient and isinstance(part, Guard):
+        notes.append("passes no gradient, so attacks go by its scores, and may be weaker than they could be")
+    elif quirks.no_gradient and isinstance(part, Defense):
         notes.append(
             "passes no gradient, so adaptive attacks use BPDA through it. Declare gradient = Gradient.IDENTITY"
         )
@@ -171,7 +210,7 @@ def _input_of(part: Part, model: Model, clip: Batch) -> Batch:
 
 
 def _outputs(part: Part, batch: Batch) -> list[_Output]:
-    return _defend(part, batch) if isinstance(part, Defense) else _recognise(part, batch)
+    return _recognise(part, batch) if isinstance(part, Model) else _defend(part, batch)
 
 
 def _defend(defense: Defense, batch: Batch) -> list[_Output]:
@@ -187,7 +226,8 @@ def _recognise(model: Model, audio: Batch) -> list[_Output]:
         embeddings = encoded.values[:, 0]
         scores = [] if model.classifier is None else [model.classifier(embeddings)]
         return [_Output(row) for row in torch.cat([embeddings, *scores], dim=1)]
-    assert isinstance(model, Recogniser)
+    if not isinstance(model, Recogniser):
+        return [_Output(row) for row in encoded.values]
     with torch.no_grad():
         texts = model.decode(encoded.with_values(encoded.values.detach()))
     numbers = torch.where(encoded.finite, 0.0, torch.nan)
@@ -219,7 +259,7 @@ def _padded(inputs: Sequence[Batch]) -> Batch:
 
 def _gradient(part: Part, clip: Batch, repeatable: bool) -> str:
     """Whether the gradient of a fixed projection of the output is "none", "wrong", "right" or "undeclared"."""
-    declared = part.gradient is Gradient.EXACT if isinstance(part, Defense) else part.access == Access.GRADIENTS
+    declared = part.access == Access.GRADIENTS if isinstance(part, Model) else part.gradient is Gradient.EXACT
     if not declared:
         return "undeclared"
 

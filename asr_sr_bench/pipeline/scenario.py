@@ -47,6 +47,8 @@ class Tested(Protocol):
     @property
     def system(self) -> System: ...
 
+    def armed(self, system: System) -> System: ...
+
     def task_for(self, system: System) -> Task: ...
 
 
@@ -62,6 +64,7 @@ class Scenario:
         certifying: the terms on which each clean clip's decision is to be proved, if it is.
         measures: a user's own, beside the task's.
         approximate: whether the search takes its gradients from the model's approximation. No verdict does.
+        timed: the ids of the clips on whose clean audio a recogniser is timed.
     """
 
     attack: Attack = field(default_factory=NoAttack)
@@ -75,23 +78,37 @@ class Scenario:
     certifying: Certifying | None = None
     measures: Sequence[Measure] = ()
     approximate: bool = False
+    timed: frozenset[str] = frozenset()
+
+    @property
+    def attacks(self) -> bool:
+        return not isinstance(self.attack, NoAttack)
 
     @property
     def exposes(self) -> bool:
         """Whether it asks what a channel alone does."""
-        return self.channel is not None and isinstance(self.attack, NoAttack)
+        return self.channel is not None and not self.attacks
 
     @property
     def removes_speech(self) -> bool:
         return self.channel is not None and self.channel.removes_speech
 
+    def checks_itself(self, cheap_verdicts: bool) -> bool:
+        """Whether the crafted audio gets the self-checks. Costly verdicts are spent only where there was a search."""
+        return cheap_verdicts or bool(self.attack.looks or self.crafted_on)
+
     def attacked(self, system: System, clean: Batch | None = None) -> System:
         """What the attack sees of the system that it is crafted on."""
         system = system if self.mode == "adaptive" else system.bare
-        if self.channel is None or self.mode == "non_adaptive" or isinstance(self.attack, NoAttack):
+        if self.channel is None or self.mode == "non_adaptive" or not self.attacks:
             return system
         draw = Draw("craft", clean=_by_id(clean))
         return replace(system, channel=Step(partial(self.channel, draw=draw), self.channel.randomized))
+
+    def seen_of(self, tested: Tested, clean: Batch | None = None) -> tuple[System, Task]:
+        """The system that the attack is crafted on, with its detectors at work, and that system's task."""
+        seen = self.attacked(tested.system, clean)
+        return tested.armed(seen), tested.task_for(seen.digital)
 
     def heard(self, audio: Batch, number: int = 0, clean: Batch | None = None, pool: Pool = "judge") -> Batch:
         """After one draw of the channel, which is the same for every system and attack."""

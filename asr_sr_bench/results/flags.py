@@ -53,6 +53,14 @@ FLAGS = {
         "A part's gradient disagrees with finite differences, so gradient attacks were misled.",
         "Mend its backward pass or declare a BPDA gradient, and run a score-based attack beside it.",
     ),
+    "detector_unseen": Flag(
+        "A detector passes no gradient, and attacks that had only an estimate failed. A better one may get past it.",
+        "Do not trust this figure. Write the detector in PyTorch, so that its gradient flows.",
+    ),
+    "beyond_window": Flag(
+        "A detector ignores the end of long clips, so real speech in front would hide a spoof or an attack.",
+        "Score every window of a clip and keep the lowest. For aasist, set window=whole.",
+    ),
     "unbounded_failed": Flag(
         "An attack with no limit on its distortion failed. No system is that robust, so the search gave up.",
         "Give it more steps, rounds or kappa, and check the defense's gradient.",
@@ -207,6 +215,7 @@ def _own_flags(result: CellResult) -> list[str]:
         "dead_gradients": any((record.get("dead_gradients") or 0) >= 0.5 for record in survivors),
         "still_rising": _still_rising(result),
         "undeclared_random": any(record.get("undeclared_random") for record in judged),
+        "detector_unseen": any(record.get("guessed_gradient") for record in survivors),
         "unbounded_failed": traits.direct and traits.unbounded and _notable([1 - r["success"] for r in judged]),
         "lost_in_rounding": _notable([record.get("lost_in_rounding") or 0 for record in judged]),
         "certificate_broken": traits.budget and wrong,

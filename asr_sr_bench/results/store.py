@@ -43,7 +43,7 @@ LISTS = "lists"
 _TIMED = "t"
 _SCORED = {"prediction", "facts"}
 """An entry with one of these is a verdict or an attack's audio, and either can depend on the rules of scoring."""
-_IN_THE_STORE_ALONE = ("scoring", "transcripts")
+_IN_THE_STORE_ALONE = ("scoring", "transcripts", "latency", "audio_seconds", "timed_on")
 _WRITTEN_ONCE = ("items", "about", "key_terms")
 """The parts of a cell that grid.json holds once for all the cells that have them."""
 

@@ -148,6 +148,11 @@ class Task(ABC):
         return cls.loss is not Task.loss or cls.goal is not Task.goal
 
     @classmethod
+    def goal_reads_output(cls) -> bool:
+        """Whether `goal` needs the system's output on the clean audio, and not only its answers."""
+        return True
+
+    @classmethod
     def check_aim(cls, model: Any, aim: Aim) -> None:
         """Before any work, refuse a target that is no answer of this task."""
         require(

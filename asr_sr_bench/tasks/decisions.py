@@ -107,7 +107,9 @@ def _one_draw(
     task: Task, label: str, target: str | None, clean: Decision, decision: Decision, aim: Aim, more: Sequence[Measure]
 ) -> Record:
     record, answer = task.measured(label, clean, decision, more), decision.answer
-    if target is None:
+    if decision.thwarted:
+        record["success"] = False
+    elif target is None:
         record["success"] = task.misled(label, clean.answer, answer, aim)
     else:
         record["success"] = task.correct(target, answer)

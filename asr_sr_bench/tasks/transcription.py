@@ -45,6 +45,10 @@ class TranscriptionTask(Task):
         return None if isinstance(model, Recogniser) else "a speaker model does not transcribe"
 
     @classmethod
+    def goal_reads_output(cls) -> bool:
+        return cls.goal is not TranscriptionTask.goal
+
+    @classmethod
     def check_aim(cls, model: Recogniser, aim: Aim) -> None:
         if aim.targeted:
             model.as_written(aim.target)  # refuses a target that the model cannot spell

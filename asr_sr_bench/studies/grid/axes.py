@@ -1,5 +1,6 @@
 """The values along a grid's axes, built and checked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,9 +9,13 @@ from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.fitted import Fitted
 from asr_sr_bench.channels.base import Chain, Pool
 from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
+from asr_sr_bench.models.base import fingerprint
 from asr_sr_bench.options.selection import Combination
+from asr_sr_bench.pipeline.refusals import clips_wanted
 from asr_sr_bench.plugins.components import Spec
+from asr_sr_bench.studies.artifacts import item_key
 from asr_sr_bench.studies.vetting import Vetted
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim
@@ -43,11 +48,29 @@ class Attacker:
 
 @dataclass(frozen=True)
 class Defended:
-    """One entry of `defenses=` in front of one model, with what the probes found in its layers."""
+    """One entry of `defenses=` in front of one model, with what the probes found in its layers.
+
+    Attributes:
+        development: the clean utterances that set its detectors.
+    """
 
     mix: Combination
     system: System
     vetted: list[Vetted]
+    development: Sequence[Utterance] = ()
+
+    @cached_property
+    def guard_terms(self) -> list[str]:
+        """What its detectors add to a key: their weights, and the audio that sets them."""
+        if not self.system.guards:
+            return []
+        return [digest(list(map(fingerprint, self.system.guards)), list(map(item_key, self.development)))]
+
+    @property
+    def guard_note(self) -> str:
+        if not clips_wanted(self.system.guards):
+            return ""
+        return f"the detector was set on {len(self.development)} clean clips that are not tested"
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,13 @@ from asr_sr_bench.attacks.imperceptible import Imperceptible
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.splits import spread
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.measures import Measure
+from asr_sr_bench.measures.refusals import REFUSED
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.pipeline import evaluation, voting
 from asr_sr_bench.pipeline.scenario import Mode, Scenario
+from asr_sr_bench.pipeline.timing import timed_sample
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
 from asr_sr_bench.studies.artifacts import item_key
 from asr_sr_bench.studies.grid.axes import Attacker, Defended, Line
@@ -111,8 +114,9 @@ class GridCell:
             channel_draws,
             crafted_on=[surrogate.module for surrogate in self.surrogates],
             certifying=voting.Certifying(**options.certificate.model_dump()) if certifies else None,
-            measures=self.spec.measures,
+            measures=self._measures,
             approximate=self._approximates,
+            timed=timed_sample(self.subject.utterances) if self.subject.task.declared.transcribes else frozenset(),
         )
 
     @cached_property
@@ -123,7 +127,7 @@ class GridCell:
         parts += [self.defended.mix.identity if self.sees_defenses else None, self._attack_terms]
         parts += filter(None, [attacker.mark, *marks_of(first.vetted)])
         if self.sees_defenses:
-            parts += marks_of(self.defended.vetted)
+            parts += [*marks_of(self.defended.vetted), *self.defended.guard_terms]
         if self.surrogates:
             parts.append(["transfer", [ally.whole_identity for ally in allies]])
         if self.line and (self._sight != "non_adaptive" or not self.attacks):
@@ -144,7 +148,7 @@ class GridCell:
         swept = [name for part in parts for name in part.swept_options]
         if len(self.spec.options.seeds) > 1:
             swept.append("seed")
-        is_built_in = not (subject.own_code or self.spec.measures)
+        is_built_in = not (subject.own_code or self._measures)
         return Cell(
             subject.name,
             subject.task.declared.name,
@@ -159,8 +163,13 @@ class GridCell:
             channel=self.line.mix.name if self.line else NO_CHANNEL,
             crafted_on=self.origin,
             about=subject.about,
-            described=None if is_built_in else subject.task.declared.showing(*self.spec.measures),
+            described=None if is_built_in else subject.task.declared.showing(*self._measures),
         )
+
+    @property
+    def _measures(self) -> Sequence[Measure]:
+        """Those that it has beside its task's."""
+        return [*self.spec.measures, REFUSED] if self.defended.system.guards else self.spec.measures
 
     @property
     def _sight(self) -> Mode:
@@ -212,6 +221,7 @@ class GridCell:
         """A digest of all that can change a record: the attack's audio, and how that is judged."""
         mix = self.defended.mix
         parts = [self.craft_key, mix.identity, self._judging_terms, *marks_of(self.defended.vetted)]
+        parts += self.defended.guard_terms
         if self.surrogates:
             parts.append(self.subject.whole_identity)
         if self.line:
@@ -271,7 +281,7 @@ class GridCell:
 
     def _note(self) -> str:
         subject = self.subject
-        notes = [defense.note for defense in self.defended.system.defenses]
+        notes = [defense.note for defense in self.defended.system.defenses] + [self.defended.guard_note]
         notes += [note for part in (*subject.vetted, *self.defended.vetted) for note in part.findings.notes]
         if self.line:
             notes += [channel.note for channel in self.line.chain.channels]

@@ -76,8 +76,8 @@ class FitJob(Job):
         aim, members = self.planned.aim, []
         for module in self.modules:
             module.install(self.added)
-            seen = self.planned.scenario.attacked(module.system)
-            members.append((seen, goal_for(seen, module.task_for(seen.digital), examples, aim)))
+            seen, task = self.planned.scenario.seen_of(module)
+            members.append((seen, goal_for(seen, task, examples, aim)))
         (system, goal), *allies = members
         speakers = [utterance.speaker or utterance.id for utterance in examples.utterances]
         audio = examples.audio.reseeded(aim.seed, "fit")

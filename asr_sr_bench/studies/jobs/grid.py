@@ -87,7 +87,7 @@ def _works(
     planned: GridCell, utterances: Sequence[Utterance], uncrafted: Sequence[Utterance], counted: set[object]
 ) -> list[Work]:
     """What a job will ask. `counted` holds the clean verdicts and certificates of earlier jobs, and gains its own."""
-    scenario, system, attacks = planned.scenario, planned.defended.system, planned.attacks
+    scenario, system, attacks = planned.scenario, planned.defended.system.rehearsal, planned.attacks
     draws = scenario.draws if system.randomized else 1
     if system.smoother:
         draws = system.smoother.votes
@@ -100,13 +100,15 @@ def _works(
         Work(system, unjudged, decisions=draws, repeats=2 / max(len(unjudged), 1)),
         Work(system, utterances, draws * (crossings or attacks), channel=scenario.channel, crossings=crossings),
     ]
+    if system.guards and system.added not in counted:
+        counted.add(system.added)
+        works.append(Work(system, planned.defended.development, scores=1))
     if not scenario.exposes:
         for own in [other.system for other in scenario.crafted_on] or [system]:
             work = searching(scenario, own, uncrafted, scenario.attack.looks)
-            checks = 2 if attacks else 1
-            if planned.cell.declared.transcribes and not (scenario.attack.looks or scenario.crafted_on):
-                checks = 0  # its clean transcript is known, and there is no search to check
-            works.append(replace(work, repeats=checks, listened=_listened_to(planned.cell, uncrafted)))
+            task = planned.subject.task
+            repeats = task.goal_reads_output() + (attacks and scenario.checks_itself(task.has_margin))
+            works.append(replace(work, repeats=repeats, listened=_listened_to(planned.cell, uncrafted)))
     if scenario.certifying and system.smoother:
         for utterance in utterances:
             needed = scenario.certifying.needed_radius(load_batch([utterance]), scenario.attack.budget)

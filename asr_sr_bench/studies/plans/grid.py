@@ -7,12 +7,14 @@ from dataclasses import replace
 from torch import nn
 
 from asr_sr_bench.data.check import Checker
+from asr_sr_bench.detectors.base import DetectorModel, Guard
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.work import Work
 from asr_sr_bench.options.selection import NO_DEFENSE, Combination
 from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.pipeline.probing import Part
+from asr_sr_bench.pipeline.refusals import clips_wanted
 from asr_sr_bench.pipeline.scenario import refusal
 from asr_sr_bench.pipeline.voting import uncertifiable
 from asr_sr_bench.plugins.components import Spec
@@ -22,6 +24,7 @@ from asr_sr_bench.session.models import LoadedModel, in_language, load_model, st
 from asr_sr_bench.studies.grid.axes import Attacker, Defended, Line
 from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.grid.choosing import choose
+from asr_sr_bench.studies.grid.detecting import development_of, set_development, with_its_window
 from asr_sr_bench.studies.grid.exported import match_transcripts
 from asr_sr_bench.studies.grid.routes import aim_of, in_each_mode, unusable, with_controls
 from asr_sr_bench.studies.grid.sampler import Sampler
@@ -134,8 +137,13 @@ class GridPlan(Plan):
         least = max(loaded.model.min_samples for loaded in models)
         takes_silence = bool(spec.task and not spec.task.needs_speech)
         checker = Checker(least, spec.options.data.skip_bad, takes_silence=takes_silence)
-        fits = max(attacker.fits for attacker in self._attackers)
+        fits = max(clips_wanted(self._guards), *(attacker.fits for attacker in self._attackers))
         return Sampler(spec.options, corpus, language, models, fits, checker)
+
+    @property
+    def _guards(self) -> list[Guard]:
+        layers = (layer for _, chains in self._defenses for chain in chains for layer in chain)
+        return [layer for layer in layers if isinstance(layer, Guard)]
 
     def _subject(self, loaded: LoadedModel, wanted: type[Task] | None, aim: Aim, role: str) -> Subject | None:
         task = wanted or default_task(loaded.model)
@@ -145,6 +153,8 @@ class GridPlan(Plan):
         key = id(loaded), task, aim.seed
         if key not in self._subjects:
             subject = self._subjects[key] = choose(self._sampler, loaded, task, aim)
+            if self._guards:
+                set_development(subject, self._sampler, needed=clips_wanted(self._guards))
             model = self._vet(subject, loaded.name, loaded.model, loaded.spec)
             subject.vetted = [model, *(self._vet(subject, type(own).__name__, own, None) for own in loaded.own)]
             if subject.trials:
@@ -155,6 +165,8 @@ class GridPlan(Plan):
         vetted = self.vetter.vet_part(name, part, spec, subject.loaded, subject.utterances)
         for module in filter(None, (subject.module, subject.fitting_module)):
             module.quirks[part] = vetted.findings.quirks
+        if isinstance(part, DetectorModel):
+            vetted = with_its_window(vetted, name, part, subject.utterances)
         return vetted
 
     def _origins(self, target: Subject) -> list[list[Subject]]:
@@ -195,7 +207,8 @@ class GridPlan(Plan):
             if self._spec.options.certify and (reason := uncertifiable(system)):
                 self.left_out.append(f"{subject.name}, defense {mix.name}, its certificate: {reason}")
             layers = zip(mix.specs, itertools.chain(*chains), strict=True)
-            yield Defended(mix, system, [self._vet(subject, spec.name, layer, spec) for spec, layer in layers])
+            vetted = [self._vet(subject, spec.name, layer, spec) for spec, layer in layers]
+            yield Defended(mix, system, vetted, development_of(subject, mix.name, system))
 
     def _routes(self, subject: Subject, origins: list[list[Subject]]) -> list[GridCell]:
         lines, asked = [], []

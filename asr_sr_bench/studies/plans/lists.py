@@ -46,6 +46,9 @@ class Lists:
 
     def joined(self, planned: GridCell) -> tuple[Cell, bool]:
         """The cell with the figures of the whole list, and whether its records are read off that list too."""
+        if planned.defended.system.guards:  # the list's figures would ignore the refusals
+            self._embed(planned.defended)
+            return planned.cell, False
         clean = self._list(planned.defended)
         heard = self._list(planned.defended, planned.line) if planned.scenario.exposes else clean
         cell = replace(planned.cell, traits=replace(planned.cell.traits, clean_list=clean.key, heard_list=heard.key))

@@ -1,0 +1,111 @@
+"""Detectors in the pipeline: their thresholds, and what a refusal means for a decision and for an attack."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+import torch
+
+from asr_sr_bench.batch import Batch
+from asr_sr_bench.common.records import Record
+from asr_sr_bench.data.loading import load_batch
+from asr_sr_bench.data.splits import by_length, spread
+from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.decision import Decision
+from asr_sr_bench.detectors.base import Guard
+from asr_sr_bench.detectors.inspection import Alarm, Inspected
+from asr_sr_bench.errors import NoAnswer, UserError
+from asr_sr_bench.system import System
+from asr_sr_bench.tasks.base import Task
+
+CLIPS_FOR_A_UNIT = 8
+"""Under a given threshold, clean clips only tell attacks how widely the scores spread."""
+_CLIPS, _FALSE_ALARMS, _BATCH = 100, 5, 16
+
+
+def clips_wanted(guards: Iterable[Guard]) -> int:
+    """How many development clips set these detectors: 100, or enough for 5 false alarms. 0 if none needs any."""
+    needy = [guard for guard in guards if guard.threshold is None or guard.fits]
+    return max((max(_CLIPS, math.ceil(_FALSE_ALARMS / guard.false_alarms)) for guard in needy), default=0)
+
+
+@dataclass
+class Alarms:
+    """Sets the detectors of one model's systems, each system once.
+
+    Example:
+        module.alarms = Alarms(clean_utterances_that_are_not_tested)
+
+    Attributes:
+        development: clean, genuine utterances.
+    """
+
+    development: Sequence[Utterance] = ()
+    seed: int = 0
+    known: dict[object, tuple[Alarm, ...]] = field(default_factory=dict)
+
+    def clips_for(self, system: System) -> list[Utterance]:
+        return spread(self.development, clips_wanted(system.guards) or CLIPS_FOR_A_UNIT, 0, list)
+
+    def armed(self, system: System, device: torch.device | str) -> System:
+        """The system with its detectors at work."""
+        if not system.guards:
+            return system
+        if system.added not in self.known:
+            self.known[system.added] = self._set(system.digital, device)
+        return replace(system, alarms=self.known[system.added])
+
+    def _set(self, system: System, device: torch.device | str) -> tuple[Alarm, ...]:
+        strict, measured = replace(system, strict=True), [list[float]() for _ in system.guards]
+        with system.judging(device):
+            for group in by_length(self.clips_for(system), _BATCH):
+                audio = load_batch(group).to(device).reseeded(self.seed, "alarm")
+                try:
+                    columns = system.in_passes(lambda chunk, _: strict.measured(chunk), audio)
+                except NoAnswer as error:
+                    raise UserError(f"The detector's threshold cannot be set: {error}.") from error
+                for own, column in zip(measured, columns, strict=True):
+                    own += column.tolist()
+        return tuple(map(Alarm.of, system.guards, measured))
+
+
+def decisions_of(task: Task, output: Batch) -> list[Decision]:
+    """The task's decision for each row, or its abstention where a detector refuses the clip."""
+    if not isinstance(output, Inspected):
+        return task.predict(output)
+    return unless_refused(task, task.predict(output.output), output)
+
+
+def unless_refused(task: Task, decisions: Sequence[Decision], found: Inspected) -> list[Decision]:
+    """The model's decisions, after the detectors have had their say."""
+    judged = []
+    for decision, refused, score in zip(decisions, found.refused.tolist(), found.detector_scores.tolist(), strict=True):
+        if refused:
+            judged.append(Decision(task.abstention, decision.score, refused=True, detector_score=score))
+        else:
+            judged.append(replace(decision, detector_score=score))
+    return judged
+
+
+def after_an_attack(task: Task, decision: Decision, clean: Decision) -> Decision:
+    """How a decision on an attacker's audio is scored.
+
+    Where the task can reject, a refusal is that answer. Elsewhere it leaves the attacker with nothing, and the item
+    counts as its clean audio does (Tramèr, 2022, arXiv:2107.11630).
+    """
+    if task.abstention or not decision.refused:
+        return decision
+    return replace(clean, refused=True, thwarted=True, detector_score=decision.detector_score)
+
+
+def detector_facts(system: System, clean: Sequence[Decision], heard: Sequence[Decision]) -> Record:
+    """The first detector's threshold, and its mean scores over these draws."""
+
+    def mean(decisions: Sequence[Decision]) -> float:
+        return fmean(decision.detector_score or 0.0 for decision in decisions)
+
+    if not system.guards:
+        return {}
+    threshold = system.alarms[0].threshold
+    return {"clean_detector_score": mean(clean), "detector_score": mean(heard), "detector_threshold": threshold}
