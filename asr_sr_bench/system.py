@@ -251,7 +251,7 @@ class System:
         samples, factor = audio.values.shape[1], 1 if audio.values.is_cpu else GPU_PASS_FACTOR
         rows = self.model.rows_per_pass(samples) * factor
         for detector in self.guards:
-            if self.alarms and isinstance(detector, Model):
+            if isinstance(detector, Model):
                 rows = min(rows, detector.rows_per_pass(samples) * factor)
         limits = [shortage.rows for shortage in self.shortages if shortage.applies_to(audio)]
         return max(1, min([rows // len(self.added), *limits]))

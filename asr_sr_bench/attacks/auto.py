@@ -11,9 +11,11 @@ from asr_sr_bench.attacks.apgd import APGD
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.budget import Ball
 from asr_sr_bench.attacks.fakebob import Descent
+from asr_sr_bench.attacks.guarded import GuardedGoal
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import Running
+from asr_sr_bench.attacks.stealth import Stealth
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import LAST_STEPS
 from asr_sr_bench.models.base import Access
@@ -40,6 +42,7 @@ class _Size:
 
 _CHEAP = _Size(eot_draws=10, choosing_draws=64, short=20, long=100, nes_samples=50, nes_iterations=100)
 _COSTLY = _Size(eot_draws=4, choosing_draws=16, short=10, long=100, nes_samples=10, nes_iterations=2)
+_OTHER_CAUTIONS = (0.1, 10.0)
 _JUDGE_EVERY = 10
 _NES_CHECK_EVERY = 4
 
@@ -116,7 +119,7 @@ class Auto(Ball, Attack):
 
     It stops as soon as the system that it is given is broken, so it is an adaptive attack: its audio says little
     about any other system. If it may approximate, two such runs come first, and the whole suite follows with exact
-    gradients. Any change to the suite raises `version`.
+    gradients. Behind a detector, three more runs weigh it in other ways. Any change to the suite raises `version`.
     """
 
     eot_draws: int = field(default=_CHEAP.eot_draws, init=False)
@@ -150,7 +153,7 @@ class Auto(Ball, Attack):
             steps = self._black_box(blind, descent, size.nes_iterations)
             yield from worst.follow("black_box", blind, descent, steps, LAST_STEPS * size.nes_iterations)
 
-    def _gradient_steps(self, objective: Objective, size: _Size) -> Iterator[tuple[str, Objective, APGD]]:
+    def _gradient_steps(self, objective: Objective, size: _Size) -> Iterator[tuple[str, Objective, APGD | Stealth]]:
         system, has_margin = objective.system, objective.goal.has_margin
         approximate, objective = objective, replace(objective, around=None)
         kind: LossKind = "log_odds" if has_margin else "default"
@@ -169,12 +172,18 @@ class Auto(Ball, Attack):
             yield "approximate_long", approximate, long
         if bare:
             yield "transfer", bare, replace(short, steps=10)
+        if system.guards:
+            yield "stealth", declared, Stealth(epsilon=self.epsilon, snr_db=self.snr_db, loss=kind, steps=size.long)
         yield f"fgsm{first}", declared, fgsm
         for suffix, view in views.items():
             yield f"apgd_short{suffix}", view, short
         yield f"{long_name}{first}", declared, long
         if has_margin:
             yield f"apgd_margin{first}", declared, replace(long, loss="margin", step_size=0.5)
+        if isinstance(goal := objective.goal, GuardedGoal):
+            for caution in _OTHER_CAUTIONS:
+                view = replace(declared, goal=replace(goal, caution=caution))
+                yield f"apgd_caution_{caution:g}", view, replace(short, steps=size.long // 2, random_start=False)
         for suffix, view in others:
             yield f"{long_name}{suffix}", view, replace(long, steps=size.long // 2)
         if bare:

@@ -70,10 +70,7 @@ class L2(Budget):
         return _norm(clean.values) * 10 ** (-self.snr_db / 20)
 
     def direction(self, gradient: Tensor) -> Tensor:
-        # Scaled by its peak first, since the squares of a faint gradient underflow.
-        tiny = torch.finfo(gradient.dtype).tiny
-        gradient = gradient / gradient.abs().amax(dim=1, keepdim=True).clamp_min(tiny)
-        return gradient / _norm(gradient).clamp_min(tiny)
+        return unit(gradient)
 
     def random_point(self, clean: Batch, *labels: str | int) -> Tensor:
         return self.project(clean, clean.values + clean.uniform(*labels))
@@ -113,6 +110,13 @@ def _box(clean: Batch, epsilon: float) -> tuple[Tensor, Tensor]:
     """Each sample's least and greatest allowed value."""
     reach = epsilon * clean.mask
     return clip(clean.values - reach), clip(clean.values + reach)
+
+
+def unit(rows: Tensor) -> Tensor:
+    """Each row at an L2 norm of 1, or all zero. It is scaled by its peak first, since faint squares underflow."""
+    tiny = torch.finfo(rows.dtype).tiny
+    rows = rows / rows.abs().amax(dim=1, keepdim=True).clamp_min(tiny)
+    return rows / _norm(rows).clamp_min(tiny)
 
 
 def _norm(rows: Tensor) -> Tensor:

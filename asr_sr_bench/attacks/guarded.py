@@ -1,5 +1,6 @@
 """An attacker's goal behind a detector."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -12,6 +13,7 @@ from asr_sr_bench.tasks.base import Goal, Loss
 
 SLACK = 0.1
 """How far past its threshold a detector's score is pushed, in deviations of its clean scores."""
+_WORSE_THAN_ANY = 1e6
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class GuardedGoal(Goal):
 
     Attributes:
         wants_refusal: the utterances for which a refusal is itself a success, as when a true speaker is kept out.
-        caution: the weight of the detectors in the loss.
+        caution: the weight of the detectors in the loss. If it is infinite, the loss is theirs alone while one of
+            them refuses, and the task's alone otherwise.
     """
 
     goal: Goal
@@ -54,6 +57,8 @@ class GuardedGoal(Goal):
             return self.goal.loss(output, loss)
         own = self.goal.loss(output.output, loss)
         objection = (SLACK - output.clearances).relu().sum(dim=1)
+        if self.caution == math.inf:
+            return torch.where(output.refused & ~self._wants_refusal(output), _WORSE_THAN_ANY + objection, own)
         unseen = own + self.caution * objection
         if self.has_margin:  # while a detector objects, a wider margin is worth nothing
             unseen = torch.where(objection > 0, own.clamp_min(0) + self.caution * objection, own)

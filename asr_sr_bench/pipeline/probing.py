@@ -24,6 +24,7 @@ _SAME = 1e-4
 _PROJECTIONS = 4
 _DIFFERENCE_STEPS = (1e-3, 1e-4, 1e-5, 1e-2, 1e-6)
 _SLOPE_TOLERANCE = 0.3
+_FAINT = 1e-3
 
 Part = Model | Defense
 
@@ -262,6 +263,9 @@ def _gradient(part: Part, clip: Batch, repeatable: bool) -> str:
     declared = part.access == Access.GRADIENTS if isinstance(part, Model) else part.gradient is Gradient.EXACT
     if not declared:
         return "undeclared"
+
+    if isinstance(part, Guard):  # its score may be flat on clean audio, and attacks add noise
+        clip = clip.with_values(clip.values + _FAINT * clip.uniform("probe"))
 
     def projected(values: Tensor) -> Tensor:
         output = _outputs(part, clip.with_values(values))[0].values.flatten().double()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean
 
 import torch
@@ -16,7 +17,7 @@ from asr_sr_bench.decision import Decision
 from asr_sr_bench.detectors.base import Guard
 from asr_sr_bench.detectors.inspection import Alarm, Inspected
 from asr_sr_bench.errors import NoAnswer, UserError
-from asr_sr_bench.system import System
+from asr_sr_bench.system import System, isolating_errors
 from asr_sr_bench.tasks.base import Task
 
 CLIPS_FOR_A_UNIT = 8
@@ -57,17 +58,23 @@ class Alarms:
         return replace(system, alarms=self.known[system.added])
 
     def _set(self, system: System, device: torch.device | str) -> tuple[Alarm, ...]:
-        strict, measured = replace(system, strict=True), [list[float]() for _ in system.guards]
+        found: list[list[float] | NoAnswer] = []
         with system.judging(device):
             for group in by_length(self.clips_for(system), _BATCH):
                 audio = load_batch(group).to(device).reseeded(self.seed, "alarm")
-                try:
-                    columns = system.in_passes(lambda chunk, _: strict.measured(chunk), audio)
-                except NoAnswer as error:
-                    raise UserError(f"The detector's threshold cannot be set: {error}.") from error
-                for own, column in zip(measured, columns, strict=True):
-                    own += column.tolist()
-        return tuple(map(Alarm.of, system.guards, measured))
+                found += isolating_errors(partial(_measure, system, audio), range(len(audio)))
+        errors = [own for own in found if isinstance(own, NoAnswer)]
+        if errors and clips_wanted(system.guards):
+            raise UserError(f"The detector's threshold cannot be set: {errors[0]}.")
+        rows = [own for own in found if not isinstance(own, NoAnswer)]
+        return tuple(Alarm.of(guard, [row[place] for row in rows]) for place, guard in enumerate(system.guards))
+
+
+def _measure(system: System, audio: Batch, rows: Sequence[int]) -> list[list[float]]:
+    """For each of these rows, what each detector measures."""
+    strict = replace(system, strict=True)
+    columns = system.in_passes(lambda chunk, _: strict.measured(chunk), audio.select(rows).trimmed())
+    return torch.stack(columns, dim=1).tolist()
 
 
 def decisions_of(task: Task, output: Batch) -> list[Decision]:
