@@ -127,9 +127,8 @@ class SystemModule(LightningModule):
     def _proof(self, clip: Batch, label: str, terms: Certifying) -> Record:
         """The columns of a clip's certificate. Budgets that call for the same draws share it."""
         system, budget = self.system, self.scenario.attack.budget
-        assert system.smoother is not None
         needed = terms.needed_radius(clip, budget)
-        key = system.added, clip.ids, clip.seeds, terms.schedule(needed, system.smoother.sigma)
+        key = system.added, clip.ids, clip.seeds, terms.schedule_for(system, clip, budget)
         if key not in self._certificates:
             self._certificates[key] = certify(system, self.task_for(system), clip, terms, budget)
         return self._certificates[key].facts(clip, label, needed)

@@ -17,6 +17,7 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.detectors.inspection import Inspected
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.base import Access, Recogniser
 from asr_sr_bench.pipeline.scenario import Scenario
@@ -169,7 +170,9 @@ def _differentiate(
 ) -> None:
     def one_pass(chunk: Batch, _: int) -> None:
         leaf = chunk.values.detach().requires_grad_()
-        torch.autograd.grad(loss(system(chunk.with_values(leaf))).sum(), leaf)
+        output = system(chunk.with_values(leaf))
+        clearance = output.clearance.sum() if isinstance(output, Inspected) else 0
+        torch.autograd.grad(loss(output).sum() + clearance, leaf)
 
     system.each_pass(one_pass, audio)
 

@@ -17,7 +17,7 @@ from asr_sr_bench.tasks.base import Loss
 
 _MOMENTUM = 0.7
 _RETREAT = 0.7
-_LAST_STEP = 0.05  # as a share of the first
+_LAST_STEP = 0.01  # as a share of the first
 
 
 class _Creep(Running):
@@ -34,11 +34,12 @@ class Stealth(BoundedAttack):
     detectors notice. Where a refusal comes with no gradient at all, it steps back towards the clean audio.
 
     Attributes:
-        step_size: the first step's length, as a share of the longest perturbation in the budget.
+        step_size: the first step's length, as a share of the longest perturbation in the budget. Long steps
+            fill the budget, and the short ones at the end settle on the detector's threshold.
     """
 
     steps: int = 100
-    step_size: float = 0.3
+    step_size: float = 3.0
 
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         run = self.start(audio)

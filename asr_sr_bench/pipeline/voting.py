@@ -100,6 +100,8 @@ def uncertifiable(system: System) -> str | None:
     smoother = system.smoother
     if smoother is None:
         return "it has no smooth defense"
+    if system.guards:
+        return "a detector may refuse a clip, which the votes do not cover"
     if len(system.added) > 1:
         return "its defenses are averaged, so the noise is not on every path"
     stages = [WAVEFORM, *system.model.stages]

@@ -13,7 +13,7 @@ from asr_sr_bench.errors import UserError
 from tests.defenses.catalog import CODECS, COMPRESSIONS, SIGNAL, build
 from tests.toys import noise
 
-EVERY = ["qt", *SIGNAL, *CODECS, *COMPRESSIONS, "any_codec", "floor", "smooth"]
+EVERY = ["qt", *SIGNAL, *CODECS, *COMPRESSIONS, "any_codec", "floor", "smooth", "resynthesis"]
 
 
 def input_for(name):

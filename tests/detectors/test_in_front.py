@@ -26,8 +26,9 @@ QUICKLY = {"save_report": False, "perceptual_clips": 1, "wandb": {"mode": "disab
 
 
 def clip(mean, speaker, seed, hiss=0, spoken=HALF, **columns):
-    noise = np.random.default_rng(seed).integers(-3000, 3000, spoken // 2)
-    samples = np.concatenate([hiss * (-1) ** np.arange(HALF), np.concatenate([noise, -noise]) + 2 * mean])
+    generator = np.random.default_rng(seed)
+    noise = generator.permutation(np.outer([1, -1], generator.integers(0, 3000, spoken // 2)).flatten())
+    samples = np.concatenate([hiss * (-1) ** np.arange(HALF), noise + 2 * mean])
     return {"audio": samples * STEP * (1 if speaker == "up" else -1), "speaker": speaker, "text": speaker, **columns}
 
 
@@ -74,7 +75,9 @@ def test_an_attack_on_scores_sees_the_detectors_score():
         return -np.abs(np.asarray(audio)[:, :HALF].mean(axis=1)) / STEP / 10
 
     attack = FakeBob(iterations=60, rate=2e-4, nes_sigma=1e-4)
-    run = evaluate(clips=CLIPS[:1], f=evenness, threshold=-LIMIT / 10, attacks=attack, modes=["non_adaptive", "adaptive"])
+    run = evaluate(
+        clips=CLIPS[:1], f=evenness, threshold=-LIMIT / 10, attacks=attack, modes=["non_adaptive", "adaptive"]
+    )
     assert dict(run.cells[["mode", "success_rate"]].values) == {"non_adaptive": 0, "adaptive": 1}
 
 
@@ -95,7 +98,9 @@ def test_in_verification_a_refusal_keeps_imposters_out_but_wins_an_evasion():
 
 
 def hissing(count, split):
-    return [clip(30, "up", 100 * (split == "test") + hiss, hiss, 10 * HALF, split=split) for hiss in range(1, count + 1)]
+    return [
+        clip(30, "up", 100 * (split == "test") + hiss, hiss, 10 * HALF, split=split) for hiss in range(1, count + 1)
+    ]
 
 
 def test_the_threshold_is_an_order_statistic_of_clips_that_are_not_tested():

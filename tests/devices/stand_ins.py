@@ -5,6 +5,7 @@ import sys
 import torch
 from torch import nn
 
+from asr_sr_bench.detectors import aasist
 from asr_sr_bench.models.audionet import AudioNet
 from scripts.timing.plain_audionet import PlainAudioNet
 from tests.devices.conftest import PITCHES
@@ -31,8 +32,12 @@ def loud_or_quiet(clip):
     return "go on" if clip.std() > 0.02 else "quiet"
 
 
-def stand_in(name, folder, server):
-    """The parameters of the model `name`. A model that is not listed runs with those of its config."""
+def smoothness(audio):
+    return -audio.diff().square().mean(dim=1).log()
+
+
+def stand_in(name, folder, server=None, kind="model"):
+    """The parameters of the part `name`. A part that is not listed runs with those of its config."""
     makers = {
         "whisper": lambda: {"source": tiny_whisper(folder, seconds=2, max_tokens=16), "first_token_ban": False},
         "wav2vec2": lambda: {"source": tiny_ctc(folder)},
@@ -45,10 +50,17 @@ def stand_in(name, folder, server):
         "kaldi": lambda: {"source": _kaldi(folder), "scoring": "cosine"},
         "speakerguard": lambda: {"source": _speakerguard(folder)},
         "speechbrain": lambda: {"source": _speechbrain(folder)},
+        "aasist": lambda: {"source": random_aasist(folder / "weights.pth"), "threshold": -100},
+        "detector": lambda: {"source": f"{__name__}:smoothness"},
     }
     folder.mkdir()
     torch.manual_seed(0)
-    return [f"model.{name}.{key}={value}" for key, value in makers.get(name, dict)().items()]
+    return [f"{kind}.{name}.{key}={value}" for key, value in makers.get(name, dict)().items()]
+
+
+def random_aasist(path):
+    torch.save(aasist._Network(aasist._LIGHT).state_dict(), path)
+    return path
 
 
 def _kaldi(folder, features=72):

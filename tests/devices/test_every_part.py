@@ -22,6 +22,7 @@ from tests.simulated.process import DeviceFault
 
 TRAINED = [name for name in builtins("model") if needs_training(specs("model", name)[0])]
 STORED = ["transcripts"]  # no attack applies to it, so test_export.py has it
+DETECTORS = [name for name in builtins("defense") if specs("defense", name)[0].takes("false_alarms")]
 ATTACKS = [name for name in builtins("attack") if issubclass(specs("attack", name)[0].factory, Attack)]
 GENERATORS = [name for name in builtins("attack") if name not in ATTACKS]
 
@@ -60,7 +61,7 @@ def check_training(device, folder, hums, recipe, *tested):
     assert_same_verdicts(device, found, bench("cpu", folder / "cpu", f"models={reference}", *options))
 
 
-@pytest.mark.parametrize("name", [name for name in builtins("model") if name not in TRAINED + STORED])
+@pytest.mark.parametrize("name", [name for name in builtins("model") if name not in TRAINED + STORED + DETECTORS])
 def test_a_pretrained_model(device, hums, tmp_path, model, name):
     attacks = ["attacks=[fgsm,random]", "attack.fgsm.epsilon=0.02"]  # only the second applies without gradients
     bench_beside_the_cpu(device, tmp_path, f"data.root={hums}", *model(name), *FEW, *attacks)
@@ -110,10 +111,20 @@ def test_every_defense(device, hums, tmp_path):
     small = ["model.ivector_plda.components=4", "model.ivector_plda.embedding_size=8", "model.ivector_plda.lda_size=8"]
     trained = run("train", "cpu", tmp_path / "trained", f"data.root={hums}", "models=ivector_plda", *small)
     options = [f"data.root={hums}", f"models={trained}", *FEW, "attacks=fgsm", "attack.fgsm.eot_draws=2"]
-    defenses = [f"defenses={listed(builtins('defense'))}", *shortened("defense")]
+    names = [name for name in builtins("defense") if name not in DETECTORS]
+    defenses = [f"defenses={listed(names)}", *shortened("defense")]
     options += ["enrollment.speakers=2", "enrollment.utterances=1"]
     rows = bench_beside_the_cpu(device, tmp_path, *options, *defenses)
-    assert {row["defense"] for row in rows} == set(builtins("defense"))
+    assert {row["defense"] for row in rows} == set(names)
+
+
+def test_every_detector(device, hums, tmp_path, model):
+    options = [f"data.root={hums}", *model("classifier"), *FEW, "limit=1", "attacks=fgsm"]
+    for name in DETECTORS:
+        options += stand_in(name, tmp_path / name, kind="defense")
+    options += [f"defenses={listed(DETECTORS)}", "defense.output_change.transformation=qt"]
+    rows = bench_beside_the_cpu(device, tmp_path, *options)
+    assert {row["defense"] for row in rows if row["adversarial_refused"]} == set(DETECTORS)
 
 
 def test_every_channel(device, hums, tmp_path, model):

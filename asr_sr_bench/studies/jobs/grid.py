@@ -111,8 +111,7 @@ def _works(
             works.append(replace(work, repeats=repeats, listened=_listened_to(planned.cell, uncrafted)))
     if scenario.certifying and system.smoother:
         for utterance in utterances:
-            needed = scenario.certifying.needed_radius(load_batch([utterance]), scenario.attack.budget)
-            schedule = scenario.certifying.schedule(needed, system.smoother.sigma)
+            schedule = scenario.certifying.schedule_for(system, load_batch([utterance]), scenario.attack.budget)
             if (system.added, utterance.id, schedule) not in counted:
                 counted.add((system.added, utterance.id, schedule))
                 works.append(Work(system, [utterance], decisions=CHOOSING_DRAWS + schedule.usual_draws))

@@ -1,7 +1,7 @@
 """Attacks, channels and defenses on a corpus: all the cells, and the rounds of jobs that fill them."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from torch import nn
@@ -65,8 +65,7 @@ class GridPlan(Plan):
         if like:
             self.vetter = like.vetter
         aims = [Aim(options.targeted, options.target, options.wer_threshold, seed) for seed in options.seeds]
-        models = self._sampler.models[: len(spec.models)]
-        targets = [self._subject(loaded, spec.task, aim, loaded.name) for loaded in models for aim in aims]
+        targets = [self._subject(loaded, spec.task, aim, loaded.name) for loaded in self.models for aim in aims]
         planned = [(subject, self._origins(subject)) for subject in targets if subject]
         self._introduce_speakers()
         for subject, origins in planned:
@@ -88,6 +87,11 @@ class GridPlan(Plan):
     @property
     def checker(self) -> Checker:
         return self._sampler.checker
+
+    @property
+    def models(self) -> Sequence[LoadedModel]:
+        """Those under test."""
+        return self._sampler.models[: len(self._spec.models)]
 
     @property
     def corpus_size(self) -> int:
