@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -45,6 +46,17 @@ _COSTLY = _Size(eot_draws=4, choosing_draws=16, short=10, long=100, nes_samples=
 _OTHER_CAUTIONS = (0.1, 10.0)
 _JUDGE_EVERY = 10
 _NES_CHECK_EVERY = 4
+
+
+class _Stepwise(Protocol):
+    """A search that can be followed step by step, in a state of its own."""
+
+    @property
+    def steps(self) -> int: ...
+
+    def start(self, audio: Batch) -> Any: ...
+
+    def advance(self, objective: Objective, run: Any) -> Iterator[int]: ...
 
 
 class _Worst:
@@ -153,7 +165,7 @@ class Auto(Ball, Attack):
             steps = self._black_box(blind, descent, size.nes_iterations)
             yield from worst.follow("black_box", blind, descent, steps, LAST_STEPS * size.nes_iterations)
 
-    def _gradient_steps(self, objective: Objective, size: _Size) -> Iterator[tuple[str, Objective, APGD | Stealth]]:
+    def _gradient_steps(self, objective: Objective, size: _Size) -> Iterator[tuple[str, Objective, _Stepwise]]:
         system, has_margin = objective.system, objective.goal.has_margin
         approximate, objective = objective, replace(objective, around=None)
         kind: LossKind = "log_odds" if has_margin else "default"
