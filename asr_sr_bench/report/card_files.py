@@ -8,6 +8,7 @@ from typing import Any
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.report.markup import markdown, markdown_text
 from asr_sr_bench.report.page import template
+from asr_sr_bench.results.before_after import Change
 from asr_sr_bench.results.card import Card, Step
 from asr_sr_bench.results.chapters.parts import Chapter, Table
 from asr_sr_bench.results.findings.finding import Finding
@@ -33,7 +34,7 @@ def card_figures(card: Card) -> dict[str, list[dict[str, Any]]]:
 
 def card_sections(card: Card) -> list[Chapter]:
     """The card for the terminal."""
-    answer = "\n".join([*card.summary, card.requirements])
+    answer = "\n".join([*card.opening, card.requirements])
     chapters = [Chapter("", f"Robustness of {card.system}", answer, _tables(card))]
     for heading, steps in _lists(card).items():
         lines = [f"- {step.text}\n    {step.command}" if step.command else f"- {step.text}" for step in steps]
@@ -42,7 +43,7 @@ def card_sections(card: Card) -> list[Chapter]:
 
 
 def _markdown(card: Card) -> str:
-    blocks = [f"## Robustness of {markdown_text(card.system)}", *map(markdown_text, [*card.summary, card.requirements])]
+    blocks = [f"## Robustness of {markdown_text(card.system)}", *map(markdown_text, [*card.opening, card.requirements])]
     blocks.append(markdown_text(" ".join(f"{name}: {value}." for name, value in card.about.items())))
     blocks += [markdown(table).replace("Table:", "###", 1).strip() for table in _tables(card)]
     for heading, steps in _lists(card).items():
@@ -58,10 +59,12 @@ def _as_data(card: Card) -> dict[str, Any]:
     return {
         "format": _FORMAT,
         "system": card.system,
+        "operating_point": card.operating_point,
         "summary": card.summary,
         "requirements": card.requirements,
         "about": card.about,
         "parts": card_figures(card),
+        "before_and_after": [vars(change) for change in card.changes],
         "next_steps": [step.text for step in card.next_steps],
         "commands": [step.command for step in card.next_steps if step.command],
         "not_tested": card.not_tested,
@@ -86,7 +89,20 @@ def _figure(finding: Finding) -> dict[str, Any]:
 
 
 def _tables(card: Card) -> list[Table]:
-    return [Table(heading, heading, list(map(_row, figures))) for heading, figures in card_figures(card).items()]
+    rows = {heading: list(map(_row, figures)) for heading, figures in card_figures(card).items()}
+    rows = {"Before and after": list(map(_change_row, card.changes)), **rows}
+    return [Table(heading, heading, own) for heading, own in rows.items() if own]
+
+
+def _change_row(change: Change) -> dict[str, object]:
+    return {
+        "Under": capital(change.condition),
+        "Measure": change.measure,
+        "Before": f"{change.before:.1%}",
+        "After": f"{change.after:.1%}",
+        "Change": change.direction,
+        "n": change.n,
+    }
 
 
 def _row(figure: dict[str, Any]) -> dict[str, object]:

@@ -1,16 +1,18 @@
 """An audit in one page: its findings by heading, what they hold for, what to do next, and what was not tested."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from asr_sr_bench.measures import Measure
-from asr_sr_bench.results.findings.advice import FOLDER_VARIABLE, Adviser
+from asr_sr_bench.measures import FAR, FRR, Measure
+from asr_sr_bench.results.before_after import Change, before_and_after, told
+from asr_sr_bench.results.findings.advice import AUDIO_VARIABLE, FOLDER_VARIABLE, Adviser
 from asr_sr_bench.results.findings.finding import Finding
+from asr_sr_bench.results.gate import Gate
 from asr_sr_bench.results.grouping import attacked, group
 from asr_sr_bench.results.paths import corpus_roots, with_short_paths
 from asr_sr_bench.results.run import Run
-from asr_sr_bench.results.wording import KNOWLEDGE, capital, counted, knowledge_of, listed, percent, system_of
+from asr_sr_bench.results.wording import KNOWLEDGE, capital, counted, does, knowledge_of, listed, percent, system_of
 
 _HEADINGS = {
     "clean": "Clean audio",
@@ -42,6 +44,8 @@ class Card:
         parts: findings by heading, the worst first under each.
         terms: the measures that it shows, each of which it explains.
         playable: the ids of the weaknesses that the report has a clip of. None if there is no report to link to.
+        operating_point: of a verifier, its threshold and its errors there on clean audio. It leads the card.
+        changes: before and after, if the audit had a baseline.
     """
 
     system: str
@@ -53,15 +57,23 @@ class Card:
     not_tested: list[str]
     terms: list[Measure]
     playable: frozenset[str] | None = None
+    operating_point: str = ""
+    changes: Sequence[Change] = ()
+
+    @property
+    def opening(self) -> list[str]:
+        """Its first lines, up to the requirements."""
+        return list(filter(None, [self.operating_point, *self.summary, *told(self.changes)]))
 
 
-def make_card(run: Run) -> Card:
+def make_card(run: Run, gate: Gate | None = None) -> Card:
     """The card of an audit. It is for others to read, so it holds no recording and no path of this machine.
 
     Example:
         print(make_card(load_run("runs/audit")).summary)
     """
-    corpus, run = _corpus(run), with_short_paths(run, relative=True)
+    corpus, changes = _corpus(run), before_and_after(gate, run) if gate else []
+    run = with_short_paths(run, relative=True)
     by_kind = group(run.findings, lambda finding: finding.kind)
     parts = {heading: by_kind[kind] for kind, heading in _HEADINGS.items() if kind in by_kind}
     measures = (finding.measure for findings in parts.values() for finding in findings if finding.measure)
@@ -75,6 +87,8 @@ def make_card(run: Run) -> Card:
         list(_not_tested(run)),
         list(dict.fromkeys(measures)),
         _playable(run) if (run.out / "report.html").exists() else None,
+        _operating_point(run, by_kind.get("clean", [])),
+        changes,
     )
 
 
@@ -102,6 +116,14 @@ def _model(run: Run) -> dict[str, str]:
     return about
 
 
+def _operating_point(run: Run, clean: Sequence[Finding]) -> str:
+    first = run.results[0]
+    errors = [does(each.measure, each.estimate) for each in clean if each.measure in (FRR, FAR) and each.estimate]
+    if "threshold" not in first.row or not errors:
+        return ""
+    return f"At its threshold of {first.row['threshold']:.3g}, on clean audio, {clean[0].system} {listed(errors)}."
+
+
 def _playable(run: Run) -> frozenset[str]:
     records = {result.cell.name: result.by_item for result in run.results}
 
@@ -117,7 +139,8 @@ def _next_steps(run: Run) -> Iterator[Step]:
     steps = [Step(_purpose(own[0]), command) for command, own in group(findings, lambda f: f.advice).items() if command]
     unfinished = next((finding for finding in findings if finding.kind == "unfinished"), None)
     steps.sort(key=lambda step: not unfinished or step.command != unfinished.advice)
-    steps = steps[:_MOST_COMMANDS]
+    cure = list(_hardening(run, adviser)) if adviser and not unfinished else []
+    steps = [*cure, *steps][:_MOST_COMMANDS]
     sizes = {f.estimate.n: f.is_sure for f in findings if f.estimate and f.is_weakness}
     thin = [size for size, is_sure in sizes.items() if size < _FEW_ITEMS or not is_sure]
     if thin:
@@ -128,6 +151,20 @@ def _next_steps(run: Run) -> Iterator[Step]:
     if any(FOLDER_VARIABLE in (step.command or "") for step in steps):
         yield Step(f"Run these where the audit was started, with {FOLDER_VARIABLE} set to the folder of this card.")
     yield from _without_commands(run)
+
+
+def _hardening(run: Run, adviser: Adviser) -> Iterator[Step]:
+    cells = {result.cell.name: result.cell for result in run.results}
+    weak = [cells[each.cell] for each in run.findings if each.is_weakness and each.kind in ("condition", "attack")]
+    if command := adviser.hardening(weak):
+        yield Step(
+            f"Harden it. Set {AUDIO_VARIABLE} to a folder of other speakers' audio, which needs no transcripts. "
+            "A guard hands over a new model only if that is better.",
+            command,
+        )
+        yield Step(
+            "Then audit the result on these same clips, for a card of before and after.", adviser.audit_hardened()
+        )
 
 
 def _purpose(finding: Finding) -> str:

@@ -1,8 +1,8 @@
-"""Commands that would tell more about a finding. Each repeats the run's own options, with a few changed."""
+"""Commands that would tell more about a finding, or cure it. Each repeats the run's options, with a few changed."""
 
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,11 +10,15 @@ from typing import Any, Self
 import yaml
 
 from asr_sr_bench.plugins.components import config_texts
-from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.cell import NO_CHANNEL, Cell
 from asr_sr_bench.results.findings.finding import Finding
 
 FOLDER_VARIABLE = "$RUN"
 """Stands for the run's folder where that has no relative path, so that a card holds no path of its machine."""
+AUDIO_VARIABLE = "$AUDIO"
+"""Stands for the audio to harden on. The audit's own would leave no unheard clips to judge the result by."""
+HARDENING_CONFIG = "config.harden.yaml"
+"""An audit leaves this file if its model can be hardened. It has the options that may hold paths."""
 _IN_PYTHON = "(an object in Python)"
 _QUIETER = (0.05, 0.1, 0.25, 0.5)
 _LONGER = 4
@@ -28,11 +32,13 @@ class Adviser:
     Attributes:
         folder, config: as a command names them.
         options: those of the run.
+        can_harden: whether its model is one that `preset=harden` takes.
     """
 
     folder: str
     config: str
     options: Mapping[str, Any]
+    can_harden: bool = False
 
     @classmethod
     def of(cls, out: Path) -> Self | None:
@@ -43,7 +49,7 @@ class Adviser:
         folder = FOLDER_VARIABLE
         if out.resolve().is_relative_to(Path.cwd()):
             folder = shlex.quote(out.resolve().relative_to(Path.cwd()).as_posix())
-        return cls(folder, f"{folder}/{config.name}", yaml.safe_load(text))
+        return cls(folder, f"{folder}/{config.name}", yaml.safe_load(text), (out / HARDENING_CONFIG).exists())
 
     def command_for(self, finding: Finding, cell: Cell) -> str | None:
         """For a weakness, one that finds where it begins. For what did not finish, one that tries again."""
@@ -70,6 +76,27 @@ class Adviser:
             changes["limit"] = "null"
         return self._command(changes | self._without_gate(), self.folder)
 
+    def hardening(self, weak: Sequence[Cell]) -> str | None:
+        """One training against the channels and the bounded attacks of these cells, if there is any such."""
+        on_speech = [cell for cell in weak if cell.declared.ranked]
+        channels = dict.fromkeys(cell.channel for cell in on_speech if cell.channel != NO_CHANNEL)
+        options = {"augment": f"[{','.join(channels)}]" if channels else "none", "adversarial": "none"}
+        for cell in on_speech:
+            if cell.traits.access == "gradients" and cell.traits.snr_db is not None:
+                options |= {"adversarial": "pgd", "attack.pgd.snr_db": f"{cell.traits.snr_db:g}"}
+            elif cell.traits.access == "gradients" and cell.traits.epsilon:
+                options |= {"adversarial": "pgd", "attack.pgd.epsilon": f"{cell.traits.epsilon:g}"}
+        if not self.can_harden or set(options.values()) == {"none"}:
+            return None
+        start = f"{_program('train')} config={self.folder}/{HARDENING_CONFIG} data.root={AUDIO_VARIABLE}"
+        return f"{start} {_words(options)} out={self.folder}/hard"
+
+    def audit_hardened(self) -> str:
+        """The same audit of what `hardening` leaves, with this one as its baseline."""
+        start = f"{_program('bench')} config={self.config} models={self.folder}/hard gate.baseline={self.folder}"
+        unset = " gate.succeeds=null" if self.options.get("gate", {}).get("succeeds") else ""
+        return f"{start}{unset} out={self.folder}/after"
+
     def _severities(self, cell: Cell) -> dict[str, str]:
         """The channel's sweep in preset=everyday, which has each built-in one from mild to harsh."""
         usual = yaml.safe_load(config_texts("preset", "bench")["everyday"])["channel"].get(cell.channel, {})
@@ -95,6 +122,13 @@ class Adviser:
         return _GATE_OFF if gate.get("baseline") or gate.get("require") else {}
 
     def _command(self, changes: Mapping[str, str], out: str) -> str:
-        program = "python bench.py" if Path(sys.argv[0]).name == "bench.py" else "asr-sr-bench"
-        words = shlex.join(f"{name}={value}" for name, value in changes.items())
-        return " ".join(filter(None, [program, f"config={self.config}", words, f"out={out}"]))
+        return " ".join(filter(None, [_program("bench"), f"config={self.config}", _words(changes), f"out={out}"]))
+
+
+def _program(name: str) -> str:
+    """The command "bench" or "train", in the form in which this run was started."""
+    return f"python {name}.py" if Path(sys.argv[0]).name == "bench.py" else f"asr-sr-{name}"
+
+
+def _words(options: Mapping[str, str]) -> str:
+    return shlex.join(f"{name}={value}" for name, value in options.items())

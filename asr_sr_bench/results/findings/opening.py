@@ -22,7 +22,7 @@ def opening(findings: Sequence[Finding]) -> list[str]:
         sentences += _of_several_systems(harmful, of_kind("clean"), {each.system for each in choices if each.is_sure})
     else:
         sentences += _of_one_system(harmful, of_kind("clean"))
-    sentences += [finding.brief for finding in (*of_kind("certificate")[:1], *unfinished[:1])]
+    sentences += [finding.brief for kind in ("lapse", "certificate", "unfinished") for finding in of_kind(kind)[:1]]
     if len(unfinished) > 1:
         sentences.append(f"{capital(counted(len(unfinished) - 1, 'more cell'))} did not finish either.")
     return sentences

@@ -6,8 +6,10 @@ perceptual_clips: null
 attacks: [random, kenansville, fakebob, pgd, auto]
 attack:
   fakebob: {iterations: 10}
-channels: [noise, room, telephone, packet_loss, clipping]
+channels: [noise, room, telephone, packet_loss, clipping, quiet, gain]
 channel:
   noise: {snr_db: [10, 0]}
   telephone: {codec: gsm}
   packet_loss: {share: 0.1}
+  quiet: {gain_db: -12}
+  gain: {factor: 4}  # 12 dB up
