@@ -18,6 +18,7 @@ def opening(findings: Sequence[Finding]) -> list[str]:
 
     choices, harmful, unfinished = of_kind("choice"), of_kind("condition", "attack", "group"), of_kind("unfinished")
     sentences = list(_which_to_use(choices)) or [finding.brief for finding in of_kind("ranking")[:_FEW]]
+    sentences += [finding.brief for finding in of_kind("speed")[:_FEW]]
     if len({finding.system for finding in findings if finding.cell}) > 1:
         sentences += _of_several_systems(harmful, of_kind("clean"), {each.system for each in choices if each.is_sure})
     else:
