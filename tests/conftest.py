@@ -13,7 +13,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 NEEDS = {
-    "corpus": ("ASR_SR_BENCH_DATA", "a folder with librispeech-mini, rooms, spoofing and the rest: see CONTRIBUTING.md"),
+    "corpus": ("ASR_SR_BENCH_DATA", "the folder of speech and sounds that CONTRIBUTING.md describes"),
     "kaldi": ("ASR_SR_BENCH_KALDI", "the folder with Kaldi's programs"),
     "browser": ("ASR_SR_BENCH_CHROMIUM", "a Chromium executable"),
     "latex": ("ASR_SR_BENCH_LATEX", "a pdflatex executable"),
