@@ -101,7 +101,8 @@ def _name(path: Path) -> Path | bytes:
 def _span(path: Path, excerpt: Excerpt, rate: int, total: int) -> tuple[int, int, Excerpt]:
     """The excerpt's first frame and its end among a file's `total`, and the same in seconds."""
     start, end = excerpt.frames(rate)
-    if end is None or total - excerpt.slack * rate <= end <= total + _LARGEST_OVERSHOOT * rate:
+    overshoot = math.inf if excerpt.may_end_early else _LARGEST_OVERSHOOT
+    if end is None or total - excerpt.slack * rate <= end <= total + overshoot * rate:
         end = total
     if start > 0 and (end > total or start >= total):
         wanted = f"{start / rate:g} s to {end / rate:g} s" if end > total else f"{start / rate:g} s on"

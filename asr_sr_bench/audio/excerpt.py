@@ -1,7 +1,8 @@
 """The part of an audio file that an utterance is."""
 
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,7 @@ class Excerpt:
         channel: from 0. Without one, the channels are averaged.
         slack: seconds. An end this near the file's own is that end, rounded.
         only_channel: whether `channel` may also mean the one channel of a mono file.
+        may_end_early: whether the file may end at any time before `end`.
     """
 
     start: float = 0.0
@@ -25,11 +27,21 @@ class Excerpt:
     in_samples: bool = False
     slack: float = 0.05
     only_channel: bool = False
+    may_end_early: bool = False
 
     @classmethod
     def exact(cls, start: float, end: float | None, channel: int | None = None) -> Self:
         """Of what was read once, so that it is read alike again, however near to the file's end it stops."""
         return cls(start, end, channel) if end is None else cls(start, end, channel, slack=0.0)
+
+    def part(self, start: float, seconds: float) -> Self:
+        """At most so many seconds of an excerpt in seconds, from `start` seconds into it.
+
+        >>> Excerpt(60.0, 100.0).part(30, 20).end
+        100.0
+        """
+        end = min(self.start + start + seconds, self.end or math.inf)
+        return replace(self, start=self.start + start, end=end, slack=0.0, may_end_early=True)
 
     def frames(self, rate: int) -> tuple[int, int | None]:
         scale = 1 if self.in_samples else rate

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.audio.decoding import AudioError, decode
-from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
+from asr_sr_bench.audio.excerpt import WHOLE, Excerpt, parse_source
 from asr_sr_bench.audio.mixing import Levels
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, quantize, to_int16
 from asr_sr_bench.audio.tape import WINDOW, Tape
@@ -47,6 +47,12 @@ class Recording:
 def read_audio(path: Path, excerpt: Excerpt = WHOLE) -> Tensor:
     """(samples,): the file as mono 16 kHz float32, exact in 16 bits. Raises `AudioError` for a bad file."""
     return read_recording(path, excerpt=excerpt).waveform
+
+
+def read_part(source: Path, start: float, seconds: float) -> Tensor:
+    """(samples,): at most so many seconds of a `source` in results. For example, `read_part(out / audio, 60, 20)`."""
+    path, excerpt = parse_source(source)
+    return read_audio(path, excerpt.part(start, seconds))
 
 
 def read_microphone(path: Path) -> Tensor:
@@ -100,7 +106,7 @@ def _at_16_khz(blocks: Iterator[np.ndarray], rate: int) -> Iterator[np.ndarray]:
 def wav_bytes(waveform: Tensor | Tape) -> bytes:
     """A 16-bit WAV file of (samples,) at 16 kHz, rounded and clipped."""
     encoded = io.BytesIO()
-    _encode(encoded, waveform)
+    encode_wav(encoded, waveform)
     return encoded.getvalue()
 
 
@@ -110,11 +116,11 @@ def write_wav(path: Path, waveform: Tensor | Tape) -> None:
         if part.dim() != 1 or not part.isfinite().all():
             raise ValueError(f"{path}: expected finite samples of shape (samples,), got shape {tuple(part.shape)}")
     with atomic(path) as partial, partial.open("wb") as file:
-        _encode(file, waveform)
+        encode_wav(file, waveform)
 
 
-def _encode(file: BinaryIO, waveform: Tensor | Tape) -> None:
-    """Not through libsndfile, so that a full disk is an OSError."""
+def encode_wav(file: BinaryIO, waveform: Tensor | Tape) -> None:
+    """Write the bytes of `wav_bytes` to an open file. Not through libsndfile, so that a full disk is an OSError."""
     with wave.open(file, "wb") as encoder:
         encoder.setparams((1, 2, SAMPLE_RATE, len(waveform), "NONE", ""))
         for part in waveform.split(WINDOW):

@@ -11,7 +11,6 @@ from asr_sr_bench.audio.tape import Tape
 _HOP = SAMPLE_RATE // 100
 _PAUSE = 3 * SAMPLE_RATE // 10  # longer than the silence inside a word, such as before a "t"
 _REACH = 30 * SAMPLE_RATE
-SHORTEST_LIMIT = 3 * SAMPLE_RATE
 
 
 def pieces(audio: Tensor | Tape, longest: int | None) -> Iterator[slice]:

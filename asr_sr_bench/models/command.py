@@ -13,13 +13,15 @@ from tempfile import TemporaryDirectory
 
 from torch import Tensor
 
-from asr_sr_bench.audio.io import wav_bytes
+from asr_sr_bench.audio.io import encode_wav
+from asr_sr_bench.audio.tape import Tape
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.hashing import digest, file_digest
 from asr_sr_bench.common.languages import ENGLISH, whisper_code
 from asr_sr_bench.common.redaction import hiding, is_secret_variable, masked, masked_transcript
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.models.pieces import seconds_allowed
 
 _PLACEHOLDER = "{audio}"
 _VARIABLE = re.compile(r"\$([A-Z_][A-Z\d_]*)\b")
@@ -33,7 +35,7 @@ class Command(Recogniser):
         command: the program and its arguments, quoted as in a shell. `{audio}` stands for a 16-bit, 16 kHz mono WAV
             file; without it, the path comes last. A variable that is named as a secret, like `$API_KEY`, is read from
             the environment when the program starts. Any other `$` is left as it is.
-        timeout: seconds a clip, after which the program and its children are killed.
+        timeout: seconds a clip, or a minute of longer audio, after which the program and its children are killed.
         language: the spoken language, by default English. `{language}` stands for its code as Whisper writes it.
         version: your own label for the model behind the program. Finished results are reused only under the same one.
 
@@ -71,11 +73,18 @@ class Command(Recogniser):
     def decode(self, encoded: Batch) -> list[str]:
         return [self._hear(name, row) for name, row in zip(encoded.ids, encoded.rows(), strict=True)]
 
-    def _hear(self, name: str, waveform: Tensor) -> str:
+    def decode_tape(self, name: str, tape: Tape) -> str:
+        """As `decode`, for a long recording. The program gets all of it in one file, and it is never in memory."""
+        if type(self).decode is not Command.decode:  # a subclass's own transcripts are the ones to judge
+            return self.decode(Batch.of([tape[:]], [name]))[0]
+        return self._hear(name, tape)
+
+    def _hear(self, name: str, waveform: Tensor | Tape) -> str:
         with TemporaryDirectory(prefix="asr-sr-bench-", ignore_cleanup_errors=True) as folder:
             audio, output, errors = (Path(folder, file) for file in ("audio.wav", "stdout", "stderr"))
-            audio.write_bytes(wav_bytes(waveform))
-            failure = self._run(audio, output, errors)
+            with audio.open("wb") as file:
+                encode_wav(file, waveform)
+            failure = self._run(audio, output, errors, seconds_allowed(self._timeout, len(waveform)))
             printed, complaint = output.read_bytes(), " ".join(errors.read_text("utf-8", "replace").split())
         with hiding(self._command):
             if failure:
@@ -102,7 +111,7 @@ class Command(Recogniser):
             words.append(word if is_script else _VARIABLE.sub(_read_secret, word))
         return words
 
-    def _run(self, audio: Path, output: Path, errors: Path) -> str | None:
+    def _run(self, audio: Path, output: Path, errors: Path, timeout: float) -> str | None:
         """What went wrong, if anything. Output goes to files, since a child left running would hold a pipe open."""
         words = self._words(audio)
         with output.open("wb") as out, errors.open("wb") as err:
@@ -113,9 +122,9 @@ class Command(Recogniser):
             except OSError as error:
                 return f"could not start ({error.strerror})"
         try:
-            status = process.wait(self._timeout)
+            status = process.wait(timeout)
         except subprocess.TimeoutExpired:
-            return f"gave no answer within {self._timeout:g} s"
+            return f"gave no answer within {timeout:g} s"
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -1,7 +1,7 @@
 """wav2vec2 and the other CTC models of transformers."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -15,9 +15,10 @@ from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, send
 from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
 from asr_sr_bench.common.languages import ENGLISH, described, known_language, language_code, names_for
+from asr_sr_bench.decision import Decision, Passage
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.models.base import Access, CleanFeatures, Recogniser, RecogniserError
+from asr_sr_bench.models.base import Access, CleanFeatures, RecogniserError, TokenRecogniser
 from asr_sr_bench.models.ctc_batches import padded_logits, takes_padding
 from asr_sr_bench.models.ctc_text import Spelling
 from asr_sr_bench.models.formats.hub import (
@@ -34,9 +35,10 @@ _CONTEXT = 2 * SAMPLE_RATE
 _HOP = 26 * SAMPLE_RATE
 _WINDOW = _HOP + 2 * _CONTEXT
 _NOT_FINITE = -1
+_PAUSE_SECONDS = 0.5
 
 
-class CTC(Recogniser):
+class CTC(TokenRecogniser):
     """Best-path transcripts, with no language model.
 
     A model that reads the waveform gives gradients. One that reads spectra from its own extractor gives scores.
@@ -47,7 +49,8 @@ class CTC(Recogniser):
             adapter's own name, such as "srp-script_latin", chooses among several.
     """
 
-    has_approximation = True
+    has_approximation = has_distributions = True
+    window_samples = 20 * SAMPLE_RATE
 
     def __init__(self, source: str = _ENGLISH_MODEL, language: str | None = None) -> None:
         super().__init__()
@@ -137,14 +140,32 @@ class CTC(Recogniser):
 
         return encode
 
-    def decode(self, encoded: Batch) -> list[str]:
+    def distributions(self, encoded: Batch) -> list[Tensor]:
+        return encoded.rows()
+
+    def _decisions(self, encoded: Batch) -> list[Decision]:
         paths = encoded.values.argmax(dim=2).masked_fill(encoded.values.isnan().any(dim=2), _NOT_FINITE).tolist()
-        texts = []
+        decisions = []
         for name, path, size in zip(encoded.ids, paths, encoded.sizes, strict=True):
             if _NOT_FINITE in path:
                 raise RecogniserError(f"the scores of {name} are not finite")
-            texts.append(self._spelling.text([token for token, _ in groupby(path[:size])]))
-        return texts
+            decisions.append(Decision(self._text(path[:size]), passages=tuple(self._passages(path[:size]))))
+        return decisions
+
+    def _text(self, path: Sequence[int]) -> str:
+        return self._spelling.text([token for token, _ in groupby(path)])
+
+    def _passages(self, path: Sequence[int]) -> Iterator[Passage]:
+        """The text between pauses. There are none if the model's config does not tell how long a frame is."""
+        config = self.network.config
+        spoken = [frame for frame, token in enumerate(path) if token != self._blank]
+        if not spoken or not hasattr(config, "inputs_to_logits_ratio") or getattr(config, "add_adapter", False):
+            return
+        seconds = config.inputs_to_logits_ratio / self._extractor.sampling_rate
+        pauses = [(one, other) for one, other in pairwise(spoken) if (other - one) * seconds > _PAUSE_SECONDS]
+        starts, ends = [spoken[0], *(other for _, other in pauses)], [*(one for one, _ in pauses), spoken[-1]]
+        for first, last in zip(starts, ends, strict=True):
+            yield Passage(first * seconds, (last + 1) * seconds, self._text(path[first : last + 1]))
 
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
         """(batch,), minus the log probability of each text, in nats; CTC has no first token to weigh.

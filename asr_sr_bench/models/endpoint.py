@@ -9,9 +9,11 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import partial
 from multiprocessing.pool import ThreadPool
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
@@ -22,13 +24,16 @@ from asr_sr_bench.audio.io import wav_bytes
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.languages import known_language, whisper_code
 from asr_sr_bench.common.redaction import MASK, hiding, masked, masked_transcript
+from asr_sr_bench.decision import Decision, Passage
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.models.base import NOT_SENT, Recogniser, RecogniserError
+from asr_sr_bench.models.base import NOT_SENT, RecogniserError, TokenRecogniser
+from asr_sr_bench.models.pieces import in_pieces, seconds_allowed
 
 _PATH = "/audio/transcriptions"
 _RETRIED = (408, 409, 429, 498)  # the last is Groq's, for a tier that is full
 _LONGEST_WAIT = 120.0
-_LARGEST_REPLY = 2**20
+_LARGEST_REPLY = 2**20  # beside the size of the audio, whose transcript may come with a time for each word
+_WAV_HEADER, _SAMPLE_BYTES = 44, 2
 _REMEMBERED = 4096
 _FAILURES_IN_A_ROW = 10
 
@@ -46,7 +51,7 @@ class _Failure(Exception):
         self.passing, self.wait = passing and (wait or 0) <= _LONGEST_WAIT, wait
 
 
-class Endpoint(Recogniser):
+class Endpoint(TokenRecogniser):
     """Each distinct clip is sent once. After ten clips in a row have failed, no more are sent.
 
     Args:
@@ -57,16 +62,16 @@ class Endpoint(Recogniser):
         fields: further form fields, written as in a URL: "temperature_inc=0&prompt=Hello". They are sent as they are,
             in place of ours of the same name. One without a value, as in "language=", is not sent.
         version: your own label for the model behind the name. Finished results are reused only under the same one.
-        timeout: seconds for one attempt.
+        timeout: seconds for one attempt, or for each minute of longer audio.
         in_flight, per_minute, max_requests: limits for the whole command. Every attempt counts.
-        max_megabytes: the largest file that the server takes. A larger clip is an error, and is not sent.
+        max_megabytes: the largest file that the server takes. Longer audio is sent in pieces, cut at pauses.
 
     Attributes:
         requests: how many have been sent for each utterance.
     """
 
-    external = True
-    unkeyed = ("key_env", "timeout", "retries", "in_flight", "per_minute", "max_requests", "max_megabytes")
+    external = times_itself = True
+    unkeyed = ("key_env", "timeout", "retries", "in_flight", "per_minute", "max_requests")
 
     def __init__(
         self,
@@ -90,8 +95,10 @@ class Endpoint(Recogniser):
         require(name, "name must be the server's name for its model")
         require(0 < timeout < math.inf and 0 <= retries <= 100, "timeout must be positive, and retries from 0 to 100")
         require(1 <= in_flight <= 256, f"in_flight must be from 1 to 256, got {in_flight}")
-        limits = per_minute, max_requests, max_megabytes
-        require(all(limit is None or limit > 0 for limit in limits), "a limit must be above 0")
+        require(all(limit is None or limit > 0 for limit in (per_minute, max_requests)), "a limit must be above 0")
+        if max_megabytes is not None:
+            require(0.1 <= max_megabytes < math.inf, f"max_megabytes must be 0.1 or more, got {max_megabytes}")
+            self.window_samples = int(max_megabytes * 1e6 - _WAV_HEADER) // _SAMPLE_BYTES
         self._key_env = key_env
         # The name is not shown, since a common slip is to give the key itself.
         require(self._key or not key_env, "the variable that key_env names is not set. Give its name, not the key")
@@ -99,11 +106,12 @@ class Endpoint(Recogniser):
         path = parts.path.rstrip("/")
         self._url = parts._replace(path=path if path.endswith((_PATH, "/inference")) else path + _PATH).geturl()
         self._fields, self._given, self.version = _form(name, language, fields), (url, fields), version
-        self._timeout, self._retries, self._max_megabytes = timeout, retries, max_megabytes
+        self._timeout, self._retries = timeout, retries
         self.in_flight, self.per_minute, self.max_requests = in_flight, per_minute, max_requests
         self.settled_params = {"language": self.language_in(fields) or language}
         self.requests: Counter[str] = Counter()
-        self._answers: dict[bytes, str | RecogniserError] = {}
+        self._answers: dict[bytes, Decision | RecogniserError] = {}
+        self._is_warm = False
         self._failures: list[str] = []
         self._next_start = 0.0
         self._lock = threading.Lock()
@@ -120,10 +128,13 @@ class Endpoint(Recogniser):
     def rows_per_pass(self, samples: int) -> int:
         return 4 * self.in_flight
 
-    def decode(self, encoded: Batch) -> list[str]:
-        files = [wav_bytes(row) for row in encoded.rows()]
+    def _decisions(self, encoded: Batch) -> list[Decision]:
+        return in_pieces(self._send, encoded, self.window_samples)
+
+    def _send(self, clips: Batch) -> list[Decision]:
+        files = [wav_bytes(row) for row in clips.rows()]
         keys = [hashlib.blake2b(file).digest() for file in files]
-        new = {key: pair for key, *pair in zip(keys, encoded.ids, files, strict=True) if key not in self._answers}
+        new = {key: pair for key, *pair in zip(keys, clips.ids, files, strict=True) if key not in self._answers}
         # An interrupted run waits for none of this pool's threads, and `left` keeps them from sending more.
         left = threading.Event()
         try:
@@ -134,30 +145,26 @@ class Endpoint(Recogniser):
         answers = [self._answers[key] for key in keys]
         for key in list(self._answers)[:-_REMEMBERED]:
             del self._answers[key]
-        for key, answer in zip(keys, answers, strict=True):
-            if isinstance(answer, RecogniserError):
-                if len(keys) == 1:  # a failed batch is asked again clip by clip, which must cost no more requests
-                    self._answers.pop(key, None)
-                raise answer
-        return [str(answer) for answer in answers]
+        failed = {key: own for key, own in zip(keys, answers, strict=True) if isinstance(own, RecogniserError)}
+        if len(set(clips.ids)) == 1:  # a failed batch is asked again clip by clip, which must cost no more requests
+            for key in failed:
+                self._answers.pop(key, None)
+        if failed:
+            raise next(iter(failed.values()))
+        return [answer for answer in answers if isinstance(answer, Decision)]
 
-    def _answer(self, left: threading.Event, name: str, file: bytes) -> str | RecogniserError:
-        if self._max_megabytes and len(file) > self._max_megabytes * 1e6:
-            return RecogniserError(
-                f"{name} takes {len(file) / 1e6:.1f} MB, which is over max_megabytes={self._max_megabytes:g}. Cut the "
-                "clip, or raise that limit if the server takes more."
-            )
+    def _answer(self, left: threading.Event, name: str, file: bytes) -> Decision | RecogniserError:
         if len(self._failures) >= _FAILURES_IN_A_ROW:
             return RecogniserError(f"{NOT_SENT}, after {_FAILURES_IN_A_ROW} failures in a row: {self._failures[-1]}")
         try:
-            text = self._ask(left, name, file)
+            decision = self._ask(left, name, file)
         except _Failure as failure:
             self._failures.append(masked(self._without_key(str(failure)))[:400])
             return RecogniserError(self._failures[-1])
         self._failures = []
-        return masked_transcript(text)
+        return replace(decision, answer=masked_transcript(decision.answer))
 
-    def _ask(self, left: threading.Event, name: str, file: bytes) -> str:
+    def _ask(self, left: threading.Event, name: str, file: bytes) -> Decision:
         for retry in range(self._retries):
             try:
                 return self._attempt(left, name, file)
@@ -193,31 +200,36 @@ class Endpoint(Recogniser):
             request.headers["Authorization"] = f"Bearer {self._key}"
         return request
 
-    def _attempt(self, left: threading.Event, name: str, file: bytes) -> str:
+    def _attempt(self, left: threading.Event, name: str, file: bytes) -> Decision:
+        """Its seconds are those of this request alone. Until the server has answered once it may be cold: no time."""
         self._take_turn(left, name)
-        files, deadline, body = {"file": ("audio.wav", file, "audio/wav")}, time.monotonic() + self._timeout, b""
+        timeout, largest = seconds_allowed(self._timeout, len(file) // _SAMPLE_BYTES), _LARGEST_REPLY + len(file)
+        files, body = {"file": ("audio.wav", file, "audio/wav")}, b""
+        was_warm, started = self._is_warm, time.perf_counter()
         try:
             with requests.post(
                 self._url,
                 self._fields,
                 files=files,
                 auth=self._authorise,
-                timeout=self._timeout,
+                timeout=timeout,
                 allow_redirects=False,
                 stream=True,
             ) as reply:
-                while len(body) <= _LARGEST_REPLY and (part := reply.raw.read1(_LARGEST_REPLY, decode_content=True)):
+                while len(body) <= largest and (part := reply.raw.read1(_LARGEST_REPLY, decode_content=True)):
                     body += part
-                    if time.monotonic() > deadline:
+                    if time.perf_counter() - started > timeout:
                         raise requests.Timeout
         except (requests.Timeout, urllib3.exceptions.TimeoutError):
-            raise _Failure(f"the server gave no answer within {self._timeout:g} s", passing=True) from None
+            raise _Failure(f"the server gave no answer within {timeout:g} s", passing=True) from None
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             passing = not isinstance(error, requests.exceptions.SSLError)
             raise _Failure(f"the connection to {self._url} failed ({type(error).__name__})", passing) from None
-        return self._transcript(reply, body)
+        seconds = time.perf_counter() - started
+        decision, self._is_warm = self._transcript(reply, body), True
+        return replace(decision, seconds=seconds if was_warm else None)
 
-    def _transcript(self, reply: requests.Response, data: bytes) -> str:
+    def _transcript(self, reply: requests.Response, data: bytes) -> Decision:
         body = data.decode("utf-8", "replace")
         status, said = reply.status_code, " ".join(masked(self._without_key(body)).split())[:300]
         if status != 200:
@@ -231,8 +243,18 @@ class Endpoint(Recogniser):
             content = json.loads(body)
             if isinstance(content, dict) and isinstance(content.get("text"), str) and not content.get("error"):
                 is_word = self._key.isalpha() and len(self._key) < 16
-                return " ".join((content["text"] if is_word else self._without_key(content["text"])).split())
+                text = content["text"] if is_word else self._without_key(content["text"])
+                return Decision(" ".join(text.split()), passages=_passages(content))
         raise _Failure(f"the server answered 200 without a transcript: {said}")
+
+
+def _passages(content: dict[str, Any]) -> tuple[Passage, ...]:
+    """The segments of a reply, which it has with response_format=verbose_json. There are none unless all are sound."""
+    try:
+        found = [Passage(float(own["start"]), float(own["end"]), str(own["text"])) for own in content["segments"]]
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return ()
+    return tuple(found) if all(0 <= start <= end < math.inf for start, end, _ in found) else ()
 
 
 def _form(name: str, language: str | None, fields: str) -> list[tuple[str, str]]:

@@ -16,6 +16,7 @@ from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.models.base import RecogniserError, TokenRecogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network
+from asr_sr_bench.models.pieces import in_pieces
 
 _ZERO_CROSSINGS = 32
 _TOKENS_A_SECOND = 50
@@ -31,10 +32,17 @@ class Seq2Seq(TokenRecogniser):
         source: a name on Hugging Face, or a folder with the model and its processor.
         language: the spoken language, by default English. Only a model that takes a language is told it.
         prompt: the whole text to feed beside the audio, for a model whose processor writes none.
+        window_seconds: longer audio is cut at pauses, and each piece is heard alone.
     """
 
-    def __init__(self, source: str | None, language: str | None = None, prompt: str | None = None) -> None:
+    version = 2
+
+    def __init__(
+        self, source: str | None, language: str | None = None, prompt: str | None = None, window_seconds: float = 30.0
+    ) -> None:
         super().__init__()
+        require(3 <= window_seconds <= 3600, f"window_seconds must be from 3 to 3600, got {window_seconds}")
+        self.window_samples = round(window_seconds * SAMPLE_RATE)
         if not source:
             raise UserError("seq2seq needs source, which is a name on Hugging Face or a folder.")
         self.network = pretrained_network(_architecture(source), source)
@@ -62,7 +70,7 @@ class Seq2Seq(TokenRecogniser):
 
     @torch.no_grad()
     def _decisions(self, encoded: Batch) -> list[Decision]:
-        return [self._hear(name, waveform) for name, waveform in zip(encoded.ids, encoded.rows(), strict=True)]
+        return in_pieces(lambda parts: list(map(self._hear, parts.ids, parts.rows())), encoded, self.window_samples)
 
     def _hear(self, name: str, waveform: Tensor) -> Decision:
         def finite(_: Tensor, scores: Tensor) -> Tensor:

@@ -31,6 +31,8 @@ class Sphinx(Recogniser):
         language: the spoken language, which must be English.
     """
 
+    window_samples = 30 * SAMPLE_RATE
+
     def __init__(self, language: str | None = None) -> None:
         super().__init__()
         require_extra("pocketsphinx")

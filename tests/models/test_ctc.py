@@ -66,6 +66,15 @@ def test_long_audio_keeps_every_frame_once(model, samples):
         assert model.encode(noise(samples)).lengths.item() == (samples - 400) // 320 + 1
 
 
+def test_passages_are_the_text_between_pauses_with_the_times_of_its_frames(model):
+    path = torch.full((200,), model._blank)
+    for frame, text in ((10, "hi"), (100, "you")):
+        path[frame : frame + len(text)] = torch.tensor(model._spelling.labels(text))
+    (decision,) = model.decide(Batch.of([torch.nn.functional.one_hot(path).float()]))
+    assert [passage.text.lower() for passage in decision.passages] == ["hi", "you"]
+    assert [time for passage in decision.passages for time in passage[:2]] == pytest.approx([0.2, 0.24, 2.0, 2.06])
+
+
 def test_a_text_that_cannot_fit_has_an_infinite_loss_and_spares_its_batch_mates(model):
     audio = noise(1600, 1600)  # four frames each
     audio.values.requires_grad_()

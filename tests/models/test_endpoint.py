@@ -158,14 +158,32 @@ def test_a_reply_in_utf_8_is_read_with_or_without_a_byte_order_mark(server):
     assert model(server).transcribe(noise(2000, 2001)) == ["schön"] * 2
 
 
-def test_a_clip_over_the_servers_limit_is_not_sent_and_stops_no_other(server):
-    with pytest.raises(RecogniserError, match=r"26\.9 MB.*max_megabytes=25"):
-        model(server).transcribe(Batch.of([torch.zeros(14 * 60 * 16000)]))
-    small = model(server, max_megabytes=0.005)
-    for samples in range(3000, 3011):
-        with pytest.raises(RecogniserError, match="max_megabytes"):
-            small.transcribe(noise(samples))
-    assert not server.requests and small.transcribe(noise(2000)) == ["open the door"]
+def test_audio_over_the_servers_limit_is_sent_in_pieces_that_are_cut_at_pauses(server):
+    clip = noise(120_000).values[0]
+    clip[40_000:44_800] = clip[80_000:84_800] = 0
+    server.replies = [(200, {}, {"text": text}) for text in ("one", "two", "three")]
+    (decision,) = model(server, max_megabytes=0.1, in_flight=1).decide(Batch.of([clip]))
+    files = [parts["file"].get_payload(decode=True) for _, _, parts in server.requests]
+    assert max(map(len, files)) <= 100_000
+    assert [sample for file in files for sample in soundfile.read(io.BytesIO(file))[0]] == clip.tolist()
+    assert decision.answer == "one two three"
+    assert [passage.start for passage in decision.passages] == pytest.approx([0, 2.65, 5.15], abs=0.01)
+
+
+@pytest.mark.parametrize(("end", "passages"), [(1.5, ((0.5, 1.5, "Hi."),)), (None, ()), (0.1, ())])
+def test_the_servers_segments_give_times_if_they_are_sound(server, end, passages):
+    server.usual = 200, {}, {"text": "Hi.", "segments": [{"start": 0.5, "end": end, "text": "Hi."}]}
+    assert model(server).decide(noise(2000))[0].passages == passages
+
+
+def test_a_decision_has_the_seconds_of_the_one_request_that_gave_it(server, monkeypatch):
+    def seven_a_request():
+        return 7.0 * len(server.requests)
+
+    monkeypatch.setattr(endpoint, "time", SimpleNamespace(**vars(time) | {"perf_counter": seven_a_request}))
+    server.replies, remote = [HEARD, (503, {}, "busy"), (429, {}, "wait")], model(server)
+    cold, retried, remembered = (remote.decide(noise(size))[0] for size in (2000, 3000, 3000))
+    assert (cold.seconds, retried.seconds, remembered.seconds, len(server.requests)) == (None, 7, 7, 4)
 
 
 def sent(server, name):

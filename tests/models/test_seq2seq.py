@@ -4,6 +4,7 @@ import pytest
 import torch
 import transformers
 
+from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.models.seq2seq import Seq2Seq
 from tests.tiny_recognisers import letter_tokenizer, seeded, tiny_ctc, tiny_moonshine, tiny_speech2text, tiny_whisper
@@ -43,6 +44,13 @@ def test_speech2text_writes_what_the_pipeline_does_with_the_checkpoints_beams_an
     assert [decision.answer for decision in decisions] == [piped(speech2text, clip) for clip in AUDIO.rows()]
     assert len({decision.answer for decision in decisions}) == 3
     assert decisions[0].cut_off and len(decisions[0].answer) == 11
+
+
+def test_audio_over_the_window_is_heard_in_pieces_that_end_in_pauses(speech2text):
+    clip = noise(80_000).values[0]
+    clip[40_000:44_800] = 0
+    (text,) = Seq2Seq(speech2text, window_seconds=3).transcribe(Batch.of([clip]))
+    assert text == f"{piped(speech2text, clip[:42_400])} {piped(speech2text, clip[42_400:])}".strip()
 
 
 def test_a_checkpoint_without_a_limit_is_not_cut_off_after_twenty_tokens(moonshine):

@@ -70,7 +70,27 @@ def test_speech_after_an_open_segment_is_heard_again_as_openais_program_does(mod
     expected = theirs(clip)
     assert expected["segments"][-1]["seek"] > 0
     for _ in ("without a draft", "with one"):
-        assert model.transcribe(Batch.of([clip])) == [expected["text"].strip()]
+        (decision,) = model.decide(model.encode(model.features(Batch.of([clip]))))
+        assert decision.answer == expected["text"].strip()
+    segments = [segment for segment in expected["segments"] if segment["text"].strip()]
+    assert [passage.text for passage in decision.passages] == [segment["text"].strip() for segment in segments]
+    assert [passage.start for passage in decision.passages] == pytest.approx([segment["start"] for segment in segments])
+
+
+def test_times_go_on_from_one_window_to_the_next(model, librispeech):
+    clip = spoken(librispeech)
+    audio = Batch.of([torch.cat([clip] * (32 * 16000 // len(clip) + 1))])
+    passages = model.decide(model.encode(model.features(audio)))[0].passages
+    assert passages[-1].end == pytest.approx(audio.sizes[0] / 16000, abs=1)
+    assert sorted(passages) == list(passages)
+
+
+def test_the_distributions_favour_the_tokens_that_openais_program_writes(model, theirs, librispeech):
+    clip = spoken(librispeech)
+    (segment,) = theirs(clip)["segments"]
+    (steps,) = model.distributions(model.encode(model.features(Batch.of([clip]))))
+    assert len(steps) == len(segment["tokens"]) + 1
+    assert steps.argmax(dim=1)[1:-2].tolist() == segment["tokens"][1:-1]
 
 
 def test_a_checkpoints_own_search_follows_the_same_rules_for_times(model, theirs, librispeech, tmp_path):

@@ -25,6 +25,7 @@ from asr_sr_bench.models.whisper.decoding import next_logits
 from asr_sr_bench.models.whisper.encoding import ApproximateEncoder, encode
 from asr_sr_bench.models.whisper.loss import cross_entropy
 from asr_sr_bench.models.whisper.margins import WordMargins
+from asr_sr_bench.models.whisper.passages import passages
 from asr_sr_bench.models.whisper.settings import greedy_rules, own_language, set_up_search
 from asr_sr_bench.models.whisper.times import Times
 from asr_sr_bench.models.whisper.windows import Window, WindowDecoder
@@ -49,7 +50,8 @@ class Whisper(TokenRecogniser):
 
     access = Access.GRADIENTS
     min_samples = FFT_SIZE
-    has_word_margins = has_approximation = True
+    window_samples: int
+    has_word_margins = has_approximation = has_distributions = True
     version = 2
 
     def __init__(
@@ -94,7 +96,7 @@ class Whisper(TokenRecogniser):
         self.decoding = f"{self._windows.description}, on padded {padding}"
 
         self._positions: int = config.max_source_positions
-        self._window_samples = self.max_loss_samples = 2 * self._positions * HOP
+        self.window_samples = self.max_loss_samples = 2 * self._positions * HOP
         self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions, padding == "features")
 
     def rows_per_pass(self, samples: int) -> int:
@@ -106,12 +108,15 @@ class Whisper(TokenRecogniser):
         searched = [self._search] if self._search else []
         return network_fingerprint(self.network, vars(self._own_rules), self._tokenizer.get_vocab(), *searched)
 
+    def forget_drafts(self) -> None:
+        self._windows.drafts.clear()
+
     def freeze_fixed_parts(self) -> None:
         self.network.model.encoder.embed_positions.requires_grad_(False)
 
     def save(self, folder: Path) -> None:
         """As transformers loads it."""
-        seconds = self._window_samples // SAMPLE_RATE
+        seconds = self.window_samples // SAMPLE_RATE
         extractor = WhisperFeatureExtractor(self.network.config.num_mel_bins, chunk_length=seconds)
         save_pretrained(folder, self.network, self._generation_config, self._tokenizer, extractor)
 
@@ -151,7 +156,7 @@ class Whisper(TokenRecogniser):
 
         @torch.no_grad()
         def hear(audio: Tensor) -> str:
-            if len(audio) > self._window_samples:
+            if len(audio) > self.window_samples:
                 return self.transcribe(Batch.of([audio]).to(reference.device))[0]
             window = Window("sketch")
             self._windows.hear(self.network, [window], *approximate(audio))
@@ -176,7 +181,7 @@ class Whisper(TokenRecogniser):
 
     def _approximation(self, reference: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
         """From a variant of `reference` to nearly the encoder's output, and to its features."""
-        if len(reference) > self._window_samples // 2:  # too little padding to be worth it
+        if len(reference) > self.window_samples // 2:  # too little padding to be worth it
             return None
         encoder = ApproximateEncoder(self.network.model.encoder, lambda _: self.features(Batch.of([reference])).values)
 
@@ -186,8 +191,30 @@ class Whisper(TokenRecogniser):
 
         return encode_variant
 
-    @torch.no_grad()
     def _decisions(self, encoded: Batch) -> list[Decision]:
+        decisions, width = [], self.network.config.d_model
+        for windows, row in zip(self._hear(encoded), encoded.rows(), strict=True):
+            decision = self._decision(windows)
+            if self._greedy.times:
+                features = row[:, width:].unflatten(0, (-1, self._positions))
+                decision = replace(
+                    decision, passages=tuple(passages(windows, features, self._greedy.times, self._text))
+                )
+            decisions.append(decision)
+        return decisions
+
+    def distributions(self, encoded: Batch) -> list[Tensor]:
+        """A step for each token that it writes at first in a clip's first window, and one for the end."""
+        prompt, room = self._greedy.prompt, self._greedy.limit - len(self._greedy.prompt)
+        texts = [windows[0].rounds[0][1][: room - 1] if windows[0].rounds else [] for windows in self._hear(encoded)]
+        heard = encoded.values[:, : self._positions, : self.network.config.d_model].contiguous()
+        counts = [len(text) + 1 for text in texts]
+        logits = next_logits(self.network, heard, [[*prompt, *text] for text in texts], counts)
+        return list(logits.log_softmax(dim=1).split(counts))
+
+    @torch.no_grad()
+    def _hear(self, encoded: Batch) -> list[list[Window]]:
+        """Each clip's windows, with their tokens."""
         clips = [
             [Window(name, index) for index in range(size // self._positions)]
             for name, size in zip(encoded.ids, encoded.sizes, strict=True)
@@ -202,7 +229,7 @@ class Whisper(TokenRecogniser):
             heard, features = values[:, :, :, :width][picked], values[:, :, :, width:][picked]
             features = features.reshape(len(group), 2 * self._positions, -1)
             self._windows.hear(self.network, [clips[row][index] for row, index in group], heard, features)
-        return list(map(self._decision, clips))
+        return clips
 
     def _decision(self, windows: Sequence[Window]) -> Decision:
         parts = [self._text([token for token in window.tokens if token < self._greedy.end]) for window in windows]
@@ -238,7 +265,7 @@ class Whisper(TokenRecogniser):
         for name, size in zip(encoded.ids, encoded.sizes, strict=True):
             require(
                 size <= self._positions,
-                f"{name} is longer than {self._window_samples / SAMPLE_RATE:g} s. Whisper transcribes such "
+                f"{name} is longer than {self.window_samples / SAMPLE_RATE:g} s. Whisper transcribes such "
                 "audio whole, but its loss covers one window: cut the clip, or use an attack that needs text only.",
             )
         return encoded.values[:, : self._positions, : self.network.config.d_model].contiguous()

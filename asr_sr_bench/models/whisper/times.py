@@ -1,6 +1,6 @@
 """Whisper's time tokens, which open and close each segment of a transcript."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -50,6 +50,23 @@ class Times:
         if len(written) == 1 or written[-2] >= self.zero:  # a segment has just opened
             return 0, vocabulary, vocabulary
         return self.end, written[-1], vocabulary
+
+    def segments(self, tokens: Sequence[int]) -> Iterator[tuple[int, int | None, list[int]]]:
+        """The steps of 20 ms at which each segment opens and, if it does, closes; and the tokens of its words.
+
+        >>> list(Times(zero=100, end=90).segments([100, 7, 150, 160, 8, 9]))
+        [(0, 50, [7]), (60, None, [8, 9])]
+        """
+        opening, words = 0, []
+        for token in tokens:
+            if token < self.end:
+                words.append(token)
+            elif token >= self.zero:
+                if words:
+                    yield opening, token - self.zero, words
+                opening, words = token - self.zero, []
+        if words:
+            yield opening, None, words
 
     def finished(self, tokens: Sequence[int]) -> tuple[list[int], int | None]:
         """The tokens of the finished segments and, if another was left open, the steps of 20 ms that they cover.

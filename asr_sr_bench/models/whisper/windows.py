@@ -26,15 +26,19 @@ class Window:
     Attributes:
         index: its place among the utterance's windows.
         start: the frame of its features from which it is heard next.
-        tokens: times included.
+        rounds: for each time that it was heard, the `start` and the tokens, times included.
         cut_off: whether the limit on tokens ended a text.
     """
 
     name: str
     index: int = 0
     start: int = 0
-    tokens: list[int] = field(default_factory=list)
+    rounds: list[tuple[int, list[int]]] = field(default_factory=list)
     cut_off: bool = False
+
+    @property
+    def tokens(self) -> list[int]:
+        return [token for _, tokens in self.rounds for token in tokens]
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ class WindowDecoder:
             finished, steps = text.written, None
             if self.rules.times and self.earlier_text is not None:
                 finished, steps = self.rules.times.finished(text.written)
-            window.tokens += finished
+            window.rounds.append((window.start, finished))
             window.cut_off |= text.full
             if steps is not None:
                 window.start += 2 * steps
