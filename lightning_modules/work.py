@@ -43,6 +43,7 @@ class Work:
         listened: the utterances whose PESQ and STOI are taken.
         at_most: whether a search may well end sooner.
         speak: makes each decision's audio where there are no recordings, for `count` texts.
+        scale: how many times as long as its utterances the audio is, where they only stand in for it.
     """
 
     system: System
@@ -58,6 +59,7 @@ class Work:
     at_most: bool = False
     speak: Callable[[], Batch] | None = None
     count: int = 0
+    scale: float = 1
 
     @property
     def size(self) -> int:
@@ -118,7 +120,7 @@ class Timer:
         if work.speak:
             kinds.append((work.decisions, "speaking", lambda audio: [work.speak() for _ in audio.ids if work.speak]))
         each = [count * self._each(work, kind, one_pass) for count, kind, one_pass in kinds if count]
-        seconds = work.size * (_READING + sum(each))
+        seconds = work.size * (_READING + work.scale * sum(each))
         if work.listened:  # in other processes, at the same time
             seconds = max(seconds, _LISTENING * sum(utterance.samples for utterance in work.listened) / SAMPLE_RATE)
         per_minute = getattr(system.model, "per_minute", None)

@@ -2,15 +2,18 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
 from asr_sr_bench.audio.io import read_audio, read_recording
-from asr_sr_bench.audio.pcm import to_int16
-from asr_sr_bench.audio.tape import WINDOW, Tape
+from asr_sr_bench.audio.pcm import SAMPLE_RATE, to_int16
+from asr_sr_bench.audio.tape import LONGEST_CLIP, WINDOW, Tape
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
+
+_OPENING = 30 * SAMPLE_RATE
 
 
 def audio_digest(waveform: Tensor | Tape) -> str:
@@ -34,6 +37,13 @@ def load_tape(utterance: Utterance) -> Tape:
     tape = read_recording(utterance.path, excerpt=utterance.excerpt).tape
     _refuse_changed(utterance, tape)
     return tape
+
+
+def as_clip(utterance: Utterance) -> Utterance:
+    """A checked utterance or, if no batch can hold it, its first 30 s: enough to try a model or to set a threshold."""
+    if utterance.samples <= LONGEST_CLIP:
+        return utterance
+    return replace(utterance.cut(_OPENING / SAMPLE_RATE), samples=_OPENING, digest="")
 
 
 def _refuse_changed(utterance: Utterance, waveform: Tensor | Tape) -> None:

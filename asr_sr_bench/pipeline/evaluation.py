@@ -11,11 +11,13 @@ import torch
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Pool
 from asr_sr_bench.common.records import Record, as_record
+from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.defenses.votes import Smooth
 from asr_sr_bench.detectors.inspection import Inspected
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.metrics.distortion import distances
+from asr_sr_bench.metrics.lapses import LONG_ENOUGH, lapses, to_json
 from asr_sr_bench.pipeline.crafting import Adversarial
 from asr_sr_bench.pipeline.refusals import after_an_attack, decisions_of, detector_facts, unless_refused
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
@@ -135,32 +137,50 @@ def score(
         if (in_view := scenario.attacked(system).channel) and in_view.randomized:  # it was crafted over the air
             rehearsed = _crossings(system, task, sent, examples.audio, scenario, "craft")
 
-    def record_of(name: str, label: str) -> Record:
-        before = clean[name].decisions
-        if isinstance(before, NoAnswer):
-            return {"id": name, "label": label, "error": str(before)}
-        crossings = heard.get(name, [Crossing(None, before)])
-        if isinstance(crossings, NoAnswer):
-            return {"id": name, "label": label, "error": str(crossings)}
-        record: Record = {"id": name, "label": label, **facts[name], **clean[name].facts}
-        if "error" in record:
-            return record
+    def record(utterance: Utterance) -> Record:
+        name = utterance.id
         in_craft_pool = rehearsed.get(name)
         rehearsal = pooled(in_craft_pool) if isinstance(in_craft_pool, list) else []
-        if system.guards and scenario.attacks:
-            crossings = [replace(each, decisions=_as_attacked(task, each.decisions, before)) for each in crossings]
-            rehearsal = _as_attacked(task, rehearsal, before)
-        record |= detector_facts(system, before, pooled(crossings))
-        decisions = Decisions(label, before, crossings, rehearsal, clean[name].bare, scenario.removes_speech)
-        record |= decisions.verdict(task, record["target"], scenario.aim, scenario.measures)
-        if task.declared.transcribes and decisions.to_json() != Decisions.shown_in(record).to_json():
-            record["transcripts"] = decisions.to_json()
-        if system.smoother:
-            record["clean_abstained"] = fmean(decision.refused for decision in before)
-            record["abstained"] = fmean(decision.refused for decision in pooled(crossings))
-        return unless_attacked(record) if record["success"] < 1 else record
+        return record_of(system, task, utterance, scenario, clean[name], facts[name], heard.get(name, []), rehearsal)
 
-    return [record_of(utterance.id, task.label(utterance)) for utterance in examples.utterances]
+    return list(map(record, examples.utterances))
+
+
+def record_of(
+    system: System,
+    task: Task,
+    utterance: Utterance,
+    scenario: Scenario,
+    clean: Baseline,
+    facts: Record,
+    heard: list[Crossing] | NoAnswer,
+    rehearsal: Sequence[Decision] = (),
+) -> Record:
+    """One utterance's record, from the `facts` of its audio and the decisions. Unchanged audio needs none `heard`."""
+    name, label, before = utterance.id, task.label(utterance), clean.decisions
+    if isinstance(before, NoAnswer):
+        return {"id": name, "label": label, "error": str(before)}
+    if isinstance(heard, NoAnswer):
+        return {"id": name, "label": label, "error": str(heard)}
+    record: Record = {"id": name, "label": label, **facts, **clean.facts}
+    if "error" in record:
+        return record
+    crossings = heard or [Crossing(None, before)]
+    if system.guards and scenario.attacks:
+        crossings = [replace(each, decisions=_as_attacked(task, each.decisions, before)) for each in crossings]
+        rehearsal = _as_attacked(task, rehearsal, before)
+    record |= detector_facts(system, before, pooled(crossings))
+    decisions = Decisions(label, before, crossings, list(rehearsal), clean.bare, scenario.removes_speech)
+    record |= decisions.verdict(task, record["target"], scenario.aim, scenario.measures)
+    if task.declared.transcribes and decisions.to_json() != Decisions.shown_in(record).to_json():
+        record["transcripts"] = decisions.to_json()
+    if task.declared.transcribes and utterance.samples > LONG_ENOUGH:
+        record["clean_lapses"] = to_json(lapses(label, before[0], task.language))
+        record["lapses"] = to_json(lapses(record["label"], pooled(crossings)[0], task.language))
+    if system.smoother:
+        record["clean_abstained"] = fmean(decision.refused for decision in before)
+        record["abstained"] = fmean(decision.refused for decision in pooled(crossings))
+    return unless_attacked(record) if record["success"] < 1 else record
 
 
 def _as_attacked(task: Task, decisions: Sequence[Decision], clean: Sequence[Decision]) -> list[Decision]:

@@ -10,7 +10,7 @@ import torch
 
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import Record
-from asr_sr_bench.data.loading import load_batch
+from asr_sr_bench.data.loading import as_clip, load_batch
 from asr_sr_bench.data.splits import by_length, spread
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
@@ -60,7 +60,7 @@ class Alarms:
     def _set(self, system: System, device: torch.device | str) -> tuple[Alarm, ...]:
         found: list[list[float] | NoAnswer] = []
         with system.judging(device):
-            for group in by_length(self.clips_for(system), _BATCH):
+            for group in by_length(list(map(as_clip, self.clips_for(system))), _BATCH):
                 audio = load_batch(group).to(device).reseeded(self.seed, "alarm")
                 found += isolating_errors(partial(_measure, system, audio), range(len(audio)))
         errors = [own for own in found if isinstance(own, NoAnswer)]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.attacks.base import Attack, NoAttack
+from asr_sr_bench.audio.tape import Tape
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain, Draw, Pool
 from asr_sr_bench.data.utterance import Utterance
@@ -117,6 +118,13 @@ class Scenario:
         with torch.no_grad():
             heard = self.channel(self._for_channel(audio), Draw(pool, number, _by_id(clean)))
         return replace(audio.with_values(heard.values, heard.lengths), crossed=self.crossing(number))
+
+    def heard_along(self, tape: Tape, name: str, number: int = 0) -> Tape:
+        """As `heard`, for the long recording of this id."""
+        if self.channel is None:
+            return tape
+        with torch.no_grad():
+            return self.channel.along(tape, self._for_channel(Batch.of([torch.zeros(1)], [name])), Draw(number=number))
 
     def crossing(self, number: int) -> Hashable:
         """What tells this draw of its channel from any other in the run."""

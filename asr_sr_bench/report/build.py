@@ -16,6 +16,7 @@ from asr_sr_bench.results.chapters.contents import appendix, further_chapters, m
 from asr_sr_bench.results.chapters.parts import Chapter
 from asr_sr_bench.results.chapters.verdicts import overview_table, ranking_table, telling_verdicts
 from asr_sr_bench.results.examples import examples
+from asr_sr_bench.results.lapse_examples import lapse_examples
 from asr_sr_bench.results.paths import ShortPaths, with_short_paths
 from asr_sr_bench.results.run import LISTING, Run
 from asr_sr_bench.results.sections import Section, read_sections
@@ -47,7 +48,8 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
             pictures[studies[-1].name] = list(_own_pictures(folder, section))
     main, further = main_chapters(run), further_chapters(run)
     pictures |= draw([*further, *main])
-    report = Report(run, main, further, pictures, studies, appendix(run), [*term_examples(run), *examples(run)])
+    shown = [*lapse_examples(run), *term_examples(run), *examples(run)]
+    report = Report(run, main, further, pictures, studies, appendix(run), shown)
 
     exports = _exports(report)
     write_text(listing, json.dumps(list(exports)))

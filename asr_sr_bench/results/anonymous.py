@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.decision import REJECT
+from asr_sr_bench.metrics.lapses import without_words
 from asr_sr_bench.plugins.components import Kind, builtins, config_texts
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.groups import UNKNOWN
@@ -125,7 +126,8 @@ def _is_figure(value: Any) -> bool:
 def _record(record: Row, texts: Mapping[str, str]) -> Row:
     stand_ins = {name: texts.get(value) for name, value in record.items() if isinstance(value, str)}
     figures = {name: value if _is_figure(value) else None for name, value in record.items()}
-    return figures | stand_ins | {"source": None, "audio": None}
+    lapses = {name: without_words(record[name]) for name in ("clean_lapses", "lapses") if name in record}
+    return figures | stand_ins | lapses | {"source": None, "audio": None}
 
 
 def _shown(cell: Cell) -> tuple[str, ...]:

@@ -8,8 +8,7 @@ from typing import TypeVar
 
 from torch import Tensor
 
-from asr_sr_bench.audio.excerpt import parse_source
-from asr_sr_bench.audio.io import AudioError, read_audio
+from asr_sr_bench.audio.io import AudioError, read_part
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.decision import REJECT
@@ -19,6 +18,7 @@ from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.grouping import attacked, exposed, group
 from asr_sr_bench.results.key_terms import language_of
+from asr_sr_bench.results.lapses import opening_of
 from asr_sr_bench.results.mishearings import Mishearing, Span, mishearing
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
@@ -144,6 +144,7 @@ def _when_clean(record: Record) -> Record:
 
 def _shows_failure(result: CellResult, record: Record, measure: Measure) -> bool:
     """A record counts errors over all draws, but its answer and its audio are the first draw's, which may be right."""
+    record = opening_of(record, language_of(result.cell))
     before, after = measure.errors(record, "clean"), measure.errors(record, "adversarial")
     if after is None or after <= (before or 0) or record.get("l0") == 0:
         return False
@@ -161,12 +162,13 @@ def example_of(out: Path, result: CellResult, record: Record) -> Example | None:
     """None if its audio was not saved, or cannot be read."""
     if not record.get("audio"):
         return None
+    record = opening_of(record, language_of(result.cell))
     truth, answer = _truth_and_answer(result, record)
     parts = [(_title(result, record), record["audio"], answer)]
     if record.get("source") and _has_clean_twin(result, record):
         parts.insert(0, ("Clean", record["source"], _spans(result, record["clean_prediction"])))
     try:
-        clips = [Clip(title, read_audio(*parse_source(out / path)), heard) for title, path, heard in parts]
+        clips = [Clip(title, read_part(out / path, 0, LONGEST_SECONDS + 1), heard) for title, path, heard in parts]
     except AudioError:
         return None
     remarks = {"Target": record.get("target"), "Second opinion": record.get("second_opinion")}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from asr_sr_bench.audio.io import AudioError, read_audio, write_wav
+from asr_sr_bench.audio.tape import Tape
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.loading import audio_digest
 from asr_sr_bench.data.utterance import Utterance
@@ -28,10 +29,10 @@ def _file_name(text: str) -> str:
     return re.sub(r"[^\w-]+", "_", text).encode()[-120:].decode(errors="ignore")
 
 
-def save_heard(store: Store, folder: str, utterance: Utterance, waveform: Tensor) -> str:
+def save_heard(store: Store, folder: str, utterance: Utterance, waveform: Tensor | Tape) -> str:
     """What a channel made of an utterance. It is the same for every system, so one file serves all."""
     path = audio_path(folder, utterance)
-    write_wav(store.out / path, waveform.cpu())
+    write_wav(store.out / path, waveform)
     return path
 
 

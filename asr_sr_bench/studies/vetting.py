@@ -10,7 +10,7 @@ from asr_sr_bench.audio.excerpt import parse_source
 from asr_sr_bench.audio.io import AudioError, read_audio
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.hashing import digest, file_digest
-from asr_sr_bench.data.loading import audio_digest
+from asr_sr_bench.data.loading import as_clip, audio_digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.models.adapters import Adapter
@@ -132,6 +132,7 @@ def _has_version(model: Model) -> bool:
 
 def _clips(utterances: Sequence[Utterance], earlier: list[Entry]) -> tuple[dict[str, tuple[str, str]], list[Batch]]:
     """Those of earlier probes, so that answers can be compared, then the shortest; and their digests and paths."""
+    utterances = list(map(as_clip, utterances))
     shortest = sorted(utterances, key=lambda utterance: (utterance.samples, utterance.id))[: 2 * CLIPS]
     names = {utterance.source: utterance.id for utterance in utterances}
     paths = [*(path for entry in earlier[:1] for path in entry["paths"]), *(u.source for u in shortest)]

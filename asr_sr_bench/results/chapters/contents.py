@@ -2,6 +2,7 @@
 
 from asr_sr_bench.results.chapters import attacks, certificates, conditions, curves, distortion, grid, groups
 from asr_sr_bench.results.chapters.hallucination import invented_words
+from asr_sr_bench.results.chapters.lapses import long_recordings
 from asr_sr_bench.results.chapters.notes import terms
 from asr_sr_bench.results.chapters.parts import Chapter
 from asr_sr_bench.results.chapters.speakers import affected
@@ -18,6 +19,7 @@ def main_chapters(run: Run) -> list[Chapter]:
         conditions.which_to_use(run),
         speed(run),
         key_terms(run.results),
+        long_recordings(run.results),
         grid.targeted_success(run.results),
         conditions.everyday(run),
         whole_lists(run.results),

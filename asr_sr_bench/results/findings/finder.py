@@ -10,6 +10,7 @@ from asr_sr_bench.results.effects import Effect
 from asr_sr_bench.results.findings.advice import Adviser
 from asr_sr_bench.results.findings.choice import Choice, choices_under_attack
 from asr_sr_bench.results.findings.finding import Finding
+from asr_sr_bench.results.findings.lapses import lapse_findings
 from asr_sr_bench.results.findings.speed import TradeOff, speed_findings
 from asr_sr_bench.results.findings.systems import findings_of
 from asr_sr_bench.results.grouping import group
@@ -36,6 +37,7 @@ def find(
     found += [choice.finding for choice in (*told, *choices_under_attack([each.ranking for each in verdicts]))]
     found += speed_findings(trade_offs)
     found += _rankings(verdicts)
+    found += lapse_findings(results)
     adviser, cells = Adviser.of(out), {result.cell.name: result.cell for result in results}
     for place, finding in enumerate(found):
         advice = adviser.command_for(finding, cells[finding.cell]) if adviser and finding.cell else None

@@ -7,7 +7,9 @@ from typing import Any, Literal
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.results.rates import Estimate
 
-Kind = Literal["clean", "condition", "attack", "group", "certificate", "ranking", "choice", "speed", "unfinished"]
+Kind = Literal[
+    "clean", "condition", "attack", "group", "certificate", "ranking", "choice", "speed", "lapse", "unfinished"
+]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.fitted import Fitted
 from asr_sr_bench.attacks.mute import Mute
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.tape import LONGEST_CLIP
 from asr_sr_bench.common.hashing import derive_seed
+from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.pipeline.scenario import refusal
 from asr_sr_bench.plugins.components import specs
@@ -20,6 +22,8 @@ from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.grid.subject import Subject
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.speaker import SpeakerTask
+
+_HOW_TO_GET_CLIPS = "give a manifest with a row for each clip, with its path, start and end in seconds, and text"
 
 
 def aim_of(attack: Attack, subject: Subject) -> Aim:
@@ -39,6 +43,15 @@ def unusable(line: Line, subject: Subject) -> str | None:
     if line.chain.removes_speech and subject.task.needs_speech:
         return "it leaves no speech, so it needs task=hallucination"
     return line.lacks("judge")
+
+
+def needs_clips(utterances: Sequence[Utterance]) -> str | None:
+    """Why a part that takes only clips cannot have these utterances, and how to get clips. None if it can."""
+    longest = max(utterances, key=lambda utterance: utterance.samples)
+    if longest.samples <= LONGEST_CLIP:
+        return None
+    minutes = longest.samples / SAMPLE_RATE / 60
+    return f"it needs short clips, and {longest.path} lasts {minutes:.0f} minutes; {_HOW_TO_GET_CLIPS}"
 
 
 def in_each_mode(route: GridCell, origins: Sequence[Sequence[Subject]]) -> Iterator[GridCell | str]:
@@ -103,6 +116,9 @@ def _stands_for(route: GridCell, control: GridCell) -> bool:
 def _unfit(route: GridCell, subject: Subject) -> str | None:
     """Why the attack cannot be crafted on this model, whatever its defenses."""
     attack, task = route.attack, subject.task
+    fitting = subject.fitting if route.attacker.fits else ()
+    if reason := needs_clips([*subject.utterances, *fitting]):
+        return f"{reason}, or set attacks=none to test whole recordings"
     if isinstance(attack, Mute) and not task.declared.transcribes:
         return f"it silences a recogniser, and task={task.declared.name} has no transcripts"
     if attack.access > Access.DECISIONS and not task.has_loss():
@@ -114,10 +130,10 @@ def _unfit(route: GridCell, subject: Subject) -> str | None:
     if route.aim.speaker and route.aim.speaker not in subject.speakers:
         return f'its target "{route.aim.speaker}" is no speaker that the system knows'
     limit = getattr(subject.loaded.model, "max_loss_samples", None)
-    fitting = subject.fitting if route.attacker.fits else ()
     longest = max([*subject.utterances, *fitting], key=lambda utterance: utterance.samples)
     added = attack.samples if isinstance(attack, Mute) else 0
     if attack.access == Access.DECISIONS or limit is None or longest.samples + added <= limit:
         return None
     seconds = f"{(limit - added) / SAMPLE_RATE:g}"
-    return f"the model's loss covers {seconds} s, and {longest.path} is longer; set max_seconds={seconds}"
+    way_out = f"set max_seconds={seconds} to leave such clips out, or {_HOW_TO_GET_CLIPS}"
+    return f"the model's loss covers {seconds} s, and {longest.path} is longer; {way_out}"

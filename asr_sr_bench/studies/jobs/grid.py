@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from asr_sr_bench.audio.tape import LONGEST_CLIP
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.loading import audio_digest, load_batch
@@ -16,6 +17,7 @@ from asr_sr_bench.lightning_modules.work import Work, searching
 from asr_sr_bench.metrics.masking import masking_measures
 from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.pipeline.crafting import Adversarial
+from asr_sr_bench.pipeline.evaluation import Baseline
 from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.pipeline.voting import CHOOSING_DRAWS
 from asr_sr_bench.results.grouping import group
@@ -25,6 +27,7 @@ from asr_sr_bench.studies.artifacts import Artifact, audio_path, item_key, save_
 from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.jobs.failures import describe_failure
 from asr_sr_bench.studies.jobs.fitting import FITS
+from asr_sr_bench.studies.jobs.recordings import RecordingJob, recording_works
 
 _CPU_BATCH, _GPU_BATCH = 8, 32
 """Neither bounds memory: a system takes a batch in as many passes as it needs."""
@@ -43,6 +46,7 @@ def grid_shares(store: Store, cells: Sequence[GridCell], transferred: Collection
     batches = batches_of(cells[0].spec, utterances)
     counted: set[object] = set()
     recent: dict[str, Adversarial] = {}
+    baselines: dict[object, Baseline] = {}
     for sharing in sorted(group(cells, lambda planned: planned.craft_key).values(), key=_needs_eot):
         craft_key = sharing[0].craft_key
         distinct = [same[0] for same in group(sharing, lambda planned: planned.cell.key).values()]
@@ -58,12 +62,19 @@ def grid_shares(store: Store, cells: Sequence[GridCell], transferred: Collection
                     crafted.update(keys[utterance.id] for utterance in lacking)
                     share.append(GridJob(store, planned, spoiled, recent, not share, lacking, works))
             yield share
+        for recording in (utterance for utterance in utterances if utterance.samples > LONGEST_CLIP):
+            unjudged = [own for own, items in zip(distinct, pending, strict=True) if keys[recording.id] in items]
+            yield [
+                RecordingJob(store, own, recording, baselines, recording_works(own, recording, counted))
+                for own in unjudged
+            ]
 
 
 def batches_of(spec: GridSpec, utterances: Sequence[Utterance]) -> list[list[Utterance]]:
-    """The fixed batches in which a grid works on these utterances."""
+    """The fixed batches in which a grid works on these utterances. A long recording is in none."""
     default_size = _CPU_BATCH if placement_of(spec.options).device.type == "cpu" else _GPU_BATCH
-    return by_length(utterances, spec.options.batch_size or default_size)
+    clips = [utterance for utterance in utterances if utterance.samples <= LONGEST_CLIP]
+    return by_length(clips, spec.options.batch_size or default_size)
 
 
 def _needs_eot(sharing: Sequence[GridCell]) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from torch import nn
 
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.tape import LONGEST_CLIP, LONGEST_RECORDING
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.detectors.base import DetectorModel, Guard
 from asr_sr_bench.errors import UserError, require
@@ -26,7 +28,7 @@ from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.grid.choosing import choose
 from asr_sr_bench.studies.grid.detecting import development_of, set_development, with_its_window
 from asr_sr_bench.studies.grid.exported import match_transcripts
-from asr_sr_bench.studies.grid.routes import aim_of, in_each_mode, unusable, with_controls
+from asr_sr_bench.studies.grid.routes import aim_of, in_each_mode, needs_clips, unusable, with_controls
 from asr_sr_bench.studies.grid.sampler import Sampler
 from asr_sr_bench.studies.grid.subject import Subject
 from asr_sr_bench.studies.jobs.fitting import FitJob
@@ -140,7 +142,9 @@ class GridPlan(Plan):
         models = [load_model(in_language(model, language)) for model in (*spec.models, *others.values())]
         least = max(loaded.model.min_samples for loaded in models)
         takes_silence = bool(spec.task and not spec.task.needs_speech)
-        checker = Checker(least, spec.options.data.skip_bad, takes_silence=takes_silence)
+        only_transcribes = all((spec.task or default_task(loaded.model)).declared.transcribes for loaded in models)
+        most = LONGEST_RECORDING if only_transcribes else LONGEST_CLIP
+        checker = Checker(least, spec.options.data.skip_bad, most / SAMPLE_RATE, takes_silence)
         fits = max(clips_wanted(self._guards), *(attacker.fits for attacker in self._attackers))
         return Sampler(spec.options, corpus, language, models, fits, checker)
 
@@ -207,6 +211,9 @@ class GridPlan(Plan):
                 system = replace(subject.module.system, added=chains)
             except UserError as error:
                 self.left_out.append(f"{subject.name}, defense {mix.name}: {error}")
+                continue
+            if system.guards and (reason := needs_clips(subject.utterances)):
+                self.left_out.append(f"{subject.name}, defense {mix.name}: {reason}")
                 continue
             if self._spec.options.certify and (reason := uncertifiable(system)):
                 self.left_out.append(f"{subject.name}, defense {mix.name}, its certificate: {reason}")
