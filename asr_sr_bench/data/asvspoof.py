@@ -20,6 +20,11 @@ from asr_sr_bench.errors import UserError, require
 _LISTS = ("ASVspoof2019.*.cm.*.txt", "ASVspoof5.train.tsv", "ASVspoof5.*.track_1.tsv", "trial_metadata.txt")
 _LIST_FOLDERS = ("", "ASVspoof*/", "CM/", "keys/CM/", "keys/*/CM/", "*keys*/keys/*/CM/")
 _AUDIO_FOLDERS = ("flac*", "wav*", "ASVspoof*/flac*", "ASVspoof*/wav*")
+_ENROLLMENT_LISTS = {
+    r"(ASVspoof5\..*)\.trial\.tsv": r"\1.enroll.tsv",
+    r"(ASVspoof\d+\.\w+\.asv\.\w+)\.\w+\.trl\.txt": r"\1.*male.trn.txt",
+    r"trial_metadata\.txt": "*.asv.eval.*male.trn.txt",
+}
 _LEVELS_ABOVE = 5
 _CLIPS_SOUGHT = 200
 _NOT_IN_NAMES = re.compile(r"[/\\]|^\.")
@@ -124,12 +129,15 @@ def _audio_places(bases: Sequence[Path], clips: list[str]) -> Iterator[tuple[Pat
 
 def enrollment_lists(trials: Path) -> list[Path]:
     """Those that ship with a list of trials. For example, *.eval.female.trn.txt goes with *.eval.gi.trl.txt."""
-    if trials.name.endswith(".trial.tsv"):
-        return sorted(trials.parent.glob(trials.name.replace(".trial.", ".enroll.")))
-    named = re.fullmatch(r"(.*\.asv\.\w+)\.\w+\.trl\.txt", trials.name)
-    if named:
-        return sorted(trials.parent.glob(f"{named[1]}.*male.trn.txt"))
-    return sorted(trials.parent.glob("*.asv.eval.*male.trn.txt")) if trials.name == "trial_metadata.txt" else []
+    for name, beside in _ENROLLMENT_LISTS.items():
+        named = re.fullmatch(name, trials.name)
+        if named:
+            found = sorted(trials.parent.glob(named.expand(beside)))
+            require(
+                found, f"{trials} has no {named.expand(beside)} beside it. Name those lists with data.enrollments=."
+            )
+            return found
+    return []
 
 
 def read_enrollments(paths: Sequence[Path]) -> dict[str, list[str]]:

@@ -86,6 +86,12 @@ def test_returned_transcripts_score_as_a_direct_run_does(corpus, grid, heard, tm
     assert returned["clean_wer"].iloc[0] == pytest.approx(jiwer.wer([REFERENCE] * 4, clean))
 
 
+def test_a_vendor_under_its_own_name_faces_the_gate(corpus, grid, heard, tmp_path):
+    vendor = {"acme": {"type": "transcripts", **stored(tmp_path, heard)["transcripts"]}}
+    run = asb.evaluate("acme", corpus, model=vendor, gate={"require": ["clean_wer<=0.01"]}, **grid)
+    assert run.gate.outcome == "failed"
+
+
 def test_ids_do_not_depend_on_where_the_corpus_and_the_rooms_lie(corpus, grid, sent, tmp_path):
     rooms = shutil.copytree(grid["channel"]["room"]["source"], tmp_path / "rooms")
     moved = grid | {"channel": {"room": {"source": str(rooms)}}}

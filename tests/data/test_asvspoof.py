@@ -104,6 +104,13 @@ def test_trials_enroll_from_the_lists_beside_them(tmp_path, edition, only_audio)
     assert [side.speaker == enrollment.speaker for side in trials.tests] == [True, True, False]
 
 
+def test_shipped_trials_are_never_enrolled_from_other_clips(tmp_path):
+    unpack(tmp_path, "5")
+    (tmp_path / EDITIONS["5"]["enroll"]).unlink()
+    with pytest.raises(UserError, match=r"no ASVspoof5\.eval\.track_2\.enroll\.tsv beside it"):
+        read_trials(tmp_path / EDITIONS["5"]["trials"][0], read_corpus(tmp_path))
+
+
 def test_the_codec_after_a_name_of_2021_is_no_part_of_it(tmp_path):
     for clip in ("LA_E_1", "LA_E_A1"):
         write(tmp_path / "flac" / f"{clip}.flac")
