@@ -23,6 +23,7 @@ from importlib import metadata
 
 hidden, commands = json.load(sys.stdin)
 sys.modules.update(dict.fromkeys(hidden))
+del sys.modules["sphinx"]  # SciPy takes any entry for a sign that Sphinx is running
 absent, discover = {name for names in hidden.values() for name in names}, metadata.Distribution.discover
 metadata.Distribution.discover = lambda **wanted: (each for each in discover(**wanted) if each.name not in absent)
 
