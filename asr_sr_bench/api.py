@@ -23,6 +23,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from asr_sr_bench.common.files import writable
 from asr_sr_bench.common.process_state import borrowed, isolated
 from asr_sr_bench.data.in_memory import write_corpus, write_sentences
 from asr_sr_bench.data.key_terms import write_key_terms
@@ -108,7 +109,7 @@ class Run(stored.Run):
             import pandas
 
         first, rows = self.tables().get(table, ((), iter(())))
-        spread = [row | json.loads(row["params"]) for row in rows]
+        spread = [_spelled(row | json.loads(row["params"])) for row in rows]
         return pandas.DataFrame(spread, columns=list(dict.fromkeys([*first, *(key for row in spread for key in row)])))
 
     def __repr__(self) -> str:
@@ -119,6 +120,11 @@ class Run(stored.Run):
             from asr_sr_bench.report.notebook import overview
 
             return overview(self)
+
+
+def _spelled(row: Mapping[str, Any]) -> dict[str, Any]:
+    """With text as the CSV files spell it. Where pyarrow is installed, pandas cannot hold half an emoji."""
+    return {writable(name): writable(value) if isinstance(value, str) else value for name, value in row.items()}
 
 
 def evaluate(models: Any = None, data: Any = None, /, **options: Any) -> Run:
