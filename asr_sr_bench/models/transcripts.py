@@ -36,9 +36,9 @@ class Transcripts(Recogniser):
         self.exported: dict[tuple[str, Hashable], str] = {}
 
     def fingerprint(self) -> str:
-        """Covers the file, or every file of the folder."""
+        """Covers the file, or those of the folder, where the exported audio may still lie."""
         files = [self.source, *sorted(self.source.rglob("*"))] if self.source else []
-        return digest([[path.name, file_digest(path)] for path in files if path.is_file()])
+        return digest([[path.name, file_digest(path)] for path in files if path.is_file() and path.suffix != ".wav"])
 
     def decode(self, encoded: Batch) -> list[str]:
         return [decision.answer for decision in self.decide(encoded)]

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from asr_sr_bench.audio.io import write_wav
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.audio.tape import Tape
+from asr_sr_bench.audio.tape import LONGEST_CLIP, Tape
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.data.loading import load_batch
+from asr_sr_bench.data.loading import load_batch, load_tape
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.options.schema import BenchOptions
@@ -100,6 +100,10 @@ def _heard(
     """In the batches and on the device of a direct run, since either can change how a channel rounds."""
     for clips in batches_of(spec, utterances):
         yield from _heard_clips(load_batch(clips).to(placement_of(spec.options).device), wanted)
+    for recording in (utterance for utterance in utterances if utterance.samples > LONGEST_CLIP):
+        tape = load_tape(recording)
+        for condition in (own for own in wanted if recording.id in own.ids):
+            yield condition.ids[recording.id], condition.scenario.heard_along(tape, recording.id, condition.number)
 
 
 def _heard_clips(clean: Batch, wanted: Sequence[Condition]) -> Iterator[tuple[str, Tensor]]:

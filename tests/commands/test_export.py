@@ -82,8 +82,22 @@ def test_returned_transcripts_score_as_a_direct_run_does(corpus, grid, heard, tm
     assert [(r["prediction"], r.get("transcripts")) for r in one] == [
         (r["prediction"], r.get("transcripts")) for r in other
     ]
+    assert direct["rtfx"].notna().all() and returned["rtfx"].isna().all()
     clean = [checksum_in_words(soundfile.read(path)[0]) for path in corpus.glob("*.wav")]
     assert returned["clean_wer"].iloc[0] == pytest.approx(jiwer.wer([REFERENCE] * 4, clean))
+
+
+def test_a_whole_recording_is_exported_and_scored_as_a_direct_run_hears_it(tmp_path):
+    call = np.random.default_rng(0).integers(-3000, 3000, 601 * 16000, np.int16)
+    corpus, options = [{"audio": call, "text": REFERENCE}], QUIET | {"attacks": "none", "channels": "noise"}
+    asb.evaluate(None, corpus, export=tmp_path, **options)
+    for path in list(tmp_path.glob("*.wav")):
+        words = checksum_in_words(soundfile.read(path, dtype="float32")[0])
+        path.with_suffix(".srt").write_text(f"1\n00:00:00,000 --> 00:10:00,000\n{words}\n")
+    models = {"direct": asb.Transcriber(checksum_in_words), "transcripts": "transcripts"}
+    run = asb.evaluate(models, corpus, model={"transcripts": {"source": str(tmp_path)}}, save_audio=False, **options)
+    direct, returned = run.utterances[["clean_prediction", "prediction"]].values.tolist()
+    assert direct == returned and direct[0] == checksum_in_words(call / 32768) != direct[1]
 
 
 def test_a_vendor_under_its_own_name_faces_the_gate(corpus, grid, heard, tmp_path):
