@@ -35,7 +35,8 @@ class Resynthesis(Defense):
 def resynthesize(waveform: Tensor, bands: int = 80, iterations: int = 32) -> Tensor:
     """(samples,), rebuilt from its mel magnitudes by fast Griffin-Lim (Perraudin et al., 2013), at the same level.
 
-    Every clip starts from the same phases, so the result depends on nothing but the clip.
+    Every clip starts from the same phases, so the result depends on nothing but the clip. Gradients pass through
+    the magnitudes alone: the search for phases is chaotic, and its exact gradient misleads an attack.
 
     >>> resynthesize(torch.rand(4000) - 0.5).shape
     torch.Size([4000])
@@ -54,7 +55,7 @@ def resynthesize(waveform: Tensor, bands: int = 80, iterations: int = 32) -> Ten
     phases = torch.polar(torch.ones_like(angles), 2 * torch.pi * angles)
     previous = torch.zeros_like(phases)
     for _ in range(iterations):
-        rebuilt = spectrum(audio(magnitudes * phases))
+        rebuilt = spectrum(audio(magnitudes.detach() * phases))
         phases, previous = (rebuilt - previous * (_MOMENTUM / (1 + _MOMENTUM))).sgn(), rebuilt
     found = audio(magnitudes * phases)
     return clip(found * waveform.norm() / found.norm().clamp_min(_TINY))
