@@ -16,6 +16,7 @@ _FFT, _HOP = 512, 128
 _BAND_EDGES = (0, 250, 1000, 2000, 3000, 4000, 5000, 6000, 7000, 8001)  # hertz
 _LOUDNESS_EDGES = (0.0, 0.15, 0.5, 1.0)  # shares of a band's frames, the quietest first
 _NUDGE = 0.1
+_FAINTEST, _RIDGE = 1e-9, 0.01
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,10 @@ def _slope(measure: Callable[[Batch], Tensor], clip: Batch, measured: Tensor) ->
     tiles = _tiles(clip.values[0])
     copies = clip.select([0] * len(tiles))
     changes = (measure(copies.with_values(copies.values + _NUDGE * tiles)) - measured).nan_to_num(0.0, 0.0, 0.0)
-    energies = tiles.square().sum(dim=1).clamp_min(torch.finfo(tiles.dtype).tiny)
-    return (changes / _NUDGE / energies).to(tiles) @ tiles
+    sizes = tiles.norm(dim=1).clamp_min(_FAINTEST)
+    directions, slopes = tiles / sizes[:, None], (changes / _NUDGE / sizes).to(tiles)
+    overlaps = directions @ directions.T + _RIDGE * torch.eye(len(tiles), device=tiles.device)
+    return torch.linalg.solve_ex(overlaps, slopes).result @ directions
 
 
 def _tiles(waveform: Tensor) -> Tensor:
