@@ -91,4 +91,6 @@ class FitJob(Job):
             raise
         progress.path.unlink(missing_ok=True)
         facts["waveform"] = self.artifact.path
+        if system.guesses_a_gradient:
+            facts["guessed_gradient"] = 1.0
         return self.artifact.write(waveform, {"facts": facts, "digest": audio_digest(waveform)})
