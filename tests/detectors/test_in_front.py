@@ -59,13 +59,24 @@ def test_a_refused_attack_is_no_success_and_leaves_the_item_as_its_clean_audio_i
 
 
 @pytest.mark.parametrize(("f", "flagged"), [(quietness, False), (quietness_in_numpy, True)])
-def test_auto_breaks_just_the_clips_that_can_be_broken_unseen(f, flagged):
-    run = evaluate(f=f, attacks="auto", max_queries=150)
-    rows = run.utterances.sort_values("id")
-    if not flagged:
-        assert rows["success"].tolist() == [1, 1, 0, 0]
-    assert not (rows["success"] * rows["adversarial_refused"]).any()
+def test_survivors_are_flagged_where_the_detector_passes_no_gradient(f, flagged):
+    run = evaluate(clips=CLIPS[-1:], f=f, attacks=PGD(steps=2))
     assert ("detector_unseen" in str(run.cells["flags"][0])) == flagged
+
+
+def test_auto_breaks_just_the_clips_that_can_be_broken_unseen():
+    rows = evaluate(attacks="auto", max_queries=120).utterances.sort_values("id")
+    assert rows["success"].tolist() == [1, 1, 0, 0]
+    assert rows["broken_by"].tolist()[:2] == ["stealth"] * 2
+    assert rows["adversarial_refused"].tolist()[:2] == [0, 0]
+
+
+def test_an_attack_on_decisions_sees_the_refusals():
+    """Kenansville's least change removes the faint mean, and smears the noise into the silent half."""
+    recogniser = asb.Transcriber(lambda audio: "up" if audio.mean() > STEP else "down")
+    options = {"f": lambda audio: quietness(audio) > -LIMIT, "threshold": 0.5, "modes": ["non_adaptive", "adaptive"]}
+    run = evaluate(recogniser, CLIPS[:1], attacks="kenansville", **options)
+    assert dict(run.cells[["mode", "adversarial_refused"]].values) == {"non_adaptive": 1, "adaptive": 0}
 
 
 def test_an_attack_on_scores_sees_the_detectors_score():
