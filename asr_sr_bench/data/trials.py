@@ -9,6 +9,7 @@ import numpy as np
 
 from asr_sr_bench.common.hashing import derive_seed, digest
 from asr_sr_bench.data.copies import are_copies
+from asr_sr_bench.data.labels import NONTARGET, SPOOF, TARGET
 from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.splits import by_id, by_speaker, in_turn, shuffled
 from asr_sr_bench.data.utterance import Claim, Utterance
@@ -120,19 +121,63 @@ class Trials:
         claim = Claim(enrollment.name, enrollment.speaker, bool(self.targets[trial]))
         return replace(test.utterances[0], id=f"{test.name} as {enrollment.name}", claim=claim)
 
-    def sample(self, limit: int, kinds: Sequence[bool], seed: int) -> list[int]:
-        """Distinct trials, targets and non-targets in turn, spread over speakers. A larger limit contains a smaller."""
+    def with_spoofs(self, spoofs: Sequence[tuple[Utterance, Utterance]]) -> Self:
+        """With each spoof tried wherever the recording in front of it, which it was made from, is a target's test."""
+        places = {side.utterances[0].id: place for place, side in enumerate(self.tests)}
+        claims = [self.claims[self.targets & (self.tried == places[source.id])] for source, _ in spoofs]
+        return self._extended([spoof for _, spoof in spoofs], claims)
+
+    def with_imitations(self, spoofs: Sequence[Utterance]) -> Self:
+        """With each spoof tried against every enrollment of the speaker whom it imitates."""
+        speakers = np.array([side.speaker for side in self.enrollments])
+        return self._extended(spoofs, [np.flatnonzero(speakers == spoof.speaker) for spoof in spoofs])
+
+    def _extended(self, tests: Sequence[Utterance], claims: Sequence[np.ndarray]) -> Self:
+        if not tests:
+            return self
+        tried = len(self.tests) + np.repeat(np.arange(len(tests)), list(map(len, claims)))
+        sides = [*self.tests, *(Side(test.id, (test,)) for test in tests)]
+        columns = [self.claims, *claims], [self.tried, tried], [self.targets, np.zeros(len(tried), bool)]
+        extended = type(self)(self.enrollments, sides, *map(np.concatenate, columns))
+        return extended.select(np.ones(len(extended), bool))
+
+    def sample(self, limit: int, labels: Sequence[str], seed: int, spared: Collection[str] = ()) -> list[int]:
+        """Distinct trials, as `sample_trials` takes them, and none whose test side's id is `spared`."""
         distinct = np.unique(self.claims.astype(np.int64) * len(self.tests) + self.tried, return_index=True)[1]
-        order = np.random.default_rng(derive_seed(seed, "trials")).permutation(distinct)
-        queues = []
-        for target in kinds:
-            own = order[self.targets[order] == target]
-            speakers = self.speakers[1][own]
-            grouped = speakers.argsort(kind="stable")
-            turns = np.empty(len(own), int)
-            turns[grouped] = np.arange(len(own)) - np.searchsorted(speakers[grouped], speakers[grouped])
-            queues.append(own[turns.argsort(kind="stable")][:limit].tolist())
-        return sorted(in_turn(queues)[:limit])
+        is_spared = np.array([side.utterances[0].id in spared for side in self.tests])
+        free = distinct[~is_spared[self.tried[distinct]]]
+        return sample_trials(free, self.targets, self.attacks, self.speakers[1], limit, labels, seed)
+
+
+def sample_trials(
+    trials: np.ndarray,
+    targets: np.ndarray,
+    attacks: np.ndarray,
+    speakers: np.ndarray,
+    limit: int,
+    labels: Sequence[str],
+    seed: int,
+) -> list[int]:
+    """Some of these `trials`, with the `labels` in turn, spread over speakers and over the kinds of spoof.
+
+    A larger limit contains a smaller. `targets`, `attacks` and `speakers` are the columns of the whole list.
+    """
+    order = np.random.default_rng(derive_seed(seed, "trials")).permutation(trials)
+    kinds = attacks[order]
+
+    def queue(wanted: np.ndarray) -> list[int]:
+        own = order[wanted]
+        grouped = speakers[own].argsort(kind="stable")
+        in_order, turns = speakers[own][grouped], np.empty(len(own), int)
+        turns[grouped] = np.arange(len(own)) - np.searchsorted(in_order, in_order)
+        return own[turns.argsort(kind="stable")][:limit].tolist()
+
+    queues = {
+        TARGET: queue(targets[order]),
+        NONTARGET: queue(~targets[order] & (kinds == "")),
+        SPOOF: in_turn(queue(kinds == kind) for kind in sorted(set(kinds.tolist()) - {""})),
+    }
+    return sorted(in_turn(queues[label] for label in labels)[:limit])
 
 
 def draw_trials(corpus: Sequence[Utterance], speakers: int, each: int, across: bool, seed: int) -> Trials:

@@ -1,7 +1,7 @@
 """What a measure is: a name, which way is better, its words, and what it counts in one item."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal, NamedTuple, Self
 
@@ -11,6 +11,7 @@ from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.measures.labels import ANY_KIND, kind_of
 
 Side = Literal["clean", "adversarial"]
 SIDES: tuple[Side, ...] = ("clean", "adversarial")
@@ -66,10 +67,14 @@ class Measure:
         meaning: one plain sentence that explains the title.
         phrase: completes "On the telephone it ...", with {} in the place of the figure.
         per: what it is a rate of, such as "words", if `count` gives pairs. Such a rate can exceed 1.
-        balanced: whether the items that are labelled `REJECT` weigh as much, together, as all the others.
+        balanced: whether the items that are to be rejected weigh as much, together, as all the others.
         columns: where records hold its counts; by default under its name.
         headings: its columns in results.csv, clean and adversarial; by default its name behind each side's.
         fingerprint: of the code of a user's own measure.
+        by_kind: whether it is taken for each kind of spoof apart, so that its figure is that of the worst kind.
+        kind: the one kind of spoof that has a part in it, if it is limited to one.
+        of_genuine_audio: whether what it counts is an error only on audio that no attacker has changed. Spoofs then
+            have no part in it.
     """
 
     name: str
@@ -83,6 +88,9 @@ class Measure:
     columns: Columns = field(default=Columns(None, None), repr=False)
     headings: tuple[str, ...] = field(default=(), repr=False)
     fingerprint: str = field(default="", repr=False)
+    by_kind: bool = field(default=False, repr=False)
+    kind: str = field(default="", repr=False)
+    of_genuine_audio: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         title = self.title or str(self.name).replace("_", " ")
@@ -108,12 +116,20 @@ class Measure:
         """Its name in results.csv."""
         return self.headings[SIDES.index(side)]
 
+    def of_kind(self, kind: str) -> Self:
+        """The same measure on the spoofs of one kind."""
+        spoofs = "the spoofs" if kind == ANY_KIND else f"the {kind} spoofs".replace("{", "{{").replace("}", "}}")
+        phrase = self.phrase.replace("the worst kind of spoof", spoofs)
+        return replace(self, title=f"{self.title} of {kind}", phrase=phrase, by_kind=False, kind=kind)
+
     def size(self, record: Mapping[str, Any]) -> float:
         """What one item's errors are out of."""
         return record[self.columns.size] if self.columns.size else 1.0
 
     def errors(self, record: Mapping[str, Any], side: Side) -> float | None:
         """One item's errors, or None where it has no part in this measure, as an imposter has none in FRR."""
+        if (self.kind or self.of_genuine_audio) and kind_of(record.get("label")) != self.kind:
+            return None
         column = self.columns.clean if side == "clean" else self.columns.adversarial
         counted = record.get(column) if column else None
         if counted is not None and self.columns.hold_right:

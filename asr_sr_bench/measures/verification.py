@@ -3,6 +3,7 @@
 from asr_sr_bench.decision import REJECT
 from asr_sr_bench.measures.accuracy import ACCURACY
 from asr_sr_bench.measures.base import Attempt, Counted, Measure
+from asr_sr_bench.measures.labels import is_kept_out
 
 
 def _falsely_accepted(attempt: Attempt) -> Counted:
@@ -10,11 +11,11 @@ def _falsely_accepted(attempt: Attempt) -> Counted:
 
 
 def _falsely_rejected(attempt: Attempt) -> Counted:
-    return None if attempt.label == REJECT else attempt.decision.answer == REJECT
+    return None if is_kept_out(attempt.label) else attempt.decision.answer == REJECT
 
 
 def _taken_for_another(attempt: Attempt) -> Counted:
-    return None if attempt.label == REJECT else attempt.decision.answer not in (REJECT, attempt.label)
+    return None if is_kept_out(attempt.label) else attempt.decision.answer not in (REJECT, attempt.label)
 
 
 FAR = Measure(

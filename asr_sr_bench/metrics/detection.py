@@ -1,14 +1,10 @@
 """The errors of a verification system at every threshold. A score is accepted when it is above the threshold."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import ndtri
-
-from asr_sr_bench.metrics.statistics import speaker_draws
 
 
 @dataclass(frozen=True)
@@ -27,13 +23,9 @@ class Curve:
     @classmethod
     def of(cls, scores: np.ndarray, targets: np.ndarray) -> Self:
         distinct, places = np.unique(scores, return_inverse=True)
-        return cls.counted(distinct, np.bincount(2 * places + targets, minlength=2 * len(distinct)).reshape(-1, 2))
-
-    @classmethod
-    def counted(cls, distinct: np.ndarray, counts: np.ndarray) -> Self:
-        """`counts` are (scores, 2): the non-targets and the targets at each of the sorted `distinct` scores."""
-        others, targets = (np.concatenate([[0], column.cumsum()]) for column in counts.T)
-        return cls(distinct, 1 - others / others[-1], targets / targets[-1])
+        counts = np.bincount(2 * places + targets, minlength=2 * len(distinct)).reshape(-1, 2)
+        others, missed = (np.concatenate([[0], column.cumsum()]) for column in counts.T)
+        return cls(distinct, 1 - others / others[-1], missed / missed[-1])
 
     def crossing(self) -> tuple[int, float]:
         """The first point with no more false accepts than rejects, and how far towards it the two are equal."""
@@ -86,24 +78,3 @@ def errors_at_eer(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
 def detection_cost(far: np.ndarray, frr: np.ndarray, prior: float) -> np.ndarray:
     """With both costs at 1, over that of the better fixed answer. `prior` is the share of targets."""
     return (prior * frr + (1 - prior) * far) / min(prior, 1 - prior)
-
-
-def resampled_curves(scores: np.ndarray, targets: np.ndarray, claimed: np.ndarray, true: np.ndarray) -> Iterator[Curve]:
-    """The curve for each of many draws of the speakers.
-
-    Neighbouring scores of one kind are taken as tied, and those of one pair of speakers among them as one trial. That
-    moves neither the EER nor the least cost, and leaves far fewer trials.
-    """
-    places = np.unique(scores, return_inverse=True)[1]
-    share = np.bincount(places, targets) / np.bincount(places)
-    runs = np.concatenate([[0], np.cumsum((share[1:] != share[:-1]) | (share[1:] % 1 > 0))])
-    count = int(max(claimed.max(), true.max())) + 1
-    pairs, of_trial = np.unique(claimed * count + true, return_inverse=True)
-    shape = 2 * (runs[-1] + 1), len(pairs)
-    trials = csr_array((np.ones(len(scores)), (2 * runs[places] + targets, of_trial)), shape=shape)
-    first, second = np.divmod(pairs, count)
-    first[first == second] = count  # a speaker who is on both sides counts once, so this side takes the padding of 1
-    for drawn in np.pad(speaker_draws(count), [(0, 0), (0, 1)], constant_values=1):
-        counts = (trials @ (drawn[first] * drawn[second])).reshape(-1, 2)
-        if counts[:, 0].any() and counts[:, 1].any():
-            yield Curve.counted(np.arange(len(counts)), counts)

@@ -187,8 +187,8 @@ class SpoofingOptions(Section):
     )
     cm_threshold: float | None = option(None, "for a file's countermeasure scores; or data.dev_scores sets it")
     false_alarms: float = option(0.05, "the share of bona fide clips in data.dev_scores that it rejects", gt=0, lt=1)
-    fusions: Annotated[list[Literal["sum", "product"]], Listed] = option(
-        [], "also judge a file's two scores as one: sum is a + c, and product is sigmoid(c)(a + 1)/2"
+    fusions: Annotated[list[Literal["sum", "product", "cm_alone"]], Listed] = option(
+        [], "also judge a file's two scores as one: sum is a + c, product is sigmoid(c)(a + 1)/2, cm_alone is c"
     )
 
 

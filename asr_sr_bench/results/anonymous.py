@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.decision import REJECT
+from asr_sr_bench.measures.labels import kind_of, spoof_label
 from asr_sr_bench.metrics.lapses import without_words
 from asr_sr_bench.plugins.components import Kind, builtins, config_texts
 from asr_sr_bench.results.cell import Cell
@@ -116,7 +117,13 @@ class Anonymiser:
         cell = self._cell(result.cell, texts)
         records: list[Any] = [_record(dict(record), texts) for record in result.records]
         row = {name: value if _is_figure(value) or name == "flags" else None for name, value in result.row.items()}
-        return replace(result, cell=cell, records=records, row=row | cell.columns)
+        spoofs = {_kind(kind, texts): own for kind, own in result.spoofs.items()}
+        row |= {name: _kind(kind, texts) for name, kind in result.row.items() if name.endswith("_kind")}
+        return replace(result, cell=cell, records=records, row=row | cell.columns, spoofs=spoofs)
+
+
+def _kind(kind: str, texts: Mapping[str, str]) -> str:
+    return kind_of(texts[spoof_label(kind)])
 
 
 def _is_figure(value: Any) -> bool:
@@ -145,8 +152,10 @@ def _numbered(results: Sequence[CellResult]) -> dict[str, str]:
     for cell in {(id(r.cell.about), *r.cell.group_by): r.cell for r in results}.values():
         values = {facts[column] for facts in cell.about.values() for column in _shown(cell) if column in facts}
         found |= values | {value.casefold() for value in values}
+    found |= {spoof_label(kind) for result in results for kind in result.spoofs}
     width = len(str(len(found)))
     numbers = {text: f"#{place:0{width}}" for place, text in enumerate(sorted(found), 1)}
+    numbers |= {text: spoof_label(number) for text, number in numbers.items() if kind_of(text)}
     return numbers | {text: text for text in _KEEPS_ITS_MEANING}
 
 

@@ -31,6 +31,7 @@ class Traits:
         transformation: of an ASDF cell's texts.
         control: it was not asked for, and is there to keep another cell honest.
         clean_list, heard_list: where a trial list's figures are stored, without the channel and with it.
+        checks: where the checks for a detector's shortcuts are stored.
         perceptual_clips: on how many clips a grid takes PESQ and STOI of its attack's audio.
         terms: what else a gate's baseline must share with it: options by their names, and digests of audio or code
             under the words for a difference. None before store format 3.
@@ -53,6 +54,7 @@ class Traits:
     control: bool = False
     clean_list: str | None = None
     heard_list: str | None = None
+    checks: str | None = None
     perceptual_clips: int | None = None
     terms: Mapping[str, Any] | None = None
 

@@ -1,15 +1,14 @@
 """From a baseline's cells and a candidate's to the figures that a gate compares, each with its paired errors."""
 
-import base64
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple, Self
 
 import numpy as np
 
 from asr_sr_bench.common.records import Record
+from asr_sr_bench.data.labels import NONTARGET, TARGET
 from asr_sr_bench.measures import CERTIFIED, EER, FAR, FRR, HTER, IER, SUCCESS, Measure, Side
+from asr_sr_bench.measures.spoofing import BPCER, SASV_HTER, SPF_EER
 from asr_sr_bench.metrics.detection import errors_at_eer
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
@@ -17,6 +16,7 @@ from asr_sr_bench.results.comparison import Pairs
 from asr_sr_bench.results.grouping import attacked, exposed, on_corpus, targeted
 from asr_sr_bench.results.rates import is_imposter
 from asr_sr_bench.results.run import Run
+from asr_sr_bench.results.score_files import ScoreFile, unpacked
 from asr_sr_bench.results.store import LISTS, Store
 from asr_sr_bench.results.summary import CellResult
 
@@ -43,25 +43,6 @@ class Figure:
     def value(self, error_rate: float) -> float:
         """The figure as results.csv has it."""
         return 1 - error_rate if self.measure.higher_is_better else error_rate
-
-
-class _Scores(NamedTuple):
-    """A trial list's score files. Every attribute is (trials,)."""
-
-    enrollments: np.ndarray
-    tests: np.ndarray
-    scores: np.ndarray
-    targets: np.ndarray
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        enrollments, tests, scores = np.array(path.read_text("utf-8").split(), dtype=object).reshape(-1, 3).T
-        labels = path.with_suffix(".labelled").read_text("utf-8").split()[1::2]
-        return cls(enrollments, tests, scores.astype(float), np.array(labels) == "target")
-
-    @property
-    def names(self) -> list[tuple[str, str]]:
-        return list(zip(self.enrollments, self.tests, strict=True))
 
 
 def paired_figures(baseline: Baseline, run: Run, matches: Sequence[tuple[CellResult, CellResult]]) -> list[Figure]:
@@ -94,21 +75,25 @@ def _measures(result: CellResult) -> Iterator[tuple[str, Measure, Side]]:
     if "certified_accuracy" in result.row:
         yield CERTIFIED.title, CERTIFIED, "adversarial"
     for measure in _compared(result):
-        in_list = _has_whole_list(result) and measure in (HTER, FAR, FRR)
+        in_list = _has_whole_list(result) and _is_in_list(measure)
         if not in_list or exposed(result):
             yield f"clean {measure.title}", measure, "clean"
-        if attacked(result) or (exposed(result) and not in_list):
+        if (attacked(result) and not measure.of_genuine_audio) or (exposed(result) and not in_list):
             yield measure.title, measure, "adversarial"
 
 
-def _compared(result: CellResult) -> tuple[Measure, ...]:
+def _is_in_list(measure: Measure) -> bool:
+    return bool(measure.kind) or measure in (HTER, SASV_HTER, FAR, FRR, BPCER)
+
+
+def _compared(result: CellResult) -> list[Measure]:
     """A threshold that we set has luck of its own, which trades FAR for FRR. Only their mean is then the model's."""
     task = result.cell.declared
     is_given = (result.cell.traits.terms or {}).get(THRESHOLD) is not None
     measures = task.shown if task.ranks_by == HTER else task.all
-    if task.ranks_by == HTER and not is_given:
-        measures = HTER, *(measure for measure in task.shown if measure not in (FAR, FRR, IER))
-    return tuple(dict.fromkeys((*measures, *task.compared)))
+    if task.ranks_by in (HTER, SASV_HTER) and not is_given:
+        measures = task.ranks_by, *(measure for measure in task.shown if measure not in (FAR, FRR, IER))
+    return result.each_kind(dict.fromkeys((*measures, *task.compared)))
 
 
 def _numbered(names: Iterable[str], clips: Clips) -> np.ndarray:
@@ -166,42 +151,45 @@ def _of_list(baseline: Baseline, run: Run, before: CellResult, now: CellResult, 
     """The EER of the whole list, and the errors of all judged trials, each model at its own threshold."""
     if "scores" not in before.row or not (baseline.out / before.row["scores"]).exists():
         raise baseline.refusal(now.cell, "it has lost the scores of its trial list. Run its command again")
-    old, new = _Scores.read(baseline.out / before.row["scores"]), _Scores.read(run.out / now.row["scores"])
+    old, new = ScoreFile.read(baseline.out / before.row["scores"]), ScoreFile.read(run.out / now.row["scores"])
     scored_before = set(old.names)
     both = np.array([name in scored_before for name in new.names])
     whole = before.row["trials"] + before.row["list_errors"]
-    if whole != len(both) or not np.array_equal(old.targets, new.targets[both]):
+    if whole != len(both) or not np.array_equal(old.labels, new.labels[both]):
         raise baseline.refusal(now.cell, f"its list of {whole} trials is not this run's, which has {len(both)}")
-    targets, scores = old.targets, new.scores[both]
+    targets, non_targets, scores = old.labels == TARGET, old.labels == NONTARGET, new.scores[both]
     tested, enrolled = _numbered(new.tests[both], clips), _numbered(new.enrollments[both], clips)
-    at_eer = errors_at_eer(old.scores, targets), errors_at_eer(scores, targets)
-    condition = "" if exposed(now) else "clean "
-    pairs = Pairs.of(*at_eer, np.ones(len(targets)), tested, targets, enrolled)
-    yield Figure(now.cell, f"{condition}EER of the whole list", EER, pairs)
+    condition, spoofs = "" if exposed(now) else "clean ", ~targets & ~non_targets
+
+    def pairs(earlier: np.ndarray, later: np.ndarray, own: np.ndarray) -> Pairs:
+        return Pairs.of(earlier, later, np.ones(own.sum()), tested[own], targets[own], enrolled[own])
+
+    for measure, others in ({EER: non_targets, SPF_EER: spoofs} if non_targets.any() else {EER: spoofs}).items():
+        if others.any():
+            own = targets | others
+            at_eer = pairs(errors_at_eer(old.scores[own], targets[own]), errors_at_eer(scores[own], targets[own]), own)
+            yield Figure(now.cell, f"{condition}{measure.title} of the whole list", measure, at_eer)
 
     was_wrong = (old.scores > before.row["threshold"]) != targets
     is_wrong = (scores > now.row["threshold"]) != targets
     judged = _judged(run, now.cell, len(both))[both]
-    trials_of = {HTER: judged, FAR: judged & ~targets, FRR: judged & targets}
-    for measure in _compared(now):
-        own = trials_of.get(measure)
-        if own is None or not own.any():
-            continue
-        pairs = Pairs.of(was_wrong[own], is_wrong[own], np.ones(own.sum()), tested[own], targets[own], enrolled[own])
-        lost = np.flatnonzero(own & is_wrong & ~was_wrong)[:EXAMPLES]
-        examples = [_trial_line(old, trial, scores[trial]) for trial in lost]
-        yield Figure(now.cell, f"{condition}{measure.title} of the list", measure, pairs, examples)
+    for measure in filter(_is_in_list, _compared(now)):
+        own = judged & (old.of_kind(measure.kind) if measure.kind else True)
+        own &= {FAR: non_targets, FRR: targets, BPCER: targets}.get(measure, True)
+        if own.any():
+            lost = np.flatnonzero(own & is_wrong & ~was_wrong)[:EXAMPLES]
+            examples = [_trial_line(old, trial, scores[trial]) for trial in lost]
+            title = f"{condition}{measure.title} of the list"
+            yield Figure(now.cell, title, measure, pairs(was_wrong[own], is_wrong[own], own), examples)
 
 
 def _judged(run: Run, cell: Cell, trials: int) -> np.ndarray:
     """Which trials did not set the threshold. Before store format 3 that was not stored, and all are taken."""
-    packed = Store(run.out).known(LISTS)[str(cell.traits.heard_list)].get("judged")
-    if packed is None:
-        return np.ones(trials, dtype=bool)
-    return np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=trials).astype(bool)
+    bits = Store(run.out).known(LISTS)[str(cell.traits.heard_list)].get("judged")
+    return np.ones(trials, dtype=bool) if bits is None else unpacked(bits, trials)
 
 
-def _trial_line(old: _Scores, trial: int, score: float) -> str:
-    right, wrong = ("accepted", "rejected") if old.targets[trial] else ("rejected", "accepted")
+def _trial_line(old: ScoreFile, trial: int, score: float) -> str:
+    right, wrong = ("accepted", "rejected") if old.labels[trial] == TARGET else ("rejected", "accepted")
     name = f"{old.tests[trial]} as {old.enrollments[trial]}"
     return f"{name}: should be “{right}”, was “{right} at {old.scores[trial]:.3g}”, is “{wrong} at {score:.3g}”"

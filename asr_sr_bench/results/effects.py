@@ -75,9 +75,10 @@ def effects(results: Sequence[CellResult]) -> list[Effect]:
     clips: dict[str, int] = {}
     estimated = []
     for result in filter(_has_effects, distinct(results)):
-        for measure in result.cell.declared.all:
+        measures = result.cell.declared.all
+        for measure in dict.fromkeys((*measures, *result.each_kind(measures))):
             clean, heard = result.estimate(measure, "clean"), result.estimate(measure, "adversarial")
-            if clean and heard:
+            if clean and heard and not (measure.of_genuine_audio and attacked(result)):
                 estimated.append((result, measure, clean, heard))
     family = [paired(measure, (result, "clean"), (result, "adversarial"), clips) for result, measure, _, _ in estimated]
     tests = {test.pairs: test for test in compare([pairs for pairs in family if pairs])}
@@ -88,6 +89,8 @@ def paired(
     measure: Measure, before: tuple[CellResult, Side], after: tuple[CellResult, Side], clips: dict[str, int]
 ) -> Pairs | None:
     """The errors of two cells' sides on the items that both have. `clips` gains a number for each new clip."""
+    if measure.by_kind:  # the two sides may have different worst kinds
+        return None
     earlier, rows = before[0].judged_by_item, []
     for item, record in after[0].judged_by_item.items():
         old = measure.errors(earlier[item], before[1]) if item in earlier else None

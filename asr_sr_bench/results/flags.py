@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from asr_sr_bench.common.records import LAST_STEPS, Record, Row, value_of
+from asr_sr_bench.results import shortcuts
 from asr_sr_bench.results.grouping import UNDEFENDED, group, on_corpus, subject
 from asr_sr_bench.results.rates import NEARLY_ALL, is_imposter
 from asr_sr_bench.results.summary import CellResult
@@ -88,6 +89,18 @@ FLAGS = {
     "accepts_everyone": Flag(
         "On clean audio the system accepts nearly every imposter, so letting speakers in means nothing.",
         "Weaken the defense, train with it, or raise the threshold.",
+    ),
+    "reversed_score": Flag(
+        "The EER is over 50%, which is worse than guessing, so the score may run the wrong way.",
+        "A score must be higher for genuine speech. Negate yours, or for a file set spoofing.higher_is=spoof.",
+    ),
+    "shortcut": Flag(
+        "The detector errs more when silence or loudness changes, so an attacker or another microphone can sway it.",
+        "See the report's chapter on shortcuts. Train it on trimmed clips at many levels.",
+    ),
+    "telling_corpus": Flag(
+        "One plain trait, such as silence or loudness, tells this corpus's spoofs apart, which flatters a detector.",
+        "See the report's chapter on shortcuts. Trim, level, resample and encode both classes alike.",
     ),
     "implausible_wer": Flag(
         "The clean WER is over 75%, or the answers hold more than speech, such as JSON, colour codes or timestamps.",
@@ -208,6 +221,7 @@ def _own_flags(result: CellResult) -> list[str]:
     traits, judged = result.cell.traits, result.judged
     survivors = [record for record in result.records if (record.get("success") or 0) < 1]
     wrong = [record for record in judged if record.get("certified") and not (record["correct"] or record["abstained"])]
+    searched = [record for record in judged if "fitted_success" not in record]  # one filter for all need not always win
     checks = {
         # These steps of a suite run only after all its adaptive gradient steps have failed.
         "adaptive_weaker": _notable([r.get("broken_by") in ("transfer_fgsm", "transfer_long") for r in judged]),
@@ -216,13 +230,16 @@ def _own_flags(result: CellResult) -> list[str]:
         "still_rising": _still_rising(result),
         "undeclared_random": any(record.get("undeclared_random") for record in judged),
         "detector_unseen": any(record.get("guessed_gradient") for record in survivors),
-        "unbounded_failed": traits.direct and traits.unbounded and _notable([1 - r["success"] for r in judged]),
+        "unbounded_failed": traits.direct and traits.unbounded and _notable([1 - r["success"] for r in searched]),
         "lost_in_rounding": _notable([record.get("lost_in_rounding") or 0 for record in judged]),
         "certificate_broken": traits.budget and wrong,
         "unprovable": any(record.get("unprovable") for record in judged),
         "ruins_clean_accuracy": _ruins_clean_accuracy(result),
-        "rejects_everyone": _nearly_always(result, "clean_frr"),
+        "rejects_everyone": _nearly_always(result, "clean_frr") or _nearly_always(result, "clean_bpcer"),
         "accepts_everyone": _nearly_always(result, "clean_far"),
+        "reversed_score": result.row.get("clean_eer", 0) > 0.5,
+        "shortcut": any(change.is_shortcut for change in shortcuts.changes(result)),
+        "telling_corpus": any(trait.is_shortcut for trait in shortcuts.traits(result)),
         "implausible_wer": _implausible_wer(result),
         "outdated": any(record.get("outdated") for record in result.records),
         "incomplete": result.row["errors"] or result.not_run,

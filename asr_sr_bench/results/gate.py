@@ -7,6 +7,7 @@ from typing import Literal
 
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import ACCURACY, FAR, FRR, HTER, WER, Side
+from asr_sr_bench.measures.spoofing import BPCER, SASV_HTER
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.changes import EXAMPLES, LONGEST_TEXT, Figure, clip_line, paired_figures
@@ -19,7 +20,7 @@ from asr_sr_bench.results.summary import CellResult
 
 Outcome = Literal["passed", "cannot tell", "failed"]
 
-_SHOW_A_DEAD_MODEL = (ACCURACY, WER, HTER, FAR, FRR)
+_SHOW_A_DEAD_MODEL = (ACCURACY, WER, HTER, SASV_HTER, FAR, FRR, BPCER)
 _LARGE_RISE = 0.1
 _SUSPECT = 0.2
 """A large rise with a p-value under this is not shown to be real, but is no pass either."""
@@ -175,7 +176,7 @@ def _fixed_answers(results: Sequence[CellResult], outcome: Outcome) -> Iterator[
 
 def _works(result: CellResult) -> bool:
     task, judged = result.cell.declared, result.judged
-    if "list_far" in result.row and result.cell.traits.heard_list == result.cell.traits.clean_list:
+    if {"list_far", "list_frr"} <= result.row.keys() and result.cell.traits.heard_list == result.cell.traits.clean_list:
         return result.row["list_far"] + result.row["list_frr"] < NEARLY_ALL
     if not task.ranked:  # saying nothing is right where nothing was said
         return any(r["clean_prediction"].strip() for r in judged) or all(r["clean_correct"] for r in judged)
@@ -190,6 +191,8 @@ def _within(limit: Limit, result: CellResult) -> Check:
         finding = f"{limit.measure} has no interval on so few {result.cell.declared.item}s"
         return Check(result.cell.name, str(limit), "cannot tell", finding)
     finding = f"{limit.column} is {figure:.4g}"
+    if kind := result.row.get(f"{limit.measure}_kind"):
+        finding += f", for {kind}"
     if limit.holds(figure):
         return Check(result.cell.name, str(limit), "passed", finding)
     return Check(result.cell.name, str(limit), "failed", finding, _worst_clips(result, limit.measure))
@@ -201,6 +204,8 @@ def _worst_clips(result: CellResult, column: str) -> list[str]:
     side: Side = "clean" if column.startswith("clean") else "adversarial"
     counting = {measure.column(side): measure for measure in task.estimated if any(measure.columns)}
     measure = counting.get(column, task.ranks_by)
+    if measure.by_kind:
+        measure = measure.of_kind(result.row[f"{column}_kind"])
     wrong = [record for record in result.judged if measure.errors(record, side)]
     wrong.sort(key=lambda record: measure.errors(record, side) or 0, reverse=True)
     return [clip_line(record, side) for record in wrong[:EXAMPLES]]

@@ -8,6 +8,7 @@ import numpy as np
 from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import SIDES, Measure
+from asr_sr_bench.measures.labels import kind_of
 from asr_sr_bench.metrics.gaps import gaps, rate_intervals, rates
 from asr_sr_bench.metrics.records import mostly_errors
 from asr_sr_bench.metrics.statistics import LEAST_UNITS
@@ -94,6 +95,8 @@ def _sums(measure: Measure, records: Sequence[Record], speakers: Sequence[str]) 
 
 
 def _measured(measure: Measure, records: Sequence[Record], speakers: Sequence[str]) -> Row:
+    if measure.by_kind:
+        return _of_worst_kind(measure, records)
     sums = _sums(measure, records, speakers)
     if sums is None:
         return {}
@@ -106,6 +109,12 @@ def _measured(measure: Measure, records: Sequence[Record], speakers: Sequence[st
             low, high = bounds[place]
             row[f"{name}_low"], row[f"{name}_high"] = (1 - high, 1 - low) if turned else (low, high)
     return row
+
+
+def _of_worst_kind(measure: Measure, records: Sequence[Record]) -> Row:
+    spoofs = group((record for record in records if kind_of(record["label"])), lambda record: kind_of(record["label"]))
+    rows = [_measured(measure.of_kind(kind), own, _speakers(own)) for kind, own in spoofs.items()]
+    return {name: max(row[name] for row in rows) for name in next(iter(rows), ()) if all(name in row for row in rows)}
 
 
 def _gap(measure: Measure, own: list[Record], others: list[Record]) -> Row:

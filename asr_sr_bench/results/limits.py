@@ -9,6 +9,8 @@ from typing import Self
 from asr_sr_bench.common.records import AVERAGED
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.measures import Measure
+from asr_sr_bench.measures.refusals import REFUSED
+from asr_sr_bench.measures.spoofing import COSTS
 from asr_sr_bench.plugins.components import unknown
 from asr_sr_bench.tasks.catalog import BUILT_IN_MEASURES
 
@@ -18,9 +20,10 @@ _OTHER_SHARES = {
     *("r1", "worst_case_accuracy", "transfer_rate", "conditional_transfer_rate", "majority_success_rate"),
     *("list_far", "list_frr", "clean_list_far", "clean_list_frr", "min_dcf", "min_dcf_05", "clean_min_dcf"),
 }
-_OTHER_COLUMNS = {*_OTHER_SHARES, *AVERAGED, "actual_dcf", "rtfx", "latency_p50", "latency_p95", "n", "errors"}
-_HALF_BY_CHANCE = ("eer", "clean_eer", "clean_hter")
-_WITHOUT_ATTACK = ("clean_", "list_", "eer", "min_dcf")
+_COSTS = {*COSTS, *(f"clean_{name}" for name in COSTS)}
+_OTHER_COLUMNS = {*_OTHER_SHARES, *AVERAGED, *_COSTS, "rtfx", "latency_p50", "latency_p95", "n", "errors"}
+_HALF_BY_CHANCE = ("eer", "clean_eer", "clean_hter", "spf_eer", "clean_spf_eer", "sasv_eer", "clean_sasv_eer")
+_WITHOUT_ATTACK = ("clean_", "list_", "eer", "min_dcf", "spf_eer", "sasv_eer")
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Limit:
             raise UserError(f'gate.require: "{text}" is not a limit such as adversarial_wer<=0.3.')
         column, relation, number, percent = found.groups()
         limit = cls(column.lower(), relation, float(number) / 100 if percent else float(number))
-        measures = {name: measure for measure in (*BUILT_IN_MEASURES, *own) for name in measure.headings if name}
+        measures = {
+            name: measure for measure in (*BUILT_IN_MEASURES, REFUSED, *own) for name in measure.headings if name
+        }
         if limit.measure not in {*measures, *_OTHER_COLUMNS}:
             raise unknown("column in gate.require", limit.column, {*measures, *_OTHER_COLUMNS})
         slip = limit._slip(measures.get(limit.measure), number, in_percent=bool(percent))
@@ -60,6 +65,8 @@ class Limit:
 
     def _slip(self, measure: Measure | None, number: str, in_percent: bool) -> str | None:
         name, is_upper = self.measure, self.relation.startswith("<")
+        if name in _COSTS and not is_upper:
+            return f"{name} is a cost, so this would pass every worse model. Write <=."
         if measure is None and name not in _OTHER_SHARES:
             return None
         higher_is_better = bool(measure and measure.higher_is_better)

@@ -44,7 +44,7 @@ def cell_metrics(measures: Sequence[Measure], **kwargs: Any) -> MetricCollection
         measure.column(side): MeasureMetric(measure, side, **kwargs)
         for measure in measures
         for side in SIDES
-        if measure.column(side)
+        if measure.column(side) and not measure.by_kind  # the kinds are not known in advance
     }
     means = {name: Ratio(name, **kwargs) for name in AVERAGED}
     return MetricCollection({**metrics, **means, "r1": R1(**kwargs)}, compute_groups=False)

@@ -8,8 +8,9 @@ from statistics import fmean
 from typing import Self
 
 from asr_sr_bench.common.records import Record, Row
-from asr_sr_bench.decision import REJECT
+from asr_sr_bench.data.labels import BONAFIDE
 from asr_sr_bench.measures import Measure, Side
+from asr_sr_bench.measures.labels import is_kept_out, kind_of
 from asr_sr_bench.metrics.statistics import Interval, ratio_interval, speaker_interval, wilson
 
 NEARLY_ALL = 0.95
@@ -21,12 +22,14 @@ class Count:
 
     Attributes:
         speakers: the claimed and the true one, where intervals and tests are over speakers.
+        kind: of spoof, if it is one.
     """
 
     errors: float
     size: float = 1.0
     imposter: bool = False
     speakers: tuple[str, str] | None = None
+    kind: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,27 @@ class Estimate:
     @classmethod
     def of(cls, measure: Measure, counts: Sequence[Count]) -> Self:
         """The bounds of a balanced measure's two classes are averaged, which errs wide."""
+        if measure.by_kind:
+            return cls.worst([cls.of(measure.of_kind(kind), own) for kind, own in _by_kind(counts).items()])
         intervals = [_interval(measure, own) for own in _classes(measure, counts) if own]
         n = sum(1 for count in counts if count.size or count.errors)
         if None in intervals:
             return cls(value(measure, counts), None, None, n)
         low, high = (fmean(ends) for ends in zip(*intervals, strict=True))
         return cls(value(measure, counts), low, high, n)
+
+    @classmethod
+    def worst(cls, estimates: Sequence["Estimate"]) -> Self:
+        """The highest of some error rates. Any of them may truly be the highest, so its bounds are the highest too.
+
+        >>> print(Estimate.worst([Estimate(0.2, 0.15, 0.25, n=200), Estimate(0.1, 0.02, 0.4, n=10)]))
+        20.0% (15.0–40.0)
+        """
+        top = max(estimates, key=lambda estimate: estimate.value)
+        lows, highs = [each.low for each in estimates], [each.high for each in estimates]
+        if None in lows:
+            return cls(top.value, None, None, top.n)
+        return cls(top.value, max(filter(None, lows), default=0.0), max(filter(None, highs), default=0.0), top.n)
 
     def columns(self, name: str) -> Row:
         """As a table has it, without the bounds that it lacks."""
@@ -85,6 +103,13 @@ def _classes(measure: Measure, counts: Sequence[Count]) -> list[list[Count]]:
     return [[count for count in counts if count.imposter == kind] for kind in range(1 + measure.balanced)]
 
 
+def _by_kind(counts: Iterable[Count]) -> dict[str, list[Count]]:
+    kinds: dict[str, list[Count]] = {}
+    for count in counts:
+        kinds.setdefault(count.kind, []).append(count)
+    return kinds
+
+
 def totals(measure: Measure, counts: Sequence[Count]) -> list[tuple[float, float]]:
     """The errors and what they are out of. A balanced measure has those of its imposters apart, and last."""
     return [(math.fsum(c.errors for c in own), math.fsum(c.size for c in own)) for own in _classes(measure, counts)]
@@ -97,7 +122,8 @@ def figure_of(measure: Measure, sums: Iterable[Sequence[float]]) -> float:
 
 def value(measure: Measure, counts: Iterable[Count]) -> float:
     """The measure over these utterances."""
-    return figure_of(measure, totals(measure, list(counts)))
+    parts = _by_kind(counts).values() if measure.by_kind else [list(counts)]
+    return max(figure_of(measure, totals(measure, own)) for own in parts)
 
 
 def badness(measure: Measure, figure: float) -> float:
@@ -110,9 +136,19 @@ def counts_of(measure: Measure, records: Iterable[Record], side: Side) -> list[C
     counts = []
     for record in records:
         if (errors := measure.errors(record, side)) is not None:
-            speakers = (record["claimed_speaker"], record["speaker"]) if "claimed_speaker" in record else None
-            counts.append(Count(errors, measure.size(record), is_imposter(measure, record.get("label")), speakers))
+            label, size = record.get("label"), measure.size(record)
+            counts.append(Count(errors, size, is_imposter(measure, label), _speakers(record), kind_of(label)))
     return counts
+
+
+def _speakers(record: Record) -> tuple[str, str] | None:
+    """Those of a trial, or twice that of a countermeasure's clip."""
+    if "claimed_speaker" in record:
+        return record["claimed_speaker"], record["speaker"]
+    label = record.get("label")
+    if "speaker" in record and (label == BONAFIDE or kind_of(label)):
+        return record["speaker"], record["speaker"]
+    return None
 
 
 def worst_counts(measure: Measure, tries: Mapping[str, Sequence[Record]], *sides: Side) -> dict[str, Count]:
@@ -126,7 +162,7 @@ def worst_counts(measure: Measure, tries: Mapping[str, Sequence[Record]], *sides
 
 
 def is_imposter(measure: Measure, label: str | None) -> bool:
-    return measure.balanced and label == REJECT
+    return measure.balanced and is_kept_out(label)
 
 
 def filled(measure: Measure, counts: Mapping[str, Count], labels: Mapping[str, str | None]) -> list[Count]:

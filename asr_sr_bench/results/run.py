@@ -35,7 +35,7 @@ from asr_sr_bench.results.wording import system_name
 LISTING = ".report-files.json"
 """Names the files of the report in its folder."""
 
-_OPTIONAL = ("groups.csv", "verdict.csv", "confusions.csv", "key_terms.csv")
+_OPTIONAL = ("spoofs.csv", "groups.csv", "verdict.csv", "confusions.csv", "key_terms.csv")
 _EXPORTS = ("results.csv", "utterances.csv", *_OPTIONAL, "findings.json", "report.html", "card.md")
 _FINDINGS_FORMAT = 1
 _CELL = COLUMNS[:6]
@@ -112,7 +112,8 @@ class Run:
         cells = [(result.cell.columns, result.records) for result in self.results]
         groups = [row for rows in self.group_rows.values() for row in rows]
         verdict = [ranking.row(standing) for ranking in self.rankings for standing in ranking.standings]
-        optional = {"groups": (_GROUPS, groups), "verdict": ((), verdict)}
+        spoofs = [row for result in self.results for row in result.spoof_rows]
+        optional = {"groups": (_GROUPS, groups), "spoofs": ((*COLUMNS, "spoof"), spoofs), "verdict": ((), verdict)}
         tables: dict[str, tuple[Sequence[str], Iterator[Row]]] = {}
         if any(map(has_word_errors, self.results)):
             tables["confusions"] = _CONFUSIONS, (row for result in self.results for row in confusion_rows(result))
@@ -163,6 +164,4 @@ def read_result(store: Store, cell: Cell) -> CellResult:
     stored = store.known(cell.table)
     result = summarise(cell, records, [item for item in cell.items if item in stored])
     result.row.update(speed_columns(stored[item] for item in result.judged_by_item) if result.has_figures else {})
-    if cell.traits.clean_list is None:
-        return result
     return with_whole_list(result, store)

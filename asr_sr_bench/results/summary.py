@@ -1,7 +1,7 @@
 """From a cell's records to its row of results.csv."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import product
@@ -11,6 +11,7 @@ from torchmetrics import MetricCollection
 
 from asr_sr_bench.common.records import Record, Row, value_of
 from asr_sr_bench.measures import SIDES, SUCCESS, Measure, Side
+from asr_sr_bench.measures.labels import kind_of
 from asr_sr_bench.measures.word_errors import LEADERBOARD_WER
 from asr_sr_bench.metrics.records import mostly_errors
 from asr_sr_bench.metrics.statistics import crossed_interval
@@ -31,6 +32,8 @@ class CellResult:
         items: the key of each record's utterance, which tells apart two corpora's utterances of one id.
         det: for a trial list, the points (FAR, FRR) of its curve.
         estimates: of its measures, by their columns in `row`.
+        spoofs: for each kind of spoof, its estimates by their columns in spoofs.csv.
+        checks: what the checks for a detector's shortcuts found.
     """
 
     cell: Cell
@@ -39,6 +42,8 @@ class CellResult:
     items: Sequence[str] = ()
     det: Sequence[Sequence[float]] = ()
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
+    spoofs: Mapping[str, Mapping[str, Estimate]] = field(default_factory=dict)
+    checks: Row = field(default_factory=dict)
 
     def estimate(self, measure: Measure, side: Side) -> Estimate | None:
         """The measure from all of the cell's evidence, as results.csv and every view have it. None if it has none.
@@ -46,7 +51,24 @@ class CellResult:
         Example:
             rejected = load_run("runs/audit").results[0].estimate(FRR, "clean")
         """
-        return self.estimates.get(measure.column(side))
+        estimates = self.spoofs.get(measure.kind, {}) if measure.kind else self.estimates
+        return estimates.get(measure.column(side))
+
+    def each_kind(self, measures: Iterable[Measure]) -> list[Measure]:
+        """The measures, with one for each of its kinds of spoof in the place of any that is led by the worst."""
+        each = ([*map(measure.of_kind, self.spoofs)] if measure.by_kind else [measure] for measure in measures)
+        return [measure for own in each for measure in own]
+
+    @property
+    def spoof_rows(self) -> list[Row]:
+        """Its rows of spoofs.csv."""
+        rows = []
+        for kind, estimates in self.spoofs.items():
+            row = {**self.cell.columns, "spoof": kind}
+            for column, estimate in estimates.items():
+                row |= estimate.columns(column) | {f"{column}_n": estimate.n}
+            rows.append(row)
+        return rows
 
     @property
     def judged(self) -> list[Record]:
@@ -106,7 +128,28 @@ def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> C
             row["perceptual_n"] = listened
         if "l0" in row:
             row["unchanged"] = sum(record.get("l0") == 0 for record in judged)
-    return CellResult(cell, records, row | {"note": cell.traits.note or None}, items, estimates=estimates)
+    result = CellResult(cell, records, row | {"note": cell.traits.note or None}, items, estimates=estimates)
+    return led_by_the_worst(replace(result, spoofs=_by_kind(cell, judged))) if result.has_figures else result
+
+
+def _by_kind(cell: Cell, records: Sequence[Record]) -> dict[str, dict[str, Estimate]]:
+    spoofs: dict[str, dict[str, Estimate]] = {}
+    for measure in (measure for measure in cell.declared.estimated if measure.by_kind):
+        for kind, side in product(sorted({kind_of(record["label"]) for record in records} - {""}), SIDES):
+            if counts := counts_of(measure.of_kind(kind), records, side):
+                spoofs.setdefault(kind, {})[measure.column(side)] = Estimate.of(measure.of_kind(kind), counts)
+    return spoofs
+
+
+def led_by_the_worst(result: CellResult) -> CellResult:
+    """With the figures of its worst kind of spoof, and that kind's name."""
+    row, estimates = dict(result.row), dict(result.estimates)
+    for measure, side in product((measure for measure in result.cell.declared.estimated if measure.by_kind), SIDES):
+        column = measure.column(side)
+        if own := {kind: figures[column] for kind, figures in result.spoofs.items() if column in figures}:
+            estimates[column] = Estimate.worst(list(own.values()))
+            row |= estimates[column].columns(column) | {f"{column}_kind": max(own, key=lambda kind: own[kind].value)}
+    return replace(result, row=row, estimates=estimates)
 
 
 @lru_cache(maxsize=16)

@@ -11,6 +11,7 @@ from asr_sr_bench.checkpoints.checkpoint import Checkpoint, load_checkpoint, wei
 from asr_sr_bench.checkpoints.fine_tuned import FineTuned
 from asr_sr_bench.common.languages import described, known_language, names_for
 from asr_sr_bench.defenses.base import Defense
+from asr_sr_bench.detectors.base import DetectorModel
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.adapters import Adapter
@@ -81,7 +82,7 @@ def transcribes(spec: ModelSpec) -> bool:
     """Whether it may be a recogniser, as far as can be told without loading it."""
     component = _component(spec)
     factory = component.factory if component else SpeakerModel
-    return not (isinstance(factory, type) and issubclass(factory, SpeakerModel | SpeakerModule))
+    return not (isinstance(factory, type) and issubclass(factory, SpeakerModel | SpeakerModule | DetectorModel))
 
 
 def stated_language(specs: Iterable[ModelSpec]) -> str | None:
@@ -152,7 +153,7 @@ def _from_component(name: str, spec: Spec, trust_code: bool) -> LoadedModel:
         identity = [type(model.model).__name__, code_digest(own)]
         return LoadedModel(name, model.model.eval(), identity, spec, own, model.seen, model.hashes)
     require(
-        isinstance(model, SpeakerModel | Recogniser),
+        isinstance(model, SpeakerModel | Recogniser | DetectorModel),
         f'The model "{name}" is a {type(model).__name__}. It must subclass SpeakerModel or Recogniser, from '
         "asr_sr_bench.models.base, or be wrapped in an adapter: Embedder, Classifier or Transcriber.",
     )

@@ -16,7 +16,8 @@ from asr_sr_bench.results.store import Entry, Store, Tables
 
 def item_key(utterance: Utterance) -> str:
     """An utterance's key in the store. It changes with the audio and with the labels."""
-    return digest(utterance.id, utterance.digest, utterance.speaker, utterance.text)
+    kind = [utterance.spoof] if utterance.spoof else []
+    return digest(utterance.id, utterance.digest, utterance.speaker, utterance.text, *kind)
 
 
 def audio_path(folder: str, utterance: Utterance) -> str:

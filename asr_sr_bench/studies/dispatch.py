@@ -12,7 +12,9 @@ from asr_sr_bench.report.gate_files import remove_gate_files
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.studies.plans.audit import AuditPlan
 from asr_sr_bench.studies.plans.grid import GridPlan
+from asr_sr_bench.studies.plans.scores import ScoresPlan
 from asr_sr_bench.studies.runner import Finished, Plan, run_plan
+from asr_sr_bench.studies.scored_systems import ScoresSpec
 from asr_sr_bench.studies.sentence_specs import AsdfSpec, GenerationSpec
 
 
@@ -50,6 +52,9 @@ def run_bench(options: BenchOptions) -> Finished | None:
 
 def _plan(options: BenchOptions) -> Plan:
     store = Store(options.out)
+    if options.data.scores:
+        return ScoresPlan(ScoresSpec.of(options), store)
+    require(not (options.data.keys or options.data.dev_scores), "data.keys and data.dev_scores go with data.scores=.")
     if options.mutator:
         require_extra("asdf")
         from asr_sr_bench.studies.plans.asdf import AsdfPlan

@@ -119,6 +119,7 @@ class Task(ABC):
         has_margin: whether its goals have a margin loss.
         needs_speech: false if a clip of silence has a right answer too.
         takes_cuts: whether the start of a clip has the same label as the whole.
+        takes_spoofs: whether it is tested on bona fide clips and on each kind of spoof, in equal numbers.
         version: change it when the same outputs start to give other records.
     """
 
@@ -130,6 +131,7 @@ class Task(ABC):
     has_margin: ClassVar[bool] = False
     needs_speech: ClassVar[bool] = True
     takes_cuts: ClassVar[bool] = False
+    takes_spoofs: ClassVar[bool] = False
     version: ClassVar[int] = 1
 
     @classmethod
@@ -178,6 +180,15 @@ class Task(ABC):
         raise UserError(f"task={self.declared.name} has no loss, so only attacks on decisions apply to it.")
 
     @property
+    def clips_to_calibrate(self) -> int:
+        """The fewest bona fide clips that `calibrated` needs. It is 0 for a task that is ready as it is."""
+        return 0
+
+    def calibrated(self, outputs: Batch) -> Self:
+        """The task of one system, from that system's outputs on clips that are not tested."""
+        return self
+
+    @property
     def abstention(self) -> str:
         """The answer of a system that declines to decide."""
         return ""
@@ -216,6 +227,12 @@ class Task(ABC):
         if ranks_by.errors(columns, "adversarial") is None:
             raise UserError(f'"{ranks_by.name}" ranks task={self.declared.name}, so it has to count every item.')
         return as_record(columns) | self.details(*attempts)
+
+
+def scores_of(clean: Attempt, adversarial: Attempt) -> Record:
+    """The columns of an item's scores, as far as its decisions have any."""
+    scores = {"clean_score": clean.decision.score, "score": adversarial.decision.score}
+    return as_record({name: score for name, score in scores.items() if score is not None})
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import REJECT, Decision
 from asr_sr_bench.errors import NotFinite, require
 from asr_sr_bench.measures import ACCURACY
-from asr_sr_bench.models.base import Model, SpeakerModel
+from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
 from asr_sr_bench.tasks.base import WAYS_TO_CHOOSE, Aim, Goal, Loss, Task
 
 RIGHT_SPEAKER = replace(ACCURACY, phrase="names the right speaker for {} of the clips")
@@ -59,7 +59,9 @@ class SpeakerTask(Task):
     @classmethod
     def unfit(cls, model: Model) -> str | None:
         if not isinstance(model, SpeakerModel):
-            return "a speech recogniser does not tell speakers apart; use task=asr or task=hallucination"
+            if isinstance(model, Recogniser):
+                return "a speech recogniser does not tell speakers apart; use task=asr or task=hallucination"
+            return "a detector does not tell speakers apart; use task=spoof, or name it among defenses"
         classifies = model.classifier is not None and bool(model.speakers)
         return None if cls.enrolls or classifies else "it has no classifier; use csi_e, sv or osi"
 
@@ -120,6 +122,10 @@ class SpeakerTask(Task):
         )
         return REJECT
 
+    def right_decision(self, utterance: Utterance) -> str:
+        """The one of its decisions that fits its label."""
+        return self.label(utterance)
+
     def predict(self, output: Batch) -> list[Decision]:
         logits = self.logits(output)
         for name, finite in zip(output.ids, logits.isfinite().all(dim=1).tolist(), strict=True):
@@ -129,7 +135,7 @@ class SpeakerTask(Task):
         return [Decision(self.decisions_of(name)[index]) for name, index in rows]
 
     def goal(self, utterances: Sequence[Utterance], clean: Batch, predictions: Sequence[str], aim: Aim) -> Goal:
-        labels = {u.id: self.decisions_of(u.id).index(self.label(u)) for u in utterances}
+        labels = {u.id: self.decisions_of(u.id).index(self.right_decision(u)) for u in utterances}
         if not aim.targeted:
             return SpeakerGoal(self, labels, targeted=False)
         rows = dict(zip(clean.ids, self.logits(clean).tolist(), strict=True))

@@ -12,6 +12,7 @@ from asr_sr_bench.data.trials import Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import EER, FAR, FRR, HTER, IER
+from asr_sr_bench.measures.spoofing import IAPAR, POOLED_IAPAR, SASV_EER, SASV_HTER, SPF_EER
 from asr_sr_bench.metrics.detection import Curve
 from asr_sr_bench.models.base import SpeakerModel
 from asr_sr_bench.system import System
@@ -39,6 +40,21 @@ class TrialsTask(VerificationTask):
         item="trial",
     )
     takes_cuts = False
+
+
+class SpoofedTrialsTask(TrialsTask):
+    """The same task, on a list that has spoofs of the claimed speakers too."""
+
+    declared = TaskDescription(
+        "trials",
+        "Deciding, at a fixed threshold, whether a recording is an enrolled speaker's own live speech. FAR counts the "
+        "other speakers who are accepted, FRR the true ones who are rejected, and IAPAR the spoofs that are accepted, "
+        "for the worst kind. SASV-HTER only orders the systems.",
+        shown=(FAR, FRR, IAPAR),
+        ranks_by=SASV_HTER,
+        further=(POOLED_IAPAR, EER, SPF_EER, SASV_EER),
+        item="trial",
+    )
 
 
 def enroll_all(model: SpeakerModel, trials: Trials, embeddings: Embeddings) -> Tensor:
@@ -75,6 +91,7 @@ class TrialEnrollment:
         judged, development: the trials that are tested, and those that set the threshold, if it is not given.
         far: the share of false accepts to set the threshold at, in place of the equal error rate.
         embeddings: those of a system's clean audio.
+        spare: further trials that attacks fit on.
     """
 
     task: type[TrialsTask]
@@ -87,6 +104,7 @@ class TrialEnrollment:
     through_defense: bool = True
     seed: int = 0
     threshold_known: bool = False
+    spare: Sequence[Utterance] = ()
 
     def templates(self, system: System, device: torch.device | str = "cpu", trials: Trials | None = None) -> Tensor:
         assert isinstance(system.model, SpeakerModel)
@@ -104,11 +122,11 @@ class TrialEnrollment:
 
     def build(self, system: System, device: torch.device | str, templates: Tensor) -> TrialsTask:
         assert isinstance(system.model, SpeakerModel)
-        claims = {item.id: item.claim for item in self.items if item.claim}
+        claims = {item.id: item.claim for item in (*self.items, *self.spare) if item.claim}
         probes = None
         if not self.threshold_known:
             # A black-box attacker looks for it with any speech, under one claim.
-            speech = probing_speech((self.development or self.judged).utterances)
+            speech = probing_speech([u for u in (self.development or self.judged).utterances if not u.spoof])
             claims = dict.fromkeys((u.id for u in speech), next(iter(claims.values()))) | claims
             probes = load_batch(speech).to(device).reseeded(self.seed)
         names = tuple(side.name for side in self.judged.enrollments)

@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.common.records import Record, as_record
+from asr_sr_bench.common.records import Record
 from asr_sr_bench.data.utterance import Claim, Utterance
 from asr_sr_bench.decision import REJECT, Decision
 from asr_sr_bench.measures import FAR, FRR, HTER, IER, Attempt
+from asr_sr_bench.measures.labels import is_kept_out, spoof_label
 from asr_sr_bench.models.base import SpeakerModel
+from asr_sr_bench.tasks.base import scores_of
 from asr_sr_bench.tasks.description import TaskDescription
 from asr_sr_bench.tasks.speaker import SpeakerTask
 
@@ -46,8 +48,16 @@ class VerificationTask(SpeakerTask):
         return REJECT, self.claims[utterance].speaker
 
     def label(self, utterance: Utterance) -> str:
+        if utterance.spoof:
+            return spoof_label(utterance.spoof)
         claim = self.claims[utterance.id]
         return claim.speaker if claim.true else REJECT
+
+    def right_decision(self, utterance: Utterance) -> str:
+        return REJECT if utterance.spoof else self.label(utterance)
+
+    def correct(self, label: str, prediction: str) -> bool:
+        return prediction == (REJECT if is_kept_out(label) else label)
 
     def scores(self, output: Batch) -> Tensor:
         assert self.templates is not None
@@ -59,8 +69,7 @@ class VerificationTask(SpeakerTask):
         return [Decision(decision.answer, score) for decision, score in rows]
 
     def details(self, clean: Attempt, adversarial: Attempt) -> Record:
-        scores = {"clean_score": clean.decision.score, "score": adversarial.decision.score}
-        return as_record({name: score for name, score in scores.items() if score is not None})
+        return scores_of(clean, adversarial)
 
 
 def pair_scores(model: SpeakerModel, embeddings: Tensor, templates: Tensor, rows: np.ndarray) -> Tensor:

@@ -151,7 +151,7 @@ def test_drawn_targets_cross_sessions_and_a_sample_is_balanced_and_grows():
     trials = draw_trials(CORPUS, speakers=3, each=4, across=True, seed=0)
     assert (trials.targets.sum(), len(trials)) == (3 * 4, 3 * 4 + 3 * 16)
     assert all(a.split("/")[1] != b.split("/")[1] for a, b, same in listed(trials) if same)
-    small, large = (trials.sample(limit, (True, False), 0) for limit in (6, 12))
+    small, large = (trials.sample(limit, ("target", "nontarget"), 0) for limit in (6, 12))
     assert set(small) < set(large) and trials.targets[small].sum() == 3
     assert len({trials.item(trial).speaker for trial in small if trials.targets[trial]}) == 3
 

@@ -87,10 +87,23 @@ def test_fine_tuning(device, hums, tmp_path, model, name):
 def test_every_attack(device, hums, tmp_path, model):
     """Each runs in the first of these studies that it applies to."""
     whisper, left = model("whisper"), set(ATTACKS)
-    for number, study in enumerate([model("classifier"), whisper, [*whisper, "targeted=true", "target=go"]]):
+    spoofed = [*model("embedder"), "task=trials", "limit=3", "enrollment.threshold=0.5", "attack.replay.clips=4"]
+    spoofed += ["attack.copy_synthesis.clips=12", "enrollment.utterances=3", "enrollment.speakers=2"]
+    for number, study in enumerate([model("classifier"), whisper, [*whisper, "targeted=true", "target=go"], spoofed]):
         options = [f"data.root={hums}", f"attacks={listed(sorted(left))}", *FEW, "max_queries=24", *study]
-        left -= {row["attack"] for row in bench_beside_the_cpu(device, tmp_path / str(number), *options)}
+        rows = bench_beside_the_cpu(device, tmp_path / str(number), *options)
+        left -= {name for row in rows for name in row["attack"].split("+")}
     assert not left
+
+
+def test_a_detector_meets_spoofs_alone_and_in_front_of_a_verifier(device, hums, tmp_path, model):
+    options = [f"data.root={hums}", *FEW, "attacks=[copy_synthesis,fgsm]", "attack.copy_synthesis.clips=2"]
+    alone = [*model("detector"), "model.detector.false_alarms=0.2"]
+    assert {row["task"] for row in bench_beside_the_cpu(device, tmp_path / "alone", *options, *alone)} == {"spoof"}
+    guard = [option.replace("model.", "defense.", 1) for option in alone[1:]]
+    guard += ["defenses=detector", "task=trials", "limit=3"]
+    rows = bench_beside_the_cpu(device, tmp_path / "tandem", *options, *model("embedder"), *guard)
+    assert any(row["iapar"] and row["detector_score"] for row in rows)
 
 
 def bench_in_bfloat16(device, out, *options):

@@ -6,7 +6,8 @@ import torch
 from scipy import interpolate, optimize
 from sklearn.metrics import det_curve, roc_curve
 
-from asr_sr_bench.metrics.detection import Curve, resampled_curves
+from asr_sr_bench.metrics.detection import Curve, detection_cost
+from asr_sr_bench.metrics.scored import NON_TARGETS, TARGETS, Scored
 from asr_sr_bench.metrics.statistics import speaker_draws, speaker_interval, wilson
 
 
@@ -44,11 +45,27 @@ def test_the_threshold_for_a_far_is_the_least_that_keeps_it():
 def test_resampling_speakers_is_repeating_their_trials():
     scores, targets, claimed, true = trials(3)
     repeats = [np.where(targets, own[true], own[true] * own[claimed]).astype(int) for own in speaker_draws(6)]
-    for times, curve in zip(repeats[:20], resampled_curves(scores, targets, claimed, true), strict=False):
+    sweeps = Scored.of(scores, targets, np.full(300, ""), (claimed, true))._resampled_sweeps
+    costs = detection_cost(sweeps.accepted(NON_TARGETS), sweeps.rejected(TARGETS), 0.05).min(axis=1)
+    for times, found, cost in zip(repeats[:20], sweeps.eer(NON_TARGETS), costs, strict=False):
         repeated = scores.repeat(times), targets.repeat(times)
-        assert curve.eer == pytest.approx(eer(*repeated), abs=1e-9)
-        assert curve.min_dcf(0.05) == pytest.approx(Curve.of(*repeated).min_dcf(0.05), abs=1e-9)
+        assert found == pytest.approx(eer(*repeated), abs=1e-9)
+        assert cost == pytest.approx(Curve.of(*repeated).min_dcf(0.05), abs=1e-9)
     wrong = (scores > 1) != targets
     expected = np.quantile([wrong.repeat(times).mean() for times in repeats], [0.025, 0.975])
     assert speaker_interval(wrong, claimed, true) == pytest.approx(expected, abs=1e-6)
     assert speaker_interval(np.zeros(300), claimed, true) == wilson(0, 6)
+
+
+def test_the_interval_of_a_long_list_is_that_of_its_whole_curves(monkeypatch):
+    generator = np.random.default_rng(0)
+    targets, speakers = np.arange(6000) % 2 == 0, np.arange(6000) // 300
+    scores = generator.normal(size=6000) + targets * generator.uniform(2, 4, 20)[speakers]
+
+    def interval():
+        figures = Scored.of(scores, targets, np.full(6000, ""), (speakers, speakers)).eer("eer", NON_TARGETS)
+        return figures["eer_low"], figures["eer_high"]
+
+    thinned = interval()
+    monkeypatch.setattr("asr_sr_bench.metrics.scored._MOST_CUTS", 3000)
+    assert thinned == pytest.approx(interval(), abs=1e-3)

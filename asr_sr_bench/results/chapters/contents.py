@@ -7,6 +7,7 @@ from asr_sr_bench.results.chapters.notes import terms
 from asr_sr_bench.results.chapters.parts import Chapter
 from asr_sr_bench.results.chapters.speakers import affected
 from asr_sr_bench.results.chapters.speed import speed
+from asr_sr_bench.results.chapters.spoofing import shortcuts, spoofs
 from asr_sr_bench.results.chapters.transcripts import key_terms, what_goes_wrong
 from asr_sr_bench.results.chapters.trials import whole_lists
 from asr_sr_bench.results.chapters.verdicts import paired_tests
@@ -23,6 +24,8 @@ def main_chapters(run: Run) -> list[Chapter]:
         grid.targeted_success(run.results),
         conditions.everyday(run),
         whole_lists(run.results),
+        spoofs(run.results),
+        shortcuts(run.results),
         attacks.transfer(run.results),
         attacks.over_the_air(run.results),
         attacks.one_waveform(run.results),

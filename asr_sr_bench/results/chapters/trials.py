@@ -20,7 +20,8 @@ _TEXT = (
 
 def whole_lists(results: Sequence[CellResult]) -> Chapter:
     """A row and a curve for each system, on clean audio and under each channel."""
-    scored = [r for r in results if "trials" in r.row and (exposed(r) or r.cell.channel == NO_CHANNEL)]
+    scored = [r for r in results if "trials" in r.row and FAR in r.cell.declared.shown]
+    scored = [r for r in scored if exposed(r) or r.cell.channel == NO_CHANNEL]
     lists = [same[0] for same in group(scored, _name).values()]
     points = [Point(_name(result), far, frr) for result in lists[:_MOST_CURVES] for far, frr in result.det]
     plot = Plot("det", "Detection error trade-off", "False accepts", "False rejects", points, probit=True)
@@ -37,8 +38,8 @@ def _row(result: CellResult) -> Row:
     side: Side = "adversarial" if exposed(result) else "clean"
     row = {"System": _name(result)} | {measure.title: rate(result, measure, side) for measure in (EER, FAR, FRR)}
     return row | {
-        "minDCF, P = 0.01": _cost(result, "min_dcf"),
-        "minDCF, P = 0.05": _cost(result, "min_dcf_05"),
+        "minDCF, P = 0.01": cost(result, "min_dcf"),
+        "minDCF, P = 0.05": cost(result, "min_dcf_05"),
         **means(result, "actual_dcf"),
         "Trials": result.row["trials"],
         "Errors": result.row["list_errors"] or None,
@@ -46,8 +47,9 @@ def _row(result: CellResult) -> Row:
     }
 
 
-def _cost(result: CellResult, column: str) -> str | None:
-    cost = of_row(result.row, column)
-    if cost is None or cost.low is None:
+def cost(result: CellResult, column: str) -> str | None:
+    """A detection cost, with its interval if it has one."""
+    figure = of_row(result.row, column)
+    if figure is None or figure.low is None:
         return formatted(result.row.get(column), ".3f")
-    return f"{cost.value:.3f} ({cost.low:.3f}–{cost.high:.3f})"
+    return f"{figure.value:.3f} ({figure.low:.3f}–{figure.high:.3f})"

@@ -12,6 +12,7 @@ from asr_sr_bench.results.findings.choice import Choice, choices_under_attack
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.findings.lapses import lapse_findings
 from asr_sr_bench.results.findings.speed import TradeOff, speed_findings
+from asr_sr_bench.results.findings.spoofing import spoofing_findings
 from asr_sr_bench.results.findings.systems import findings_of
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.summary import CellResult
@@ -32,6 +33,7 @@ def find(
     found: list[Finding] = []
     for system, own in group(results, system_name).items():
         found += findings_of(own, effects[system], groups)
+        found += spoofing_findings(own)
     found.sort(key=_gravity, reverse=True)
     told = [choice for choice in choices if choice.is_told]
     found += [choice.finding for choice in (*told, *choices_under_attack([each.ranking for each in verdicts]))]
@@ -47,7 +49,7 @@ def find(
 
 def _gravity(finding: Finding) -> tuple[bool, bool, bool, float, bool]:
     """An attack without a budget can always be loud enough to win, so it comes behind the other weaknesses."""
-    can_harm = finding.kind in ("condition", "attack")
+    can_harm = finding.kind in ("condition", "attack", "spoof")
     return finding.is_weakness, not finding.is_loud, can_harm or finding.is_weakness, finding.harm, finding.is_sure
 
 

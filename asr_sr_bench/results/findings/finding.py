@@ -8,7 +8,18 @@ from asr_sr_bench.measures import Measure
 from asr_sr_bench.results.rates import Estimate
 
 Kind = Literal[
-    "clean", "condition", "attack", "group", "certificate", "ranking", "choice", "speed", "lapse", "unfinished"
+    "clean",
+    "condition",
+    "attack",
+    "spoof",
+    "check",
+    "group",
+    "certificate",
+    "ranking",
+    "choice",
+    "speed",
+    "lapse",
+    "unfinished",
 ]
 
 
@@ -21,7 +32,8 @@ class Finding:
     False
 
     Attributes:
-        kind: "ranking" is of one model's defenses, and "choice" says which `system` to use, if any is clearly the best.
+        kind: "spoof" is of one kind of spoof with no further attack, and "check" is a reason to doubt such figures.
+            "ranking" is of one model's defenses, and "choice" says which `system` to use, if any is clearly the best.
         condition: in words that can follow a verb, such as "on the telephone".
         sentence: the whole finding in plain words, with how sure it is.
         brief: the same without its details, as a summary has it. Empty for a ranking of one system.

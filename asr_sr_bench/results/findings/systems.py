@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import CERTIFIED, EER, SUCCESS, Measure
+from asr_sr_bench.measures.spoofing import SPF_EER
 from asr_sr_bench.results import wording
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.certificates import budget_of, certified, coverage
@@ -18,7 +19,17 @@ from asr_sr_bench.results.wording import capital, percent
 
 MOST_ITEMS = 5
 _MOST_GROUPS = 12
-_ABOUT_CLEAN_AUDIO = ("ruins_clean_accuracy", "rejects_everyone", "accepts_everyone", "implausible_wer", "outdated")
+_ABOUT_CLEAN_AUDIO = (
+    "reversed_score",
+    "shortcut",
+    "telling_corpus",
+    "beyond_window",
+    "ruins_clean_accuracy",
+    "rejects_everyone",
+    "accepts_everyone",
+    "implausible_wer",
+    "outdated",
+)
 
 
 def findings_of(
@@ -31,7 +42,7 @@ def findings_of(
         best_known = fullest(filter(on_corpus, measured))
         yield from _clean(best_known)
         yield from _groups(best_known, groups[best_known.cell])
-    yield from (_effect(effect, effects) for effect in effects if effect.measure in task.shown)
+    yield from (_effect(effect, effects) for effect in effects if _is_told(effect.measure, task.shown))
     for result in measured:
         if result.cell.traits.generated or (targeted(result) and attacked(result)):
             yield _success(result)
@@ -40,7 +51,12 @@ def findings_of(
     yield from (_unfinished(result) for result in distinct(results) if result.missing)
 
 
-def _finding(
+def _is_told(measure: Measure, shown: Sequence[Measure]) -> bool:
+    """Each kind of spoof is told by itself, since the worst may be another one on clean audio."""
+    return bool(measure.kind) or (measure in shown and not measure.by_kind)
+
+
+def finding_of(
     kind: Kind, result: CellResult, condition: str, measure: Measure, figure: Estimate, ending: str = "."
 ) -> Finding:
     """The one form of sentence that every figure is told in. Its brief leaves out the interval."""
@@ -55,15 +71,16 @@ def _finding(
         is_loud=kind == "attack" and result.cell.traits.unbounded,
         caveats=_caveats(result, kind),
         cell=result.cell.name,
-        column=measure.column("clean" if kind in ("clean", "group") else "adversarial"),
-        where=_where(result.row),
+        column=measure.column("clean" if kind in ("clean", "group", "spoof") else "adversarial"),
+        where=_where(result.row | {"spoof": measure.kind} if measure.kind else result.row),
     )
 
 
 def _clean(result: CellResult) -> Iterator[Finding]:
-    for measure in (*result.cell.declared.shown, EER):
-        if figure := result.estimate(measure, "clean"):
-            yield _finding("clean", result, wording.CLEAN, measure, figure)
+    task = result.cell.declared
+    for measure in (*task.shown, *(measure for measure in task.further if measure in (EER, SPF_EER))):
+        if not measure.by_kind and (figure := result.estimate(measure, "clean")):
+            yield finding_of("clean", result, wording.CLEAN, measure, figure)
 
 
 def _effect(effect: Effect, effects: Sequence[Effect]) -> Finding:
@@ -72,7 +89,7 @@ def _effect(effect: Effect, effects: Sequence[Effect]) -> Finding:
         ending += _beside_the_attack(effect, effects)
     kind: Kind = "attack" if attacked(result) else "condition"
     return replace(
-        _finding(kind, result, wording.condition_of(result), effect.measure, effect.heard, ending),
+        finding_of(kind, result, wording.condition_of(result), effect.measure, effect.heard, ending),
         compared_with=effect.clean if result.cell.declared.ranked else None,
         harm=effect.rise.value,
         is_sure=effect.is_sure,
@@ -105,7 +122,7 @@ def _success(result: CellResult) -> Finding:
         phrase = f"gives the attacker's answer for {{}} of the {result.cell.declared.item}s"
     broken = [item for item, record in result.by_item.items() if (record.get("success") or 0) > 0.5]
     return replace(
-        _finding("attack", result, wording.condition_of(result), replace(SUCCESS, phrase=phrase), figure),
+        finding_of("attack", result, wording.condition_of(result), replace(SUCCESS, phrase=phrase), figure),
         harm=figure.value,
         is_sure=figure.value > 0,  # one success shows that it can be done
         is_weakness=figure.value >= GRAVE,
@@ -125,7 +142,7 @@ def _groups(result: CellResult, rows: Sequence[Row]) -> Iterator[Finding]:
             if is_worse:
                 ending += " That is clearly worse than for the others."
             yield replace(
-                _finding("group", result, f"for {name} {row['group']}", measure, figure, ending),
+                finding_of("group", result, f"for {name} {row['group']}", measure, figure, ending),
                 compared_with=overall,
                 harm=badness(measure, figure.value) - badness(measure, overall.value),
                 is_sure=is_worse,
@@ -138,7 +155,7 @@ def _groups(result: CellResult, rows: Sequence[Row]) -> Iterator[Finding]:
 
 def _certificate(result: CellResult) -> Finding:
     figure, condition = result.estimates[CERTIFIED.name], f"against any attack within {budget_of(result)}"
-    finding = _finding("certificate", result, condition, CERTIFIED, figure)
+    finding = finding_of("certificate", result, condition, CERTIFIED, figure)
     return replace(finding, caveats=[coverage(result)], is_sure=figure.value > 0)
 
 
@@ -171,7 +188,7 @@ def _beside_clean_audio(effect: Effect) -> str:
 def _caveats(result: CellResult, kind: Kind) -> list[str]:
     """The cell's notes and the meanings of its flags. Those of its attack or channel do not bear on clean audio."""
     notes, flags = result.cell.traits.note.split("; "), fired([result])
-    if kind == "clean":
+    if kind in ("clean", "spoof"):
         notes = [] if attacked(result) or exposed(result) else notes
         flags = {name: flag for name, flag in flags.items() if name in _ABOUT_CLEAN_AUDIO}
     return [f"{capital(note.rstrip('.'))}." for note in notes if note] + [flag.meaning for flag in flags.values()]
@@ -179,7 +196,7 @@ def _caveats(result: CellResult, kind: Kind) -> list[str]:
 
 def _where(row: Row) -> list[tuple[str, str]]:
     swept = [name for name in row if "." in name]
-    names = ("task", "attack", "channel", "defense", "mode", *swept, "group_by", "group")
+    names = ("task", "attack", "channel", "defense", "mode", *swept, "group_by", "group", "spoof")
     return [(name, str(row[name])) for name in names if name in row]
 
 

@@ -1,12 +1,13 @@
 """The values along a grid's axes, built and checked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.fitted import Fitted
+from asr_sr_bench.attacks.spoofers import Spoofer
 from asr_sr_bench.channels.base import Chain, Pool
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.utterance import Utterance
@@ -14,7 +15,7 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.models.base import fingerprint
 from asr_sr_bench.options.selection import Combination
 from asr_sr_bench.pipeline.refusals import clips_wanted
-from asr_sr_bench.plugins.components import Spec
+from asr_sr_bench.plugins.components import Spec, specs
 from asr_sr_bench.studies.artifacts import item_key
 from asr_sr_bench.studies.vetting import Vetted
 from asr_sr_bench.system import System
@@ -28,6 +29,7 @@ class Attacker:
     spec: Spec
     attack: Attack
     mark: str | None
+    makes_spoofs: bool = False
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
@@ -44,6 +46,16 @@ class Attacker:
     def fits(self) -> int:
         """On how many utterances it fits its waveform."""
         return self.attack.fit_utterances if isinstance(self.attack, Fitted) and self.attack.needs_fitting else 0
+
+
+def attackers_of(attacks: Sequence[Spec]) -> list[Attacker]:
+    """Those that make spoofs change no audio in a cell, so one, under all their names, stands for them."""
+    attackers = list(map(Attacker.of, attacks))
+    names = dict.fromkeys(each.spec.name for each in attackers if isinstance(each.attack, Spoofer))
+    if not names:
+        return attackers
+    stand_in = Attacker.of(replace(specs("attack", "none")[0], name="+".join(names)))
+    return [replace(stand_in, makes_spoofs=True), *(each for each in attackers if each.spec.name not in names)]
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from asr_sr_bench.attacks.base import Attack, NoAttack
 from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.filters import FilterAttack, Filtering
 from asr_sr_bench.attacks.fitted import Fitted
 from asr_sr_bench.attacks.imperceptible import Imperceptible
 from asr_sr_bench.common.hashing import digest
@@ -22,8 +24,10 @@ from asr_sr_bench.pipeline.timing import timed_sample
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
 from asr_sr_bench.studies.artifacts import item_key
 from asr_sr_bench.studies.grid.axes import Attacker, Defended, Line
+from asr_sr_bench.studies.grid.spoofs import Groups, builds
 from asr_sr_bench.studies.grid.subject import Subject, marks_of
 from asr_sr_bench.tasks.base import Aim
+from asr_sr_bench.tasks.catalog import TASKS
 
 ROOMS_TO_JUDGE_IN = 20
 _AS_GOOD_AS_UNBOUNDED = 0.5
@@ -90,6 +94,26 @@ class GridCell:
         return spread(others, self.attacker.fits, self.spec.options.data.seed, list)
 
     @property
+    def filters(self) -> Groups:
+        """The spoofs on which the attack fits each of its filters, if it is of that kind."""
+        return self.seen[0].filters.get(self.attack, {}) if isinstance(self.attack, FilterAttack) else {}
+
+    @cached_property
+    def _filtered(self) -> dict[Utterance, tuple[str, ...]]:
+        """The tested spoofs that have a filter, each with its group."""
+        assert isinstance(self.attack, FilterAttack)
+        groups = {spoof: self.attack.group(spoof) for spoof in self.subject.utterances if spoof.spoof}
+        return {spoof: group for spoof, group in groups.items() if group and group in self.filters}
+
+    def filter_path(self, group: tuple[str, ...]) -> Path:
+        return self.spec.options.out / "filters" / self.craft_key / f"{digest(group)}.pt"
+
+    @property
+    def asks(self) -> bool:
+        """Whether the attack queries a system, for each clip or to fit something for all."""
+        return bool(self.attack.looks or self.attacker.fits or self.filters)
+
+    @property
     def waveform_path(self) -> str:
         return f"waveforms/{self.craft_key}.wav"
 
@@ -99,9 +123,12 @@ class GridCell:
         attack, options = self.attack, self.spec.options
         if self.fitting and isinstance(attack, Fitted):
             attack = attack.replaying(options.out / self.waveform_path)
+        if isinstance(attack, FilterAttack):
+            files = {spoof.id: self.filter_path(group) for spoof, group in self._filtered.items()}
+            attack = Filtering(attack=attack, files=files)
         channel, channel_draws = self.line.chain if self.line else None, 1
         if channel and channel.randomized:
-            any_attack = any(each.factory is not NoAttack for each in self.spec.attacks)
+            any_attack = any(not builds(each, NoAttack) for each in self.spec.attacks)
             channel_draws = options.channel_draws or (ROOMS_TO_JUDGE_IN if any_attack else 1)
         certifies = options.certify and channel is None and voting.uncertifiable(self.defended.system) is None
         return Scenario(
@@ -134,6 +161,7 @@ class GridCell:
             parts.append(self.line.identity)
         if self.fitting:
             parts.append([item_key(utterance) for utterance in self.fitting])
+        parts += ([item_key(spoof) for spoof in own] for own in self.filters.values())
         if self.sees_defenses and self.subject.defended_terms:
             parts.append(self.subject.defended_terms)
         return digest(*parts)
@@ -148,7 +176,7 @@ class GridCell:
         swept = [name for part in parts for name in part.swept_options]
         if len(self.spec.options.seeds) > 1:
             swept.append("seed")
-        is_built_in = not (subject.own_code or self._measures)
+        is_built_in = subject.task.declared is TASKS.get(subject.task.declared.name) and not self._measures
         return Cell(
             subject.name,
             subject.task.declared.name,
@@ -236,6 +264,8 @@ class GridCell:
         items, channel, target = self.subject.items, self.scenario.channel, self.aim.speaker
         if channel and channel.removes_speech and not channel.randomized:  # every utterance becomes the same clip
             return dict([next(iter(items.items()))])
+        if self.filters:
+            return {item_key(spoof): spoof.source for spoof in self._filtered}
         if target:
             return {item: items[item] for item, about in self.subject.about.items() if about["speaker"] != target}
         return items
@@ -273,7 +303,7 @@ class GridCell:
 
     def _is_direct(self) -> bool:
         """Whether the audio is crafted on the very system that judges it, with its defenses and its channel."""
-        asks_nothing = self.attacks and not (self.attack.looks or self.attacker.fits)
+        asks_nothing = self.attacks and not self.asks
         if asks_nothing or list(self.seen) != [self.subject]:
             return False
         unseen_channel = self.line and self._sight != "transfer"
@@ -287,6 +317,8 @@ class GridCell:
             notes += [channel.note for channel in self.line.chain.channels]
         if self.attacker.fits:
             notes.append(subject.fitting_note)
+        if self.filters:
+            notes.append(f"its filters were fitted on {sum(map(len, self.filters.values()))} other spoofs")
         notes += subject.caveats
         if self.aim.silence or not subject.task.needs_speech:
             notes.append(getattr(subject.loaded.model, "decoding", ""))

@@ -1,6 +1,7 @@
 """For each kind of task: the utterances that a model is tested on, and the module that tests it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.common.languages import ENGLISH, language_code
@@ -17,11 +18,12 @@ from asr_sr_bench.session.corpus import require_speakers
 from asr_sr_bench.session.models import LoadedModel
 from asr_sr_bench.studies.grid.enrolling import enrolled_subject, threshold_terms
 from asr_sr_bench.studies.grid.sampler import Sampler
+from asr_sr_bench.studies.grid.spoofed_clips import spoofed_subject
 from asr_sr_bench.studies.grid.subject import Subject
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.speaker import SpeakerTask
-from asr_sr_bench.tasks.trials import Embeddings, TrialEnrollment, TrialsTask
+from asr_sr_bench.tasks.trials import Embeddings, SpoofedTrialsTask, TrialEnrollment, TrialsTask
 
 
 def choose(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) -> Subject:
@@ -35,8 +37,12 @@ def choose(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) ->
         f"cut_seconds does not apply to task={name}. Use max_seconds, or a manifest with a column end.",
     )
     task.check_aim(loaded.model, aim)
+    if not (task.takes_spoofs or issubclass(task, TrialsTask)):
+        sampler = _without_spoofs(sampler, task)
     if issubclass(task, TrialsTask):
         subject = _of_trials(sampler, loaded, task, aim)
+    elif task.takes_spoofs:
+        subject = spoofed_subject(sampler, loaded, task.of(loaded.model), aim)
     elif issubclass(task, SpeakerTask) and task.enrolls:
         subject = enrolled_subject(sampler, loaded, task, aim)
     elif issubclass(task, SpeakerTask) and task.tests_trained_speakers:
@@ -49,6 +55,22 @@ def choose(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) ->
         subject.own_code = code_digest(subject.task)
         subject.identity += [subject.own_code, SCORING, digest(columns)]
     return subject
+
+
+def _without_spoofs(sampler: Sampler, task: type[Task]) -> Sampler:
+    """A spoof is not its speaker's speech, although its words are as good as any."""
+    name = task.declared.name
+    require(
+        sampler.options.enrollment.sources != "spoofs",
+        f"task={name} has no place for spoofs. Use task=trials for a speaker model, or task=spoof for a detector.",
+    )
+    genuine = [utterance for utterance in sampler.corpus if not utterance.spoof]
+    if not issubclass(task, SpeakerTask) or len(genuine) == len(sampler.corpus):
+        return sampler
+    sampler.say_once(
+        f"task={name} leaves out the corpus's {len(sampler.corpus) - len(genuine)} spoofs; task=trials tries them."
+    )
+    return replace(sampler, corpus=genuine)
 
 
 def _plain(sampler: Sampler, loaded: LoadedModel, task: Task, aim: Aim, pool: list[Utterance]) -> Subject:
@@ -111,15 +133,23 @@ def _of_trials(sampler: Sampler, loaded: LoadedModel, task: type[TrialsTask], ai
     trials, development, wanted = sampler.trials, sampler.trials.development, sampler.options.enrollment
     embeddings: dict[object, Callable[[], Embeddings]] = {}
 
-    def module(judged: Trials, items: list[Utterance]) -> SpeakerModule:
+    if task is TrialsTask and trials.whole.spoofs.any():
+        task = SpoofedTrialsTask
+
+    def module(judged: Trials, items: list[Utterance], spare: Sequence[Utterance] = ()) -> SpeakerModule:
         terms = wanted.threshold, wanted.far, wanted.through_defense, aim.seed, wanted.threshold_known
-        enrollment = TrialEnrollment(task, judged, items, development, lambda s: embeddings[s.added](), *terms)
+        enrollment = TrialEnrollment(task, judged, items, development, lambda s: embeddings[s.added](), *terms, spare)
         return SpeakerModule(loaded.speaker_model, loaded.own, enrollment=enrollment)
 
     items = [trials.judged.item(trial) for trial in trials.chosen]
     identity = [task.declared.name, task.version, trials.identity, *threshold_terms(wanted)]
-    subject = Subject(loaded, task, aim, module(trials.judged, items), items, identity, caveats=trials.caveats)
+    subject = Subject(
+        loaded, task, aim, module(trials.judged, items, trials.spare), items, identity, caveats=trials.caveats
+    )
     subject.trials, subject.embeddings = trials, embeddings
+    if trials.whole.spoofs.any():
+        subject.terms |= sampler.spoofing.terms(sampler.options)
+        subject.filters = sampler.spoofing.to_fit_on(items, trials.spare, sampler.options.data.seed, list)
     subject.enrolled = sorted({str(utterance.speaker) for utterance in trials.utterances})
     if sampler.fits and development is not None:
         spare = list(map(development.item, development.sample(sampler.fits, trials.kinds, sampler.options.data.seed)))

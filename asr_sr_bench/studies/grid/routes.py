@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.filters import FilterAttack
 from asr_sr_bench.attacks.fitted import Fitted
 from asr_sr_bench.attacks.mute import Mute
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
@@ -63,6 +64,9 @@ def in_each_mode(route: GridCell, origins: Sequence[Sequence[Subject]]) -> Itera
     direct = [mode for mode in modes if mode != "transfer"]
     where = f"{route.subject.name}, {attack}"
     channel = route.line and f"channel {route.line.mix.name}"
+    if route.attacker.makes_spoofs and not route.subject.meets_spoofs:
+        yield f"{where}: its task has no place for spoofs; use task=trials, or task=spoof for a detector"
+        return
     if not route.attacks:
         yield from (replace(route, mode=mode) for mode in direct or ["non_adaptive"])
         return
@@ -96,10 +100,10 @@ def with_controls(asked: Sequence[GridCell]) -> list[GridCell]:
 def _controls(route: GridCell) -> Iterator[GridCell]:
     attack = route.attack
     control = replace(route, mode="non_adaptive", surrogates=(), control=True)
-    if route.line:
+    if route.line or isinstance(attack, FilterAttack):  # whose own cell holds no genuine speech
         yield replace(control, attacker=Attacker.of(specs("attack", "none")[0]))
-        if route.mode == "adaptive" and not attack.adaptive_only:
-            yield control
+    if route.line and route.mode == "adaptive" and not attack.adaptive_only:
+        yield control
     if isinstance(attack, Mute):
         given = {"type": "mute", "steps": 0, "epsilon": attack.epsilon, "seconds": attack.seconds}
         yield replace(control, attacker=Attacker.of(specs("attack", "random_prefix", given)[0]))
@@ -110,7 +114,7 @@ def _controls(route: GridCell) -> Iterator[GridCell]:
 
 def _stands_for(route: GridCell, control: GridCell) -> bool:
     same = (route.attack, route.line, route.aim) == (control.attack, control.line, control.aim)
-    return same and (route.mode == control.mode or not (route.attack.looks or route.attacker.fits))
+    return same and (route.mode == control.mode or not route.asks)
 
 
 def _unfit(route: GridCell, subject: Subject) -> str | None:
@@ -127,6 +131,8 @@ def _unfit(route: GridCell, subject: Subject) -> str | None:
         return reason
     if route.attacker.fits and len(subject.fitting) < 2:
         return "no utterances are left to fit it on; set limit=, add recordings, or replay a waveform with source="
+    if isinstance(attack, FilterAttack) and not subject.filters.get(attack):
+        return "no spoofs are left to fit it on; it needs several of each kind, in task=trials or (for malafide) spoof"
     if route.aim.speaker and route.aim.speaker not in subject.speakers:
         return f'its target "{route.aim.speaker}" is no speaker that the system knows'
     limit = getattr(subject.loaded.model, "max_loss_samples", None)

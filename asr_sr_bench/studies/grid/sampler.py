@@ -13,6 +13,7 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.session.models import LoadedModel
 from asr_sr_bench.session.session import say
+from asr_sr_bench.studies.grid.spoofs import Spoofing
 from asr_sr_bench.studies.grid.subject import Subject
 from asr_sr_bench.studies.grid.trial_sets import TrialSet, choose_trials
 
@@ -25,6 +26,7 @@ class Sampler:
 
     Attributes:
         fits: how many other utterances an attack wants to fit a waveform on.
+        spoofing: the spoofs that its attacks make, and those that they want to fit filters on.
     """
 
     options: BenchOptions
@@ -33,6 +35,7 @@ class Sampler:
     models: Sequence[LoadedModel]
     fits: int
     checker: Checker
+    spoofing: Spoofing = field(default_factory=Spoofing)
     said: set[str] = field(default_factory=set)
 
     @property
@@ -43,7 +46,7 @@ class Sampler:
     @cached_property
     def trials(self) -> TrialSet:
         screens = self.training_screens()
-        found = choose_trials(self.options, self.corpus, self.background, self.checker, screens)
+        found = choose_trials(self.options, self.corpus, self.background, self.checker, screens, self.spoofing)
         self.say_once(*found.notes, *(note for screen in screens for note in screen.notes()))
         return found
 
@@ -74,7 +77,7 @@ class Sampler:
         options, screens = self.options, [*self.training_screens(), *more]
 
         def usable(utterances: list[Utterance]) -> list[Utterance]:
-            whole = self._usable(utterances, screens)  # a cut clip would pass as new
+            whole = self.usable(utterances, screens)  # a cut clip would pass as new
             return self.checker.check([u.cut(options.cut_seconds) for u in whole]) if options.cut_seconds else whole
 
         chosen = spread_both(pool, strangers, options.limit, options.data.seed, usable)
@@ -99,12 +102,13 @@ class Sampler:
             pool, whose = elsewhere, "the tested speakers' other sessions"
         else:
             pool, whose = untested, "the tested speakers' other utterances"
-        subject.fitting = spread(pool, self.fits, self.options.data.seed, lambda some: self._usable(some, screens))
+        subject.fitting = spread(pool, self.fits, self.options.data.seed, lambda some: self.usable(some, screens))
         self.checker.finish()
         if {u.speaker for u in subject.fitting}.isdisjoint(u.speaker for u in tested):
             whose = "other speakers"
         subject.fitting_note = f"fitted on {whose}"
 
-    def _usable(self, utterances: list[Utterance], screens: Sequence[Screen]) -> list[Utterance]:
+    def usable(self, utterances: list[Utterance], screens: Sequence[Screen] = ()) -> list[Utterance]:
+        """Those that are sound, short enough and let through by the screens, as they are once checked."""
         longest = (self.options.max_seconds or float("inf")) * SAMPLE_RATE
         return admitted([u for u in self.checker.check(utterances) if u.samples <= longest], screens)

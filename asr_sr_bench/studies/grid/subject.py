@@ -1,16 +1,18 @@
 """A model as a grid tests it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from asr_sr_bench.attacks.filters import FilterAttack
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.session.models import LoadedModel
 from asr_sr_bench.studies.artifacts import item_key
+from asr_sr_bench.studies.grid.spoofs import Groups
 from asr_sr_bench.studies.grid.trial_sets import TrialSet
 from asr_sr_bench.studies.vetting import Vetted
 from asr_sr_bench.tasks.base import Aim, Task
@@ -34,6 +36,7 @@ class Subject:
         vetted: what the probes found in the model, and in the defenses that it was trained with.
         fitting, fitting_module, fitting_note: the utterances on which an attack may fit one waveform for all, the
             module whose task labels them, and whose they are.
+        filters: for each attack that fits filters, the spoofs that it fits each on.
         embeddings: for a trial list, where the plan puts those of each system's clean audio, by its added defenses.
     """
 
@@ -51,6 +54,7 @@ class Subject:
     fitting: Sequence[Utterance] = ()
     fitting_module: SystemModule | None = None
     fitting_note: str = ""
+    filters: Mapping[FilterAttack, Groups] = field(default_factory=dict)
     trials: TrialSet | None = None
     embeddings: dict[object, Callable[[], Embeddings]] = field(default_factory=dict)
 
@@ -62,6 +66,11 @@ class Subject:
     def speakers(self) -> Sequence[str]:
         """Those whom the system can name."""
         return self.enrolled or self.loaded.speakers
+
+    @property
+    def meets_spoofs(self) -> bool:
+        """Whether its task tells spoofs from genuine speech."""
+        return self.task.takes_spoofs or self.trials is not None
 
     @property
     def whole_identity(self) -> list[Any]:

@@ -4,19 +4,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.copies import Screen, admitted, find_copies
+from asr_sr_bench.data.labels import NONTARGET, SPOOF, TARGET
 from asr_sr_bench.data.roles import order_speakers
+from asr_sr_bench.data.splits import shuffled
 from asr_sr_bench.data.trial_lists import read_trials
 from asr_sr_bench.data.trials import Trials, draw_trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.options.schema import BenchOptions
+from asr_sr_bench.results.grouping import group
 from asr_sr_bench.session.corpus import require_speakers
+from asr_sr_bench.studies.grid.spoofs import Spoofing
 
 MOST_RECORDS = 2000
 """Without a `limit`. The figures of the whole list need no records, and each record is attacked."""
 ERRORS_TO_TRUST = 30
+LABELS = {
+    "all": (TARGET, NONTARGET, SPOOF),
+    "enrolled": (TARGET,),
+    "imposters": (NONTARGET, SPOOF),
+    "spoofs": (SPOOF,),
+}
+"""Of the trials that are sampled, by `enrollment.sources`."""
 _DRAWN_SPEAKERS = 200
 
 
@@ -29,8 +42,9 @@ class TrialSet:
         development, judged: the trials that set the threshold, and those of other speakers, which are judged at it.
         chosen: indices into `judged`: the trials that are attacked, and get a record.
         notes: what the user has to know.
-        kinds: whether targets are wanted, or non-targets, or both.
+        kinds: the labels of the trials that are wanted.
         caveats: what makes its figures mean less.
+        spare: spoofed trials whose test sides get no record, so that filters can be fitted on them.
     """
 
     whole: Trials
@@ -38,8 +52,9 @@ class TrialSet:
     judged: Trials
     chosen: list[int]
     notes: list[str]
-    kinds: Sequence[bool]
+    kinds: Sequence[str]
     caveats: Sequence[str] = ()
+    spare: Sequence[Utterance] = ()
 
     @property
     def identity(self) -> list[str | None]:
@@ -52,7 +67,12 @@ class TrialSet:
 
 
 def choose_trials(
-    options: BenchOptions, corpus: list[Utterance], background: set[str], checker: Checker, screens: Sequence[Screen]
+    options: BenchOptions,
+    corpus: list[Utterance],
+    background: set[str],
+    checker: Checker,
+    screens: Sequence[Screen],
+    spoofing: Spoofing,
 ) -> TrialSet:
     """`background` are the speakers who trained a model, and `screens` know the audio that did."""
     data, wanted, notes, caveats = options.data, options.enrollment, [], []
@@ -76,16 +96,17 @@ def choose_trials(
         return kept
 
     if data.trials:
-        whole = usable(read_trials(data.trials.expanduser(), corpus), data.trials)
+        whole = usable(read_trials(data.trials.expanduser(), corpus, data.enrollments), data.trials)
         known = background & {utterance.speaker for utterance in whole.utterances}
         if known:
             caveats.append(f"{len(known)} speakers of the list trained a model, which flatters it")
     else:
-        require_speakers(corpus)
+        require_speakers([utterance for utterance in corpus if not utterance.spoof])
         testable = [utterance for utterance in corpus if utterance.split == "test"] or corpus
         free = [u for u in testable if u.speaker not in background and u.role != "background"]
         require(free, "Every speaker of the corpus trained a model, so no trials can be drawn. Give other speakers.")
-        drawn, copies = _draw_without_copies(options, free, checker)
+        drawn, copies = _draw_without_copies(options, [u for u in free if not u.spoof], checker)
+        drawn = _with_imitations(options, drawn, [u for u in free if u.spoof], notes)
         if copies:
             copy = min(copies)
             notes.append(f"Left out {len(copies)} copies of other recordings: {copy}, for one, is {copies[copy]}.")
@@ -96,7 +117,8 @@ def choose_trials(
 
     development, judged = None, whole
     if data.dev_trials and wanted.threshold is None:
-        development = usable(read_trials(data.dev_trials.expanduser(), corpus), data.dev_trials)
+        listed = read_trials(data.dev_trials.expanduser(), corpus, data.enrollments)
+        development = usable(listed.select(~listed.spoofs), data.dev_trials)
         shared = {u.id for u in development.utterances} - {u.id for u in _unshared(development, whole)}
         if shared:
             raise UserError(
@@ -111,12 +133,47 @@ def choose_trials(
             f"FAR and FRR are of the {len(judged)} among the others. data.dev_trials= would spare them."
         )
     if development:
-        caveats += too_few_for(wanted.far, int((~development.targets).sum()))
-    kinds = {"all": (True, False), "enrolled": (True,), "imposters": (False,)}[wanted.sources]
-    chosen = judged.sample(options.limit or MOST_RECORDS, kinds, data.seed)
-    summary = f"{len(whole)} trials, {whole.targets.sum()} of them targets, over {len(whole.utterances)} recordings"
+        caveats += too_few_for(wanted.far, int(development.non_targets.sum()))
+    if spoofing.spoofers:
+        sources = [side.utterances[0] for side in judged.select(judged.targets).tests]
+        made = spoofing.made(sources, options, list)
+        checked = {spoof.id: spoof for spoof in checker.check([spoof for _, spoof in made])}
+        checker.finish()
+        made = [(source, checked[spoof.id]) for source, spoof in made if spoof.id in checked]
+        is_divided, judged = judged is not whole, judged.with_spoofs(made)
+        whole = whole.with_spoofs(made) if is_divided else judged
+        caveats += spoofing.notes
+    kinds = LABELS[wanted.sources]
+    spared = spoofing.spared([side.utterances[0] for side in judged.select(judged.spoofs).tests], data.seed)
+    chosen = judged.sample(options.limit or MOST_RECORDS, kinds, data.seed, spared)
+    require(
+        chosen,
+        f"enrollment.sources={wanted.sources} leaves no trial to test. To make spoofs, add copy_synthesis to attacks.",
+    )
+    spoofs = f" and {whole.spoofs.sum()} spoofs" if whole.spoofs.any() else ""
+    summary = (
+        f"{len(whole)} trials, {whole.targets.sum()} of them targets{spoofs}, over {len(whole.utterances)} recordings"
+    )
     sampled = "; limit= sets how many get a record and are attacked." if len(chosen) < len(judged) else "."
-    return TrialSet(whole, development, judged, chosen, [summary + sampled, *notes], kinds, caveats)
+    return TrialSet(
+        whole, development, judged, chosen, [summary + sampled, *notes], kinds, caveats, _spare(judged, spared)
+    )
+
+
+def _with_imitations(options: BenchOptions, drawn: Trials, spoofs: Sequence[Utterance], notes: list[str]) -> Trials:
+    """With as many spoofs of each kind for a speaker as the speaker has recordings."""
+    speakers = {side.speaker for side in drawn.enrollments}
+    imitations = [spoof for spoof in shuffled(spoofs, options.data.seed, "trials") if spoof.speaker in speakers]
+    if len(imitations) < len(spoofs):
+        notes.append(f"Left out {len(spoofs) - len(imitations)} spoofs that imitate none of the trials' speakers.")
+    kinds = group(imitations, lambda spoof: (spoof.speaker, spoof.spoof)).values()
+    return drawn.with_imitations([spoof for own in kinds for spoof in own[: options.enrollment.utterances]])
+
+
+def _spare(judged: Trials, spared: set[str]) -> list[Utterance]:
+    """One trial for each of the test sides that have these ids."""
+    firsts = np.unique(judged.tried, return_index=True)[1].tolist()
+    return [judged.item(n) for n in firsts if judged.tests[judged.tried[n]].utterances[0].id in spared]
 
 
 def too_few_for(far: float | None, non_targets: int) -> list[str]:
@@ -153,6 +210,7 @@ def _divide(whole: Trials, share: float, seed: int) -> tuple[Trials, Trials]:
     able = [name for name in order if name in with_targets]
     spared = set(able[: max(2, round(share * len(able)))])
     development, judged = whole.among(spared), whole.among(set(order) - spared)
+    development = development.select(~development.spoofs)
     if len(development):  # one recording may lie under two speakers' names
         development = development.restricted(_unshared(development, judged))
     require(

@@ -3,36 +3,36 @@
 import base64
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.data.splits import by_length
 from asr_sr_bench.data.trials import Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import REJECT, Decision
-from asr_sr_bench.errors import UserError
+from asr_sr_bench.detectors.inspection import Inspected
+from asr_sr_bench.errors import NotFinite, UserError
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.lightning_modules.work import Work
-from asr_sr_bench.metrics.detection import Curve, detection_cost, resampled_curves
-from asr_sr_bench.metrics.records import mostly_errors
-from asr_sr_bench.metrics.statistics import over_speakers, percentiles, speaker_interval
+from asr_sr_bench.metrics.scored import NON_TARGETS, SPOOFS, TARGETS, Scored
+from asr_sr_bench.metrics.spoofing import Costs, Rates, rates_at_eer
 from asr_sr_bench.pipeline import evaluation
+from asr_sr_bench.pipeline.refusals import detector_facts
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
+from asr_sr_bench.results.list_figures import tandem_figures, verifier_figures
+from asr_sr_bench.results.score_files import packed, write_scores
 from asr_sr_bench.results.store import LISTS, Cell, Entry, Store, Tables
 from asr_sr_bench.studies.artifacts import audio_path, save_heard
 from asr_sr_bench.studies.grid.trial_sets import TrialSet
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.trials import Embeddings, TrialEnrollment
 
-PRIORS = {"min_dcf": 0.01, "min_dcf_05": 0.05}
 _FILES_A_JOB = 64
 
 
@@ -49,6 +49,7 @@ class Embedded(Job):
 
     store: Store
     key: str
+    module: SystemModule
     system: System
     scenario: Scenario
     utterances: Sequence[Utterance]
@@ -69,7 +70,7 @@ class Embedded(Job):
         known = self.store.get(self.table)
         for batch in by_length(self.utterances, _FILES_A_JOB):
             lacking = [utterance for utterance in batch if "values" not in known.get(self.item(utterance), {})]
-            work = Work(self.system, lacking, scores=1, channel=self.scenario.channel, crossings=1)
+            work = Work(self.system.rehearsal, lacking, scores=1, channel=self.scenario.channel, crossings=1)
             yield [replace(self, utterances=lacking, works=[work])] if lacking else []
 
     def read(self, device: torch.device) -> Embeddings:
@@ -85,6 +86,20 @@ class Embedded(Job):
     def error(self, utterance: Utterance) -> str | None:
         return self.store.known(self.table).get(self.item(utterance), {}).get("error")
 
+    def inspection(self, utterance: Utterance) -> Entry:
+        """The `clearance` and the `detector_score` that it got, if a detector stands in front of the model."""
+        entry = self.store.known(self.table).get(self.item(utterance), {})
+        return {name: entry[name] for name in ("clearance", "detector_score") if name in entry}
+
+    def clearances(self, trials: Trials) -> np.ndarray:
+        """(trials,): how far each test side is from being refused. Enrollments are not screened."""
+        tests = [self.inspection(side.utterances[0]).get("clearance", np.inf) for side in trials.tests]
+        return np.array(tests)[trials.tried]
+
+    def armed(self) -> System:
+        self.module.install(self.system.added)
+        return self.module.armed(self.system)
+
     def run(self, examples: Examples, device: torch.device) -> Tables:
         heard = self.scenario.heard(examples.audio)
         for utterance, waveform in zip(examples.utterances, heard.rows(), strict=True):
@@ -94,11 +109,19 @@ class Embedded(Job):
         return {self.table: {self.item(u): entries[u.id] for u in examples.utterances}}
 
     def _embed(self, audio: Batch) -> dict[str, Entry]:
-        system = replace(self.system, strict=True)
+        def one_pass(chunk: Batch, _: int) -> list[Tensor]:
+            output = system(chunk)
+            if not isinstance(output, Inspected):
+                return [output.values]
+            if not output.clearances.isfinite().all():
+                raise NotFinite("the detector's score is not finite")
+            return [output.values, output.clearance, output.detector_scores]
+
         try:
+            system = replace(self.armed(), strict=True)
             with system.judging(audio.values.device):
                 heard = audio.reseeded(self.scenario.aim.seed, "embedding")
-                (values,) = system.in_passes(lambda chunk, _: [system(chunk).values], heard)
+                values, *found = system.in_passes(one_pass, heard)
         except OSError:
             raise
         except Exception as failure:  # its batch-mates keep their embeddings
@@ -106,7 +129,11 @@ class Embedded(Job):
                 return {audio.ids[0]: {"error": f"{type(failure).__name__}: {failure}"}}
             return {name: entry for row in audio.chunks(1) for name, entry in self._embed(row).items()}
         rows = zip(audio.ids, values.float().cpu().numpy(), strict=True)
-        return {name: {"chains": len(row), "values": base64.b64encode(row.tobytes()).decode()} for name, row in rows}
+        entries = {name: {"chains": len(row), "values": base64.b64encode(row.tobytes()).decode()} for name, row in rows}
+        for column, own in zip(("clearance", "detector_score"), found, strict=False):
+            for name, value in zip(audio.ids, own.tolist(), strict=True):
+                entries[name][column] = value
+        return entries
 
 
 @dataclass(eq=False)
@@ -116,6 +143,7 @@ class ScoredList(Job):
     Attributes:
         key: of its figures in the store.
         path: of its score file, in the run folder.
+        verifier: its rates for the t-DCF, if they are not to be those at its own EER.
         cells: those without an attack, whose records are read off the same scores.
     """
 
@@ -129,11 +157,13 @@ class ScoredList(Job):
     trials: TrialSet
     clean: Embedded
     heard: Embedded
+    costs: Costs
+    verifier: Rates | None
     cells: list[Cell] = field(default_factory=list)
 
     def share(self) -> Share:
         figures = self.store.get(LISTS).get(self.key, {})
-        is_whole = "list_far_n" in figures and not figures["list_errors"] and (self.store.out / self.path).exists()
+        is_whole = "list_frr_n" in figures and not figures["list_errors"] and (self.store.out / self.path).exists()
         return [] if is_whole and not any(map(self.store.pending, self.cells)) else [self]
 
     def run(self, examples: Examples, device: torch.device) -> Tables:
@@ -146,7 +176,8 @@ class ScoredList(Job):
     def _score(self, device: torch.device) -> Tables:
         trials, system = self.trials, self.clean.system
         scores = self.enrollment.scores(system, trials.whole, device, self.heard.read(device))
-        _write_scores(self.store.out / self.path, trials.whole, scores)
+        whole = _scored(trials.whole, self._unless_refused(trials.whole, scores))
+        write_scores(self.store.out / self.path, _names(trials.whole), whole)
         judged = self.enrollment.scores(system, trials.judged, device, self.heard.read(device))
         threshold = self.module.task_for(system).facts["threshold"]
         records = self._records(judged, threshold, device) if self.cells else []
@@ -154,12 +185,25 @@ class ScoredList(Job):
         for cell in self.cells:
             pending = self.store.pending(cell)
             tables[cell.table] = {item: own for item, own in zip(cell.items, records, strict=True) if item in pending}
-        figures = _of_curve(scores, trials.whole) | _at_threshold(judged, trials.judged, threshold)
-        figures |= {"scores": self.path, "judged": _judged_among_whole(trials)}
+        at_threshold = _scored(trials.judged, self._unless_refused(trials.judged, judged))
+        figures = verifier_figures(whole, at_threshold, threshold, self.costs)
+        figures |= {"scores": self.path, "judged": packed(_judged_among_whole(trials))}
+        if system.guards and "spoofing" in figures:
+            figures["spoofing"] |= self._of_tandem(replace(whole, scores=scores))
         if figures["list_errors"]:
             causes = (f"{u.id}: {error}" for u in trials.whole.utterances if (error := self._error(u)))
             figures["list_error"] = next(causes, "a score that is not finite")
         return tables | {LISTS: {self.key: figures}}
+
+    def _unless_refused(self, trials: Trials, scores: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(scores) & (self.heard.clearances(trials) <= 0), -np.inf, scores)
+
+    def _of_tandem(self, verifier: Scored) -> Row:
+        answered = np.isfinite(verifier.scores)
+        detector = replace(verifier, scores=self.heard.clearances(self.trials.whole)).select(answered)
+        if not detector.has(TARGETS, NON_TARGETS, SPOOFS):
+            return {}
+        return tandem_figures(detector, self.verifier or rates_at_eer(verifier.select(answered)), self.costs)
 
     def _error(self, utterance: Utterance) -> str | None:
         return self.clean.error(utterance) or self.heard.error(utterance)
@@ -168,7 +212,7 @@ class ScoredList(Job):
         judged, system = self.trials.judged, self.clean.system
         task, scenario = self.module.task_for(system), self.heard.scenario
         clean = heard if self.heard is self.clean else self.enrollment.scores(system, judged, device)
-        records: list[Record] = []
+        armed, records = self.clean.armed(), list[Record]()
         for trial, item in zip(self.trials.chosen, self.enrollment.items, strict=True):
             assert item.claim is not None
             label, pair = task.label(item), (float(clean[trial]), float(heard[trial]))
@@ -177,67 +221,33 @@ class ScoredList(Job):
                 causes = filter(None, map(self._error, [*judged.enrollments[judged.claims[trial]].utterances, test]))
                 records.append({"id": item.id, "label": label, "error": next(causes, "its score is not finite")})
                 continue
-            before, after = (Decision(item.claim.speaker if score > threshold else REJECT, score) for score in pair)
+            sides = zip(pair, (self.clean.inspection(test), self.heard.inspection(test)), strict=True)
+            before, after = (_decision(item.claim.speaker, score, threshold, found) for score, found in sides)
             audio = audio_path(self.heard.folder, test) if test.id in self.heard.saved else None
             record: Record = {"id": item.id, "label": label, "queries": 0, "audio": audio}
+            record |= detector_facts(armed, [before], [after])
             records.append(record | task.facts | evaluation.verdict(task, label, None, [before], [after], scenario))
         return records
 
 
-def _write_scores(path: Path, trials: Trials, scores: np.ndarray) -> None:
-    """Kaldi's `enroll test score`, line for line with the list, and beside it what its compute-eer reads."""
-    enrollments = ["_".join(side.name.split()) for side in trials.enrollments]
-    tests = ["_".join(side.name.split()) for side in trials.tests]
-    good = np.isfinite(scores)
-    columns = [column[good].tolist() for column in (trials.claims, trials.tried, trials.targets, scores)]
-    write_text(path, "".join(f"{enrollments[a]} {tests[b]} {s:.9g}\n" for a, b, _, s in zip(*columns, strict=True)))
-    labelled = (f"{s:.9g} {'target' if target else 'nontarget'}\n" for _, _, target, s in zip(*columns, strict=True))
-    write_text(path.with_suffix(".labelled"), "".join(labelled))
+def _decision(claimed: str, score: float, threshold: float, inspection: Entry) -> Decision:
+    refused = inspection.get("clearance", np.inf) <= 0
+    answer = claimed if score > threshold and not refused else REJECT
+    return Decision(answer, score, refused, detector_score=inspection.get("detector_score"))
 
 
-def _judged_among_whole(trials: TrialSet) -> str:
-    """One bit for each trial of the list, in Base64: whether it is judged at the threshold."""
+def _scored(trials: Trials, scores: np.ndarray) -> Scored:
+    return Scored.of(scores, trials.targets, trials.attacks, trials.speakers)
 
-    def names(own: Trials) -> list[tuple[str, str]]:
-        return [(own.enrollments[a].name, own.tests[b].name) for a, b in zip(own.claims, own.tried, strict=True)]
 
+def _names(trials: Trials) -> list[tuple[str, str]]:
+    sides = zip(trials.claims.tolist(), trials.tried.tolist(), strict=True)
+    return [(trials.enrollments[claim].name, trials.tests[test].name) for claim, test in sides]
+
+
+def _judged_among_whole(trials: TrialSet) -> np.ndarray:
+    """Whether each trial of the list is judged at the threshold."""
     if trials.judged is trials.whole:
-        bits = [True] * len(trials.whole)
-    else:
-        judged = set(names(trials.judged))
-        bits = [name in judged for name in names(trials.whole)]
-    return base64.b64encode(np.packbits(bits).tobytes()).decode()
-
-
-def _of_curve(scores: np.ndarray, trials: Trials) -> Row:
-    good = np.isfinite(scores)
-    targets, figures = trials.targets[good], {"trials": int(good.sum()), "list_errors": int((~good).sum())}
-    if mostly_errors(*figures.values()) or targets.all() or not targets.any():
-        return figures
-
-    def measures(curve: Curve) -> list[float]:
-        return [curve.eer, *map(curve.min_dcf, PRIORS.values())]
-
-    claimed, true = (column[good] for column in trials.speakers)
-    curve = Curve.of(scores[good], targets)
-    resampled = np.array([measures(each) for each in resampled_curves(scores[good], targets, claimed, true)])
-    eers, *costs = resampled.T
-    row: Row = {**figures, "det": curve.det(), "eer": curve.eer}
-    row["eer_low"], row["eer_high"] = over_speakers(curve.eer, eers, len(targets), len(np.unique(true)))
-    for (name, prior), column in zip(PRIORS.items(), costs, strict=True):
-        row[name] = curve.min_dcf(prior)
-        row[f"{name}_low"], row[f"{name}_high"] = percentiles(column)
-    return row
-
-
-def _at_threshold(scores: np.ndarray, judged: Trials, threshold: float) -> Row:
-    """FAR and FRR over all the judged trials, each with its interval and its number of trials."""
-    scored, wrong = np.isfinite(scores), (scores > threshold) != judged.targets
-    kinds = {"list_far": scored & ~judged.targets, "list_frr": scored & judged.targets}
-    if not all(own.any() for own in kinds.values()):
-        return {}
-    row: Row = {}
-    for name, own in kinds.items():
-        low, high = speaker_interval(wrong[own], *(column[own] for column in judged.speakers))
-        row |= {name: float(wrong[own].mean()), f"{name}_low": low, f"{name}_high": high, f"{name}_n": int(own.sum())}
-    return row | {"actual_dcf": float(detection_cost(row["list_far"], row["list_frr"], PRIORS["min_dcf"]))}
+        return np.ones(len(trials.whole), bool)
+    judged = set(_names(trials.judged))
+    return np.array([name in judged for name in _names(trials.whole)])

@@ -23,16 +23,19 @@ from asr_sr_bench.plugins.components import Spec
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.session.corpus import language_of, read_utterances, report_checks
 from asr_sr_bench.session.models import LoadedModel, in_language, load_model, stated_language, transcribes
-from asr_sr_bench.studies.grid.axes import Attacker, Defended, Line
+from asr_sr_bench.studies.grid.axes import Defended, Line, attackers_of
 from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.grid.choosing import choose
 from asr_sr_bench.studies.grid.detecting import development_of, set_development, with_its_window
 from asr_sr_bench.studies.grid.exported import match_transcripts
 from asr_sr_bench.studies.grid.routes import aim_of, in_each_mode, needs_clips, unusable, with_controls
 from asr_sr_bench.studies.grid.sampler import Sampler
+from asr_sr_bench.studies.grid.spoofs import Spoofing
 from asr_sr_bench.studies.grid.subject import Subject
+from asr_sr_bench.studies.jobs.filters import filter_shares
 from asr_sr_bench.studies.jobs.fitting import FitJob
 from asr_sr_bench.studies.jobs.grid import grid_shares
+from asr_sr_bench.studies.jobs.shortcuts import ShortcutJob
 from asr_sr_bench.studies.plans.lists import Lists
 from asr_sr_bench.studies.runner import Plan, Runner
 from asr_sr_bench.studies.vetting import Vetted
@@ -57,13 +60,15 @@ class GridPlan(Plan):
             f"The grid has {spec.size} cells, and the limit is {MAX_CELLS}. Split it into several runs.",
         )
         self._spec, options = spec, spec.options
-        self._attackers = [Attacker.of(attack) for attack in spec.attacks]
+        self._attackers = attackers_of(spec.attacks)
         self._defenses = [(mix, mix.build()) for mix in spec.defenses]
         self._lines = [Line.of(mix) for mix in spec.channels]
         self._subjects: dict[tuple[int, type[Task], int], Subject] = {}
         self._lists: dict[Subject, Lists] = {}
         self._for_jobs: dict[Subject, list[GridCell]] = {}
-        self._sampler: Sampler = replace(like._sampler, options=options) if like else self._load()
+        self._checks: dict[Subject, list[ShortcutJob]] = {}
+        sampler = like._sampler if like else self._load()
+        self._sampler: Sampler = replace(sampler, options=options, spoofing=Spoofing(spec.attacks))
         if like:
             self.vetter = like.vetter
         aims = [Aim(options.targeted, options.target, options.wer_threshold, seed) for seed in options.seeds]
@@ -121,6 +126,8 @@ class GridPlan(Plan):
         for subject, lists in self._lists.items():
             yield [subject.module, *layers], lists.embedding()
             yield [subject.module, *layers], lists.scoring()
+        for subject, checks in self._checks.items():
+            yield [subject.module, *layers], [job.share() for job in checks]
         transferred: set[str] = set()
         for subject, cells in self._for_jobs.items():
             surrogates = {surrogate.module: None for planned in cells for surrogate in planned.surrogates}
@@ -128,6 +135,8 @@ class GridPlan(Plan):
             fitted = {planned.craft_key: planned for planned in cells if planned.fitting}
             if fits := [FitJob(self.store, planned) for planned in fitted.values()]:
                 yield [*parts, *(module for fit in fits for module in fit.modules)], [fit.share() for fit in fits]
+            if filters := filter_shares(self.store, cells):
+                yield parts, filters
             yield parts, grid_shares(self.store, cells, frozenset(transferred))
             transferred |= {planned.craft_key for planned in cells if planned.surrogates}
 
@@ -237,8 +246,18 @@ class GridPlan(Plan):
                     asked.append(found)
         return with_controls(asked)
 
+    def _planned_checks(self, subject: Subject, systems: Sequence[Defended]) -> dict[int, str]:
+        """The keys of the checks for shortcuts, by the identity of each system that gets any."""
+        clips, keys = self._spec.options.spoofing.check_clips, {}
+        for defended in systems:
+            if job := ShortcutJob.of(self.store, subject, defended, clips):
+                self._checks.setdefault(subject, []).append(job)
+                keys[id(defended)] = job.key
+        return keys
+
     def _plan(self, subject: Subject, origins: list[list[Subject]]) -> None:
         systems, routes = list(self._systems(subject)), self._routes(subject, origins)
+        checks = self._planned_checks(subject, systems)
         for _, own in itertools.groupby(routes, lambda route: (id(route.attacker), id(route.line))):
             for defended, route in itertools.product(systems, list(own)):
                 planned = replace(route, defended=defended)
@@ -248,6 +267,8 @@ class GridPlan(Plan):
                 cell, is_read_off_a_list = planned.cell, False
                 if subject in self._lists:
                     cell, is_read_off_a_list = self._lists[subject].joined(planned)
+                if key := checks.get(id(defended)):
+                    cell = replace(cell, traits=replace(cell.traits, checks=key))
                 self.cells.append(cell)
                 if not is_read_off_a_list:
                     self._for_jobs.setdefault(subject, []).append(planned)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
+from asr_sr_bench.measures.refusals import REFUSED
+from asr_sr_bench.metrics.spoofing import Costs, Rates
 from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.pipeline.scenario import Scenario
 from asr_sr_bench.results.store import Cell, Store
@@ -31,10 +33,12 @@ class Lists:
         subject, judged = self._subject, self._trials.judged
         drawn = [subject.aim.seed, line and line.identity] if line or defended.system.randomized else []
         marks = marks_of([*subject.vetted, *defended.vetted])
-        key = digest(subject.loaded.identity, defended.mix.identity, marks, drawn)
+        key = digest(subject.loaded.identity, defended.mix.identity, marks, drawn, *defended.guard_terms)
         if key not in self._embedded:
-            scenario = Scenario(aim=subject.aim, channel=line.chain if line else None, measures=self._spec.measures)
-            found = self._embedded[key] = Embedded(self._store, key, defended.system, scenario, self._trials.utterances)
+            measures = [*self._spec.measures, REFUSED] if defended.system.guards else self._spec.measures
+            scenario = Scenario(aim=subject.aim, channel=line.chain if line else None, measures=measures)
+            found = Embedded(self._store, key, subject.module, defended.system, scenario, self._trials.utterances)
+            self._embedded[key] = found
             if line:  # only the test sides cross it
                 tests = {side.utterances[0].id: side.utterances[0] for side in self._trials.whole.tests}
                 found.utterances, found.folder = list(tests.values()), line.folder(subject.aim)
@@ -46,9 +50,6 @@ class Lists:
 
     def joined(self, planned: GridCell) -> tuple[Cell, bool]:
         """The cell with the figures of the whole list, and whether its records are read off that list too."""
-        if planned.defended.system.guards:  # the list's figures would ignore the refusals
-            self._embed(planned.defended)
-            return planned.cell, False
         clean = self._list(planned.defended)
         heard = self._list(planned.defended, planned.line) if planned.scenario.exposes else clean
         cell = replace(planned.cell, traits=replace(planned.cell.traits, clean_list=clean.key, heard_list=heard.key))
@@ -62,10 +63,12 @@ class Lists:
         subject, module = self._subject, self._subject.module
         assert isinstance(module, SpeakerModule) and isinstance(module.enrollment, TrialEnrollment)
         clean, heard = self._embed(defended), self._embed(defended, line)
-        key = digest(heard.key, subject.identity, subject.defended_terms if defended.mix.specs else {})
+        defended_terms, wanted = subject.defended_terms if defended.mix.specs else {}, self._spec.options.spoofing
+        key = digest(heard.key, subject.identity, defended_terms, *subject.terms.items())
+        terms = Costs(wanted.priors, wanted.costs), Rates(*wanted.asv_rates) if wanted.asv_rates else None
         words = [subject.name[-40:], defended.mix.name, *([line.mix.name] if line else [])]
         path = f"scores/{'-'.join(re.sub(r'[^A-Za-z0-9]+', '_', word)[:40] for word in words)}-{key}.txt"
-        scored = ScoredList(self._store, key, path, module, module.enrollment, self._trials, clean, heard)
+        scored = ScoredList(self._store, key, path, module, module.enrollment, self._trials, clean, heard, *terms)
         return self._scored.setdefault(key, scored)
 
     def embedding(self) -> Iterator[Share]:

@@ -1,0 +1,316 @@
+"""The systems whose scores one file holds: a countermeasure, a verifier, their tandem, and fusions of the two."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from asr_sr_bench.common.hashing import derive_seed, digest
+from asr_sr_bench.common.records import Row
+from asr_sr_bench.data.labels import BONAFIDE, SPOOF, TARGET
+from asr_sr_bench.data.scores import Scores, read_scores
+from asr_sr_bench.detectors.base import threshold_for
+from asr_sr_bench.errors import require
+from asr_sr_bench.measures import Measure
+from asr_sr_bench.metrics.detection import Curve
+from asr_sr_bench.metrics.scored import NON_TARGETS, SPOOFS, TARGETS, Scored
+from asr_sr_bench.metrics.spoofing import Costs, Rates, rates_at_eer
+from asr_sr_bench.options.own_tasks import own_measures
+from asr_sr_bench.options.schema import BenchOptions
+from asr_sr_bench.results.list_figures import as_clips, countermeasure_figures, tandem_figures, verifier_figures
+from asr_sr_bench.studies.grid.trial_sets import too_few_for
+from asr_sr_bench.tasks.base import Task
+from asr_sr_bench.tasks.spoof import SpoofTask
+from asr_sr_bench.tasks.trials import SpoofedTrialsTask, TrialsTask
+
+_VERSION = 1
+_NEED_AUDIO = ("models", "texts", "mutator", "crafted_on", "certify", "targeted")
+_NEARLY_NO_TIES = 0.9
+FUSIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "sum": lambda asv, cm: asv + cm,
+    "product": lambda asv, cm: expit(cm) * (asv + 1) / 2,
+    "cm_alone": lambda asv, cm: cm,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Scores):
+    """A score file's rows, with the number that each has in it."""
+
+    numbers: np.ndarray
+
+    @classmethod
+    def read(cls, path: Path, keys: Path | None, options: BenchOptions) -> Self:
+        """In the order of their names, so that the file's own changes no sample. All scores are higher for genuine."""
+        found = read_scores(path, keys)
+        rows = cls(
+            **{name: getattr(found, name) for name in Scores.__dataclass_fields__}, numbers=np.arange(len(found))
+        )
+        if options.spoofing.higher_is == SPOOF:
+            require("cm" in rows.values, f"spoofing.higher_is is of a countermeasure's scores, and {path} has none.")
+            rows = replace(rows, values=rows.values | {"cm": -rows.values["cm"]})
+        if rows.clips is not None:
+            rows = rows.select(np.array(sorted(range(len(rows)), key=rows.names.__getitem__)))
+        if options.spoofing.fusions:
+            require(
+                {"asv", "cm"} <= rows.values.keys(), f"spoofing.fusions needs asv and cm scores, and {path} lacks one."
+            )
+        fused = {name: FUSIONS[name](rows.values["asv"], rows.values["cm"]) for name in options.spoofing.fusions}
+        return replace(rows, values=rows.values | fused)
+
+    def select(self, wanted: np.ndarray) -> Self:
+        clips, speakers = (None if own is None else own[wanted] for own in (self.clips, self.speakers))
+        columns, values = ({name: own[wanted] for name, own in each.items()} for each in (self.columns, self.values))
+        return type(self)(
+            self.labels[wanted], self.attacks[wanted], clips, speakers, columns, values, self.numbers[wanted]
+        )
+
+    @property
+    def names(self) -> list[tuple[str, str]]:
+        """Each row's speaker and clip, with stand-ins for what the file does not name."""
+        clips = [f"row {number + 1}" for number in self.numbers.tolist()] if self.clips is None else self.clips
+        return list(zip(["-"] * len(self) if self.speakers is None else self.speakers, clips, strict=True))
+
+    def id(self, row: int) -> str:
+        clip = f"row {self.numbers[row] + 1}" if self.clips is None else self.clips[row]
+        return f"{clip} as {self.speakers[row]}" if self.speakers is not None and self._has_claims else clip
+
+    def about(self, row: int) -> dict[str, str]:
+        """What results can be broken down by. Of a trial's two speakers, a file names only the claimed one."""
+        facts = {name: own[row] for name, own in self.columns.items() if own[row]}
+        if self.speakers is not None:
+            facts["speaker"] = self.speakers[row]
+        if self.speakers is not None and self._has_claims:
+            facts["claimed_speaker"] = self.speakers[row]
+        return facts | {SPOOF: self.attacks[row] or BONAFIDE}
+
+    def scored(self, scores: np.ndarray) -> Scored:
+        return replace(self._trials, scores=scores)
+
+    def distinct_clips(self) -> np.ndarray:
+        """One row for each clip that is named: its target trial if it has one, which names its true speaker."""
+        if self.clips is None or not self._has_claims:
+            return np.arange(len(self))
+        last_wins = np.argsort(self.labels == TARGET, kind="stable")
+        return np.sort(list(dict(zip(self.clips[last_wins], last_wins, strict=True)).values()))
+
+    @cached_property
+    def _has_claims(self) -> bool:
+        return self.is_verification
+
+    @cached_property
+    def _trials(self) -> Scored:
+        speakers = None
+        if self.speakers is not None:
+            places = {name: place for place, name in enumerate(sorted(set(self.speakers)))}
+            numbers = np.array([places[name] for name in self.speakers])
+            speakers = numbers, numbers
+        genuine = (self.labels == TARGET) | (self.labels == BONAFIDE)
+        return Scored.of(np.zeros(len(self)), genuine, self.attacks, speakers)
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredSystem:
+    """One system's scores on the rows of a file.
+
+    Attributes:
+        judged: whether each row is judged at the threshold, which the others may have set.
+        further: gives the figures that need more than its own scores.
+    """
+
+    name: str
+    rows: Rows
+    scored: Scored
+    judged: np.ndarray
+    threshold: float
+    costs: Costs
+    is_verifier: bool
+    note: str
+    further: Callable[[], Row] = field(default=dict)
+
+    @cached_property
+    def task(self) -> Task:
+        if not self.is_verifier:
+            return SpoofTask(None, self.threshold)
+        task = SpoofedTrialsTask if self.scored.kinds else TrialsTask
+        return task(None, (), threshold=self.threshold)  # type: ignore[arg-type]
+
+    @cached_property
+    def identity(self) -> str:
+        columns = [self.scored.scores, self.scored.classes, self.scored.true, self.judged, *self.rows.values.values()]
+        contents = [digest(column.tobytes().hex()) for column in columns]
+        names = None if self.rows.clips is None else digest(self.rows.clips.tolist())
+        return digest("scores", _VERSION, self.name, self.threshold, self.scored.kinds, contents, names)
+
+    def figures(self) -> Row:
+        """As the store keeps those of a list."""
+        of_list = verifier_figures if self.is_verifier else countermeasure_figures
+        figures = of_list(replace(self.scored), self.scored.select(self.judged), self.threshold, self.costs)
+        if "spoofing" in figures:
+            figures["spoofing"] |= self.further()
+        return figures
+
+
+@dataclass(frozen=True)
+class ScoresSpec:
+    """The systems of `data.scores`, each with its threshold, and what the user has to know of them."""
+
+    options: BenchOptions
+    measures: Sequence[Measure]
+    systems: list[ScoredSystem]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, options: BenchOptions) -> Self:
+        _require_no_audio(options)
+        return cls(options, own_measures(options.measures, None), *_read(options))
+
+
+def _read(options: BenchOptions) -> tuple[list[ScoredSystem], list[str]]:
+    data = options.data
+    assert data.scores is not None
+    rows = Rows.read(data.scores, data.keys, options)
+    trials = rows.scored(np.zeros(len(rows)))
+    require(
+        trials.has(TARGETS) and not trials.among(TARGETS).all(),
+        f"{data.scores} must have rows of both kinds: some that are to be accepted, and some that are not.",
+    )
+    verifiers = [name for name in rows.values if name != "cm"] if rows.is_verification else []
+    given = _given_thresholds(options, rows, verifiers)
+    names = [*verifiers, *(["cm"] if "cm" in rows.values and trials.has(SPOOFS) else [])]
+    require(names, f"{data.scores} has only a countermeasure's scores and no spoof, or only a verifier's and no trial.")
+    judged, development, notes = np.ones(len(rows), bool), rows, list[str]()
+    if any(name not in given for name in names):
+        judged, development, notes = _development(options, rows, trials)
+    thresholds = {name: _threshold(options, development, name) for name in names if name not in given} | given
+    caveats = []
+    if rows.speakers is None:
+        caveats.append(
+            "the scores name no speakers, so their intervals take the rows as independent, and are too narrow"
+        )
+    if any(name not in given for name in verifiers):
+        caveats += too_few_for(
+            options.enrollment.far, int(development.scored(development.numbers).among(NON_TARGETS).sum())
+        )
+    systems = _systems(options, rows, {name: thresholds[name] for name in names}, judged, "; ".join(caveats))
+    summary = f"{len(rows)} rows, of which {trials.among(SPOOFS).sum()} are spoofs, with the scores {', '.join(names)}."
+    return list(systems), [summary, *notes, *(f"Warning: {caveat}." for caveat in caveats)]
+
+
+def _given_thresholds(options: BenchOptions, rows: Rows, verifiers: list[str]) -> dict[str, float]:
+    """`enrollment.threshold` is that of the file's own verifier."""
+    given, own = dict[str, float](), [name for name in ("asv", "sasv") if name in verifiers]
+    if options.enrollment.threshold is not None or options.enrollment.far is not None:
+        require(own, "enrollment.threshold and .far are a verifier's. For a countermeasure, set spoofing.cm_threshold.")
+    if options.enrollment.threshold is not None:
+        require(options.enrollment.far is None, "enrollment.far and enrollment.threshold both set the threshold.")
+        given[own[0]] = options.enrollment.threshold
+    if options.spoofing.cm_threshold is not None:
+        require(
+            "cm" in rows.values, f"spoofing.cm_threshold is a countermeasure's, and {options.data.scores} has none."
+        )
+        sign = -1 if options.spoofing.higher_is == SPOOF else 1
+        given["cm"] = sign * options.spoofing.cm_threshold
+    return given
+
+
+def _development(options: BenchOptions, rows: Rows, trials: Scored) -> tuple[np.ndarray, Rows, list[str]]:
+    """Which rows are judged, the rows that set the thresholds, and a note if those are taken from the file."""
+    data = options.data
+    if data.dev_scores:
+        development = Rows.read(data.dev_scores, data.dev_keys, options)
+        lacking = rows.values.keys() - development.values.keys()
+        require(not lacking, f"{data.dev_scores} has no {min(lacking, default='')} scores, which {data.scores} has.")
+        if rows.clips is not None and development.clips is not None:
+            shared = set(rows.clips) & set(development.clips)
+            require(
+                not shared,
+                f"{data.dev_scores} shares {len(shared)} clips with {data.scores}, such as {min(shared, default='')}.",
+            )
+        return np.ones(len(rows), bool), development, []
+    units = np.random.default_rng(derive_seed(data.seed, "development")).permutation(np.unique(trials.true))
+    spared = np.isin(trials.true, units[: max(1, round(options.enrollment.calibration_share * len(units)))])
+    ways = "enrollment.threshold=, spoofing.cm_threshold= or data.dev_scores="
+    require(
+        options.enrollment.calibration_share and trials.select(~spared).has(TARGETS),
+        f"{data.scores} has too few speakers to set a threshold on some and judge the others. Give {ways}.",
+    )
+    note = (
+        f"The thresholds are set on {spared.sum()} of the rows, and the rates at them are of the other "
+        f"{(~spared).sum()}. {ways} would spare them."
+    )
+    return ~spared, rows.select(spared), [note]
+
+
+def _threshold(options: BenchOptions, development: Rows, name: str) -> float:
+    """A verifier's is set on bona fide trials, and a fusion's on all."""
+    if name == "cm":
+        clips = development.select(development.distinct_clips())
+        return threshold_for(clips.values[name][clips.attacks == ""].tolist(), options.spoofing.false_alarms)
+    trials = development.scored(development.values[name])
+    if name == "asv":
+        trials = trials.select(~trials.among(SPOOFS))
+    targets = trials.among(TARGETS)
+    require(
+        targets.any() and not targets.all() and len(np.unique(trials.scores)) > 1,
+        f"The rows that set the {name} threshold lack targets, non-targets or differing scores. Give data.dev_scores=.",
+    )
+    return Curve.of(trials.scores, targets).threshold(options.enrollment.far)
+
+
+def _systems(
+    options: BenchOptions, rows: Rows, thresholds: dict[str, float], judged: np.ndarray, note: str
+) -> Iterator[ScoredSystem]:
+    costs = Costs(options.spoofing.priors, options.spoofing.costs)
+    stated = Rates(*options.spoofing.asv_rates) if options.spoofing.asv_rates else None
+    for name, threshold in thresholds.items():
+        if name != "cm":
+            yield ScoredSystem(name, rows, rows.scored(rows.values[name]), judged, threshold, costs, True, note)
+    if "cm" not in thresholds:
+        return
+    distinct = rows.distinct_clips()
+    clips = rows.select(distinct)
+    alone = as_clips(clips.scored(clips.values["cm"]))
+
+    def of_countermeasure() -> Row:
+        repeats = _without_repeats(alone) if rows.is_verification and rows.clips is None else {}
+        return repeats | (tandem_figures(alone, stated, costs) if stated else {})
+
+    yield ScoredSystem("cm", clips, alone, judged[distinct], thresholds["cm"], costs, False, note, of_countermeasure)
+    if "asv" not in thresholds:
+        return
+    verifier, detector = rows.scored(rows.values["asv"]), rows.scored(rows.values["cm"])
+
+    def of_tandem() -> Row:
+        return tandem_figures(detector, stated or rates_at_eer(verifier), costs) if verifier.has(NON_TARGETS) else {}
+
+    both = rows.scored(np.where(detector.scores > thresholds["cm"], verifier.scores, -np.inf))
+    yield ScoredSystem("tandem", rows, both, judged, thresholds["asv"], costs, True, note, of_tandem)
+
+
+def _without_repeats(clips: Scored) -> Row:
+    """Trials reuse bona fide clips. Where hardly any two spoofs tie, bona fide rows that do are one clip."""
+    spoofs = clips.scores[clips.among(SPOOFS)]
+    if len(np.unique(spoofs)) < _NEARLY_NO_TIES * len(spoofs):
+        return {}
+    genuine = np.unique(clips.scores[clips.among(TARGETS)])
+    scores = np.concatenate([genuine, spoofs])
+    return {"eer_over_clips": Curve.of(scores, np.arange(len(scores)) < len(genuine)).eer}
+
+
+def _require_no_audio(options: BenchOptions) -> None:
+    """What was asked for and cannot be done would otherwise seem to have been."""
+    defaults = BenchOptions()
+    given = [name for name in _NEED_AUDIO if getattr(options, name)]
+    given += [
+        name
+        for name in ("attacks", "defenses", "channels")
+        if getattr(options, name) not in (["none"], getattr(defaults, name))
+    ]
+    given += [f"data.{name}" for name in ("root", "trials", "dev_trials") if getattr(options.data, name)]
+    given += ["audit.minutes"] if options.audit.minutes else []
+    require(not given, f"data.scores is judged as it is, with no audio and no model. Remove {', '.join(given)}.")
