@@ -29,27 +29,32 @@ class OutputChange(Guard):
         self, transformation: str = "resynthesis", false_alarms: float = 0.05, threshold: float | None = None
     ) -> None:
         super().__init__(false_alarms, threshold)
-        wrong = f'transformation is "{transformation}", but must name a defense that changes the waveform, such as qt.'
-        (spec,) = specs("defense", transformation) if transformation in builtins("defense") else [None]
-        require(spec and not spec.takes("false_alarms"), wrong)
-        assert spec is not None
-        self.transformation: Defense = spec.build()
-        require(self.transformation.stage == WAVEFORM, wrong)
-        self.randomized, self.note = self.transformation.randomized, self.transformation.note
+        self.transformation, self.layer = transformation, _waveform_defense(transformation)
+        self.randomized, self.note = self.layer.randomized, self.layer.note
 
     def unfit(self, model: Model) -> str | None:
         return None if isinstance(model, SpeakerModel | Recogniser) else "it compares embeddings or transcripts"
 
     def measure(self, hearing: Hearing) -> Tensor:
         audio, model = hearing.audio, hearing.model
-        if self.transformation.gradient is Gradient.EXACT:
-            changed = hearing.listen(self.transformation(audio))
+        if self.layer.gradient is Gradient.EXACT:
+            changed = hearing.listen(self.layer(audio))
         else:
-            changed = hearing.listen(approximate(self.transformation, Batch.masked, audio))
+            changed = hearing.listen(approximate(self.layer, Batch.masked, audio))
         if isinstance(model, Recogniser):
             return -_change_of_text(model, hearing.output, changed)
         before, after = (functional.normalize(own.values.flatten(1), dim=1) for own in (hearing.output, changed))
         return -(before - after).norm(dim=1)
+
+
+def _waveform_defense(name: str) -> Defense:
+    wrong = f'transformation is "{name}", but must name a defense that changes the waveform, such as qt.'
+    require(name in builtins("defense"), wrong)
+    (spec,) = specs("defense", name)
+    require(not spec.takes("false_alarms"), wrong)
+    defense: Defense = spec.build()
+    require(defense.stage == WAVEFORM, wrong)
+    return defense
 
 
 def _change_of_text(model: Recogniser, output: Batch, changed: Batch) -> Tensor:

@@ -68,7 +68,11 @@ def test_an_adapter_has_one_key_whether_it_is_an_object_or_a_source(offsets, tmp
     )
 
 
-@pytest.mark.parametrize(("kind", "name"), [(kind, name) for kind in ("attack", "defense") for name in builtins(kind)])
+NEED_A_SOURCE = ("aasist", "detector")  # like models, they stay the objects that they are
+PARTS = [(kind, name) for kind in ("attack", "defense") for name in builtins(kind) if name not in NEED_A_SOURCE]
+
+
+@pytest.mark.parametrize(("kind", "name"), PARTS)
 def test_every_built_in_object_is_its_name_and_parameters(kind, name):
     (spec,) = specs(kind, name)
     options, objects = options_of(BenchOptions, {"models": "whisper", f"{kind}s": spec.build()})
