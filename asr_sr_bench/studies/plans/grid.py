@@ -101,6 +101,11 @@ class GridPlan(Plan):
         return self._sampler.models[: len(self._spec.models)]
 
     @property
+    def meets_spoofs(self) -> bool:
+        """Whether the task of any of its models tells spoofs from genuine speech."""
+        return any(subject.meets_spoofs for subject in self._subjects.values())
+
+    @property
     def corpus_size(self) -> int:
         """The most utterances, or trials, that could be tested."""
         trials = [len(subject.trials.judged) for subject in self._lists if subject.trials]
