@@ -22,6 +22,7 @@ def read(folder, text, encoding="utf-8"):
             "utf-16",
         ),
         ('sep=,\nterm,,\n"warfarin",,\nCrohn\'s disease,,\n,,\n"1,500 mg",,\nMénière,,\n', "utf-8-sig"),
+        ("Our list\n\nKind;Term\ndrug;warfarin\n;Crohn's disease\n\ndose;1,500 mg\nnone;\n;Ménière\n", "utf-8"),
         ("# drugs, by name\n- warfarin  # a thinner, too\n* Crohn's disease\n3. 1,500 mg\n• Ménière\n", "utf-8"),
     ],
 )
@@ -49,11 +50,15 @@ def test_signs_and_quoted_commas_belong_to_their_terms(tmp_path):
         ("warfarin\tdrug", "line 1: .* several terms or columns"),
         ("warfarin,5", "several terms or columns"),
         ("warfarin\n---", 'line 2: "---" has no word'),
+        ("term\n", "holds no key terms"),
+        ("Our list\n\nterm\nwarfarin", "line 3: .* heading under a title"),
+        ("term,kind\n1,500 mg,dose", "line 2 has more cells"),
+        ("<b>warfarin</b>", "holds HTML"),
         ("word " * 13, "too long for a key term"),
         ("# nothing\n\n", "holds no key terms"),
         ("a\n" * 100_001, "the limit is 100,000"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_what_could_never_match_is_refused(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
