@@ -140,6 +140,7 @@ class Counting(Recogniser):
 
 @pytest.mark.parametrize(("place", "most"), [("cpu", 8), (DEVICE, 32)])
 def test_the_default_batch_follows_the_device(hums, tmp_path, place, most):
+    """Clean clips may be timed one by one, so it shows behind a channel."""
     model = ["models=counting", f"model.counting.type={__name__}:Counting"]
-    bench(place, tmp_path, f"data.root={hums}", *model, "attacks=none", "modes=adaptive", "save_audio=false")
+    bench(place, tmp_path, f"data.root={hums}", *model, "attacks=none", "channels=echo", "save_audio=false")
     assert on(place, getattr, Counting, "most") == most
