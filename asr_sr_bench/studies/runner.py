@@ -183,7 +183,7 @@ def run_plan(plan: Plan, options: BenchOptions, gate: GateSpec | None) -> Finish
         if plan.makes_card:
             from asr_sr_bench.report.card_files import write_card
 
-            write_card(card := make_card(finished.run), store.out)
+            write_card(card := make_card(finished.run, finished.gate), store.out)
             finished = replace(finished, card=card)
         stream.finish(finished.run, finished.report, finished.card)
         return finished
