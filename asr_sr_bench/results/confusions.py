@@ -88,7 +88,7 @@ def number_errors(result: CellResult) -> list[TermErrors]:
 
 
 def term_rows(result: CellResult) -> Iterator[Row]:
-    """Its rows of key_terms.csv."""
+    """Its rows of term_errors.csv."""
     columns = result.cell.columns
     for term in term_errors(result):
         counts = {"occurrences": term.said, "missed": len(term.misses), "false": term.false}
@@ -109,4 +109,4 @@ def _errors(result: CellResult, hear: Callable[[str, str, str], Hearing]) -> lis
             entry(miss.name).misses.append((item, miss))
         for false in hearing.false:
             entry(false.name).false += 1
-    return sorted(found.values(), key=lambda term: (-len(term.misses) - term.false, term.said, term.name))
+    return sorted(found.values(), key=lambda term: (-len(term.misses) - term.false, term.false, term.said, term.name))

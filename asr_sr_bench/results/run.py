@@ -35,13 +35,13 @@ from asr_sr_bench.results.wording import system_name
 LISTING = ".report-files.json"
 """Names the files of the report in its folder."""
 
-_OPTIONAL = ("spoofs.csv", "groups.csv", "verdict.csv", "confusions.csv", "key_terms.csv")
+_OPTIONAL = ("spoofs.csv", "groups.csv", "verdict.csv", "confusions.csv", "term_errors.csv")
 _EXPORTS = ("results.csv", "utterances.csv", *_OPTIONAL, "findings.json", "report.html", "card.md")
 _FINDINGS_FORMAT = 1
 _CELL = COLUMNS[:6]
 _GROUPS = (*COLUMNS, "group_by", "group", "n", "speakers")
 _CONFUSIONS = ("reference", "heard", "count", *COLUMNS)
-_KEY_TERMS = ("term", "occurrences", "missed", "false", "heard_as", *COLUMNS)
+_TERM_ERRORS = ("term", "occurrences", "missed", "false", "heard_as", *COLUMNS)
 _RESULTS = (
     *_CELL,
     *("n", "clean_accuracy", "adversarial_accuracy", "success_rate", "r1"),
@@ -118,7 +118,7 @@ class Run:
         if any(map(has_word_errors, self.results)):
             tables["confusions"] = _CONFUSIONS, (row for result in self.results for row in confusion_rows(result))
         if any(result.cell.key_terms for result in self.results):
-            tables["key_terms"] = _KEY_TERMS, (row for result in self.results for row in term_rows(result))
+            tables["term_errors"] = _TERM_ERRORS, (row for result in self.results for row in term_rows(result))
         tables |= {name: (first, iter(rows)) for name, (first, rows) in optional.items() if rows}
         return tables | {
             "results": (_RESULTS, (result.row for result in self.results)),

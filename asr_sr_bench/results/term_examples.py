@@ -10,12 +10,12 @@ from asr_sr_bench.metrics.alignment import aligned
 from asr_sr_bench.metrics.key_terms import Mismatch
 from asr_sr_bench.results.confusions import TermErrors, term_errors, worst_cells
 from asr_sr_bench.results.examples import LONGEST_SECONDS, Example, example_of, in_turn
-from asr_sr_bench.results.grouping import is_clean
+from asr_sr_bench.results.grouping import group, is_clean
 from asr_sr_bench.results.key_terms import language_of
 from asr_sr_bench.results.mishearings import Mishearing, Span, as_written
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.results.wording import capital, condition_of, system_of
+from asr_sr_bench.results.wording import capital, condition_of, counted, system_of
 
 MOST_TERM_EXAMPLES = 6
 _MOST_WORDS = 3 * LONGEST_SECONDS
@@ -24,10 +24,11 @@ _CONTEXT = 12
 
 
 def term_examples(run: Run) -> Iterator[Example]:
-    """The systems take turns, each with its worst terms under its worst condition."""
+    """The systems take turns, each with its worst terms under its worst condition. No term comes twice."""
     cells = worst_cells([result for result in run.results if result.cell.key_terms], KEY_TERMS)
     queues = [[(result, term) for term in term_errors(result) if term.misses] for result in cells]
-    return (_example(run, *each) for each in islice(in_turn(queues), MOST_TERM_EXAMPLES))
+    by_term = group(in_turn(queues), lambda each: each[1].name)
+    return (_example(run, *first) for first, *_ in islice(by_term.values(), MOST_TERM_EXAMPLES))
 
 
 def _example(run: Run, result: CellResult, term: TermErrors) -> Example:
@@ -35,7 +36,7 @@ def _example(run: Run, result: CellResult, term: TermErrors) -> Example:
     records = result.by_item
     item, miss = min(term.misses, key=lambda each: len(records[each[0]]["label"]))
     record, language = records[item], language_of(result.cell)
-    claim = f"{system_of(result.cell)} missed “{term.name}” {len(term.misses)} of {term.said} times"
+    claim = f"{system_of(result.cell)} missed “{term.name}” in {len(term.misses)} of {counted(term.said, 'place')}"
     unplayed = Example(f"{capital(condition_of(result))}, {claim}.", result.cell.name, record["id"], transcribes=True)
     said, heard, _ = aligned(record["label"], record["prediction"], language)
     if len(said) > _MOST_WORDS:

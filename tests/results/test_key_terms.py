@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 from asr_sr_bench.commands.main import bench
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.measures.key_terms import KEY_TERMS
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.report.build import write_report
@@ -18,7 +19,10 @@ from asr_sr_bench.results.combine import combine
 from asr_sr_bench.results.gate import GateSpec, judge_gate
 from asr_sr_bench.results.limits import Limit
 from asr_sr_bench.results.run import load_run
+from asr_sr_bench.results.term_examples import term_examples
+from asr_sr_bench.tasks.decisions import Crossing, Decisions
 from tests.offsets import QUIET, table
+from tests.report.stores import Grid
 
 SPEAKERS = 6
 SCRIPT = [
@@ -107,7 +111,7 @@ def test_the_kinds_of_error_and_the_confusions_are_jiwers(folder, model, column)
 
 
 def test_terms_are_counted_one_by_one_and_by_group(folder):
-    rows = of("fluent", folder / "both/key_terms.csv")
+    rows = of("fluent", folder / "both/term_errors.csv")
     assert [(row["term"], row["occurrences"], row["missed"], row["false"]) for row in rows] == [
         ("warfarin", "18", "12", "6"),
         ("Blood Pressure", "6", "6", "0"),
@@ -126,12 +130,26 @@ def test_the_report_names_a_model_for_words_and_another_for_terms_and_plays_the_
     assert "For key terms on clean audio, use careful: it misses 0% of the key terms." in summary
     assert "The references have 3 of the 4 terms. None has “heparin”." in page
     first = report.examples[0]
-    assert first.title == "On clean audio, fluent missed “warfarin” 12 of 18 times."
+    assert first.title == "On clean audio, fluent missed “warfarin” in 12 of 18 places."
     assert [span.text for span in (*first.truth, *first.clips[-1].answer) if span.is_marked] == [
         "warfarin",
         "war foreign",
     ]
     assert "The commonest confusions of careful" in page
+
+
+def test_a_long_text_gives_the_words_round_its_term_and_every_draw_counts(tmp_path):
+    said = "so " * 500 + "warfarin " + "on " * 500
+    heard = [said.replace("warfarin", "worrying"), said, said, said]
+    draws = Decisions(said, [Decision(said)], [Crossing(None, [Decision(text)]) for text in heard])
+    columns = {"label": said, "clean_prediction": said, "prediction": heard[0], "transcripts": draws.to_json()}
+    columns |= {"words": 1001, "clean_word_errors": 0, "word_errors": 0.25}
+    Grid(tmp_path).add([0], "none", task="asr", channel="room", columns=lambda _: columns).run()
+    run = load_run(tmp_path, key_terms=["warfarin"])
+    assert run.results[0].row["adversarial_key_term_error_rate"] == 0.25
+    (example,) = term_examples(run)
+    assert example.facts == ["at word 501 of 1,001"]
+    assert example.remarks == {"Heard": "… " + "so " * 12 + "worrying " + "on " * 12 + "…"}
 
 
 def test_no_term_reaches_an_anonymous_run(folder):
@@ -151,7 +169,7 @@ def test_other_terms_ask_no_model_about_the_corpus_again(folder):
     assert float(rows["fluent"]["clean_key_term_error_rate"]) == pytest.approx(2 / 3)
     assert len(set(Scripted.heard)) <= 4  # the probe's clips, of 60
     assert "clean_key_term_error_rate" not in command(folder, "again", models=["fluent"])["fluent"]
-    assert not (folder / "again/key_terms.csv").exists()
+    assert not (folder / "again/term_errors.csv").exists()
 
 
 def test_the_gate_fails_a_model_with_a_better_wer_that_loses_the_terms(folder):

@@ -62,7 +62,8 @@ def everyday(run: Run) -> Chapter:
 
 def _row(result: CellResult, rise: Estimate | None) -> Row:
     task = result.cell.declared
-    row = rates(result, task.all) | {"Rise": in_points(rise.value, rise.low, rise.high) if rise else None}
+    row = rates(result, [task.ranks_by]) | {"Rise": in_points(rise.value, rise.low, rise.high) if rise else None}
+    row |= rates(result, task.shown)
     return row | rates(result, task.shown, "clean") | rates(result, [CAPPED_WER, EER]) | counts_and_note(result)
 
 
