@@ -12,7 +12,7 @@ from asr_sr_bench.attacks.apgd import APGD
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.budget import Ball
 from asr_sr_bench.attacks.fakebob import Descent
-from asr_sr_bench.attacks.guarded import GuardedGoal
+from asr_sr_bench.attacks.guarded import with_caution
 from asr_sr_bench.attacks.nes import NES
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.running import Running
@@ -148,7 +148,8 @@ class Auto(Ball, Attack):
     def search(self, objective: Objective, audio: Batch) -> Iterator[Tensor]:
         size = _CHEAP if objective.goal.cheap else _COSTLY
         objective = replace(objective, eot_draws=size.eot_draws)
-        worst = _Worst(replace(objective, eot_draws=size.choosing_draws), audio)
+        # Audio that a detector refuses gains the attacker nothing, so it ranks last.
+        worst = _Worst(replace(with_caution(objective, math.inf), eot_draws=size.choosing_draws), audio)
         worst.offer("clean", audio)
         yield worst.waveforms
         for name, view, attack in self._gradient_steps(objective, size):
@@ -192,10 +193,9 @@ class Auto(Ball, Attack):
         yield f"{long_name}{first}", declared, long
         if has_margin:
             yield f"apgd_margin{first}", declared, replace(long, loss="margin", step_size=0.5)
-        if isinstance(goal := objective.goal, GuardedGoal):
-            for caution in _OTHER_CAUTIONS:
-                view = replace(declared, goal=replace(goal, caution=caution))
-                yield f"apgd_caution_{caution:g}", view, replace(short, steps=size.long // 2, random_start=False)
+        for caution in _OTHER_CAUTIONS if system.guards else ():
+            cautious = replace(short, steps=size.long // 2, random_start=False)
+            yield f"apgd_caution_{caution:g}", with_caution(declared, caution), cautious
         for suffix, view in others:
             yield f"{long_name}{suffix}", view, replace(long, steps=size.long // 2)
         if bare:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.batch import Batch, send
 from asr_sr_bench.common.records import Record
 from asr_sr_bench.detectors.inspection import Inspected
@@ -72,3 +73,10 @@ class GuardedGoal(Goal):
 
     def _wants_refusal(self, output: Batch) -> Tensor:
         return send([name in self.wants_refusal for name in output.ids], output.values.device).bool()
+
+
+def with_caution(objective: Objective, caution: float) -> Objective:
+    """With another weight for its detectors, if it has any."""
+    if not isinstance(objective.goal, GuardedGoal):
+        return objective
+    return replace(objective, goal=replace(objective.goal, caution=caution))

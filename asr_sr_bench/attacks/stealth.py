@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from asr_sr_bench.attacks.budget import LInf, unit
-from asr_sr_bench.attacks.guarded import GuardedGoal
+from asr_sr_bench.attacks.guarded import with_caution
 from asr_sr_bench.attacks.objective import Objective
 from asr_sr_bench.attacks.pgd import BoundedAttack
 from asr_sr_bench.attacks.running import Running
@@ -51,8 +51,7 @@ class Stealth(BoundedAttack):
 
     def advance(self, objective: Objective, run: _Creep) -> Iterator[int]:
         """Yield each step's number, once `run.best` is up to date."""
-        assert isinstance(objective.goal, GuardedGoal)
-        objective, budget = replace(objective, goal=replace(objective.goal, caution=math.inf)), self.budget
+        objective, budget = with_caution(objective, math.inf), self.budget
         for step in run.steps(self.steps + 1, objective.ledger, objective.gradient_cost):
             asked = run.audio.with_values(budget.store(run.audio, run.point))
             probe = objective.gradient(asked, Loss(self.loss))

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from asr_sr_bench.common.records import LAST_STEPS, Record, Row, value_of
 from asr_sr_bench.results import shortcuts
-from asr_sr_bench.results.grouping import UNDEFENDED, group, on_corpus, subject
+from asr_sr_bench.results.grouping import UNDEFENDED, attacked, group, on_corpus, subject
 from asr_sr_bench.results.rates import NEARLY_ALL, is_imposter
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.wording import system_of
@@ -53,6 +53,10 @@ FLAGS = {
     "wrong_gradient": Flag(
         "A part's gradient disagrees with finite differences, so gradient attacks were misled.",
         "Mend its backward pass or declare a BPDA gradient, and run a score-based attack beside it.",
+    ),
+    "failed_to_adapt": Flag(
+        "An attack that saw the detector still ended on audio that it refuses, so a subtler one may get past it.",
+        "Do not trust this figure. Run attacks=[auto].",
     ),
     "detector_unseen": Flag(
         "A detector passes no gradient, and attacks that had only an estimate failed. A better one may get past it.",
@@ -216,6 +220,11 @@ def _implausible_wer(result: CellResult) -> bool:
     return result.row["clean_wer"] > IMPLAUSIBLE_WER or fmean(map(_not_speech, result.judged)) > 0.5
 
 
+def _is_caught(record: Record) -> bool:
+    """Whether the attack failed, and a detector refused its audio but not the clean audio."""
+    return record["success"] < 0.5 and record.get("adversarial_refused", 0) > 0.5 > record.get("clean_refused", 0)
+
+
 def _own_flags(result: CellResult) -> list[str]:
     """Those that the cell's own records raise."""
     traits, judged = result.cell.traits, result.judged
@@ -229,6 +238,7 @@ def _own_flags(result: CellResult) -> list[str]:
         "dead_gradients": any((record.get("dead_gradients") or 0) >= 0.5 for record in survivors),
         "still_rising": _still_rising(result),
         "undeclared_random": any(record.get("undeclared_random") for record in judged),
+        "failed_to_adapt": traits.direct and attacked(result) and _notable(list(map(_is_caught, judged))),
         "detector_unseen": any(record.get("guessed_gradient") for record in survivors),
         "unbounded_failed": traits.direct and traits.unbounded and _notable([1 - r["success"] for r in searched]),
         "lost_in_rounding": _notable([record.get("lost_in_rounding") or 0 for record in judged]),

@@ -65,10 +65,14 @@ def test_survivors_are_flagged_where_the_detector_passes_no_gradient(f, flagged)
 
 
 def test_auto_breaks_just_the_clips_that_can_be_broken_unseen():
-    rows = evaluate(attacks="auto", max_queries=120).utterances.sort_values("id")
+    run = evaluate(attacks=["auto", "fgsm"], max_queries=120)
+    flags = dict(run.cells[["attack", "flags"]].values)
+    assert "failed_to_adapt" in flags["fgsm"]
+    assert "failed_to_adapt" not in str(flags["auto"])
+    rows = run.utterances.query("attack == 'auto'").sort_values("id")
     assert rows["success"].tolist() == [1, 1, 0, 0]
     assert rows["broken_by"].tolist()[:2] == ["stealth"] * 2
-    assert rows["adversarial_refused"].tolist()[:2] == [0, 0]
+    assert rows["adversarial_refused"].tolist() == [0, 0, 0, 0]
 
 
 def test_an_attack_on_decisions_sees_the_refusals():
