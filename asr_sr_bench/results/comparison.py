@@ -13,7 +13,9 @@ from asr_sr_bench.metrics.paired import Changes
 
 LEVEL = 0.035
 """Of the test, over a whole family of comparisons. It leaves a margin under the 5% of false alarms that we promise."""
-_GROWTH = 1.15
+_GROWTH, _TRIED_AT_ONCE = 1.15, 16
+_MOST_COINS = 2048
+"""Beyond so many clips, several share one coin. The test stays valid, and its cost stops growing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +70,13 @@ class Pairs:
         return int(self.clips.max()) + 1
 
     def by_clip(self, errors: np.ndarray, count: int) -> np.ndarray:
-        """(count,): what these errors of the items add to the rate, through each clip that has a part in them."""
+        """(count,): what these errors of the items add to the rate, through each clip that has a part in them.
+
+        Clips whose numbers differ by `count` share a place.
+        """
         shares, has_second = self.weights * errors, self.second_clips >= 0
-        return np.bincount(self.clips, shares, count) + np.bincount(
-            self.second_clips[has_second], shares[has_second], count
+        return np.bincount(self.clips % count, shares, count) + np.bincount(
+            self.second_clips[has_second] % count, shares[has_second], count
         )
 
     def spoiled(self, lost: np.ndarray | None = None) -> Self:
@@ -143,10 +148,13 @@ class Comparison:
         if not len(order):
             return None
         counts = np.unique(np.geomspace(1, len(order), 2 + int(math.log(len(order), _GROWTH))).round().astype(int))
-        tried = [pairs.spoiled(order[:count]) for count in counts]
-        changes = _changes(tried, len(self._family.by_clip), self._family.tolerance)
-        p_values = self._family.p_values_in_place_of(self._place, changes.totals, changes.by_clip)
-        return next((each.change for each, p_value in zip(tried, p_values, strict=True) if p_value < LEVEL), None)
+        for start in range(0, len(counts), _TRIED_AT_ONCE):
+            tried = [pairs.spoiled(order[:count]) for count in counts[start : start + _TRIED_AT_ONCE]]
+            changes = _changes(tried, len(self._family.by_clip), self._family.tolerance)
+            p_values = self._family.p_values_in_place_of(self._place, changes.totals, changes.by_clip)
+            if caught := [each.change for each, p_value in zip(tried, p_values, strict=True) if p_value < LEVEL]:
+                return caught[0]
+        return None
 
 
 def compare(family: Sequence[Pairs], tolerance: float = 0.0) -> list[Comparison]:
@@ -158,7 +166,7 @@ def compare(family: Sequence[Pairs], tolerance: float = 0.0) -> list[Comparison]
     """
     if not family:
         return []
-    changes = _changes(family, max(pairs.clip_count for pairs in family), tolerance)
+    changes = _changes(family, min(max(pairs.clip_count for pairs in family), _MOST_COINS), tolerance)
     return [Comparison(pairs, changes, place) for place, pairs in enumerate(family)]
 
 

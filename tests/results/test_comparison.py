@@ -73,3 +73,11 @@ def test_doubling_one_cells_wer_fails_on_200_clips(speakers, cells):
 def test_more_clips_never_catch_less():
     caught = [outcomes("doubled", min(clips, 20), clips, 10, repeats=30)["failed"] for clips in (5, 10, 20, 80, 400)]
     assert caught == sorted(caught) and caught[0] < caught[-1] == 30
+
+
+def test_on_very_many_clips_it_is_still_mcnemars_test():
+    generator = np.random.default_rng(0)
+    places = generator.permutation(200_000)
+    before, after = np.isin(range(200_000), places[:5000]), np.isin(range(200_000), places[5000:10_150])
+    (found,) = compare([Pairs.of(before, after, np.ones(200_000), np.arange(200_000))])
+    assert found.p_value == pytest.approx(stats.binom(10_150, 0.5).sf(5150), abs=0.015)
