@@ -11,8 +11,10 @@ from torch import Tensor
 from asr_sr_bench.audio.io import AudioError, read_part
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.common.records import Record
+from asr_sr_bench.data.labels import SPOOF
 from asr_sr_bench.decision import REJECT
 from asr_sr_bench.measures import Measure
+from asr_sr_bench.measures.labels import kind_of
 from asr_sr_bench.metrics.text import says
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.findings.finding import Finding
@@ -228,7 +230,9 @@ def _truth_and_answer(result: CellResult, record: Record) -> tuple[list[Span] | 
     label, answer = record.get("label"), record.get("prediction")
     if label is not None and answer is not None and result.cell.declared.transcribes:
         return _misheard(result, record)
-    is_new_error = label is not None and answer not in (label, record.get("clean_prediction"))
+    is_new_error = (
+        label is not None and record.get("correct") != 1 and answer not in (label, record.get("clean_prediction"))
+    )
     return _spans(result, label), _spans(result, answer, is_new_error)
 
 
@@ -241,4 +245,6 @@ def _label_words(result: CellResult, answer: str) -> str:
     """A verifier's answer in words. Any other stays as it is."""
     if not result.cell.declared.ranks_by.balanced:
         return answer
-    return "rejected" if answer == REJECT else f"accepted as {answer}"
+    if kind := kind_of(answer):
+        return f"rejected, as a spoof ({kind})"
+    return "rejected" if answer in (REJECT, SPOOF) else f"accepted as {answer}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from asr_sr_bench.audio.excerpt import parse_source
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.records import Record, Row
+from asr_sr_bench.measures.labels import kind_of
 from asr_sr_bench.results.cell import NO_CHANNEL
 from asr_sr_bench.results.grouping import attacked, distinct, exposed
 from asr_sr_bench.results.run import Run
@@ -43,6 +44,7 @@ def _row(out: Path, result: CellResult, record: Record, source: str, number: int
         "channel": excerpt.channel,
         "text": record.get("label") if cell.declared.transcribes else None,
         "speaker": record.get("speaker"),
+        "spoof": kind_of(record.get("label")) or None,
         "language": cell.params.get("language"),
         "failed_as": record.get("prediction"),
         "found_by": cell.name,

@@ -8,7 +8,7 @@ from asr_sr_bench.results.summary import CellResult
 
 BONA_FIDE, SPOOFS = "bona fide clips", "spoofs"
 TELLING_EER = 0.35
-_NOTABLE, _LEVEL = 0.1, 0.05
+_NOTABLE, _LEVEL, _LEVEL_OF_A_TRAIT = 0.1, 0.05, 0.01
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class Trait:
 
     @property
     def is_shortcut(self) -> bool:
-        return self.eer.value < TELLING_EER and (self.eer.high or 1) < 0.5
+        """On few clips, one of several traits is often that telling by chance, so it has to pass a test too."""
+        wrong = round(self.eer.value * self.eer.n)
+        return self.eer.value < TELLING_EER and sign_test(wrong, self.eer.n - wrong) < _LEVEL_OF_A_TRAIT
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import pandas
 import pytest
 import torch
 
+from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.run import load_run
@@ -44,6 +45,7 @@ def test_a_countermeasure_is_judged_by_its_worst_kind_of_spoof(alone):
     assert alone.findings[0].is_weakness and "accepts 100% of the fine spoofs" in alone.findings[0].sentence
     assert "rejects 0% of bona fide speech" in alone.findings[0].sentence
     assert "The worst kind of spoof" in (alone.out / "report.html").read_text()
+    assert {row.spoof for row in read_corpus(alone.out / "failures.jsonl")} == {"fine"}  # so a replay knows them
 
 
 def test_the_kinds_of_spoof_stay_private_and_their_figures_do_not_change(alone, tmp_path):

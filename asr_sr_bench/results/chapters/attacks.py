@@ -107,7 +107,7 @@ def one_waveform(results: Sequence[CellResult]) -> Chapter:
         row |= means(result, "fitted_success", "empty", "heard_words")
         return row | {"File": result.judged[0].get("waveform")} | counts_and_note(result)
 
-    rows = [(result, row(result)) for result in distinct(results) if "fitted_success" in result.row]
+    rows = [(result, row(result)) for result in distinct(results) if "validation_success" in result.row]
     table = cell_table("one waveform", "Success, with its control", rows)
     return Chapter("one_sound_for_all", "One sound for all", _ONE_WAVEFORM, [table])
 

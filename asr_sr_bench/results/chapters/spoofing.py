@@ -6,7 +6,7 @@ from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import EER, FRR, Measure
 from asr_sr_bench.measures.spoofing import BPCER, SASV_EER, SPF_EER
 from asr_sr_bench.results import shortcuts as checks
-from asr_sr_bench.results.chapters.columns import cell_table, formatted, rate
+from asr_sr_bench.results.chapters.columns import cell_table, formatted, means, rate
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
 from asr_sr_bench.results.chapters.trials import cost
 from asr_sr_bench.results.grouping import attacked, distinct, exposed, fullest, group
@@ -85,6 +85,7 @@ def _worst(result: CellResult) -> Row:
         "Accepted": rate(result, measure),
         "Of all spoofs": formatted(result.estimates.get(f"pooled_{measure.name}")),
         "Genuine speech rejected": rate(result, genuine),
+        **(means(result, "fitted_success", "snr_db", "pesq") if attacked(result) else {}),
     }
 
 

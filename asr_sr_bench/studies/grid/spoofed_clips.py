@@ -43,6 +43,8 @@ def spoofed_subject(sampler: Sampler, loaded: LoadedModel, task: Task, aim: Aim)
     subject = Subject(
         loaded, type(task), aim, module, tested, identity, spoofing.terms(options), caveats=spoofing.notes
     )
+    if development:
+        subject.terms["model.calibration_clips"] = len(development)
     held = [spoof for spoof in spoofs if spoof.id in spared]
     subject.filters = spoofing.to_fit_on(tested, held, options.data.seed, sampler.usable)
     sampler.add_fitting(subject, spare)
