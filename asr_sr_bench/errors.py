@@ -10,6 +10,10 @@ class UserError(ValueError):
     """
 
 
+class NoGain(UserError):
+    """A training's guard found the result no better than the original, so there is no new model."""
+
+
 class NoAnswer(Exception):
     """A system gives no decision on some clip. That is recorded as an error, and never as an attack's success."""
 

@@ -12,7 +12,7 @@ from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.data.splits import assign_splits, by_length
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.lightning_modules.loaders import Crops, Epochs, whole_utterances
+from asr_sr_bench.lightning_modules.loaders import Crops, Draws, Epochs, VariedCrops, whole_utterances
 from asr_sr_bench.models.base import Model
 from asr_sr_bench.pipeline.scenario import Examples
 
@@ -77,3 +77,15 @@ class CorpusDataModule(LightningDataModule):
         rank, ranks = self._place()
         batches = by_length(self.split(split)[rank::ranks], self.batch_size)
         return whole_utterances(batches, self.workers)
+
+
+class HardeningDataModule(CorpusDataModule):
+    """For a training that needs no labels: crops at varied speeds and levels, in epochs of a fixed number of steps."""
+
+    val_dataloader = LightningDataModule.val_dataloader  # which tells Lightning that there is none
+
+    def train_dataloader(self) -> DataLoader[Examples]:
+        utterances = self.split("train")
+        crops = VariedCrops(utterances, self.crop_samples, 1, self.seed, self.workers)
+        draws = Draws(utterances, self.batch_size, self.seed, *self._place())
+        return DataLoader(crops, batch_size=None, sampler=draws, num_workers=self.workers)

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+import soxr
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from asr_sr_bench.audio.io import read_audio
-from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.pcm import SAMPLE_RATE, clip, quantize
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.data.loading import load_batch
@@ -19,6 +21,8 @@ from asr_sr_bench.pipeline.scenario import Examples
 
 _KEPT_IN_MEMORY = 3 * 3600 * SAMPLE_RATE
 """A training set of up to this many samples (0.7 GB) is decoded only once."""
+_SPEED_FACTOR, _GAIN_DB = 1.13, 6.0  # at most, either way
+_STEPS_AN_EPOCH = 50
 _NO_AUDIO = Batch(torch.zeros(0, 0), torch.zeros(0, dtype=torch.long), (), ())
 
 
@@ -73,6 +77,50 @@ class Crops(Dataset[Examples]):
             self._kept[utterance.id] = waveform
         start = place % max(1, len(waveform) - samples + 1)
         return waveform[start : start + samples]
+
+
+class VariedCrops(Crops):
+    """Crops at a random speed and level, so that a few voices stand for many. Every crop has an id of its own."""
+
+    def __getitem__(self, key: tuple[int, Sequence[Utterance]]) -> Examples:
+        step, utterances = key
+        names = [f"{utterance.id} in row {row} of step {step}" for row, utterance in enumerate(utterances)]
+        crops = [
+            self._varied(u, derive_seed(self.seed, "crop", name)) for u, name in zip(utterances, names, strict=True)
+        ]
+        return Examples(tuple(utterances), Batch.of(crops, names))
+
+    def _varied(self, utterance: Utterance, seed: int) -> Tensor:
+        pace, loudness = np.random.default_rng(seed).uniform(-1, 1, 2)
+        speed = _SPEED_FACTOR**pace
+        piece = self._piece(utterance, math.ceil(self.samples * speed) + 1, seed)
+        played = torch.from_numpy(soxr.resample(piece.numpy(), SAMPLE_RATE * speed, SAMPLE_RATE))
+        # A short recording keeps its length, which is known to suit the model.
+        length = min(self.samples, max(len(played), utterance.samples))
+        fitted = torch.nn.functional.pad(played, (0, length - len(played)))
+        return quantize(clip(fitted * 10 ** (_GAIN_DB * float(loudness) / 20)))
+
+
+class Draws(Sampler[tuple[int, Sequence[Utterance]]]):
+    """Epochs of a fixed number of steps, whatever the corpus's size. Each step draws recordings by their lengths."""
+
+    def __init__(self, utterances: Sequence[Utterance], batch_size: int, seed: int, rank: int, ranks: int) -> None:
+        self.rows, self.seed, self.rank, self.ranks, self.epoch = batch_size * ranks, seed, rank, ranks, 0
+        self.utterances = utterances
+        lengths = np.array([utterance.samples for utterance in utterances], dtype=float)
+        self._odds = lengths / lengths.sum()
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return _STEPS_AN_EPOCH
+
+    def __iter__(self) -> Iterator[tuple[int, Sequence[Utterance]]]:
+        for step in range(self.epoch * _STEPS_AN_EPOCH, (self.epoch + 1) * _STEPS_AN_EPOCH):
+            generator = np.random.default_rng(derive_seed(self.seed, "draws", step))
+            places = generator.choice(len(self.utterances), self.rows, p=self._odds)
+            yield step, [self.utterances[place] for place in places[self.rank :: self.ranks]]
 
 
 class Epochs(Sampler[tuple[int, Sequence[Utterance]]]):

@@ -18,6 +18,7 @@ from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.models.base import Model
 from asr_sr_bench.pipeline.scenario import Examples
+from asr_sr_bench.pipeline.spoiling import Spoiler
 from asr_sr_bench.tasks.base import Goal
 
 INSTALLED = "installed"
@@ -36,7 +37,7 @@ class Recipe:
 
     Attributes:
         noise: each clean example gains a copy with uniform noise; each batch draws its level between 0 and this.
-        augment: a waveform defense, or channels, to make those copies instead. It is not part of the model.
+        augment: a waveform defense, channels or a choice of such, to make those copies. It is not part of the model.
         trades: TRADES' β (Zhang et al., 2019), for a speaker model; 0 trains on the adversarial examples' labels.
         awp: the size of the adversarial weight perturbation (Wu et al., 2020), as a share of each tensor's norm.
     """
@@ -44,7 +45,7 @@ class Recipe:
     learning_rate: float = 3e-3
     schedule: Literal["one_cycle", "constant"] = "one_cycle"
     noise: float = 0.002
-    augment: Defense | Chain | None = None
+    augment: Defense | Chain | Spoiler | None = None
     seed: int = 0
     trades: float = 0.0
     awp: float = 0.0
@@ -134,6 +135,8 @@ class TrainingModule(SystemModule):
 
     def _copies(self, clean: Batch) -> list[Batch]:
         copy = clean.reseeded("copy")
+        if isinstance(self.recipe.augment, Spoiler):
+            return [self.recipe.augment(copy, "craft")]
         if isinstance(self.recipe.augment, Chain):
             return [self.recipe.augment(copy, Draw("craft"))]
         if self.recipe.augment is not None:
@@ -176,9 +179,12 @@ class TrainingModule(SystemModule):
             self._remember(examples.utterances)
         return examples.audio.reseeded(self.recipe.seed, "validation")
 
+    def _optimizer(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+        return torch.optim.Adam(parameters, lr=self.recipe.learning_rate)
+
     def configure_optimizers(self) -> Any:
         parameters = dict.fromkeys([*self.model.parameters(), *_learning(self)])
-        optimizer = torch.optim.Adam(list(parameters), lr=self.recipe.learning_rate)
+        optimizer = self._optimizer(list(parameters))
         if self.recipe.schedule == "constant":
             return optimizer
         steps = int(self.trainer.estimated_stepping_batches)

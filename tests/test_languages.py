@@ -65,7 +65,7 @@ def test_a_program_is_told_the_language(language, code):
 
 def test_a_fine_tuned_folder_is_told_the_runs_language_and_an_object_for_another_is_refused(tmp_path):
     english = Whisper(tiny_whisper(tmp_path / "whisper", seconds=2))
-    FineTuned(type="whisper", params={"language": "en"}, seen={}, sketches={}).save(english, tmp_path / "tuned")
+    FineTuned(type="whisper", params={"language": "en"}, seen={}, sketches={}).save(tmp_path / "tuned", english.save)
     loaded = load_model(in_language(ModelSpec(str(tmp_path / "tuned"), None, False), "de"))
     assert loaded.spec.params["language"] == "de"
     with pytest.raises(UserError, match=r"made for English \(en\), but the run is in German \(de\)"):

@@ -11,13 +11,13 @@ from asr_sr_bench.commands.arguments import load_options
 from asr_sr_bench.commands.help import help_text
 from asr_sr_bench.commands.process import tune_process
 from asr_sr_bench.common.redaction import hiding, masked
-from asr_sr_bench.errors import UserError
+from asr_sr_bench.errors import NoGain, UserError
 from asr_sr_bench.options.merging import Options
 from asr_sr_bench.options.schema import BenchOptions, TrainOptions
 
 CELLS_FAILED = CRASHED = 1
 USAGE_ERROR = GATE_CANNOT_TELL = 2
-GATE_FAILED = 3
+GATE_FAILED = NO_GAIN = 3
 INTERRUPTED = 130
 
 
@@ -43,7 +43,7 @@ def bench(arguments: Sequence[str] | None = None) -> int:
 
 
 def train(arguments: Sequence[str] | None = None) -> int:
-    """Run train.py. The exit status is as for `bench`."""
+    """Run train.py. The exit status is as for `bench`, with 3 if the guard found no gain."""
 
     def run(options: TrainOptions) -> int:
         from asr_sr_bench.training import training
@@ -71,6 +71,8 @@ def _guarded(schema: type[Options], run: Callable[[Options], int], arguments: Se
             if own_process:
                 tune_process()
             return run(options)
+        except NoGain as verdict:
+            return _end(NO_GAIN, str(verdict))
         except UserError as error:
             return _end(USAGE_ERROR, f"Error: {error}")
         except OSError as error:

@@ -10,7 +10,7 @@ from torch import Tensor
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.detectors.base import DetectorModel
-from asr_sr_bench.models.adapter_sources import _open as open_source
+from asr_sr_bench.models.adapter_sources import open_source as open_source
 from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.padding import unpadded
 

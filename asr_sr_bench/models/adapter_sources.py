@@ -26,21 +26,21 @@ def embedder(source: str | None = None, sample_rate: int = SAMPLE_RATE, version:
 
         encoder = HubEncoder(source)
         return Embedder(encoder, encoder.sample_rate, version=version)
-    return Embedder(*_open(source, sample_rate), version=version)
+    return Embedder(*open_source(source, sample_rate), version=version)
 
 
 def classifier(
     source: str | None = None, speakers: tuple[str, ...] = (), sample_rate: int = SAMPLE_RATE, version: str = ""
 ) -> Classifier:
-    function, rate = _open(source, sample_rate)
+    function, rate = open_source(source, sample_rate)
     return Classifier(function, list(speakers), rate, version=version)
 
 
 def transcriber(source: str | None = None, sample_rate: int = SAMPLE_RATE, version: str = "") -> Transcriber:
-    return Transcriber(*_open(source, sample_rate, differentiable=False), version=version)
+    return Transcriber(*open_source(source, sample_rate, differentiable=False), version=version)
 
 
-def _open(source: str | None, sample_rate: int, differentiable: bool = True) -> tuple[Callable[..., Any], int]:
+def open_source(source: str | None, sample_rate: int, differentiable: bool = True) -> tuple[Callable[..., Any], int]:
     """The function, and the sample rate that it takes."""
     path = Path(source or "").expanduser()
     suffix = path.suffix.lower()

@@ -2,9 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -46,6 +46,7 @@ class Model(nn.Module, ABC):
         hears: whether its answers come from the audio that it is given. Stored ones cannot be attacked or defended.
         has_approximation: whether `approximation` may differ from `encode`.
         has_distributions: whether it has `distributions`.
+        hardening: the options that suit it under `preset=harden`, where the usual defaults do not.
         version: change it when the same weights and parameters start to give other outputs. A model whose weights
             are out of sight has its finished results reused only if it sets one.
     """
@@ -56,6 +57,7 @@ class Model(nn.Module, ABC):
     external: ClassVar[bool] = False
     hears: ClassVar[bool] = True
     has_approximation: ClassVar[bool] = False
+    hardening: ClassVar[Mapping[str, Any]] = {}
     has_distributions: ClassVar[bool] = False
     version: int | str = 1
 
@@ -80,6 +82,18 @@ class Model(nn.Module, ABC):
     def distributions(self, encoded: Batch) -> list[Tensor]:
         """For each row of `encode`'s output, (steps, classes): the log probabilities behind its answer."""
         raise NotImplementedError(f"{type(self).__name__} gives no probabilities")
+
+    def imitated(self, features: Batch) -> Batch:
+        """What hardening holds to the teacher's, frame by frame. Only the weights that it depends on are trained."""
+        return self.encode(features)
+
+    def drift(self, output: Tensor, wanted: Tensor) -> Tensor:
+        """How far one clip's imitated (frames, features) are from the teacher's: by default, the squared distance."""
+        return (output - wanted).square().sum() / wanted.square().sum().clamp_min(1e-12)
+
+    def spared_by_hardening(self) -> Sequence[nn.Module]:
+        """Layers that stay as they are, although the imitated output depends on them."""
+        return ()
 
     def rows_per_pass(self, samples: int) -> int:
         """How many clips of this length to run at once on a CPU, gradients included. A GPU takes 16 times as many."""

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torchaudio.functional import resample
 from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
@@ -28,6 +28,7 @@ from asr_sr_bench.models.formats.hub import (
     pretrained_network,
     save_pretrained,
 )
+from asr_sr_bench.models.padding import unpadded
 
 _ENGLISH_MODEL = "facebook/wav2vec2-base-960h"
 _ZERO_CROSSINGS = 32
@@ -95,6 +96,32 @@ class CTC(TokenRecogniser):
             if ".feature_extractor." in name or name.endswith("masked_spec_embed"):
                 parameter.requires_grad_(False)
 
+    def spared_by_hardening(self) -> Sequence[nn.Module]:
+        """The top third of the layers, and the head. The lower ones learn to give them what they already know."""
+        layers = getattr(getattr(self.network.base_model, "encoder", None), "layers", [])
+        heads = [child for name, child in self.network.named_children() if name.endswith("head")]
+        return [*layers[math.ceil(2 * len(layers) / 3) :], *heads]
+
+    def imitated(self, features: Batch) -> Batch:
+        """Each frame's logits, followed by its states at one third and two thirds of the depth."""
+
+        def frames(waveforms: Tensor) -> Tensor:
+            output = self.network(self._input(waveforms), output_hidden_states=True)
+            depth = len(output.hidden_states) - 1
+            states = [output.hidden_states[math.ceil(thirds * depth / 3)] for thirds in (1, 2)]
+            aligned = [state for state in states if state.shape[1] == output.logits.shape[1]]
+            return torch.cat([output.logits, *aligned], dim=2)
+
+        rows = Batch.of(unpadded(frames, features))
+        return features.with_values(rows.values, rows.lengths)
+
+    def drift(self, output: Tensor, wanted: Tensor) -> Tensor:
+        """The divergence of the posteriors at a temperature of 2, plus the distance of the states."""
+        labels = self.network.config.vocab_size
+        ours, theirs = ((each[:, :labels] / 2).log_softmax(dim=1) for each in (output, wanted))
+        divergence = functional.kl_div(ours, theirs, reduction="batchmean", log_target=True)
+        return 4 * divergence + 2 * super().drift(output[:, labels:], wanted[:, labels:])
+
     def save(self, folder: Path) -> None:
         """As transformers loads it."""
         save_pretrained(folder, self.network, self._tokenizer, self._extractor)
@@ -119,17 +146,23 @@ class CTC(TokenRecogniser):
 
     def _logits(self, waveform: Tensor) -> Tensor:
         rate = self._extractor.sampling_rate
-        waveform = resample(waveform, SAMPLE_RATE, rate, lowpass_filter_width=_ZERO_CROSSINGS)
         if self.access < Access.GRADIENTS:
+            waveform = resample(waveform, SAMPLE_RATE, rate, lowpass_filter_width=_ZERO_CROSSINGS)
             inputs = self._extractor(waveform.detach().cpu().numpy(), sampling_rate=rate, return_tensors="pt")
             mask = inputs.get("attention_mask", torch.ones(1))  # some extractors pad even a single clip
             logits = self.network(**inputs.to(waveform.device)).logits[0]
             return logits[: math.ceil(len(logits) * int(mask.sum()) / mask.numel())]
-        # The extractor's work is redone here, so that gradients flow. OmniASR's has ways of its own.
+        return self.network(self._input(waveform[None])).logits[0]
+
+    def _input(self, waveforms: Tensor) -> Tensor:
+        """The extractor's work on (clips, samples), redone so that gradients flow. OmniASR's has ways of its own."""
+        waveforms = resample(
+            waveforms, SAMPLE_RATE, self._extractor.sampling_rate, lowpass_filter_width=_ZERO_CROSSINGS
+        )
         is_omniasr = self.network.config.model_type == "omniasr_ctc"
         if self._extractor.do_normalize:
-            waveform = functional.layer_norm(waveform, waveform.shape, eps=1e-5 if is_omniasr else 1e-7)
-        return self.network(waveform[None, None] if is_omniasr else waveform[None]).logits[0]
+            waveforms = functional.layer_norm(waveforms, waveforms.shape[1:], eps=1e-5 if is_omniasr else 1e-7)
+        return waveforms[:, None] if is_omniasr else waveforms
 
     def approximation(self, clean: CleanFeatures) -> Callable[[Batch], Batch]:
         """Products are in bfloat16 where that is faster."""

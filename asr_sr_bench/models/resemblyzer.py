@@ -1,7 +1,9 @@
 """Resemblyzer's speaker encoder (GE2E; Wan et al., 2018, arXiv:1710.10467), on the weights of its makers' wheel."""
 
 import importlib.util
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +18,7 @@ from asr_sr_bench.models.formats.weights import load_weights
 
 _FFT, _HOP, _BANDS, _WIDTH = 400, 160, 40, 256
 _WINDOW, _STRIDE = 160, 77  # frames
+_FILE = "pretrained.pt"
 _LEAST_COVERED = 0.75
 _LEAST_RMS = 10**-1.5
 
@@ -50,10 +53,11 @@ class Resemblyzer(SpeakerModel):
     """The package's `embed_utterance` after its change of level. Its cutting of long pauses is left out.
 
     Args:
-        source: a file of weights, in place of the installed package's.
+        source: a file of weights or a folder with its pretrained.pt, in place of the installed package's.
     """
 
     needs_enrollment = True
+    hardening: ClassVar[Mapping[str, Any]] = {"learning_rate": 5e-4, "crop_seconds": 1.6, "epochs": 50}
 
     def __init__(self, source: str | None = None) -> None:
         super().__init__()
@@ -61,13 +65,21 @@ class Resemblyzer(SpeakerModel):
         self.lstm = nn.LSTM(_BANDS, _WIDTH, num_layers=3, batch_first=True)
         self.linear = nn.Linear(_WIDTH, _WIDTH)
         path = Path(source).expanduser() if source else _installed_weights()
+        if path.is_dir():
+            path /= _FILE
         try:
             state = torch.load(path, map_location="cpu", weights_only=True)["model_state"]
         except Exception as error:  # a damaged archive can raise almost anything
             raise UserError(
                 f"{path} cannot be read as Resemblyzer's pretrained.pt ({type(error).__name__})."
             ) from error
-        load_weights(self, {name: value for name, value in state.items() if not name.startswith("similarity")}, path)
+        self._of_its_loss = {name: value for name, value in state.items() if name.startswith("similarity")}
+        load_weights(self, {name: value for name, value in state.items() if name not in self._of_its_loss}, path)
+
+    def save(self, folder: Path) -> None:
+        """As the package loads it: `VoiceEncoder(weights_fpath=folder / "pretrained.pt")`."""
+        with (folder / _FILE).open("wb") as file:
+            torch.save({"model_state": self._of_its_loss | self.state_dict()}, file)
 
     def embed(self, features: Batch) -> Tensor:
         # Feature compression can leave fewer frames than a window has.
@@ -83,4 +95,4 @@ def _installed_weights() -> Path:
     package = importlib.util.find_spec("resemblyzer")
     if package is None or package.origin is None:
         raise UserError("its weights come with its package: pip install --no-deps resemblyzer==0.1.4")
-    return Path(package.origin).with_name("pretrained.pt")
+    return Path(package.origin).with_name(_FILE)

@@ -36,11 +36,11 @@ def options_of(schema: type[Options], keywords: Mapping[str, Any]) -> tuple[Opti
     layers = [nested(option, value) for option, value in {**keywords, **objects}.items() if option not in _SELECTING]
     for option in filter(keywords.__contains__, _SELECTING):
         kind = _SELECTING[option]
-        if option == "augment" and isinstance(keywords[option], Channel):
+        if option == "augment" and any(isinstance(thing, Channel) for thing in _listed(keywords[option])):
             kind = "channel"
         configured = {name for layer in layers if isinstance(layer.get(kind), Mapping) for name in layer[kind]}
         names = _names(kind, keywords[option], groups[kind], configured)
-        is_list = option not in ("tts", "adversarial", "augment")
+        is_list = option not in ("tts", "adversarial", "augment") or (option == "augment" and len(names) > 1)
         require(is_list or len(names) <= 1, f"{option} takes one {kind}, but was given {len(names)}.")
         layers.append({option: names if is_list else next(iter(names), None)})
     given: dict[tuple[str, ...], Given] = {}

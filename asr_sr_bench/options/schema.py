@@ -96,6 +96,17 @@ class WandbOptions(Section):
     media: bool = option(False, "also log audio, transcripts, speakers' names and paths; by default only figures")
 
 
+class GuardOptions(Section):
+    enabled: bool = option(
+        True, "hand over a pretrained model's training only if it gains, and clean audio is no worse"
+    )
+    tolerance: Share | None = option(
+        None, "the rise of the clean error rate that is let through: 0.01 of EER; else 0.005, or 0.02 without labels"
+    )
+    share: float = option(0.2, "of the speakers that training would hear; they are set aside to judge by", gt=0, le=0.5)
+    seconds: float = option(300.0, "of their audio to judge by, at most", gt=0, le=3600)
+
+
 class CommonOptions(Section):
     """What both commands take. Each gives the first three its own default and meaning."""
 
@@ -120,7 +131,10 @@ class TrainOptions(CommonOptions):
     command = "train"
 
     out: Path = option(Path("runs/train"), "the same command resumes in it")
-    models: Names = option(["audionet"], "one speaker model to train; or whisper or wav2vec2, to fine-tune")
+    models: Names = option(["audionet"], "one speaker model to train, or a pretrained model to fine-tune or harden")
+    teacher: bool = option(False, "learn from a frozen copy of the model, and need no labels; preset=harden sets it")
+    guard: GuardOptions = option(GuardOptions(), "for a training that starts from a pretrained model")
+    minutes: PositiveFloat | None = option(None, "at most; the schedule is shortened to fit, with the guard's time")
     defenses: Names = option([], "layers that become part of the model (AdvT+X)")
     adversarial: str | None = option(None, "fgsm, pgd or pgd_fast: the attack that makes training examples (AdvT)")
     adversarial_share: float = option(0.5, "of each batch, rounded up", gt=0, le=1)
@@ -133,7 +147,7 @@ class TrainOptions(CommonOptions):
     weight_average: Share = option(0.0, "the decay of a moving average of the weights, such as 0.995; 0 for none")
     awp: Share = option(0.0, "adversarial weight perturbation, as a share of each matrix's norm, such as 0.005")
     noise_floor: float = option(0.0, "the model hardly sees what lies under white noise of this deviation", ge=0, le=1)
-    epochs: PositiveInt | None = option(None, "30; for a recogniser, 2")
+    epochs: PositiveInt | None = option(None, "30; for a recogniser, 2. With a teacher an epoch is 50 steps")
     batch_size: PositiveInt | None = option(None, "on each device: 32; for a recogniser, 4")
     learning_rate: PositiveFloat | None = option(None, "Adam's, at one_cycle's peak: 0.003; for a recogniser, 0.00001")
     schedule: Literal["one_cycle", "constant"] = option("one_cycle", "or constant")
@@ -144,12 +158,14 @@ class TrainOptions(CommonOptions):
     noise: NonNegativeFloat | None = option(
         None, "each clean example gains a copy with uniform noise of at most this: 0.002; for a recogniser, 0 for none"
     )
-    augment: str | None = option(
-        None, "for those copies in place of noise: channels, as in room+noise, or a waveform defense such as any_codec"
+    augment: str | list[str] | None = option(
+        None,
+        "for those copies in place of noise: channels, as in room+noise, or a waveform defense such as any_codec. "
+        "Of a list, each copy meets one",
     )
     validate_every: PositiveInt = option(5, "epochs; the best validated weights are kept")
     speakers: PositiveInt | None = option(
-        None, "how many to train on: all for a classifier, half for a model that enrolls, 4 in 5 for a recogniser"
+        None, "how many to train on: all for a classifier, half for a model that enrolls, 4 in 5 for a pretrained one"
     )
     seed: NonNegativeInt = option(0, "every random draw derives from it")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from asr_sr_bench.checkpoints.fine_tuned import FOLDER, FineTuned
 from asr_sr_bench.common.languages import language_code
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import Measure
@@ -32,6 +33,23 @@ class ModelSpec:
     trust_code: bool
     trusted: tuple[str, ...] = ()
     path: Path | None = None
+
+    @property
+    def trained(self) -> tuple[FineTuned, Path] | None:
+        """Its record and its folder, if its path is that of a fine-tuned or hardened model, or of such a training."""
+        if self.component and self.path is None:
+            return None
+        path = Path(self.path or self.name).expanduser()
+        found = ((FineTuned.find(folder), folder) for folder in (path, path / FOLDER))
+        return next(((record, folder) for record, folder in found if record), None)
+
+    @property
+    def resolved(self) -> Spec | None:
+        """`component`, or else the one that such a folder stands for."""
+        if self.component or self.trained is None:
+            return self.component
+        record, folder = self.trained
+        return record.spec(folder, self.trusted, self.trust_code)
 
 
 @dataclass(frozen=True)
@@ -119,7 +137,8 @@ def is_path(name: str, options: CommonOptions) -> bool:
 
 def model_specs(options: CommonOptions, names: Sequence[str] = ()) -> list[ModelSpec]:
     check_unused("model", options.models, options.model)
-    trusted = tuple(str(entry.get("type")) for entry in (*options.model.values(), *options.defense.values()))
+    entries = (*options.model.values(), *options.defense.values())
+    trusted = tuple(str(entry.get(key)) for entry in entries for key in ("type", "source"))
     found = []
     for name in dict.fromkeys(names or options.models):
         source = options.model.get(name, {}).get("type")

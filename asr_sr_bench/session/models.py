@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from asr_sr_bench.checkpoints import fine_tuned
 from asr_sr_bench.checkpoints.checkpoint import Checkpoint, load_checkpoint, weights_digest
-from asr_sr_bench.checkpoints.fine_tuned import FineTuned
+from asr_sr_bench.checkpoints.fine_tuned import GUARD_REPORT, RECORD, WEIGHTS, FineTuned
+from asr_sr_bench.common.files import is_file
 from asr_sr_bench.common.languages import described, known_language, names_for
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.detectors.base import DetectorModel
@@ -17,10 +17,14 @@ from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.adapters import Adapter
 from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
 from asr_sr_bench.models.endpoint import Endpoint
+from asr_sr_bench.models.formats.weights import load_weights, read_weights
+from asr_sr_bench.models.own_weights import network_of, separate_copy
 from asr_sr_bench.options.specs import ModelSpec
 from asr_sr_bench.plugins.components import Spec
 from asr_sr_bench.plugins.fingerprints import code_digest
 from asr_sr_bench.voices.base import Voice
+
+CHECKPOINT = "model.ckpt"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class LoadedModel:
         own: the defenses that it was trained with.
         seen: the ids of the utterances that trained it, by the digest of their audio, where that is known.
         hashes: the spectral hashes of the same utterances, by which a converted copy is known.
+        heard: the speakers who fine-tuned or hardened it.
+        original: the name of the model that it was fine-tuned or hardened from.
+        checkpoint: the one that it was read from, if any.
     """
 
     name: str
@@ -43,11 +50,14 @@ class LoadedModel:
     own: tuple[Defense, ...] = ()
     seen: dict[str, str] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
+    heard: Sequence[str] = ()
+    original: str | None = None
+    checkpoint: Checkpoint | None = None
 
     @property
     def speakers(self) -> Sequence[str]:
-        """Those who trained it, if it says."""
-        return getattr(self.model, "speakers", ())
+        """Those who trained it, if it says. Its logits' speakers come first."""
+        return tuple(dict.fromkeys([*getattr(self.model, "speakers", ()), *self.heard]))
 
     @property
     def speaker_model(self) -> SpeakerModel:
@@ -56,31 +66,38 @@ class LoadedModel:
 
 
 def load_model(spec: ModelSpec) -> LoadedModel:
-    component = _component(spec)
+    component, trained = spec.resolved, spec.trained
     if component is None:
-        return _from_path(spec)
-    loaded = _from_component(spec.name, component, spec.trust_code)
-    record = fine_tuning_of(component)
-    return replace(loaded, seen=record.seen, hashes=record.sketches) if record else loaded
+        loaded = _from_path(replace(spec, path=trained[1]) if trained else spec)
+    else:
+        loaded = _from_component(spec.name, component, spec.trust_code)
+    if trained and trained[0].own_code:
+        loaded = _with_weights(loaded, trained[1] / WEIGHTS)
+    record = trained[0] if trained else _record_at_source(component)
+    if record is None:
+        return loaded
+    return replace(loaded, seen=record.seen, hashes=record.sketches, heard=record.speakers, original=record.original)
 
 
-def fine_tuning_of(component: Spec) -> FineTuned | None:
-    source = component.params.get("source")
-    return FineTuned.find(Path(str(source)).expanduser()) if source and component.type in fine_tuned.TYPES else None
+def _record_at_source(component: Spec | None) -> FineTuned | None:
+    """The source is a trained model's folder, or a file in one."""
+    source = component.params.get("source") if component else None
+    if not source:
+        return None
+    path = Path(str(source)).expanduser()
+    return FineTuned.find(path.parent if is_file(path) else path)
 
 
-def _component(spec: ModelSpec) -> Spec | None:
-    """A fine-tuned recogniser's folder, or that of its training, stands for its type with that source."""
-    if spec.component:
-        return spec.component
-    path = Path(spec.path or spec.name).expanduser()
-    found = ((FineTuned.find(folder), folder) for folder in (path, path / fine_tuned.FOLDER))
-    return next((record.spec(folder) for record, folder in found if record), None)
+def _with_weights(loaded: LoadedModel, path: Path) -> LoadedModel:
+    """On a copy, since the original may be one object with it, and be tested beside it."""
+    model = separate_copy(loaded.model)
+    load_weights(network_of(model), read_weights(path), path)
+    return replace(loaded, model=model, identity=[*loaded.identity, model.fingerprint()])
 
 
 def transcribes(spec: ModelSpec) -> bool:
     """Whether it may be a recogniser, as far as can be told without loading it."""
-    component = _component(spec)
+    component = spec.resolved
     factory = component.factory if component else SpeakerModel
     return not (isinstance(factory, type) and issubclass(factory, SpeakerModel | SpeakerModule | DetectorModel))
 
@@ -108,7 +125,7 @@ def _own_language(component: Spec | None) -> str | None:
 
 def in_language(spec: ModelSpec, language: str | None) -> ModelSpec:
     """A recogniser that has a parameter `language` is told the run's, unless the user gave it one of its own."""
-    component = _component(spec)
+    component = spec.resolved
     if component is None or language is None:
         return spec
     own = _own_language(component)
@@ -124,7 +141,8 @@ def in_language(spec: ModelSpec, language: str | None) -> ModelSpec:
     # A fine-tuned folder only records the language that it was trained in.
     if spec.component and (own or component.params["language"] is not None):
         return spec
-    return replace(spec, component=replace(component, params=component.params | {"language": language}))
+    told = replace(component, params=component.params | {"language": language})
+    return replace(spec, component=told, path=spec.trained[1] if spec.trained else None)
 
 
 def load_voice(spec: Spec) -> tuple[Voice, list[Any]]:
@@ -170,9 +188,8 @@ def _from_path(spec: ModelSpec) -> LoadedModel:
         f"The model {spec.path or name} does not exist. Give a checkpoint, a model's folder or a name from --help. "
         f"For a hub name, write models=mine model.mine.type=whisper model.mine.source={name}, with its own type.",
     )
-    if (path / "store").is_dir() or (path / "recipe.txt").is_file():
-        path = path / "model.ckpt"
-        require(path.exists(), f"{name} holds no model.ckpt. If its training was cut short, run that command again.")
+    if (path / "store").is_dir() or (path / "recipe.txt").is_file() or (path / RECORD).is_file():
+        path = _result_in(path, name)
     checkpoint = load_checkpoint(path, spec.trusted, spec.trust_code) if path.is_file() else None
     if checkpoint:
         return _from_checkpoint(name, checkpoint)
@@ -182,10 +199,25 @@ def _from_path(spec: ModelSpec) -> LoadedModel:
     return LoadedModel(name, model, [type(model).__name__, model.version, model.fingerprint(), model.speakers])
 
 
+def _result_in(folder: Path, name: str) -> Path:
+    if (folder / CHECKPOINT).exists():
+        return folder / CHECKPOINT
+    require(
+        not (folder / GUARD_REPORT).exists(),
+        f"{name} holds no model, since its guard found no gain over the original. See {folder / GUARD_REPORT}.",
+    )
+    require(
+        (folder / RECORD).is_file(),
+        f"{name} holds no {CHECKPOINT}. If its training was cut short, run that command again.",
+    )
+    return folder
+
+
 def _from_checkpoint(name: str, checkpoint: Checkpoint) -> LoadedModel:
     model, defenses = checkpoint.model, checkpoint.defenses
     identity = [checkpoint.spec.identity, model.fingerprint(), model.speakers, [d.identity for d in defenses]]
     weights = weights_digest(checkpoint.layers, checkpoint.files)
     if weights:
         identity.append(weights)
-    return LoadedModel(name, model, identity, own=checkpoint.layers, seen=checkpoint.seen, hashes=checkpoint.hashes)
+    seen, hashes = checkpoint.seen, checkpoint.hashes
+    return LoadedModel(name, model, identity, own=checkpoint.layers, seen=seen, hashes=hashes, checkpoint=checkpoint)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-from asr_sr_bench.errors import UserError
+from asr_sr_bench.errors import NoGain, UserError
 from asr_sr_bench.session.devices import place
 from asr_sr_bench.session.session import is_rank_zero, trainer_options
 
@@ -55,6 +55,8 @@ def in_own_process(work: Callable[[], T]) -> T:
 def _serve(folder: Path) -> None:
     try:
         outcome = pickle.loads((folder / "request").read_bytes())()
+    except NoGain as verdict:
+        outcome = verdict
     except UserError as error:
         outcome = UserError(str(error))
     if is_rank_zero():

@@ -1,4 +1,4 @@
-"""What differs between training a speaker model and fine-tuning a recogniser: the data, the module and the result."""
+"""What differs from one kind of training to another: the data, the module and the result."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -8,29 +8,33 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.checkpoints import fine_tuned
 from asr_sr_bench.checkpoints.checkpoint import Checkpoint, named_files
 from asr_sr_bench.common.evaluation_mode import frozen
-from asr_sr_bench.common.languages import ENGLISH, language_code
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.roles import order_speakers
 from asr_sr_bench.data.splits import assign_splits, by_length
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
+from asr_sr_bench.errors import require
+from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.lightning_modules.training import Recipe, TrainingModule
-from asr_sr_bench.models.base import Access
 from asr_sr_bench.options.selection import Combination
-from asr_sr_bench.options.specs import ModelSpec
 from asr_sr_bench.options.training_spec import TrainingSpec
-from asr_sr_bench.session.corpus import language_of, read_utterances, require_speakers
-from asr_sr_bench.session.models import fine_tuning_of, in_language
+from asr_sr_bench.pipeline.spoiling import Spoiler
+from asr_sr_bench.session.corpus import read_utterances, require_speakers
+from asr_sr_bench.session.models import CHECKPOINT
 from asr_sr_bench.session.session import Session, say
-from asr_sr_bench.tasks.transcription import TranscriptionTask
+
+
+def _bona_fide(corpus: list[Utterance]) -> list[Utterance]:
+    """A spoof must never be learned as its speaker's voice."""
+    kept = [utterance for utterance in corpus if utterance.spoof is None]
+    require(kept, "Every utterance of the corpus is a spoof, so none is left to train on.")
+    if len(kept) < len(corpus):
+        say(f"Left out {len(corpus) - len(kept)} spoofed utterances.")
+    return kept
 
 
 class Trainee(ABC):
@@ -41,6 +45,7 @@ class Trainee(ABC):
         measure: what `validation/score` is, in words.
         trainer_settings: defaults for the Trainer.
         descends: whether it is trained by gradient descent.
+        validates: whether a validation split chooses its weights.
         origin: identifies the weights that it starts from, unless they follow from the seed.
         layers, files: the defenses that become part of it, and the files that its parts are built from.
         heard: the utterances that are not kept for a test.
@@ -51,14 +56,14 @@ class Trainee(ABC):
     trainer_settings: ClassVar[dict[str, Any]] = {}
     measure: str
     model: Any
-    descends = True
+    descends = validates = True
     origin = ""
 
     def __init__(self, spec: TrainingSpec) -> None:
         self.spec, self.options = spec, spec.options
-        self.checker = Checker(getattr(spec.model.factory, "min_samples", 1), self.options.data.skip_bad)
-        self.files = named_files([spec.model, *spec.defenses])
-        self.utterances = self._prepare(read_utterances(self.options))
+        self.checker = Checker(1, self.options.data.skip_bad)
+        self.files: dict[str, bytes] = {}
+        self.utterances = self._prepare(_bona_fide(read_utterances(self.options)))
         (self.layers,) = Combination("", (spec.defenses,)).build()
         self.heard = [utterance for utterance in self.utterances if utterance.split != "test"]
         self.seen, self.hashes = {u.digest: u.id for u in self.heard}, {u.digest: u.spectral_hash for u in self.heard}
@@ -70,13 +75,30 @@ class Trainee(ABC):
     @abstractmethod
     def module(self, recipe: Recipe) -> TrainingModule: ...
 
+    def data(self) -> CorpusDataModule:
+        options = self.options
+        assert options.batch_size
+        crops = options.batch_size, self.spec.crop_seconds, options.seed
+        return CorpusDataModule(self.utterances, *crops, options.data.workers, options.splice or 1)
+
+    def plan_guard(self, augment: Spoiler | None) -> None:  # noqa: B027
+        """Before any work, choose what its guard will judge by, if it has one."""
+
+    def begin(self, device: torch.device) -> float:
+        """Before the epochs, on one rank. Returns the seconds that `finish` is likely to take."""
+        return 0.0
+
     @abstractmethod
     def finish(self, session: Session, device: torch.device, path: Path) -> None:
         """After the epochs, on one rank."""
 
-    def _checked(self, utterances: list[Utterance], test_share: float) -> list[Utterance]:
-        data = self.options.data
-        checked = self.checker.check(assign_splits(utterances, data.seed, test_share, data.validation_share))
+    def _free(self, corpus: list[Utterance]) -> list[Utterance]:
+        free, root = [u for u in corpus if u.role in (None, "background")], self.options.data.root
+        require(free, f"Every utterance of {root} is set aside for enrollment or testing, so none is left to train on.")
+        return free
+
+    def _checked(self, utterances: list[Utterance], test_share: float, validation_share: float) -> list[Utterance]:
+        checked = self.checker.check(assign_splits(utterances, self.options.data.seed, test_share, validation_share))
         self.checker.finish()
         return checked
 
@@ -89,21 +111,26 @@ class Trainee(ABC):
 
 
 class SpeakerTrainee(Trainee):
-    result = "model.ckpt"
+    """A speaker model that learns its speakers from random weights."""
+
+    result = CHECKPOINT
 
     def _prepare(self, corpus: list[Utterance]) -> list[Utterance]:
-        spec, enrolls = self.spec, getattr(self.spec.model.factory, "needs_enrollment", False)
+        spec, data = self.spec, self.options.data
+        assert spec.model.component
+        self._component = component = spec.model.component
+        enrolls = getattr(component.factory, "needs_enrollment", False)
+        self.checker.min_samples = max(getattr(component.factory, "min_samples", 1), 1)
+        self.files = named_files([component, *spec.defenses])
         require_speakers(corpus)
-        free = [utterance for utterance in corpus if utterance.role in (None, "background")]
-        root = self.options.data.root
-        require(free, f"Every utterance of {root} is set aside for enrollment or testing, so none is left to train on.")
+        free = self._free(corpus)
         known = len({utterance.speaker for utterance in free})
         chosen = self._of_speakers(free, max(2, known // 2) if enrolls and free == corpus else known)
         # A model that enrolls is tested on other speakers, so none of its own speakers' utterances is kept for a test.
-        checked = self._checked(chosen, 0.0 if enrolls else self.options.data.test_share)
+        checked = self._checked(chosen, 0.0 if enrolls else data.test_share, data.validation_share)
         speakers = sorted({str(utterance.speaker) for utterance in checked if utterance.split == "train"})
         require(len(speakers) >= 2, f"Training needs at least two speakers, but found {len(speakers)}.")
-        self.model = spec.model.build(speakers=speakers)
+        self.model = component.build(speakers=speakers)
         self.descends = self.model.classifier is not None
         self.measure = "R1 of clean and adversarial accuracy" if spec.attack else "accuracy"
         return [utterance for utterance in checked if utterance.speaker in speakers]
@@ -127,50 +154,4 @@ class SpeakerTrainee(Trainee):
 
         with frozen(model), torch.no_grad():
             model.to(device).fit(batches, progress)
-        Checkpoint(model, spec.model, spec.defenses, self.seen, self.hashes, self.layers, self.files).save(path)
-
-
-class RecogniserTrainee(Trainee):
-    result = fine_tuned.FOLDER
-    measure = "word accuracy, over clean audio and any that is attacked or augmented,"
-    trainer_settings: ClassVar[dict[str, Any]] = {"gradient_clip_val": 1.0}
-
-    def _prepare(self, corpus: list[Utterance]) -> list[Utterance]:
-        spec, language = self.spec, self.spec.language or language_of(corpus)
-        self._component = in_language(ModelSpec(spec.model.name, spec.model, False), language).component or spec.model
-        self.model = self._component.build()
-        require(
-            self.model.access == Access.GRADIENTS, f"{spec.model.name} gives no gradients here, so it is not tuned."
-        )
-        self._language = language or language_code(self._component.params.get("language") or ENGLISH)
-        self.origin = self.model.fingerprint()
-        speakers = {utterance.speaker for utterance in corpus}
-        can_spare_some = len(speakers) >= 5 and None not in speakers and not any(u.split for u in corpus)
-        if self.options.speakers or can_spare_some:  # the others are left for the test
-            utterances = self._checked(self._of_speakers(corpus, len(speakers) * 4 // 5), 0.0)
-        else:
-            utterances = self._checked(corpus, self.options.data.test_share)
-        task = TranscriptionTask(self.model, language=self._language)
-        for utterance in utterances:
-            if utterance.split != "test":
-                self._check(utterance, task.label(utterance))
-        return utterances
-
-    def _check(self, utterance: Utterance, text: str) -> None:
-        limit = self.model.max_loss_samples or utterance.samples
-        try:
-            require(utterance.samples <= limit, f"the model's loss covers {limit / SAMPLE_RATE:g} s, and it is longer.")
-            self.model.as_written(text)
-        except UserError as error:
-            raise UserError(f"{utterance.path} cannot be trained on: {error}") from None
-
-    def module(self, recipe: Recipe) -> TrainingModule:
-        return RecogniserModule(self.model, self._language, recipe=recipe)
-
-    def finish(self, session: Session, device: torch.device, path: Path) -> None:
-        params = {name: value for name, value in self._component.params.items() if name != "source"}
-        seen, hashes = self.seen, self.hashes
-        if earlier := fine_tuning_of(self._component):
-            seen, hashes = earlier.seen | seen, earlier.sketches | hashes
-        record = fine_tuned.FineTuned(type=self._component.type, params=params, seen=seen, sketches=hashes)
-        record.save(self.model, path)
+        Checkpoint(model, self._component, spec.defenses, self.seen, self.hashes, self.layers, self.files).save(path)

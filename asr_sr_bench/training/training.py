@@ -1,7 +1,8 @@
-"""train.py: standard and adversarial training of a speaker model, and fine-tuning of a recogniser."""
+"""train.py: training a speaker model, fine-tuning a recogniser, and hardening any pretrained model."""
 
 import shlex
 import sys
+import time
 from pathlib import Path
 
 from pytorch_lightning import Callback, Trainer, seed_everything
@@ -15,15 +16,18 @@ from asr_sr_bench.callbacks.adversarial_training import AdversarialTraining, Ove
 from asr_sr_bench.callbacks.defenses import InstallDefenses
 from asr_sr_bench.callbacks.keep_best import KeepBest
 from asr_sr_bench.callbacks.progress import EpochLines
+from asr_sr_bench.callbacks.time_budget import TimeBudget
 from asr_sr_bench.callbacks.weight_average import WeightAverage
 from asr_sr_bench.channels.base import Chain
 from asr_sr_bench.checkpoints.checkpoint import is_whole, weights_digest
+from asr_sr_bench.checkpoints.fine_tuned import GUARD_REPORT, FineTuned
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.common.process_state import asking_the_driver
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import WAVEFORM, Defense
-from asr_sr_bench.errors import require
+from asr_sr_bench.detectors.base import Guard
+from asr_sr_bench.errors import NoGain, require
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.training import Recipe
 from asr_sr_bench.options.merging import is_repeated_by
@@ -31,13 +35,17 @@ from asr_sr_bench.options.schema import TrainOptions
 from asr_sr_bench.options.selection import Combination
 from asr_sr_bench.options.training_spec import TrainingSpec
 from asr_sr_bench.pipeline.scenario import refusal
+from asr_sr_bench.pipeline.spoiling import Condition, Spoiler
 from asr_sr_bench.plugins.components import builtins
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.session import earlier
 from asr_sr_bench.session.corpus import report_checks
 from asr_sr_bench.session.session import Session, is_rank_zero, open_session, own_file, say
 from asr_sr_bench.system import System
-from asr_sr_bench.training.trainees import RecogniserTrainee, SpeakerTrainee, Trainee
+from asr_sr_bench.training.guard_report import GuardReport
+from asr_sr_bench.training.pretrained import HardeningTrainee, PretrainedTrainee, RecogniserTrainee
+from asr_sr_bench.training.setting_aside import GUARD
+from asr_sr_bench.training.trainees import SpeakerTrainee, Trainee
 
 _MARKER, _MARKER_FORMAT = "recipe.txt", "2:"
 _LAST = "last.ckpt"
@@ -45,20 +53,18 @@ _LAST = "last.ckpt"
 
 @asking_the_driver()
 def train(options: TrainOptions, advise: bool = True) -> Path:
-    """Train, or resume, and return the path of the checkpoint or of the recogniser's folder."""
+    """Train, or resume, and return the path of the checkpoint or of the folder of a model that was pretrained."""
     spec = TrainingSpec.of(options)
     options = spec.options
     seed_everything(options.seed, verbose=False)
-    trainee = RecogniserTrainee(spec) if spec.fine_tunes else SpeakerTrainee(spec)
-    path, utterances = options.out / trainee.result, trainee.utterances
-    assert options.batch_size
-    data = CorpusDataModule(
-        utterances, options.batch_size, spec.crop_seconds, options.seed, options.data.workers, options.splice or 1
-    )
+    trainee = _trainee(spec)
+    path, utterances, data = options.out / trainee.result, trainee.utterances, trainee.data()
     attack = spec.attack.build() if spec.attack else None
     _check_recipe(spec, trainee, attack)
-    augment = _augment(spec, utterances)
-    counts = ", ".join(f"{len(data.split(split))} {split}" for split in ("train", "validation", "test"))
+    augment = _augment(trainee)
+    trainee.plan_guard(augment)
+    sizes = {split: len(data.split(split)) for split in ("train", "validation", GUARD, "test")}
+    counts = ", ".join(f"{size} {split}" for split, size in sizes.items() if size or split != GUARD)
     speakers = f" on {len(data.speakers)} speakers" if data.speakers else ""
     say(f"Training {spec.model.name}{speakers}; utterances: {counts}.")
     if trainee.files:
@@ -71,6 +77,7 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
     marker = _recipe_key(spec, trainee, augment) + weights_digest(trainee.layers, trainee.files)
     _make_room(options, marker)
     if _intact(path):
+        _require_same_tolerance(trainee)
         say(f"{path} is already trained with these options.")
         return path
     last = options.out / _LAST
@@ -79,53 +86,90 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
         report_checks(trainee.checker, options)
         _record_start(options.out, marker, utterances, resuming)
         trainer = _descend(session, trainee, data, attack, augment, last if resuming else None)
-        if trainer.is_global_zero:
-            trainee.finish(session, trainer.strategy.root_device, path)
-            last.unlink(missing_ok=True)
+        try:
+            if trainer.is_global_zero:
+                trainee.finish(session, trainer.strategy.root_device, path)
+                last.unlink(missing_ok=True)
+        except NoGain:  # the training's state stays, so that another tolerance needs no new training
+            session.stop.meet(trainer)
+            raise
         session.stop.meet(trainer)
     if advise:
-        say(f"Saved {path}. Test it with:\n  {_test_command(spec, path)}")
+        say(f"Saved {path}. Test it with:\n  {_test_command(trainee, path)}")
     return path
 
 
-def _recipe_key(spec: TrainingSpec, trainee: Trainee, augment: Defense | Chain | None) -> str:
+def _trainee(spec: TrainingSpec) -> Trainee:
+    if spec.options.teacher:
+        return HardeningTrainee(spec)
+    return RecogniserTrainee(spec) if spec.fine_tunes else SpeakerTrainee(spec)
+
+
+def _require_same_tolerance(trainee: Trainee) -> None:
+    """A model that is finished was let through at one tolerance, and must not pass for having met another."""
+    path = trainee.options.out / GUARD_REPORT
+    if isinstance(trainee, PretrainedTrainee) and trainee.guard and path.exists():
+        stored = GuardReport.model_validate_json(path.read_bytes()).tolerance
+        require(
+            stored == trainee.guard.tolerance,
+            f"{trainee.options.out} holds a model that passed at guard.tolerance={stored:g}. Choose another out=.",
+        )
+
+
+def _recipe_key(spec: TrainingSpec, trainee: Trainee, augment: Spoiler | None) -> str:
     key = digest(
         spec.terms,
         [part and (part.identity if part.instance is None else part.source_mark) for part in spec.parts],
         [(utterance.digest, utterance.speaker, utterance.split) for utterance in trainee.utterances],
     )
-    if isinstance(augment, Chain):
-        key = digest(key, [channel.fingerprint() for channel in augment.channels])
+    chains = [layer for layer in augment.layers if isinstance(layer, Chain)] if augment else []
+    if chains:
+        key = digest(key, [channel.fingerprint() for chain in chains for channel in chain.channels])
+    if len(spec.augment) > 1:
+        key = digest(key, spec.options.augment)
     return digest(key, trainee.origin, [u.text for u in trainee.utterances]) if trainee.origin else key
 
 
-def _test_command(spec: TrainingSpec, path: Path) -> str:
-    data = spec.options.data
+def _test_command(trainee: Trainee, path: Path) -> str:
+    spec, data = trainee.spec, trainee.options.data
     words = ["asr-sr-bench"] if Path(sys.argv[0]).stem == "asr-sr-train" else ["python", "bench.py"]
     words += [f"data.root={data.root}", f"models={path}"]
     words += [f"data.draw={data.draw}", f"data.seed={data.seed}"] if data.draw else []
     words += ["data.skip_bad=true"] if data.skip_bad else []
     words += ["attacks=none", "certify=true"] if any(part.type == "smooth" for part in spec.defenses) else []
-    own = [part for part in (spec.model, *spec.defenses) if part.type not in builtins(part.kind)]
+    if isinstance(trainee, PretrainedTrainee):
+        record = FineTuned.find(path)
+        return shlex.join([*words, "trust_code=true"] if record and record.own_code else words)
+    own = [part for part in (spec.model.component, *spec.defenses) if part and part.type not in builtins(part.kind)]
     return shlex.join(words + [f"{part.kind}.{part.name}.type={part.type}" for part in own])
 
 
 def _check_recipe(spec: TrainingSpec, trainee: Trainee, attack: Attack | None) -> None:
     options = spec.options
     system = System(trainee.model, added=(trainee.layers,))
+    require(not system.guards, "A detector cannot be trained with a model. Give it to bench.py, among the defenses.")
     require(
         trainee.descends
         or not (attack or spec.augment or options.trades or options.weight_average or options.awp or options.splice),
         f"{spec.model.name} is not trained by gradient descent, so adversarial=, augment=, trades=, weight_average=, "
-        "awp= and splice= do not apply to it.",
+        "awp= and splice= do not apply to it. To harden a pretrained model, add preset=harden.",
     )
     long_enough = spec.crop_seconds * SAMPLE_RATE >= trainee.model.min_samples
     require(long_enough, f"crop_seconds is too short for {spec.model.name}.")
-    reason = attack and refusal(attack, system, has_margin=not spec.fine_tunes, targeted=False)
+    reason = attack and refusal(attack, system, has_margin=isinstance(trainee, SpeakerTrainee), targeted=False)
     require(not reason, f"adversarial={spec.attack and spec.attack.name} cannot be used: {reason}.")
     require(
         not options.overfitting_guard or (attack and isinstance(attack.budget, LInf | L2)),
         "overfitting_guard watches adversarial training with a budget. Set adversarial=pgd_fast, or turn it off.",
+    )
+    require(
+        not options.teacher or attack or spec.augment,
+        "Hardening needs something to harden against. Set augment= or adversarial=.",
+    )
+    require(
+        not options.teacher or attack is None or getattr(attack, "random_start", False),
+        "Hardening needs an attack with a random start, such as adversarial=pgd, since the model begins as its "
+        "teacher's equal, where the gradient is 0.",
     )
     require(
         not options.trades or (getattr(attack, "random_start", False) if attack else system.randomized),
@@ -134,15 +178,30 @@ def _check_recipe(spec: TrainingSpec, trainee: Trainee, attack: Attack | None) -
     )
 
 
-def _augment(spec: TrainingSpec, utterances: list[Utterance]) -> Defense | Chain | None:
-    if spec.augment and spec.augment[0].kind == "defense":
-        defense = spec.augment[0].build()
-        require(defense.stage == WAVEFORM, "augment must be a waveform defense.")
+def _augment(trainee: Trainee) -> Spoiler | None:
+    """An entry that is listed twice is met twice as often."""
+    built: dict[str, Condition] = {}
+    for entry in trainee.spec.augment:
+        name = entry[0].name
+        if name not in built:
+            built[name] = Condition(name, tuple(_spoiling(severity, trainee) for severity in entry))
+    return Spoiler([built[entry[0].name] for entry in trainee.spec.augment]) if built else None
+
+
+def _spoiling(combination: Combination, trainee: Trainee) -> Defense | Chain:
+    parts = combination.specs
+    if parts[0].kind == "defense":
+        defense = parts[0].build()
+        changes_audio = defense.stage == WAVEFORM and not isinstance(defense, Guard)
+        require(changes_audio, "augment must be a waveform defense that changes the audio.")
         return defense
-    chain = Combination("", (spec.augment,)).build_channel()
-    for part, channel in zip(spec.augment, chain.channels if chain else (), strict=True):
-        channel.meet({utterance.id: utterance.speaker for utterance in utterances}, ())
+    chain = combination.build_channel()
+    assert chain is not None
+    for part, channel in zip(parts, chain.channels, strict=True):
+        channel.meet({utterance.id: utterance.speaker for utterance in trainee.utterances}, ())
         reason = "it leaves no speech" if channel.removes_speech else channel.lacks("craft")
+        if any(utterance.split == GUARD for utterance in trainee.utterances):
+            reason = reason or channel.lacks("judge")
         require(reason is None, f"augment={part.name} cannot be used: {reason}.")
     return chain
 
@@ -186,12 +245,20 @@ def _record_start(out: Path, marker: str, utterances: list[Utterance], resuming:
     write_csv(out / "split.csv", rows)
 
 
+def _training_seconds(budget: float, reserved: float) -> float:
+    if reserved > budget / 2:
+        say(
+            f"The guard needs about {reserved / 60:.1f} minutes, so the run will be late. Lower guard.seconds for less."
+        )
+    return max(budget - reserved, budget / 2)
+
+
 def _descend(
     session: Session,
     trainee: Trainee,
     data: CorpusDataModule,
     attack: Attack | None,
-    augment: Defense | Chain | None,
+    augment: Spoiler | None,
     resume_from: Path | None,
 ) -> Trainer:
     """Run the epochs, if the model has any use for them."""
@@ -205,9 +272,15 @@ def _descend(
     callbacks += [WeightAverage(options.weight_average)] if options.weight_average else []
     callbacks += [AdversarialTraining(attack, options.adversarial_share)] if attack else []
     callbacks += [OverfittingGuard(attack)] if attack and options.overfitting_guard else []
+    budget = TimeBudget(60 * options.minutes) if options.minutes else None
+    callbacks += [budget] if budget else []
     # Counted so that the last epoch is always validated.
     every = max(n for n in range(1, options.validate_every + 1) if options.epochs % n == 0)
-    settings = {"max_epochs": options.epochs, "check_val_every_n_epoch": every, "enable_checkpointing": True}
+    settings = {
+        "max_epochs": options.epochs,
+        "check_val_every_n_epoch": 1 if budget else every,
+        "enable_checkpointing": True,
+    }
     trainer = session.trainer(callbacks, **settings, **trainee.trainer_settings)
     if len(data.split("validation")) < trainer.world_size:
         require(not options.overfitting_guard, "overfitting_guard needs validation audio. Raise data.validation_share.")
@@ -215,6 +288,11 @@ def _descend(
     recipe = Recipe(
         options.learning_rate, options.schedule, options.noise, augment, options.seed, options.trades, options.awp
     )
+    if trainer.is_global_zero:
+        started = time.monotonic()
+        reserved = trainee.begin(trainer.strategy.root_device) + time.monotonic() - started
+        if budget:
+            budget.seconds = _training_seconds(budget.seconds, reserved)
     trainer.fit(trainee.module(recipe), data, ckpt_path=resume_from, weights_only=True)
     if best.weights:
         say(f"Kept the weights of epoch {best.epoch + 1}, with a validation {trainee.measure} of {best.score:.1%}.")

@@ -1,5 +1,6 @@
 """train.py on the real architectures of Whisper and wav2vec2, with a few random weights."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ from tests.tiny_recognisers import tiny_ctc, tiny_whisper
 from tests.toys import noise
 
 HARD = ["augment=noise", "adversarial=pgd", "attack.pgd.steps=1", "weight_average=0.5", "awp=0.001"]
+HARD += ["guard.enabled=false"]
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +91,21 @@ def test_it_resumes_to_the_same_weights_and_refuses_another_start(corpus, tmp_pa
     assert train(whole) == 0 and "already trained" in capsys.readouterr().out
     tiny_ctc(tmp_path / "start", seed=1)
     assert train(whole) == 2 and "starting weights" in capsys.readouterr().err
+
+
+def test_the_guard_hands_over_nothing_after_a_ruinous_rate(corpus, tmp_path, capsys):
+    """The texts are what the original hears, so it makes no error."""
+    given = options(tmp_path / "own.csv", tmp_path, "wav2vec2")
+    original, rows = CTC(str(tmp_path / "start")), ["path,text"]
+    for number in range(20):
+        clip = noise(4000, seed=number)
+        soundfile.write(tmp_path / f"{number}.wav", clip.values[0].numpy(), 16000)
+        rows.append(f"{number}.wav,{original.transcribe(clip)[0]}")
+    (tmp_path / "own.csv").write_text("\n".join(rows))
+    assert train([*given, "learning_rate=100", "epochs=1"]) == 3
+    (clean,) = json.loads((tmp_path / "out" / "guard.json").read_text())["changes"]
+    assert clean["before"] == 0 and clean["after"] > 0.5 and not (tmp_path / "out" / "model").exists()
+    assert "No gain" in capsys.readouterr().err
 
 
 def test_it_runs_on_two_ranks(corpus, tmp_path):

@@ -1,5 +1,6 @@
 """Every part that has a config gives the CPU's verdicts on another device. A new config joins by being there."""
 
+import json
 from unittest.mock import patch
 
 import pytest
@@ -21,6 +22,7 @@ from tests.simulated import DEVICE
 from tests.simulated.process import DeviceFault
 
 TRAINED = [name for name in builtins("model") if needs_training(specs("model", name)[0])]
+RECIPES = [name for name, text in config_texts("preset", "train").items() if "teacher: true" not in text]
 STORED = ["transcripts"]  # no attack applies to it, so test_export.py has it
 DETECTORS = [name for name in builtins("defense") if specs("defense", name)[0].takes("false_alarms")]
 ATTACKS = [name for name in builtins("attack") if issubclass(specs("attack", name)[0].factory, Attack)]
@@ -72,16 +74,36 @@ def test_a_model_that_is_trained_here(device, hums, tmp_path, name):
     check_training(device, tmp_path, hums, [f"models={name}", "crop_seconds=0.5"], "attacks=fgsm")
 
 
-@pytest.mark.parametrize(
-    "recipe", [*([f"preset={name}"] for name in config_texts("preset", "train")), HARD], ids=lambda words: words[0]
-)
+@pytest.mark.parametrize("recipe", [*([f"preset={name}"] for name in RECIPES), HARD], ids=lambda words: words[0])
 def test_a_recipe(device, hums, tmp_path, recipe):
     check_training(device, tmp_path, hums, [*recipe, "crop_seconds=0.5"], "attacks=none")
 
 
 @pytest.mark.parametrize("name", ["whisper", "wav2vec2"])
 def test_fine_tuning(device, hums, tmp_path, model, name):
-    check_training(device, tmp_path, hums, [*model(name), *HARD, "speakers=2"], "attacks=none")
+    check_training(device, tmp_path, hums, [*model(name), *HARD, "speakers=2", "guard.enabled=false"], "attacks=none")
+
+
+def harden_by_one_step(device, hums, out, *options):
+    recipe = ["preset=harden", "augment=noise", "adversarial=pgd", "epochs=1", "trainer.limit_train_batches=1"]
+    recipe += ["batch_size=3", "crop_seconds=0.5", "schedule=constant", f"trainer.accelerator={accelerator(device)}"]
+    return on(device, main.train, [f"data.root={hums}", f"out={out}", *recipe, *options, *QUIET])
+
+
+@pytest.mark.parametrize("name", ["resemblyzer", "whisper"])
+def test_hardening(device, hums, tmp_path, model, name):
+    assert harden_by_one_step(device, hums, tmp_path / "out", *model(name), "guard.enabled=false") == 0
+
+
+@pytest.mark.parametrize("name", ["embedder", "wav2vec2"])
+def test_the_guard_finds_that_an_idle_hardening_gains_nothing(device, hums, tmp_path, model, name):
+    chosen = (
+        model(name) if name == "wav2vec2" else ["models=embedder", "model.embedder.source=tests.training.hums:Bands"]
+    )
+    idle = ["learning_rate=1e-12", "guard.share=0.5", "speakers=6"]
+    assert harden_by_one_step(device, hums, tmp_path / "out", *chosen, *idle) == main.NO_GAIN
+    changes = json.loads((tmp_path / "out" / "guard.json").read_text())["changes"]
+    assert len(changes) == 3 and changes[0]["after"] == changes[0]["before"]
 
 
 def test_every_attack(device, hums, tmp_path, model):

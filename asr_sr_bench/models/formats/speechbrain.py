@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from asr_sr_bench.models.formats.hub import HUB_NAME, fetching
 from asr_sr_bench.models.formats.weights import load_weights, read_weights
 
 HYPERPARAMS = "hyperparams.yaml"
+_WEIGHTS = "embedding_model.ckpt"
+_PLACE_OF_WEIGHTS = re.compile(r"^[ \t]+embedding_model:.*\.ckpt.*\n?", re.MULTILINE)
 _PARTS = ("compute_features", "mean_var_norm", "embedding_model")
 _BUILT = {
     "speechbrain.lobes.features.Fbank",
@@ -34,6 +37,24 @@ _PASSED_OVER = {
 }
 """Usual in these files, and never built."""
 _OPT_IN = "Give trust_code=true if you trust its author: it can then run any code."
+
+
+class _Opened(SpeechBrainEncoder):
+    """An encoder that was read from SpeechBrain's files, which lie in `folder`."""
+
+    folder: Path
+
+    def save(self, folder: Path) -> None:
+        """As `from_hparams(source=folder)` loads it, with the files of the parts that are not trained here.
+
+        A published hyperparams.yaml names its own repository as the place of the weights, so that line is left out.
+        """
+        for path in self.folder.iterdir():
+            if path.suffix in (".ckpt", ".txt") and path.is_file() and path.name != _WEIGHTS:
+                shutil.copyfile(path, folder / path.name)
+        (folder / HYPERPARAMS).write_text(_PLACE_OF_WEIGHTS.sub("", self.settings), encoding="utf-8")
+        with (folder / _WEIGHTS).open("wb") as file:
+            torch.save(self.network.state_dict(), file)
 
 
 def open_speechbrain(source: str | None = None, trust_code: bool = False) -> SpeechBrainEncoder:
@@ -54,14 +75,14 @@ def open_speechbrain(source: str | None = None, trust_code: bool = False) -> Spe
     require(not list(features.parameters()), f"{path}: compute_features has trained weights, which is not supported.")
     rates = {getattr(layer, "sample_rate", SAMPLE_RATE) for layer in features.modules()} - {SAMPLE_RATE}
     require(not rates, f"{path} is for audio at {min(rates, default=0)} Hz, but only {SAMPLE_RATE} Hz is supported.")
-    weights = _file(source or "", "embedding_model.ckpt")
+    weights = _file(source or "", _WEIGHTS)
     load_weights(network, read_weights(weights), weights)
     for layer in network.modules():
         if hasattr(layer, "_get_gauss_noise"):
             layer._get_gauss_noise = _mean_pooling_noise
-    model = SpeechBrainEncoder()
+    model = _Opened()
     model.assemble(features, normalisation, network)
-    model.settings = text
+    model.settings, model.folder = text, path.parent
     return model.eval()
 
 

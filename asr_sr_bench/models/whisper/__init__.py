@@ -1,11 +1,11 @@
 """Whisper (Radford et al., 2022, arXiv:2212.04356) of any size, on transformers' weights."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -52,6 +52,7 @@ class Whisper(TokenRecogniser):
     min_samples = FFT_SIZE
     window_samples: int
     has_word_margins = has_approximation = has_distributions = True
+    hardening: ClassVar[Mapping[str, Any]] = {"learning_rate": 3e-5, "crop_seconds": 30.0, "batch_size": 1}
     version = 2
 
     def __init__(
@@ -113,6 +114,11 @@ class Whisper(TokenRecogniser):
 
     def freeze_fixed_parts(self) -> None:
         self.network.model.encoder.embed_positions.requires_grad_(False)
+
+    def imitated(self, features: Batch) -> Batch:
+        """The encoder's output alone, so the decoder stays as it is."""
+        encoded = self.encode(features)
+        return encoded.with_values(encoded.values[:, :, : self.network.config.d_model])
 
     def save(self, folder: Path) -> None:
         """As transformers loads it."""
