@@ -1,4 +1,15 @@
-"""The result files of ASDF and CrossASR++, under their names, for the scripts that read them."""
+"""The result files of ASDF and CrossASR++, under their names, for the scripts that read them.
+
+    data/audio/<tts>/<id>.wav             data/transcription/<tts>/<asr>/<id>.txt
+    execution_time/audio/<tts>/<id>.txt   execution_time/transcription/<tts>/<asr>/<id>.txt
+    case/<tts>/<asr>/<id>.txt             failed_test_cases/<tts>/<asr>/<id>.wav and .txt
+    result/<tts>/<asr>_<asr>/num_iteration_<n>/text_batch_size_<size or global>/
+        without-estimator.json or with-estimator-<name>.json, indeterminable.json, all_test_cases.json,
+        failed_test_cases_analysis.txt, asr_comparison.csv, phoneme_graph.pdf
+
+A corpus text's id is its line number, and a transformed text's id starts with "m_". An error has no file in case/, and
+all_test_cases.json lists it under "errors".
+"""
 
 import csv
 import io

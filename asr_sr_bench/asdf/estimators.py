@@ -47,7 +47,10 @@ class TfidfEstimator:
 
 
 class TransformerEstimator:
-    """CrossASR++'s: a pretrained encoder with a new three-way head, trained one epoch further by each `fit`."""
+    """CrossASR++'s estimator: a pretrained encoder, such as facebook/bart-base, with a new three-way head.
+
+    Each `fit` trains it one epoch further. On a GPU, its order of the texts may differ between runs.
+    """
 
     _BATCH, _RATE, _DECAY, _TOKENS = 8, 5e-5, 0.01, 128
 

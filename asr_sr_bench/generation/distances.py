@@ -71,7 +71,12 @@ class SentenceEmbedder(nn.Module):
 
 
 def failure_kind(sentence: str, transcript: str) -> str | None:
-    """One of `KINDS`, by rule from the alignment of the words; None if the transcript is right."""
+    """The kind of a failure, by rule from the alignment of the words; None if the transcript is right.
+
+    A failure is "sound_alike" if one run of at most two words is replaced by similar sounds. Otherwise it is
+    "collapse" if at most a quarter of the words survive, "one_stretch" if the errors are adjacent, and "drift" if they
+    are in several places. Fluency is not judged.
+    """
     said, heard = (text.split() for text in comparable(sentence, transcript))
     if said == heard:
         return None

@@ -2,6 +2,9 @@
 
 The original's genome drives an expressive voice, each row weighing 32 styles. Here each of the 32 columns is a fixed
 mix of duration, pitch and energy, which is applied to the reference, so that any voice will do.
+
+The quality term is the run's predictor of naturalness, in place of NISQA. The signs in the published code favour the
+worst parents, so this version makes fitness positive, centres its probes, and keeps the best clip that it scored.
 """
 
 import math
