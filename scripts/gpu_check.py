@@ -1,7 +1,23 @@
 """See whether this machine's GPU works, and how fast. It takes under 8 minutes, downloads nothing and needs no corpus.
 
 It times the main jobs at the published models' sizes, runs two ranks if there are two GPUs, and runs the CUDA tests.
-The exit status is 1 if any of that failed. docs/gpu.md describes the file that it writes.
+The exit status is 0 if nothing failed, 1 if something failed, and 2 if no GPU can be used.
+
+The JSON file that it writes has `passed`, `rehearsal`, `machine` and `parts`. Each part has a `status`, its `seconds`,
+a `reason` and its `figures`. A part that outlasts its time is stopped, and counts as failed. The figures are:
+
+  speed      For each row below: `seconds`, `first_seconds` with the warm-up, and `peak_gigabytes`; or an `error`.
+  two_ranks  `equal_verdicts`, the number of verdicts that two GPUs share with one.
+  tests      The counts `passed` and `skipped`, and each `failed` test with its message.
+
+The rows of `speed` use random weights and 16 clips of 5 s of noise:
+
+  pgd, ivector_pgd, xvector_pgd, ecapa_pgd  PGD-10 on AudioNet, and on the three models of preset=published.
+  feco_eot                                  PGD-10 on AudioNet, with 10 EOT draws through fc_o_k.
+  fakebob                                   10 iterations of 51 queries on AudioNet.
+  whisper_text, wav2vec2_text               Transcripts by Whisper tiny, of about 20 tokens each, and wav2vec2-base.
+  whisper_pgd, wav2vec2_pgd                 PGD-10 on those two recognisers.
+  advt_epoch                                An epoch of AudioNet under PGD-10, on 1,280 clips in batches of 128.
 """
 
 import argparse
@@ -175,7 +191,7 @@ def _machine(rehearsal: bool) -> dict[str, Any]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("runs/gpu_check.json"))
     parser.add_argument("--rehearse", action="store_true", help="use the tests' simulated device, with small models")
     options = parser.parse_args()
