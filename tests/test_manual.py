@@ -33,6 +33,8 @@ def test_the_examples_of_own_components_run(voices, audionet, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     for script, *words in commands(page):
+        if "models=wav2vec2" in words:  # tasks/test_own_tasks.py runs these, with a tiny recogniser
+            continue
         given = [word.replace("DIR", str(voices)) for word in words]
         if script in ("bench.py", "train.py"):
             assert (bench if script == "bench.py" else train)([*given, *QUIET]) == 0
