@@ -24,7 +24,7 @@ VERSION = 3
 
 @dataclass(frozen=True)
 class Certifying:
-    """The terms on which decisions are proved.
+    """The terms on which decisions are proved. For example, `Certifying(draws=10_000)` gives each clip so many votes.
 
     Attributes:
         draws: for each clip. They limit the radius: 1,000 allow 2.46 σ. None draws until the budget is settled.
@@ -43,21 +43,13 @@ class Certifying:
         ball = budget if isinstance(budget, LInf) else LInf(self.epsilon)
         return ball.radius(clip).item() * math.sqrt(clip.sizes[0])
 
-    def schedule(self, needed: float, sigma: float) -> Schedule:
-        """The draws for a clip whose budget takes the radius `needed`.
-
-        >>> Certifying().schedule(3.0, sigma=1.0).usual_draws, Certifying(draws=500).schedule(3.0, 1.0).usual_draws
-        (5700, 500)
-        """
-        if self.draws is None:
-            return Schedule.until_settled(needed, sigma, self.alpha)
-        return Schedule.fixed(self.draws, sigma, self.alpha)
-
     def schedule_for(self, system: System, clip: Batch, budget: Budget | None = None) -> Schedule:
         """The draws for one clip. Their goal is the radius that the budget takes where the noise is added."""
         assert system.smoother is not None
+        if self.draws is not None:
+            return Schedule.fixed(self.draws, system.smoother.sigma, self.alpha)
         goal = Distances.around(clip, system).at_noise(self.needed_radius(clip, budget))
-        return self.schedule(goal, system.smoother.sigma)
+        return Schedule.until_settled(goal, system.smoother.sigma, self.alpha)
 
 
 @dataclass(frozen=True)

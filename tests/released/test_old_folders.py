@@ -129,7 +129,9 @@ def test_a_checkpoint_scores_the_same(here, name):
 
 def test_what_a_checkpoint_left_out_does_not_follow_todays_defaults(here, monkeypatch):
     monkeypatch.setitem(builtins("model")["harmonic"], "knee", 5.0)
-    assert load_checkpoint(sample(here, "harmonic") / "model.ckpt").spec.params["knee"] == 2
+    monkeypatch.setitem(builtins("model")["harmonic"], "level", 0.05)
+    old = load_checkpoint(sample(here, "harmonic") / "model.ckpt")
+    assert old.spec.params["knee"] == 2 and "level" not in old.model.stages
 
 
 @pytest.mark.parametrize("name", TRANSCRIPTS)
