@@ -1,12 +1,12 @@
-# A smoothed model whose decisions can be proved at epsilon = 0.002, on clips of up to 4.5 s.
+# A smoothed model for any loudness, whose decisions can be proved about 30 dB below the speech, on clips of up to 4.5 s.
 out: runs/certified
 models: [harmonic]
 model:
-  harmonic: {window: sine, knee: 3.0, members: 4}
+  harmonic: {window: sine, knee: 3.0, members: 4, level: 0.05}
 defenses: [smooth]
 defense:
-  smooth: {sigma: 0.17, stage: band, votes: 1000}
-noise_floor: 0.17
+  smooth: {sigma: 0.19, stage: level, votes: 1000}
+noise_floor: 0.19
 splice: 4
 trades: 0.4
 adversarial_share: 1.0

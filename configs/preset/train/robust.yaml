@@ -1,9 +1,10 @@
-# A speaker classifier that stands under attacks at epsilon = 0.002, in a few minutes of one core.
+# A speaker classifier for any loudness that stands under attacks about 30 dB below the speech. It trains in minutes.
 out: runs/robust
 models: [harmonic]
 model:
-  harmonic: {members: 3}
-noise_floor: 0.02
+  harmonic: {members: 3, level: 0.05}
+noise_floor: 0.025
+splice: 4
 adversarial: pgd
 adversarial_share: 1.0
 attack:
@@ -11,7 +12,7 @@ attack:
 overfitting_guard: true
 trades: 2.0
 weight_average: 0.995
-epochs: 40
-validate_every: 10
+epochs: 60
+validate_every: 20
 learning_rate: 0.01
 noise: 0
