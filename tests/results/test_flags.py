@@ -45,5 +45,5 @@ def test_the_worst_case_covers_both_modes_and_auto_reaches_it(offsets, tmp_path)
 
 
 def test_every_flag_is_in_the_manual():
-    page = (Path(__file__).parents[2] / "docs" / "verdict.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
     assert all(f"`{name}`" in page for name in FLAGS)
