@@ -26,7 +26,8 @@ from asr_sr_bench.tasks.speaker import SpeakerTask
 from tests.offsets import QUIET, Offset, table, wandb_steps
 from tests.test_manual import ROOT, commands
 
-PAGE = (ROOT / "docs" / "measures.md").read_text("utf-8")
+MANUAL = (ROOT / "docs" / "extending.md").read_text("utf-8")
+PAGE = MANUAL[MANUAL.index("## A measure") : MANUAL.index("## With a plain Lightning Trainer")]
 FILES = dict(re.findall(r"```python\n# (\w+\.py)\n(.*?)```", PAGE, re.DOTALL))
 TEXTS = {"up": "do not help", "down": "call me now"}
 REACHED = 0.6  # of either kind of clip, by a budget of 0.002
