@@ -64,7 +64,7 @@ def read_folder(root: Path, speaker_level: int | None = None) -> list[Utterance]
 
 
 def audio_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Links are followed, but never in a circle. Hidden files and the litter of archivers are passed over."""
+    """Links are followed, but never in a circle. Hidden files, archivers' litter and our runs are passed over."""
     if (real := folder.resolve()) in above:
         return
     with os.scandir(folder) as listing:
@@ -72,10 +72,17 @@ def audio_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
     for entry in entries:
         if entry.name.startswith(".") or entry.name in ("__MACOSX", "@eaDir", "lost+found"):
             continue
+        path = folder / entry.name
         if entry.is_dir():
-            yield from audio_files(folder / entry.name, above | {real})
-        elif (path := folder / entry.name).suffix.lower() in AUDIO_SUFFIXES:
+            if not _is_a_run(path):
+                yield from audio_files(path, above | {real})
+        elif path.suffix.lower() in AUDIO_SUFFIXES:
             yield path
+
+
+def _is_a_run(folder: Path) -> bool:
+    """An `out` inside `data.root` holds attacked and unpacked audio, which must not join the corpus on the next run."""
+    return (folder / "store").is_dir() and any(folder.glob("environment*.yaml"))
 
 
 def without_audio_suffix(name: str) -> str:

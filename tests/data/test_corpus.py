@@ -40,6 +40,12 @@ def test_speaker_folders(tmp_path):
     ]
 
 
+def test_a_run_inside_the_corpus_does_not_join_it(tmp_path):
+    run = ["runs/bench/environment.yaml", "runs/bench/store/grid.json", "runs/bench/audio/pgd/1.wav"]
+    lay_out(tmp_path, "ann/1.wav", "bob/store/1.wav", *run)
+    assert columns(tmp_path, "id", "speaker") == [("ann/1", "ann"), ("bob/store/1", "bob")]
+
+
 def test_a_flat_folder_has_no_speakers_and_keeps_formats_apart(tmp_path, caplog):
     lay_out(tmp_path, "a.wav", "a.mp3", "b.wav")
     assert columns(tmp_path, "id", "speaker") == [("a.mp3", None), ("a.wav", None), ("b", None)]
