@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from asr_sr_bench.measures import FAR, FRR, Measure
+from asr_sr_bench.measures.spoofing import BPCER
 from asr_sr_bench.results.before_after import Change, before_and_after, told
 from asr_sr_bench.results.findings.advice import AUDIO_VARIABLE, FOLDER_VARIABLE, Adviser
 from asr_sr_bench.results.findings.finding import Finding
@@ -18,12 +19,13 @@ _HEADINGS = {
     "clean": "Clean audio",
     "condition": "Everyday conditions",
     "attack": "Attacks, by what the attacker knows",
+    "spoof": "Spoofs",
     "group": "Groups, on clean audio",
     "certificate": "Certificate",
 }
 _FEW_ITEMS = 30
 _MOST_COMMANDS = 3
-_NEVER = "Real playback, targeted attacks, transfer from other models, spoofing, and audio unlike this corpus"
+_NEVER = "Real playback, targeted attacks, transfer from other models, and audio unlike this corpus"
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ def _model(run: Run) -> dict[str, str]:
 
 def _operating_point(run: Run, clean: Sequence[Finding]) -> str:
     first = run.results[0]
-    errors = [does(each.measure, each.estimate) for each in clean if each.measure in (FRR, FAR) and each.estimate]
+    errors = [does(each.measure, each.estimate) for each in clean if each.measure in (FRR, FAR, BPCER) and each.estimate]
     if "threshold" not in first.row or not errors:
         return ""
     return f"At its threshold of {first.row['threshold']:.3g}, on clean audio, {clean[0].system} {listed(errors)}."
@@ -202,6 +204,8 @@ def _not_tested(run: Run) -> Iterator[str]:
     kinds = {finding.kind for finding in run.findings}
     if "group" not in kinds:
         yield "Gaps between groups: the corpus names no gender, and group_by= names no other column"
+    if "threshold" in run.results[0].row and "spoof" not in kinds:
+        yield "Spoofs, which need task=trials or task=spoof"
     if "certificate" not in kinds:
         yield "A certificate, which needs a smoothed speaker model. Every figure under attack may flatter it"
     yield _NEVER

@@ -8,6 +8,7 @@ from asr_sr_bench.results.rates import badness
 from asr_sr_bench.results.wording import capital, counted, listed
 
 _FEW = 2
+_ALWAYS_TOLD = ("check", "lapse", "certificate", "unfinished")
 
 
 def opening(findings: Sequence[Finding]) -> list[str]:
@@ -16,14 +17,15 @@ def opening(findings: Sequence[Finding]) -> list[str]:
     def of_kind(*kinds: str) -> list[Finding]:
         return [finding for finding in findings if finding.kind in kinds and finding.brief]
 
-    choices, harmful, unfinished = of_kind("choice"), of_kind("condition", "attack", "group"), of_kind("unfinished")
+    choices, unfinished = of_kind("choice"), of_kind("unfinished")
+    harmful = of_kind("condition", "attack", "spoof", "group")
     sentences = list(_which_to_use(choices)) or [finding.brief for finding in of_kind("ranking")[:_FEW]]
     sentences += [finding.brief for finding in of_kind("speed")[:_FEW]]
     if len({finding.system for finding in findings if finding.cell}) > 1:
         sentences += _of_several_systems(harmful, of_kind("clean"), {each.system for each in choices if each.is_sure})
     else:
         sentences += _of_one_system(harmful, of_kind("clean"))
-    sentences += [finding.brief for kind in ("lapse", "certificate", "unfinished") for finding in of_kind(kind)[:1]]
+    sentences += [finding.brief for kind in _ALWAYS_TOLD for finding in of_kind(kind)[:1]]
     if len(unfinished) > 1:
         sentences.append(f"{capital(counted(len(unfinished) - 1, 'more cell'))} did not finish either.")
     return sentences

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from asr_sr_bench.attacks.budget import L2, LInf
+from asr_sr_bench.attacks.spoofers import Spoofer
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.lightning_modules.work import Timer, Work, duration
@@ -15,6 +16,7 @@ from asr_sr_bench.plugins.components import Spec, specs
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.session.session import is_rank_zero
 from asr_sr_bench.studies.estimate import ranks_of, timer_for
+from asr_sr_bench.studies.grid.spoofs import builds
 from asr_sr_bench.studies.plans.grid import GridPlan
 from asr_sr_bench.studies.runner import Plan, Runner
 from asr_sr_bench.tasks.hallucination import HallucinationTask
@@ -81,8 +83,12 @@ class AuditPlan(Plan):
         if transcribes and grid.task is not HallucinationTask:
             sounds = combinations("no_speech", _NO_SPEECH, "channel")
             yield _Part("audio without speech", 1, replace(clean, task=HallucinationTask, channels=sounds))
+        spoofers = [attack for attack in grid.attacks if builds(attack, Spoofer)]
+        if spoofers and self._first.meets_spoofs:
+            yield _Part("spoofs", 1, replace(clean, attacks=spoofers))
         # On a recogniser, auto takes minutes for each clip. Elsewhere it includes PGD.
-        attacks = [attack for attack in grid.attacks if attack.name != ("auto" if transcribes else "pgd")]
+        passed_over = ["auto" if transcribes else "pgd", *(spoofer.name for spoofer in spoofers)]
+        attacks = [attack for attack in grid.attacks if attack.name not in passed_over]
         proving = clean.with_options(certify=self._first.provable)
         if bounded := list(filter(_is_bounded, attacks)):
             yield _Part("attacks within a budget", 9 if transcribes else 8, replace(proving, attacks=bounded))

@@ -3,9 +3,11 @@ out: runs/audit
 audit: {minutes: 10}
 modes: [adaptive]
 perceptual_clips: null
-attacks: [random, kenansville, fakebob, pgd, auto]
+attacks: [random, kenansville, fakebob, pgd, auto, copy_synthesis, replay]
 attack:
   fakebob: {iterations: 10}
+  copy_synthesis: {clips: 40}
+  replay: {clips: 40}
 channels: [noise, room, telephone, packet_loss, clipping, quiet, gain]
 channel:
   noise: {snr_db: [10, 0]}
