@@ -23,6 +23,7 @@ _HEADINGS = {
     "group": "Groups, on clean audio",
     "certificate": "Certificate",
 }
+_AT_A_THRESHOLD = (FRR, FAR, BPCER)
 _FEW_ITEMS = 30
 _MOST_COMMANDS = 3
 _NEVER = "Real playback, targeted attacks, transfer from other models, and audio unlike this corpus"
@@ -65,7 +66,11 @@ class Card:
     @property
     def opening(self) -> list[str]:
         """Its first lines, up to the requirements."""
-        return list(filter(None, [self.operating_point, *self.summary, *told(self.changes)]))
+        summary = self.summary
+        if self.operating_point:
+            repeats = {each.brief for each in self.parts[_HEADINGS["clean"]] if each.measure in _AT_A_THRESHOLD}
+            summary = [self.operating_point, *(sentence for sentence in summary if sentence not in repeats)]
+        return [*told(self.changes), *summary]
 
 
 def make_card(run: Run, gate: Gate | None = None) -> Card:
@@ -110,7 +115,9 @@ def _model(run: Run) -> dict[str, str]:
     about = {"Model": ", ".join(dict.fromkeys(str(each) for each in (cell.model, *named) if each))}
     if "threshold" in first.row:
         how = "set where false accepts equal false rejects"
-        if terms.get("enrollment.threshold") is not None:
+        if calibration_clips := cell.params.get("model.calibration_clips"):
+            how = f"set on {counted(calibration_clips, 'bona fide clip')}"
+        elif terms.get("enrollment.threshold") is not None or BPCER in cell.declared.shown:
             how = "as given"
         elif terms.get("enrollment.far"):
             how = f"set to accept {percent(terms['enrollment.far'])} of imposters"
@@ -120,7 +127,7 @@ def _model(run: Run) -> dict[str, str]:
 
 def _operating_point(run: Run, clean: Sequence[Finding]) -> str:
     first = run.results[0]
-    errors = [does(each.measure, each.estimate) for each in clean if each.measure in (FRR, FAR, BPCER) and each.estimate]
+    errors = [does(each.measure, each.estimate) for each in clean if each.measure in _AT_A_THRESHOLD and each.estimate]
     if "threshold" not in first.row or not errors:
         return ""
     return f"At its threshold of {first.row['threshold']:.3g}, on clean audio, {clean[0].system} {listed(errors)}."

@@ -19,7 +19,9 @@ def opening(findings: Sequence[Finding]) -> list[str]:
 
     choices, unfinished = of_kind("choice"), of_kind("unfinished")
     harmful = of_kind("condition", "attack", "spoof", "group")
-    sentences = list(_which_to_use(choices)) or [finding.brief for finding in of_kind("ranking")[:_FEW]]
+    by_measure = group(choices, lambda choice: choice.measure).values()
+    sentences = [sentence for own in by_measure for sentence in _which_to_use(own)]
+    sentences = sentences or [finding.brief for finding in of_kind("ranking")[:_FEW]]
     sentences += [finding.brief for finding in of_kind("speed")[:_FEW]]
     if len({finding.system for finding in findings if finding.cell}) > 1:
         sentences += _of_several_systems(harmful, of_kind("clean"), {each.system for each in choices if each.is_sure})

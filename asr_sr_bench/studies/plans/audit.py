@@ -17,6 +17,7 @@ from asr_sr_bench.results.store import Store
 from asr_sr_bench.session.session import is_rank_zero
 from asr_sr_bench.studies.estimate import ranks_of, timer_for
 from asr_sr_bench.studies.grid.spoofs import builds
+from asr_sr_bench.studies.hardening_config import write_hardening_config
 from asr_sr_bench.studies.plans.grid import GridPlan
 from asr_sr_bench.studies.runner import Plan, Runner
 from asr_sr_bench.tasks.hallucination import HallucinationTask
@@ -69,6 +70,7 @@ class AuditPlan(Plan):
     def run(self, runner: Runner) -> None:
         if is_rank_zero():
             write_text(self._path, json.dumps({"minutes": self._minutes, "limits": self._limits}))
+            write_hardening_config(self._first.models[0], self._options)
         for plan in self._plans:
             plan.run(runner)
 
