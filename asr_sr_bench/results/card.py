@@ -149,7 +149,7 @@ def _next_steps(run: Run) -> Iterator[Step]:
     unfinished = next((finding for finding in findings if finding.kind == "unfinished"), None)
     steps.sort(key=lambda step: not unfinished or step.command != unfinished.advice)
     cure = list(_hardening(run, adviser)) if adviser and not unfinished else []
-    steps = [*cure, *steps][:_MOST_COMMANDS]
+    steps = [*cure, *steps[:_MOST_COMMANDS]]
     sizes = {f.estimate.n: f.is_sure for f in findings if f.estimate and f.is_weakness}
     thin = [size for size, is_sure in sizes.items() if size < _FEW_ITEMS or not is_sure]
     if thin:

@@ -94,8 +94,9 @@ def test_each_command_that_a_card_advises_runs_as_printed(offsets, tmp_path, mon
     out = tmp_path / "runs" / "my audit"
     card = card_of(out)
     assert card["requirements"] == "It does not meet the stated requirements. Not met: adversarial_accuracy >= 0.9."
-    assert len(card["commands"]) == 3
-    for command in card["commands"]:
+    harden, _, *others = card["commands"]  # the first two run in the tests of hardening
+    assert "'augment=[noise]' adversarial=pgd attack.pgd.epsilon=0.002" in harden and len(others) == 3
+    for command in others:
         program, *words = shlex.split(command)
         assert (program, bench(words)) == ("asr-sr-bench", 0)
     budgets = {
