@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pytorch_lightning import Callback, Trainer, seed_everything
 from pytorch_lightning.callbacks import ModelCheckpoint, TQDMProgressBar
-from pytorch_lightning.utilities import rank_zero_only
 
 from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.budget import L2, LInf
@@ -18,37 +17,25 @@ from asr_sr_bench.callbacks.keep_best import KeepBest
 from asr_sr_bench.callbacks.progress import EpochLines
 from asr_sr_bench.callbacks.time_budget import TimeBudget
 from asr_sr_bench.callbacks.weight_average import WeightAverage
-from asr_sr_bench.channels.base import Chain
-from asr_sr_bench.checkpoints.checkpoint import is_whole, weights_digest
-from asr_sr_bench.checkpoints.fine_tuned import GUARD_REPORT, FineTuned
-from asr_sr_bench.common.files import write_text
-from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.checkpoints.checkpoint import weights_digest
+from asr_sr_bench.checkpoints.fine_tuned import FineTuned
 from asr_sr_bench.common.process_state import asking_the_driver
-from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.defenses.base import WAVEFORM, Defense
-from asr_sr_bench.detectors.base import Guard
 from asr_sr_bench.errors import NoGain, require
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.training import Recipe
-from asr_sr_bench.options.merging import is_repeated_by
 from asr_sr_bench.options.schema import TrainOptions
-from asr_sr_bench.options.selection import Combination
 from asr_sr_bench.options.training_spec import TrainingSpec
 from asr_sr_bench.pipeline.scenario import refusal
-from asr_sr_bench.pipeline.spoiling import Condition, Spoiler
+from asr_sr_bench.pipeline.spoiling import Spoiler
 from asr_sr_bench.plugins.components import builtins
-from asr_sr_bench.results.csv_files import write_csv
-from asr_sr_bench.session import earlier
 from asr_sr_bench.session.corpus import report_checks
-from asr_sr_bench.session.session import Session, is_rank_zero, open_session, own_file, say
+from asr_sr_bench.session.session import Session, open_session, say
 from asr_sr_bench.system import System
-from asr_sr_bench.training.guard_report import GuardReport
+from asr_sr_bench.training.augmenting import spoiler_of
+from asr_sr_bench.training.folder import LAST, is_intact, make_room, recipe_key, record_start, require_same_guard
 from asr_sr_bench.training.pretrained import HardeningTrainee, PretrainedTrainee, RecogniserTrainee
 from asr_sr_bench.training.setting_aside import GUARD
 from asr_sr_bench.training.trainees import SpeakerTrainee, Trainee
-
-_MARKER, _MARKER_FORMAT = "recipe.txt", "2:"
-_LAST = "last.ckpt"
 
 
 @asking_the_driver()
@@ -61,7 +48,7 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
     path, utterances, data = options.out / trainee.result, trainee.utterances, trainee.data()
     attack = spec.attack.build() if spec.attack else None
     _check_recipe(spec, trainee, attack)
-    augment = _augment(trainee)
+    augment = spoiler_of(trainee)
     trainee.plan_guard(augment)
     sizes = {split: len(data.split(split)) for split in ("train", "validation", GUARD, "test")}
     counts = ", ".join(f"{size} {split}" for split, size in sizes.items() if size or split != GUARD)
@@ -74,17 +61,17 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
         say(f"{spec.model.name} is not trained by gradient descent, so its defenses' weights are stored as they are.")
     if options.dry_run:
         return path
-    marker = _recipe_key(spec, trainee, augment) + weights_digest(trainee.layers, trainee.files)
-    _make_room(options, marker)
-    if _intact(path):
-        _require_same_tolerance(trainee)
+    marker = recipe_key(spec, trainee, augment) + weights_digest(trainee.layers, trainee.files)
+    make_room(options, marker)
+    if is_intact(path):
+        require_same_guard(trainee)
         say(f"{path} is already trained with these options.")
         return path
-    last = options.out / _LAST
-    resuming = _intact(last)
+    last = options.out / LAST
+    resuming = is_intact(last)
     with open_session(options, [part.name for part in spec.parts if part]) as session:
         report_checks(trainee.checker, options)
-        _record_start(options.out, marker, utterances, resuming)
+        record_start(options.out, marker, utterances, resuming)
         trainer = _descend(session, trainee, data, attack, augment, last if resuming else None)
         try:
             if trainer.is_global_zero:
@@ -103,31 +90,6 @@ def _trainee(spec: TrainingSpec) -> Trainee:
     if spec.options.teacher:
         return HardeningTrainee(spec)
     return RecogniserTrainee(spec) if spec.fine_tunes else SpeakerTrainee(spec)
-
-
-def _require_same_tolerance(trainee: Trainee) -> None:
-    """A model that is finished was let through at one tolerance, and must not pass for having met another."""
-    path = trainee.options.out / GUARD_REPORT
-    if isinstance(trainee, PretrainedTrainee) and trainee.guard and path.exists():
-        stored = GuardReport.model_validate_json(path.read_bytes()).tolerance
-        require(
-            stored == trainee.guard.tolerance,
-            f"{trainee.options.out} holds a model that passed at guard.tolerance={stored:g}. Choose another out=.",
-        )
-
-
-def _recipe_key(spec: TrainingSpec, trainee: Trainee, augment: Spoiler | None) -> str:
-    key = digest(
-        spec.terms,
-        [part and (part.identity if part.instance is None else part.source_mark) for part in spec.parts],
-        [(utterance.digest, utterance.speaker, utterance.split) for utterance in trainee.utterances],
-    )
-    chains = [layer for layer in augment.layers if isinstance(layer, Chain)] if augment else []
-    if chains:
-        key = digest(key, [channel.fingerprint() for chain in chains for channel in chain.channels])
-    if len(spec.augment) > 1:
-        key = digest(key, spec.options.augment)
-    return digest(key, trainee.origin, [u.text for u in trainee.utterances]) if trainee.origin else key
 
 
 def _test_command(trainee: Trainee, path: Path) -> str:
@@ -176,73 +138,6 @@ def _check_recipe(spec: TrainingSpec, trainee: Trainee, attack: Attack | None) -
         "trades needs an attack with a random start, such as adversarial=pgd, since its gradient is 0 on clean audio. "
         "With no attack, it needs a random defense.",
     )
-
-
-def _augment(trainee: Trainee) -> Spoiler | None:
-    """An entry that is listed twice is met twice as often."""
-    built: dict[str, Condition] = {}
-    for entry in trainee.spec.augment:
-        name = entry[0].name
-        if name not in built:
-            built[name] = Condition(name, tuple(_spoiling(severity, trainee) for severity in entry))
-    return Spoiler([built[entry[0].name] for entry in trainee.spec.augment]) if built else None
-
-
-def _spoiling(combination: Combination, trainee: Trainee) -> Defense | Chain:
-    parts = combination.specs
-    if parts[0].kind == "defense":
-        defense = parts[0].build()
-        changes_audio = defense.stage == WAVEFORM and not isinstance(defense, Guard)
-        require(changes_audio, "augment must be a waveform defense that changes the audio.")
-        return defense
-    chain = combination.build_channel()
-    assert chain is not None
-    for part, channel in zip(parts, chain.channels, strict=True):
-        channel.meet({utterance.id: utterance.speaker for utterance in trainee.utterances}, ())
-        reason = "it leaves no speech" if channel.removes_speech else channel.lacks("craft")
-        if any(utterance.split == GUARD for utterance in trainee.utterances):
-            reason = reason or channel.lacks("judge")
-        require(reason is None, f"augment={part.name} cannot be used: {reason}.")
-    return chain
-
-
-def _make_room(options: TrainOptions, marker: str) -> None:
-    """Another training's weights are never overwritten or resumed. `marker` is the digest of all that this one uses.
-
-    An earlier release digested other things, so its marker may differ for one and the same training. If its options
-    are the same, its files move to a folder of their own, and the training is done again.
-    """
-    path, out = options.out / _MARKER, options.out
-    stored = path.read_text() if path.exists() else ""
-    trained = [name for name in (SpeakerTrainee.result, RecogniserTrainee.result, _LAST) if (out / name).exists()]
-    if not trained or stored.removeprefix(_MARKER_FORMAT) == marker:
-        return
-    config = own_file(options, "config.yaml")
-    require(
-        not stored.startswith(_MARKER_FORMAT) and config.exists() and is_repeated_by(config, options.as_data()),
-        f"{out} holds a training with other options, data or starting weights (see its config.yaml). Choose another "
-        "out=.",
-    )
-    if is_rank_zero():
-        folder = earlier.keep_files(out, [*trained, config.name, "split.csv", _MARKER])
-        say(f"{out} holds a training by an earlier release. That is kept in {folder}, and the model is trained again.")
-
-
-def _intact(result: Path) -> bool:
-    """Whether it is there, and whole. A fine-tuned recogniser's folder only ever appears whole."""
-    if result.is_file() and not is_whole(result):
-        say(f"{result} is truncated or damaged, so the training that it held is done again.")
-        return False
-    return result.exists()
-
-
-@rank_zero_only
-def _record_start(out: Path, marker: str, utterances: list[Utterance], resuming: bool) -> None:
-    if not resuming:
-        (out / _LAST).unlink(missing_ok=True)
-    write_text(out / _MARKER, _MARKER_FORMAT + marker)
-    rows = [{"id": u.id, "path": u.source, "speaker": u.speaker, "split": u.split} for u in utterances]
-    write_csv(out / "split.csv", rows)
 
 
 def _training_seconds(budget: float, reserved: float) -> float:
