@@ -9,6 +9,7 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.options.schema import CommonOptions
 from asr_sr_bench.results.csv_files import write_csv
+from asr_sr_bench.results.wording import counted
 from asr_sr_bench.session.session import own_file, say
 
 _SPEAKERS_SHOWN, _NAME_SHOWN = 6, 24
@@ -39,7 +40,7 @@ def _described(utterances: list[Utterance]) -> str:
     count = len({utterance.speaker for utterance in utterances} - {None})
     names = ", ".join(speakers[:_SPEAKERS_SHOWN]) + (", ..." if count > _SPEAKERS_SHOWN else "")
     who = f"of {count} speaker{'s' * (count != 1)} ({names})" if count else "with no speakers named"
-    return f"Found {len(utterances)} utterances {who}."
+    return f"Found {counted(len(utterances), 'utterance')} {who}."
 
 
 def require_speakers(utterances: list[Utterance]) -> None:

@@ -32,7 +32,7 @@ from asr_sr_bench.results.key_terms import require_transcripts, with_key_terms
 from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
-from asr_sr_bench.results.wording import listed
+from asr_sr_bench.results.wording import counted, listed
 from asr_sr_bench.session import earlier
 from asr_sr_bench.session.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.studies.estimate import estimate
@@ -120,10 +120,10 @@ class Plan(ABC):
         pending = [len(self.store.pending(cell)) for cell in self.cells]
         if dry_run:
             lines = [f"{c.name}: {count} of {len(c.items)} to do" for c, count in zip(self.cells, pending, strict=True)]
-            return [*self._redone(), *lines, f"{len(self.cells)} cells."]
+            return [*self._redone(), *lines, counted(len(self.cells), "cell") + "."]
         total = sum(len(cell.items) for cell in self.cells)
-        stored = f", {total - sum(pending)} of them already stored" if total > sum(pending) else ""
-        return [*self._redone(), f"{len(self.cells)} cells, {total} results in all{stored}."]
+        stored = f", {total - sum(pending):,} of them already stored" if total > sum(pending) else ""
+        return [*self._redone(), f"{counted(len(self.cells), 'cell')}, {counted(total, 'result')} in all{stored}."]
 
     def _redone(self) -> Iterable[str]:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
