@@ -1,4 +1,4 @@
-"""The manual's examples, run as they are written."""
+"""The examples of the reference pages, and every page's links."""
 
 import re
 import runpy
@@ -52,7 +52,7 @@ def test_the_examples_of_own_components_run(voices, audionet, tmp_path, monkeypa
 def test_every_command_has_valid_options_and_every_link_a_target(page):
     text = page.read_text(encoding="utf-8")
     for script, *words in commands(text):
-        if script in ("bench.py", "train.py"):
+        if script in ("bench.py", "train.py") and page.parent.name != "guides":  # test_guides.py runs the guides
             given = [word for word in words if "=" in word and not word.startswith("config=")]
             load_options(BenchOptions if script == "bench.py" else TrainOptions, given)
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
