@@ -12,7 +12,7 @@ from asr_sr_bench.metrics.readings.alignment import Spoken
 from asr_sr_bench.metrics.readings.characters import joined
 from asr_sr_bench.metrics.readings.occurrences import Occurrence, TermFinder, numbers_in
 from asr_sr_bench.metrics.readings.phrases import Phrase
-from asr_sr_bench.metrics.text import phrases_of, readings_of, reference_text
+from asr_sr_bench.metrics.text import phrases_of, readings_of
 
 _LONGEST_STAND_IN = 4
 """More words than a term has and so many besides are a passage, and not what the term was heard as."""
@@ -53,6 +53,8 @@ def hear_numbers(reference: str, transcript: str, language: str = ENGLISH) -> He
     >>> found = hear_numbers("50 mg for 3 days", "one hundred fifty milligrams for three days")
     >>> found.said, [(each.name, each.instead) for each in found.missed]
     (('fifty', 'three'), [('fifty', 'one hundred fifty')])
+    >>> [each.name for each in hear_numbers("[noise]", "Um, take 50.").false]
+    ['fifty']
     """
     return _hearing(numbers_in, reference, transcript, language)
 
@@ -80,7 +82,7 @@ def _hearing(
 ) -> Hearing:
     phrases = phrases_of(reference, transcript, language)
     in_reference, in_transcript = map(find, phrases)
-    if not (in_reference or in_transcript) or not reference_text(reference, language):
+    if not (in_reference or in_transcript):
         return Hearing()
     words, partners = readings_of(reference, transcript, language), aligned(reference, transcript, language).partners()
     said = _Text.of(phrases[0], words[0], [ours for ours, _ in partners])

@@ -89,7 +89,7 @@ def check_gate(spec: GateSpec, cells: Sequence[Cell], out: Path) -> None:
     if spec.baseline:
         require(spec.baseline.resolve() != out.resolve(), "gate.baseline is this run's own folder. Give another out=.")
         require(cells, "An ASDF run has no fixed tests to compare with a baseline. Use gate.require=.")
-        baseline = Baseline(spec.baseline, spec.succeeds, cells[0].key_terms)
+        baseline = Baseline(spec.baseline, spec.succeeds, _key_terms(cells))
         for cell in cells:
             baseline.match(cell)
 
@@ -108,8 +108,7 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
         )
         checks += [_within(limit, result) for result in having]
     if spec.baseline:
-        key_terms = results[0].cell.key_terms if results else ()
-        baseline = Baseline(spec.baseline, spec.succeeds, key_terms)
+        baseline = Baseline(spec.baseline, spec.succeeds, _key_terms([result.cell for result in results]))
         matches = [(baseline.match(result.cell), result) for result in results]
         for before, now in matches:
             baseline.require_same_recordings(before, now, run.out)
@@ -126,6 +125,11 @@ def judge_figures(figures: Sequence[Figure], tolerance: float) -> list[Check]:
     if any(check.outcome == "failed" for check in checks):
         return checks
     return [*_too_small(figures, tolerance), *checks]
+
+
+def _key_terms(cells: Sequence[Cell]) -> Sequence[str]:
+    """Those of the run, which only its recognisers' cells have."""
+    return next((cell.key_terms for cell in cells if cell.key_terms), ())
 
 
 def _left_out(spec: GateSpec, run: Run) -> Iterator[Check]:

@@ -1,6 +1,7 @@
 """A worked example: two recognisers that follow scripts, on ten sentences about drugs that six speakers each say."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import ClassVar
 
 import jiwer
@@ -152,6 +153,17 @@ def test_a_long_text_gives_the_words_round_its_term_and_every_draw_counts(tmp_pa
     assert example.remarks == {"Heard": "… " + "so " * 12 + "worrying " + "on " * 12 + "…"}
 
 
+def test_a_term_that_is_written_where_nobody_spoke_is_false(tmp_path):
+    def columns(place):
+        said, words = [("take warfarin", 2), ("", 0)][place]
+        heard = {"clean_prediction": "take warfarin", "prediction": "take warfarin"}
+        return {"label": said, "words": words, "clean_word_errors": 2 - words, "word_errors": 2 - words, **heard}
+
+    Grid(tmp_path).add([1, 0], "none", task="asr", columns=columns).run()
+    row = load_run(tmp_path, key_terms=["warfarin"]).results[0].row
+    assert (row["clean_key_term_error_rate"], row["clean_false_key_term_rate"]) == (0, 1)
+
+
 def test_no_term_reaches_an_anonymous_run(folder):
     run = Anonymiser({}).run(load_run(folder / "both"), folder / "nowhere")
     chapters = main_chapters(run)
@@ -186,6 +198,10 @@ def test_the_gate_fails_a_model_with_a_better_wer_that_loses_the_terms(folder):
         "clean number error rate is no worse": "failed",
         "clean false number rate is no worse": "failed",
     }
+    run = load_run(folder / "new")
+    other_task = replace(run.results[0], cell=replace(run.results[0].cell, key_terms=(), key="first"))
+    checks = judge_gate(gate, replace(run, results=[other_task, *run.results])).checks
+    assert ("clean key-term error rate is no worse", "failed") in [(check.name, check.outcome) for check in checks]
 
 
 def test_runs_meet_on_key_terms_only_if_they_have_the_same(folder):
