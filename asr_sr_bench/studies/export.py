@@ -1,5 +1,6 @@
 """`export=FOLDER`: the audio that a recogniser would hear in a grid, as files for a vendor to transcribe."""
 
+import codecs
 import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -91,7 +92,7 @@ def _require_own_folder(folder: Path, corpus: Path | None, names: Collection[str
 
 def _lists_only_audio(manifest: Path) -> bool:
     """Not so once a vendor has added their transcripts to it."""
-    return manifest.read_bytes().partition(b"\n")[0].strip().endswith(b"id,path")
+    return manifest.read_bytes().partition(b"\n")[0].strip().removeprefix(codecs.BOM_UTF8) == b"id,path"
 
 
 def _heard(

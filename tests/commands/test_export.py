@@ -144,9 +144,10 @@ def test_an_export_leaves_nothing_else_for_the_vendor_and_overwrites_no_transcri
     for _ in range(2):
         asb.evaluate(None, corpus, export=tmp_path, limit=1)
     (row,) = table(tmp_path / "manifest.csv")
-    (tmp_path / "manifest.csv").write_text(f"id,path,text\n{row['id']},{row['path']},red\n")
-    with pytest.raises(UserError, match=r"holds manifest\.csv, which this export would not write"):
-        asb.evaluate(None, corpus, export=tmp_path, limit=1)
+    for returned in ("id,path,text\n{id},{path},red\n", "text,id,path\nred,{id},{path}\n"):
+        (tmp_path / "manifest.csv").write_text(returned.format_map(row))
+        with pytest.raises(UserError, match=r"holds manifest\.csv, which this export would not write"):
+            asb.evaluate(None, corpus, export=tmp_path, limit=1)
     with pytest.raises(UserError, match=r"inside data\.root"):
         asb.evaluate(None, corpus, export=corpus / "sent")
     with pytest.raises(UserError, match="cannot be attacked"):
