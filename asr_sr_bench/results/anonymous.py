@@ -61,7 +61,10 @@ class Anonymiser:
         texts = _numbered(run.results)
         left_out = [f"{len(run.left_out)} left out, for reasons that the run's folder gives"] if run.left_out else []
         results = [self._result(result, texts) for result in run.results]
-        return Run(out, results, left_out, requirements=run.requirements)
+        requirements = run.requirements  # which may name a check on one kind of spoof
+        for kind in sorted({kind for result in run.results for kind in result.spoofs}, key=len, reverse=True):
+            requirements = requirements.replace(f" of {kind} ", f" of {_kind(kind, texts)} ")
+        return Run(out, results, left_out, requirements=requirements)
 
     def result(self, result: CellResult) -> CellResult:
         """One cell's figures. Its utterances and speakers are numbered by themselves, and not as in `run`."""

@@ -211,7 +211,8 @@ def _not_tested(run: Run) -> Iterator[str]:
     kinds = {finding.kind for finding in run.findings}
     if "group" not in kinds:
         yield "Gaps between groups: the corpus names no gender, and group_by= names no other column"
-    if "threshold" in run.results[0].row and "spoof" not in kinds:
+    has_spoofs_part = "spoof" in kinds or any(reason.startswith("spoofs") for reason in no_time)
+    if "threshold" in run.results[0].row and not has_spoofs_part:
         yield "Spoofs, which need task=trials or task=spoof"
     if "certificate" not in kinds:
         yield "A certificate, which needs a smoothed speaker model. Every figure under attack may flatter it"

@@ -1,5 +1,7 @@
 """Countermeasures, verifiers and tandems on spoofs whose fate is known."""
 
+from dataclasses import replace
+
 import pandas
 import pytest
 import torch
@@ -49,7 +51,9 @@ def test_a_countermeasure_is_judged_by_its_worst_kind_of_spoof(alone):
 
 
 def test_the_kinds_of_spoof_stay_private_and_their_figures_do_not_change(alone, tmp_path):
-    hidden = Anonymiser({}).run(load_run(alone.out), tmp_path)
+    run = replace(load_run(alone.out), requirements="Not met: clean APCER of fine is no worse.")
+    hidden = Anonymiser({}).run(run, tmp_path)
+    assert "fine" not in hidden.requirements
     assert "fine" not in repr([hidden.findings, hidden.results[0].spoof_rows, hidden.results[0].records])
     assert [finding.estimate.value for finding in findings(hidden, "spoof")] == [1, 0]
 
