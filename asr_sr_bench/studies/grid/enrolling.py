@@ -11,7 +11,7 @@ from asr_sr_bench.data.roles import Roles, assign_roles
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
-from asr_sr_bench.options.schema import EnrollmentOptions
+from asr_sr_bench.options.groups import EnrollmentOptions
 from asr_sr_bench.session.corpus import require_speakers
 from asr_sr_bench.session.models import LoadedModel
 from asr_sr_bench.studies.artifacts import item_key
