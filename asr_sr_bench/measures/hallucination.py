@@ -31,7 +31,7 @@ CUT_OFF = Measure(
     "cut_off",
     _is_cut_off,
     title="cut off",
-    meaning="It is the share of the transcripts that the limit on tokens ended.",
+    meaning="A transcript is cut off if the limit on tokens ended it.",
     phrase="writes on until it is stopped in {} of the clips",
     columns=Columns(None, "cut_off"),
     headings=("", "cut_off"),

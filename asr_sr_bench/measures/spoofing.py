@@ -55,7 +55,7 @@ IAPAR = Measure(
     "iapar",
     _spoof_accepted,
     title="IAPAR",
-    meaning="IAPAR is the share of the spoofs that are accepted as the speaker, for the kind that is most often.",
+    meaning="IAPAR is the share of the spoofs that pass as the speaker, for the kind that passes most often.",
     phrase="accepts {} of the worst kind of spoof",
     headings=_without_prefix("iapar"),
     by_kind=True,

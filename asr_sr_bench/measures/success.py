@@ -18,24 +18,24 @@ SUCCESS = _share_of(
 SUCCESS_IN_CRAFT_POOL = _share_of(
     "success_in_craft_pool",
     "success in the attacker's rooms",
-    "It is the attack's success in the rooms that it was crafted in.",
+    "Success in the attacker's rooms is measured in the rooms that the attack was crafted in.",
     "gives the attacker what they want for {} of the clips in the attacker's own rooms",
 )
 CHANGED = _share_of(
     "changed",
     "changed transcripts",
-    "It is the share of the generated tests whose transcript is not that of the plain speech.",
+    "A generated test is changed if its transcript is not that of the plain speech.",
     "writes another transcript for {} of the tests",
 )
 THRESHOLDS_MET = _share_of(
     "thresholds_met",
     "thresholds met",
-    "It is the share of the generated tests that lost enough words and still sound good enough.",
+    "A generated test meets the thresholds if it lost enough words and still sounds good enough.",
     "fails {} of the tests within their thresholds",
 )
 CONFIRMED = _share_of(
     "confirmed",
     "confirmed failures",
-    "It is the share of the failures for which a second recogniser still heard the sentence.",
+    "A failure is confirmed if a second recogniser still heard the sentence.",
     "is alone in mishearing {} of its failures",
 )

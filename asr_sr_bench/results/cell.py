@@ -13,7 +13,19 @@ from asr_sr_bench.tasks.description import TaskDescription
 
 NO_CHANNEL = "none"
 _SPEAKERS = ("speaker", "claimed_speaker")
-COLUMNS = ("model", "task", "attack", "defense", "mode", "params", "channel", "crafted_on", "seed")
+CELL_COLUMNS = {
+    "model": "the model under test",
+    "task": "what the system decides",
+    "attack": "the attack or generator",
+    "defense": "the defense or detector",
+    "mode": "whether the attack was adaptive, non-adaptive or a transfer",
+    "params": "every parameter of the cell, as JSON",
+    "channel": "the condition that the audio crossed",
+    "crafted_on": "the models that a transfer attack saw",
+    "seed": "the cell's seed",
+}
+"""The columns that name a cell in every table, with their meanings."""
+COLUMNS = tuple(CELL_COLUMNS)
 _OF_MEASURES = {column for measure in BUILT_IN_MEASURES for column in measure.columns}
 _TAKEN = {*Record.__annotations__, *_OF_MEASURES, *COLUMNS} - {*_SPEAKERS}
 

@@ -17,6 +17,21 @@ from asr_sr_bench.metrics.scored import IMPOSTERS, NON_TARGETS, SPOOFS, TARGETS,
 from asr_sr_bench.metrics.spoofing import Costs, Rates, cost, nearest_point
 
 PRIORS = {"min_dcf": 0.01, "min_dcf_05": 0.05}
+LIST_COLUMNS = {
+    "trials": "the trials that have a score",
+    "list_errors": "the trials that have no score",
+    "scores": "the file of the list's scores",
+    **dict.fromkeys(("list_far", "list_frr"), "the FAR and FRR of all judged trials, without an attack"),
+    "min_dcf": "the minDCF at a target prior of 0.01, or for a countermeasure at ASVspoof 5's costs",
+    "min_dcf_05": "the minDCF at a target prior of 0.05",
+    "actual_dcf": "the detection cost at a verifier's threshold, or at a countermeasure's Bayes threshold",
+    "cllr": "the cost of taking a countermeasure's scores for log-likelihood ratios",
+    **dict.fromkeys(("min_a_dcf", "actual_a_dcf"), "the a-DCF at the best threshold, and at the system's own"),
+    **dict.fromkeys(("min_t_dcf", "min_t_dcf_2019"), "the least t-DCF, in today's form and in that of 2019"),
+    **dict.fromkeys(("t_dcf_frr", "t_dcf_far", "t_dcf_iapar"), "the verifier's error rates that the t-DCF assumes"),
+    "eer_over_clips": "a countermeasure's EER when bona fide rows with one score count as one clip",
+}
+"""The meanings of the columns that a list adds to results.csv beside its measures."""
 
 
 def verifier_figures(whole: Scored, judged: Scored, threshold: float, costs: Costs) -> Row:

@@ -7,8 +7,14 @@ import numpy as np
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.results.grouping import group
 
-SPEED_COLUMNS = ("rtfx", "latency_p50", "latency_p95", "timed_n", "timed_on")
-"""The columns of results.csv that differ between two runs of one command."""
+SPEED_COLUMNS = {
+    "rtfx": "the seconds of clean audio that a recogniser transcribes in a second",
+    "latency_p50": "the median seconds for one clip",
+    "latency_p95": "the 95th percentile of the seconds for one clip",
+    "timed_n": "the clips that were timed",
+    "timed_on": "the device that was timed",
+}
+"""The columns of results.csv that differ between two runs of one command, with their meanings."""
 
 
 def speed_columns(entries: Iterable[Row]) -> Row:

@@ -19,6 +19,23 @@ from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.metrics import cell_metrics, figures
 from asr_sr_bench.results.rates import Estimate, counts_of
 
+SUMMARY_COLUMNS = {
+    "n": "the items that have a verdict",
+    "errors": "the items that have an error instead; if they outnumber the verdicts, the cell has no figures",
+    "set_aside": "the sentences that count in no rate",
+    "flags": "the self-checks that fired",
+    "note": "a remark on the cell",
+    "r1": "the harmonic mean of the clean and the adversarial accuracy",
+    "worst_case_accuracy": "the accuracy when each item counts by its worse mode",
+    "majority_success_rate": "the share of the clips whose attack succeeds in at least half of its draws of rooms",
+    "transfer_rate": "a transfer attack's success on the clips that the target got right",
+    "conditional_transfer_rate": "the transfer rate on only the clips that fooled the models of `crafted_on`",
+    **dict.fromkeys(("transfer_n", "conditional_transfer_n"), "the clips behind the two transfer rates"),
+    "unchanged": "the clips that the attack left as they were",
+    "perceptual_n": "the clips on which PESQ and STOI were taken",
+    "run": "the run that a cell came from, under `compare`",
+}
+"""The meanings of the columns of results.csv that belong to no measure, list or mean."""
 _DISTORTIONS = ("l0", "l1", "l2", "linf", "snr_db", "peak_snr_db", "pesq", "stoi")
 
 
