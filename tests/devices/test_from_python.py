@@ -12,8 +12,8 @@ from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.adapter_sources import classifier
 from tests.api.parts import QUIET, SPEAKERS, Mean
 from tests.devices.runs import accelerator, on
+from tests.lightning_modules.test_plain_trainer import all_for_testing
 from tests.offsets import Offset
-from tests.test_plain_trainer import all_for_testing
 
 ATTACKED_ACCURACY = 0.4  # tests/offsets.py has the closed form
 

@@ -11,7 +11,7 @@ from asr_sr_bench.commands.main import bench
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.results.store import Store
 
-CHECKPOINT = Path(__file__).parent / "released" / "earliest" / "checkpoint" / "model.ckpt"
+CHECKPOINT = Path(__file__).parents[1] / "released" / "earliest" / "checkpoint" / "model.ckpt"
 
 
 def test_newer_formats_are_refused(tmp_path):
