@@ -19,7 +19,7 @@ NEEDS = {
     "latex": ("ASR_SR_BENCH_LATEX", "a pdflatex executable"),
     "hub": ("ASR_SR_BENCH_HUB", "1, to let tests download public models"),
 }
-SLOWEST = ("released", "commands", "api")
+SLOWEST = ("released", "commands", "studies", "training", "session", "callbacks", "api")
 
 
 def pytest_xdist_setupnodes():

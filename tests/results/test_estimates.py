@@ -14,7 +14,7 @@ from asr_sr_bench.results.limits import Limit
 from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.run import Run, load_run
 from asr_sr_bench.results.summary import summarise
-from tests.commands import test_trials as trials
+from tests.studies import test_trials as trials
 
 
 def result_of(task, records):

@@ -18,10 +18,10 @@ from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.summary import summarise
 from tests.asdf.test_run import Bench
-from tests.commands import test_trials as trials
 from tests.generation import runs
 from tests.generation.parts import SENTENCES
 from tests.offsets import table, wandb_records, wandb_steps
+from tests.studies import test_trials as trials
 
 MARK = "zqx"
 OFFLINE = ["wandb.mode=offline", "trainer.enable_progress_bar=false"]

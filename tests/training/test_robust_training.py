@@ -27,8 +27,8 @@ from asr_sr_bench.models.harmonic import HarmonicNet
 from asr_sr_bench.options.schema import TrainOptions
 from asr_sr_bench.options.training_spec import TrainingSpec
 from asr_sr_bench.pipeline.scenario import Examples
-from tests.commands.test_train import trained
 from tests.toys import Linear, noise
+from tests.training.test_train import trained
 
 LABELS = torch.tensor([0, 1, 0, 1])
 ROBUST = ["preset=robust", "model.harmonic.width=8", "model.harmonic.members=2", "trades=2", "awp=0.01", "splice=2"]

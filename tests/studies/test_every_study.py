@@ -12,9 +12,9 @@ import pytest
 
 from tests import offsets as toy
 from tests.asdf import test_run as asdf
-from tests.commands import test_trials as trials
-from tests.commands import watched
 from tests.generation import runs as generation
+from tests.studies import test_trials as trials
+from tests.studies import watched
 
 ROOT = Path(__file__).parents[2]
 INEXACT = ("source", "seconds", "spectrogram_distance", "stoi", "naturalness", "clean_naturalness")

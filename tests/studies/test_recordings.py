@@ -64,7 +64,7 @@ def arguments(corpus, out, *more):
     return [f"data.root={corpus / 'manifest.csv'}", f"out={out}", *QUIET, *more]
 
 
-TONES = ["models=tones", "model.tones.type=tests.commands.test_recordings:Tones"]
+TONES = ["models=tones", "model.tones.type=tests.studies.test_recordings:Tones"]
 
 
 @pytest.fixture(scope="module")

@@ -13,9 +13,9 @@ import soundfile
 import asr_sr_bench as asb
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.results.wording import KNOWLEDGE
-from tests.commands import test_trials as trials
 from tests.offsets import arguments, table, using, wandb_steps
 from tests.report.test_report import QUIET_BROWSER
+from tests.studies import test_trials as trials
 
 AUDIT = ["preset=audit", "audit.minutes=5", "channels=[noise,clipping]"]
 

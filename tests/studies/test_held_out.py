@@ -9,7 +9,7 @@ from asr_sr_bench.commands.main import bench
 from asr_sr_bench.models.base import SpeakerModel
 from tests.offsets import QUIET, table
 
-LAGS = ["models=mine", "model.mine.type=tests.commands.test_held_out:Lags", "enrollment.utterances=2"]
+LAGS = ["models=mine", "model.mine.type=tests.studies.test_held_out:Lags", "enrollment.utterances=2"]
 
 
 class Lags(SpeakerModel):

@@ -95,7 +95,7 @@ class Remote(Defense):
 
 @pytest.mark.parametrize(("fails", "status"), [("later", 1), ("mistake", 2), ("crash", 1)])
 def test_a_components_key_is_in_no_error_and_no_traceback(offsets, tmp_path, capfd, fails, status):
-    given = {"type": "tests.commands.test_secrets:Remote", "api_key": SECRET, "fails": fails}
+    given = {"type": "tests.session.test_secrets:Remote", "api_key": SECRET, "fails": fails}
     defense = ["defenses=remote", *(f"defense.remote.{name}={value}" for name, value in given.items())]
     assert bench(arguments(offsets, tmp_path, *defense, "attacks=none")) == status
     printed = capfd.readouterr()
