@@ -76,14 +76,17 @@ def _section(schema: type[Section], names: Iterable[str], prefix: str = "") -> l
             inner = type(default)
             groups += [f"### `{name}`: {_with_code(str(meaning))}", *_section(inner, inner.model_fields, f"{name}.")]
         else:
-            entries.append(_entry([prefix + name + _default(default)], str(meaning)))
+            entries.append(_entry(_as_typed(prefix + name, default), str(meaning)))
     return ["\n".join(entries), *groups]
 
 
-def _default(value: Any) -> str:
-    if value in (None, [], {}):
-        return ""
-    return "=" + json.dumps(value, default=str, separators=(",", ": ")).replace('"', "")
+def _as_typed(name: str, default: Any) -> list[str]:
+    """An option with its default, in the words of a command line."""
+    if isinstance(default, dict):
+        return [name, *(f"{name}.{key}={value}" for key, value in default.items())]
+    if default in (None, []):
+        return [name]
+    return [name + "=" + json.dumps(default, default=str, separators=(",", ":")).replace('"', "")]
 
 
 def _columns() -> list[str]:
