@@ -146,7 +146,7 @@ class Record(TypedDict, total=False):
     queries_to_first: Annotated[int | None, "the queries until the first success, if there was one", MEAN]
     queries_to_thresholds: Annotated[int | None, "the queries until both thresholds were met"]
     query_errors: Annotated[int, "the candidates that got no transcript"]
-    first_query_error: Annotated[str | None, "why the first such candidate got none"]
+    first_query_error: Annotated[str | None, "why the first unanswered candidate got no transcript"]
     pesq_failures: Annotated[int, "the candidates on which PESQ failed"]
     guide_queries: Annotated[int, "the clips that the guide heard"]
     gradient_queries: Annotated[int, "the queries that were gradients"]

@@ -130,7 +130,8 @@ class BenchOptions(CommonOptions):
     defenses: Names = option(["none"], "the defenses to test; a+b runs both in sequence, and a/b averages their scores")
     modes: Modes = option(
         ["non_adaptive", "adaptive"],
-        "non_adaptive attacks the bare system, and `adaptive` the defended one behind the channel",
+        "non_adaptive attacks the bare system, `adaptive` the defended one behind the channel, "
+        "and `transfer` the models of crafted_on",
     )
     crafted_on: Names = option([], "other models to craft on, with no query to the target; a+b is an ensemble")
     channels: Names = option(["none"], "the conditions that the audio crosses; a+b runs both in sequence")

@@ -20,6 +20,7 @@ PRIORS = {"min_dcf": 0.01, "min_dcf_05": 0.05}
 LIST_COLUMNS = {
     "trials": "the trials that have a score",
     "list_errors": "the trials that have no score",
+    "list_error": "why the first trial without a score has none",
     "scores": "the file of the list's scores",
     **dict.fromkeys(("list_far", "list_frr"), "the FAR and FRR of all judged trials, without an attack"),
     "min_dcf": "the minDCF at a target prior of 0.01, or for a countermeasure at ASVspoof 5's costs",
