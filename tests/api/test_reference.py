@@ -85,10 +85,10 @@ def test_every_column_of_a_record_is_on_the_page():
 
 def test_every_column_of_real_runs_is_on_the_page(offsets, tmp_path):
     run(offsets, tmp_path / "grid", "attacks=pgd", "defenses=[none,qt]", "limit=2", "masking=true")
-    clips, unchecked = spoofs.clips(("crude",), 1), {"check_clips": 0}
+    clips, unchecked = spoofs.clips(("crude",)), {"check_clips": 0}
     spoofs.verify(tmp_path / "tandem", clips, guarded=True, limit=3, spoofing=unchecked)
-    spoofs.detect(tmp_path / "alone", clips, spoofing=unchecked)
-    heard = [clip | {"text": "take 5 mg"} for clip in clips[:2]]
+    spoofs.detect(tmp_path / "alone", clips, limit=4, spoofing=unchecked)
+    heard = [{"audio": clip["audio"], "text": "take 5 mg"} for clip in clips[:2]]
     recogniser = asr_sr_bench.Transcriber(lambda clip: "take 9 mg")
     api.evaluate(recogniser, heard, attacks="none", key_terms=["mg"], out=tmp_path / "asr", **spoofs.QUIETLY)
     files = [*tmp_path.glob("*/results.csv"), *tmp_path.glob("*/utterances.csv")]
