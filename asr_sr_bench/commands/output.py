@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from asr_sr_bench.report.markup import without_escapes
 from asr_sr_bench.report.terminal import print_run, print_sections
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.session.session import say
@@ -38,5 +39,6 @@ def print_finished(finished: Finished, compared: bool) -> bool:
     if finished.closing:
         say(finished.closing)
     if finished.gate:
-        say(f"\n{finished.gate.summary}\nThis is in {run.out / 'gate.md'}, and as JUnit XML in gate.xml.")
+        say(f"\n{without_escapes(finished.gate.summary)}")
+        say(f"This is in {run.out / 'gate.md'}, and as JUnit XML in gate.xml.")
     return bool(errors)

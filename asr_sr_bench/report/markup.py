@@ -1,5 +1,7 @@
 """Tables as Markdown, with every value kept as text."""
 
+import html
+import re
 from collections.abc import Iterable
 
 from asr_sr_bench.results.chapters.parts import Table
@@ -24,3 +26,12 @@ def one_line(text: str) -> str:
 
 def markdown_text(text: str) -> str:
     return one_line(text).translate(_MARKDOWN)
+
+
+def without_escapes(text: str) -> str:
+    """Our Markdown for a terminal, which would show the escapes of `markdown_text`.
+
+    >>> without_escapes(markdown_text("clean_wer <= 0.1"))
+    'clean_wer <= 0.1'
+    """
+    return html.unescape(re.sub(r"\\(.)", r"\1", text))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from asr_sr_bench.common.launcher import program
 from asr_sr_bench.data.synthetic import synthesise_corpus
 from asr_sr_bench.options.merging import merge_options
 from asr_sr_bench.options.schema import BenchOptions, TrainOptions
@@ -12,9 +13,9 @@ _NOTICE = "These voices are synthetic (espeak-ng), so the figures show how the t
 CLOSING = f"""
 {_NOTICE}
 To test real speech (LibriSpeech's layout, a folder per speaker, or a manifest):
-  python bench.py data.root=DIR models=whisper preset=audit
-  python train.py data.root=DIR preset=robust
-  python bench.py data.root=DIR models=runs/robust attacks=auto"""
+  {program("bench")} data.root=DIR models=whisper preset=audit
+  {program("train")} data.root=DIR preset=robust
+  {program("bench")} data.root=DIR models=runs/robust attacks=auto"""
 _SMALL = {"batch_size": 16, "crop_seconds": 1.5}
 # By the model's name: its folder, and its training.
 _MODELS: dict[str, tuple[str, dict[str, Any]]] = {

@@ -124,7 +124,7 @@ def test_a_missing_transcript_is_named_and_is_never_silence(corpus, grid, heard,
     run = asb.evaluate("transcripts", corpus, model=stored(tmp_path, transcripts, partial=True), **grid)
     assert run.utterances["error"].str.contains(lost).any()
     assert run.cells["adversarial_wer"].max() == 0
-    assert "1 ids that are not among this run's clips: clip-0123456789abcdef" in capsys.readouterr().out
+    assert "ids that are not among this run's clips (1 in all): clip-0123456789abcdef" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

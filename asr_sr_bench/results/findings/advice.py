@@ -1,7 +1,6 @@
 """Commands that would tell more about a finding, or cure it. Each repeats the run's options, with a few changed."""
 
 import shlex
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, Self
 
 import yaml
 
+from asr_sr_bench.common.launcher import program
 from asr_sr_bench.plugins.components import config_texts
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell
 from asr_sr_bench.results.findings.finding import Finding
@@ -88,12 +88,12 @@ class Adviser:
                 options |= {"adversarial": "pgd", "attack.pgd.epsilon": f"{cell.traits.epsilon:g}"}
         if not self.can_harden or set(options.values()) == {"none"}:
             return None
-        start = f"{_program('train')} config={self.folder}/{HARDENING_CONFIG} data.root={AUDIO_VARIABLE}"
+        start = f"{program('train')} config={self.folder}/{HARDENING_CONFIG} data.root={AUDIO_VARIABLE}"
         return f"{start} {_words(options)} out={self.folder}/hard"
 
     def audit_hardened(self) -> str:
         """The same audit of what `hardening` leaves, with this one as its baseline."""
-        start = f"{_program('bench')} config={self.config} models={self.folder}/hard gate.baseline={self.folder}"
+        start = f"{program('bench')} config={self.config} models={self.folder}/hard gate.baseline={self.folder}"
         unset = " gate.succeeds=null" if self.options.get("gate", {}).get("succeeds") else ""
         return f"{start}{unset} out={self.folder}/after"
 
@@ -122,12 +122,7 @@ class Adviser:
         return _GATE_OFF if gate.get("baseline") or gate.get("require") else {}
 
     def _command(self, changes: Mapping[str, str], out: str) -> str:
-        return " ".join(filter(None, [_program("bench"), f"config={self.config}", _words(changes), f"out={out}"]))
-
-
-def _program(name: str) -> str:
-    """The command "bench" or "train", in the form in which this run was started."""
-    return f"python {name}.py" if Path(sys.argv[0]).name == "bench.py" else f"asr-sr-{name}"
+        return " ".join(filter(None, [program("bench"), f"config={self.config}", _words(changes), f"out={out}"]))
 
 
 def _words(options: Mapping[str, str]) -> str:

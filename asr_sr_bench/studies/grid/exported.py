@@ -88,7 +88,7 @@ def _match(model: Transcripts, cells: Sequence[GridCell]) -> Iterator[str]:
     unknown = [exported for exported in model.returned if exported not in wanted]
     empty = [wanted[exported] for exported, own in model.returned.items() if exported in wanted and not own.answer]
     lacks = f"{source} has no transcript for {len(missing)} of the {len(wanted)} clips: {_some(missing)}."
-    extra = f"{source} has {len(unknown)} ids that are not among this run's clips: {_some(unknown)}."
+    extra = f"{source} has ids that are not among this run's clips ({len(unknown)} in all): {_some(unknown)}."
     if missing and unknown and (not model.partial or len(missing) == len(wanted)):
         raise UserError(
             f"{lacks}\n{extra}\nGive the options that made the export, above all data.root, limit, seed, channels with "
