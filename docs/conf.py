@@ -6,6 +6,7 @@ scripts/run -m sphinx -W --conf-dir docs . build/manual
 import shutil
 from pathlib import Path
 
+from pygments.lexers.special import TextLexer
 from sphinx.application import Sphinx
 
 project = html_title = "asr-sr-bench"
@@ -43,5 +44,6 @@ def add_index(app: Sphinx, error: Exception | None) -> None:
 
 
 def setup(app: Sphinx) -> None:
+    app.add_lexer("csv", TextLexer)
     app.connect("source-read", add_sidebar)
     app.connect("build-finished", add_index)
