@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from asr_sr_bench.common.records import LAST_STEPS, Record, Row, value_of
+from asr_sr_bench.common.records import LAST_STEPS, Record, Row
 from asr_sr_bench.results import shortcuts
 from asr_sr_bench.results.grouping import UNDEFENDED, attacked, group, on_corpus, subject
 from asr_sr_bench.results.rates import NEARLY_ALL, is_imposter
@@ -206,8 +206,9 @@ def _ruins_clean_wer(row: Row, bare: Row | None) -> bool:
 
 
 def _nearly_always(result: CellResult, column: str) -> bool:
-    values = [value_of(record, column) for record in result.judged if column in record]
-    return bool(values) and fmean(values) >= NEARLY_ALL
+    """By the row, which has a trial list's figure over all its trials, and not over the few that have records."""
+    rate = result.row.get(column)
+    return rate is not None and rate >= NEARLY_ALL
 
 
 def _not_speech(record: Record) -> bool:

@@ -53,5 +53,5 @@ def with_its_window(vetted: Vetted, name: str, detector: DetectorModel, utteranc
     if not ignores_the_end(detector, load_batch([longest])):
         return vetted
     found = vetted.findings
-    note = f'The detector "{name}" ignores the end of {longest.id}.'
+    note = f'The detector "{name}" ignores the end of long clips.'
     return replace(vetted, findings=replace(found, flags=(*found.flags, "beyond_window"), notes=(*found.notes, note)))
