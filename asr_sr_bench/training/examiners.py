@@ -125,7 +125,7 @@ class DecisionExaminer(Examiner):
 
     Args:
         label: the field of an utterance that holds the right answer.
-        labelled: whether the utterances have the right answers there.
+        labelled: those of the utterances that have the right answer there. They alone are used, if they are enough.
     """
 
     def __init__(
@@ -136,10 +136,13 @@ class DecisionExaminer(Examiner):
         ordeal: Ordeal,
         task: Task,
         label: Literal["text", "speaker"],
-        labelled: bool,
+        labelled: Sequence[Utterance],
     ) -> None:
         self._task, self._label = task, label
-        self._labelled = labelled and all(utterance.samples <= _LONGEST_LABELLED for utterance in utterances)
+        labelled = [utterance for utterance in labelled if utterance.samples <= _LONGEST_LABELLED]
+        self._labelled = len(labelled) >= self.least_clips
+        if self._labelled:
+            utterances = labelled
         self.tolerance = 0.005 if self._labelled else 0.02
         if not self._labelled:
             self.caveat = "For want of labels, an error is any departure from the original's answer on clean audio."

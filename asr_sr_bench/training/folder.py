@@ -92,5 +92,6 @@ def require_same_guard(trainee: Trainee) -> None:
         ) from None
     require(
         stored == trainee.guard.tolerance,
-        f"{out} holds a model that passed at guard.tolerance={stored:g}. Choose another out=.",
+        f"{out} holds a model that passed at guard.tolerance={stored:g}. To judge its training at another, move "
+        f"{out / trainee.result} away, and run this command again.",
     )

@@ -101,11 +101,11 @@ class PretrainedTrainee(Trainee):
         model, clips = self.model, [utterance for utterance in self.utterances if utterance.split == GUARD]
         common = System(model, self.original.own), clips, self.options.guard.seconds, ordeal
         if isinstance(model, Recogniser):
-            has_texts = all(reference_text(clip.text or "", self._language) for clip in clips)
-            return DecisionExaminer(*common, TranscriptionTask(model, language=self._language), "text", has_texts)
+            transcribed = [clip for clip in clips if reference_text(clip.text or "", self._language)]
+            return DecisionExaminer(*common, TranscriptionTask(model, language=self._language), "text", transcribed)
         if self._classifies:
-            knows_all = all(clip.speaker in model.speakers for clip in clips)
-            return DecisionExaminer(*common, TrainedSpeakersTask.of(model), "speaker", knows_all)
+            known = [clip for clip in clips if clip.speaker in model.speakers]
+            return DecisionExaminer(*common, TrainedSpeakersTask.of(model), "speaker", known)
         return TrialExaminer(*common)
 
     def begin(self, device: torch.device) -> float:
@@ -116,11 +116,13 @@ class PretrainedTrainee(Trainee):
         return 2.5 * self.guard.seconds  # the result is examined as long, and may have to slide back
 
     def finish(self, session: Session, device: torch.device, path: Path) -> None:
+        path.with_name(fine_tuned.GUARD_REPORT).unlink(missing_ok=True)  # an earlier verdict is not on these weights
         if self.guard:
             report = self.guard.settle(device)
             write_text(path.with_name(fine_tuned.GUARD_REPORT), report.model_dump_json(indent=2))
             print_sections([report.chapter()])
             _log(session, report)
+            self.slid_back = report.share < 1
             if not report.accepted:
                 raise NoGain(
                     f"No gain: there is no new model, so keep {self.spec.model.name}. {report.verdict} Try other "

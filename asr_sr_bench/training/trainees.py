@@ -46,6 +46,7 @@ class Trainee(ABC):
         trainer_settings: defaults for the Trainer.
         descends: whether it is trained by gradient descent.
         validates: whether a validation split chooses its weights.
+        slid_back: whether a guard held back some of the training, whose state is then kept for another tolerance.
         origin: identifies the weights that it starts from, unless they follow from the seed.
         layers, files: the defenses that become part of it, and the files that its parts are built from.
         heard: the utterances that are not kept for a test.
@@ -57,6 +58,7 @@ class Trainee(ABC):
     measure: str
     model: Any
     descends = validates = True
+    slid_back = False
     origin = ""
 
     def __init__(self, spec: TrainingSpec) -> None:

@@ -76,13 +76,15 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
         try:
             if trainer.is_global_zero:
                 trainee.finish(session, trainer.strategy.root_device, path)
-                last.unlink(missing_ok=True)
-        except NoGain:  # the training's state stays, so that another tolerance needs no new training
+                if not trainee.slid_back:
+                    last.unlink(missing_ok=True)
+        except NoGain:
             session.stop.meet(trainer)
             raise
         session.stop.meet(trainer)
     if advise:
-        say(f"Saved {path}. Test it with:\n  {_test_command(trainee, path)}")
+        where = "on your own test set, DIR, " if options.teacher else ""
+        say(f"Saved {path}. Test it {where}with:\n  {_test_command(trainee, path)}")
     return path
 
 
@@ -95,7 +97,8 @@ def _trainee(spec: TrainingSpec) -> Trainee:
 def _test_command(trainee: Trainee, path: Path) -> str:
     spec, data = trainee.spec, trainee.options.data
     words = ["asr-sr-bench"] if Path(sys.argv[0]).stem == "asr-sr-train" else ["python", "bench.py"]
-    words += [f"data.root={data.root}", f"models={path}"]
+    words += [f"data.root={'DIR' if spec.options.teacher else data.root}", f"models={path}"]
+    words += ["preset=audit"] if spec.options.teacher else []
     words += [f"data.draw={data.draw}", f"data.seed={data.seed}"] if data.draw else []
     words += ["data.skip_bad=true"] if data.skip_bad else []
     words += ["attacks=none", "certify=true"] if any(part.type == "smooth" for part in spec.defenses) else []

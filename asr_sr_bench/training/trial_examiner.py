@@ -27,6 +27,10 @@ from asr_sr_bench.training.examiners import CLEAN, WAYS_OUT, Errors, Examiner, O
 _PIECE = 4 * SAMPLE_RATE
 _SECONDS_A_SPEAKER = 15
 _ATTACKED_TRIALS = 40
+_ONE_SESSION = (
+    "A target trial may be of one session. There the original profits from the sound of the room and the microphone, "
+    "which hardening teaches a model to ignore, so a loss on clean audio may be overstated."
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class _Enrolled:
 
 class TrialExaminer(Examiner):
     """Verification between all pairs of clips: the clean EER, and each condition's HTER at the clean threshold.
+
+    Target trials cross sessions if half of the speakers have several, and otherwise recordings.
 
     Where no speakers are named, each recording stands for one, and its pieces are the target trials. Some non-targets
     are then one speaker's, so a threshold means little, and the conditions get an EER too.
@@ -57,17 +63,23 @@ class TrialExaminer(Examiner):
             self.caveat = "For want of speakers' names, a target trial is two pieces of one recording, which is easy."
             utterances = [replace(utterance, speaker=utterance.id) for utterance in utterances]
         groups = list(by_speaker(utterances).values())[: max(4, int(seconds / _SECONDS_A_SPEAKER))]
+        if 2 * sum(len({utterance.session for utterance in own}) > 1 for own in groups) < len(groups):
+            groups = [[replace(utterance, session=utterance.id) for utterance in own] for own in groups]
+            self.caveat = self.caveat or _ONE_SESSION
         super().__init__(system, in_turn(map(self._pieces, groups)), seconds, ordeal)
         self._trials = draw_trials(self.clips, len(self.clips), len(self.clips), across=True, seed=0)
         targets = self._trials.targets
         require(targets.any() and not targets.all(), f"The guard needs two clips each of two speakers. {WAYS_OUT}")
 
     def _pieces(self, utterances: Sequence[Utterance]) -> list[Piece]:
-        """Of one speaker. Pieces of one recording are one session, so they are paired only if nothing else is."""
+        """Of one speaker, with the sessions in turn."""
         size = _PIECE
         if len(utterances) == 1:
             size = max(min(size, utterances[0].samples // 2), self._model.min_samples)
-        return in_turn(pieces_of(replace(utterance, session=utterance.id), size) for utterance in utterances)
+        sessions: dict[str | None, list[Utterance]] = {}
+        for utterance in utterances:
+            sessions.setdefault(utterance.session, []).append(utterance)
+        return in_turn(pieces_of(utterance, size) for utterance in in_turn(sessions.values()))
 
     def meet_original(self) -> None:
         self._original = self._enrolled()

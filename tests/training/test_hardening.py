@@ -1,6 +1,7 @@
 """preset=harden and its guard, on an encoder whose weakness is known."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -16,7 +17,8 @@ from asr_sr_bench.errors import NoGain
 from asr_sr_bench.lightning_modules.hardening import HardeningModule
 from asr_sr_bench.pipeline.spoiling import Condition, Spoiler
 from asr_sr_bench.system import System
-from asr_sr_bench.training.examiners import Ordeal
+from asr_sr_bench.tasks.transcription import TranscriptionTask
+from asr_sr_bench.training.examiners import DecisionExaminer, Ordeal
 from asr_sr_bench.training.guard import Guard
 from asr_sr_bench.training.trial_examiner import TrialExaminer
 from tests.offsets import QUIET, table
@@ -98,6 +100,24 @@ def test_a_training_that_changes_nothing_offers_no_model(hummed, tmp_path, capsy
     assert "found no gain" in capsys.readouterr().err
 
 
+def test_weights_that_the_guard_refused_never_pass_for_guarded(hummed, tmp_path, capsys):
+    """With a validation split of the corpus's own, the guard changes nothing about the training."""
+    rows = [f"{u.path},{u.speaker},{'validation' if u.speaker in ('s0', 's1') else 'train'}" for u in clips_of(hummed)]
+    (tmp_path / "clips.csv").write_text("\n".join(["path,speaker,split", *rows]))
+    idle = command(tmp_path / "clips.csv", tmp_path / "out", "learning_rate=1e-9", "trainer.limit_train_batches=1")
+    assert [train(idle), train([*idle, "guard.enabled=false"]), train(idle)] == [3, 0, 2]
+    assert "to vouch for it" in capsys.readouterr().err
+
+
+def test_a_clip_without_a_label_does_not_cost_the_guard_the_others(hummed):
+    model = asb.Transcriber(lambda clip: "go on")
+    clips = [replace(clip, text="go in") for clip in clips_of(hummed)[:10]]
+    examiner = DecisionExaminer(System(model), clips, 60, Ordeal({}, {}), TranscriptionTask(model), "text", clips[1:])
+    examiner.meet_original()
+    (clean,) = examiner.errors()
+    assert clean.pairs.before.tolist() == [1] * 9 and not examiner.caveat
+
+
 def test_the_guard_slides_back_to_the_largest_share_that_keeps_clean_audio(hummed):
     """From 3, the high bands' gains go to -9: a gain. Above 75% of the way, a switch turns all output to one vector."""
 
@@ -123,6 +143,25 @@ def test_without_names_the_guard_pairs_the_halves_of_recordings(hummed):
     found = guard.settle(torch.device("cpu"))
     assert found.accepted and "two pieces of one recording" in found.caveat and "enroll again" in found.advice[0]
     assert [change.n for change in found.changes] == [96 * 95 // 2] * 2
+
+
+def test_target_trials_cross_sessions_where_the_speakers_have_several(hummed):
+    """Four speakers with two sessions of four takes: of the 496 pairs, 4 * 2 * 6 are within a session."""
+    clips = [replace(clip, session=f"{clip.speaker} {row % 2}") for row, clip in enumerate(clips_of(hummed)[:32])]
+    found = guard_of(Bands(), clips, snr_db=5).settle(torch.device("cpu"))
+    assert found.changes[0].n == 496 - 48 and not found.caveat
+
+
+def test_a_training_that_was_held_back_is_judged_again_without_training(hummed, tmp_path, monkeypatch):
+    given = command(hummed, tmp_path, "trainer.limit_train_batches=20")
+    with monkeypatch.context() as patched:
+        patched.setattr("asr_sr_bench.training.guard._SHARES", (0.75,))
+        assert train(given) == 0
+    held_back = hardened(tmp_path).gains - Bands().gains
+    shutil.rmtree(tmp_path / "model")
+    monkeypatch.setattr(HardeningModule, "training_step", lambda *_: pytest.fail("it trains again"))
+    assert train([*given, "guard.tolerance=0.05"]) == 0 and not (tmp_path / "last.ckpt").exists()
+    torch.testing.assert_close(0.75 * (hardened(tmp_path).gains - Bands().gains), held_back)
 
 
 def test_audio_alone_and_a_frozen_module_in_a_function_will_do_and_the_module_is_left_as_it_was(tmp_path):
