@@ -57,7 +57,7 @@ class GuardOptions(Section):
         None, "the allowed rise of clean errors; by default 0.01 of EER, else 0.005, or 0.02 without labels"
     )
     share: float = option(0.2, "the share of the training speakers who are set aside for judging", gt=0, le=0.5)
-    seconds: float = option(300.0, "the most audio that the guard judges by", gt=0, le=3600)
+    seconds: float = option(600.0, "the most audio that the guard judges by", gt=0, le=3600)
 
 
 class EnrollmentOptions(Section):
