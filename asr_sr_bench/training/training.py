@@ -19,6 +19,7 @@ from asr_sr_bench.callbacks.time_budget import TimeBudget
 from asr_sr_bench.callbacks.weight_average import WeightAverage
 from asr_sr_bench.checkpoints.checkpoint import weights_digest
 from asr_sr_bench.checkpoints.fine_tuned import FineTuned
+from asr_sr_bench.common.launcher import program
 from asr_sr_bench.common.process_state import asking_the_driver
 from asr_sr_bench.errors import NoGain, require
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
@@ -96,7 +97,7 @@ def _trainee(spec: TrainingSpec) -> Trainee:
 
 def _test_command(trainee: Trainee, path: Path) -> str:
     spec, data = trainee.spec, trainee.options.data
-    words = ["asr-sr-bench"] if Path(sys.argv[0]).stem == "asr-sr-train" else ["python", "bench.py"]
+    words = program("bench").split()
     words += [f"data.root={'DIR' if spec.options.teacher else data.root}", f"models={path}"]
     words += ["preset=audit"] if spec.options.teacher else []
     words += [f"data.draw={data.draw}", f"data.seed={data.seed}"] if data.draw else []
