@@ -68,7 +68,7 @@ FLAGS = {
     ),
     "unbounded_failed": Flag(
         "An attack with no limit on its distortion failed. No system is that robust, so the search gave up.",
-        "Give it more steps, rounds or kappa, and check the defense's gradient.",
+        "Give it more steps, epochs, rounds or kappa, and check the defense's gradient.",
     ),
     "lost_in_rounding": Flag(
         "Some attacks succeeded in floating point but not once stored in 16 bits.",
@@ -181,6 +181,13 @@ def _beats(first: CellResult, second: CellResult) -> bool:
     return _notable([record["success"] - success[record["id"]] for record in first.judged if record["id"] in success])
 
 
+def _gave_up(result: CellResult) -> bool:
+    """One filter for many clips need not win on each, but has to on most of those that it was fitted on."""
+    if "fitted_success" in result.row:
+        return result.row["fitted_success"] < 0.5
+    return _notable([1 - record["success"] for record in result.judged])
+
+
 def _still_rising(result: CellResult) -> bool:
     def late(record: Record) -> bool:
         # With no first success among the gradient steps, only the very last step can have brought it.
@@ -231,7 +238,6 @@ def _own_flags(result: CellResult) -> list[str]:
     traits, judged = result.cell.traits, result.judged
     survivors = [record for record in result.records if (record.get("success") or 0) < 1]
     wrong = [record for record in judged if record.get("certified") and not (record["correct"] or record["abstained"])]
-    searched = [record for record in judged if "fitted_success" not in record]  # one filter for all need not always win
     checks = {
         # These steps of a suite run only after all its adaptive gradient steps have failed.
         "adaptive_weaker": _notable([r.get("broken_by") in ("transfer_fgsm", "transfer_long") for r in judged]),
@@ -241,7 +247,7 @@ def _own_flags(result: CellResult) -> list[str]:
         "undeclared_random": any(record.get("undeclared_random") for record in judged),
         "failed_to_adapt": traits.direct and attacked(result) and _notable(list(map(_is_caught, judged))),
         "detector_unseen": any(record.get("guessed_gradient") for record in survivors),
-        "unbounded_failed": traits.direct and traits.unbounded and _notable([1 - r["success"] for r in searched]),
+        "unbounded_failed": traits.direct and traits.unbounded and _gave_up(result),
         "lost_in_rounding": _notable([record.get("lost_in_rounding") or 0 for record in judged]),
         "certificate_broken": traits.budget and wrong,
         "unprovable": any(record.get("unprovable") for record in judged),

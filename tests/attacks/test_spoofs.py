@@ -73,6 +73,12 @@ def test_malafide_gets_spoofs_that_it_never_saw_past_a_tandem(tmp_path, monkeypa
     assert not fitted_on
 
 
+def test_a_filter_that_fails_where_it_was_fitted_is_flagged(tmp_path):
+    attack = {"attacks": "malafide", "attack": {"malafide": {"taps": 3, "rate": 1e-6, "fit_spoofs": 2, "epochs": 1}}}
+    run = detect(tmp_path, clips(("crude",), 1), threshold=-1.0, limit=2, spoofing=NO_CHECKS, **attack)
+    assert run.cells.query("attack == 'malafide'")[["apcer", "flags"]].values.tolist() == [[0, "unbounded_failed"]]
+
+
 def test_malacopula_draws_spoofs_to_each_speaker_and_needs_a_claim(tmp_path):
     attack = {"attacks": "malacopula", "attack": {"malacopula": {"taps": 33, "rate": 0.03, "epochs": 8}}}
     run = verify(tmp_path / "trials", clips(("vague",), 2), limit=6, **attack)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas
 import pytest
+import soundfile
 import torch
 
 from asr_sr_bench.data.corpus import read_corpus
@@ -11,7 +12,7 @@ from asr_sr_bench.errors import UserError
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.run import load_run
 from tests import spoofs
-from tests.spoofs import clips, detect, verify
+from tests.spoofs import PITCHES, clips, detect, verify
 
 NO_CHECKS = {"check_clips": 0}
 
@@ -132,3 +133,26 @@ def test_a_reversed_score_is_flagged_and_left_as_it_is(tmp_path):
 def test_a_corpus_without_spoofs_is_refused_with_the_way_out(tmp_path):
     with pytest.raises(UserError, match=r"has no spoof to test.*copy_synthesis"):
         detect(tmp_path, clips(()))
+
+
+def test_a_list_of_asvspoofs_is_judged_with_its_enrollments(tmp_path):
+    enrollments, trials = {}, []
+    for row in clips(("crude",), 2):
+        soundfile.write(tmp_path / f"{row['id']}.flac", row["audio"], 16000)
+        if row["id"].endswith("real-0"):
+            enrollments[row["speaker"]] = row["id"]
+        elif row["spoof"] == "bonafide":
+            trials += [f"{name} {row['id']} bonafide {'non' * (str(name) != row['speaker'])}target" for name in PITCHES]
+        else:
+            trials.append(f"{row['speaker']} {row['id']} A07 spoof")
+    (tmp_path / "trials.txt").write_text("\n".join(trials))
+    (tmp_path / "enroll.txt").write_text("\n".join(map(" ".join, enrollments.items())))
+    lists = {"data.trials": tmp_path / "trials.txt", "data.enrollments": tmp_path / "enroll.txt"}
+    (row,) = verify(tmp_path / "out", tmp_path, limit=3, **lists).cells.to_dict("records")
+    assert (row["list_frr_n"], row["list_far_n"], row["clean_far"], row["iapar"], row["iapar_kind"]) == (
+        8,
+        56,
+        0,
+        1,
+        "A07",
+    )
