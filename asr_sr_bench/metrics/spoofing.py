@@ -67,8 +67,8 @@ def cost(sweep: Sweep, weights: list[tuple[slice, float]]) -> np.ndarray:
 def nearest_point(targets: np.ndarray, others: np.ndarray) -> tuple[float, float]:
     """ASVspoof's EER with its score: the mean of the two rates where they are nearest, with ties split.
 
-    >>> nearest_point(np.array([0.9, 0.8, 0.3]), np.array([0.5, 0.1]))
-    (0.4166666666666667, 0.3)
+    >>> nearest_point(np.array([0.9, 0.3]), np.array([0.5, 0.1]))
+    (0.5, 0.3)
     """
     scores = np.concatenate([targets, others])
     order = scores.argsort(kind="stable")

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from asr_sr_bench.common.hashing import derive_seed, digest
 from asr_sr_bench.common.records import Row
-from asr_sr_bench.data.labels import BONAFIDE, SPOOF, TARGET
+from asr_sr_bench.data.labels import BONAFIDE, NONTARGET, SPOOF, TARGET
 from asr_sr_bench.data.scores import Scores, read_scores
 from asr_sr_bench.detectors.base import threshold_for
 from asr_sr_bench.errors import require
@@ -77,7 +77,9 @@ class Rows(Scores):
 
     def id(self, row: int) -> str:
         clip = f"row {self.numbers[row] + 1}" if self.clips is None else self.clips[row]
-        return f"{clip} as {self.speakers[row]}" if self.speakers is not None and self._has_claims else clip
+        if not self._has_claims or (self.clips is None and self.speakers is None):
+            return clip
+        return f"{clip} in row {self.numbers[row] + 1}" if self.speakers is None else f"{clip} as {self.speakers[row]}"
 
     def about(self, row: int) -> dict[str, str]:
         """What results can be broken down by. Of a trial's two speakers, a file names only the claimed one."""
@@ -97,6 +99,12 @@ class Rows(Scores):
             return np.arange(len(self))
         last_wins = np.argsort(self.labels == TARGET, kind="stable")
         return np.sort(list(dict(zip(self.clips[last_wins], last_wins, strict=True)).values()))
+
+    def unrepeated(self) -> np.ndarray:
+        """Whether each row is its clip's only one to count. Without names, any non-target may repeat a clip."""
+        if self.clips is None:
+            return self.labels != NONTARGET
+        return np.isin(np.arange(len(self)), self.distinct_clips())
 
     @cached_property
     def _has_claims(self) -> bool:
@@ -186,7 +194,15 @@ def _read(options: BenchOptions) -> tuple[list[ScoredSystem], list[str]]:
     judged, development, notes = np.ones(len(rows), bool), rows, list[str]()
     if any(name not in given for name in names):
         judged, development, notes = _development(options, rows, trials)
-    thresholds = {name: _threshold(options, development, name) for name in names if name not in given} | given
+    thresholds = {name: _threshold(options, development, name) for name in verifiers if name not in given} | given
+    if "cm" in names and "cm" not in given:
+        # A spared speaker's non-target trials hold the clips of speakers who are judged.
+        clips = (
+            development.select(development.unrepeated()) if judged.all() else rows.select(~judged & rows.unrepeated())
+        )
+        thresholds["cm"] = threshold_for(
+            clips.values["cm"][clips.attacks == ""].tolist(), options.spoofing.false_alarms
+        )
     caveats = []
     if rows.speakers is None:
         caveats.append(
@@ -248,9 +264,6 @@ def _development(options: BenchOptions, rows: Rows, trials: Scored) -> tuple[np.
 
 def _threshold(options: BenchOptions, development: Rows, name: str) -> float:
     """A verifier's is set on bona fide trials, and a fusion's on all."""
-    if name == "cm":
-        clips = development.select(development.distinct_clips())
-        return threshold_for(clips.values[name][clips.attacks == ""].tolist(), options.spoofing.false_alarms)
     trials = development.scored(development.values[name])
     if name == "asv":
         trials = trials.select(~trials.among(SPOOFS))
@@ -280,7 +293,8 @@ def _systems(
         repeats = _without_repeats(alone) if rows.is_verification and rows.clips is None else {}
         return repeats | (tandem_figures(alone, stated, costs) if stated else {})
 
-    yield ScoredSystem("cm", clips, alone, judged[distinct], thresholds["cm"], costs, False, note, of_countermeasure)
+    unseen = judged if judged.all() else judged & rows.unrepeated()
+    yield ScoredSystem("cm", clips, alone, unseen[distinct], thresholds["cm"], costs, False, note, of_countermeasure)
     if "asv" not in thresholds:
         return
     verifier, detector = rows.scored(rows.values["asv"]), rows.scored(rows.values["cm"])

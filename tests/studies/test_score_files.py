@@ -102,3 +102,21 @@ def test_a_tandem_has_the_figures_of_asvspoofs_scorer(data_folder, tmp_path):
     columns = ("min_t_dcf", "min_t_dcf_2019", "clean_frr", "clean_far", "iapar")
     assert figures(rows["tandem"], *columns) == pytest.approx(expected, abs=6e-7)
     assert figures(rows["cm"], "eer_nearest") == pytest.approx([0.012097], abs=6e-7)
+
+
+@pytest.mark.parametrize("header", ["speaker filename", "filename", ""])
+def test_no_clip_that_sets_a_countermeasures_threshold_is_judged_at_it(tmp_path, header):
+    """Each bona fide clip is its speaker's target, and a non-target of two others."""
+    lines = [f"{header} key asv-score cm-score".strip()]
+    for clip in range(100):
+        keys = enumerate(("target", "nontarget", "nontarget"))
+        trials = [(f"s{(clip + turn) % 10}", f"real{clip}", key, 3 - turn, clip) for turn, key in keys]
+        for trial in (*trials, (f"s{clip % 10}", f"fake{clip}", "spoof", 1, -1)):
+            lines.append(" ".join(map(str, trial[2 - len(header.split()) :])))
+    (tmp_path / "scores.txt").write_text("\n".join(lines))
+    options = [f"data.scores={tmp_path / 'scores.txt'}", "enrollment.threshold=2.5", "limit=400"]
+    threshold = float(rows_of(tmp_path / "out", *options)["cm"]["threshold"])
+    records = [row for row in table(tmp_path / "out" / "utterances.csv") if row["model"] == "cm"]
+    judged = [float(row["score"]) for row in records if row["label"] == "bonafide"]
+    others = sorted(set(range(100)) - set(judged))
+    assert len(judged) == len(set(judged)) and threshold == pytest.approx(others[(len(others) + 1) // 20 - 1])

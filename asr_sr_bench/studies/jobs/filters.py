@@ -70,4 +70,6 @@ class FilterJob(Job):
         (system, goal), *allies = members
         objective = replace(self.attack.objective(system, goal, Ledger()), allies=allies)
         taps, facts = self.attack.fit(objective, examples.audio.reseeded(self.planned.aim.seed, "fit"))
+        if system.guesses_a_gradient:
+            facts["guessed_gradient"] = 1.0
         return {"taps": taps.cpu(), "facts": facts}
