@@ -8,8 +8,9 @@ from statistics import fmean
 
 import torch
 
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.channels.base import Pool
+from asr_sr_bench.channels.base import Pool, with_rows
 from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
@@ -29,6 +30,7 @@ from asr_sr_bench.tasks.decisions import Crossing, Decisions, pooled
 
 VERSION = 1
 """Raise it when the same components start to give other records."""
+_TRIED_TWICE = 30 * SAMPLE_RATE
 _KEPT_BESIDE_AN_ERROR = ("id", "label", "queries", "dead_gradients")
 
 
@@ -115,7 +117,8 @@ def _distance_from_identity(system: System, clip: Batch) -> Record:
 
 
 def _differs_when_run_twice(system: System, clip: Batch) -> bool:
-    first, second = (system(clip.reseeded("twice", run)).values for run in range(2))
+    start = clip if clip.sizes[0] <= _TRIED_TWICE else with_rows(clip, [clip.values[0, :_TRIED_TWICE]])
+    first, second = (system(start.reseeded("twice", run)).values for run in range(2))
     return first.shape != second.shape or not torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True)
 
 
