@@ -264,7 +264,8 @@ def _refuse_long(path: Path, seconds: float, max_seconds: float) -> None:
         found, limit = f"{seconds / _HOUR:.2f} hours", f"{max_seconds / _HOUR:g} hours"
     else:
         found, limit = f"{seconds:.1f} s", f"{max_seconds:g} s"
-    raise AudioError(path, f"is too long: at least {found}, and the limit is {limit}")
+    way_out = "a manifest can take a part of it, with the columns start and end"
+    raise AudioError(path, f"is too long: at least {found}, and the limit is {limit}; {way_out}")
 
 
 def _refuse_truncated(path: Path, seconds: float, stated: float, slack: float) -> None:

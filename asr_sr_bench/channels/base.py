@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
@@ -72,6 +73,7 @@ class Channel(nn.Module, ABC):
 
         By default every window gets the same draw. A channel that depends on the whole, as on its level, overrides it.
         """
+        row = row.to(next(chain(self.parameters(), self.buffers()), row.values).device)
         return windowed(tape, lambda window, _: self(with_rows(row, [window]), draw).rows()[0])
 
     def fingerprint(self) -> str:

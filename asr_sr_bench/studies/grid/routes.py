@@ -52,7 +52,8 @@ def needs_clips(utterances: Sequence[Utterance]) -> str | None:
     if longest.samples <= LONGEST_CLIP:
         return None
     minutes = longest.samples / SAMPLE_RATE / 60
-    return f"it needs short clips, and {longest.path} lasts {minutes:.0f} minutes; {_HOW_TO_GET_CLIPS}"
+    way_out = f"{_HOW_TO_GET_CLIPS}, or set max_seconds={LONGEST_CLIP // SAMPLE_RATE} to leave such recordings out"
+    return f"it needs short clips, and {longest.path} lasts {minutes:.0f} minutes; {way_out}"
 
 
 def in_each_mode(route: GridCell, origins: Sequence[Sequence[Subject]]) -> Iterator[GridCell | str]:
