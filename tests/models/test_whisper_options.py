@@ -1,6 +1,7 @@
 """Whisper's decoding: by default against OpenAI's own program, and under other options against `generate`."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import soundfile
@@ -9,7 +10,9 @@ import transformers
 import whisper as openai
 
 from asr_sr_bench.batch import Batch
-from asr_sr_bench.models.whisper import Whisper
+from asr_sr_bench.models.whisper import Whisper, windows
+from asr_sr_bench.models.whisper.greedy import Greedy
+from asr_sr_bench.models.whisper.windows import Window
 from tests.toys import noise
 
 pytestmark = [pytest.mark.hub, pytest.mark.corpus]
@@ -83,6 +86,24 @@ def test_times_go_on_from_one_window_to_the_next(model, librispeech):
     passages = model.decide(model.encode(model.features(audio)))[0].passages
     assert passages[-1].end == pytest.approx(audio.sizes[0] / 16000, abs=1)
     assert sorted(passages) == list(passages)
+
+
+@pytest.mark.parametrize(("steps", "rounds", "prompt_has_text"), [(None, 2, True), (1100, 2, False), (1010, 1, False)])
+def test_a_window_that_we_cut_is_not_heard_again_for_a_scrap_nor_with_its_earlier_text(
+    model, monkeypatch, steps, rounds, prompt_has_text
+):
+    zero, word, prompts = 50364, 1000, []
+
+    def write(rules, network, heard, texts):
+        """A segment of 20 s, and another that stays open. When heard again, one word."""
+        texts[0].written = [zero, word, zero + 50] if prompts else [zero, word, zero + 1000, zero + 1000, word]
+        prompts.append(texts[0].prompt)
+
+    monkeypatch.setattr(Greedy, "write", write)
+    window, decoder = Window("call", steps=steps), replace(model._windows, silence_threshold=None, drafts={})
+    monkeypatch.setattr(windows, "encode", lambda encoder, features: torch.zeros(1, 1, 1))
+    decoder.hear(model.network, [window], torch.zeros(1, 1, 1), torch.ones(1, 3000, 80))
+    assert (window.tokens.count(word), word in prompts[-1]) == (rounds, prompt_has_text)
 
 
 def test_the_distributions_favour_the_tokens_that_openais_program_writes(model, theirs, librispeech):

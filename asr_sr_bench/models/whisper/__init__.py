@@ -28,9 +28,11 @@ from asr_sr_bench.models.whisper.margins import WordMargins
 from asr_sr_bench.models.whisper.passages import passages
 from asr_sr_bench.models.whisper.settings import greedy_rules, own_language, set_up_search
 from asr_sr_bench.models.whisper.times import Times
-from asr_sr_bench.models.whisper.windows import Window, WindowDecoder
+from asr_sr_bench.models.whisper.windows import Window, WindowDecoder, windows_of
 
 _CPU_WINDOWS, _GPU_WINDOWS = 4, 16
+_WINDOWS_A_PIECE = 4
+"""A long recording comes in pieces of several windows, so that no window of it is taken for a whole clip."""
 _MARKS = (".", "...", ",", "?")
 
 
@@ -50,10 +52,9 @@ class Whisper(TokenRecogniser):
 
     access = Access.GRADIENTS
     min_samples = FFT_SIZE
-    window_samples: int
     has_word_margins = has_approximation = has_distributions = True
     hardening: ClassVar[Mapping[str, Any]] = {"learning_rate": 3e-5, "crop_seconds": 30.0, "batch_size": 1}
-    version = 2
+    version = 3
 
     def __init__(
         self,
@@ -97,7 +98,8 @@ class Whisper(TokenRecogniser):
         self.decoding = f"{self._windows.description}, on padded {padding}"
 
         self._positions: int = config.max_source_positions
-        self.window_samples = self.max_loss_samples = 2 * self._positions * HOP
+        self._window_samples = self.max_loss_samples = 2 * self._positions * HOP
+        self.window_samples = _WINDOWS_A_PIECE * self._window_samples
         self.stages["log_mel"] = WhisperMel(config.num_mel_bins, 2 * self._positions, padding == "features")
 
     def rows_per_pass(self, samples: int) -> int:
@@ -122,7 +124,7 @@ class Whisper(TokenRecogniser):
 
     def save(self, folder: Path) -> None:
         """As transformers loads it."""
-        seconds = self.window_samples // SAMPLE_RATE
+        seconds = self._window_samples // SAMPLE_RATE
         extractor = WhisperFeatureExtractor(self.network.config.num_mel_bins, chunk_length=seconds)
         save_pretrained(folder, self.network, self._generation_config, self._tokenizer, extractor)
 
@@ -162,7 +164,7 @@ class Whisper(TokenRecogniser):
 
         @torch.no_grad()
         def hear(audio: Tensor) -> str:
-            if len(audio) > self.window_samples:
+            if len(audio) > self._window_samples:
                 return self.transcribe(Batch.of([audio]).to(reference.device))[0]
             window = Window("sketch")
             self._windows.hear(self.network, [window], *approximate(audio))
@@ -187,7 +189,7 @@ class Whisper(TokenRecogniser):
 
     def _approximation(self, reference: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
         """From a variant of `reference` to nearly the encoder's output, and to its features."""
-        if len(reference) > self.window_samples // 2:  # too little padding to be worth it
+        if len(reference) > self._window_samples // 2:  # too little padding to be worth it
             return None
         encoder = ApproximateEncoder(self.network.model.encoder, lambda _: self.features(Batch.of([reference])).values)
 
@@ -198,15 +200,10 @@ class Whisper(TokenRecogniser):
         return encode_variant
 
     def _decisions(self, encoded: Batch) -> list[Decision]:
-        decisions, width = [], self.network.config.d_model
-        for windows, row in zip(self._hear(encoded), encoded.rows(), strict=True):
-            decision = self._decision(windows)
-            if self._greedy.times:
-                features = row[:, width:].unflatten(0, (-1, self._positions))
-                decision = replace(
-                    decision, passages=tuple(passages(windows, features, self._greedy.times, self._text))
-                )
-            decisions.append(decision)
+        decisions = []
+        for windows in self._hear(encoded):
+            found = passages(windows, self._positions, self._greedy.times, self._text) if self._greedy.times else ()
+            decisions.append(replace(self._decision(windows), passages=tuple(found)))
         return decisions
 
     def distributions(self, encoded: Batch) -> list[Tensor]:
@@ -221,13 +218,12 @@ class Whisper(TokenRecogniser):
     @torch.no_grad()
     def _hear(self, encoded: Batch) -> list[list[Window]]:
         """Each clip's windows, with their tokens."""
+        values, width = encoded.values.unflatten(1, (-1, self._positions)), self.network.config.d_model
         clips = [
-            [Window(name, index) for index in range(size // self._positions)]
-            for name, size in zip(encoded.ids, encoded.sizes, strict=True)
+            windows_of(name, row[: size // self._positions, :, width:])
+            for name, row, size in zip(encoded.ids, values, encoded.sizes, strict=True)
         ]
-        values = encoded.values.unflatten(1, (-1, self._positions))
         places = [(row, window.index) for row, windows in enumerate(clips) for window in windows]
-        width = self.network.config.d_model
         at_once = _CPU_WINDOWS if values.is_cpu else _GPU_WINDOWS
         for start in range(0, len(places), at_once):
             group = places[start : start + at_once]
@@ -271,7 +267,7 @@ class Whisper(TokenRecogniser):
         for name, size in zip(encoded.ids, encoded.sizes, strict=True):
             require(
                 size <= self._positions,
-                f"{name} is longer than {self.window_samples / SAMPLE_RATE:g} s. Whisper transcribes such "
+                f"{name} is longer than {self._window_samples / SAMPLE_RATE:g} s. Whisper transcribes such "
                 "audio whole, but its loss covers one window: cut the clip, or use an attack that needs text only.",
             )
         return encoded.values[:, : self._positions, : self.network.config.d_model].contiguous()

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
-from torch import Tensor
-
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.decision import Passage
 from asr_sr_bench.features.whisper_mel import HOP
@@ -15,18 +13,16 @@ _FRAME_SECONDS = HOP / SAMPLE_RATE
 
 
 def passages(
-    windows: Sequence[Window], features: Tensor, times: Times, spell: Callable[[list[int]], str]
+    windows: Sequence[Window], whole: int, times: Times, spell: Callable[[list[int]], str]
 ) -> Iterator[Passage]:
     """The segments of one clip. There are none if it has several windows and nothing shows where they end.
 
     Args:
-        features: (windows, steps of 20 ms, values), in which the padding may be zero.
+        whole: the steps of 20 ms in a window.
     """
-    steps = [features.shape[1]]
-    if len(windows) > 1:
-        steps = features.any(dim=2).sum(dim=1).tolist()
-        if features.shape[1] in steps:
-            return
+    if len(windows) > 1 and any(window.steps is None for window in windows):
+        return
+    steps = [window.steps or whole for window in windows]
     for window, before, size in zip(windows, accumulate(steps, initial=0), steps, strict=False):
         for start, tokens in window.rounds:
             for opening, closing, words in times.segments(tokens):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -67,6 +68,17 @@ class Times:
                 opening, words = token - self.zero, []
         if words:
             yield opening, None, words
+
+    def opened_before(self, tokens: Sequence[int], step: int) -> list[int]:
+        """The tokens of the segments that open before this step of 20 ms.
+
+        >>> Times(zero=100, end=90).opened_before([100, 7, 150, 150, 8, 170], 50)
+        [100, 7, 150]
+        """
+        for place, (token, following) in enumerate(pairwise(tokens)):
+            if token >= self.zero + max(step, 0) and following < self.end:
+                return list(tokens[:place])
+        return list(tokens)
 
     def finished(self, tokens: Sequence[int]) -> tuple[list[int], int | None]:
         """The tokens of the finished segments and, if another was left open, the steps of 20 ms that they cover.

@@ -17,6 +17,8 @@ from asr_sr_bench.models.whisper.settings import search
 _REMEMBERED_DRAFTS = 1024
 _CONFIDENT = -1.0
 """The mean log-probability above which OpenAI's filter keeps a transcript, whatever the odds of no speech."""
+_SCRAP = 25
+"""The steps of 20 ms before a cut in which no segment may open. Whisper fills such a scrap of a pause with loops."""
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Window:
 
     Attributes:
         index: its place among the utterance's windows.
+        steps: how many of 20 ms its audio takes, if we cut it from longer audio and its padding shows that.
         start: the frame of its features from which it is heard next.
         rounds: for each time that it was heard, the `start` and the tokens, times included.
         cut_off: whether the limit on tokens ended a text.
@@ -32,6 +35,7 @@ class Window:
 
     name: str
     index: int = 0
+    steps: int | None = None
     start: int = 0
     rounds: list[tuple[int, list[int]]] = field(default_factory=list)
     cut_off: bool = False
@@ -39,6 +43,14 @@ class Window:
     @property
     def tokens(self) -> list[int]:
         return [token for _, tokens in self.rounds for token in tokens]
+
+
+def windows_of(name: str, features: Tensor) -> list[Window]:
+    """Those of one utterance, from its (windows, steps of 20 ms, values), in which the padding may be zero."""
+    if len(features) == 1:
+        return [Window(name)]
+    sizes = features.any(dim=2).sum(dim=1).tolist()
+    return [Window(name, index, size if size < features.shape[1] else None) for index, size in enumerate(sizes)]
 
 
 @dataclass(frozen=True)
@@ -102,6 +114,11 @@ class WindowDecoder:
             finished, steps = text.written, None
             if self.rules.times and self.earlier_text is not None:
                 finished, steps = self.rules.times.finished(text.written)
+                if window.steps is not None:
+                    last_opening = window.steps - _SCRAP - window.start // 2
+                    finished = self.rules.times.opened_before(finished, last_opening)
+                    if steps is not None and steps >= last_opening:
+                        steps = None
             window.rounds.append((window.start, finished))
             window.cut_off |= text.full
             if steps is not None:
@@ -110,11 +127,14 @@ class WindowDecoder:
         return left_open
 
     def _begin(self, window: Window, places: int) -> Text:
-        """Where a window can be heard again, half of the decoder's places are for earlier text."""
+        """Where a window can be heard again, half of the decoder's places are for earlier text.
+
+        Only a whole clip gets that text. Over the many windows of long audio, Whisper would often write it out again.
+        """
         prompt = self.rules.prompt
         room = self.rules.limit - len(prompt)
         if self.earlier_text is not None:
-            if window.tokens:
+            if window.tokens and window.steps is None:
                 prompt = (self.earlier_text, *window.tokens[1 - places // 2 :], *prompt)
             room = min(room, places // 2, places - len(prompt))
         draft = self.drafts.get((window.name, window.index, window.start), self.rules.opening)
