@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.audio.pieces import pieces
@@ -71,13 +72,17 @@ def distances_along(clean: Tape, heard: Tape) -> Record:
     """The columns of `distances` for a whole recording. There are none if its length has changed."""
     if len(clean) != len(heard):
         return {}
-    pairs = zip(clean.split(WINDOW), heard.split(WINDOW), strict=True)
-    windows = [distances(one[None], other[None], torch.tensor([len(one)])) for one, other in pairs]
-    l0, l1, l2, linf = ([window[name].item() for window in windows] for name in ("l0", "l1", "l2", "linf"))
+    l0, l1, l2, linf = zip(*map(_norms, clean.split(WINDOW), heard.split(WINDOW)), strict=True)
     sizes = {"l0": sum(l0), "l1": sum(l1), "l2": math.hypot(*l2), "linf": max(linf)}
     snr_db = _decibels(clean.norm(), sizes["l2"])
     peak_snr_db = _decibels(max(clean.max(), -clean.min()), sizes["linf"])
     return as_record(sizes | {"snr_db": snr_db, "peak_snr_db": peak_snr_db})
+
+
+def _norms(clean: Tensor, heard: Tensor) -> list[float]:
+    """As plain numbers: a small tensor kept from each window would keep its freed memory from being used again."""
+    found = distances(clean[None], heard[None], torch.tensor([len(clean)]))
+    return [found[name].item() for name in ("l0", "l1", "l2", "linf")]
 
 
 def _decibels(signal: float, change: float) -> float | None:
