@@ -27,10 +27,7 @@ from asr_sr_bench.training.examiners import CLEAN, WAYS_OUT, Errors, Examiner, O
 _PIECE = 4 * SAMPLE_RATE
 _SECONDS_A_SPEAKER = 15
 _ATTACKED_TRIALS = 40
-_ONE_SESSION = (
-    "A target trial may be of one session. There the original profits from the sound of the room and the microphone, "
-    "which hardening teaches a model to ignore, so a loss on clean audio may be overstated."
-)
+_ONE_SESSION = "A target trial may be of one session, so expect more errors, and other thresholds, across sessions."
 
 
 @dataclass(frozen=True)

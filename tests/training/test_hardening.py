@@ -153,7 +153,7 @@ def test_target_trials_cross_sessions_where_the_speakers_have_several(hummed):
 
 
 def test_a_training_that_was_held_back_is_judged_again_without_training(hummed, tmp_path, monkeypatch):
-    given = command(hummed, tmp_path, "trainer.limit_train_batches=20")
+    given = command(hummed, tmp_path, "learning_rate=0.6")
     with monkeypatch.context() as patched:
         patched.setattr("asr_sr_bench.training.guard._SHARES", (0.75,))
         assert train(given) == 0
