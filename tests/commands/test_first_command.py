@@ -26,5 +26,5 @@ def test_bare_bench_shows_a_model_that_falls_a_defense_that_falls_and_a_model_th
         assert f"{model} names the right speaker for {percent(share)} of the clips" in lead
     assert "attack defense mode" in log  # as a table, and not a line for each row
     assert f"does not adapt to it gets only as far as {percent(seems)}" in lead
-    assert "synthetic" in log and "train.py data.root=DIR" in log
+    assert "synthetic" in log and "asr-sr-train data.root=DIR" in log
     assert len(printed.out + printed.err) < 12_000 and "\r" not in printed.out + printed.err
