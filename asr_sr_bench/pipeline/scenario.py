@@ -96,7 +96,8 @@ class Scenario:
 
     def checks_itself(self, cheap_verdicts: bool) -> bool:
         """Whether the crafted audio gets the self-checks. Costly verdicts are spent only where there was a search."""
-        return cheap_verdicts or bool(self.attack.looks or self.crafted_on)
+        is_free = cheap_verdicts or not self.attacks  # audio that nothing has changed needs no query
+        return is_free or bool(self.attack.looks or self.crafted_on)
 
     def attacked(self, system: System, clean: Batch | None = None) -> System:
         """What the attack sees of the system that it is crafted on."""
