@@ -33,7 +33,7 @@ def test_the_suggested_command_runs_as_a_shell_would_read_it(voices, tmp_path, c
     (corpus / "voice-01" / "empty.wav").touch()
     trained(corpus, tmp_path / "my model", "data.skip_bad=true", "epochs=1", *using("Sound"))
     command = shlex.split(capsys.readouterr().out.splitlines()[-1])
-    assert command[:2] == ["python", "bench.py"] and bench([*command[2:], "dry_run=true"]) == 0
+    assert command[0] == "asr-sr-bench" and bench([*command[1:], "dry_run=true"]) == 0
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(voices, tmp_path, monkeypatch):
