@@ -143,9 +143,13 @@ def _check_engines(options: BenchOptions) -> None:
     lacking = [name for name in options.models if name not in known and not is_path(name, options)]
     if lacking:
         classes = {name: Spec("model", name, name).factory for name in builtins("model")}
-        ours = [name for name, found in classes.items() if inspect.isclass(found) and issubclass(found, Recogniser)]
+        ours = [name for name, found in classes.items() if _is_a_listening_recogniser(found)]
         problems.append(
             f"There is no recogniser {', '.join(lacking)}. Set models= to two or more of: {', '.join(ours)}. Or run "
             f"your own program: model.{lacking[0]}.type=command model.{lacking[0]}.command=PROGRAM."
         )
     require(not problems, "\n".join(problems))
+
+
+def _is_a_listening_recogniser(factory: object) -> bool:
+    return inspect.isclass(factory) and issubclass(factory, Recogniser) and factory.hears

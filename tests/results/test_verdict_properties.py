@@ -20,6 +20,7 @@ LABELS = {
     "sv": ("ann", REJECT, REJECT, REJECT, REJECT),
     "trials": ("ann", "bob", REJECT, REJECT, REJECT),
     "osi": ("ann", "bob", REJECT, REJECT, REJECT),
+    "spoof": ("bonafide", "(spoof) A07", "(spoof) A07", "(spoof) A08"),
     "asr": ("one two", "one two three four five", "one two three four five six seven eight nine"),
 }
 every_task = pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.ranked])
