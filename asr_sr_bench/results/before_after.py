@@ -7,12 +7,12 @@ from typing import Literal
 from asr_sr_bench.measures import EER, SUCCESS
 from asr_sr_bench.results.changes import Figure
 from asr_sr_bench.results.comparison import Comparison, compare
-from asr_sr_bench.results.gate import Gate
+from asr_sr_bench.results.gate import Gate, Outcome
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.wording import CLEAN, condition_of, percent
 
-Direction = Literal["clearly better", "clearly worse", "within chance"]
+Direction = Literal["clearly better", "clearly worse", "perhaps worse", "within chance"]
 
 
 @dataclass(frozen=True)
@@ -30,36 +30,40 @@ class Change:
     n: int
     direction: Direction
 
+    @property
+    def is_worse(self) -> bool:
+        return self.direction in ("clearly worse", "perhaps worse")
+
     def __str__(self) -> str:
         return f"{self.condition}, the {self.measure} went from {percent(self.before)} to {percent(self.after)}"
 
 
 def before_and_after(gate: Gate, run: Run) -> list[Change]:
-    """The main measure under each condition, and any other that got clearly worse. Empty without a baseline.
+    """Each condition's main measure, each kind of spoof, and all that the gate did not pass. Empty without a baseline.
 
     Example:
         for change in before_and_after(judge_gate(spec, run), run):
             print(change)
     """
-    compared = [(check.figure, check.comparison) for check in gate.checks if check.figure and check.comparison]
+    compared = [(each.figure, each.comparison, each.outcome) for each in gate.checks if each.figure and each.comparison]
     # The same test the other way round, so that a gain needs as much evidence as a loss.
-    gains = compare([replace(own.pairs, before=own.pairs.after, after=own.pairs.before) for _, own in compared])
+    gains = compare([replace(own.pairs, before=own.pairs.after, after=own.pairs.before) for _, own, _ in compared])
     conditions = {result.cell: condition_of(result) for result in run.results}
     changes = []
-    for (figure, loss), gain in zip(compared, gains, strict=True):
+    for (figure, loss, outcome), gain in zip(compared, gains, strict=True):
         condition = CLEAN if figure.title.startswith("clean ") else conditions[figure.cell]
-        if loss.worse or _is_main(figure, condition):
+        if outcome != "passed" or _is_main(figure, condition):
             before, after = figure.value(loss.before), figure.value(loss.after)
-            changes.append(Change(condition, figure.measure.title, before, after, loss.n, _direction(loss, gain)))
+            changes.append(Change(condition, figure.measure.title, before, after, loss.n, _direction(outcome, gain)))
     # Each part of an audit hears clean audio on a sample of its own.
     repeats = group(changes, lambda change: (change.condition, change.measure)).values()
-    return [max(own, key=lambda change: (change.direction == "clearly worse", change.n)) for own in repeats]
+    return [max(own, key=lambda change: (change.is_worse, change.n)) for own in repeats]
 
 
 def told(changes: Sequence[Change]) -> Iterator[str]:
     """In a sentence or two, how many figures moved beyond chance, each way, and the one that moved most."""
     by_direction = group(changes, lambda change: change.direction)
-    for direction in ("clearly worse", "clearly better"):
+    for direction in ("clearly worse", "clearly better", "perhaps worse"):
         if own := by_direction.get(direction):
             most = max(own, key=lambda change: abs(change.after - change.before))
             yield f"It is {direction} than the baseline on {len(own)} of {len(changes)} figures. Most of all, {most}."
@@ -70,10 +74,12 @@ def told(changes: Sequence[Change]) -> Iterator[str]:
 def _is_main(figure: Figure, condition: str) -> bool:
     if figure.measure == EER:
         return condition == CLEAN
-    return figure.measure in (figure.cell.declared.ranks_by, SUCCESS)
+    return bool(figure.measure.kind) or figure.measure in (figure.cell.declared.ranks_by, SUCCESS)
 
 
-def _direction(loss: Comparison, gain: Comparison) -> Direction:
-    if loss.worse:
+def _direction(outcome: Outcome, gain: Comparison) -> Direction:
+    if outcome == "failed":
         return "clearly worse"
+    if outcome == "cannot tell":
+        return "perhaps worse"
     return "clearly better" if gain.worse else "within chance"
