@@ -35,11 +35,6 @@ class Spelling:
         self._longest_piece = re.compile("|".join(map(re.escape, self._pieces)))
         self._alphabet = set("".join(self._pieces))
 
-    @property
-    def delimiter(self) -> int | None:
-        """The label that stands between words, if there is one."""
-        return self._pieces.get(getattr(self._tokenizer, "word_delimiter_token", ""))
-
     def text(self, labels: Sequence[int]) -> str:
         spoken = [label for label in labels if label not in self._silent]
         return " ".join(self._tokenizer.decode(spoken, group_tokens=False, clean_up_tokenization_spaces=False).split())
