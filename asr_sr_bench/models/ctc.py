@@ -51,7 +51,7 @@ class CTC(TokenRecogniser):
     """
 
     has_approximation = has_distributions = True
-    window_samples = 20 * SAMPLE_RATE
+    window_samples = 10 * SAMPLE_RATE
 
     def __init__(self, source: str = _ENGLISH_MODEL, language: str | None = None) -> None:
         super().__init__()
