@@ -1,7 +1,7 @@
 """A model beside the baseline that it is held to, condition by condition, from the gate's own comparisons."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from asr_sr_bench.measures import EER, SUCCESS
@@ -47,7 +47,7 @@ def before_and_after(gate: Gate, run: Run) -> list[Change]:
     """
     compared = [(each.figure, each.comparison, each.outcome) for each in gate.checks if each.figure and each.comparison]
     # The same test the other way round, so that a gain needs as much evidence as a loss.
-    gains = compare([replace(own.pairs, before=own.pairs.after, after=own.pairs.before) for _, own, _ in compared])
+    gains = compare([own.pairs.turned() for _, own, _ in compared])
     conditions = {result.cell: condition_of(result) for result in run.results}
     changes = []
     for (figure, loss, outcome), gain in zip(compared, gains, strict=True):

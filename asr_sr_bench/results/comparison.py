@@ -79,6 +79,10 @@ class Pairs:
             self.second_clips[has_second] % count, shares[has_second], count
         )
 
+    def turned(self) -> Self:
+        """With the two systems swapped, so that a test for a rise finds a fall."""
+        return replace(self, before=self.after, after=self.before)
+
     def spoiled(self, lost: np.ndarray | None = None) -> Self:
         """With the second system wholly wrong on the clips whose numbers are `lost`; by default on all."""
         hit = True if lost is None else np.isin(self.clips, lost)

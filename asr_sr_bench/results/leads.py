@@ -83,7 +83,7 @@ def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Lead]]:
 
 def compare_both_ways(family: Sequence[Pairs]) -> list[Comparison]:
     """Either system of a pair could have led, so each pair is tested in a family that also holds it turned round."""
-    turned = [replace(pairs, before=pairs.after, after=pairs.before) for pairs in family]
+    turned = [pairs.turned() for pairs in family]
     return compare([*family, *turned])[: len(family)]
 
 

@@ -88,7 +88,7 @@ class Guard:
         """By the gate's test. Clean audio is held to the tolerance itself, so that few clips cannot excuse a rise."""
         family = [replace(old.pairs, after=new.pairs.after) for old, new in zip(self._before, after, strict=False)]
         rises = compare(family, self.tolerance)
-        falls = compare([replace(pairs, before=pairs.after, after=pairs.before) for pairs in family])
+        falls = compare([pairs.turned() for pairs in family])
         changes = []
         for errors, rise, fall in zip(after, rises, falls, strict=True):
             change = Change.of(errors.condition, errors.measure, rise)
