@@ -58,6 +58,7 @@ class Record(TypedDict, total=False):
     clean_detector_score: Annotated[float, CLEAN]
     detector_score: Annotated[float, "the first detector's score"]
     detector_threshold: Annotated[float, "the first detector's threshold", MEAN]
+    detector_settings: Annotated[str, "each detector's threshold, and its measure's clean mean and deviation, as JSON"]
 
     # A smoothed system.
     clean_abstained: Annotated[float, CLEAN, MEAN]

@@ -20,6 +20,7 @@ from asr_sr_bench.common.hashing import digest, file_digest
 from asr_sr_bench.errors import UserError, require
 
 Kind = Literal["model", "attack", "defense", "channel", "voice"]
+_Class = type  # inside `Spec`, that name is a field's
 
 MAX_SWEEP = 10_000
 _OBJECT = "(an object in Python)"
@@ -131,6 +132,15 @@ class Spec:
             if not in_script and "<locals>" not in self.type:
                 return [*identity, digest(Path(inspect.getsourcefile(factory) or "").read_bytes().hex())]
         return [*identity, code_digest(factory)]
+
+    def is_a(self, *classes: _Class) -> bool:
+        """Whether the part is of one of these classes, as far as can be told without building it.
+
+        >>> from asr_sr_bench.attacks.base import Attack
+        >>> specs("attack", "pgd")[0].is_a(Attack), specs("defense", "qt")[0].is_a(Attack)
+        (True, False)
+        """
+        return inspect.isclass(self.factory) and issubclass(self.factory, classes)
 
     def takes(self, parameter: str) -> bool:
         return parameter in inspect.signature(self.factory).parameters
