@@ -1,13 +1,14 @@
 """PGD on recognisers, beside the script that a user of transformers would write.
 
-Both sides get the clean transcripts, start at the same random point and take the same steps in the same ball.
+Both sides get the clean transcripts, start at the same random point and take steps of one size in the same ball.
+The peer takes ten. On Whisper, where our gradients are approximate, ours spends some of the time saved on five more.
 The exact model judges the 16-bit audio of both, outside the timing.
 """
 
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -48,6 +49,7 @@ class SearchContest:
 
     Attributes:
         references: what is said in each clip. By default, what the model hears in it.
+        attack: our side's.
         also_in_float32: whether to time our side without bfloat16 too.
     """
 
@@ -55,6 +57,7 @@ class SearchContest:
     peer_loss: PeerLoss
     audio: Batch
     references: Sequence[str] | None = None
+    attack: PGD = _ATTACK
     also_in_float32: bool = False
 
     def run(self, repeats: int) -> dict[str, float]:
@@ -64,7 +67,7 @@ class SearchContest:
         spoken = [Utterance(name, Path(name), text=text) for name, text in zip(self.audio.ids, references, strict=True)]
         goal = TranscriptionTask(self.model).goal(spoken, self.audio, heard, Aim())
 
-        def ours(attack: PGD = _ATTACK, audio: Batch = self.audio) -> Batch:
+        def ours(attack: PGD = self.attack, audio: Batch = self.audio) -> Batch:
             return attack(System(self.model), goal, audio, approximate=True).audio
 
         ours(PGD(steps=1), self.audio.select([0]).trimmed())
@@ -157,7 +160,7 @@ def whisper_contest(source: str, audio: Batch, references: Sequence[str] | None 
         labels = _padded([[_IGNORED] * (prompt - 1) + row[prompt:] for row in tokens], _IGNORED, device)
         return network(features, decoder_input_ids=fed, labels=labels, use_cache=False).loss
 
-    return SearchContest(model, loss, audio, references)
+    return SearchContest(model, loss, audio, references, replace(_ATTACK, steps=15))
 
 
 def wav2vec2_contest(source: str, audio: Batch, references: Sequence[str] | None = None) -> SearchContest:
