@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from asr_sr_bench.attacks.base import Attack
+from asr_sr_bench.attacks.spoofers import Replay
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.data.labels import NONTARGET, TARGET
@@ -27,6 +28,7 @@ from asr_sr_bench.training.examiners import CLEAN, WAYS_OUT, Errors, Examiner, O
 _PIECE = 4 * SAMPLE_RATE
 _SECONDS_A_SPEAKER = 15
 _ATTACKED_TRIALS = 40
+_REPLAYED_CLIPS = 40
 _ONE_SESSION = "A target trial may be of one session, so expect more errors, and other thresholds, across sessions."
 
 
@@ -80,6 +82,7 @@ class TrialExaminer(Examiner):
 
     def meet_original(self) -> None:
         self._original = self._enrolled()
+        self._replays_before = self._accepted_replays(self._original) if self._named else 0.0
 
     def errors(self) -> Iterator[Errors]:
         enrolled, targets = self._enrolled(), self._trials.targets
@@ -97,7 +100,7 @@ class TrialExaminer(Examiner):
     def advice(self, tolerance: float) -> list[str]:
         """A change serves if neither FAR nor FRR rises by more than the tolerance."""
         if not self._named:
-            return ["Nor can old enrollments and thresholds be checked, so enroll again and set a new threshold."]
+            return ["Without names, old enrollments cannot be checked, so enroll again and set a new threshold."]
         old, new = self._original, self._enrolled()
         mixed = self._scores(old.templates, new.embeddings)
         retuned = Curve.of(mixed, self._trials.targets).threshold()
@@ -114,7 +117,28 @@ class TrialExaminer(Examiner):
             new_far, new_frr = self._rates(scores, threshold)
             verdict = "serve" if max(new_far - far, new_frr - frr) <= tolerance else "do not serve"
             lines.append(f"{subject} {verdict}: FAR {new_far:.1%}, FRR {new_frr:.1%}.")
-        return lines
+        return [*lines, self._on_replays(new)]
+
+    def _on_replays(self, enrolled: _Enrolled) -> str:
+        """A replay is its speaker's voice after a room and a narrow band, which hardening teaches a model to ignore."""
+        before, after = self._replays_before, self._accepted_replays(enrolled)
+        found = f"It accepts {after:.0%} of true speakers' simulated replays, and the original accepts {before:.0%}."
+        if after > before:
+            return f"{found} If replays are a threat to you, put a detector of spoofs in front of it."
+        return found
+
+    def _accepted_replays(self, enrolled: _Enrolled) -> float:
+        """The share of target trials that are accepted when their test clip is replayed."""
+        trials, replay, embeddings = self._trials, Replay(), dict(enrolled.embeddings)
+        targets = np.flatnonzero(trials.targets)
+        tested = [trials.tests[place].name for place in trials.tried[targets]]
+        replayed = list(dict.fromkeys(tested))[:_REPLAYED_CLIPS]
+        with self.system.judging(self.device):
+            for name in replayed:
+                spoof = replay.spoofed(Batch.of([self._waveforms[name]], [name]))
+                (embeddings[name],) = self.system.ask(Batch.of([spoof], [name]).to(self.device), Batch.rows)
+        scores = self._scores(enrolled.templates, embeddings)[targets[np.isin(tested, replayed)]]
+        return float((scores > enrolled.threshold).mean())
 
     def _rates(self, scores: np.ndarray, threshold: float) -> tuple[float, float]:
         accepted, targets = scores > threshold, self._trials.targets

@@ -1,8 +1,12 @@
 """preset=harden and its guard, on an encoder whose weakness is known."""
 
 import json
+import re
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -21,7 +25,7 @@ from asr_sr_bench.tasks.transcription import TranscriptionTask
 from asr_sr_bench.training.examiners import DecisionExaminer, Ordeal
 from asr_sr_bench.training.guard import Guard
 from asr_sr_bench.training.trial_examiner import TrialExaminer
-from tests.offsets import QUIET, table
+from tests.offsets import QUIET, table, wandb_steps
 from tests.training import hums
 from tests.training.hums import Bands, nearest_is_own
 
@@ -134,6 +138,29 @@ def test_the_guard_slides_back_to_the_largest_share_that_keeps_clean_audio(humme
 
     network.gains.data[:16] = torch.arange(16.0) % 2 * 5
     assert "old threshold do not serve" in guard.examiner.advice(0.01)[1]
+
+
+def test_the_guard_says_when_more_replays_get_in(hummed):
+    """The loudspeaker's overtones of a high hum lie above 4 kHz, which only the original listens to."""
+    network = Bands()
+    guard = guard_of(network, clips_of(hummed)[-32:], snr_db=5)
+    assert "detector" not in guard.examiner.advice(0.01)[-1]
+    network.gains.data[16:] = -9.0
+    said = guard.settle(torch.device("cpu")).advice[-1]
+    after, before = map(int, re.findall(r"(\d+)%", said))
+    assert after > before + 50 and "put a detector of spoofs in front" in said
+
+
+def test_two_ranks_harden_one_model_and_the_guards_figures_reach_wandb(hummed, tmp_path):
+    given = command(hummed, tmp_path, "trainer.devices=2", "trainer.accelerator=cpu", "wandb.mode=offline")
+    done = subprocess.run(
+        [sys.executable, "train.py", *given], cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0 and done.stdout.count("Before and after") == 1, done.stderr
+    _, noise = report(tmp_path)["changes"]
+    assert noise["after"] < noise["before"] - 0.2 and nearest_is_own(hardened(tmp_path)) == 1
+    logged = {name: value for step in wandb_steps(tmp_path) for name, value in step.items()}
+    assert [logged[f"guard/noise/{side}"] for side in ("before", "after")] == [noise["before"], noise["after"]]
 
 
 def test_without_names_the_guard_pairs_the_halves_of_recordings(hummed):
