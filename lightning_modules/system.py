@@ -33,6 +33,7 @@ class SystemModule(LightningModule):
         scenario: the attack and its terms.
         quirks: of each of the user's own parts that has been probed.
         alarms: has the clean audio on which detectors among the defenses get their thresholds.
+        baselines: what this test has found on clean audio, by the added defenses and then by id.
     """
 
     def __init__(self, model: Model, defenses: Sequence[Defense] = (), task: Task | None = None) -> None:
@@ -44,7 +45,7 @@ class SystemModule(LightningModule):
         self.quirks: dict[nn.Module, Quirks] = {}
         self.alarms = Alarms()
         self.allow_zero_length_dataloader_with_multiple_devices = True
-        self._baselines: dict[object, dict[str, Baseline]] = {}
+        self.baselines: dict[object, dict[str, Baseline]] = {}
         self._certificates: dict[object, Certificate] = {}
 
     @property
@@ -80,7 +81,7 @@ class SystemModule(LightningModule):
             not torch.is_inference_mode_enabled(),
             "Attacks need gradients: build the Trainer with inference_mode=False.",
         )
-        self._baselines.clear()
+        self.baselines.clear()
         self._certificates.clear()
         self.alarms.known.clear()
 
@@ -121,7 +122,7 @@ class SystemModule(LightningModule):
         """By id, what an attacked system is already known to answer on the clean audio."""
         if self.scenario.crafted_on or seen.digital.randomized:
             return {}
-        known = self._baselines.get(seen.added, {}).items()
+        known = self.baselines.get(seen.added, {}).items()
         return {name: own.decisions[0].answer for name, own in known if isinstance(own.decisions, list)}
 
     def _proof(self, clip: Batch, label: str, terms: Certifying) -> Record:
@@ -135,7 +136,7 @@ class SystemModule(LightningModule):
 
     def _clean(self, system: System, examples: Examples) -> dict[str, Baseline]:
         """Computed once for each system and utterance, however many attacks follow."""
-        known = self._baselines.setdefault(system.added, {})
+        known = self.baselines.setdefault(system.added, {})
         unjudged = examples.without(known)
         if unjudged:
             bare = self._clean(system.bare, unjudged) if any(system.added) else None
