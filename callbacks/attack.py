@@ -52,6 +52,7 @@ class AttackAtTest(Callback):
         task = type(module.task_for(module.system))
         check_task(task)
         check_measures(self.scenario.measures, task)
+        task.check_aim(module.model, self.scenario.aim)
         module.scenario, self.records = self.scenario, []
 
     def on_test_batch_start(

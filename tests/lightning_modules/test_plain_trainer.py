@@ -15,6 +15,7 @@ from asr_sr_bench.errors import UserError
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from asr_sr_bench.models.audionet import AudioNet
+from asr_sr_bench.tasks.base import Aim
 from tests.offsets import Offset, table
 from tests.trainable import TAPS, Filter, Unanswering
 
@@ -51,6 +52,12 @@ def test_a_result_made_mostly_of_errors_has_no_figure(offsets):
 def test_a_cap_on_queries_that_allows_no_step_is_refused(offsets):
     attack = AttackAtTest(PGD(gradient="nes"), max_queries=5)
     with pytest.raises(UserError, match="max_queries is 5"):
+        figures(SpeakerModule(Offset()), all_for_testing(offsets), attack)
+
+
+def test_a_target_that_the_task_does_not_know_is_refused(offsets):
+    attack = AttackAtTest(PGD(), aim=Aim(targeted=True, target="up"))
+    with pytest.raises(UserError, match="target must be random, simplest or hardest"):
         figures(SpeakerModule(Offset()), all_for_testing(offsets), attack)
 
 
