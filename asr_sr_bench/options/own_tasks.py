@@ -1,13 +1,12 @@
 """Finding the task and the measures that the options name, which may be a user's own."""
 
-import pkgutil
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.errors import require
 from asr_sr_bench.measures import Measure
-from asr_sr_bench.plugins.components import Given, unknown
+from asr_sr_bench.plugins.components import Given, imported, unknown
 from asr_sr_bench.plugins.fingerprints import code_digest
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.catalog import TASK_TYPES
@@ -40,7 +39,4 @@ def _imported(kind: str, name: str) -> Any:
     if isinstance(name, Given):
         return name.thing
     require(":" in name, f'The {kind} "{name}" cannot be imported. Name one of your own as module:name.')
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f'Cannot import the {kind} "{name}": {error}.') from error
+    return imported(kind, name)

@@ -1,17 +1,11 @@
 """How an option is declared: with its type, range, default and meaning, in a section that lists it for --help."""
 
 import json
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt
 
 Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -54,6 +48,11 @@ class Section(BaseModel):
                 default = json.dumps(field.default, default=str).replace('"', "")
                 lines.append(f"{name}: {default}{comment}")
         return lines
+
+    def changed(self, *names: str) -> list[str]:
+        """Those of these options, by their dotted names, that have neither their default nor the value `none`."""
+        defaults = type(self)()
+        return [name for name in names if attrgetter(name)(self) not in (attrgetter(name)(defaults), ["none"])]
 
     def as_data(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -48,15 +48,10 @@ class Combination:
         return [[spec.identity for spec in chain] for chain in self.chains]
 
     def build(self) -> tuple[tuple[Defense, ...], ...]:
-        chains = tuple(tuple(spec.build() for spec in chain) for chain in self.chains)
-        for spec, layer in zip(self.specs, itertools.chain(*chains), strict=True):
-            require(isinstance(layer, Defense), f"{spec.type} must subclass asr_sr_bench.defenses.base.Defense.")
-        return chains
+        return tuple(tuple(spec.build_as(Defense) for spec in chain) for chain in self.chains)
 
     def build_channel(self) -> Chain | None:
-        channels = [spec.build() for spec in self.specs]
-        for spec, channel in zip(self.specs, channels, strict=True):
-            require(isinstance(channel, Channel), f"{spec.type} must subclass asr_sr_bench.channels.base.Channel.")
+        channels = [spec.build_as(Channel) for spec in self.specs]
         return Chain(channels) if channels else None
 
 

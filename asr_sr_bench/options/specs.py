@@ -84,10 +84,6 @@ class GridSpec:
             task = task or TrialsTask
         if options.data.trials or options.data.dev_trials:
             require(task and issubclass(task, TrialsTask), "A trial list needs task=trials.")
-        require(
-            options.enrollment.far is None or options.enrollment.threshold is None,
-            "enrollment.far and enrollment.threshold both set the threshold. Give one of them.",
-        )
         language = options.language and language_code(options.language)
         models = model_specs(options)
         crafted_on = [_surrogates(options, entry) for entry in dict.fromkeys(options.crafted_on)]

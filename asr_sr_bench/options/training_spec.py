@@ -73,7 +73,7 @@ class TrainingSpec:
         )
         is_pretrained = options.teacher or _learns_texts(model.resolved)
         require(
-            is_pretrained or _is_a(model.component, SpeakerModel),
+            is_pretrained or (model.component and model.component.is_a(SpeakerModel)),
             f'"{model.name}" is not a speaker model that can be trained here, nor of the type whisper or wav2vec2. '
             "To harden a pretrained model, add preset=harden.",
         )
@@ -103,22 +103,20 @@ class TrainingSpec:
         return cls(options, model, defenses, attack, _augment(options), language)
 
 
-def _is_a(component: Spec | None, kind: type) -> bool:
-    return component is not None and isinstance(component.factory, type) and issubclass(component.factory, kind)
-
-
 def _learns_texts(component: Spec | None) -> bool:
     """Whether it is a recogniser of ours that can be written out again."""
     if component is None or component.type not in builtins("model"):
         return False
-    return _is_a(component, Recogniser) and hasattr(component.factory, "save")
+    return component.is_a(Recogniser) and hasattr(component.factory, "save")
 
 
 def _defaults(component: Spec | None, teacher: bool) -> dict[str, Any]:
     if not teacher:
         return _RECOGNISER_DEFAULTS if _learns_texts(component) else _SPEAKER_DEFAULTS
-    usual = _RECOGNISER_HARDENING if _is_a(component, Recogniser) else _SPEAKER_HARDENING
-    return usual | dict(getattr(component and component.factory, "hardening", {}))
+    if component is None:
+        return _SPEAKER_HARDENING
+    usual = _RECOGNISER_HARDENING if component.is_a(Recogniser) else _SPEAKER_HARDENING
+    return usual | dict(getattr(component.factory, "hardening", {}))
 
 
 def _filled(options: TrainOptions, defaults: dict[str, Any]) -> TrainOptions:
@@ -126,13 +124,10 @@ def _filled(options: TrainOptions, defaults: dict[str, Any]) -> TrainOptions:
 
 
 def _refuse_options_of_speaker_training(options: TrainOptions, defenses: tuple[Spec, ...]) -> None:
-    names = [
-        "noise_floor",
-        "trades",
-        "splice",
-        *(["noise", "overfitting_guard"] if options.teacher else ["crop_seconds"]),
-    ]
-    for name, value in ({name: getattr(options, name) for name in names} | {"defenses": defenses}).items():
+    names = ["noise_floor", "trades", "splice"]
+    names += ["noise", "overfitting_guard"] if options.teacher else ["crop_seconds"]
+    given = {name: getattr(options, name) for name in names} | {"defenses": defenses}
+    for name, value in given.items():
         require(
             not value,
             f"{name} applies to speaker models that are trained from the start. This training takes augment= and "

@@ -94,6 +94,11 @@ class Spec:
         return [f"{self.kind}.{self.name}.{key}" for key in self.swept]
 
     @property
+    def swept_values(self) -> list[str]:
+        """What tells it from the other members of its sweep, as in `steps=10`."""
+        return [f"{key}={self.params[key]}" for key in self.swept]
+
+    @property
     def source_mark(self) -> str | None:
         """What a user's class adds to a key without being probed: the modules and files that it reads, if any."""
         from asr_sr_bench.plugins.fingerprints import code_digest, imported_files, named_files  # imports PyTorch
@@ -104,9 +109,6 @@ class Spec:
             return None
         contents = [*map(file_digest, imported_files(self.factory)), *named_files(self.params).values()]
         return digest(contents) if contents else None
-
-    def made_as(self, other: "Spec") -> bool:
-        return self.params == other.params and self.instance is other.instance
 
     @property
     def version(self) -> int | str:
@@ -146,7 +148,7 @@ class Spec:
         return parameter in inspect.signature(self.factory).parameters
 
     def build(self, **ours: Any) -> Any:
-        """`ours` are passed only to a type that takes them.
+        """The part itself. Of the further arguments `ours`, it gets those that its constructor takes.
 
         What a component reads from its own files, such as a language, it gives as `settled_params`. They join `params`.
         """
@@ -157,6 +159,12 @@ class Spec:
         except ValueError as error:
             raise UserError(f'{self.kind} "{self.name}": {error}') from error
         self.params.update(getattr(built, "settled_params", {}))
+        return built
+
+    def build_as(self, *classes: _Class) -> Any:
+        """As `build`, but a part that is of none of these classes is refused."""
+        built, wanted = self.build(), " or ".join(f"{cls.__module__}.{cls.__name__}" for cls in classes)
+        require(isinstance(built, classes), f"{self.type} must subclass {wanted}.")
         return built
 
 
@@ -217,7 +225,12 @@ def _factory(kind: Kind, type_name: str) -> Callable[..., Any]:
         return pkgutil.resolve_name(builtins(kind)[type_name]["type"])
     if ":" not in type_name:
         raise unknown(kind, type_name, builtins(kind))
+    return imported(f"{kind} type", type_name)
+
+
+def imported(what: str, name: str) -> Any:
+    """The thing that `module:name` stands for. `what` says what it is meant to be, for the message."""
     try:
-        return pkgutil.resolve_name(type_name)
+        return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f'Cannot import the {kind} type "{type_name}": {error}.') from error
+        raise UserError(f'Cannot import the {what} "{name}": {error}.') from error

@@ -98,8 +98,7 @@ def _with_weights(loaded: LoadedModel, path: Path) -> LoadedModel:
 def transcribes(spec: ModelSpec) -> bool:
     """Whether it may be a recogniser, as far as can be told without loading it."""
     component = spec.resolved
-    factory = component.factory if component else SpeakerModel
-    return not (isinstance(factory, type) and issubclass(factory, SpeakerModel | SpeakerModule | DetectorModel))
+    return component is not None and not component.is_a(SpeakerModel, SpeakerModule, DetectorModel)
 
 
 def stated_language(specs: Iterable[ModelSpec]) -> str | None:
@@ -119,7 +118,7 @@ def _own_language(component: Spec | None) -> str | None:
         return None
     if component.instance is not None:
         return known_language(getattr(component.instance, "settled_params", {}).get("language") or "")
-    in_fields = Endpoint.language_in(component.params["fields"]) if component.type == "endpoint" else None
+    in_fields = Endpoint.language_in(component.params.get("fields", "")) if component.is_a(Endpoint) else None
     return in_fields or known_language(str(component.params.get("language") or ""))
 
 
@@ -146,9 +145,8 @@ def in_language(spec: ModelSpec, language: str | None) -> ModelSpec:
 
 
 def load_voice(spec: Spec) -> tuple[Voice, list[Any]]:
-    """With all that can change its audio."""
-    voice = spec.build()
-    require(isinstance(voice, Voice), f"{spec.type} must subclass asr_sr_bench.voices.base.Voice.")
+    """The voice, and all that can change its audio."""
+    voice = spec.build_as(Voice)
     return voice, [spec.identity, voice.fingerprint(), *filter(None, [spec.source_mark])]
 
 

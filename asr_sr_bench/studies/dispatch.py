@@ -14,13 +14,18 @@ from asr_sr_bench.studies.plans.audit import AuditPlan
 from asr_sr_bench.studies.plans.grid import GridPlan
 from asr_sr_bench.studies.plans.scores import ScoresPlan
 from asr_sr_bench.studies.runner import Finished, Plan, run_plan
-from asr_sr_bench.studies.scored_systems import ScoresSpec
+from asr_sr_bench.studies.scores.systems import ScoresSpec
 from asr_sr_bench.studies.sentence_specs import AsdfSpec, GenerationSpec
+
+_OF_SCORE_FILES = (
+    *("data.keys", "data.dev_scores", "data.dev_keys"),
+    *("spoofing.higher_is", "spoofing.cm_threshold", "spoofing.false_alarms", "spoofing.fusions"),
+)
 
 
 @asking_the_driver()
 def run_bench(options: BenchOptions) -> Finished | None:
-    """What is slow to import, or needs an extra, is imported only when it is wanted."""
+    """Do the kind of study that the options ask for. What is slow to import is imported only when it is wanted."""
     if (options.gate.baseline or options.gate.require) and not options.dry_run:
         remove_gate_files(options.out)  # a command that is refused must not leave an earlier pass behind
     gate = gate_spec(options)
@@ -52,9 +57,18 @@ def run_bench(options: BenchOptions) -> Finished | None:
 
 def _plan(options: BenchOptions) -> Plan:
     store = Store(options.out)
+    require(
+        options.enrollment.far is None or options.enrollment.threshold is None,
+        "enrollment.far and enrollment.threshold both set the threshold. Give one of them.",
+    )
     if options.data.scores:
         return ScoresPlan(ScoresSpec.of(options), store)
-    require(not (options.data.keys or options.data.dev_scores), "data.keys and data.dev_scores go with data.scores=.")
+    given = options.changed(*_OF_SCORE_FILES)
+    require(
+        not given,
+        f"Only a score file (data.scores=) takes {', '.join(given)}. A detector that is run has its own parameters, as "
+        "in model.aasist.threshold or defense.aasist.false_alarms.",
+    )
     if options.mutator:
         require_extra("asdf")
         from asr_sr_bench.studies.plans.asdf import AsdfPlan

@@ -59,15 +59,11 @@ def _for_transcripts(options: BenchOptions) -> BenchOptions:
     """Any models that the options name play no part in an export."""
     require(options.data.root, "export= writes the audio of a corpus. Name it with data.root=.")
     require(
-        not (
-            options.texts or options.mutator or options.audit.minutes or options.gate.baseline or options.gate.require
-        ),
+        not options.changed("texts", "mutator", "audit.minutes", "gate.baseline", "gate.require"),
         "export= only writes audio, so it does not go with texts=, an audit or a gate. Give those when you score it.",
     )
     require(
-        options.attacks in (["none"], BenchOptions().attacks)
-        and options.defenses == ["none"]
-        and not options.crafted_on,
+        not options.changed("attacks", "defenses", "crafted_on"),
         "export= writes clean audio and that of channels=. A stored transcript cannot be attacked or defended, so set "
         "attacks=none and leave out defenses= and crafted_on=.",
     )

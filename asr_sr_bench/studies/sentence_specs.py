@@ -1,6 +1,5 @@
 """Options as typed specs, for the studies that start from a file of sentences."""
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from asr_sr_bench.measures import Measure
 from asr_sr_bench.models.base import Recogniser
 from asr_sr_bench.options.own_tasks import own_measures
 from asr_sr_bench.options.schema import BenchOptions
-from asr_sr_bench.options.selection import NO_DEFENSE, check_unused, single
+from asr_sr_bench.options.selection import check_unused, single
 from asr_sr_bench.options.specs import ModelSpec, is_path, model_specs, selected
 from asr_sr_bench.plugins.components import Spec, builtins, specs
 from asr_sr_bench.session.models import in_language
@@ -22,6 +21,10 @@ from asr_sr_bench.tasks.transcription import TranscriptionTask
 TRANSFORMATIONS = ("homophone", "augmenter", "deletion", "plurality", "tense")
 _USUAL_GUIDES: dict[str | None, str] = {"openai/whisper-small": "openai/whisper-base"}
 """By the second opinion. Whoever names another may be offline, or want no other Whisper."""
+_OF_RECORDINGS = (
+    *("data.root", "defenses", "channels", "crafted_on", "targeted", "group_by", "masking", "certify"),
+    *("max_seconds", "cut_seconds", "audit.minutes"),
+)
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,9 @@ class GenerationSpec:
     def of(cls, options: BenchOptions) -> Self:
         require(options.models, "models is empty. Name the recogniser to test, as in models=[whisper].")
         require(options.attacks, "attacks is empty. Name at least one generator, as in attacks=[gatas_fast].")
-        problems = {
-            "data.root": (options.data.root, "the audio is spoken from the sentences"),
-            "defenses": (set(options.defenses) - {NO_DEFENSE}, "generated tests are for the bare recogniser"),
-            "task": (options.task not in (None, "asr"), "the task is always asr"),
-            "targeted": (options.targeted, "any change of meaning will do, so there is no target"),
-            "max_seconds": (options.max_seconds, "every sentence is spoken whole"),
-            "save_audio=false": (not options.save_audio, "each test case is judged from its saved file"),
-        }
-        for option, (given, reason) in problems.items():
-            require(not given, f"{option} does not apply with texts=: {reason}. Remove one of the two options.")
+        require(
+            options.save_audio, "save_audio=false does not apply with texts=: each test is judged from its saved file."
+        )
         _refuse_grid_options(options)
         own = options.generation
         return cls(
@@ -81,7 +77,6 @@ class AsdfSpec:
     def of(cls, options: BenchOptions) -> Self:
         choices = {**{name: (name,) for name in TRANSFORMATIONS}, "all": TRANSFORMATIONS, "none": ()}
         require(options.mutator in choices, f'Unknown mutator "{options.mutator}". Choose from: {", ".join(choices)}.')
-        require(set(options.defenses) <= {NO_DEFENSE}, "ASDF tests recognisers as they are. Remove defenses=.")
         require(not options.measures, "ASDF counts only its own cases. Remove measures=.")
         _refuse_grid_options(options)
         _check_engines(options)
@@ -94,19 +89,14 @@ def _recognisers(options: BenchOptions) -> list[ModelSpec]:
 
 
 def _refuse_grid_options(options: BenchOptions) -> None:
-    given = {
-        "channels": set(options.channels) - {NO_DEFENSE},
-        "crafted_on": options.crafted_on,
-        "group_by": options.group_by,
-        "masking": options.masking,
-        "certify": options.certify,
-        "An audit": options.audit.minutes,
-        "cut_seconds": options.cut_seconds,
-        "A list of seeds": len(options.seeds) > 1,
-        "A language other than English": language_code(options.language or ENGLISH) != ENGLISH,
-    }
-    for option, is_given in given.items():
-        require(not is_given, f"{option} applies to recordings (data.root=), not to sentences (texts=).")
+    for name in options.changed(*_OF_RECORDINGS):
+        raise UserError(f"{name} does not apply with texts=, but only to recordings. Remove {name}= or texts=.")
+    require(
+        options.task in (None, TranscriptionTask.declared.name),
+        "task does not apply with texts=, since sentences only test transcription. Remove task= or texts=.",
+    )
+    require(len(options.seeds) == 1, "A list of seeds does not apply with texts=. Give one seed.")
+    require(language_code(options.language or ENGLISH) == ENGLISH, "texts= takes only English. Remove language=.")
 
 
 def _voice(options: BenchOptions) -> Spec:
@@ -135,21 +125,17 @@ def _helping_model(options: BenchOptions, option: str, name: str | None) -> Mode
 
 
 def _check_engines(options: BenchOptions) -> None:
-    """All that we lack at once, since a config of ASDF's usually names several."""
+    """Name all the voices and recognisers that we lack at once, since a config of ASDF's usually names several."""
     problems = []
     if options.tts not in builtins("voice") and "type" not in options.voice.get(options.tts, {}):
         problems.append(f'There is no voice "{options.tts}". Set tts= to one of: {", ".join(builtins("voice"))}.')
     known = {*builtins("model"), *options.model}
     lacking = [name for name in options.models if name not in known and not is_path(name, options)]
     if lacking:
-        classes = {name: Spec("model", name, name).factory for name in builtins("model")}
-        ours = [name for name, found in classes.items() if _is_a_listening_recogniser(found)]
+        every = (Spec("model", name, name) for name in builtins("model"))
+        ours = [spec.name for spec in every if spec.is_a(Recogniser) and getattr(spec.factory, "hears", True)]
         problems.append(
             f"There is no recogniser {', '.join(lacking)}. Set models= to two or more of: {', '.join(ours)}. Or run "
             f"your own program: model.{lacking[0]}.type=command model.{lacking[0]}.command=PROGRAM."
         )
     require(not problems, "\n".join(problems))
-
-
-def _is_a_listening_recogniser(factory: object) -> bool:
-    return inspect.isclass(factory) and issubclass(factory, Recogniser) and factory.hears

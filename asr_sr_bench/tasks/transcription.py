@@ -42,7 +42,7 @@ class TranscriptionTask(Task):
 
     @classmethod
     def unfit(cls, model: Model) -> str | None:
-        return None if isinstance(model, Recogniser) else "a speaker model does not transcribe"
+        return None if isinstance(model, Recogniser) else "it is no speech recogniser"
 
     @classmethod
     def goal_reads_output(cls) -> bool:
@@ -50,6 +50,7 @@ class TranscriptionTask(Task):
 
     @classmethod
     def check_aim(cls, model: Recogniser, aim: Aim) -> None:
+        super().check_aim(model, aim)
         if aim.targeted:
             model.as_written(aim.target)  # refuses a target that the model cannot spell
 

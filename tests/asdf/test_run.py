@@ -213,6 +213,7 @@ class TestRuns:
         (["asdf.target=worse"], "one of: good, poor"),
         (["asdf.estimator=builtins:dict"], "needs fit"),
         (["defenses=[qt]"], "Remove defenses="),
+        (["targeted=true"], "Remove targeted="),
         (["measures=tests.generation.parts:BLAH"], "Remove measures="),
         (["texts=null"], "Set texts="),
     ],

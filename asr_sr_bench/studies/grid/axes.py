@@ -12,6 +12,8 @@ from asr_sr_bench.channels.base import Chain, Pool
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
+from asr_sr_bench.measures import Measure
+from asr_sr_bench.measures.refusals import REFUSED
 from asr_sr_bench.models.base import fingerprint
 from asr_sr_bench.options.selection import Combination
 from asr_sr_bench.pipeline.refusals import clips_wanted
@@ -58,7 +60,7 @@ def attackers_of(attacks: Sequence[Spec]) -> list[Attacker]:
     return [replace(stand_in, makes_spoofs=True), *(each for each in attackers if each.spec.name not in names)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Defended:
     """One entry of `defenses=` in front of one model, with what the probes found in its layers.
 
@@ -70,6 +72,10 @@ class Defended:
     system: System
     vetted: list[Vetted]
     development: Sequence[Utterance] = ()
+
+    def measures(self, own: Sequence[Measure]) -> Sequence[Measure]:
+        """What its cells count beside their task's measures: the user's `own`, and a detector's refusals."""
+        return [*own, REFUSED] if self.system.guards else own
 
     @cached_property
     def guard_terms(self) -> list[str]:

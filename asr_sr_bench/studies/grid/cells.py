@@ -15,7 +15,6 @@ from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.splits import spread
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.measures import Measure
-from asr_sr_bench.measures.refusals import REFUSED
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.pipeline import evaluation, voting
@@ -24,7 +23,7 @@ from asr_sr_bench.pipeline.timing import timed_sample
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell, Traits
 from asr_sr_bench.studies.artifacts import item_key
 from asr_sr_bench.studies.grid.axes import Attacker, Defended, Line
-from asr_sr_bench.studies.grid.spoofs import Groups, builds
+from asr_sr_bench.studies.grid.spoofs import Groups
 from asr_sr_bench.studies.grid.subject import Subject, marks_of
 from asr_sr_bench.tasks.base import Aim
 from asr_sr_bench.tasks.catalog import TASKS
@@ -128,7 +127,7 @@ class GridCell:
             attack = Filtering(attack=attack, files=files)
         channel, channel_draws = self.line.chain if self.line else None, 1
         if channel and channel.randomized:
-            any_attack = any(not builds(each, NoAttack) for each in self.spec.attacks)
+            any_attack = any(not each.is_a(NoAttack) for each in self.spec.attacks)
             channel_draws = options.channel_draws or (ROOMS_TO_JUDGE_IN if any_attack else 1)
         certifies = options.certify and channel is None and voting.uncertifiable(self.defended.system) is None
         return Scenario(
@@ -196,8 +195,7 @@ class GridCell:
 
     @property
     def _measures(self) -> Sequence[Measure]:
-        """Those that it has beside its task's."""
-        return [*self.spec.measures, REFUSED] if self.defended.system.guards else self.spec.measures
+        return self.defended.measures(self.spec.measures)
 
     @property
     def _sight(self) -> Mode:

@@ -20,6 +20,7 @@ from asr_sr_bench.studies.grid.enrolling import enrolled_subject, threshold_term
 from asr_sr_bench.studies.grid.sampler import Sampler
 from asr_sr_bench.studies.grid.spoofed_clips import spoofed_subject
 from asr_sr_bench.studies.grid.subject import Subject
+from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Aim, Task
 from asr_sr_bench.tasks.catalog import TASKS
 from asr_sr_bench.tasks.speaker import SpeakerTask
@@ -27,6 +28,7 @@ from asr_sr_bench.tasks.trials import Embeddings, SpoofedTrialsTask, TrialEnroll
 
 
 def choose(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) -> Subject:
+    """The model with the utterances that this task tests it on. Raises `UserError` for options that do not apply."""
     name, options = task.declared.name, sampler.options
     require(
         options.enrollment.far is None or (issubclass(task, SpeakerTask) and task.rejects),
@@ -35,6 +37,10 @@ def choose(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) ->
     require(
         not options.cut_seconds or task.takes_cuts,
         f"cut_seconds does not apply to task={name}. Use max_seconds, or a manifest with a column end.",
+    )
+    require(
+        options.enrollment.threshold is None or not task.takes_spoofs,
+        f"enrollment.threshold is a verifier's. For task={name}, set model.{loaded.name}.threshold.",
     )
     task.check_aim(loaded.model, aim)
     if not (task.takes_spoofs or issubclass(task, TrialsTask)):
@@ -117,12 +123,13 @@ def _labelled(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim)
 
 
 def _spared(sampler: Sampler, pool: list[Utterance]) -> list[Utterance]:
-    """Those of speakers who are not to be tested. If there are none, half of the speakers are set aside."""
-    tested, seed = {utterance.speaker for utterance in pool}, sampler.options.data.seed
-    if others := [utterance for utterance in sampler.corpus if utterance.speaker not in {*tested, None}]:
+    """The utterances of speakers who are not in the pool. If there are none, half of the pool is set aside."""
+    tested, seed = {None, *(utterance.speaker for utterance in pool)}, sampler.options.data.seed
+    if others := [utterance for utterance in sampler.corpus if utterance.speaker not in tested]:
         return others
     speakers = order_speakers(pool, seed)
-    sampler.say_once("Half of the corpus is set aside for attacks to fit on, and is in no cell's test.")
+    purposes = " and ".join(purpose for purpose, count in sampler.spare.items() if count)
+    sampler.say_once(f"Half of the corpus is set aside {purposes}, and the other half is tested.")
     if len(speakers) < 2:
         return shuffled(pool, seed, "fit")[: len(pool) // 2]
     spared = set(speakers[: len(speakers) // 2])
@@ -136,9 +143,12 @@ def _of_trials(sampler: Sampler, loaded: LoadedModel, task: type[TrialsTask], ai
     if task is TrialsTask and trials.whole.spoofs.any():
         task = SpoofedTrialsTask
 
+    def embedded(system: System) -> Embeddings:
+        return embeddings[system.added]()
+
     def module(judged: Trials, items: list[Utterance], spare: Sequence[Utterance] = ()) -> SpeakerModule:
         terms = wanted.threshold, wanted.far, wanted.through_defense, aim.seed, wanted.threshold_known
-        enrollment = TrialEnrollment(task, judged, items, development, lambda s: embeddings[s.added](), *terms, spare)
+        enrollment = TrialEnrollment(task, judged, items, development, embedded, *terms, spare)
         return SpeakerModule(loaded.speaker_model, loaded.own, enrollment=enrollment)
 
     items = [trials.judged.item(trial) for trial in trials.chosen]

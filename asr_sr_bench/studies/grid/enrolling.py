@@ -92,7 +92,7 @@ def _deal_roles(sampler: Sampler, task: type[SpeakerTask], in_play: list[Utteran
     )
     require(
         task.rejects or wanted.sources != "imposters",
-        "csi_e is a closed-set task and has no imposters. Use task=osi or task=sv, or enrollment.sources=enrolled.",
+        f"task={task.declared.name} has no imposters. Use task=osi or task=sv, or enrollment.sources=enrolled.",
     )
     candidates = [u for u in in_play if u.speaker not in background or u.role not in (None, "background")]
     # Roles go by lengths, which headers tell. Only the files that enroll or calibrate are decoded here, and the

@@ -1,6 +1,6 @@
 """Drawing a grid's utterances from its corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from asr_sr_bench.session.models import LoadedModel
 from asr_sr_bench.session.session import say
 from asr_sr_bench.studies.grid.spoofs import Spoofing
 from asr_sr_bench.studies.grid.subject import Subject
-from asr_sr_bench.studies.grid.trial_sets import TrialSet, choose_trials
+from asr_sr_bench.studies.grid.trial_sets import TrialChooser, TrialSet
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Sampler:
     A copy with other options checks no file, and gives no note, a second time.
 
     Attributes:
-        fits: how many other utterances an attack wants to fit a waveform on.
+        spare: how many utterances are wanted beside the tested ones, by what they are for.
         spoofing: the spoofs that its attacks make, and those that they want to fit filters on.
     """
 
@@ -33,10 +33,15 @@ class Sampler:
     corpus: list[Utterance]
     language: str | None
     models: Sequence[LoadedModel]
-    fits: int
     checker: Checker
+    spare: Mapping[str, int] = field(default_factory=dict)
     spoofing: Spoofing = field(default_factory=Spoofing)
     said: set[str] = field(default_factory=set)
+
+    @property
+    def fits(self) -> int:
+        """How many untested utterances serve every purpose in `spare`."""
+        return max(self.spare.values(), default=0)
 
     @property
     def background(self) -> set[str]:
@@ -46,7 +51,7 @@ class Sampler:
     @cached_property
     def trials(self) -> TrialSet:
         screens = self.training_screens()
-        found = choose_trials(self.options, self.corpus, self.background, self.checker, screens, self.spoofing)
+        found = TrialChooser(self.options, self.corpus, self.background, self.checker, screens, self.spoofing).choose()
         self.say_once(*found.notes, *(note for screen in screens for note in screen.notes()))
         return found
 

@@ -1,7 +1,7 @@
 """A grid's spoofs: those that it makes from its own clips, and those that it spares for filters to be fitted on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,18 +38,21 @@ class Spoofing:
     """What a grid's attacks ask of its spoofs."""
 
     attacks: Sequence[Spec] = ()
-    _scratch: list[TemporaryDirectory[str]] = field(default_factory=list, compare=False)
+
+    @cached_property
+    def _scratch(self) -> TemporaryDirectory[str]:
+        """Where a dry run makes its spoofs, since it may write nothing to the run's folder."""
+        return TemporaryDirectory()
 
     @cached_property
     def spoofers(self) -> dict[str, tuple[Spec, Spoofer]]:
         """By the kind of spoof that each makes, which is its name with the values that a sweep gave it."""
-        making = [spec for spec in self.attacks if builds(spec, Spoofer)]
-        names = [",".join([spec.name, *(f"{key}={spec.params[key]}" for key in spec.swept)]) for spec in making]
-        return {name: (spec, spec.build()) for name, spec in zip(names, making, strict=True)}
+        making = (spec for spec in self.attacks if spec.is_a(Spoofer))
+        return {",".join([spec.name, *spec.swept_values]): (spec, spec.build()) for spec in making}
 
     @cached_property
     def filters(self) -> list[FilterAttack]:
-        return [spec.build() for spec in self.attacks if builds(spec, FilterAttack)]
+        return [spec.build() for spec in self.attacks if spec.is_a(FilterAttack)]
 
     @property
     def notes(self) -> list[str]:
@@ -66,10 +69,9 @@ class Spoofing:
     def made(
         self, genuine: Sequence[Utterance], options: BenchOptions, usable: Usable, most: int | None = None
     ) -> list[tuple[Utterance, Utterance]]:
-        """Each spoofer's spoofs of some of these clips, each behind its source. They are saved in the run's folder."""
-        if options.dry_run and not self._scratch:
-            self._scratch.append(TemporaryDirectory())
-        folder, seed, pairs = Path(self._scratch[0].name) if options.dry_run else options.out, options.data.seed, []
+        """Pairs of a genuine clip and a spoof that is made from it. The spoofs are saved in the run's folder."""
+        folder = Path(self._scratch.name) if options.dry_run else options.out
+        seed, pairs = options.data.seed, []
         for kind, (spec, spoofer) in self.spoofers.items():
             identity = replace(spec, params=spec.params | {"clips": None}).identity
             key = digest(identity, spec.source_mark, spoofer.fingerprint(), seed)

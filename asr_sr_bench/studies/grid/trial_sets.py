@@ -1,8 +1,9 @@
 """For task=trials: the list, the trials that set the threshold, and those that get a record each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -66,28 +67,83 @@ class TrialSet:
         return list({utterance.id: utterance for utterance in both}.values())
 
 
-def choose_trials(
-    options: BenchOptions,
-    corpus: list[Utterance],
-    background: set[str],
-    checker: Checker,
-    screens: Sequence[Screen],
-    spoofing: Spoofing,
-) -> TrialSet:
-    """`background` are the speakers who trained a model, and `screens` know the audio that did."""
-    data, wanted, notes, caveats = options.data, options.enrollment, [], []
+@dataclass
+class TrialChooser:
+    """Reads or draws a list, divides it for the threshold, adds the spoofs that attacks make, and samples it.
 
-    def usable(trials: Trials, name: object) -> Trials:
-        checked = checker.check(trials.utterances)
-        checker.finish()
-        kept = trials.restricted(admitted(checked, screens))
-        if len(kept) < len(trials):
-            notes.append(
-                f"Left out {len(trials) - len(kept)} trials of {name}, whose audio is unusable or trained a model."
-            )
+    Attributes:
+        background, screens: the speakers who trained a model, and what knows the audio that did.
+        notes, caveats: what the steps have found so far, as `TrialSet` has them.
+    """
+
+    options: BenchOptions
+    corpus: list[Utterance]
+    background: set[str]
+    checker: Checker
+    screens: Sequence[Screen]
+    spoofing: Spoofing
+    notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+    def choose(self) -> TrialSet:
+        data, wanted = self.options.data, self.options.enrollment
+        whole = self._listed(data.trials) if data.trials else self._drawn()
+        development, judged = self._divided(whole)
+        if development:
+            self.caveats += too_few_for(wanted.far, int(development.non_targets.sum()))
+        if self.spoofing.spoofers:
+            whole, judged = self._with_made_spoofs(whole, judged)
+        kinds = LABELS[wanted.sources]
+        spared = self.spoofing.spared([side.utterances[0] for side in judged.select(judged.spoofs).tests], data.seed)
+        chosen = judged.sample(self.options.limit or MOST_RECORDS, kinds, data.seed, spared)
+        require(
+            chosen,
+            f"enrollment.sources={wanted.sources} leaves no trial to test. To make spoofs, add copy_synthesis to "
+            "attacks.",
+        )
+        notes = [_summary(whole, is_sampled=len(chosen) < len(judged)), *self.notes]
+        return TrialSet(whole, development, judged, chosen, notes, kinds, self.caveats, _spare(judged, spared))
+
+    def _listed(self, path: Path) -> Trials:
+        whole = self._usable(read_trials(path.expanduser(), self.corpus, self.options.data.enrollments), path)
+        if known := self.background & {utterance.speaker for utterance in whole.utterances}:
+            self.caveats.append(f"{len(known)} speakers of the list trained a model, which flatters it")
+        return whole
+
+    def _drawn(self) -> Trials:
+        require_speakers([utterance for utterance in self.corpus if not utterance.spoof])
+        testable = [utterance for utterance in self.corpus if utterance.split == "test"] or self.corpus
+        free = [u for u in testable if u.speaker not in self.background and u.role != "background"]
+        require(free, "Every speaker of the corpus trained a model, so no trials can be drawn. Give other speakers.")
+        drawn, copies = _draw_without_copies(self.options, [u for u in free if not u.spoof], self.checker)
+        drawn = self._with_imitations(drawn, [u for u in free if u.spoof])
+        if copies:
+            copy = min(copies)
+            self.notes.append(f"Left out {len(copies)} copies of other recordings: {copy}, for one, is {copies[copy]}.")
+        whole = self._usable(drawn, self.options.data.root)
+        sides = zip(whole.claims[whole.targets], whole.tried[whole.targets], strict=True)
+        if all(whole.enrollments[a].utterances[0].session == whole.tests[b].utterances[0].session for a, b in sides):
+            self.caveats.append("the two sides of a target trial may be from one session, which flatters a model")
+        return whole
+
+    def _with_imitations(self, drawn: Trials, spoofs: Sequence[Utterance]) -> Trials:
+        """The trials, with as many spoofs of each kind for a speaker as the speaker has recordings."""
+        speakers = {side.speaker for side in drawn.enrollments}
+        kept = [spoof for spoof in shuffled(spoofs, self.options.data.seed, "trials") if spoof.speaker in speakers]
+        if len(kept) < len(spoofs):
+            self.notes.append(f"Left out {len(spoofs) - len(kept)} spoofs that imitate none of the trials' speakers.")
+        kinds = group(kept, lambda spoof: (spoof.speaker, spoof.spoof)).values()
+        return drawn.with_imitations([spoof for own in kinds for spoof in own[: self.options.enrollment.utterances]])
+
+    def _usable(self, trials: Trials, name: Path | None) -> Trials:
+        checked = self.checker.check(trials.utterances)
+        self.checker.finish()
+        kept = trials.restricted(admitted(checked, self.screens))
+        if lost := len(trials) - len(kept):
+            self.notes.append(f"Left out {lost} trials of {name}, whose audio is unusable or trained a model.")
         alike = kept.of_one_recording()
         if alike.any():
-            notes.append(
+            self.notes.append(
                 f"Left out {alike.sum()} trials of {name} that have one recording, or copies of it, on both sides, "
                 f"such as {kept.item(int(alike.argmax())).id}."
             )
@@ -95,79 +151,45 @@ def choose_trials(
         require(_has_both(kept), f"{name} must have both target and non-target trials that can be tested.")
         return kept
 
-    if data.trials:
-        whole = usable(read_trials(data.trials.expanduser(), corpus, data.enrollments), data.trials)
-        known = background & {utterance.speaker for utterance in whole.utterances}
-        if known:
-            caveats.append(f"{len(known)} speakers of the list trained a model, which flatters it")
-    else:
-        require_speakers([utterance for utterance in corpus if not utterance.spoof])
-        testable = [utterance for utterance in corpus if utterance.split == "test"] or corpus
-        free = [u for u in testable if u.speaker not in background and u.role != "background"]
-        require(free, "Every speaker of the corpus trained a model, so no trials can be drawn. Give other speakers.")
-        drawn, copies = _draw_without_copies(options, [u for u in free if not u.spoof], checker)
-        drawn = _with_imitations(options, drawn, [u for u in free if u.spoof], notes)
-        if copies:
-            copy = min(copies)
-            notes.append(f"Left out {len(copies)} copies of other recordings: {copy}, for one, is {copies[copy]}.")
-        whole = usable(drawn, data.root)
-        sides = zip(whole.claims[whole.targets], whole.tried[whole.targets], strict=True)
-        if all(whole.enrollments[a].utterances[0].session == whole.tests[b].utterances[0].session for a, b in sides):
-            caveats.append("the two sides of a target trial may be from one session, which flatters a model")
-
-    development, judged = None, whole
-    if data.dev_trials and wanted.threshold is None:
-        listed = read_trials(data.dev_trials.expanduser(), corpus, data.enrollments)
-        development = usable(listed.select(~listed.spoofs), data.dev_trials)
-        shared = {u.id for u in development.utterances} - {u.id for u in _unshared(development, whole)}
-        if shared:
-            raise UserError(
-                f"{data.dev_trials} shares {len(shared)} recordings with the trials that are tested, as they are or as "
-                f"copies: {min(shared)}, for one. Take their trials out of one list."
-            )
-    elif wanted.threshold is None:
+    def _divided(self, whole: Trials) -> tuple[Trials | None, Trials]:
+        """The trials that set the threshold, unless that is given, and those that are judged at it."""
+        data, wanted = self.options.data, self.options.enrollment
+        if wanted.threshold is not None:
+            return None, whole
+        if data.dev_trials:
+            listed = read_trials(data.dev_trials.expanduser(), self.corpus, data.enrollments)
+            development = self._usable(listed.select(~listed.spoofs), data.dev_trials)
+            if shared := {u.id for u in development.utterances} - {u.id for u in _unshared(development, whole)}:
+                raise UserError(
+                    f"{data.dev_trials} shares {len(shared)} recordings with the trials that are tested, as they are "
+                    f"or as copies: {min(shared)}, for one. Take their trials out of one list."
+                )
+            return development, whole
         development, judged = _divide(whole, wanted.calibration_share, data.seed)
         speakers = len({utterance.speaker for utterance in development.utterances})
-        notes.append(
+        self.notes.append(
             f"The threshold is set on the {len(development)} trials among {speakers} of the speakers, and "
             f"FAR and FRR are of the {len(judged)} among the others. data.dev_trials= would spare them."
         )
-    if development:
-        caveats += too_few_for(wanted.far, int(development.non_targets.sum()))
-    if spoofing.spoofers:
+        return development, judged
+
+    def _with_made_spoofs(self, whole: Trials, judged: Trials) -> tuple[Trials, Trials]:
+        """Both lists, with spoofs that the attacks make from the judged targets' test sides."""
         sources = [side.utterances[0] for side in judged.select(judged.targets).tests]
-        made = spoofing.made(sources, options, list)
-        checked = {spoof.id: spoof for spoof in checker.check([spoof for _, spoof in made])}
-        checker.finish()
+        made = self.spoofing.made(sources, self.options, list)
+        checked = {spoof.id: spoof for spoof in self.checker.check([spoof for _, spoof in made])}
+        self.checker.finish()
         made = [(source, checked[spoof.id]) for source, spoof in made if spoof.id in checked]
-        is_divided, judged = judged is not whole, judged.with_spoofs(made)
-        whole = whole.with_spoofs(made) if is_divided else judged
-        caveats += spoofing.notes
-    kinds = LABELS[wanted.sources]
-    spared = spoofing.spared([side.utterances[0] for side in judged.select(judged.spoofs).tests], data.seed)
-    chosen = judged.sample(options.limit or MOST_RECORDS, kinds, data.seed, spared)
-    require(
-        chosen,
-        f"enrollment.sources={wanted.sources} leaves no trial to test. To make spoofs, add copy_synthesis to attacks.",
-    )
+        self.caveats += self.spoofing.notes
+        spoofed = judged.with_spoofs(made)
+        return spoofed if judged is whole else whole.with_spoofs(made), spoofed
+
+
+def _summary(whole: Trials, is_sampled: bool) -> str:
     spoofs = f" and {whole.spoofs.sum()} spoofs" if whole.spoofs.any() else ""
-    summary = (
-        f"{len(whole)} trials, {whole.targets.sum()} of them targets{spoofs}, over {len(whole.utterances)} recordings"
-    )
-    sampled = "; limit= sets how many get a record and are attacked." if len(chosen) < len(judged) else "."
-    return TrialSet(
-        whole, development, judged, chosen, [summary + sampled, *notes], kinds, caveats, _spare(judged, spared)
-    )
-
-
-def _with_imitations(options: BenchOptions, drawn: Trials, spoofs: Sequence[Utterance], notes: list[str]) -> Trials:
-    """With as many spoofs of each kind for a speaker as the speaker has recordings."""
-    speakers = {side.speaker for side in drawn.enrollments}
-    imitations = [spoof for spoof in shuffled(spoofs, options.data.seed, "trials") if spoof.speaker in speakers]
-    if len(imitations) < len(spoofs):
-        notes.append(f"Left out {len(spoofs) - len(imitations)} spoofs that imitate none of the trials' speakers.")
-    kinds = group(imitations, lambda spoof: (spoof.speaker, spoof.spoof)).values()
-    return drawn.with_imitations([spoof for own in kinds for spoof in own[: options.enrollment.utterances]])
+    sampled = "; limit= sets how many get a record and are attacked" if is_sampled else ""
+    kinds = f"{whole.targets.sum()} of them targets{spoofs}"
+    return f"{len(whole)} trials, {kinds}, over {len(whole.utterances)} recordings{sampled}."
 
 
 def _spare(judged: Trials, spared: set[str]) -> list[Utterance]:

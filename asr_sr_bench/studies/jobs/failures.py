@@ -10,7 +10,12 @@ from asr_sr_bench.results.store import Cell, Store
 
 
 def describe_failure(store: Store, cell: Cell, failure: Exception) -> str:
-    """The error's text. A fault in code leaves its traceback in the run folder too."""
+    """The error's text for a record. A fault in code leaves its traceback in the run folder too.
+
+    An `OSError`, such as a full disk, is no failure of the system under test. It is raised again, and ends the run.
+    """
+    if isinstance(failure, OSError):
+        raise failure
     if isinstance(failure, UserError | RecogniserError):
         return masked(str(failure))
     log = f"errors/{cell.key}.txt"

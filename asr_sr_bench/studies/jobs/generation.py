@@ -127,8 +127,6 @@ class GenerationJob(Job):
         self.device, cell, sentence = device, self.method.cell, self.line.sentence
         try:
             record = self._test()
-        except OSError:
-            raise
         except Exception as failure:
             record = {"error": describe_failure(self.store, cell, failure), "source": None}
         return {cell.table: {self.line.key: {"id": sentence.id, "label": sentence.text, **record}}}

@@ -61,8 +61,6 @@ class RecordingJob(Job):
         cell = self.planned.cell
         try:
             record = self._judged(Batch.of([torch.zeros(1, device=device)], [self.recording.id]))
-        except OSError:
-            raise
         except NoAnswer as error:
             record = {"id": self.recording.id, "error": str(error), "audio": None}
         except Exception as failure:

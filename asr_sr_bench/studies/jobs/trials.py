@@ -126,7 +126,7 @@ class Embedded(Job):
             raise
         except Exception as failure:  # its batch-mates keep their embeddings
             if len(audio) == 1:
-                return {audio.ids[0]: {"error": f"{type(failure).__name__}: {failure}"}}
+                return {audio.ids[0]: {"error": masked(f"{type(failure).__name__}: {failure}")}}
             return {name: entry for row in audio.chunks(1) for name, entry in self._embed(row).items()}
         rows = zip(audio.ids, values.float().cpu().numpy(), strict=True)
         entries = {name: {"chains": len(row), "values": base64.b64encode(row.tobytes()).decode()} for name, row in rows}

@@ -182,7 +182,7 @@ def _models(spec: AsdfSpec) -> dict[str, LoadedModel]:
     models: dict[str, LoadedModel] = {}
     for loaded in map(load_model, spec.models):
         require(isinstance(loaded.model, Recogniser), f'"{loaded.name}" is a speaker model, not a recogniser.')
-        swept = [f"{key}={loaded.spec.params[key]}" for key in loaded.spec.swept] if loaded.spec else []
+        swept = loaded.spec.swept_values if loaded.spec else []
         given = Path(loaded.name).expanduser()
         name = folder_name(" ".join([given.name if given.is_absolute() else loaded.name, *swept]))
         require(name not in models, f'Two recognisers would share the folder "{name}". Rename one.')

@@ -56,7 +56,7 @@ class GenerationPlan(Plan):
         self._ratings = read_ratings(spec.options.generation.ratings, conditions, store.out)
         sentences = read_sentences(spec.texts, limit and skip + limit)
         require(sentences[skip:], f"generation.skip={skip}, but {spec.texts} has only {len(sentences)} sentences.")
-        searchers = [(searcher, _build_searcher(searcher)) for searcher in spec.searchers]
+        searchers = [(searcher, searcher.build_as(Generator, Attack)) for searcher in spec.searchers]
         models = [load_model(model) for model in spec.models]
         for loaded in models:
             require(
@@ -179,7 +179,7 @@ class GenerationPlan(Plan):
         granted = Access.GRADIENTS if gradients else Access.DECISIONS
         cell = Cell(
             loaded.name,
-            "asr",
+            TranscriptionTask.declared.name,
             spec.name,
             NO_DEFENSE,
             "non_adaptive",
@@ -198,15 +198,6 @@ class GenerationPlan(Plan):
         )
         helper = cast(Recogniser, guide.model) if guide else None
         return Method(cell, searcher, search_key, craft_key, aim, cap, sketch, helper, gradients)
-
-
-def _build_searcher(spec: Spec) -> Generator | Attack:
-    searcher = spec.build()
-    require(
-        isinstance(searcher, Generator | Attack),
-        f"{spec.type} must subclass asr_sr_bench.generation.base.Generator or asr_sr_bench.attacks.base.Attack.",
-    )
-    return searcher
 
 
 def _load_guide(
@@ -236,11 +227,22 @@ def _load_helper(spec: ModelSpec | None, option: str, taken: dict[str, LoadedMod
     if helper is None or not isinstance(helper.model, Recogniser):
         raise UserError(f"{given} is not a speech recogniser. Name one, or give null.")
     for role, other in taken.items():
-        # Weights tell models apart; without any, only what they were made from does.
-        twins = type(other.model) is type(helper.model) and other.model.fingerprint() == helper.model.fingerprint()
-        alike = bool(helper.model.state_dict()) or (other.spec is not None and other.spec.made_as(spec.component))
-        require(not (twins and alike), f"{given} is the same recogniser as {role}. Name a stronger one, or give null.")
+        require(
+            not _are_twins(helper, other),
+            f"{given} is the same recogniser as {role}. Name a stronger one, or give null.",
+        )
     return helper
+
+
+def _are_twins(one: LoadedModel, other: LoadedModel) -> bool:
+    """Weights tell models apart. Where there are none, only what the models were made from does."""
+    if type(one.model) is not type(other.model) or one.model.fingerprint() != other.model.fingerprint():
+        return False
+    if one.model.state_dict():
+        return True
+    if one.spec is None or other.spec is None:
+        return False
+    return one.spec.params == other.spec.params and one.spec.instance is other.spec.instance
 
 
 def _judge(spec: GenerationSpec, second_opinion: LoadedModel | None) -> tuple[Judge, list[Any]]:

@@ -32,8 +32,7 @@ from asr_sr_bench.studies.grid.routes import aim_of, in_each_mode, needs_clips, 
 from asr_sr_bench.studies.grid.sampler import Sampler
 from asr_sr_bench.studies.grid.spoofs import Spoofing
 from asr_sr_bench.studies.grid.subject import Subject
-from asr_sr_bench.studies.jobs.filters import filter_shares
-from asr_sr_bench.studies.jobs.fitting import FitJob
+from asr_sr_bench.studies.jobs.fitting import FitJob, filter_shares
 from asr_sr_bench.studies.jobs.grid import grid_shares
 from asr_sr_bench.studies.jobs.shortcuts import ShortcutJob
 from asr_sr_bench.studies.plans.lists import Lists
@@ -47,6 +46,8 @@ MAX_CELLS = 20_000
 
 
 class GridPlan(Plan):
+    """Each model becomes a `Subject` with its utterances, and each way of attacking a subject a `GridCell`."""
+
     exact_works = True
 
     def __init__(self, spec: GridSpec, store: Store, like: "GridPlan | None" = None) -> None:
@@ -62,13 +63,19 @@ class GridPlan(Plan):
         self._spec, options = spec, spec.options
         self._attackers = attackers_of(spec.attacks)
         self._defenses = [(mix, mix.build()) for mix in spec.defenses]
+        self._layers = [layer for _, chains in self._defenses for chain in chains for layer in chain]
+        self._guards = [layer for layer in self._layers if isinstance(layer, Guard)]
         self._lines = [Line.of(mix) for mix in spec.channels]
         self._subjects: dict[tuple[int, type[Task], int], Subject] = {}
         self._lists: dict[Subject, Lists] = {}
         self._for_jobs: dict[Subject, list[GridCell]] = {}
         self._checks: dict[Subject, list[ShortcutJob]] = {}
         sampler = like._sampler if like else self._load()
-        self._sampler: Sampler = replace(sampler, options=options, spoofing=Spoofing(spec.attacks))
+        spare = {
+            "to fit attacks on": max((attacker.fits for attacker in self._attackers), default=0),
+            "to set the detectors' thresholds": clips_wanted(self._guards),
+        }
+        self._sampler: Sampler = replace(sampler, options=options, spare=spare, spoofing=Spoofing(spec.attacks))
         if like:
             self.vetter = like.vetter
         aims = [Aim(options.targeted, options.target, options.wer_threshold, seed) for seed in options.seeds]
@@ -127,12 +134,11 @@ class GridPlan(Plan):
 
     def _rounds(self) -> Iterator[tuple[list[nn.Module], Iterable[Share]]]:
         """Jobs that all ranks finish before any goes on, with the modules that they use."""
-        layers = [layer for _, chains in self._defenses for chain in chains for layer in chain]
         for subject, lists in self._lists.items():
-            yield [subject.module, *layers], lists.embedding()
-            yield [subject.module, *layers], lists.scoring()
+            yield [subject.module, *self._layers], lists.embedding()
+            yield [subject.module, *self._layers], lists.scoring()
         for subject, checks in self._checks.items():
-            yield [subject.module, *layers], [job.share() for job in checks]
+            yield [subject.module, *self._layers], [job.share() for job in checks]
         transferred: set[str] = set()
         for subject, cells in self._for_jobs.items():
             surrogates = {surrogate.module: None for planned in cells for surrogate in planned.surrogates}
@@ -146,7 +152,7 @@ class GridPlan(Plan):
             transferred |= {planned.craft_key for planned in cells if planned.surrogates}
 
     def _load(self) -> Sampler:
-        """Its models are those under test, and then any others to craft on."""
+        """Read the corpus, and load the models under test and then any others to craft on."""
         spec, language = self._spec, self._spec.language
         corpus = read_utterances(spec.options)
         if any(map(transcribes, spec.models)):
@@ -159,13 +165,7 @@ class GridPlan(Plan):
         only_transcribes = all((spec.task or default_task(loaded.model)).declared.transcribes for loaded in models)
         most = LONGEST_RECORDING if only_transcribes else LONGEST_CLIP
         checker = Checker(least, spec.options.data.skip_bad, most / SAMPLE_RATE, takes_silence)
-        fits = max(clips_wanted(self._guards), *(attacker.fits for attacker in self._attackers))
-        return Sampler(spec.options, corpus, language, models, fits, checker)
-
-    @property
-    def _guards(self) -> list[Guard]:
-        layers = (layer for _, chains in self._defenses for chain in chains for layer in chain)
-        return [layer for layer in layers if isinstance(layer, Guard)]
+        return Sampler(spec.options, corpus, language, models, checker)
 
     def _subject(self, loaded: LoadedModel, wanted: type[Task] | None, aim: Aim, role: str) -> Subject | None:
         task = wanted or default_task(loaded.model)
@@ -251,13 +251,13 @@ class GridPlan(Plan):
                     asked.append(found)
         return with_controls(asked)
 
-    def _planned_checks(self, subject: Subject, systems: Sequence[Defended]) -> dict[int, str]:
-        """The keys of the checks for shortcuts, by the identity of each system that gets any."""
+    def _planned_checks(self, subject: Subject, systems: Sequence[Defended]) -> dict[Defended, str]:
+        """The key of the check for shortcuts, for each system that gets one."""
         clips, keys = self._spec.options.spoofing.check_clips, {}
         for defended in systems:
             if job := ShortcutJob.of(self.store, subject, defended, clips):
                 self._checks.setdefault(subject, []).append(job)
-                keys[id(defended)] = job.key
+                keys[defended] = job.key
         return keys
 
     def _plan(self, subject: Subject, origins: list[list[Subject]]) -> None:
@@ -272,7 +272,7 @@ class GridPlan(Plan):
                 cell, is_read_off_a_list = planned.cell, False
                 if subject in self._lists:
                     cell, is_read_off_a_list = self._lists[subject].joined(planned)
-                if key := checks.get(id(defended)):
+                if key := checks.get(defended):
                     cell = replace(cell, traits=replace(cell.traits, checks=key))
                 self.cells.append(cell)
                 if not is_read_off_a_list:

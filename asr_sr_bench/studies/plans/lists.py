@@ -7,7 +7,6 @@ from dataclasses import replace
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
-from asr_sr_bench.measures.refusals import REFUSED
 from asr_sr_bench.metrics.spoofing import Costs, Rates
 from asr_sr_bench.options.specs import GridSpec
 from asr_sr_bench.pipeline.scenario import Scenario
@@ -35,7 +34,7 @@ class Lists:
         marks = marks_of([*subject.vetted, *defended.vetted])
         key = digest(subject.loaded.identity, defended.mix.identity, marks, drawn, *defended.guard_terms)
         if key not in self._embedded:
-            measures = [*self._spec.measures, REFUSED] if defended.system.guards else self._spec.measures
+            measures = defended.measures(self._spec.measures)
             scenario = Scenario(aim=subject.aim, channel=line.chain if line else None, measures=measures)
             found = Embedded(self._store, key, subject.module, defended.system, scenario, self._trials.utterances)
             self._embedded[key] = found

@@ -21,7 +21,7 @@ from asr_sr_bench.session.session import is_rank_zero
 from asr_sr_bench.studies.grid.spoofs import Spoofing
 from asr_sr_bench.studies.grid.trial_sets import LABELS, MOST_RECORDS
 from asr_sr_bench.studies.runner import Plan, Runner
-from asr_sr_bench.studies.scored_systems import ScoredSystem, ScoresSpec
+from asr_sr_bench.studies.scores.systems import ScoredSystem, ScoresSpec
 
 _RECORDS_FOR_GROUPS = 20_000
 

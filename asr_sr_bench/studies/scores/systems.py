@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from asr_sr_bench.common.hashing import derive_seed, digest
 from asr_sr_bench.common.records import Row
-from asr_sr_bench.data.labels import BONAFIDE, NONTARGET, SPOOF, TARGET
-from asr_sr_bench.data.scores import Scores, read_scores
+from asr_sr_bench.data.labels import SPOOF
 from asr_sr_bench.detectors.base import threshold_for
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import Measure
@@ -23,102 +20,18 @@ from asr_sr_bench.options.own_tasks import own_measures
 from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.results.list_figures import as_clips, countermeasure_figures, tandem_figures, verifier_figures
 from asr_sr_bench.studies.grid.trial_sets import too_few_for
+from asr_sr_bench.studies.scores.rows import Rows
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.spoof import SpoofTask
 from asr_sr_bench.tasks.trials import SpoofedTrialsTask, TrialsTask
 
 _VERSION = 1
-_NEED_AUDIO = ("models", "texts", "mutator", "crafted_on", "certify", "targeted")
+_NEED_AUDIO = (
+    *("models", "attacks", "defenses", "channels", "crafted_on", "texts", "mutator", "certify", "targeted", "masking"),
+    *("max_seconds", "cut_seconds", "data.root", "data.trials", "data.dev_trials", "audit.minutes"),
+)
 _NEARLY_NO_TIES = 0.9
-FUSIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
-    "sum": lambda asv, cm: asv + cm,
-    "product": lambda asv, cm: expit(cm) * (asv + 1) / 2,
-    "cm_alone": lambda asv, cm: cm,
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Rows(Scores):
-    """A score file's rows, with the number that each has in it."""
-
-    numbers: np.ndarray
-
-    @classmethod
-    def read(cls, path: Path, keys: Path | None, options: BenchOptions) -> Self:
-        """In the order of their names, so that the file's own changes no sample. All scores are higher for genuine."""
-        found = read_scores(path, keys)
-        rows = cls(
-            **{name: getattr(found, name) for name in Scores.__dataclass_fields__}, numbers=np.arange(len(found))
-        )
-        if options.spoofing.higher_is == SPOOF:
-            require("cm" in rows.values, f"spoofing.higher_is is of a countermeasure's scores, and {path} has none.")
-            rows = replace(rows, values=rows.values | {"cm": -rows.values["cm"]})
-        if rows.clips is not None:
-            rows = rows.select(np.array(sorted(range(len(rows)), key=rows.names.__getitem__)))
-        if options.spoofing.fusions:
-            require(
-                {"asv", "cm"} <= rows.values.keys(), f"spoofing.fusions needs asv and cm scores, and {path} lacks one."
-            )
-        fused = {name: FUSIONS[name](rows.values["asv"], rows.values["cm"]) for name in options.spoofing.fusions}
-        return replace(rows, values=rows.values | fused)
-
-    def select(self, wanted: np.ndarray) -> Self:
-        clips, speakers = (None if own is None else own[wanted] for own in (self.clips, self.speakers))
-        columns, values = ({name: own[wanted] for name, own in each.items()} for each in (self.columns, self.values))
-        return type(self)(
-            self.labels[wanted], self.attacks[wanted], clips, speakers, columns, values, self.numbers[wanted]
-        )
-
-    @property
-    def names(self) -> list[tuple[str, str]]:
-        """Each row's speaker and clip, with stand-ins for what the file does not name."""
-        clips = [f"row {number + 1}" for number in self.numbers.tolist()] if self.clips is None else self.clips
-        return list(zip(["-"] * len(self) if self.speakers is None else self.speakers, clips, strict=True))
-
-    def id(self, row: int) -> str:
-        clip = f"row {self.numbers[row] + 1}" if self.clips is None else self.clips[row]
-        if not self._has_claims or (self.clips is None and self.speakers is None):
-            return clip
-        return f"{clip} in row {self.numbers[row] + 1}" if self.speakers is None else f"{clip} as {self.speakers[row]}"
-
-    def about(self, row: int) -> dict[str, str]:
-        """What results can be broken down by. Of a trial's two speakers, a file names only the claimed one."""
-        facts = {name: own[row] for name, own in self.columns.items() if own[row]}
-        if self.speakers is not None:
-            facts["speaker"] = self.speakers[row]
-        if self.speakers is not None and self._has_claims:
-            facts["claimed_speaker"] = self.speakers[row]
-        return facts | {SPOOF: self.attacks[row] or BONAFIDE}
-
-    def scored(self, scores: np.ndarray) -> Scored:
-        return replace(self._trials, scores=scores)
-
-    def distinct_clips(self) -> np.ndarray:
-        """One row for each clip that is named: its target trial if it has one, which names its true speaker."""
-        if self.clips is None or not self._has_claims:
-            return np.arange(len(self))
-        last_wins = np.argsort(self.labels == TARGET, kind="stable")
-        return np.sort(list(dict(zip(self.clips[last_wins], last_wins, strict=True)).values()))
-
-    def unrepeated(self) -> np.ndarray:
-        """Whether each row is its clip's only one to count. Without names, any non-target may repeat a clip."""
-        if self.clips is None:
-            return self.labels != NONTARGET
-        return np.isin(np.arange(len(self)), self.distinct_clips())
-
-    @cached_property
-    def _has_claims(self) -> bool:
-        return self.is_verification
-
-    @cached_property
-    def _trials(self) -> Scored:
-        speakers = None
-        if self.speakers is not None:
-            places = {name: place for place, name in enumerate(sorted(set(self.speakers)))}
-            numbers = np.array([places[name] for name in self.speakers])
-            speakers = numbers, numbers
-        genuine = (self.labels == TARGET) | (self.labels == BONAFIDE)
-        return Scored.of(np.zeros(len(self)), genuine, self.attacks, speakers)
+_NO_SPEAKERS = "the scores name no speakers, so their intervals take the rows as independent, and are too narrow"
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +87,8 @@ class ScoresSpec:
 
     @classmethod
     def of(cls, options: BenchOptions) -> Self:
-        _require_no_audio(options)
+        given = options.changed(*_NEED_AUDIO)
+        require(not given, f"data.scores is judged as it is, with no audio and no model. Remove {', '.join(given)}.")
         return cls(options, own_measures(options.measures, None), *_read(options))
 
 
@@ -182,7 +96,7 @@ def _read(options: BenchOptions) -> tuple[list[ScoredSystem], list[str]]:
     data = options.data
     assert data.scores is not None
     rows = Rows.read(data.scores, data.keys, options)
-    trials = rows.scored(np.zeros(len(rows)))
+    trials = rows.trials
     require(
         trials.has(TARGETS) and not trials.among(TARGETS).all(),
         f"{data.scores} must have rows of both kinds: some that are to be accepted, and some that are not.",
@@ -193,25 +107,16 @@ def _read(options: BenchOptions) -> tuple[list[ScoredSystem], list[str]]:
     require(names, f"{data.scores} has only a countermeasure's scores and no spoof, or only a verifier's and no trial.")
     judged, development, notes = np.ones(len(rows), bool), rows, list[str]()
     if any(name not in given for name in names):
-        judged, development, notes = _development(options, rows, trials)
+        judged, development, notes = _development(options, rows)
     thresholds = {name: _threshold(options, development, name) for name in verifiers if name not in given} | given
     if "cm" in names and "cm" not in given:
-        # A spared speaker's non-target trials hold the clips of speakers who are judged.
-        clips = (
-            development.select(development.unrepeated()) if judged.all() else rows.select(~judged & rows.unrepeated())
-        )
-        thresholds["cm"] = threshold_for(
-            clips.values["cm"][clips.attacks == ""].tolist(), options.spoofing.false_alarms
-        )
+        thresholds["cm"] = _cm_threshold(options, rows, judged, development)
     caveats = []
     if rows.speakers is None:
-        caveats.append(
-            "the scores name no speakers, so their intervals take the rows as independent, and are too narrow"
-        )
+        caveats.append(_NO_SPEAKERS)
     if any(name not in given for name in verifiers):
-        caveats += too_few_for(
-            options.enrollment.far, int(development.scored(development.numbers).among(NON_TARGETS).sum())
-        )
+        non_targets = development.trials.among(NON_TARGETS).sum()
+        caveats += too_few_for(options.enrollment.far, int(non_targets))
     systems = _systems(options, rows, {name: thresholds[name] for name in names}, judged, "; ".join(caveats))
     summary = f"{len(rows)} rows, of which {trials.among(SPOOFS).sum()} are spoofs, with the scores {', '.join(names)}."
     return list(systems), [summary, *notes, *(f"Warning: {caveat}." for caveat in caveats)]
@@ -223,7 +128,6 @@ def _given_thresholds(options: BenchOptions, rows: Rows, verifiers: list[str]) -
     if options.enrollment.threshold is not None or options.enrollment.far is not None:
         require(own, "enrollment.threshold and .far are a verifier's. For a countermeasure, set spoofing.cm_threshold.")
     if options.enrollment.threshold is not None:
-        require(options.enrollment.far is None, "enrollment.far and enrollment.threshold both set the threshold.")
         given[own[0]] = options.enrollment.threshold
     if options.spoofing.cm_threshold is not None:
         require(
@@ -234,9 +138,9 @@ def _given_thresholds(options: BenchOptions, rows: Rows, verifiers: list[str]) -
     return given
 
 
-def _development(options: BenchOptions, rows: Rows, trials: Scored) -> tuple[np.ndarray, Rows, list[str]]:
+def _development(options: BenchOptions, rows: Rows) -> tuple[np.ndarray, Rows, list[str]]:
     """Which rows are judged, the rows that set the thresholds, and a note if those are taken from the file."""
-    data = options.data
+    data, trials = options.data, rows.trials
     if data.dev_scores:
         development = Rows.read(data.dev_scores, data.dev_keys, options)
         lacking = rows.values.keys() - development.values.keys()
@@ -263,7 +167,7 @@ def _development(options: BenchOptions, rows: Rows, trials: Scored) -> tuple[np.
 
 
 def _threshold(options: BenchOptions, development: Rows, name: str) -> float:
-    """A verifier's is set on bona fide trials, and a fusion's on all."""
+    """A verifier's threshold is set on the bona fide trials, and a fusion's on all."""
     trials = development.scored(development.values[name])
     if name == "asv":
         trials = trials.select(~trials.among(SPOOFS))
@@ -273,6 +177,14 @@ def _threshold(options: BenchOptions, development: Rows, name: str) -> float:
         f"The rows that set the {name} threshold lack targets, non-targets or differing scores. Give data.dev_scores=.",
     )
     return Curve.of(trials.scores, targets).threshold(options.enrollment.far)
+
+
+def _cm_threshold(options: BenchOptions, rows: Rows, judged: np.ndarray, development: Rows) -> float:
+    """A countermeasure's threshold is set on bona fide clips, each of which counts once."""
+    clips = development.select(development.unrepeated())
+    if not judged.all():  # a spared speaker's non-target trials hold the clips of speakers who are judged
+        clips = rows.select(~judged & rows.unrepeated())
+    return threshold_for(clips.values["cm"][clips.attacks == ""].tolist(), options.spoofing.false_alarms)
 
 
 def _systems(
@@ -314,17 +226,3 @@ def _without_repeats(clips: Scored) -> Row:
     genuine = np.unique(clips.scores[clips.among(TARGETS)])
     scores = np.concatenate([genuine, spoofs])
     return {"eer_over_clips": Curve.of(scores, np.arange(len(scores)) < len(genuine)).eer}
-
-
-def _require_no_audio(options: BenchOptions) -> None:
-    """What was asked for and cannot be done would otherwise seem to have been."""
-    defaults = BenchOptions()
-    given = [name for name in _NEED_AUDIO if getattr(options, name)]
-    given += [
-        name
-        for name in ("attacks", "defenses", "channels")
-        if getattr(options, name) not in (["none"], getattr(defaults, name))
-    ]
-    given += [f"data.{name}" for name in ("root", "trials", "dev_trials") if getattr(options.data, name)]
-    given += ["audit.minutes"] if options.audit.minutes else []
-    require(not given, f"data.scores is judged as it is, with no audio and no model. Remove {', '.join(given)}.")

@@ -1,0 +1,30 @@
+"""What a grid tells the user before it starts, and the options that it refuses because they would be ignored."""
+
+import numpy as np
+import pytest
+
+import asr_sr_bench as asb
+
+_NOISE = np.random.default_rng(0).normal(0, 0.05, (8, 2000))
+CLIPS = [{"audio": row, "speaker": "ab"[number % 2], "text": "yes"} for number, row in enumerate(_NOISE)]
+RECOGNISER = asb.Transcriber(lambda audio: "yes")
+DETECTOR = asb.Detector(lambda audio: -audio.square().mean(dim=1), false_alarms=0.25)
+
+
+def test_clips_that_are_set_aside_for_a_detector_are_said_to_be(capsys):
+    asb.evaluate(RECOGNISER, CLIPS, attacks="none", defenses=DETECTOR, dry_run=True)
+    assert "Half of the corpus is set aside to set the detectors' thresholds, and the" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (DETECTOR, {"spoofing": {"cm_threshold": 0.5}}, "Only a score file .* takes spoofing.cm_threshold"),
+        (DETECTOR, {"spoofing": {"higher_is": "spoof"}}, "Only a score file .* takes spoofing.higher_is"),
+        (DETECTOR, {"enrollment": {"threshold": 0.5}}, "set model.detector.threshold"),
+        (RECOGNISER, {"targeted": True}, "Give target="),
+    ],
+)
+def test_an_option_that_could_not_take_effect_is_refused_before_any_work(model, options, message):
+    with pytest.raises(asb.UserError, match=message):
+        asb.evaluate(model, CLIPS, attacks="none", dry_run=True, **options)
