@@ -38,8 +38,7 @@ def isolated() -> Iterator[None]:
         stack.enter_context(warnings.catch_warnings())
         for logger in (logging.root, *logging.root.manager.loggerDict.values()):
             if isinstance(logger, logging.Logger):
-                stack.callback(logger.setLevel, logger.level)
-                stack.callback(setattr, logger, "handlers", list(logger.handlers))
+                stack.callback(_restore_logger, logger, logger.level, list(logger.handlers))
         torch.set_default_dtype(torch.float32)
         yield
 
@@ -58,6 +57,12 @@ def asking_the_driver() -> Iterator[None]:
     finally:
         if before is not None:
             os.environ[_ONLY_COUNT_CARDS] = before
+
+
+def _restore_logger(logger: logging.Logger, level: int, handlers: list[logging.Handler]) -> None:
+    logger.handlers = handlers
+    if logger.level != level:  # setting a level visits every logger
+        logger.setLevel(level)
 
 
 def _set_environment(variables: dict[str, str]) -> None:

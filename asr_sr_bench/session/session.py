@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -181,16 +182,21 @@ def _environment(options: CommonOptions) -> dict[str, Any]:
     corpus = _corpus(options)
     if corpus and corpus.is_file():
         corpus = corpus.parent
-    headers = (package.metadata for package in importlib.metadata.distributions())
-    packages = {header["Name"]: header["Version"] for header in headers}
     return {
         "python": platform.python_version(),
         "platform": platform.platform(),
         "device": f"{placement_of(options).device_name} ({platform.machine()})",
         "threads": torch.get_num_threads(),
         CORPUS_ROOT: corpus and str(corpus),
-        "packages": dict(sorted(packages.items())),
+        "packages": _packages(),
     }
+
+
+@cache
+def _packages() -> dict[str, str]:
+    """Each installed package's version. It is read once, as a process keeps the code that it has imported."""
+    headers = (package.metadata for package in importlib.metadata.distributions())
+    return dict(sorted({header["Name"]: header["Version"] for header in headers}.items()))
 
 
 def _wandb_mode(wanted: str) -> str:
