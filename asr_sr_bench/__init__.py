@@ -10,7 +10,7 @@ __all__ = ["Classifier", "Detector", "Embedder", "Run", "Transcriber", "UserErro
 
 
 def __getattr__(name: str) -> Any:
-    """PyTorch is imported only when one of them is wanted, which keeps `--help` quick."""
+    """A public name, imported when it is first used. That spares `--help` the import of PyTorch."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from asr_sr_bench.common.process_state import isolated

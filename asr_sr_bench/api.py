@@ -123,7 +123,7 @@ class Run(stored.Run):
 
 
 def _spelled(row: Mapping[str, Any]) -> dict[str, Any]:
-    """With text as the CSV files spell it. Where pyarrow is installed, pandas cannot hold half an emoji."""
+    """The row with its text as the CSV files spell it. Where pyarrow is installed, pandas cannot hold half an emoji."""
     return {writable(name): writable(value) if isinstance(value, str) else value for name, value in row.items()}
 
 

@@ -73,7 +73,7 @@ def _set_environment(variables: dict[str, str]) -> None:
 
 @contextmanager
 def borrowed(module: nn.Module) -> Iterator[None]:
-    """On the CPU inside, where planning runs. Each layer's mode, device and gradients come back afterwards.
+    """Move a caller's module to the CPU for planning. Each layer's mode, device and gradients come back afterwards.
 
     A module that `takes_any_device`, as an adapter does, is not moved for planning.
     """

@@ -170,7 +170,7 @@ AVERAGED = tuple(name for name, kind in Record.__annotations__.items() if MEAN i
 
 
 def as_record(columns: Row) -> Record:
-    """For columns whose names are computed or read from a file."""
+    """The columns as a `Record`, where their names are computed or read from a file."""
     return cast(Record, columns)
 
 

@@ -79,7 +79,7 @@ def is_secret_variable(name: str) -> bool:
 
 
 def _known_secrets() -> list[str]:
-    """The longest first, since one may hold another. A short one would match ordinary words."""
+    """Secrets known by value, the longest first, since one may hold another. Short ones would match plain words."""
     values = {os.environ[name].strip() for name in os.environ if is_secret_variable(name)}.union(*_hidden)
     long_enough = [value for value in values if len(value) >= (8 if value.isalpha() else 6)]
     return sorted((value for value in long_enough if not _is_harmless(value)), key=len, reverse=True)

@@ -26,7 +26,7 @@ _ONLY_THEIRS = _OPTIONS.keys() - _OPTIONS.values()
 
 
 def translate(content: dict[str, Any], path: Path) -> dict[str, Any] | None:
-    """Values by dotted option name, or None if the file is not one of theirs.
+    """Values by dotted option name, or None if the file is no config of ASDF or CrossASR++.
 
     Engines keep their names, so that the command line can still replace or define one that we lack.
     """
@@ -50,5 +50,5 @@ def translate(content: dict[str, Any], path: Path) -> dict[str, Any] | None:
 
 
 def _literal(value: Any) -> Any:
-    """Their files know no ${...} references."""
+    """The value as text in which ${...} is no reference to an option, since their files have none."""
     return [_literal(item) for item in value] if isinstance(value, list) else str(value).replace("${", r"\${")

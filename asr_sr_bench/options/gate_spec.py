@@ -8,7 +8,7 @@ from asr_sr_bench.results.limits import Limit
 
 
 def gate_spec(options: BenchOptions) -> GateSpec | None:
-    """None if no gate was asked for."""
+    """The gate that the options ask for, or None if they ask for none."""
     gate = options.gate
     require(
         gate.baseline or not (gate.tolerance or gate.succeeds),

@@ -67,7 +67,7 @@ def _task_and_measures(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any, path: tuple[str, ...], given: dict[tuple[str, ...], Given]) -> Any:
-    """As plain data. A component's type that is none goes into `given`, and leaves its text."""
+    """The value as plain data. A class or object that is a part's `type` goes into `given`, and leaves its text."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, str | os.PathLike):
@@ -120,7 +120,7 @@ def _is_name(thing: object) -> bool:
 
 
 def _joins(entries: dict[str, _Entry], name: str, entry: _Entry) -> bool:
-    """Add it under a free name, or as one more value in a sweep of a single parameter."""
+    """Add the entry under a free name, or as one more value in a sweep of one parameter. False if neither works."""
     known = entries.setdefault(name, entry)
     if known is entry or (known["type"] is not entry["type"] and not _is_name(entry["type"])):
         return known is entry
@@ -133,7 +133,7 @@ def _joins(entries: dict[str, _Entry], name: str, entry: _Entry) -> bool:
 
 
 def _entry(kind: Kind, thing: Any) -> tuple[str, _Entry]:
-    """A name for it, and its options. An object that its parameters build again exactly is replaced by those."""
+    """A name and options for a class or an object. An object that its parameters build again is replaced by those."""
     factory = thing if isinstance(thing, type) else type(thing)
     path, stem = f"{factory.__module__}:{factory.__qualname__}", factory.__name__.lower()
     built_in = [name for name, config in builtins(kind).items() if config["type"] == path]

@@ -98,7 +98,7 @@ def _with_presets(command: str, layers: list[dict[str, Any]]) -> list[dict[str, 
 
 
 def merge_options(schema: type[Options], layers: Sequence[dict[str, Any]]) -> Options:
-    """Later layers win. Raises `UserError` for an unknown option or a value of the wrong type."""
+    """The checked options, in which later layers win. Raises `UserError` for an unknown option or a wrong value."""
     options = _merge(schema, layers, {})
     if isinstance(options, BenchOptions) and options.wants_demo:
         return _merge(schema, layers, {"preset": "first"})

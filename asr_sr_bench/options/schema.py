@@ -21,7 +21,7 @@ from asr_sr_bench.options.section import Components, Modes, Names, Paths, Sectio
 
 
 class CommonOptions(Section):
-    """What both commands take. Each gives the first three its own default and meaning."""
+    """The options of both commands. Each declares `out`, `models` and `defenses` with its own default and meaning."""
 
     command: ClassVar[str]
 

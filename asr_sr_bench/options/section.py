@@ -23,7 +23,7 @@ def option(default: Any, meaning: str, **limits: Any) -> Any:
 
 
 class Section(BaseModel):
-    """Unknown names are refused, and text is converted to each option's declared type."""
+    """A group of options. Unknown names are refused, and text is converted to each option's declared type."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=(), coerce_numbers_to_str=True

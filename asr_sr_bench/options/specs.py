@@ -36,7 +36,7 @@ class ModelSpec:
 
     @property
     def trained(self) -> tuple[FineTuned, Path] | None:
-        """Its record and its folder, if its path is that of a fine-tuned or hardened model, or of such a training."""
+        """The record and the folder of a fine-tuned or hardened model, if the path leads to one."""
         if self.component and self.path is None:
             return None
         path = Path(self.path or self.name).expanduser()
@@ -45,7 +45,7 @@ class ModelSpec:
 
     @property
     def resolved(self) -> Spec | None:
-        """`component`, or else the one that such a folder stands for."""
+        """`component`, or else the component that a fine-tuned or hardened model's folder stands for."""
         if self.component or self.trained is None:
             return self.component
         record, folder = self.trained
@@ -92,7 +92,7 @@ class GridSpec:
 
     @property
     def modes(self) -> Sequence[str]:
-        """Models to craft on make it a transfer study alone, unless `modes` names transfer among others."""
+        """The modes to run. With models to craft on, that is transfer alone, unless `modes` names it among others."""
         if self.crafted_on and "transfer" not in self.options.modes:
             return ["transfer"]
         return list(dict.fromkeys(self.options.modes))
@@ -104,7 +104,7 @@ class GridSpec:
         return math.prod(axes) * (len(self.modes) + len(self.crafted_on[1:]))
 
     def with_options(self, **values: Any) -> Self:
-        """With other values of options that name no part, such as `limit`."""
+        """The same grid with other values of options that name no part, such as `limit`."""
         return replace(self, options=self.options.model_copy(update=values))
 
 

@@ -54,7 +54,7 @@ class TrainingSpec:
 
     @property
     def terms(self) -> list[Any]:
-        """Its part of a training's key. Options that a release lacked count only where they are on."""
+        """What the options add to a training's key. Those that a release lacked count only where they are on."""
         options = self.options
         first = [options.seed, options.epochs, options.batch_size, options.learning_rate, options.schedule]
         first += [self.crop_seconds, options.noise, options.adversarial_share]
@@ -144,7 +144,7 @@ def _can_be_overfitted(attack: Spec | None) -> bool:
 
 
 def _with_floor(model: Spec, defenses: tuple[Spec, ...], sigma: float) -> tuple[Spec, tuple[Spec, ...]]:
-    """In the model's own front end if it has a parameter for it, and else as the last defense."""
+    """The model and defenses with a noise floor: in the model if it has that parameter, else as the last defense."""
     if not sigma:
         return model, defenses
     if not model.takes("noise_floor"):
@@ -157,7 +157,7 @@ def _with_floor(model: Spec, defenses: tuple[Spec, ...], sigma: float) -> tuple[
 
 
 def _augment(options: TrainOptions) -> tuple[list[Combination], ...]:
-    """Each entry is one defense, or channels in sequence. A list in a part's parameter gives its severities."""
+    """The entries of `augment`, each one defense or channels in sequence. A list in a parameter gives severities."""
     given = options.augment or []
     entries = []
     for entry in [given] if isinstance(given, str) else given:

@@ -41,7 +41,7 @@ def code_parts(thing: object) -> dict[str, str]:
 
 
 def code_digest(thing: object, before: Mapping[str, str] | None = None) -> str:
-    """Changes when the behaviour of `thing` can.
+    """A digest of `thing` that changes whenever its behaviour can.
 
     Args:
         before: its `code_parts` from before it was called. What has changed since, such as a counter or a log, is left
@@ -85,7 +85,7 @@ def imported_files(factory: object) -> list[Path]:
 
 
 def _files(starts: list[str]) -> dict[str, Path]:
-    """Those of these modules and of what they import. Their own packages count even where they are installed."""
+    """The user's files behind these modules and their imports. The modules' own packages count even if installed."""
     packages = {name.partition(".")[0] for name in starts}
     files: dict[str, Path] = {}
     waiting = list(starts)
@@ -101,7 +101,7 @@ def _files(starts: list[str]) -> dict[str, Path]:
 
 
 def _imports(module: str, path: Path) -> list[str]:
-    """The names of what may be modules. One that is imported inside a function counts once that has run."""
+    """The names that a file imports. A module that is imported inside a function counts once that has run."""
     names = []
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):

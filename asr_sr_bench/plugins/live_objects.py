@@ -52,7 +52,7 @@ def reached_modules(thing: object) -> list[nn.Module]:
 
 
 def home(code: type | FunctionType | ModuleType) -> str:
-    """The module in which it was written. A decorator's wrapper is at home with the decorator."""
+    """The module in which the code was written. A decorator's wrapper is at home with the decorator."""
     if isinstance(code, FunctionType):
         return str(code.__globals__.get("__name__"))
     return code.__name__ if isinstance(code, ModuleType) else str(code.__module__)
@@ -140,7 +140,7 @@ def _is_users_module(value: object) -> bool:
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    """Of a library's object, such as a logger or a session, only those that are plain: the rest leads everywhere."""
+    """An object's attributes. Of a library's object, such as a logger, only the plain ones: others lead everywhere."""
     cls, found = type(value), dict(getattr(value, "__dict__", {}))
     if isinstance(value, nn.Module):
         found = {name: item for name, item in found.items() if name not in _BOOKKEEPING}

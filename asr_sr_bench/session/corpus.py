@@ -70,7 +70,7 @@ def report_checks(checker: Checker, options: CommonOptions) -> None:
 
 
 def language_of(utterances: list[Utterance]) -> str | None:
-    """The one that the corpus names, if it names any."""
+    """The language that the corpus names, if it names any."""
     for utterance in utterances:
         require(
             not utterance.language or known_language(utterance.language),

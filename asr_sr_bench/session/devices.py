@@ -39,7 +39,7 @@ class Placement:
 
     @property
     def device(self) -> torch.device:
-        """This process's own, which is known before any Trainer starts."""
+        """This process's own device, which is known before any Trainer starts."""
         local_rank = int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID") or 0)
         return self.devices[local_rank % len(self.devices)]
 
@@ -48,7 +48,7 @@ class Placement:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
 
     def strategy(self, name: str) -> Strategy:
-        """Ranks meet seldom, so they must outwait Lightning's half hour."""
+        """Lightning's strategy. Ranks meet seldom, so they must be able to wait longer than its usual half hour."""
         if self.ranks == 1:
             return SingleDeviceStrategy(self.device)
         return DDPStrategy(timeout=_WAIT_FOR_OTHER_RANKS, find_unused_parameters=name.endswith("_true"))

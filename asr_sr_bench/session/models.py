@@ -56,7 +56,7 @@ class LoadedModel:
 
     @property
     def speakers(self) -> Sequence[str]:
-        """Those who trained it, if it says. Its logits' speakers come first."""
+        """The speakers who trained the model, as far as it says. Those of its logits come first."""
         return tuple(dict.fromkeys([*getattr(self.model, "speakers", ()), *self.heard]))
 
     @property
@@ -80,7 +80,7 @@ def load_model(spec: ModelSpec) -> LoadedModel:
 
 
 def _record_at_source(component: Spec | None) -> FineTuned | None:
-    """The source is a trained model's folder, or a file in one."""
+    """The record of a training, if the parameter `source` is a trained model's folder or a file in one."""
     source = component.params.get("source") if component else None
     if not source:
         return None
@@ -89,7 +89,7 @@ def _record_at_source(component: Spec | None) -> FineTuned | None:
 
 
 def _with_weights(loaded: LoadedModel, path: Path) -> LoadedModel:
-    """On a copy, since the original may be one object with it, and be tested beside it."""
+    """A copy of the model with these weights. The original may be the same object, and be tested beside it."""
     model = separate_copy(loaded.model)
     load_weights(network_of(model), read_weights(path), path)
     return replace(loaded, model=model, identity=[*loaded.identity, model.fingerprint()])
@@ -151,7 +151,7 @@ def load_voice(spec: Spec) -> tuple[Voice, list[Any]]:
 
 
 def needs_training(spec: Spec) -> bool:
-    """A class with no constructor of its own inherits the parameter `speakers`, but has nothing to learn."""
+    """Whether the model has no weights yet. A class that only inherits its constructor has nothing to learn."""
     if spec.instance is not None or "speakers" in spec.params:
         return False
     return spec.takes("speakers") and inspect.getattr_static(spec.factory, "__init__") is not SpeakerModel.__init__

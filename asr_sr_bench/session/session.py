@@ -41,7 +41,7 @@ _TELLTALE_OPTIONS = {"bench": {"trust_code", "judge_draws"}, "train": {"trust_co
 
 
 def is_rank_zero() -> bool:
-    """Known before any Trainer starts, from what the launcher put in the environment."""
+    """Whether this is the first process. The launcher's environment tells that before any Trainer starts."""
     return getattr(rank_zero_only, "rank", 0) == 0
 
 

@@ -21,7 +21,7 @@ def item_key(utterance: Utterance) -> str:
 
 
 def audio_path(folder: str, utterance: Utterance) -> str:
-    """In the run folder. `folder` is a name, a hyphen and a key."""
+    """The path of an utterance's changed audio in the run folder. `folder` is a name, a hyphen and a key."""
     name, _, key = folder.rpartition("-")
     return f"audio/{_file_name(name)}-{key}/{_file_name(utterance.id)}-{item_key(utterance)[:8]}.wav"
 
@@ -31,7 +31,7 @@ def _file_name(text: str) -> str:
 
 
 def save_heard(store: Store, folder: str, utterance: Utterance, waveform: Tensor | Tape) -> str:
-    """What a channel made of an utterance. It is the same for every system, so one file serves all."""
+    """Save what a channel made of an utterance, and return the path. One file serves every system."""
     path = audio_path(folder, utterance)
     write_wav(store.out / path, waveform)
     return path
@@ -51,7 +51,7 @@ class Artifact:
     item: Callable[[str], str]
 
     def find(self) -> tuple[Tensor, Entry] | None:
-        """None unless the file is still what was stored."""
+        """The waveform and its entry, or None unless the file is still what was stored."""
         try:
             waveform = read_audio(self.store.out / self.path)
         except AudioError:

@@ -15,7 +15,7 @@ from asr_sr_bench.studies.runner import Finished, export, key_terms_of
 
 
 def compare(options: BenchOptions) -> Finished | None:
-    """The folders are only read, and may still be running."""
+    """Write one report over the folders of `compare`. They are only read, and may still be running."""
     runs, out = name_runs([folder.expanduser() for folder in options.compare]), options.out
     require(
         not (out / "store").exists() and not (out / "config.yaml").exists(),

@@ -8,7 +8,7 @@ from asr_sr_bench.options.schema import BenchOptions
 from asr_sr_bench.session.session import placement_of, say
 
 WORTH_TIMING = 100
-"""Passes of a model. Timing would cost a fair part of any less."""
+"""The fewest passes of a model that get an estimate. Timing would cost a fair part of any less work."""
 
 
 def estimate(works: Sequence[Work], options: BenchOptions, of_jobs: bool) -> TimeLeft:

@@ -56,7 +56,7 @@ def export_audio(options: BenchOptions, folder: Path) -> None:
 
 
 def _for_transcripts(options: BenchOptions) -> BenchOptions:
-    """Any models that the options name play no part in an export."""
+    """The options with stored transcripts as the only model, since no other plays a part in an export."""
     require(options.data.root, "export= writes the audio of a corpus. Name it with data.root=.")
     require(
         not options.changed("texts", "mutator", "audit.minutes", "gate.baseline", "gate.require"),
@@ -87,14 +87,14 @@ def _require_own_folder(folder: Path, corpus: Path | None, names: Collection[str
 
 
 def _lists_only_audio(manifest: Path) -> bool:
-    """Not so once a vendor has added their transcripts to it."""
+    """Whether the manifest is still as it was exported, with no transcripts that a vendor has added."""
     return manifest.read_bytes().partition(b"\n")[0].strip().removeprefix(codecs.BOM_UTF8) == b"id,path"
 
 
 def _heard(
     spec: GridSpec, utterances: Sequence[Utterance], wanted: Sequence[Condition]
 ) -> Iterator[tuple[str, Tensor | Tape]]:
-    """In the batches and on the device of a direct run, since either can change how a channel rounds."""
+    """Each exported id with its audio, made in a direct run's batches and on its device, which affect rounding."""
     for clips in batches_of(spec, utterances):
         yield from _heard_clips(load_batch(clips).to(placement_of(spec.options).device), wanted)
     for recording in (utterance for utterance in utterances if utterance.samples > LONGEST_CLIP):

@@ -50,7 +50,7 @@ class Vetter:
         self._rounds: dict[str, int] = {}
 
     def vet(self, loaded: LoadedModel) -> Vetted:
-        """A model in a study that has no recordings, on three synthetic sentences."""
+        """Probe a model on three synthetic sentences, for a study that has no recordings."""
         require(
             loaded.model.hears, f'The model "{loaded.name}" is stored transcripts, which cannot hear new sentences.'
         )
@@ -59,7 +59,7 @@ class Vetter:
     def vet_part(
         self, name: str, part: Part, spec: Spec | None, loaded: LoadedModel, utterances: Sequence[Utterance]
     ) -> Vetted:
-        """The model itself, or a defense in front of it. Each is probed once."""
+        """Probe the model itself, or a defense in front of it. Each is probed once."""
         if (part, id(loaded)) not in self._vetted:
             self._vetted[part, id(loaded)] = self._probe(name, part, spec, loaded, utterances)
         return self._vetted[part, id(loaded)]
@@ -131,7 +131,7 @@ def _has_version(model: Model) -> bool:
 
 
 def _clips(utterances: Sequence[Utterance], earlier: list[Entry]) -> tuple[dict[str, tuple[str, str]], list[Batch]]:
-    """Those of earlier probes, so that answers can be compared, then the shortest; and their digests and paths."""
+    """The digests and paths of the clips to probe with, and the clips: an earlier probe's, and then the shortest."""
     utterances = list(map(as_clip, utterances))
     shortest = sorted(utterances, key=lambda utterance: (utterance.samples, utterance.id))[: 2 * CLIPS]
     names = {utterance.source: utterance.id for utterance in utterances}

@@ -48,7 +48,7 @@ class Decisions:
 
     @classmethod
     def shown_in(cls, record: Record) -> Self:
-        """Those that a record's own columns hold, which are the first draw's."""
+        """The decisions that a record's own columns hold, which are the first draw's."""
         clean, heard = Decision(record["clean_prediction"]), Decision(record["prediction"])
         return cls(record["label"], [clean], [Crossing(None, [heard])])
 
@@ -60,11 +60,11 @@ class Decisions:
         return cls(**fields | lists | {"crossings": crossings})
 
     def to_json(self) -> str:
-        """Of each decision, only the answer is kept."""
+        """As JSON, in which each decision is only its answer."""
         return json.dumps(self, default=lambda part: part.answer if isinstance(part, Decision) else vars(part))
 
     def verdict(self, task: Task, target: str | None, aim: Aim, more: Sequence[Measure] = ()) -> Record:
-        """The columns that follow from them, for the task's measures and `more`. Each is a mean over the draws."""
+        """The item's columns for the task's measures and for `more`. Each is a mean over the draws."""
 
         def success(decisions: Sequence[Decision]) -> float:
             return float(self._means(task, target, aim, decisions)["success"])

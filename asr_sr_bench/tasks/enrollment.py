@@ -52,7 +52,7 @@ class Enrollment:
     far: float | None = None
 
     def templates(self, system: System, device: torch.device | str = "cpu") -> Tensor:
-        """One for each enrolled speaker. Unless `through_defense`, they are the same whatever defenses are added."""
+        """A template for each enrolled speaker. Unless `through_defense`, added defenses do not change them."""
         assert isinstance(system.model, SpeakerModel)
         with system.judging(device):
             who, output = self._embed(system if self.through_defense else system.bare, self.roles.enroll, device)
@@ -86,7 +86,7 @@ class Enrollment:
         return claims | {item.id: item.claim for item in self.items if item.claim}
 
     def _calibration(self, system: System, task: SpeakerTask, device: torch.device) -> Curve:
-        """Of every pair of a calibration utterance and a template, or in identification, of each one's top score."""
+        """The curve of the calibration utterances' scores: against every template, or in identification the top one."""
         who, output = self._embed(system, self.roles.calibrate, device)
         scores = task.scores(output).cpu()
         require(scores.isfinite().all(), "The scores of the calibration utterances are not all finite.")

@@ -84,7 +84,7 @@ class SpeakerTask(Task):
 
     @property
     def abstention(self) -> str:
-        """Behind a threshold, it lets nobody in."""
+        """A system with a threshold declines by rejecting."""
         return "" if self.threshold is None else REJECT
 
     def decisions_of(self, utterance: str) -> tuple[str, ...]:

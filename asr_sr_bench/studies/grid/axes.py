@@ -51,7 +51,7 @@ class Attacker:
 
 
 def attackers_of(attacks: Sequence[Spec]) -> list[Attacker]:
-    """Those that make spoofs change no audio in a cell, so one, under all their names, stands for them."""
+    """The built attacks. Those that make spoofs change no audio in a cell, so one entry stands for them all."""
     attackers = list(map(Attacker.of, attacks))
     names = dict.fromkeys(each.spec.name for each in attackers if isinstance(each.attack, Spoofer))
     if not names:
@@ -105,12 +105,12 @@ class Line:
 
     @cached_property
     def identity(self) -> list[Any]:
-        """Ask only once its channels have met the speakers."""
+        """All that can change its audio. That is settled only once its channels have met the speakers."""
         parts = zip(self.mix.specs, self.chain.channels, strict=True)
         return [[spec.identity, spec.source_mark, channel.fingerprint()] for spec, channel in parts]
 
     def folder(self, aim: Aim) -> str:
-        """Of what it makes of clean audio, which is the same for every system."""
+        """The folder for what it makes of clean audio, which is the same for every system."""
         return f"{self.mix.name}-{digest(self.identity, aim.seed)}"
 
     def lacks(self, pool: Pool) -> str | None:

@@ -118,7 +118,7 @@ class GridCell:
 
     @cached_property
     def scenario(self) -> Scenario:
-        """An attack that fits one waveform for all is set to replay that."""
+        """The terms on which the cell is attacked and judged. A fitted attack is set to replay what it has fitted."""
         attack, options = self.attack, self.spec.options
         if self.fitting and isinstance(attack, Fitted):
             attack = attack.replaying(options.out / self.waveform_path)
@@ -167,7 +167,7 @@ class GridCell:
 
     @cached_property
     def cell(self) -> Cell:
-        """As the store knows it."""
+        """The cell as the store knows it."""
         subject, mix = self.subject, self.defended.mix
         channels = self.line.mix.specs if self.line else ()
         parts = [part for part in (subject.loaded.spec, self.attacker.spec, *channels, *mix.specs) if part]
@@ -293,7 +293,7 @@ class GridCell:
         )
 
     def _perceptual_clips(self) -> int:
-        """An attack that is slow everywhere, and is judged by how it sounds, has PESQ and STOI on all its clips."""
+        """How many clips get PESQ and STOI: all of them, for an attack that is judged by how it sounds."""
         asked = self.spec.options.perceptual_clips
         if asked is None or isinstance(self.attack, Imperceptible):
             return len(self.subject.items)
@@ -323,7 +323,7 @@ class GridCell:
         return "; ".join(dict.fromkeys(filter(None, notes)))
 
     def _gate_terms(self) -> dict[str, Any]:
-        """What makes the question another one, although neither the cell's parameters nor its items show it."""
+        """What a gate's baseline must share with the cell, although neither its parameters nor its items show it."""
         subject, attacker = self.subject, self.attacker
         terms: dict[str, Any] = {"another version of the attack": digest(attacker.spec.version, attacker.mark)}
         if subject.own_code:

@@ -64,7 +64,7 @@ def choose(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) ->
 
 
 def _without_spoofs(sampler: Sampler, task: type[Task]) -> Sampler:
-    """A spoof is not its speaker's speech, although its words are as good as any."""
+    """The sampler for a task that has no place for spoofs. A recogniser hears them, and a speaker model does not."""
     name = task.declared.name
     require(
         sampler.options.enrollment.sources != "spoofs",
@@ -104,7 +104,7 @@ def _of_trained_speakers(sampler: Sampler, loaded: LoadedModel, task: type[Speak
 
 
 def _labelled(sampler: Sampler, loaded: LoadedModel, task: type[Task], aim: Aim) -> Subject:
-    """For a task whose labels come with the clips, such as their texts."""
+    """The subject of a task whose labels come with the clips, such as their texts."""
     stated = getattr(loaded.model, "settled_params", {}).get("language")
     language = sampler.language or language_code(stated or ENGLISH)
     pool = sampler.held_out()

@@ -48,7 +48,7 @@ def development_of(subject: Subject, name: str, system: System) -> list[Utteranc
 
 
 def with_its_window(vetted: Vetted, name: str, detector: DetectorModel, utterances: Sequence[Utterance]) -> Vetted:
-    """With a flag, if the detector ignores the end of the longest of these."""
+    """The probe's findings, with a flag if the detector ignores the end of the longest utterance."""
     longest = max(utterances, key=lambda utterance: (utterance.samples, utterance.id))
     if not ignores_the_end(detector, load_batch([longest])):
         return vetted

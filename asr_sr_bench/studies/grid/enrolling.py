@@ -24,7 +24,7 @@ from asr_sr_bench.tasks.speaker import SpeakerTask
 
 
 def threshold_terms(wanted: EnrollmentOptions) -> list[Any]:
-    """Their part of a task's identity."""
+    """What the options of the threshold add to a task's identity."""
     return [wanted.threshold, wanted.far, wanted.threshold_known]
 
 

@@ -28,7 +28,7 @@ _HOW_TO_GET_CLIPS = "give a manifest with a row for each clip, with its path, st
 
 
 def aim_of(attack: Attack, subject: Subject) -> Aim:
-    """One waveform can have only one target, and `mute` has a goal of its own."""
+    """The run's aim as it applies to this attack. One waveform for all utterances can have only one target."""
     aim = subject.aim
     if isinstance(attack, Mute):
         return replace(aim, targeted=False, silence=True)

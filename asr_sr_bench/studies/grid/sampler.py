@@ -96,7 +96,7 @@ class Sampler:
         return chosen
 
     def add_fitting(self, subject: Subject, candidates: Sequence[Utterance]) -> None:
-        """Only candidates that are no copy of a tested clip, and from other sessions where there are any."""
+        """Give the subject its spare utterances: no copy of a tested clip, and from other sessions if there are any."""
         if not self.fits:
             return
         tested, screens = subject.utterances, [Screen.of(subject.utterances, "is tested")]
@@ -114,6 +114,6 @@ class Sampler:
         subject.fitting_note = f"fitted on {whose}"
 
     def usable(self, utterances: list[Utterance], screens: Sequence[Screen] = ()) -> list[Utterance]:
-        """Those that are sound, short enough and let through by the screens, as they are once checked."""
+        """The checked utterances that are sound, short enough and let through by the screens."""
         longest = (self.options.max_seconds or float("inf")) * SAMPLE_RATE
         return admitted([u for u in self.checker.check(utterances) if u.samples <= longest], screens)

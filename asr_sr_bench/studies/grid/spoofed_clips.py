@@ -21,7 +21,7 @@ _TIMES_THE_LEAST = 50
 
 
 def spoofed_subject(sampler: Sampler, loaded: LoadedModel, task: Task, aim: Aim) -> Subject:
-    """Half of the limit goes to bona fide clips, and the kinds of spoof share the rest."""
+    """A countermeasure's subject. Half of the limit goes to bona fide clips, and the kinds of spoof share the rest."""
     options, spoofing, least = sampler.options, sampler.spoofing, task.clips_to_calibrate
     spare, pool = _divided(sampler, max(least, 2 * bool(sampler.fits)))
     genuine, spoofs = [u for u in pool if not u.spoof], [u for u in pool if u.spoof]

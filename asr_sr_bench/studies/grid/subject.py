@@ -64,7 +64,7 @@ class Subject:
 
     @property
     def speakers(self) -> Sequence[str]:
-        """Those whom the system can name."""
+        """The speakers whom the system can name."""
         return self.enrolled or self.loaded.speakers
 
     @property
@@ -74,7 +74,7 @@ class Subject:
 
     @property
     def whole_identity(self) -> list[Any]:
-        """Of the model and of the task."""
+        """The identities of the model and of the task, with the marks of a user's own parts."""
         return [self.loaded.identity, self.identity, marks_of(self.vetted)]
 
     @property

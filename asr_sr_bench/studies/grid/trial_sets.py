@@ -22,7 +22,7 @@ from asr_sr_bench.session.corpus import require_speakers
 from asr_sr_bench.studies.grid.spoofs import Spoofing
 
 MOST_RECORDS = 2000
-"""Without a `limit`. The figures of the whole list need no records, and each record is attacked."""
+"""The trials that get a record without a `limit`. Each is attacked, and the whole list's figures need none."""
 ERRORS_TO_TRUST = 30
 LABELS = {
     "all": (TARGET, NONTARGET, SPOOF),
@@ -30,7 +30,7 @@ LABELS = {
     "imposters": (NONTARGET, SPOOF),
     "spoofs": (SPOOF,),
 }
-"""Of the trials that are sampled, by `enrollment.sources`."""
+"""The labels of the trials that are sampled, by `enrollment.sources`."""
 _DRAWN_SPEAKERS = 200
 
 

@@ -61,7 +61,7 @@ class Engines:
         return Speech(**entry) if entry else None
 
     def saved_waveform(self, text: Text, speech: Speech) -> Tensor | None:
-        """None unless its file is still what was spoken."""
+        """The saved audio of a text, or None unless its file is still what was spoken."""
         found = Artifact(self.store, speech.path, self.speech_table, lambda _: digest(text.text)).find()
         return found[0] if found else None
 
@@ -95,7 +95,7 @@ class Round:
 
 
 class AsdfJob(Job):
-    """No fault of the voice or of a recogniser escapes it."""
+    """Speaks one text and gives it to every recogniser. A fault of the voice or of a recogniser becomes an answer."""
 
     def __init__(self, engines: Engines, round: Round, text: Text) -> None:
         self.engines, self.round, self.text = engines, round, text

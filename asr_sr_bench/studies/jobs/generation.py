@@ -163,7 +163,7 @@ class GenerationJob(Job):
         return hear(self.shared.model, audio, f"line {self.line.sentence.id}", self.device)
 
     def _reference(self) -> Tensor:
-        """Spoken once, so that every method starts from the same audio even if the voice is a service."""
+        """The sentence's plain speech. It is made once, so that all methods share it even if the voice is a service."""
         artifact = Artifact(self.store, self.line.reference, f"references/{self.line.key}", str)
         found = artifact.find()
         if found:

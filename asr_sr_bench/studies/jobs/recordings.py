@@ -41,7 +41,7 @@ def recording_works(planned: GridCell, recording: Utterance, counted: set[object
 
 @dataclass(eq=False)
 class RecordingJob(Job):
-    """It reads its recording itself, since a loader would hold all of it.
+    """Judges one long recording in one cell. It reads the recording itself, since a loader would hold all of it.
 
     Attributes:
         baselines: the clean verdicts that the jobs of one model share, by the added defenses and the recording's id.
@@ -87,7 +87,7 @@ class RecordingJob(Job):
         return record_of(system, task, self.recording, scenario, clean, facts, crossings)
 
     def _clean(self, system: System, row: Batch, tape: Tape) -> Baseline:
-        """Computed once for each system, however many channels follow."""
+        """The clean verdict, which is computed once for each system, however many channels follow."""
         key, scenario = (system.added, self.recording.id), self.planned.scenario
         if key not in self.baselines:
             task = self.planned.subject.module.task_for(system)

@@ -33,7 +33,7 @@ from asr_sr_bench.studies.grid.subject import Subject, marks_of
 
 _VERSION = 1
 _MOST_FOR_TRAITS = 500
-"""Of each class."""
+"""The most bona fide clips, and the most spoofs, whose traits are measured."""
 _GAINS_DB = {"20 dB quieter": -20, "6 dB louder": 6}
 _PASSES = 5.5
 

@@ -63,7 +63,7 @@ class Embedded(Job):
         return f"embeddings/{self.key}"
 
     def item(self, utterance: Utterance) -> str:
-        """Random draws go by the id."""
+        """An utterance's key in the table. It has the id, since random draws depend on that."""
         return f"{utterance.digest} {utterance.id}"
 
     def shares(self) -> Iterator[Share]:

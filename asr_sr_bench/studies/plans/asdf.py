@@ -33,7 +33,7 @@ from asr_sr_bench.system import System
 
 
 class AsdfPlan(Plan):
-    """Which texts a cell has is known only as the iterations end, so it starts with no cells."""
+    """The plan of an ASDF run. It starts with no cells, since a cell's texts are known only as iterations end."""
 
     def __init__(self, spec: AsdfSpec, store: Store) -> None:
         super().__init__(store)
@@ -92,7 +92,7 @@ class AsdfPlan(Plan):
         ]
 
     def works(self) -> list[Work]:
-        """As if every text that is still to be heard failed, and were transformed in every way."""
+        """The work if every text that is still to be heard failed, and were transformed in every way."""
         count, each = len(self._corpus) - self._stored(), 1 + len(self._study.transformations)
         speak = partial(work.spoken, self._engines.voice, self._corpus[0].text)
         models = self._engines.recognisers.values() if count else ()
@@ -174,7 +174,7 @@ def _corpus(spec: AsdfSpec) -> tuple[list[Text], dict[Text, str]]:
 
 
 def _models(spec: AsdfSpec) -> dict[str, LoadedModel]:
-    """By a name that can be a folder's, and that tells the members of a sweep apart."""
+    """The recognisers, each by a name that can be a folder's and that tells the members of a sweep apart."""
     require(
         len(spec.models) >= 2,
         f"ASDF compares two or more recognisers, and models= gives {len(spec.models)}. Try models=[whisper,wav2vec2].",

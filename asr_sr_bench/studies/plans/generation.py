@@ -90,7 +90,7 @@ class GenerationPlan(Plan):
         return [work for work in works if work.count]
 
     def _work(self, model: Recogniser, method: Method) -> Work:
-        """Only searches whose queries have a limit can be told."""
+        """A method's work. That of a search is known only if its queries have a limit."""
         searcher, cap = method.searcher, method.max_queries
         speak = partial(spoken, self._voice, self._lines[0].sentence.text)
         work = Work(System(model), speak=speak, count=len(self.store.pending(method.cell)), at_most=True)

@@ -104,7 +104,7 @@ class GridPlan(Plan):
 
     @property
     def models(self) -> Sequence[LoadedModel]:
-        """Those under test."""
+        """The models under test."""
         return self._sampler.models[: len(self._spec.models)]
 
     @property

@@ -19,7 +19,7 @@ from asr_sr_bench.tasks.trials import TrialEnrollment
 
 
 class Lists:
-    """Each file is embedded once for each system and channel, however many trials and cells it is in."""
+    """The jobs of one model's trial list. Each file is embedded once for each system and channel."""
 
     def __init__(self, spec: GridSpec, subject: Subject, bare: Defended, store: Store) -> None:
         assert subject.trials is not None

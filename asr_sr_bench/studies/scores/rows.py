@@ -30,7 +30,7 @@ class Rows(Scores):
 
     @classmethod
     def read(cls, path: Path, keys: Path | None, options: BenchOptions) -> Self:
-        """In the order of their names, so that the file's own changes no sample. All scores are higher for genuine."""
+        """The rows, sorted by name so that the file's order changes no sample, with high scores for genuine ones."""
         found = read_scores(path, keys)
         rows = cls(
             **{name: getattr(found, name) for name in Scores.__dataclass_fields__}, numbers=np.arange(len(found))
