@@ -35,7 +35,6 @@ from asr_sr_bench.options.merging import Options
 from asr_sr_bench.options.schema import BenchOptions, TrainOptions
 from asr_sr_bench.plugins.live_objects import reached_modules
 from asr_sr_bench.results import run as stored
-from asr_sr_bench.results.gate import Gate
 from asr_sr_bench.session import ranks
 from asr_sr_bench.studies import dispatch
 from asr_sr_bench.training import training
@@ -64,8 +63,6 @@ class Run(stored.Run):
     >>> run.cells[["attack.fgsm.epsilon", "adversarial_accuracy"]].values.tolist()
     [[0.001, 1.0], [0.01, 0.0]]
     """
-
-    gate: Gate | None = None
 
     @cached_property
     def cells(self) -> "pandas.DataFrame":
@@ -188,11 +185,11 @@ def load_run(out: str | Path, group_by: str | Sequence[str] = ()) -> Run:
 
 def _bench(options: BenchOptions) -> Run:
     finished = dispatch.run_bench(options)
-    return _framed(finished.run, finished.gate) if finished else Run(options.out, [])
+    return _framed(finished.run) if finished else Run(options.out, [])
 
 
-def _framed(run: stored.Run, gate: Gate | None = None) -> Run:
-    return Run(run.out, run.results, run.left_out, gate)
+def _framed(run: stored.Run) -> Run:
+    return Run(run.out, run.results, run.left_out, run.gate)
 
 
 def _call(schema: type[Options], work: Callable[[Options], T], models: Any, data: Any, keywords: dict[str, Any]) -> T:

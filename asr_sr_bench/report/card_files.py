@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def _as_data(card: Card) -> dict[str, Any]:
         "requirements": card.requirements,
         "about": card.about,
         "parts": card_figures(card),
-        "before_and_after": [vars(change) for change in card.changes],
+        "before_and_after": list(map(asdict, card.changes)),
         "next_steps": [step.text for step in card.next_steps],
         "commands": [step.command for step in card.next_steps if step.command],
         "not_tested": card.not_tested,

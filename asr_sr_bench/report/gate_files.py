@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.report.markup import markdown_text, one_line
-from asr_sr_bench.results.gate import Check, Gate
+from asr_sr_bench.results.checks import Check, Gate
 from asr_sr_bench.results.paths import ShortPaths
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.wording import in_points
@@ -15,10 +15,9 @@ from asr_sr_bench.results.wording import in_points
 XML, MARKDOWN = "gate.xml", "gate.md"
 _MOST_DESCRIBED = 10
 _JUNIT_ELEMENTS = {"failed": "failure", "cannot tell": "error"}
-_LABELS = {"failed": "Not met", "cannot tell": "Cannot tell", "passed": "Met"}
 _TABLE_HEAD = """\
-A change is that of the errors, in points, with its 95% interval. The last column is about the least rise that would \
-have failed the gate, had whole clips been lost in that figure alone.
+A change is that of the errors, in points, with its 95% interval. The last column estimates the least rise of that \
+figure alone that would have failed the gate.
 
 | Cell | Figure | Before | Now | Change | Outcome | Would have caught |
 | --- | --- | ---: | ---: | ---: | --- | ---: |"""
@@ -59,39 +58,42 @@ def _junit(gate: Gate, short: ShortPaths) -> str:
 
 
 def _summary(gate: Gate, short: ShortPaths) -> str:
-    deciding = [check for check in gate.checks if check.outcome == gate.outcome]
+    deciding = gate.deciding
     heading = {
         "passed": f"passed: all {len(gate.checks)} checks",
         "failed": f"failed: {len(deciding)} of {len(gate.checks)} checks",
         "cannot tell": "cannot tell whether this model is good enough",
     }[gate.outcome]
-    described = [check for check in deciding if not (gate.passed and check.comparison)]  # the table has the rest
+    described = [check for check in deciding if check.outcome != "passed" or not check.figure]  # the table has the rest
     parts = [f"## The gate {heading}", *(_described(check, short) for check in described[:_MOST_DESCRIBED])]
     if len(described) > _MOST_DESCRIBED:
         parts.append(f"{len(described) - _MOST_DESCRIBED} more are in {XML}.")
     parts += map(markdown_text, gate.notes)
-    rows = [_row(check, short) for check in gate.checks if check.comparison]
-    if rows:
-        parts.append("\n".join([_TABLE_HEAD, *rows]))
+    tests = [check.comparison for check in gate.checks if check.comparison]
+    remarks = list(dict.fromkeys(test.remark for test in tests if test.remark))
+    if tests:
+        parts.append("\n".join([_TABLE_HEAD, *(_row(check, remarks, short) for check in gate.checks if check.figure)]))
+    parts += [f"Note {number}: {remark}" for number, remark in enumerate(remarks, start=1)]
     return "\n\n".join(parts) + "\n"
 
 
 def _described(check: Check, short: ShortPaths) -> str:
     clips = "".join(f"\n- Clip {markdown_text(short(line))}" for line in check.clip_lines)
-    name, cell, finding = (markdown_text(short(text)) for text in (check.name, check.cell, check.finding))
-    return f"**{_LABELS[check.outcome]}: {name}**, for {cell}: {finding}.{clips}"
+    subject, cell, finding = (markdown_text(short(text)) for text in (check.subject, check.cell, check.finding))
+    return f"**{check.label}: {subject}**, for {cell}: {finding}.{clips}"
 
 
-def _row(check: Check, short: ShortPaths) -> str:
+def _row(check: Check, remarks: list[str], short: ShortPaths) -> str:
     figure, comparison = check.figure, check.comparison
     assert figure and comparison
+    note = f" (note {remarks.index(comparison.remark) + 1})" if comparison.remark else ""
     cells = [
         short(check.cell).replace(" | ", ", "),
         figure.title,
         f"{figure.value(comparison.before):.1%}",
         f"{figure.value(comparison.after):.1%}",
-        in_points(comparison.change, *comparison.interval),
-        check.outcome,
+        in_points(comparison.rise),
+        check.outcome + note,
         _seen(comparison.least_seen) if check.outcome == "passed" else "",
     ]
     return f"| {' | '.join(map(markdown_text, cells))} |"

@@ -14,7 +14,9 @@ from asr_sr_bench.measures.labels import kind_of, spoof_label
 from asr_sr_bench.metrics.lapses import without_words
 from asr_sr_bench.plugins.components import Kind, builtins, config_texts
 from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.checks import Check, Gate
 from asr_sr_bench.results.groups import UNKNOWN
+from asr_sr_bench.results.pairing import CLAIMS
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.tasks.catalog import TASKS
@@ -61,10 +63,8 @@ class Anonymiser:
         texts = _numbered(run.results)
         left_out = [f"{len(run.left_out)} left out, for reasons that the run's folder gives"] if run.left_out else []
         results = [self._result(result, texts) for result in run.results]
-        requirements = run.requirements  # which may name a check on one kind of spoof
-        for kind in sorted({kind for result in run.results for kind in result.spoofs}, key=len, reverse=True):
-            requirements = requirements.replace(f" of {kind} ", f" of {_kind(kind, texts)} ")
-        return Run(out, results, left_out, requirements=requirements)
+        cells = {result.cell.key: result.cell for result in results}
+        return Run(out, results, left_out, run.gate and _gate(run.gate, cells, texts))
 
     def result(self, result: CellResult) -> CellResult:
         """One cell's figures. Its utterances and speakers are numbered by themselves, and not as in `run`."""
@@ -125,6 +125,22 @@ class Anonymiser:
         return replace(result, cell=cell, records=records, row=row | cell.columns, spoofs=spoofs)
 
 
+def _gate(gate: Gate, cells: Mapping[str, Cell], texts: Mapping[str, str]) -> Gate:
+    """With each check's outcome and figures alone. Of all that they are named by, only a kind of spoof is private."""
+    checks = []
+    for check in gate.checks:
+        if check.figure is None:
+            checks.append(Check("", check.name, check.outcome, ""))
+            continue
+        cell, measure = cells[check.figure.cell.key], check.figure.measure
+        if measure.kind:
+            of_all_kinds = next(each for each in cell.declared.estimated if each.name == measure.name)
+            measure = of_all_kinds.of_kind(_kind(measure.kind, texts))
+        figure = replace(check.figure, cell=cell, measure=measure, examples=())
+        checks.append(Check("", figure.title, check.outcome, "", (), figure, check.comparison))
+    return Gate(checks, requirements=gate.requirements)
+
+
 def _kind(kind: str, texts: Mapping[str, str]) -> str:
     return kind_of(texts[spoof_label(kind)])
 
@@ -136,6 +152,8 @@ def _is_figure(value: Any) -> bool:
 def _record(record: Row, texts: Mapping[str, str]) -> Row:
     stand_ins = {name: texts.get(value) for name, value in record.items() if isinstance(value, str)}
     figures = {name: value if _is_figure(value) else None for name, value in record.items()}
+    if "claimed_speaker" in record:  # a paired test has to know which trials share a recording
+        stand_ins["id"] = CLAIMS.join(texts[side] for side in record["id"].split(CLAIMS, 1))
     lapses = {name: without_words(record[name]) for name in ("clean_lapses", "lapses") if name in record}
     return figures | stand_ins | lapses | {"source": None, "audio": None}
 
@@ -155,6 +173,7 @@ def _numbered(results: Sequence[CellResult]) -> dict[str, str]:
     for cell in {(id(r.cell.about), *r.cell.group_by): r.cell for r in results}.values():
         values = {facts[column] for facts in cell.about.values() for column in _shown(cell) if column in facts}
         found |= values | {value.casefold() for value in values}
+    found |= {side for text in found for side in text.split(CLAIMS, 1)}
     found |= {spoof_label(kind) for result in results for kind in result.spoofs}
     width = len(str(len(found)))
     numbers = {text: f"#{place:0{width}}" for place, text in enumerate(sorted(found), 1)}

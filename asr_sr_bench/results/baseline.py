@@ -98,7 +98,7 @@ class Baseline:
         return name
 
     def _differences(self, cell: Cell, earlier: Cell) -> list[str]:
-        mine, theirs = _settings(cell.params), _settings(earlier.params)
+        mine, theirs = _settings(cell), _settings(earlier)
         found, one_is_randomized = [], ("judge_draws" in mine) != ("judge_draws" in theirs)
         # A model may have no approximation, so an exact search may follow an approximate one, but not the reverse.
         if _EXACT in cell.params and _EXACT not in earlier.params:
@@ -146,13 +146,9 @@ def _same_question(one: Cell, other: Cell) -> bool:
     return same_mode and all(getattr(one, part) == getattr(other, part) for part in parts)
 
 
-def _settings(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the model's own. A folder of noises may have moved, so only its name counts here."""
-    settings = {name: value for name, value in params.items() if not name.startswith(_MAY_DIFFER)}
-    for name, value in settings.items():
-        if name.endswith("source") and isinstance(value, str):
-            settings[name] = Path(value).name
-    return settings
+def _settings(cell: Cell) -> dict[str, Any]:
+    """Its parameters, without the model's own."""
+    return {name: value for name, value in cell.portable_params.items() if not name.startswith(_MAY_DIFFER)}
 
 
 def _meant_by_absence(option: str) -> Any:

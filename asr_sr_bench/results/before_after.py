@@ -1,26 +1,30 @@
-"""A model beside the baseline that it is held to, condition by condition, from the gate's own comparisons."""
+"""A model beside the one that it is to replace, condition by condition. The card and the guard both show this."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from asr_sr_bench.measures import EER, SUCCESS
-from asr_sr_bench.results.changes import Figure
+from asr_sr_bench.results.checks import Figure
 from asr_sr_bench.results.comparison import Comparison, compare
-from asr_sr_bench.results.gate import Gate, Outcome
 from asr_sr_bench.results.grouping import group
+from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.wording import CLEAN, condition_of, percent
 
-Direction = Literal["clearly better", "clearly worse", "perhaps worse", "within chance"]
+Direction = Literal["clearly better", "clearly worse", "perhaps worse", "within the tolerance", "within chance"]
 
 
 @dataclass(frozen=True)
 class Change:
-    """One measure under one condition, for the baseline's model and for this one, on the same items.
+    """One measure under one condition, for the earlier model and for this one, on the same `n` items.
 
-    >>> str(Change("in a room", "WER", before=0.35, after=0.2, n=120, direction="clearly better"))
+    >>> str(Change("in a room", "WER", 0.35, 0.2, 120, Estimate(-0.15, -0.2, -0.1, 120), "clearly better"))
     'in a room, the WER went from 35% to 20%'
+
+    Attributes:
+        rise: that of the errors, with its own interval.
+        remark: why the direction and that interval seem to disagree, if they do. Show it wherever both are shown.
     """
 
     condition: str
@@ -28,7 +32,9 @@ class Change:
     before: float
     after: float
     n: int
+    rise: Estimate
     direction: Direction
+    remark: str = ""
 
     @property
     def is_worse(self) -> bool:
@@ -38,23 +44,33 @@ class Change:
         return f"{self.condition}, the {self.measure} went from {percent(self.before)} to {percent(self.after)}"
 
 
-def before_and_after(gate: Gate, run: Run) -> list[Change]:
-    """Each condition's main measure, each kind of spoof, and all that the gate did not pass. Empty without a baseline.
+def changes_of(names: Sequence[tuple[str, str]], losses: Sequence[Comparison]) -> list[Change]:
+    """A change of an error rate for each comparison of one family. `names` are their conditions and measures.
 
     Example:
-        for change in before_and_after(judge_gate(spec, run), run):
-            print(change)
+        (change,) = changes_of([("in a room", "WER")], compare([pairs], tolerance=0.01))
     """
-    compared = [(each.figure, each.comparison, each.outcome) for each in gate.checks if each.figure and each.comparison]
-    # The same test the other way round, so that a gain needs as much evidence as a loss.
-    gains = compare([own.pairs.turned() for _, own, _ in compared])
-    conditions = {result.cell: condition_of(result) for result in run.results}
+    gains = compare([loss.pairs.turned() for loss in losses])  # so a gain needs as much evidence as a loss
     changes = []
-    for (figure, loss, outcome), gain in zip(compared, gains, strict=True):
-        condition = CLEAN if figure.title.startswith("clean ") else conditions[figure.cell]
-        if outcome != "passed" or _is_main(figure, condition):
-            before, after = figure.value(loss.before), figure.value(loss.after)
-            changes.append(Change(condition, figure.measure.title, before, after, loss.n, _direction(outcome, gain)))
+    for (condition, measure), loss, gain in zip(names, losses, gains, strict=True):
+        direction, remark = _direction(loss, gain), loss.remark or gain.remark
+        changes.append(Change(condition, measure, loss.before, loss.after, loss.n, loss.rise, direction, remark))
+    return changes
+
+
+def before_and_after(run: Run) -> list[Change]:
+    """Each condition's main measure, each kind of spoof, and all that is worse. It is empty without a baseline."""
+    checks = run.gate.checks if run.gate else []
+    tests = {check.figure: check.comparison for check in checks if check.figure and check.comparison}
+    conditions = {result.cell.key: condition_of(result) for result in run.results}
+    names = [
+        (CLEAN if figure.side == "clean" else conditions[figure.cell.key], figure.measure.title) for figure in tests
+    ]
+    changes = [
+        replace(change, before=figure.value(change.before), after=figure.value(change.after))
+        for figure, change in zip(tests, changes_of(names, list(tests.values())), strict=True)
+        if change.is_worse or _is_main(figure)
+    ]
     # Each part of an audit hears clean audio on a sample of its own.
     repeats = group(changes, lambda change: (change.condition, change.measure)).values()
     return [max(own, key=lambda change: (change.is_worse, change.n)) for own in repeats]
@@ -65,21 +81,25 @@ def told(changes: Sequence[Change]) -> Iterator[str]:
     by_direction = group(changes, lambda change: change.direction)
     for direction in ("clearly worse", "clearly better", "perhaps worse"):
         if own := by_direction.get(direction):
-            most = max(own, key=lambda change: abs(change.after - change.before))
-            yield f"It is {direction} than the baseline on {len(own)} of {len(changes)} figures. Most of all, {most}."
-    if by_direction.keys() == {"within chance"}:
-        yield "None of its figures differs from the baseline's by more than chance."
+            most = max(own, key=lambda change: abs(change.rise.value))
+            joint = ". Most of all," if len(own) > 1 else ":"
+            yield f"It is {direction} than the baseline on {len(own)} of {len(changes)} figures{joint} {most}."
+    if changes and by_direction.keys() <= {"within chance", "within the tolerance"}:
+        margin = "chance or the tolerance" if "within the tolerance" in by_direction else "chance"
+        yield f"None of its figures differs from the baseline's by more than {margin}."
 
 
-def _is_main(figure: Figure, condition: str) -> bool:
+def _is_main(figure: Figure) -> bool:
     if figure.measure == EER:
-        return condition == CLEAN
+        return figure.side == "clean"
     return bool(figure.measure.kind) or figure.measure in (figure.cell.declared.ranks_by, SUCCESS)
 
 
-def _direction(outcome: Outcome, gain: Comparison) -> Direction:
-    if outcome == "failed":
+def _direction(loss: Comparison, gain: Comparison) -> Direction:
+    if loss.worse:
         return "clearly worse"
-    if outcome == "cannot tell":
+    if loss.is_suspect:
         return "perhaps worse"
+    if loss.is_tolerated:
+        return "within the tolerance"
     return "clearly better" if gain.worse else "within chance"

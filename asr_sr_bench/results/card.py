@@ -8,9 +8,8 @@ from asr_sr_bench.measures import FAR, FRR, Measure
 from asr_sr_bench.measures.spoofing import BPCER
 from asr_sr_bench.results.before_after import Change, before_and_after, told
 from asr_sr_bench.results.findings.advice import AUDIO_VARIABLE, FOLDER_VARIABLE, Adviser
-from asr_sr_bench.results.findings.finding import Finding
-from asr_sr_bench.results.gate import Gate
-from asr_sr_bench.results.grouping import attacked, group
+from asr_sr_bench.results.findings.finding import OF_CLEAN_AUDIO, Finding
+from asr_sr_bench.results.grouping import attacked, group, targeted
 from asr_sr_bench.results.paths import corpus_roots, with_short_paths
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.wording import KNOWLEDGE, capital, counted, does, knowledge_of, listed, percent, system_of
@@ -26,7 +25,7 @@ _HEADINGS = {
 _AT_A_THRESHOLD = (FRR, FAR, BPCER)
 _FEW_ITEMS = 30
 _MOST_COMMANDS = 3
-_NEVER = "Real playback, targeted attacks, transfer from other models, and audio unlike this corpus"
+_NO_REQUIREMENTS = "No requirements were stated (gate.require), so this card does not say whether to ship it."
 
 
 @dataclass(frozen=True)
@@ -73,13 +72,13 @@ class Card:
         return [*told(self.changes), *summary]
 
 
-def make_card(run: Run, gate: Gate | None = None) -> Card:
+def make_card(run: Run) -> Card:
     """The card of an audit. It is for others to read, so it holds no recording and no path of this machine.
 
     Example:
         print(make_card(load_run("runs/audit")).summary)
     """
-    corpus, changes = _corpus(run), before_and_after(gate, run) if gate else []
+    corpus = _corpus(run)
     run = with_short_paths(run, relative=True)
     by_kind = group(run.findings, lambda finding: finding.kind)
     parts = {heading: by_kind[kind] for kind, heading in _HEADINGS.items() if kind in by_kind}
@@ -87,7 +86,7 @@ def make_card(run: Run, gate: Gate | None = None) -> Card:
     return Card(
         system_of(run.results[0].cell),
         run.summary,
-        run.requirements or "No requirements were stated (gate.require), so this card does not say whether to ship it.",
+        run.gate.sentence if run.gate else _NO_REQUIREMENTS,
         {"Date": date.today().isoformat(), "Corpus": corpus, **_model(run)},
         parts,
         list(_next_steps(run)),
@@ -95,14 +94,14 @@ def make_card(run: Run, gate: Gate | None = None) -> Card:
         list(dict.fromkeys(measures)),
         _playable(run) if (run.out / "report.html").exists() else None,
         _operating_point(run, by_kind.get("clean", [])),
-        changes,
+        before_and_after(run),
     )
 
 
 def _corpus(run: Run) -> str:
     cell = run.results[0].cell
     speakers = {about.get("speaker") for about in cell.about.values()} - {None}
-    size = counted(len(cell.items), run.results[0].cell.declared.item)
+    size = counted(run.results[0].row.get("trials") or len(cell.items), cell.declared.item)
     size += f" of {counted(len(speakers), 'speaker')}" if speakers else ""
     return ", ".join([*sorted(root.name for root in corpus_roots(run.out, [cell])), size])
 
@@ -137,7 +136,7 @@ def _playable(run: Run) -> frozenset[str]:
     records = {result.cell.name: result.by_item for result in run.results}
 
     def has_audio(finding: Finding) -> bool:
-        column = "source" if finding.kind == "group" else "audio"
+        column = "source" if finding.kind in OF_CLEAN_AUDIO else "audio"
         return any(records[finding.cell][item].get(column) for item in finding.items)
 
     return frozenset(finding.id for finding in run.findings if finding.is_weakness and has_audio(finding))
@@ -150,8 +149,8 @@ def _next_steps(run: Run) -> Iterator[Step]:
     steps.sort(key=lambda step: not unfinished or step.command != unfinished.advice)
     cure = list(_hardening(run, adviser)) if adviser and not unfinished else []
     steps = [*cure, *steps[:_MOST_COMMANDS]]
-    sizes = {f.estimate.n: f.is_sure for f in findings if f.estimate and f.is_weakness}
-    thin = [size for size, is_sure in sizes.items() if size < _FEW_ITEMS or not is_sure]
+    sizes = [(f.estimate.n, f.is_sure) for f in findings if f.estimate and f.is_weakness]
+    thin = [size for size, is_sure in sizes if size < _FEW_ITEMS or not is_sure]
     if thin:
         fewest = counted(min(thin), run.results[0].cell.declared.item)
         text = f"Some weaknesses rest on as few as {fewest}. A longer audit tests more, if the corpus has them."
@@ -181,7 +180,7 @@ def _purpose(finding: Finding) -> str:
         cause = f" ({finding.caveats[0][:200]})" if finding.caveats else ""
         return f"Mend what failed {finding.condition}{cause}, and run the audit again."
     if finding.kind == "attack":
-        return f"Find out how quiet an attack can be and still work, {finding.condition}."
+        return f"It is weak {finding.condition}. Find out how quiet that attack can be and still work."
     return f"It is weak {finding.condition}. Find out at which severity that begins."
 
 
@@ -216,4 +215,9 @@ def _not_tested(run: Run) -> Iterator[str]:
         yield "Spoofs, which need task=trials or task=spoof"
     if "certificate" not in kinds:
         yield "A certificate, which needs a smoothed speaker model. Every figure under attack may flatter it"
-    yield _NEVER
+    others = ["real playback"]
+    if not any(map(targeted, run.results)):
+        others.append("targeted attacks")
+    if not any(result.cell.crafted_on for result in run.results):
+        others.append("transfer from other models")
+    yield capital(listed([*others, "audio unlike this corpus"]))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 from asr_sr_bench.common.records import Record, Row
@@ -127,6 +128,15 @@ class Cell:
         values = [f"{n.rsplit('.', 1)[1]}={self.params[n]}" for n in self.swept if n.startswith(f"{kind}.")]
         origin = [f"from {self.crafted_on}"] if kind == "attack" and self.crafted_on else []
         return " ".join([getattr(self, kind), *values, *origin])
+
+    @property
+    def portable_params(self) -> dict[str, Any]:
+        """Its parameters as two runs may share them. A folder of noises may have moved, so only its name counts."""
+        params = dict(self.params)
+        for name, value in params.items():
+            if name.endswith("source") and isinstance(value, str):
+                params[name] = PurePath(value).name
+        return params
 
     @property
     def setting(self) -> list[str]:

@@ -4,12 +4,19 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from asr_sr_bench.common.records import Record, value_of
-from asr_sr_bench.results.grouping import settled
+from asr_sr_bench.results.grouping import fullest, group, settled
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.results.wording import system_name
 
 
 def certified(results: Sequence[CellResult]) -> list[CellResult]:
     return [result for result in results if "certified_accuracy" in result.row]
+
+
+def once_a_budget(results: Sequence[CellResult]) -> list[CellResult]:
+    """For each system and budget, the cell that certified the most clips."""
+    same = group(certified(results), lambda result: (system_name(result), budget_of(result)))
+    return list(map(fullest, same.values()))
 
 
 def budget_of(result: CellResult) -> str:

@@ -1,7 +1,6 @@
 """From a baseline's cells and a candidate's to the figures that a gate compares, each with its paired errors."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from asr_sr_bench.measures.spoofing import BPCER, SASV_HTER, SPF_EER
 from asr_sr_bench.metrics.detection import errors_at_eer
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
+from asr_sr_bench.results.checks import Figure
 from asr_sr_bench.results.comparison import Pairs
 from asr_sr_bench.results.grouping import attacked, exposed, on_corpus, targeted
-from asr_sr_bench.results.rates import is_imposter
+from asr_sr_bench.results.pairing import CLAIMS, Answers, Clips, numbered, paired, risen
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.score_files import ScoreFile, unpacked
 from asr_sr_bench.results.store import LISTS, Store
@@ -22,64 +22,52 @@ from asr_sr_bench.results.summary import CellResult
 
 EXAMPLES = 5
 LONGEST_TEXT = 160
-Clips = dict[str, int]
-"""Gives each clip one number, in whichever cell it is met."""
-
-
-@dataclass(frozen=True, eq=False)
-class Figure:
-    """One measure of one cell, before and now.
-
-    Attributes:
-        examples: some items whose errors rose, the worst first, each as a `clip_line`.
-    """
-
-    cell: Cell
-    title: str
-    measure: Measure
-    pairs: Pairs
-    examples: Sequence[str] = ()
-
-    def value(self, error_rate: float) -> float:
-        """The figure as results.csv has it."""
-        return 1 - error_rate if self.measure.higher_is_better else error_rate
 
 
 def paired_figures(baseline: Baseline, run: Run, matches: Sequence[tuple[CellResult, CellResult]]) -> list[Figure]:
     """Each figure once, although the cells of one system repeat those of clean audio. `matches` are (before, now)."""
     clips, figures, done = Clips(), list[Figure](), set[Hashable]()
+    lists = {now.cell.traits.heard_list for _, now in matches if _has_whole_list(now)}
     for before, now in matches:
         cell = now.cell
-        for title, measure, side in _measures(now):
+        _require_same_labels(baseline, before, now)
+        for measure, side in _measures(now, has_clean_list=cell.traits.clean_list in lists):
             system = cell.label("model"), cell.task, cell.label("defense"), cell.params.get("seed")
             key = (system, measure, tuple(cell.items)) if side == "clean" else (cell.name, measure)
             if key not in done:
                 done.add(key)
-                figures += _of_records(baseline, before, now, title, measure, side, clips)
+                figures += _of_records(measure, Answers(before, side), Answers(now, side), clips)
         if _has_whole_list(now) and (cell.label("model"), cell.traits.heard_list) not in done:
             done.add((cell.label("model"), cell.traits.heard_list))
             figures += _of_list(baseline, run, before, now, clips)
     return figures
 
 
+def _require_same_labels(baseline: Baseline, before: CellResult, now: CellResult) -> None:
+    earlier = before.judged_by_item
+    for item, record in now.judged_by_item.items():
+        if item in earlier and earlier[item].get("label") != record.get("label"):
+            raise baseline.refusal(now.cell, f"it has another right answer for {record['id']}")
+
+
 def _has_whole_list(result: CellResult) -> bool:
     return "scores" in result.row and "threshold" in result.row and not result.row["list_errors"]
 
 
-def _measures(result: CellResult) -> Iterator[tuple[str, Measure, Side]]:
-    """What is compared item by item. Of a trial list, that is only what its score files do not hold."""
+def _measures(result: CellResult, has_clean_list: bool) -> Iterator[tuple[Measure, Side]]:
+    """What is compared item by item. Of a trial list, that is only what the run's score files do not hold."""
     if not on_corpus(result) or (targeted(result) and attacked(result)):
-        yield SUCCESS.title, SUCCESS, "adversarial"
+        yield SUCCESS, "adversarial"
     if not on_corpus(result):
         return
     if "certified_accuracy" in result.row:
-        yield CERTIFIED.title, CERTIFIED, "adversarial"
+        yield CERTIFIED, "adversarial"
     for measure in _compared(result):
+        if not (has_clean_list and _is_in_list(measure)):
+            yield measure, "clean"
         in_list = _has_whole_list(result) and _is_in_list(measure)
-        if not in_list or exposed(result):
-            yield f"clean {measure.title}", measure, "clean"
         if (attacked(result) and not measure.of_genuine_audio) or (exposed(result) and not in_list):
-            yield measure.title, measure, "adversarial"
+            yield measure, "adversarial"
 
 
 def _is_in_list(measure: Measure) -> bool:
@@ -96,41 +84,11 @@ def _compared(result: CellResult) -> list[Measure]:
     return result.each_kind(dict.fromkeys((*measures, *task.compared)))
 
 
-def _numbered(names: Iterable[str], clips: Clips) -> np.ndarray:
-    return np.array([clips.setdefault(name, len(clips)) for name in names], dtype=int)
-
-
-def _errors(result: CellResult, measure: Measure, side: Side) -> dict[str, float]:
-    """By item. A sentence that is set aside, since its plain speech was misheard, is a failure too."""
-    found = {}
-    for item, record in result.by_item.items():
-        if record.get("set_aside") and measure == SUCCESS:
-            found[item] = 1.0
-        elif record.get("success") is not None and (errors := measure.errors(record, side)) is not None:
-            found[item] = errors
-    return found
-
-
-def _of_records(
-    baseline: Baseline, before: CellResult, now: CellResult, title: str, measure: Measure, side: Side, clips: Clips
-) -> Iterator[Figure]:
-    earlier, old, new = before.by_item, _errors(before, measure, side), _errors(now, measure, side)
-    met = {item: record for item, record in now.by_item.items() if item in old and item in new}
-    for item, record in met.items():
-        if earlier[item].get("label") != record.get("label"):
-            raise baseline.refusal(now.cell, f"it has another right answer for {record['id']}")
-    records, tested, enrolled = list(met.values()), list(met), None
-    sizes = [measure.size(record) for record in records]
-    if not any(sizes):
-        return
-    if "claimed_speaker" in records[0]:  # the id is "TEST as ENROLLMENT", and score files have no spaces in their names
-        sides = [record["id"].partition(" as ") for record in records]
-        tested = ["_".join(test.split()) for test, _, _ in sides]
-        enrolled = _numbered(("_".join(enrollment.split()) for _, _, enrollment in sides), clips)
-    imposters = [is_imposter(measure, record.get("label")) for record in records]
-    pairs = Pairs.of([old[i] for i in met], [new[i] for i in met], sizes, _numbered(tested, clips), imposters, enrolled)
-    risen = sorted((item for item in met if new[item] > old[item]), key=lambda item: old[item] - new[item])
-    yield Figure(now.cell, title, measure, pairs, [clip_line(met[i], side, earlier[i]) for i in risen[:EXAMPLES]])
+def _of_records(measure: Measure, before: Answers, now: Answers, clips: Clips) -> Iterator[Figure]:
+    if pairs := paired(measure, before, now, clips):
+        old, new = before.result.by_item, now.result.by_item
+        examples = [clip_line(new[item], now.side, old[item]) for item in risen(measure, before, now)[:EXAMPLES]]
+        yield Figure(now.result.cell, now.side, measure, pairs, examples)
 
 
 def clip_line(record: Record, side: Side, earlier: Record | None = None) -> str:
@@ -158,8 +116,9 @@ def _of_list(baseline: Baseline, run: Run, before: CellResult, now: CellResult, 
     if whole != len(both) or not np.array_equal(old.labels, new.labels[both]):
         raise baseline.refusal(now.cell, f"its list of {whole} trials is not this run's, which has {len(both)}")
     targets, non_targets, scores = old.labels == TARGET, old.labels == NONTARGET, new.scores[both]
-    tested, enrolled = _numbered(new.tests[both], clips), _numbered(new.enrollments[both], clips)
-    condition, spoofs = "" if exposed(now) else "clean ", ~targets & ~non_targets
+    tested, enrolled = numbered(new.tests[both], clips), numbered(new.enrollments[both], clips)
+    spoofs = ~targets & ~non_targets
+    side: Side = "adversarial" if exposed(now) else "clean"
 
     def pairs(earlier: np.ndarray, later: np.ndarray, own: np.ndarray) -> Pairs:
         return Pairs.of(earlier, later, np.ones(own.sum()), tested[own], targets[own], enrolled[own])
@@ -168,7 +127,7 @@ def _of_list(baseline: Baseline, run: Run, before: CellResult, now: CellResult, 
         if others.any():
             own = targets | others
             at_eer = pairs(errors_at_eer(old.scores[own], targets[own]), errors_at_eer(scores[own], targets[own]), own)
-            yield Figure(now.cell, f"{condition}{measure.title} of the whole list", measure, at_eer)
+            yield Figure(now.cell, side, measure, at_eer)
 
     was_wrong = (old.scores > before.row["threshold"]) != targets
     is_wrong = (scores > now.row["threshold"]) != targets
@@ -179,8 +138,7 @@ def _of_list(baseline: Baseline, run: Run, before: CellResult, now: CellResult, 
         if own.any():
             lost = np.flatnonzero(own & is_wrong & ~was_wrong)[:EXAMPLES]
             examples = [_trial_line(old, trial, scores[trial]) for trial in lost]
-            title = f"{condition}{measure.title} of the list"
-            yield Figure(now.cell, title, measure, pairs(was_wrong[own], is_wrong[own], own), examples)
+            yield Figure(now.cell, side, measure, pairs(was_wrong[own], is_wrong[own], own), examples)
 
 
 def _judged(run: Run, cell: Cell, trials: int) -> np.ndarray:
@@ -191,5 +149,5 @@ def _judged(run: Run, cell: Cell, trials: int) -> np.ndarray:
 
 def _trial_line(old: ScoreFile, trial: int, score: float) -> str:
     right, wrong = ("accepted", "rejected") if old.labels[trial] == TARGET else ("rejected", "accepted")
-    name = f"{old.tests[trial]} as {old.enrollments[trial]}"
+    name = f"{old.tests[trial]}{CLAIMS}{old.enrollments[trial]}"
     return f"{name}: should be “{right}”, was “{right} at {old.scores[trial]:.3g}”, is “{wrong} at {score:.3g}”"

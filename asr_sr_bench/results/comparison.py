@@ -10,9 +10,15 @@ import numpy as np
 from scipy.special import stdtrit
 
 from asr_sr_bench.metrics.paired import Changes
+from asr_sr_bench.metrics.statistics import LEAST_UNITS
+from asr_sr_bench.results.rates import Estimate
 
 LEVEL = 0.035
 """Of the test, over a whole family of comparisons. It leaves a margin under the 5% of false alarms that we promise."""
+CHANCE = "On a test of this size, that could be chance."
+_LARGE_RISE, _SUSPECT = 0.1, 0.2
+"""A rise of so much, with a p-value under this, is not shown to be real, but is no pass either."""
+_ROUNDING = 1e-9
 _GROWTH, _TRIED_AT_ONCE = 1.15, 16
 _MOST_COINS = 2048
 """Beyond so many clips, several share one coin. The test stays valid, and its cost stops growing."""
@@ -69,6 +75,11 @@ class Pairs:
         """One more than the highest number of a clip."""
         return int(self.clips.max()) + 1
 
+    @property
+    def counted(self) -> np.ndarray:
+        """Whether each item has a part in the rate, as a clip without key terms has none in theirs."""
+        return (self.sizes > 0) | (self.before > 0) | (self.after > 0)
+
     def by_clip(self, errors: np.ndarray, count: int) -> np.ndarray:
         """(count,): what these errors of the items add to the rate, through each clip that has a part in them.
 
@@ -101,10 +112,12 @@ class Comparison:
     pairs: Pairs
     _family: Changes = field(repr=False)
     _place: int = field(repr=False)
+    _among: int = field(repr=False)
+    _least_p: float = field(repr=False)
 
     @property
     def n(self) -> int:
-        return len(self.pairs.clips)
+        return int(self.pairs.counted.sum())
 
     @property
     def before(self) -> float:
@@ -121,17 +134,58 @@ class Comparison:
     @property
     def p_value(self) -> float:
         """One-sided, and adjusted for the rest of its family. It is 1 for a change within the tolerance."""
-        return self._family.p_values[self._place]
+        return max(self._family.p_values[self._place], self._least_p)
 
     @property
     def worse(self) -> bool:
+        """Whether the test finds a rise. That fails a gate."""
         return self.p_value < LEVEL
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether the rise is too large and too unlikely to let pass, although the test may not find it."""
+        return self.change > self._family.tolerance + _LARGE_RISE and self.p_value < _SUSPECT
+
+    @property
+    def is_tolerated(self) -> bool:
+        return _ROUNDING < self.change <= self._family.tolerance + _ROUNDING
+
+    @property
+    def looks_worse(self) -> bool:
+        """Whether its own interval lies above zero. That is what a reader sees, and is no test of a whole family."""
+        return (self.rise.low or 0) > 0
+
+    @property
+    def doubt(self) -> str:
+        """Why a rise that the test does not find could be chance, in a sentence."""
+        if self.looks_worse and self._among > 1:
+            return f"Among the {self._among} figures that were tested, one such difference could be chance."
+        return CHANCE
+
+    @property
+    def remark(self) -> str:
+        """Why the test and the interval seem to disagree, in a sentence. It is empty where they do not."""
+        if self.rise.low is None or self.worse == self.looks_worse:
+            return ""
+        if self.worse:
+            return "The test is one-sided and weighs all figures together, so it can find what one interval does not."
+        return "The rise is within the tolerance." if self.is_tolerated else self.doubt
+
+    @cached_property
+    def rise(self) -> Estimate:
+        """The change as every view shows it. A few clips say too little of their spread for an interval."""
+        if self._clips < LEAST_UNITS:
+            return Estimate(self.change, None, None, self.n)
+        return Estimate(self.change, *self.interval, self.n)
+
+    @cached_property
+    def _clips(self) -> int:
+        return len(np.unique(self.pairs.clips[self.pairs.counted]))
 
     @cached_property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of the change, taken alone. One error is added to its variance, so it has some width."""
-        pairs = self.pairs
-        clips = len(np.unique(pairs.clips))
+        pairs, clips = self.pairs, self._clips
         is_share = max(pairs.before.max(), pairs.after.max(), pairs.sizes.max()) <= 1
         limit = 1.0 if is_share else math.inf
         if clips < 2:
@@ -149,7 +203,7 @@ class Comparison:
         """
         pairs = self.pairs
         order = np.random.default_rng(0).permutation(np.unique(pairs.clips[pairs.after < pairs.sizes]))
-        if not len(order):
+        if not len(order) or self._least_p >= LEVEL:
             return None
         counts = np.unique(np.geomspace(1, len(order), 2 + int(math.log(len(order), _GROWTH))).round().astype(int))
         for start in range(0, len(counts), _TRIED_AT_ONCE):
@@ -171,7 +225,16 @@ def compare(family: Sequence[Pairs], tolerance: float = 0.0) -> list[Comparison]
     if not family:
         return []
     changes = _changes(family, min(max(pairs.clip_count for pairs in family), _MOST_COINS), tolerance)
-    return [Comparison(pairs, changes, place) for place, pairs in enumerate(family)]
+    # Counting ties as half is fair only while some clips could have differed and did not. On four recordings that all
+    # differ it would fail an equal model one time in 16, so no p-value is under the odds that all clips fall one way.
+    least_p = 0.5 ** len(np.unique(np.concatenate([pairs.clips for pairs in family])))
+    return [Comparison(pairs, changes, place, len(family), least_p) for place, pairs in enumerate(family)]
+
+
+def compare_both_ways(family: Sequence[Pairs]) -> list[Comparison]:
+    """Either system of a pair could have led, so each pair is tested in a family that also holds it turned round."""
+    tests = compare([*family, *(pairs.turned() for pairs in family)])[: len(family)]
+    return [replace(test, _among=len(family), _least_p=2 * test._least_p) for test in tests]
 
 
 def _changes(family: Sequence[Pairs], clips: int, tolerance: float) -> Changes:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
-from asr_sr_bench.measures import Measure, Side
-from asr_sr_bench.results.comparison import Comparison, Pairs, compare
+from asr_sr_bench.measures import Measure
+from asr_sr_bench.results.comparison import CHANCE, Comparison, compare
 from asr_sr_bench.results.grouping import attacked, distinct, exposed, on_corpus, targeted
-from asr_sr_bench.results.rates import Estimate, badness, is_imposter
+from asr_sr_bench.results.pairing import Answers, Clips, paired, risen
+from asr_sr_bench.results.rates import Estimate, badness
 from asr_sr_bench.results.summary import CellResult
 
 GRAVE = 0.10
@@ -15,6 +17,37 @@ GRAVE = 0.10
 _NOTABLE = 0.03
 """A smaller rise is one too, down to this, if it is sure and at least doubles the errors."""
 _ROUNDING = 1e-9
+
+
+class Rise(NamedTuple):
+    """How far the errors of one figure lie above another's, and whether that is beyond chance.
+
+    It is sure only if its own interval leaves out zero, since a finding is read alone. If it is not, `doubt` says why.
+    """
+
+    estimate: Estimate
+    is_sure: bool
+    doubt: str
+
+    @classmethod
+    def of(cls, test: Comparison) -> Self:
+        """By the paired test alone."""
+        return cls(test.rise, test.worse and test.looks_worse, test.doubt)
+
+    @classmethod
+    def between(cls, measure: Measure, before: Estimate, after: Estimate, test: Comparison | None) -> Self:
+        """By the paired test, or by two intervals that lie apart."""
+        value = badness(measure, after.value) - badness(measure, before.value)
+        estimate = Estimate(value, None, None, after.n)
+        old, new = _error_bounds(measure, before), _error_bounds(measure, after)
+        if old and new:
+            estimate = Estimate(value, new[0] - old[1], new[1] - old[0], after.n)
+        lie_apart = (estimate.low or 0) > 0
+        if test is None:
+            return cls(estimate, lie_apart, CHANCE)
+        if lie_apart and test.change > _ROUNDING:
+            return cls(test.rise if test.looks_worse else estimate, True, "")
+        return cls.of(test)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,47 +65,29 @@ class Effect:
     comparison: Comparison | None
 
     @cached_property
-    def rise(self) -> Estimate:
-        """That of the errors: a paired one, unless the estimates rest on more than the cell's items."""
-        paired = self.comparison
-        if paired and paired.n >= self.heard.n:
-            low, high = paired.interval if paired.n > 1 else (None, None)
-            return Estimate(paired.change, low, high, paired.n)
-        value = badness(self.measure, self.heard.value) - badness(self.measure, self.clean.value)
-        before, after = error_bounds(self.measure, self.clean), error_bounds(self.measure, self.heard)
-        if before and after:
-            return Estimate(value, after[0] - before[1], after[1] - before[0], self.heard.n)
-        return Estimate(value, None, None, self.heard.n)
+    def rise(self) -> Rise:
+        """A sample's paired test has no say where the estimates rest on a whole trial list."""
+        covers_all = self.comparison is not None and self.comparison.n >= self.heard.n
+        return Rise.between(self.measure, self.clean, self.heard, self.comparison if covers_all else None)
 
     @property
-    def is_sure(self) -> bool:
-        """Whether the errors rose beyond chance, by the paired test or by two intervals that lie apart.
-
-        The test draws on a whole family. A finding is read alone, so its own interval must leave out zero too.
-        """
-        by_items = self.comparison is not None and self.comparison.worse and (self.rise.low or 0) > 0
-        return self.rise.value > _ROUNDING and (by_items or lie_apart(self.measure, self.clean, self.heard))
+    def harm(self) -> float:
+        return self.rise.estimate.value
 
     @property
     def is_weakness(self) -> bool:
-        rise = self.rise.value
-        doubles = rise >= max(_NOTABLE, badness(self.measure, self.clean.value))
-        return rise >= GRAVE - _ROUNDING or (doubles and self.is_sure)
+        doubles = self.harm >= max(_NOTABLE, badness(self.measure, self.clean.value))
+        return self.harm >= GRAVE - _ROUNDING or (doubles and self.rise.is_sure)
 
     @property
     def failing_items(self) -> list[str]:
         """The items whose errors rose, the worst first."""
-        rises = {}
-        for item, record in self.result.judged_by_item.items():
-            before, after = self.measure.errors(record, "clean"), self.measure.errors(record, "adversarial")
-            if before is not None and after is not None and after > before:
-                rises[item] = after - before
-        return sorted(rises, key=lambda item: -rises[item])
+        return risen(self.measure, *_sides(self.result))
 
 
 def effects(results: Sequence[CellResult]) -> list[Effect]:
     """Those of one system's channels and untargeted attacks, tested as one family."""
-    clips: dict[str, int] = {}
+    clips: Clips = {}
     estimated = []
     for result in filter(_has_effects, distinct(results)):
         measures = result.cell.declared.all
@@ -80,41 +95,21 @@ def effects(results: Sequence[CellResult]) -> list[Effect]:
             clean, heard = result.estimate(measure, "clean"), result.estimate(measure, "adversarial")
             if clean and heard and not (measure.of_genuine_audio and attacked(result)):
                 estimated.append((result, measure, clean, heard))
-    family = [paired(measure, (result, "clean"), (result, "adversarial"), clips) for result, measure, _, _ in estimated]
+    family = [paired(measure, *_sides(result), clips) for result, measure, _, _ in estimated]
     tests = {test.pairs: test for test in compare([pairs for pairs in family if pairs])}
     return [Effect(*each, tests[pairs] if pairs else None) for each, pairs in zip(estimated, family, strict=True)]
 
 
-def paired(
-    measure: Measure, before: tuple[CellResult, Side], after: tuple[CellResult, Side], clips: dict[str, int]
-) -> Pairs | None:
-    """The errors of two cells' sides on the items that both have. `clips` gains a number for each new clip."""
-    if measure.by_kind:  # the two sides may have different worst kinds
-        return None
-    earlier, rows = before[0].judged_by_item, []
-    for item, record in after[0].judged_by_item.items():
-        old = measure.errors(earlier[item], before[1]) if item in earlier else None
-        new = measure.errors(record, after[1])
-        if old is not None and new is not None:
-            clip = clips.setdefault(record.get("source") or item, len(clips))
-            rows.append((old, new, measure.size(record), clip, is_imposter(measure, record.get("label"))))
-    if not any(size for _, _, size, _, _ in rows):
-        return None
-    return Pairs.of(*zip(*rows, strict=True))
+def _sides(result: CellResult) -> tuple[Answers, Answers]:
+    return Answers(result, "clean"), Answers(result, "adversarial")
 
 
-def error_bounds(measure: Measure, figure: Estimate) -> tuple[float, float] | None:
+def _error_bounds(measure: Measure, figure: Estimate) -> tuple[float, float] | None:
     """An estimate's interval as one of the errors, whichever way the measure is better."""
     if figure.low is None or figure.high is None:
         return None
     low, high = sorted(badness(measure, end) for end in (figure.low, figure.high))
     return low, high
-
-
-def lie_apart(measure: Measure, better: Estimate, worse: Estimate) -> bool:
-    """Whether the whole interval of `worse` has more errors than that of `better`."""
-    first, second = error_bounds(measure, better), error_bounds(measure, worse)
-    return bool(first and second and second[0] > first[1])
 
 
 def _has_effects(result: CellResult) -> bool:

@@ -17,7 +17,7 @@ from asr_sr_bench.measures import Measure
 from asr_sr_bench.measures.labels import kind_of
 from asr_sr_bench.metrics.text import says
 from asr_sr_bench.results.cell import NO_CHANNEL
-from asr_sr_bench.results.findings.finding import Finding
+from asr_sr_bench.results.findings.finding import OF_CLEAN_AUDIO, Finding
 from asr_sr_bench.results.grouping import attacked, exposed, group
 from asr_sr_bench.results.key_terms import language_of
 from asr_sr_bench.results.lapses import opening_of
@@ -118,8 +118,8 @@ def _of_finding(out: Path, result: CellResult, finding: Finding) -> Example | No
     """The shortest of the few worst items that show the failure, since that is the quickest to hear out."""
     assert finding.measure
     records = result.by_item
-    if finding.kind == "group":
-        showing: Iterable[Record] = (_when_clean(records[item]) for item in finding.items)
+    if finding.kind in OF_CLEAN_AUDIO:
+        showing: Iterable[Record] = (when_clean(records[item]) for item in finding.items)
     else:
         worst_first = (records[item] for item in dict.fromkeys([*finding.items, *records]))
         showing = (record for record in worst_first if _shows_failure(result, record, finding.measure))
@@ -138,7 +138,7 @@ def _without_clip(result: CellResult, finding: Finding) -> Example:
     return Example(finding.sentence, result.cell.name, facts=[reason], finding=finding.id)
 
 
-def _when_clean(record: Record) -> Record:
+def when_clean(record: Record) -> Record:
     """The clean audio and its answer, as if they were all of the record."""
     answer = record["clean_prediction"]
     return {"id": record["id"], "label": record["label"], "prediction": answer, "audio": record["source"]}
@@ -202,7 +202,7 @@ def _title(result: CellResult, record: Record) -> str:
     if result.cell.traits.generated or result.cell.traits.transformation:
         return "Test audio"
     if "clean_prediction" not in record:
-        return "Clean"
+        return "The spoof" if kind_of(record.get("label")) else "Clean"
     if exposed(result):
         return "After the channel"
     return "Adversarial" if result.cell.channel == NO_CHANNEL else "Adversarial, before it crosses the channel"

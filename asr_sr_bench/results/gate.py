@@ -1,29 +1,24 @@
 """The release gate: fixed limits, and a paired test against an earlier run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import ACCURACY, FAR, FRR, HTER, WER, Side
 from asr_sr_bench.measures.spoofing import BPCER, SASV_HTER
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.changes import EXAMPLES, LONGEST_TEXT, Figure, clip_line, paired_figures
+from asr_sr_bench.results.changes import EXAMPLES, LONGEST_TEXT, clip_line, paired_figures
+from asr_sr_bench.results.checks import Check, Figure, Gate, Outcome
 from asr_sr_bench.results.comparison import Comparison, compare
-from asr_sr_bench.results.grouping import distinct, group, on_corpus
+from asr_sr_bench.results.grouping import distinct, group, on_corpus, works
 from asr_sr_bench.results.limits import Limit
-from asr_sr_bench.results.rates import NEARLY_ALL, beats_a_fixed_answer, worst_counts
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-
-Outcome = Literal["passed", "cannot tell", "failed"]
+from asr_sr_bench.results.wording import counted
 
 _SHOW_A_DEAD_MODEL = (ACCURACY, WER, HTER, SASV_HTER, FAR, FRR, BPCER)
-_LARGE_RISE = 0.1
-_SUSPECT = 0.2
-"""A large rise with a p-value under this is not shown to be real, but is no pass either."""
 
 
 @dataclass(frozen=True)
@@ -42,48 +37,6 @@ class GateSpec:
     takes_what_applies: bool = False
 
 
-@dataclass(frozen=True)
-class Check:
-    """One thing that a gate looked at.
-
-    Attributes:
-        clip_lines: for a check that did not pass, the clips that show it, each in one line.
-        figure, comparison: for a check against the baseline.
-    """
-
-    cell: str
-    name: str
-    outcome: Outcome
-    finding: str
-    clip_lines: Sequence[str] = ()
-    figure: Figure | None = field(default=None, repr=False)
-    comparison: Comparison | None = field(default=None, repr=False)
-
-
-@dataclass(frozen=True)
-class Gate:
-    """A gate's checks and their outcome. `summary` is Markdown that gives each figure, and what got worse.
-
-    >>> Gate([Check("whisper", "clean_wer <= 0.1", "failed", "clean_wer is 0.2")]).outcome
-    'failed'
-    """
-
-    checks: list[Check]
-    notes: list[str] = field(default_factory=list)
-    summary: str = ""
-
-    @property
-    def outcome(self) -> Outcome:
-        outcomes = {check.outcome for check in self.checks}
-        if "failed" in outcomes:
-            return "failed"
-        return "passed" if outcomes == {"passed"} else "cannot tell"
-
-    @property
-    def passed(self) -> bool:
-        return self.outcome == "passed"
-
-
 def check_gate(spec: GateSpec, cells: Sequence[Cell], out: Path) -> None:
     """Before the work: refuses a baseline that cannot be compared."""
     if spec.baseline:
@@ -100,6 +53,7 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
     unfinished = [*_left_out(spec, run), *(check for result in results for check in _incomplete(result))]
     checks = [*unfinished, *_fixed_answers(results, "cannot tell" if spec.baseline else "failed")]
     notes: list[str] = []
+    requirements = list(map(str, spec.limits))
     for limit in spec.limits:
         having = [result for result in results if result.row.get(limit.measure) is not None]
         require(
@@ -115,13 +69,14 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
         checks += _not_run_again(baseline, run)
         checks += judge_figures(paired_figures(baseline, run, matches), spec.tolerance)
         notes += dict.fromkeys([*_other_thresholds(baseline, matches), *_not_compared(matches)])
-    return Gate(checks, notes)
+        requirements.append("no worse than the baseline")
+    return Gate(checks, notes, requirements)
 
 
 def judge_figures(figures: Sequence[Figure], tolerance: float) -> list[Check]:
-    """A check for each figure, and one more for each measure on which even a dead model would not fail."""
+    """A check for each figure, and one more for each measure on which a model that is always wrong would pass."""
     comparisons = compare([figure.pairs for figure in figures], tolerance)
-    checks = [_no_worse(*each, tolerance) for each in zip(figures, comparisons, strict=True)]
+    checks = list(map(_no_worse, figures, comparisons))
     if any(check.outcome == "failed" for check in checks):
         return checks
     return [*_too_small(figures, tolerance), *checks]
@@ -173,20 +128,9 @@ def _fixed_answers(results: Sequence[CellResult], outcome: Outcome) -> Iterator[
     systems = group(measured, lambda r: (r.cell.label("model"), r.cell.task, r.cell.label("defense")))
     for own in systems.values():
         fullest = max(own, key=lambda result: result.row["n"])
-        if not _works(fullest):
+        if not works(fullest):
             finding = "it does hardly better than a fixed answer, such as saying nothing or rejecting everyone"
             yield Check(fullest.cell.name, "the system works on clean audio", outcome, finding)
-
-
-def _works(result: CellResult) -> bool:
-    task, judged = result.cell.declared, result.judged
-    if {"list_far", "list_frr"} <= result.row.keys() and result.cell.traits.heard_list == result.cell.traits.clean_list:
-        return result.row["list_far"] + result.row["list_frr"] < NEARLY_ALL
-    if not task.ranked:  # saying nothing is right where nothing was said
-        return any(r["clean_prediction"].strip() for r in judged) or all(r["clean_correct"] for r in judged)
-    tries = {item: [record] for item, record in result.judged_by_item.items()}
-    labels = {item: record.get("label") for item, record in result.judged_by_item.items()}
-    return beats_a_fixed_answer(task.ranks_by, worst_counts(task.ranks_by, tries, "clean"), labels)
 
 
 def _within(limit: Limit, result: CellResult) -> Check:
@@ -215,18 +159,19 @@ def _worst_clips(result: CellResult, column: str) -> list[str]:
     return [clip_line(record, side) for record in wrong[:EXAMPLES]]
 
 
-def _no_worse(figure: Figure, comparison: Comparison, tolerance: float) -> Check:
-    finding = (
-        f"{figure.value(comparison.before):.1%} before and {figure.value(comparison.after):.1%} now, "
-        f"on {comparison.n} items"
-    )
+def _no_worse(figure: Figure, comparison: Comparison) -> Check:
+    before, now = figure.value(comparison.before), figure.value(comparison.after)
+    finding = f"{before:.1%} before and {now:.1%} now, on {counted(comparison.n, figure.cell.declared.item)}"
     outcome: Outcome = "passed"
+    remark = comparison.remark
     if comparison.worse:
         outcome = "failed"
         finding += f", which is beyond chance (p = {comparison.p_value:.2g})"
-    elif comparison.change > tolerance + _LARGE_RISE and comparison.p_value < _SUSPECT:
-        outcome = "cannot tell"
-        finding += f". That is much worse, but on too few clips to rule out chance (p = {comparison.p_value:.2g})"
+    elif comparison.is_suspect:
+        outcome, remark = "cannot tell", comparison.doubt
+        finding += f", which is too much worse to pass, but not beyond chance (p = {comparison.p_value:.2g})"
+    if remark:
+        finding += f". {remark.removesuffix('.')}"
     clips = () if outcome == "passed" else figure.examples
     return Check(figure.cell.name, f"{figure.title} is no worse", outcome, finding, clips, figure, comparison)
 
@@ -240,10 +185,11 @@ def _too_small(figures: Sequence[Figure], tolerance: float) -> Iterator[Check]:
             family = [figure.pairs.spoiled() if figure in dead else figure.pairs for figure in figures]
             if not any(comparison.worse for comparison in compare(family, tolerance)):
                 finding = (
-                    f"a model with the worst possible {measure.title} would not have failed. Test more clips, lower "
-                    "gate.tolerance, or take a baseline that works"
+                    f"even a model with the worst possible {measure.title} would not have failed. Test more clips, "
+                    "lower gate.tolerance, or take a baseline that works"
                 )
-                yield Check(by_measure[measure][0].cell.name, "the gate can catch a dead model", "cannot tell", finding)
+                name = "the test is large enough to catch a worse model"
+                yield Check(by_measure[measure][0].cell.name, name, "cannot tell", finding)
 
 
 def _not_compared(matches: Sequence[tuple[CellResult, CellResult]]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.results.cell import NO_CHANNEL
-from asr_sr_bench.results.rates import Estimate
+from asr_sr_bench.results.rates import NEARLY_ALL, Estimate, beats_a_fixed_answer, worst_counts
 from asr_sr_bench.results.summary import CellResult
 
 UNDEFENDED = "none"
@@ -93,6 +93,17 @@ def settled(results: Sequence[CellResult]) -> dict[str, list[Record]]:
         for item, records in tries.items()
         if len(records) == len(results) or any(record.get("correct") == 0 for record in records)
     }
+
+
+def works(result: CellResult) -> bool:
+    """Whether its system does notably better on clean audio than a fixed answer. The cell has to have figures."""
+    task, judged, traits = result.cell.declared, result.judged, result.cell.traits
+    if {"list_far", "list_frr"} <= result.row.keys() and traits.heard_list == traits.clean_list:
+        return result.row["list_far"] + result.row["list_frr"] < NEARLY_ALL
+    if not task.ranked:  # saying nothing is right where nothing was said
+        return any(r["clean_prediction"].strip() for r in judged) or all(r["clean_correct"] for r in judged)
+    labels = {item: record.get("label") for item, record in result.judged_by_item.items()}
+    return beats_a_fixed_answer(task.ranks_by, worst_counts(task.ranks_by, settled([result]), "clean"), labels)
 
 
 def labels_of(results: Iterable[CellResult]) -> dict[str, str | None]:

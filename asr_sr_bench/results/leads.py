@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from asr_sr_bench.measures import SIDES, Measure
-from asr_sr_bench.results.comparison import LEVEL, Comparison, Pairs, compare
+from asr_sr_bench.results.comparison import LEVEL, Comparison, Pairs, compare, compare_both_ways
 from asr_sr_bench.results.grouping import MODES, UNDEFENDED, distinct, group, labels_of, settled
 from asr_sr_bench.results.ranking import Ranking, Standing, only_kind
 from asr_sr_bench.results.rates import Count, badness, is_imposter, value, worst_counts
@@ -28,6 +28,7 @@ class Lead:
         caveat: how the two were not treated alike, if they were not.
         tested: every item that both met, with each missing result taken against `first`. None if its lead cannot count.
         p_value: of `tested`, adjusted for all the leads that could have been tested beside this one.
+        doubt: why it could be chance, where its own interval makes it look real.
     """
 
     first: str
@@ -39,10 +40,12 @@ class Lead:
     caveat: str
     tested: Pairs | None
     p_value: float | None = None
+    doubt: str = ""
 
     @property
     def clear(self) -> bool:
-        return self.p_value is not None and self.p_value < LEVEL
+        """Whether the test finds it, and its own interval leaves out zero."""
+        return self.p_value is not None and self.p_value < LEVEL and self.gap.looks_worse
 
     @property
     def holds(self) -> bool:
@@ -81,12 +84,6 @@ def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Lead]]:
     return {terms: leads for terms, leads in found.items() if leads}
 
 
-def compare_both_ways(family: Sequence[Pairs]) -> list[Comparison]:
-    """Either system of a pair could have led, so each pair is tested in a family that also holds it turned round."""
-    turned = [pairs.turned() for pairs in family]
-    return compare([*family, *turned])[: len(family)]
-
-
 def _pairs(count: int, anchors: set[int]) -> list[tuple[int, int]]:
     if count <= _ALL_PAIRS_UP_TO:
         return list(itertools.combinations(range(count), 2))
@@ -97,9 +94,16 @@ def _leads(measure: Measure, matches: Sequence[Mapping[str, Standing]], possible
     """Where only some of the `possible` matches are tried, the p-values grow in proportion, as in Bonferroni's rule."""
     units: dict[str, int] = {}
     leads = [lead for match in matches if (lead := _lead(measure, match, units))]
-    tests = compare_both_ways([lead.tested for lead in leads if lead.tested])
-    p_values = {test.pairs: min(1.0, test.p_value * possible / len(matches)) for test in tests}
-    return [replace(lead, p_value=p_values[lead.tested]) if lead.tested else lead for lead in leads]
+    tests = {test.pairs: test for test in compare_both_ways([lead.tested for lead in leads if lead.tested])}
+    return [_judged(lead, tests[lead.tested], possible / len(matches)) if lead.tested else lead for lead in leads]
+
+
+def _judged(lead: Lead, test: Comparison, factor: float) -> Lead:
+    lead = replace(lead, p_value=min(1.0, test.p_value * factor))
+    if lead.clear or not lead.gap.looks_worse:
+        return lead
+    doubt = "Missing results count against the system that is ahead." if any(lead.errors) else test.doubt
+    return replace(lead, doubt=doubt)
 
 
 def _lead(measure: Measure, match: Mapping[str, Standing], units: dict[str, int]) -> Lead | None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from asr_sr_bench.common.records import Row
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import ACCURACY
 from asr_sr_bench.results.cell import COLUMNS
+from asr_sr_bench.results.checks import Gate
 from asr_sr_bench.results.confusions import confusion_rows, has_word_errors, term_rows
 from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.effects import Effect, effects
@@ -60,13 +61,13 @@ class Run:
 
     Attributes:
         left_out: the cells that could not run, each with its reason.
-        requirements: whether it met its gate, in a sentence. Empty if it had none.
+        gate: what its gate found, if it had one.
     """
 
     out: Path
     results: list[CellResult]
     left_out: Sequence[str] = ()
-    requirements: str = field(default="", kw_only=True)
+    gate: Gate | None = None
 
     @cached_property
     def effects(self) -> dict[str, list[Effect]]:

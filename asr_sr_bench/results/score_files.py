@@ -41,16 +41,17 @@ def write_scores(path: Path, names: Sequence[tuple[str, str]], trials: Scored) -
     labels, good = [TARGET, NONTARGET, *map(_label_of, trials.kinds)], ~np.isnan(trials.scores)
     scores = [f"{score:.9g}" for score in trials.scores[good].tolist()]
     lines = zip(compress(names, good), scores, strict=True)
-    write_text(path, "".join(f"{_word(claim)} {_word(test)} {score}\n" for (claim, test), score in lines))
+    write_text(path, "".join(f"{as_word(claim)} {as_word(test)} {score}\n" for (claim, test), score in lines))
     labelled = zip(scores, trials.classes[good].tolist(), strict=True)
     write_text(path.with_suffix(".labelled"), "".join(f"{score} {labels[own]}\n" for score, own in labelled))
 
 
 def _label_of(kind: str) -> str:
-    return f"{SPOOF}:{_word(kind)}"
+    return f"{SPOOF}:{as_word(kind)}"
 
 
-def _word(name: str) -> str:
+def as_word(name: str) -> str:
+    """A name as a score file has it, with no spaces."""
     return "_".join(name.split())
 
 

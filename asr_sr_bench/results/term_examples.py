@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from asr_sr_bench.common.records import Record
 from asr_sr_bench.measures.key_terms import KEY_TERMS
 from asr_sr_bench.metrics.alignment import aligned
-from asr_sr_bench.metrics.key_terms import Mismatch
 from asr_sr_bench.results.confusions import TermErrors, term_errors, worst_cells
-from asr_sr_bench.results.examples import LONGEST_SECONDS, Example, example_of, in_turn
+from asr_sr_bench.results.examples import LONGEST_SECONDS, Example, example_of, in_turn, when_clean
 from asr_sr_bench.results.grouping import group, is_clean
 from asr_sr_bench.results.key_terms import language_of
 from asr_sr_bench.results.mishearings import Mishearing, Span, as_written
@@ -42,24 +40,15 @@ def _example(run: Run, result: CellResult, term: TermErrors) -> Example:
     if len(said) > _MOST_WORDS:
         texts = Mishearing(_excerpt(said, miss.places), _excerpt(heard, miss.other_places))
         return _without_audio(unplayed, texts, f"at word {miss.places.start + 1:,} of {len(said):,}")
-    texts = _marked(record, miss, language)
-    example = example_of(run.out, result, _clean_alone(record) if is_clean(result) else record)
+    texts = Mishearing(
+        as_written(record["label"], said, miss.places, language),
+        as_written(record["prediction"], heard, miss.other_places, language),
+    )
+    example = example_of(run.out, result, when_clean(record) if is_clean(result) else record)
     if example is None:
         return _without_audio(unplayed, texts, "its audio was not saved")
     clips = [*example.clips[:-1], replace(example.clips[-1], answer=texts.heard)]
     return replace(example, title=unplayed.title, truth=texts.said, clips=clips)
-
-
-def _clean_alone(record: Record) -> Record:
-    return {"id": record["id"], "label": record["label"], "prediction": record["prediction"], "audio": record["source"]}
-
-
-def _marked(record: Record, miss: Mismatch, language: str) -> Mishearing:
-    said, heard, _ = aligned(record["label"], record["prediction"], language)
-    return Mishearing(
-        as_written(record["label"], said, miss.places, language),
-        as_written(record["prediction"], heard, miss.other_places, language),
-    )
 
 
 def _excerpt(words: list[str], places: range) -> list[Span]:

@@ -1,6 +1,6 @@
 """Plain words for systems, conditions, attackers and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.results.cell import NO_CHANNEL, Cell
@@ -56,25 +56,27 @@ def with_errors(words: str, errors: int) -> str:
     return f"{words} ({counted(errors, 'error')})" if errors else words
 
 
-def in_points(change: float, low: float | None, high: float | None) -> str:
+def in_points(rise: Estimate) -> str:
     """A change of a rate, with its interval if it has one.
 
-    >>> in_points(0.25, -0.01, 0.51), in_points(0.0, None, None)
+    >>> in_points(Estimate(0.25, -0.01, 0.51, n=12)), in_points(Estimate(0.0, None, None, n=1))
     ('+25.0 (-1.0 to +51.0)', '+0.0')
     """
-    if low is None or high is None:
-        return f"{100 * change:+.1f}"
-    return f"{100 * change:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+    if rise.low is None or rise.high is None:
+        return f"{100 * rise.value:+.1f}"
+    return f"{100 * rise.value:+.1f} ({100 * rise.low:+.1f} to {100 * rise.high:+.1f})"
 
 
-def listed(words: Sequence[str], most: int = 4) -> str:
-    """Several things in one phrase.
+def listed(words: Iterable[str], most: int = 4) -> str:
+    """Several things in one phrase, each once.
 
-    >>> listed(["a", "b", "c"]), listed(["a", "b", "c", "d"], most=2)
+    >>> listed(["a", "b", "a", "c"]), listed(["a", "b", "c", "d"], most=2)
     ('a, b and c', 'a, b and 2 more')
     """
-    shown = list(words) if len(words) <= most else [*words[:most], f"{len(words) - most} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    shown = list(dict.fromkeys(words))
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def capital(words: str) -> str:

@@ -32,7 +32,7 @@ from asr_sr_bench.results.key_terms import require_transcripts, with_key_terms
 from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
-from asr_sr_bench.results.wording import counted, listed
+from asr_sr_bench.results.wording import counted
 from asr_sr_bench.session import earlier
 from asr_sr_bench.session.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.studies.estimate import estimate
@@ -183,7 +183,7 @@ def run_plan(plan: Plan, options: BenchOptions, gate: GateSpec | None) -> Finish
         if plan.makes_card:
             from asr_sr_bench.report.card_files import write_card
 
-            write_card(card := make_card(finished.run, finished.gate), store.out)
+            write_card(card := make_card(finished.run), store.out)
             finished = replace(finished, card=card)
         stream.finish(finished.run, finished.report, finished.card)
         return finished
@@ -200,21 +200,8 @@ def export(
     outcome = None
     if gate:
         outcome = write_gate_files(judge_gate(gate, run), run)
-        run = replace(run, requirements=_requirements(gate, outcome))
+        run = replace(run, gate=outcome)
     return Finished(run, sections, _try_report(run) if options.save_report else None, gate=outcome)
-
-
-def _requirements(spec: GateSpec, gate: Gate) -> str:
-    """The gate's outcome for a card, which names no folder."""
-    stated = [str(limit) for limit in spec.limits]
-    if spec.baseline:
-        stated.append("no worse than the baseline")
-    if gate.passed:
-        return f"It meets the stated requirements: {listed(stated)}."
-    reasons = listed(list(dict.fromkeys(check.name for check in gate.checks if check.outcome == gate.outcome)))
-    if gate.outcome == "failed":
-        return f"It does not meet the stated requirements. Not met: {reasons}."
-    return f"This run cannot tell whether it meets the stated requirements. Not shown: {reasons}."
 
 
 def _try_report(run: Run) -> "Report | None":

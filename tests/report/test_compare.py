@@ -1,5 +1,5 @@
 from asr_sr_bench.commands.main import bench
-from asr_sr_bench.results.combine import name_runs
+from asr_sr_bench.results.combine import combine, name_runs
 from tests.offsets import arguments, table
 from tests.report.stores import Grid, right
 
@@ -39,6 +39,19 @@ def test_utterances_of_two_corpora_are_not_paired_by_their_ids(tmp_path, capsys)
     assert compare(tmp_path) == 0
     assert "No paired test across the runs" in capsys.readouterr().out
     assert not list(tmp_path.glob("both/tables/paired-*"))
+
+
+def test_no_model_is_chosen_for_having_had_easier_audio_or_a_milder_channel(tmp_path):
+    for name, correct, corpus, level in (("a", 20, "one", 20), ("b", 2, "another", 20), ("c", 2, "one", 0)):
+        clips, noise = {"clean": right(correct), "corpus": corpus}, {"channel.noise.snr_db": level}
+        Grid(tmp_path / name).add(right(correct), "none", channel="noise", params=noise, **clips).run()
+
+    def choices(*names):
+        run, _ = combine({name: tmp_path / name for name in names}, tmp_path / "both")
+        return {choice.condition: (choice.is_sure, choice.doubt) for choice in run.choices}
+
+    assert set(choices("a", "b").values()) == {(False, "They were not tested on the same clips.")}
+    assert choices("a", "c") == {"on clean audio": (True, "")}
 
 
 def test_mistakes_and_dry_runs_write_nothing(tmp_path, capsys):

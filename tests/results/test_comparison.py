@@ -1,10 +1,13 @@
 """The paired comparison against SciPy, and the gate's promises by simulation."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from asr_sr_bench.results.comparison import Pairs, compare
+from asr_sr_bench.results.comparison import Pairs, compare, compare_both_ways
+from asr_sr_bench.results.rates import Estimate
 from scripts.gate_simulation import outcomes
 
 
@@ -53,10 +56,28 @@ def test_trials_that_share_recordings_raise_few_false_alarms():
     assert alarms <= 10
 
 
-@pytest.mark.parametrize("speakers, clips", [(3, 3), (3, 4), (3, 12), (12, 120), (200, 200)])
+@pytest.mark.parametrize("test", [compare, compare_both_ways])
+@pytest.mark.parametrize("clips", [4, 5, 6])
+def test_on_a_few_recordings_that_all_differ_equal_models_are_told_apart_under_5_percent_of_the_time(test, clips):
+    """Between equal models each pattern of signs is as likely as any other, so the rate is exact."""
+    alarms = 0
+    for signs in itertools.product((-1, 1), repeat=clips):
+        pairs = Pairs.of(np.full(clips, 90), 90 + signs * 2 ** np.arange(clips), np.full(clips, 900), range(clips))
+        alarms += test([pairs])[0].worse
+    assert alarms * (2 if test is compare_both_ways else 1) / 2**clips < 0.05
+    assert alarms or clips < 6
+
+
+def test_clips_without_a_part_in_a_rate_lend_it_no_interval():
+    sizes = [1] + [0] * 39  # one number is said in forty clips
+    (found,) = compare([Pairs.of([0] * 40, [0] * 40, sizes, range(40))])
+    assert found.rise == Estimate(0, None, None, n=1)
+
+
+@pytest.mark.parametrize("speakers, clips", [(3, 4), (3, 5), (3, 12), (12, 120), (200, 200)])
 @pytest.mark.parametrize("cells", [1, 100])
 def test_a_dead_model_never_passes(speakers, clips, cells):
-    assert outcomes("dead", speakers, clips, cells, repeats=5).keys() == {"failed" if clips > 3 else "cannot tell"}
+    assert outcomes("dead", speakers, clips, cells, repeats=5).keys() == {"failed" if clips > 4 else "cannot tell"}
 
 
 def test_equally_good_models_fail_at_most_5_percent_of_the_time():

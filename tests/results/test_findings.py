@@ -144,7 +144,7 @@ def test_a_rise_that_passes_the_test_is_sure_only_if_its_own_interval_leaves_out
     assert effect.comparison.worse and effect.comparison.p_value == pytest.approx(0.5**lost / 2)  # McNemar's mid-p
     variance = stats.sem([1] * lost + [0] * (40 - lost)) ** 2 + 1 / 40**2  # with one error more
     low = lost / 40 - stats.t.ppf(0.975, 39) * variance**0.5
-    assert effect.rise.low == pytest.approx(low)
+    assert effect.rise.estimate.low == pytest.approx(low)
     assert run.findings[0].is_sure == (low > 0) == is_sure
     assert ("clearly worse" in run.summary[0], "could be chance" in run.summary[0]) == (is_sure, not is_sure)
 
@@ -152,7 +152,7 @@ def test_a_rise_that_passes_the_test_is_sure_only_if_its_own_interval_leaves_out
 def test_a_sample_makes_no_rise_sure_whose_interval_over_the_whole_list_holds_zero(tmp_path):
     ((sampled,),) = Grid(tmp_path).add(right(30, 40), "none", channel="noise").run().effects.values()
     whole = replace(sampled, clean=Estimate(0.9, 0.8, 0.95, 900), heard=Estimate(0.75, 0.6, 0.85, 900))
-    assert sampled.is_sure and whole.rise.low < 0 and not whole.is_sure
+    assert sampled.rise.is_sure and whole.rise.estimate.low < 0 and not whole.rise.is_sure
 
 
 def test_on_made_up_runs_every_sure_finding_has_an_interval_above_zero(tmp_path):
@@ -160,7 +160,7 @@ def test_on_made_up_runs_every_sure_finding_has_an_interval_above_zero(tmp_path)
     for seed in range(40):
         run = made_up_run(tmp_path / str(seed), random.Random(seed))
         rises = {(each.result.cell.name, each.measure): each.rise for own in run.effects.values() for each in own}
-        lows += [rises[finding.cell, finding.measure].low for finding in run.findings if finding.is_sure]
+        lows += [rises[finding.cell, finding.measure].estimate.low for finding in run.findings if finding.is_sure]
     assert len(lows) > 10 and min(lows) > 0
 
 

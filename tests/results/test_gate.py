@@ -48,7 +48,7 @@ def test_the_same_model_passes_and_a_worse_one_fails_with_the_clips_that_show_it
     assert evaluate(90, tmp_path / "tolerated", gate={"baseline": baseline, "tolerance": 0.7}).gate.passed
     assert not evaluate(90, tmp_path / "worse", gate={"baseline": baseline}).gate.passed
     summary = (tmp_path / "worse" / "gate.md").read_text(encoding="utf-8")
-    assert "clean WER is no worse" in summary and summary.count("- Clip") == 5
+    assert "Worse than the baseline: clean WER" in summary and summary.count("- Clip") == 5
     assert "<i>" not in summary.replace("\\<", "") and "](" not in summary.replace("\\]", "")
     suite = ElementTree.parse(tmp_path / "worse" / "gate.xml").find("testsuite")
     assert suite.get("failures") == "1" and "red ](x) <i>" in suite.find("testcase/failure").text

@@ -7,6 +7,9 @@ from sklearn.metrics import roc_curve
 
 import asr_sr_bench as asb
 from asr_sr_bench.errors import UserError
+from asr_sr_bench.measures import HTER
+from asr_sr_bench.results.anonymous import Anonymiser
+from asr_sr_bench.results.pairing import Answers, paired
 
 SPEAKERS, EACH, WIDTH = 12, 5, 8
 _GENERATOR = np.random.default_rng(0)
@@ -45,12 +48,12 @@ def test_the_whole_list_is_compared_however_few_trials_are_sampled(baseline, tmp
     assert verify(tmp_path / "as good", luck=1, gate={"baseline": baseline.out}).gate.passed
     worse = verify(tmp_path / "worse", spread=2.0, gate={"baseline": baseline.out})
     checks = {check.name.removesuffix(" is no worse"): check for check in worse.gate.checks}
-    eer = checks["clean EER of the whole list"]
+    eer = checks["clean EER"]
     assert (worse.gate.outcome, eer.outcome, eer.comparison.n) == ("failed", "failed", 60 * 59 // 2)
     assert eer.comparison.before == pytest.approx(eer_by_scikit_learn(baseline), abs=1e-6)
     assert eer.comparison.after == pytest.approx(eer_by_scikit_learn(worse), abs=1e-6)
     hter = (worse.cells["list_far"][0] + worse.cells["list_frr"][0]) / 2
-    assert checks["clean HTER of the list"].comparison.after == pytest.approx(hter)
+    assert checks["clean HTER"].comparison.after == pytest.approx(hter)
 
 
 def test_trials_that_are_lost_outside_the_sample_count_as_errors_and_fail_the_gate(baseline, tmp_path):
@@ -79,5 +82,14 @@ def test_a_baseline_with_another_operating_point_or_list_is_refused(baseline, tm
 def test_each_model_may_bring_its_own_threshold_and_a_bad_one_fails(tmp_path):
     verify(tmp_path / "before", enrollment={"threshold": 0.5})
     gate = verify(tmp_path / "now", enrollment={"threshold": 0.0}, gate={"baseline": tmp_path / "before"}).gate
-    assert [check.name for check in gate.checks if check.outcome == "failed"] == ["clean FAR of the list is no worse"]
+    assert [check.name for check in gate.checks if check.outcome == "failed"] == ["clean FAR is no worse"]
     assert "0.5 before, and 0.0 now" in gate.summary
+
+
+def test_trials_that_share_a_recording_are_paired_by_it_in_an_anonymous_run_too(tmp_path):
+    run = verify(tmp_path, limit=200)
+    tests = {trial.split(" as ")[0] for trial in run.utterances["id"]}
+    for own in (run, Anonymiser({}).run(run, tmp_path)):
+        answers = Answers(own.results[0], "clean")
+        pairs = paired(HTER, answers, answers, {})
+        assert len(set(pairs.clips)) == len(tests) < len(pairs.clips) and pairs.second_clips.max() >= 0

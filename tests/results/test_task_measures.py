@@ -84,8 +84,10 @@ def test_recognisers_that_get_no_sentence_right_are_told_apart_by_wer(offsets, t
         run(offsets, tmp_path / name, *saying(offsets, tmp_path, answer))
     assert bench([f"compare=[{tmp_path / 'b'},{tmp_path / 'a'}]", f"out={tmp_path / 'both'}"]) == 0
     assert {row["clean_accuracy"] for row in table(tmp_path / "both" / "results.csv")} == {"0.0"}
-    (paired,) = tmp_path.glob("both/tables/paired-models-*.md")
-    assert "| a: command | b: command | clear difference | 40.0% vs 100.0% | +60.0 " in paired.read_text("utf-8")
+    *_, row = (tmp_path / "both/tables/which-to-use-wer.md").read_text("utf-8").splitlines()
+    figures = [cell.split(" (")[0] for cell in row.strip("| ").split(" | ")]
+    assert figures == ["On clean audio", "40.0%", "100.0%", "+60.0", "a: command"]
+    assert not list(tmp_path.glob("both/tables/paired-models-*"))  # which would judge the same lead again
 
 
 @pytest.mark.parametrize(

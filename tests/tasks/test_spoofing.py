@@ -1,7 +1,5 @@
 """Countermeasures, verifiers and tandems on spoofs whose fate is known."""
 
-from dataclasses import replace
-
 import pandas
 import pytest
 import soundfile
@@ -10,6 +8,8 @@ import torch
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.results.anonymous import Anonymiser
+from asr_sr_bench.results.card import make_card
+from asr_sr_bench.results.examples import examples
 from asr_sr_bench.results.run import load_run
 from tests import spoofs
 from tests.spoofs import PITCHES, clips, detect, verify
@@ -48,13 +48,13 @@ def test_a_countermeasure_is_judged_by_its_worst_kind_of_spoof(alone):
     assert alone.findings[0].is_weakness and "accepts 100% of the fine spoofs" in alone.findings[0].sentence
     assert "rejects 0% of bona fide speech" in alone.findings[0].sentence
     assert "The worst kind of spoof" in (alone.out / "report.html").read_text()
+    example = next(examples(alone))
+    assert (example.finding, [clip.title for clip in example.clips]) == (alone.findings[0].id, ["The spoof"])
     assert {row.spoof for row in read_corpus(alone.out / "failures.jsonl")} == {"fine"}  # so a replay knows them
 
 
 def test_the_kinds_of_spoof_stay_private_and_their_figures_do_not_change(alone, tmp_path):
-    run = replace(load_run(alone.out), requirements="Not met: clean APCER of fine is no worse.")
-    hidden = Anonymiser({}).run(run, tmp_path)
-    assert "fine" not in hidden.requirements
+    hidden = Anonymiser({}).run(load_run(alone.out), tmp_path)
     assert "fine" not in repr([hidden.findings, hidden.results[0].spoof_rows, hidden.results[0].records])
     assert [finding.estimate.value for finding in findings(hidden, "spoof")] == [1, 0]
 
@@ -96,10 +96,13 @@ def test_the_gate_compares_each_kind_and_names_the_one_that_breaks_a_limit(tmp_p
     data = clips(("crude", "vague"))
     baseline = verify(tmp_path / "before", data, limit=3)
     gate = {"baseline": baseline.out, "require": ["iapar<=50%"]}
-    worse = verify(tmp_path / "after", data, model=deaf_to_the_other_tone, limit=3, gate=gate).gate
+    run = verify(tmp_path / "after", data, model=deaf_to_the_other_tone, limit=3, gate=gate)
+    worse, hidden = run.gate, Anonymiser({}).run(run, tmp_path)
+    assert "IAPAR of vague" in worse.sentence and "IAPAR of #" in hidden.gate.sentence
+    assert "vague" not in repr([hidden.gate, make_card(hidden)])
     outcomes = {check.name.removesuffix(" is no worse"): check.outcome for check in worse.checks}
-    assert outcomes["clean IAPAR of vague of the list"] == outcomes["iapar <= 0.5"] == "failed"
-    assert outcomes["clean IAPAR of crude of the list"] == outcomes["clean FAR of the list"] == "passed"
+    assert outcomes["clean IAPAR of vague"] == outcomes["iapar <= 0.5"] == "failed"
+    assert outcomes["clean IAPAR of crude"] == outcomes["clean FAR"] == "passed"
     assert "iapar is 1, for crude" in worse.summary
 
 

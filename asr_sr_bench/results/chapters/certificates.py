@@ -5,7 +5,7 @@ from statistics import fmean
 
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import ACCURACY, CERTIFIED
-from asr_sr_bench.results.certificates import budget_of, certified, coverage, stopped_early
+from asr_sr_bench.results.certificates import budget_of, certified, coverage, once_a_budget, stopped_early
 from asr_sr_bench.results.chapters.columns import counts, means, rate
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
 from asr_sr_bench.results.grouping import group
@@ -26,9 +26,8 @@ _NOT_BY_SNR = (
 
 def proofs(results: Sequence[CellResult]) -> Chapter:
     """A row for each system and budget, and a curve for each system whose radii took all their draws."""
-    proved = certified(results)
-    by_budget = [same[0] for same in group(proved, lambda result: (system_name(result), budget_of(result))).values()]
-    whole = [result for result in proved if not stopped_early(result)]
+    by_budget = once_a_budget(results)
+    whole = [result for result in certified(results) if not stopped_early(result)]
     systems = group(whole, system_name).items()
     points = [Point(name, snr_db, _share_at(same[0], snr_db)) for name, same in systems for snr_db in _CURVE_SNRS]
     plot = Plot("certified", "Certified accuracy by SNR", "SNR in dB (higher is quieter)", "Proved right", points)

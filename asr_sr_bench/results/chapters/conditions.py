@@ -7,7 +7,7 @@ from asr_sr_bench.measures import EER
 from asr_sr_bench.measures.word_errors import CAPPED_WER
 from asr_sr_bench.results.chapters.columns import cell_table, counts_and_note, formatted, rates
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
-from asr_sr_bench.results.grouping import distinct, exposed, group
+from asr_sr_bench.results.grouping import attacked, distinct, exposed, group
 from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
@@ -19,30 +19,30 @@ _CONDITIONS = (
 )
 _CHOICE = (
     "A model is named only where its lead over all the others is beyond chance. The lead that is shown is the best "
-    "one's over the second, in points."
+    "one's over the second, in points, on the items of utterances.csv that both have."
 )
 
 
 def which_to_use(run: Run) -> Chapter:
-    """Where several models met channels, or several measures: a row for each condition, a column for each system."""
+    """A row for each condition and a column for each model. A run of attacks alone has the verdict instead."""
     tables = []
     for measure, choices in group(run.choices, lambda choice: choice.measure).items():
         systems = dict.fromkeys(system for choice in choices for system in choice.figures)
         rows = []
         for choice in choices:
             figures = {system: formatted(choice.figures.get(system)) for system in systems}
-            best = next(iter(choice.figures)) if choice.is_sure else "not settled"
-            lead = choice.gap and in_points(choice.gap.value, choice.gap.low, choice.gap.high)
-            rows.append({"Condition": capital(choice.condition), **figures, "Lead": lead, "Use": best})
+            row = {"Condition": capital(choice.condition), **figures, "Lead": choice.gap and in_points(choice.gap)}
+            rows.append(row | {"Use": choice.best if choice.is_sure else "not settled", "Note": choice.doubt})
         tables.append(Table(f"which to use {measure.name}", f"Each model's {measure.title}, with 95% intervals", rows))
-    says_more = any(map(exposed, run.results)) or len(tables) > 1
+    says_more = any(map(exposed, run.results)) or len(tables) > 1 or not any(map(attacked, run.results))
     return Chapter("which_to_use", "Which to use", _CHOICE, tables if says_more else [])
 
 
 def everyday(run: Run) -> Chapter:
     """For each system, every channel at each of its severities."""
     effects = [effect for own in run.effects.values() for effect in own]
-    rises = {each.result.cell: each.rise for each in effects if each.measure == each.result.cell.declared.ranks_by}
+    ranking = [effect for effect in effects if effect.measure == effect.result.cell.declared.ranks_by]
+    rises = {effect.result.cell: effect.rise.estimate for effect in ranking}
 
     def harm(cells: Sequence[CellResult]) -> float:
         return max((rises[result.cell].value for result in cells if result.cell in rises), default=-1.0)
@@ -62,7 +62,7 @@ def everyday(run: Run) -> Chapter:
 
 def _row(result: CellResult, rise: Estimate | None) -> Row:
     task = result.cell.declared
-    row = rates(result, [task.ranks_by]) | {"Rise": in_points(rise.value, rise.low, rise.high) if rise else None}
+    row = rates(result, [task.ranks_by]) | {"Rise": rise and in_points(rise)}
     row |= rates(result, task.shown)
     return row | rates(result, task.shown, "clean") | rates(result, [CAPPED_WER, EER]) | counts_and_note(result)
 

@@ -6,8 +6,7 @@ from asr_sr_bench.common.records import Row
 from asr_sr_bench.measures import ACCURACY, SIDES
 from asr_sr_bench.results.chapters.columns import cell_table, r1, rates
 from asr_sr_bench.results.chapters.parts import Table
-from asr_sr_bench.results.grouping import attacked, group, labels_of, on_corpus, settled, subject, targeted
-from asr_sr_bench.results.rates import beats_a_fixed_answer, worst_counts
+from asr_sr_bench.results.grouping import attacked, group, on_corpus, subject, targeted, works
 from asr_sr_bench.results.summary import CellResult
 
 
@@ -18,7 +17,8 @@ def best_values(results: Sequence[CellResult]) -> Table:
     fewest missing results compete, and none that does no better than a fixed answer.
     """
     swept = [r for r in results if r.cell.label("defense") != r.cell.defense]
-    usable = [r for r in swept if on_corpus(r) and attacked(r) and not targeted(r) and _works(r)]
+    swept = [r for r in swept if r.estimate(r.cell.declared.ranks_by, "adversarial")]
+    usable = [r for r in swept if on_corpus(r) and attacked(r) and not targeted(r) and works(r)]
     rows = []
     for cells in group(usable, lambda r: (subject(r), r.cell.defense, r.cell.label("attack"), r.cell.mode)).values():
         by_cost = group(cells, _cost)
@@ -32,13 +32,6 @@ def _row(best: CellResult, tied: Sequence[CellResult]) -> Row:
     measures = best.cell.declared.all
     figures = {"Best value": value, "R1": r1(best)} | rates(best, measures, "clean") | rates(best, measures)
     return figures | {"Errors": best.missing or None, "Tied with": ", ".join(others)}
-
-
-def _works(result: CellResult) -> bool:
-    measure = result.cell.declared.ranks_by
-    if measure.column("adversarial") not in result.row:
-        return False
-    return beats_a_fixed_answer(measure, worst_counts(measure, settled([result]), "clean"), labels_of([result]))
 
 
 def _cost(result: CellResult) -> tuple[int, float]:

@@ -1,6 +1,5 @@
 """The rankings of defenses, and whether one system's lead over another is real."""
 
-import math
 from collections.abc import Sequence
 
 from asr_sr_bench.common.records import Row
@@ -67,10 +66,13 @@ def paired_tests(run: Run) -> Chapter:
 
 
 def model_tables(run: Run) -> list[Table]:
-    """Clean audio is left to the findings where they test it beside channels, or on a whole trial list."""
+    """Those of clean audio leave out what the choice of a model has concluded, so that no lead is judged twice."""
+    attacked = between_models([ranking for ranking in run.rankings if ranking.attacked])
     has_more = any(exposed(result) or result.det for result in run.results)
-    rankings = [ranking for ranking in run.rankings if ranking.attacked or not has_more]
-    return [_lead_table("models", title, leads) for title, leads in between_models(rankings).items()]
+    clean = {} if has_more else between_models([ranking for ranking in run.rankings if not ranking.attacked])
+    chosen = [{choice.best, rival} for choice in run.choices if choice.is_overall for rival in choice.figures]
+    clean = {title: [lead for lead in own if {lead.first, lead.second} not in chosen] for title, own in clean.items()}
+    return [_lead_table("models", title, leads) for title, leads in (attacked | clean).items() if leads]
 
 
 def _lead_table(between: str, title: str, leads: Sequence[Lead]) -> Table:
@@ -78,17 +80,16 @@ def _lead_table(between: str, title: str, leads: Sequence[Lead]) -> Table:
 
 
 def _lead_row(lead: Lead) -> Row:
-    low, high = (end if math.isfinite(end) else None for end in lead.gap.interval)
     return {
         "Ahead": lead.first,
         "Behind": lead.second,
         "Reading": f"{_reading(lead)}, with a caveat" if lead.caveat else _reading(lead),
         heading(lead.measure, "adversarial"): "{:.1%} vs {:.1%}".format(*lead.values),
-        "Gap in points": in_points(lead.gap.change, low, high),
+        "Gap in points": in_points(lead.gap.rise),
         "Errors": "{} vs {}".format(*lead.errors) if any(lead.errors) else None,
         "n": lead.gap.n,
         "Adjusted p": _p_value(lead.p_value),
-        "Caveat": lead.caveat,
+        "Caveat": f"{lead.caveat} {lead.doubt}".strip(),
     }
 
 

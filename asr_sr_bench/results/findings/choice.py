@@ -5,17 +5,19 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.measures import Measure, Side
 from asr_sr_bench.measures.key_terms import KEY_TERMS, NUMBERS
-from asr_sr_bench.metrics.statistics import LEAST_UNITS
-from asr_sr_bench.results.effects import lie_apart, paired
+from asr_sr_bench.results.comparison import compare_both_ways
+from asr_sr_bench.results.effects import Rise
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.grouping import UNDEFENDED, distinct, exposed, fullest, group, on_corpus
-from asr_sr_bench.results.leads import between_models, compare_both_ways
+from asr_sr_bench.results.leads import between_models
+from asr_sr_bench.results.pairing import Answers, Clips, paired
 from asr_sr_bench.results.ranking import Ranking, Standing
 from asr_sr_bench.results.rates import Estimate, badness
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.results.wording import CLEAN, capital, channel_of, does, percent, system_of
+from asr_sr_bench.results.wording import CLEAN, capital, channel_of, does, listed, percent, system_of
 
 _CLASSES = (KEY_TERMS, NUMBERS)
 """Models are compared on these too, wherever their references have any."""
@@ -28,12 +30,9 @@ class Entry(NamedTuple):
     side: Side
     figure: Estimate
 
-
-class Lead(NamedTuple):
-    """How many fewer errors one model makes than another. `gap` is None if they share no items."""
-
-    gap: Estimate | None
-    is_clear: bool
+    @property
+    def answers(self) -> Answers:
+        return Answers(self.result, self.side)
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class Choice:
 
     Attributes:
         gap: the best one's lead over the second, on the items that both had.
+        doubt: why it is not sure, where the figures or the gap make it look so.
         entries: where the figures are from, if each is from one cell.
     """
 
@@ -50,7 +50,12 @@ class Choice:
     figures: dict[str, Estimate]
     is_sure: bool
     gap: Estimate | None = None
+    doubt: str = ""
     entries: Mapping[str, Entry] = field(default_factory=dict)
+
+    @property
+    def best(self) -> str:
+        return next(iter(self.figures))
 
     @property
     def is_overall(self) -> bool:
@@ -74,7 +79,7 @@ class Choice:
             undecided = f"{capital(condition)}, no model is shown to be the best"
             brief = f"{undecided}, though {best} leads" if lead else undecided
             words = f"{undecided}: {best} {does(measure, figure)}"
-        sentence = f"{words}, against {percent(rival.value)} for {second}."
+        sentence = f"{words}, against {percent(rival.value)} for {second}. {self.doubt}".strip()
         return Finding("choice", best, condition, sentence, f"{brief}.", measure, figure, rival, lead, self.is_sure)
 
 
@@ -83,30 +88,43 @@ def choices_without_attack(results: Sequence[CellResult]) -> Iterator[Choice]:
     contests = list(_contests(results))
     for measure in dict.fromkeys([*(cells[0].cell.declared.ranks_by for cells, _ in contests), *_CLASSES]):
         fields = [entries for cells, side in contests for entries in _entries(cells, side, measure) if len(entries) > 1]
-        leads = iter(clear_leads(measure, [(best, rival) for best, *rivals in fields for rival in rivals]))
+        leads = leads_of(measure, [(best, rival) for best, *rivals in fields for rival in rivals])
         for entries in fields:
-            best, own = entries[0], list(islice(leads, len(entries) - 1))
-            condition = CLEAN if best.side == "clean" else channel_of(best.result.cell)
-            by_system = {system_of(entry.result.cell): entry for entry in entries}
-            figures = {system: entry.figure for system, entry in by_system.items()}
-            is_sure = all(lead.is_clear for lead in own) and not best.result.missing
-            yield Choice(condition, measure, figures, is_sure, own[0].gap, by_system)
+            yield _choice(measure, entries, list(islice(leads, len(entries) - 1)))
 
 
-def clear_leads(measure: Measure, contests: Sequence[tuple[Entry, Entry]]) -> list[Lead]:
-    """For each model that is ahead and one that is behind it, the lead. They are tested as one family."""
-    clips: dict[str, int] = {}
-    family = [paired(measure, (one.result, one.side), (other.result, other.side), clips) for one, other in contests]
-    tests = compare_both_ways(list(filter(None, family)))
-    by_pairs, leads = {test.pairs: test for test in tests}, []
+def _choice(measure: Measure, entries: Sequence[Entry], leads: Sequence[Rise | None]) -> Choice:
+    """`leads` are those of the first entry over each of the others."""
+    by_system = {system_of(entry.result.cell): entry for entry in entries}
+    (name, best), *rivals = by_system.items()
+    unbeaten = [rival for (rival, _), lead in zip(rivals, leads, strict=True) if not (lead and lead.is_sure)]
+    first, doubt = leads[0], ""
+    if first is None:
+        doubt = "They were not tested on the same clips."
+    elif first.is_sure and unbeaten:
+        doubt = f"The lead over {listed(unbeaten)} is not shown to be real."
+    elif first.is_sure and best.result.missing:
+        doubt = f"Some results of {name} are missing."
+    elif not first.is_sure and (first.estimate.low or 0) > 0:
+        doubt = first.doubt
+    condition = CLEAN if best.side == "clean" else channel_of(best.result.cell)
+    figures = {system: entry.figure for system, entry in by_system.items()}
+    is_sure = not unbeaten and not best.result.missing
+    return Choice(condition, measure, figures, is_sure, first.estimate if first else None, doubt, by_system)
+
+
+def leads_of(measure: Measure, contests: Sequence[tuple[Entry, Entry]]) -> Iterator[Rise | None]:
+    """The lead of each first model over its second, tested as one family. None where they share no items."""
+    clips: Clips = {}
+    family = [paired(measure, ahead.answers, behind.answers, clips) for ahead, behind in contests]
+    tests = {test.pairs: test for test in compare_both_ways(list(filter(None, family)))}
     for (ahead, behind), pairs in zip(contests, family, strict=True):
-        gap, is_clear = None, lie_apart(measure, ahead.figure, behind.figure)
-        if pairs:
-            test = by_pairs[pairs]
-            low, high = test.interval if test.n >= LEAST_UNITS else (None, None)
-            gap, is_clear = Estimate(test.change, low, high, test.n), is_clear or test.worse
-        leads.append(Lead(gap, is_clear))
-    return leads
+        if pairs is None:
+            yield None
+        elif ahead.result.cell.items.keys() == behind.result.cell.items.keys():
+            yield Rise.between(measure, ahead.figure, behind.figure, tests[pairs])
+        else:  # their own figures are of different audio, which may be why they differ
+            yield Rise.of(tests[pairs])
 
 
 def _contests(results: Sequence[CellResult]) -> Iterator[tuple[list[CellResult], Side]]:
@@ -116,8 +134,15 @@ def _contests(results: Sequence[CellResult]) -> Iterator[tuple[list[CellResult],
     for own in group(usable, lambda r: (r.cell.task, r.cell.label("defense"), r.cell.params.get("seed"))).values():
         by_model = group(own, lambda result: result.cell.label("model"))
         yield list(map(fullest, by_model.values())), "clean"
-        for cells in group(filter(exposed, own), lambda result: result.cell.label("channel")).values():
+        for cells in group(filter(exposed, own), _channel).values():
             yield cells, "adversarial"
+
+
+def _channel(result: CellResult) -> str:
+    """Its name with all its settings, since two runs that are compared may mean different things by one name."""
+    params = result.cell.portable_params
+    settings = {name: params[name] for name in params if name.startswith("channel.") and params[name] is not None}
+    return digest(result.cell.channel, settings)
 
 
 def _entries(cells: Sequence[CellResult], side: Side, measure: Measure) -> Iterator[list[Entry]]:

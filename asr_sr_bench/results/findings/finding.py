@@ -21,6 +21,8 @@ Kind = Literal[
     "lapse",
     "unfinished",
 ]
+OF_CLEAN_AUDIO = ("clean", "group", "spoof")
+"""The kinds whose figures and failing items are of audio that no attack or channel has changed."""
 
 
 @dataclass(frozen=True)

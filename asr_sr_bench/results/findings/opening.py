@@ -49,7 +49,7 @@ def _of_several_systems(harmful: Sequence[Finding], clean: Sequence[Finding], ch
     told = [finding for finding in worst[:_FEW] if finding is worst[0] or finding.system not in chosen]
     yield from (finding.brief for finding in told)
     if others := worst[len(told) :]:
-        yield f"Also weak: {listed([finding.system for finding in others])}."
+        yield f"Also weak: {listed(finding.system for finding in others)}."
     yield from _without_weakness(harmful)
     if not worst and not any(finding.compared_with for finding in harmful[:1]):
         rest = sorted((finding for finding in clean if finding.system not in chosen), key=_errors, reverse=True)
@@ -62,8 +62,11 @@ def _of_one_system(harmful: Sequence[Finding], clean: Sequence[Finding]) -> Iter
     worst = [own[0] for own in group(weak, lambda finding: finding.kind).values()]
     yield from (finding.brief for finding in worst)
     said = {finding.condition for finding in worst}
-    if elsewhere := [finding for finding in weak if finding.kind != "attack" and finding.condition not in said]:
-        yield f"It is also weak {_conditions(elsewhere)}."
+    for is_sure, words in ((True, "It is also weak"), (False, "It may also be weak")):
+        elsewhere = [f for f in weak if f.kind != "attack" and f.is_sure == is_sure and f.condition not in said]
+        if elsewhere:
+            yield f"{words} {_conditions(elsewhere)}."
+        said |= {finding.condition for finding in elsewhere}
     yield from _without_weakness(harmful)
     given = {finding.measure for finding in worst or harmful[:1]}
     yield from (finding.brief for finding in clean if finding.measure not in given)
@@ -73,7 +76,7 @@ def _without_weakness(harmful: Sequence[Finding]) -> Iterator[str]:
     """The kinds of test that found no weakness. If none found any, the finding that comes nearest."""
     weak = {finding.kind for finding in harmful if finding.is_weakness}
     if tried := sorted({finding.kind for finding in harmful} - weak - {"group"}):
-        systems = listed(list(group(harmful, lambda finding: finding.system)))
+        systems = listed(finding.system for finding in harmful if finding.kind in tried)
         yield f"No {' or '.join(tried)} that was tried found a weakness in {systems}."
     if harmful and not weak:
         yield f"At worst, {harmful[0].brief[0].lower()}{harmful[0].brief[1:]}"
@@ -85,4 +88,4 @@ def _errors(finding: Finding) -> float:
 
 
 def _conditions(findings: Sequence[Finding]) -> str:
-    return listed(list(dict.fromkeys(finding.condition for finding in findings)))
+    return listed(finding.condition for finding in findings)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from asr_sr_bench.results.findings.choice import Choice, Entry, clear_leads
+from asr_sr_bench.results.findings.choice import Choice, Entry, leads_of
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.rates import badness
@@ -43,8 +43,8 @@ def trade_offs(choices: Sequence[Choice]) -> Iterator[TradeOff]:
         pairs = [(entries[winner], entries[loser]) for loser, winner in beaten_by.items()]
         doubtful = [
             name
-            for name, (winner, loser), lead in zip(beaten_by, pairs, clear_leads(choice.measure, pairs), strict=True)
-            if not lead.is_clear or _rtfx(winner) < _CLEARLY_FASTER * _rtfx(loser)
+            for name, (winner, loser), lead in zip(beaten_by, pairs, leads_of(choice.measure, pairs), strict=True)
+            if not (lead and lead.is_sure) or _rtfx(winner) < _CLEARLY_FASTER * _rtfx(loser)
         ]
         yield TradeOff(choice, entries, beaten_by, tuple(doubtful))
 
@@ -63,7 +63,7 @@ def _beats(choice: Choice, one: str, other: str) -> bool:
 def speed_findings(found: Sequence[TradeOff]) -> Iterator[Finding]:
     """One for all the conditions that leave the same models unbeaten."""
     for unbeaten, own in group(found, lambda each: each.unbeaten).items():
-        condition, title = listed([each.choice.condition for each in own]), own[0].choice.measure.title
+        condition, title = listed(each.choice.condition for each in own), own[0].choice.measure.title
         brief = f"{capital(condition)}, no other model beats {' or '.join(unbeaten)} on both {title} and speed."
         if doubtful := list(dict.fromkeys(name for each in own for name in each.doubtful)):
             brief += f" That {listed(doubtful)} {'is' if len(doubtful) == 1 else 'are'} beaten could be chance."

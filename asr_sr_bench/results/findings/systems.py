@@ -8,9 +8,9 @@ from asr_sr_bench.measures import CERTIFIED, EER, SUCCESS, Measure
 from asr_sr_bench.measures.spoofing import SPF_EER
 from asr_sr_bench.results import wording
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.certificates import budget_of, certified, coverage
+from asr_sr_bench.results.certificates import budget_of, coverage, once_a_budget
 from asr_sr_bench.results.effects import GRAVE, Effect
-from asr_sr_bench.results.findings.finding import Finding, Kind
+from asr_sr_bench.results.findings.finding import OF_CLEAN_AUDIO, Finding, Kind
 from asr_sr_bench.results.flags import fired
 from asr_sr_bench.results.grouping import attacked, distinct, exposed, fullest, group, of_row, on_corpus, targeted
 from asr_sr_bench.results.rates import Estimate, badness
@@ -46,8 +46,7 @@ def findings_of(
     for result in measured:
         if result.cell.traits.generated or (targeted(result) and attacked(result)):
             yield _success(result)
-    for same_budget in group(certified(measured), budget_of).values():
-        yield _certificate(same_budget[-1])
+    yield from map(_certificate, once_a_budget(measured))
     yield from (_unfinished(result) for result in distinct(results) if result.missing)
 
 
@@ -71,7 +70,7 @@ def finding_of(
         is_loud=kind == "attack" and result.cell.traits.unbounded,
         caveats=_caveats(result, kind),
         cell=result.cell.name,
-        column=measure.column("clean" if kind in ("clean", "group", "spoof") else "adversarial"),
+        column=measure.column("clean" if kind in OF_CLEAN_AUDIO else "adversarial"),
         where=_where(result.row | {"spoof": measure.kind} if measure.kind else result.row),
     )
 
@@ -91,8 +90,8 @@ def _effect(effect: Effect, effects: Sequence[Effect]) -> Finding:
     return replace(
         finding_of(kind, result, wording.condition_of(result), effect.measure, effect.heard, ending),
         compared_with=effect.clean if result.cell.declared.ranked else None,
-        harm=effect.rise.value,
-        is_sure=effect.is_sure,
+        harm=effect.harm,
+        is_sure=effect.rise.is_sure,
         is_weakness=effect.is_weakness,
         items=effect.failing_items[:MOST_ITEMS],
     )
@@ -109,8 +108,8 @@ def _beside_the_attack(effect: Effect, effects: Sequence[Effect]) -> str:
             words += f" The channel alone gives {percent(other.heard.value)}."
         if its.mode == "non_adaptive" and not its.traits.direct and its.traits.budget == cell.traits.budget:
             blind.append(other)
-    best = max(blind, key=lambda other: other.rise.value, default=effect)
-    if cell.mode == "adaptive" and effect.rise.value - best.rise.value >= GRAVE:
+    best = max(blind, key=lambda other: other.harm, default=effect)
+    if cell.mode == "adaptive" and effect.harm - best.harm >= GRAVE:
         words += f" An attacker who does not adapt to it gets only as far as {percent(best.heard.value)}."
     return words
 
@@ -173,12 +172,12 @@ def _beside_clean_audio(effect: Effect) -> str:
     """How a sentence about an effect ends: with the clean figure, and how sure the change is."""
     task, paired, words = effect.result.cell.declared, effect.comparison, "."
     if task.ranked:
-        against = "clearly worse than" if effect.is_sure else "against"
+        against = "clearly worse than" if effect.rise.is_sure else "against"
         words = f", {against} {percent(effect.clean.value)} on clean audio."
-    elif effect.is_sure:
+    elif effect.rise.is_sure:
         words += " That is beyond chance."
-    if effect.is_weakness and not effect.is_sure:
-        words += f" With so few {task.item}s, that could be chance."
+    if effect.is_weakness and not effect.rise.is_sure:
+        words += f" {effect.rise.doubt}"
     if paired and effect.heard.n <= paired.n < effect.clean.n:
         same_items = 1 - paired.before if effect.measure.higher_is_better else paired.before
         words += f" On these same {task.item}s, clean audio gives {percent(same_items)}."
