@@ -49,6 +49,7 @@ class Model(nn.Module, ABC):
         hardening: the options that suit it under `preset=harden`, where the usual defaults do not.
         version: change it when the same weights and parameters start to give other outputs. A model whose weights
             are out of sight has its finished results reused only if it sets one.
+        loss_version: raise it too when the loss that attacks follow changes, so that a gate refuses older baselines.
     """
 
     access: Access = Access.GRADIENTS
@@ -60,6 +61,7 @@ class Model(nn.Module, ABC):
     hardening: ClassVar[Mapping[str, Any]] = {}
     has_distributions: ClassVar[bool] = False
     version: int | str = 1
+    loss_version: ClassVar[int] = 1
 
     def __init__(self) -> None:
         super().__init__()

@@ -52,6 +52,7 @@ class CTC(TokenRecogniser):
 
     has_approximation = has_distributions = True
     window_samples = 10 * SAMPLE_RATE
+    version = loss_version = 2
 
     def __init__(self, source: str = _ENGLISH_MODEL, language: str | None = None) -> None:
         super().__init__()
@@ -86,9 +87,7 @@ class CTC(TokenRecogniser):
         return 1
 
     def fingerprint(self) -> str:
-        settings = self._tokenizer.get_vocab(), self._extractor.to_json_string()
-        respelled = ["respelled"] if self._spelling.corrects_tokenizer() else []
-        return network_fingerprint(self.network, *settings, *respelled)
+        return network_fingerprint(self.network, self._tokenizer.get_vocab(), self._extractor.to_json_string())
 
     def freeze_fixed_parts(self) -> None:
         """The convolutions. transformers' own `freeze_feature_encoder` would stop gradients to the audio too."""
@@ -203,17 +202,26 @@ class CTC(TokenRecogniser):
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
         """(batch,), minus the log probability of each text, in nats; CTC has no first token to weigh.
 
+        A text may end in the mark between words or not, since checkpoints differ in that and both read the same.
         Infinite, with a zero gradient, where a clip has too few frames for its text.
         """
-        device = encoded.values.device
         labels = [self._spelling.labels(text) for text in texts]
+        loss, is_too_long = self._label_loss(encoded, labels)
+        if (delimiter := self._spelling.delimiter) is not None:
+            ended, has_no_room = self._label_loss(encoded, [[*label, delimiter] for label in labels])
+            loss = -torch.logaddexp(-loss, -ended.masked_fill(has_no_room, torch.inf))
+        return loss.masked_fill(is_too_long, torch.inf)
+
+    def _label_loss(self, encoded: Batch, labels: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        """Each row's loss, and whether it has too few frames for its labels. The loss is then 0."""
+        device = encoded.values.device
         flat = send([token for label in labels for token in label], device)
         counts = [len(label) for label in labels]
         # A repeated token needs a blank between its two frames.
         needed = send([len(label) + sum(a == b for a, b in pairwise(label)) for label in labels], device)
         frames, blank = encoded.values.transpose(0, 1), self._blank
         loss = functional.ctc_loss(frames, flat, encoded.sizes, counts, blank, "none", zero_infinity=True)  # type: ignore[arg-type]
-        return loss.masked_fill(needed > encoded.lengths, torch.inf)
+        return loss, needed > encoded.lengths
 
     def as_written(self, text: str) -> str:
         """In the vocabulary's case, without the punctuation that it lacks. Refused if that changes a word."""

@@ -35,6 +35,11 @@ class Spelling:
         self._longest_piece = re.compile("|".join(map(re.escape, self._pieces)))
         self._alphabet = set("".join(self._pieces))
 
+    @property
+    def delimiter(self) -> int | None:
+        """The label that stands between words, if there is one."""
+        return self._pieces.get(getattr(self._tokenizer, "word_delimiter_token", ""))
+
     def text(self, labels: Sequence[int]) -> str:
         spoken = [label for label in labels if label not in self._silent]
         return " ".join(self._tokenizer.decode(spoken, group_tokens=False, clean_up_tokenization_spaces=False).split())
@@ -64,11 +69,6 @@ class Spelling:
             f'the recogniser\'s tokenizer turns "{written}" into "{self.text(labels)}". Use words that it can spell.',
         )
         return labels
-
-    def corrects_tokenizer(self) -> bool:
-        """Whether these labels differ from the tokenizer's own, on the vocabulary itself."""
-        pieces = " ".join(self._pieces)
-        return self._encode(pieces) != self._tokenizer.encode(pieces, add_special_tokens=False, verbose=False)
 
     def _known_form(self, letter: str) -> str:
         forms = [letter, letter.lower(), letter.upper(), letter.replace("'", "’")]

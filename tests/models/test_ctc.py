@@ -15,7 +15,6 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import NoAnswer, UserError
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.models.ctc import CTC
-from asr_sr_bench.models.formats.hub import network_fingerprint
 from asr_sr_bench.plugins.components import specs
 from tests.tiny_recognisers import LETTERS, tiny_ctc
 from tests.toys import noise
@@ -24,6 +23,11 @@ from tests.toys import noise
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     return CTC(tiny_ctc(tmp_path_factory.mktemp("ctc")))
+
+
+def either(one, other):
+    """The loss of a text that has two spellings: without a delimiter at its end, and with one."""
+    return -torch.logaddexp(-one, -other)
 
 
 @pytest.mark.parametrize(
@@ -39,10 +43,11 @@ def test_each_row_of_a_padded_batch_gets_the_scores_and_loss_of_transformers(tmp
     assert model.access == access
     for row, scores, loss, text in zip(audio.rows(), encoded.rows(), losses, ["IT'S|WELL|MET", "GO"], strict=True):
         inputs = extractor(row.numpy(), sampling_rate=16000, return_tensors="pt")
-        expected = model.network(**inputs, labels=torch.tensor([[LETTERS.index(letter) for letter in text]]))
+        labels = [LETTERS.index(letter) for letter in f"{text}|"]
+        expected, ended = (model.network(**inputs, labels=torch.tensor([own])) for own in (labels[:-1], labels))
         logits = expected.logits[0, inputs.attention_mask[0].bool() if access == Access.SCORES else slice(None)]
         torch.testing.assert_close(scores, logits.log_softmax(dim=1), atol=1e-3, rtol=1e-3)
-        torch.testing.assert_close(loss, expected.loss, atol=0, rtol=1e-4)
+        torch.testing.assert_close(loss, either(expected.loss, ended.loss), atol=0, rtol=1e-4)
 
 
 def test_repeats_merge_unless_a_blank_parts_them(model):
@@ -84,6 +89,12 @@ def test_a_text_that_cannot_fit_has_an_infinite_loss_and_spares_its_batch_mates(
     assert not gradient[0].any() and gradient[1].any() and gradient.isfinite().all()
 
 
+def test_a_text_that_ends_in_the_delimiter_costs_nothing_more(model):
+    path = [LETTERS.index(token) for token in ["G", "O", "<pad>", "|"]]
+    sure = Batch.of([(50 * torch.eye(len(LETTERS))[path]).log_softmax(dim=1)])
+    assert model.loss(sure, model.decode(sure)).item() == pytest.approx(0, abs=1e-6)
+
+
 def test_letters_outside_the_vocabulary_are_refused(model):
     with pytest.raises(UserError, match="cannot write 1, 9"):
         model.as_written("call 911")
@@ -97,30 +108,27 @@ MARKS, SMALL = LETTERS[:4], list(string.ascii_lowercase)
 
 
 @pytest.mark.parametrize(
-    ("letters", "lower", "text", "labels", "respelled"),
+    ("letters", "lower", "text", "labels"),
     [
-        (["|", *SMALL], True, "Go on", "go|on", True),
-        (LETTERS[4:], True, "Go on", "GO|ON", False),
-        (["|", "ch", *SMALL], False, "ich bin", ["i", "ch", "|", "b", "i", "n"], True),
-        ([" ", *SMALL], False, "go on", "go on", True),
-        (["|", "é", *SMALL], False, "cafe\u0301s", "cafés", False),
-        (["|", "\u0301", *SMALL], False, "cafés", "cafe\u0301s", False),
-        (["|", "I", *SMALL], False, "Go I", "go|I", False),
+        (["|", *SMALL], True, "Go on", "go|on"),
+        (LETTERS[4:], True, "Go on", "GO|ON"),
+        (["|", "ch", *SMALL], False, "ich bin", ["i", "ch", "|", "b", "i", "n"]),
+        ([" ", *SMALL], False, "go on", "go on"),
+        (["|", "é", *SMALL], False, "cafe\u0301s", "cafés"),
+        (["|", "\u0301", *SMALL], False, "cafés", "cafe\u0301s"),
+        (["|", "I", *SMALL], False, "Go I", "go|I"),
     ],
     ids=["do_lower_case", "capitals", "digraph", "space", "composed", "decomposed", "few_capitals"],
 )
-def test_labels_spell_the_text_and_only_a_corrected_tokenizer_has_a_new_fingerprint(
-    tmp_path, letters, lower, text, labels, respelled
-):
+def test_labels_spell_the_text(tmp_path, letters, lower, text, labels):
     source = tiny_ctc(tmp_path, letters=MARKS + letters, do_lower_case=lower)
     model = CTC(source)
     encoded = model.encode(noise(8000))
-    right = torch.tensor([[(MARKS + letters).index(label) for label in labels]])
-    expected = torch.nn.functional.ctc_loss(encoded.values.transpose(0, 1), right, [24], [len(labels)], 0, "none")
+    right = torch.tensor([[(MARKS + letters).index(label) for label in [*labels, letters[0]]]])
+    frames = encoded.values.transpose(0, 1)
+    losses = [torch.nn.functional.ctc_loss(frames, right, [24], [len(labels) + more], 0, "none") for more in (0, 1)]
+    expected = either(*losses) if letters[0] == "|" else losses[0]
     torch.testing.assert_close(model.loss(encoded, [model.as_written(text)]), expected)
-    vocabulary = transformers.AutoTokenizer.from_pretrained(source).get_vocab()
-    extractor = transformers.AutoFeatureExtractor.from_pretrained(source).to_json_string()
-    assert (model.fingerprint() != network_fingerprint(model.network, vocabulary, extractor)) == respelled
 
 
 @pytest.mark.parametrize(
@@ -151,7 +159,7 @@ def test_a_language_loads_its_adapter_and_its_vocabulary(tmp_path):
     options = {"target_lang": "deu", "ignore_mismatched_sizes": True, "pad_token_id": 5}
     stock = transformers.Wav2Vec2ForCTC.from_pretrained(source, **options)
     inputs = transformers.Wav2Vec2FeatureExtractor()(audio.values[0].numpy(), sampling_rate=16000, return_tensors="pt")
-    expected = stock(**inputs, labels=torch.tensor([[0, 2, 3, 4]])).loss
+    expected = either(*(stock(**inputs, labels=torch.tensor([[0, 2, 3, 4, *end]])).loss for end in ([], [1])))
     torch.testing.assert_close(german.loss(german.encode(audio), ["Übel"])[0], expected, atol=0, rtol=1e-4)
     assert german.decode(Batch.of([torch.eye(9)[[0, 2, 5, 3, 1, 4]]])) == ["übe l"]
     assert german.fingerprint() != CTC(source).fingerprint()
