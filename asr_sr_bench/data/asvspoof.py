@@ -12,8 +12,8 @@ from asr_sr_bench.data.keys import evaluated, keys_of, places
 from asr_sr_bench.data.labels import BONAFIDE, GENDERS, SPLITS, SPOOF
 from asr_sr_bench.data.layouts import without_audio_suffix
 from asr_sr_bench.data.listing import listing_of
-from asr_sr_bench.data.table import MAX_TITLE_LINES
-from asr_sr_bench.data.text import read_text
+from asr_sr_bench.data.table import MAX_TITLE_LINES, is_comment, words_of
+from asr_sr_bench.data.text import read_lines, read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
@@ -39,7 +39,7 @@ def find_lists(root: Path) -> list[Path]:
 def is_list(path: Path) -> bool:
     """Whether a file starts with keys such as `bonafide`. A manifest may too, but it names files by their paths."""
     lines = read_text(path).split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
-    rows = [re.findall(r'[^\s,;|"]+', line.lower()) for line in lines]
+    rows = [words_of(line.lower()) for line in lines]
     keyed = [word for words in rows if BONAFIDE in words or SPOOF in words for word in words]
     names_files = any(without_audio_suffix(word) != word for words in rows for word in words)
     return bool(keyed) and not names_files and not any(map(_NOT_IN_NAMES.search, keyed))
@@ -87,7 +87,7 @@ def _uncollected() -> Iterator[None]:
 @_uncollected()
 def _utterances(path: Path, bases: Sequence[Path]) -> list[Utterance]:
     """There are none if no folder in `bases` holds the audio."""
-    listing = evaluated(listing_of(path, read_text(path).split("\n")))
+    listing = evaluated(listing_of(path, read_lines(path)))
     keys = keys_of(listing)
     require(not keys.is_verification, f"{path} lists trials. Give it as data.trials, and its corpus as data.root.")
     if keys.clips is None:
@@ -144,9 +144,9 @@ def read_enrollments(paths: Sequence[Path]) -> dict[str, list[str]]:
     """The names of the recordings that enroll each speaker, from lines such as `LA_0073 LA_D_A1,LA_D_A2`."""
     enrollments: dict[str, list[str]] = {}
     for path in paths:
-        for number, line in enumerate(read_text(path.expanduser()).split("\n"), start=1):
-            names = re.findall(r'[^\s,;"]+', line)
-            if not names or line.startswith("# "):
+        for number, line in enumerate(read_lines(path), start=1):
+            names = words_of(line)
+            if not names or is_comment(line):
                 continue
             speaker, *recordings = names
             require(recordings, f"{path}, line {number}: {line[:100]!r} is not a speaker and their recordings.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.data.labels import GENDERS
 from asr_sr_bench.data.manifest import check_id, locate, seconds_of
-from asr_sr_bench.data.text import read_text, tidy
+from asr_sr_bench.data.text import read_lines, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
@@ -112,7 +112,7 @@ def _segment(name: str, entry: str, folder: Path, recordings: dict[str, _Place])
 def _table(path: Path) -> dict[str, str]:
     """The rest of each line by its first word; empty if there is no such file."""
     table: dict[str, str] = {}
-    for number, line in enumerate(read_text(path).split("\n") if path.is_file() else [], start=1):
+    for number, line in enumerate(read_lines(path) if path.is_file() else [], start=1):
         if words := line.split(maxsplit=1):
             require(words[0] not in table, f'{path}, line {number}: "{words[0]}" is listed twice. Keep one line.')
             table[words[0]] = "".join(words[1:]).strip()

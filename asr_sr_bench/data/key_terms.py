@@ -26,7 +26,7 @@ _EMPTY_CELLS = f"{DELIMITERS} "
 
 def read_key_terms(path: Path) -> tuple[str, ...]:
     """The words and phrases of a file, each once. It has one a line, or a column under a heading such as "term"."""
-    lines = unicodedata.normalize("NFC", read_text(path.expanduser())).split("\n")
+    lines = unicodedata.normalize("NFC", read_text(path)).split("\n")
     filled = [place for place, line in enumerate(lines) if _has_content(line)]
     require(len(filled) <= MOST_TERMS, f"{path} has {len(filled):,} key terms, and the limit is {MOST_TERMS:,}.")
     distinct: dict[str, str] = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from asr_sr_bench.data.labels import GENDERS, ROLES, SPLITS
-from asr_sr_bench.data.text import read_text, tidy
+from asr_sr_bench.data.text import read_lines, read_text, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import require
 
@@ -172,7 +172,7 @@ def _librispeech(files: list[Path]) -> list[Utterance]:
     chapters = sorted({path.parent for path in files})
     for chapter in chapters:
         if (transcript := chapter / f"{chapter.parent.name}-{chapter.name}.trans.txt").is_file():
-            lines = (tidy(line).partition(" ") for line in read_text(transcript).split("\n"))
+            lines = (tidy(line).partition(" ") for line in read_lines(transcript))
             texts |= {name: text for name, _, text in lines if text}
     genders: dict[str, str] = {}
     for folder in sorted({folder for chapter in chapters for folder in chapter.parents[1:3]}):

@@ -3,7 +3,6 @@
 ASVspoof's lists have no header, so their columns are known by their number and by what they hold.
 """
 
-import csv
 import re
 import sys
 from collections import Counter
@@ -15,7 +14,15 @@ from typing import Self
 import numpy as np
 
 from asr_sr_bench.data.labels import BONAFIDE, KEYS, NO_ATTACK, SPOOF
-from asr_sr_bench.data.table import MAX_TITLE_LINES, column_key
+from asr_sr_bench.data.table import (
+    MAX_TITLE_LINES,
+    cells_of,
+    column_key,
+    find_columns,
+    is_blank,
+    is_comment,
+    list_lines,
+)
 from asr_sr_bench.errors import UserError, require
 
 MAX_ROWS = 5_000_000
@@ -58,7 +65,6 @@ _LAYOUTS = (
 """The first that fits is taken. A column named _ is not read."""
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"(?<!\S)[-+]?\d+,\d+([eE][-+]?\d+)?(?!\S)")
-_BLANK = ' \t,;|"'
 _SAMPLED = 500
 
 
@@ -98,14 +104,15 @@ def listing_of(path: Path, lines: Sequence[str]) -> Listing:
     ['A07', '-']
     """
     require(len(lines) <= MAX_ROWS + 1, f"{path} has {len(lines)} lines, and the limit is {MAX_ROWS}.")
-    sampled = [line for line in lines[:: len(lines) // _SAMPLED + 1] if line.strip(_BLANK)]
+    sampled = [line for line in lines[:: len(lines) // _SAMPLED + 1] if not is_blank(line)]
     require(sampled, f"{path} is empty. Write one clip or trial a line.")
     delimiter = Counter(map(_delimiter, reversed(sampled))).most_common(1)[0][0]
-    sample = [_cells(line, delimiter) for line in reversed(sampled)]
+    sample = [cells_of(line, delimiter) for line in reversed(sampled)]
     width = Counter(map(len, sample)).most_common(1)[0][0]
     sample = [cells for cells in sample if len(cells) == width]
     start, header = _find_start(path, lines, delimiter, sample[0])
-    headings = _headings(path, header)
+    positions = find_columns(header, _HEADINGS, str(path))
+    headings = {field: column_key(header[position]) for field, position in positions.items()}
     names = _named(header, headings) if header else _layout(path, sample)
     table, numbers = _table(path, lines, start, delimiter, len(names))
     columns = {name: column for name, column in zip(names, table.T, strict=True) if name.strip("_")}
@@ -116,26 +123,12 @@ def _delimiter(line: str) -> str:
     return next((mark for mark in "\t;|," if mark in _DECIMAL_COMMA.sub("", line.strip())), " ")
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    """Trimmed, and without the empty ones at the end."""
-    if '"' in line:
-        cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
-    elif delimiter == " ":
-        return line.split()
-    else:
-        cells = line.split(delimiter)
-    cells = list(map(str.strip, cells))
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
 def _find_start(path: Path, lines: Sequence[str], delimiter: str, typical: list[str]) -> tuple[int, list[str]]:
     """The index of the first row, and the header if there is one. What looks like a row is never a title."""
     shapes = {re.sub(r"\d+", "0", cell) for cell in typical if re.search(r"\d", cell) and not cell.isdigit()}
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        cells = _cells(line, delimiter)
-        if line.startswith("# "):
+        cells = cells_of(line, delimiter)
+        if is_comment(line):
             continue
         if len(cells) >= len(typical) and _is_header(cells):
             return index + 1, cells
@@ -151,18 +144,8 @@ def _is_header(cells: list[str]) -> bool:
     return not has_value and sum(not keys.isdisjoint(own.split()) for own in _HEADINGS.values()) > 1
 
 
-def _headings(path: Path, header: list[str]) -> dict[str, str]:
-    keys, headings = list(map(column_key, header)), {}
-    for field, known in _HEADINGS.items():
-        found = next((heading for heading in known.split() if heading in keys), None)
-        if found:
-            require(keys.count(found) == 1, f'{path}: two columns are named "{found}". Remove or rename one.')
-            headings[field] = found
-    return headings
-
-
 def _named(header: list[str], headings: dict[str, str]) -> list[str]:
-    """A second column for one field, such as cm-label beside asv-label, is not read."""
+    """Each column's name. A second column for one field, such as cm-label beside asv-label, is not read."""
     names = {heading: "_" for known in _HEADINGS.values() for heading in known.split()}
     names |= {heading: field for field, heading in headings.items()}
     return [names.get(column_key(name), name.lower()) for name in header]
@@ -200,12 +183,10 @@ def _is_name(cell: str) -> bool:
 
 def _table(path: Path, lines: Sequence[str], start: int, delimiter: str, width: int) -> tuple[np.ndarray, np.ndarray]:
     """(rows, width) cells, and each row's line number. Cells that are alike share one string."""
-    above, numbers = set(lines[:start]), []
+    numbers = []
     flat: list[str] = []
-    for number, line in enumerate(lines[start:], start=start + 1):
-        if not line.strip(_BLANK) or line in above or line.startswith("# "):
-            continue
-        cells = _cells(line, delimiter)
+    for number, line in list_lines(path, lines, start):
+        cells = cells_of(line, delimiter)
         if len(cells) < width and delimiter != " " and line.count(delimiter) >= width - 1:
             cells += [""] * (width - len(cells))
         if len(cells) != width:
@@ -215,5 +196,4 @@ def _table(path: Path, lines: Sequence[str], start: int, delimiter: str, width: 
             )
         flat += map(sys.intern, cells)
         numbers.append(number)
-    require(numbers, f"{path}, line {start}: nothing follows this header. Write one clip or trial a line.")
     return np.array(flat, np.object_).reshape(-1, width), np.array(numbers)

@@ -12,10 +12,10 @@ from pathlib import Path
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.common.files import is_file
 from asr_sr_bench.data.labels import GENDERS, ROLES, SIDES, SPLITS
-from asr_sr_bench.data.manifest_rows import SPREADSHEET_ERRORS, Row, read_rows
+from asr_sr_bench.data.manifest_rows import SPREADSHEET_ERRORS, Row, manifest_rows
 from asr_sr_bench.data.spoof_column import with_keys_as_spoofs, with_spoofs
 from asr_sr_bench.data.table import whole_number
-from asr_sr_bench.data.text import tidy
+from asr_sr_bench.data.text import folded, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
@@ -30,7 +30,7 @@ def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> list[
     `columns` names the column of any field whose name is not a usual one, as in {"text": "ref"}.
     """
     columns = columns or {}
-    rows = with_keys_as_spoofs(read_rows(path, columns), columns.values())
+    rows = with_keys_as_spoofs(manifest_rows(path, columns), columns.values())
     if any(row.headings.get("path") == "audiofile" and "prompt_id" in dict(row.others) for row in rows):
         rows = _validated_answers(path, rows)
     _refuse_gaps(rows, "speaker")
@@ -74,7 +74,7 @@ def _one_spelling_a_speaker(rows: Sequence[Row]) -> dict[str, str]:
     speakers = {}
     for row in rows:
         name = tidy(row["speaker"])
-        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        first = firsts.setdefault(folded(name).rstrip("."), name)
         if unicodedata.normalize("NFC", first) != unicodedata.normalize("NFC", name):
             raise UserError(
                 f'{row.where}: the speaker is "{name}", and an earlier row has "{first}". Spell them alike if they are '

@@ -9,7 +9,7 @@ import numpy as np
 from asr_sr_bench.data.keys import Keys, each, evaluated, keys_of, places, without_codec
 from asr_sr_bench.data.layouts import without_audio_suffix
 from asr_sr_bench.data.listing import Listing, listing_of
-from asr_sr_bench.data.text import read_text
+from asr_sr_bench.data.text import read_lines
 from asr_sr_bench.errors import UserError, require
 
 _SCORES = ("score", "cm", "asv", "sasv")
@@ -48,7 +48,7 @@ def read_scores(path: Path, keys: Path | None = None) -> Scores:
 
 
 def _read(path: Path) -> Listing:
-    return listing_of(path, read_text(path.expanduser()).split("\n"))
+    return listing_of(path, read_lines(path))
 
 
 def _names(listing: Listing, with_speakers: bool) -> list[str]:

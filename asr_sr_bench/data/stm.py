@@ -9,7 +9,7 @@ from asr_sr_bench.audio.excerpt import Excerpt
 from asr_sr_bench.data.labels import GENDERS, SPLITS
 from asr_sr_bench.data.layouts import audio_files, without_audio_suffix
 from asr_sr_bench.data.manifest import check_id, seconds_of
-from asr_sr_bench.data.text import read_text, tidy
+from asr_sr_bench.data.text import read_lines, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
@@ -42,7 +42,7 @@ def read_stm(paths: Sequence[Path]) -> list[Utterance]:
 
 
 def _segments(path: Path, audio: dict[str, list[Path]], split: str | None) -> Iterator[Utterance]:
-    lines = enumerate(map(tidy, read_text(path).split("\n")), start=1)
+    lines = enumerate(map(tidy, read_lines(path)), start=1)
     found = {f"{path}, line {n}": _SEGMENT.fullmatch(line) for n, line in lines if line and not line.startswith(";")}
     first_channel = 0 if any(segment and segment[2] == "0" for segment in found.values()) else 1
     for where, segment in found.items():

@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
     It may be compressed as .gz, .xz or .bz2. Legacy code pages are refused: the bytes do not say which one they are in,
     and a guess changes names and words.
     """
-    content = _read_bytes(path)
+    content = _read_bytes(path.expanduser())
     decoded = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16"], threshold=float("inf")).best()
     require(
         decoded is not None and "\0" not in str(decoded),
@@ -42,6 +42,11 @@ def read_text(path: Path) -> str:
         'Windows-1252, "ANSI"), holds a NUL or is not a text file. Save it as UTF-8; in Excel, choose "CSV UTF-8".',
     )
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines of a file that `read_text` reads, blank ones included. The first is line 1 in messages."""
+    return read_text(path).split("\n")
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -63,8 +68,13 @@ def form_of(path: Path) -> str:
 
 
 def tidy(text: str) -> str:
-    """With curly quotes straightened, invisible characters dropped and single spaces between words."""
+    """The text with straight quotes, no invisible characters, and single spaces between its words."""
     return " ".join(text.translate(_PLAIN).split())
+
+
+def folded(name: str) -> str:
+    """The form in which names are equal if they differ only in case or width. For example, "Ａnn" gives "ann"."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def read_sentences(path: Path, limit: int | None = None) -> list[Sentence]:
@@ -83,7 +93,7 @@ def read_sentences(path: Path, limit: int | None = None) -> list[Sentence]:
 
 
 def unquoted(cell: str) -> str:
-    """Without the quotes that a spreadsheet puts round a cell that holds a comma or a quote.
+    """A cell without the quotes that a spreadsheet puts round it if it holds a comma or a quote.
 
     >>> unquoted('"Well, yes."'), unquoted('"Yes" or "no"')
     ('Well, yes.', '"Yes" or "no"')

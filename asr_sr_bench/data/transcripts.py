@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from asr_sr_bench.common.hashing import digest
-from asr_sr_bench.data.manifest_rows import SPREADSHEET_ERRORS, Form, read_rows
+from asr_sr_bench.data.manifest_rows import JSON_LINES, SPREADSHEET_ERRORS, WORKBOOKS, Form, read_rows
 from asr_sr_bench.data.subtitles import has_timings, read_subtitles
-from asr_sr_bench.data.text import form_of, read_text
+from asr_sr_bench.data.text import form_of, read_lines, read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision, Passage
 from asr_sr_bench.errors import UserError, require
@@ -21,10 +21,10 @@ _FILES = (".srt", ".vtt", ".txt")
 """Of several files for one id, the first of these kinds is read."""
 _TABLE = Form(
     columns={
-        "id": ("id", "uttid", "utteranceid", "clipid", "path", "file", "filename", "audio", "audiofilepath"),
-        "text": ("text", "transcript", "transcription", "hypothesis", "predtext", "prediction"),
+        "id": "id uttid utteranceid clipid path file filename audio audiofilepath",
+        "text": "text transcript transcription hypothesis predtext prediction",
     },
-    key="id",
+    needed=("id",),
     header="id,text",
     record='{"id": "clip-0123456789abcdef", "text": "Hello."}',
 )
@@ -66,13 +66,13 @@ def _words(text: str) -> str:
 
 def _is_kaldi(path: Path) -> bool:
     """Its first line is an id and words. A table's is a header or a title."""
-    if form_of(path) in (".csv", ".json", ".jsonl", ".ndjson", ".xlsx", ".xls", ".ods", ".numbers"):
+    if form_of(path) in (".csv", *JSON_LINES, *WORKBOOKS):
         return False
     return bool(_KALDI_LINE.fullmatch(read_text(path).strip().partition("\n")[0]))
 
 
 def _from_kaldi(path: Path) -> Iterator[tuple[str, str, str]]:
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(read_lines(path), start=1):
         found = _KALDI_LINE.fullmatch(line.strip())
         if found:
             yield f"{path}, line {number}", found["id"], found["text"] or ""
@@ -84,7 +84,7 @@ def _from_kaldi(path: Path) -> Iterator[tuple[str, str, str]]:
 
 def _from_table(path: Path) -> Iterator[tuple[str, str, str]]:
     """A JSON object whose text is null has no transcript."""
-    rows = [row for row in read_rows(path, {}, _TABLE) if "text" in row.cells]
+    rows = [row for row in read_rows(path, _TABLE) if "text" in row.cells]
     require(rows, f'{path} has no transcripts. Put them in a column "text", beside the column "id".')
     return ((row.where, row["id"], row["text"]) for row in rows)
 

@@ -1,7 +1,5 @@
 """The lines of a trial list in VoxCeleb's, Kaldi's, NIST's or ASVspoof's form, or under a header."""
 
-import csv
-import logging
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,18 +12,25 @@ from asr_sr_bench.data.keys import evaluated, keys_of
 from asr_sr_bench.data.labels import SIDES, TRIAL_KEYS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES
 from asr_sr_bench.data.listing import MAX_ROWS, listing_of
-from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, whole_number
-from asr_sr_bench.data.text import read_text
+from asr_sr_bench.data.table import (
+    DELIMITERS,
+    MAX_TITLE_LINES,
+    cells_of,
+    column_key,
+    is_comment,
+    list_lines,
+    whole_number,
+    words_of,
+)
+from asr_sr_bench.data.text import read_lines
 from asr_sr_bench.errors import UserError, require
 
-_LONGEST_LINE = 100_000
 # Of the enrollment, the test and the label, as `column_key` gives them.
 _HEADINGS = (r"(enrol|model|ref)[a-z]*", r"(test|probe|segment)[a-z]*", r"label|key|(is)?targettype|istarget|same")
 _SIDE_HEADING = r"(test|probe|segment)?(side|channel)"
 _BARE_ORDERS = ("enrollment test label", "label enrollment test", "enrollment test side label")  # Kaldi, VoxCeleb, NIST
 _ASVSPOOF_TRIAL = re.compile(r'(bonafide|\s-)[\s,;|"]+((non)?target|bonafide)|\bA\d\d[\s,;|"]+spoof', re.I)
 _FORMS = '"1 ann/1.wav ann/2.wav" (0 for a non-target), or "ENROLL TEST target" (or nontarget, or spoof)'
-_log = logging.getLogger(__name__)
 
 
 class TrialRow(NamedTuple):
@@ -57,7 +62,7 @@ def trial_rows(path: Path, in_corpus: Callable[[str], bool]) -> Iterator[TrialRo
     `in_corpus` says whether a word names a recording or a speaker, which tells a faulty first trial from a title.
     For example, `list(trial_rows(Path("veri_test.txt"), ids.__contains__))`.
     """
-    lines = read_text(path).split("\n")
+    lines = read_lines(path)
     require(len(lines) <= MAX_ROWS + 1, f"{path} has {len(lines)} lines, and the limit is {MAX_ROWS} trials.")
     if any(map(_ASVSPOOF_TRIAL.search, lines[:MAX_TITLE_LINES])):
         return _asvspoof_rows(path, lines)
@@ -77,22 +82,12 @@ def _plain_rows(path: Path, lines: list[str], in_corpus: Callable[[str], bool]) 
     for number, line in enumerate(lines[: form.start], start=1):
         if _is_faulty_trial(line, form, in_corpus):
             raise _no_trial(path, number, line)
-    above, comments, found = set(lines[: form.start]), [], False
-    for number, line in enumerate(lines[form.start :], start=form.start + 1):
-        if not line.strip(DELIMITERS + ' "') or line in above:
-            continue
-        if _is_comment(line):
-            comments.append(number)
-            continue
-        found = True
+    for number, line in list_lines(path, lines, form.start):
         yield _row(path, number, line, form)
-    require(found, f"{path}, line {form.start}: no trial follows this header. Write one a line below it.")
-    if comments:
-        _log.warning("Passing over %d comments among the trials of %s, from line %d.", len(comments), path, comments[0])
 
 
 def _row(path: Path, number: int, line: str, form: _Form) -> TrialRow:
-    cells = _cells(line, form.delimiter)
+    cells = cells_of(line, form.delimiter)
     cells += [""] * (form.width - len(cells))
     enrollment, test, label = cells[form.enrollment], cells[form.test], _label(cells[form.label])
     if label is None or not (enrollment and test) or len(cells) > form.width:
@@ -109,18 +104,13 @@ def _no_trial(path: Path, number: int, line: str) -> UserError:
     return UserError(f"{path}, line {number}: {line[:100]!r} is not a trial. Write {_FORMS}.")
 
 
-def _is_comment(line: str) -> bool:
-    """A comment has a space after its mark, unlike a spreadsheet's #N/A or a name that starts with one."""
-    return line.strip() == "#" or line.lstrip().startswith("# ")
-
-
 def _is_faulty_trial(line: str, form: _Form, in_corpus: Callable[[str], bool]) -> bool:
-    cells = _cells(line, form.delimiter)
-    if _is_comment(line) or _headed_form(cells, 0, form.delimiter):
+    cells = cells_of(line, form.delimiter)
+    if is_comment(line) or _headed_form(cells, 0, form.delimiter):
         return False
     if len(cells) == form.width and (in_corpus(cells[form.enrollment]) or in_corpus(cells[form.test])):
         return True
-    return sum(map(in_corpus, re.findall(r'[^\s,;|"]+', line))) > 1
+    return sum(map(in_corpus, words_of(line))) > 1
 
 
 @lru_cache(maxsize=64)
@@ -133,29 +123,18 @@ def _channel(cell: str) -> int | None:
     return SIDES.get(whole_number(cell).lower())
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    """Trimmed, and without the empty ones at the end."""
-    if delimiter == " " and '"' not in line:
-        return line.split()
-    trimmed = line.lstrip(" ").rstrip(delimiter + " ")[:_LONGEST_LINE]
-    cells = [cell.strip() for cell in next(csv.reader([trimmed], delimiter=delimiter, skipinitialspace=True), [])]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
 def _find_form(path: Path, lines: list[str]) -> _Form:
-    """By a header that names the three columns, or else by the first trial. Titles may lie above either."""
+    """The form that a header gives, or else that of the first trial. Titles may lie above either."""
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
         for delimiter in DELIMITERS + " ":
-            cells = _cells(line, delimiter)
+            cells = cells_of(line, delimiter)
             headed = _headed_form(cells, index + 1, delimiter)
             if headed:
                 return _without_named_channels(headed, lines)
             bare = _bare_form(cells, index, delimiter)
-            if bare and not _is_comment(line):
+            if bare and not is_comment(line):
                 return bare
-        if sum(line.lower().count(suffix) for suffix in AUDIO_SUFFIXES) > 1 and not _is_comment(line):
+        if sum(line.lower().count(suffix) for suffix in AUDIO_SUFFIXES) > 1 and not is_comment(line):
             raise _no_trial(path, index + 1, line)
     raise UserError(f"{path} holds no trial with a label. Write one a line: {_FORMS}.")
 
@@ -176,9 +155,9 @@ def _headed_form(cells: list[str], start: int, delimiter: str) -> _Form | None:
 
 def _without_named_channels(form: _Form, lines: list[str]) -> _Form:
     """A column `channel` in which no row gives a side holds labels, such as "mobile"."""
-    if form.side is None or column_key(_cells(lines[form.start - 1], form.delimiter)[form.side]).endswith("side"):
+    if form.side is None or column_key(cells_of(lines[form.start - 1], form.delimiter)[form.side]).endswith("side"):
         return form
-    rows = (_cells(line, form.delimiter) for line in lines[form.start :])
+    rows = (cells_of(line, form.delimiter) for line in lines[form.start :])
     if any(_channel(cells[form.side]) is not None for cells in rows if len(cells) > form.side):
         return form
     return replace(form, side=None)

@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
@@ -12,13 +11,15 @@ from statistics import fmean, pstdev
 
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.records import Row
-from asr_sr_bench.data.table import DELIMITERS, MAX_TITLE_LINES, column_key, records_of
-from asr_sr_bench.data.text import read_text, tidy
-from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.data.manifest_rows import Form, read_rows
+from asr_sr_bench.data.table import column_key
+from asr_sr_bench.data.text import folded, read_text, tidy
+from asr_sr_bench.errors import require
 from asr_sr_bench.generation.statistics import spread
 
 CODE_PREFIX = "clip-"
 _COLUMNS = ("Participant_ID", "Folder", "File", "MOS_Technical", "MOS_Semantic")
+_TABLE = Form({name: column_key(name) for name in _COLUMNS}, _COLUMNS, ",".join(_COLUMNS), optional=_COLUMNS[3:])
 _KEPT = Path("store", "ratings.json")
 _log = logging.getLogger(__name__)
 
@@ -87,10 +88,11 @@ def _kept(out: Path | None) -> list[tuple[Rating, str]]:
 
 def _ratings(path: Path, conditions: Mapping[str, str]) -> Iterator[tuple[Rating, str]]:
     """Each of a file's ratings, with where it stands."""
-    rows = list(_rows(path))
+    rows = read_rows(path, _TABLE) if read_text(path).strip() else []
     if not rows:
         _log.warning("%s holds no ratings, and is passed over.", path)
-    for where, (listener, sentence, clip, *scores) in rows:
+    for row in rows:
+        where, (listener, sentence, clip, *scores) = row.where, [tidy(row[column]) for column in _COLUMNS]
         for column, value in zip(_COLUMNS, (listener, sentence, clip), strict=False):
             require(value, f"{where}: {column} is empty. Fill it in, or remove the row.")
         require(
@@ -108,8 +110,8 @@ def _merged(entries: Sequence[tuple[Rating, str]]) -> list[Rating]:
     spellings: dict[str, str] = {}
     listeners: dict[str, str] = {}
     for written, where in entries:
-        listener = listeners.setdefault(_folded(written.listener), written.listener)
-        condition = spellings.setdefault(_folded(written.condition).rstrip("."), written.condition)
+        listener = listeners.setdefault(folded(written.listener), written.listener)
+        condition = spellings.setdefault(folded(written.condition).rstrip("."), written.condition)
         rating, key = replace(written, listener=listener, condition=condition), (listener, written.sentence, condition)
         earlier, first = found.get(key, (rating, where))
         require(
@@ -119,10 +121,6 @@ def _merged(entries: Sequence[tuple[Rating, str]]) -> list[Rating]:
         )
         found[key] = _filled(earlier, rating), first
     return [rating for rating, _ in found.values()]
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _filled(rating: Rating, other: Rating) -> Rating:
@@ -142,33 +140,3 @@ def _score(text: str, column: str, where: str) -> int | None:
         f'{where}: {column} is "{text}". Give a whole number from 1 to 5, or leave the cell empty.',
     )
     return int(text[0]) if text else None
-
-
-def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
-    """Where each row is, and its cells in the order of `_COLUMNS`."""
-    lines, wanted = read_text(path).split("\n"), [column_key(name) for name in _COLUMNS]
-    if not any(map(str.strip, lines)):
-        return
-    headers = (
-        (index, delimiter)
-        for index, line in enumerate(lines[:MAX_TITLE_LINES])
-        for delimiter in DELIMITERS
-        if set(wanted) <= set(map(column_key, line.split(delimiter)))
-    )
-    if (found := next(headers, None)) is None:
-        raise UserError(f"{path} has no header row with the columns {', '.join(_COLUMNS)}. Give a CSV file with them.")
-    records = records_of(path, lines, *found)
-    _, header = next(records)
-    keys = [column_key(name) for name in header]
-    for name, key in zip(_COLUMNS, wanted, strict=True):
-        require(keys.count(key) == 1, f'{path} must have one column named "{name}", and has {keys.count(key)}.')
-    width = max(position for position, name in enumerate(header) if name) + 1
-    for number, cells in records:
-        if any(cells) and [column_key(cell) for cell in cells] != keys:
-            require(
-                not any(cells[width:]),
-                f"{path}, line {number}: {len(cells)} cells, but the header has {width}. Put double quotes round a "
-                f"cell that contains {found[1]!r}.",
-            )
-            padded = cells + [""] * width
-            yield f"{path}, line {number}", [tidy(padded[keys.index(key)]) for key in wanted]

@@ -134,7 +134,7 @@ def test_without_speakers_the_targets_tell_who_is_who(tmp_path):
         ("1 id1/x/01 id1/y/02\n#N/A id1/x/01 id2/x/01\n", "line 2.*#N/A.*is not a trial"),
         ("#N/A id1/x/01 id2/x/01\n1 id1/x/01 id1/y/02\n", "line 1.*#N/A.*is not a trial"),
         ("id1 id2/x/01\nid1 id1/y/02 target\n", "line 1.*is not a trial"),
-        ("label,enroll,test\n", "line 1: no trial follows this header"),
+        ("label,enroll,test\n", "line 1: nothing follows this header"),
         ("model,segment,side,key\nid1,id1/y/02,x,target\n", 'line 2: the side is "x"'),
         ("1 id1/x/01 id9/y/02\n", '"id9/y/02", which is no id'),
         ("1 id1/x/01 02.wav\n", "Write more of its path"),
