@@ -13,6 +13,7 @@ from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.audio.tape import LONGEST_CLIP
 from asr_sr_bench.data.copies import spectral_hash
 from asr_sr_bench.data.loading import audio_digest
+from asr_sr_bench.data.parquet import unpack
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
 
@@ -54,6 +55,7 @@ class Checker:
 
     def check(self, utterances: Sequence[Utterance]) -> list[Utterance]:
         """The good utterances, in their order, with `samples`, `digest` and `spectral_hash` filled in."""
+        unpack(utterances)
         places = dict.fromkeys((utterance.path, utterance.excerpt) for utterance in utterances)
         new = [place for place in places if place not in self._found]
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -76,6 +78,7 @@ class Checker:
 
     def measure(self, utterances: Sequence[Utterance]) -> list[Utterance]:
         """Those not known to be bad, with `samples` filled in: from the header where that is exact, else by `check`."""
+        unpack(utterances)
         known = {u.id: replace(u, samples=samples) for u in utterances if (samples := self._stated_samples(u))}
         known |= {u.id: u for u in self.check([u for u in utterances if u.id not in known])}
         return [known[u.id] for u in utterances if u.id in known]

@@ -43,7 +43,7 @@ def read_corpus(
 ) -> list[Utterance]:
     """The utterances of a folder, or of a file that lists them, sorted by id, with absolute paths.
 
-    Audio that is embedded in the corpus's files is unpacked into `scratch`, or else into a temporary folder.
+    Audio that is embedded in the corpus's files gets a path in `scratch`, or else in a temporary folder.
     """
     root = root.expanduser()
     try:

@@ -113,12 +113,14 @@ def _samples(audio: Any, where: str) -> np.ndarray:
     return np.ascontiguousarray(upright, np.int16 if samples.dtype == np.int16 else np.float32)
 
 
-def _write_encoded(content: bytes, file_name: str, stem: Path) -> str:
-    """Store an audio file's bytes as they are. Its format is told from them, so it needs no extension of its own."""
+def encoded_suffix(file_name: str) -> str:
+    """The extension for an audio file's bytes. Their format is told from them, so the name need not give one."""
     suffix = Path(file_name).suffix.lower()
-    if suffix not in AUDIO_SUFFIXES:
-        suffix = ".audio"
-    path = stem.with_name(f"{stem.name}-{digest(hashlib.blake2b(content).hexdigest())}{suffix}")
+    return suffix if suffix in AUDIO_SUFFIXES else ".audio"
+
+
+def _write_encoded(content: bytes, file_name: str, stem: Path) -> str:
+    path = stem.with_name(f"{stem.name}-{digest(hashlib.blake2b(content).hexdigest())}{encoded_suffix(file_name)}")
     if not path.exists():
         write_bytes(path, content)
     return path.name

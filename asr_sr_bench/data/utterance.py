@@ -34,6 +34,7 @@ class Utterance:
         claim: if it is the test side of a trial.
         spoof: the kind of attack that made it, such as "A07", or None if it is bona fide. A spoof's speaker is the
             one whom it imitates.
+        packed_in: the Parquet file that holds its audio. The file at `path` is then written when it is checked.
     """
 
     id: str
@@ -52,6 +53,7 @@ class Utterance:
     columns: tuple[tuple[str, str], ...] = ()
     claim: Claim | None = None
     spoof: str | None = None
+    packed_in: Path | None = None
 
     @property
     def source(self) -> str:

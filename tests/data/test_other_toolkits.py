@@ -11,6 +11,7 @@ from lhotse import AudioSource, CutSet, Recording, RecordingSet, SupervisionSegm
 from pyarrow import parquet
 
 from asr_sr_bench.audio.io import read_audio
+from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.errors import UserError
 
@@ -24,7 +25,7 @@ def samples(utterance):
 def write_shard(path, rows, features=None):
     path.parent.mkdir(exist_ok=True)
     description = {"huggingface": json.dumps({"info": {"features": features or {}}})}
-    parquet.write_table(pyarrow.Table.from_pylist(rows).replace_schema_metadata(description), path)
+    parquet.write_table(pyarrow.Table.from_pylist(rows).replace_schema_metadata(description), path, 3)
 
 
 def embedded(clip):
@@ -43,8 +44,18 @@ def test_parquet_gives_its_embedded_audio_with_splits_and_the_names_of_classes(t
         ("19", "Hello", "M", "test"),
         ("19", "Hello", "F", "train"),
     ]
-    assert np.array_equal(np.stack(list(map(samples, corpus)), axis=1), CALL)
+    assert np.array_equal(np.stack(list(map(samples, Checker(1, False).check(corpus))), axis=1), CALL)
     assert corpus == read_corpus(tmp_path / "data", scratch=tmp_path / "run")
+
+
+def test_only_the_rows_that_are_checked_are_unpacked(tmp_path):
+    clips = np.split(CALL[:8000, 0], 10)
+    write_shard(tmp_path / "a.parquet", [{"audio": embedded(clip)} for clip in clips])
+    corpus = read_corpus(tmp_path / "a.parquet", scratch=tmp_path / "run")
+    checked = Checker(1, False).check([corpus[9], corpus[4]])
+    assert [utterance.id for utterance in checked] == ["9", "4"]
+    assert np.array_equal(list(map(samples, checked)), [clips[9], clips[4]])
+    assert len(list(tmp_path.glob("run/**/*.flac"))) == 2
 
 
 def test_a_bad_parquet_file_is_refused_with_its_cause(tmp_path):
