@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from asr_sr_bench.data.keys import Keys, each, evaluated, keys_of, places, without_codec
+from asr_sr_bench.data.labels import SPOOF
 from asr_sr_bench.data.layouts import without_audio_suffix
 from asr_sr_bench.data.listing import Listing, listing_of
 from asr_sr_bench.data.text import read_lines
@@ -40,7 +41,10 @@ def read_scores(path: Path, keys: Path | None = None) -> Scores:
     if keys is None and found.clips is not None and (found.speakers is not None or not found.is_verification):
         places(listed, _names(listed, found.is_verification))
     if keys is not None and "key" in scored.columns:
-        disagrees = keys_of(scored).attacks.astype(bool) != found.attacks.astype(bool)
+        own = keys_of(scored)
+        disagrees = (own.labels == SPOOF) != (found.labels == SPOOF)
+        if own.is_verification and found.is_verification:
+            disagrees = own.labels != found.labels
         scored.refuse(disagrees, "key", f"But {keys} says otherwise. Give the list that these scores are of.")
     speakers = None if found.speakers is None else each(without_codec, found.speakers)
     values = _values(scored, "asv" if found.is_verification else "cm")

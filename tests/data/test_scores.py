@@ -62,6 +62,7 @@ def test_the_scores_of_2019s_own_verifier_name_no_clips(tmp_path):
         ("E_1 1.0\nE_2 nan\n", KEYS, 'line 2: the score is "nan"'),
         ("E_1 1.5\nE_2 1,200\n", KEYS, 'line 2: the score is "1,200"'),
         ("E_1 spoof 1.0\nE_2 bonafide 2.0\n", KEYS, "line 1.*says otherwise"),
+        ("ann E_1 0.9 nontarget\nbob E_1 0.1 target\n", TRIALS, "line 1.*says otherwise"),
         ("E_1 0.5\n", TRIALS, "claimed speaker"),
         ("E_1 -0.3 0.5 spoof\nE_2 0.1 0.2 bonafide\n", None, "cannot be told apart"),
         ("score,label\n0.5,1\n0.1,0\n", None, 'line 2: the key is "1"'),
