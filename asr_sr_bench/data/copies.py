@@ -105,20 +105,22 @@ class Screen:
             self._namesakes.add(utterance.id)
         return True
 
-    def notes(self) -> list[str]:
-        """What the user has to know about the utterances that it was asked about."""
+    def notes(self, saw_all: bool = True) -> list[str]:
+        """What the user has to know about the utterances that it was asked about, counted only if it `saw_all`."""
+
+        def some(ids: Collection[str]) -> str:
+            return _some(ids) if saw_all else "all utterances"
+
         notes = []
         if self._same:
-            notes.append(f"Left out {_some(self._same)} whose audio {self._use}.")
+            notes.append(f"Left out {some(self._same)} whose audio {self._use}.")
         if self._copies:
-            first = min(self._copies)
-            notes.append(
-                f"Left out {_count(self._copies)} whose audio {self._use} at another level or in another encoding: "
-                f"{first}, for one, is a copy of {self._copies[first]}."
-            )
+            first, why = min(self._copies), f"whose audio {self._use} at another level or in another encoding"
+            counted = f"Left out {_count(self._copies)} {why}: {first}, for one, is a copy of {self._copies[first]}."
+            notes.append(counted if saw_all else f"Left out all utterances {why}.")
         if self._presumed:
             notes.append(
-                f"Left out {_some(self._presumed)} with the id and speaker of audio that {self._use}, but other "
+                f"Left out {some(self._presumed)} with the id and speaker of audio that {self._use}, but other "
                 "samples. The checkpoint is too old to tell a converted copy from another recording. If they are "
                 "other recordings, give them other names, or train again."
             )
@@ -129,7 +131,7 @@ class Screen:
             )
         if self._namesakes:
             notes.append(
-                f"Kept {_some(self._namesakes)} with the id and speaker of audio that {self._use}, but another sound. "
+                f"Kept {some(self._namesakes)} with the id and speaker of audio that {self._use}, but another sound. "
                 "If they were made from that audio, the figures are too good: take them out of the corpus."
             )
         return notes
@@ -144,6 +146,6 @@ def _some(ids: Collection[str]) -> str:
 
 
 def admitted(utterances: Sequence[Utterance], screens: Sequence[Screen]) -> list[Utterance]:
-    """Those that pass every screen. Each screen sees them all, so that its notes are whole."""
+    """The utterances that pass every screen. Each screen sees them all, so that its notes are whole."""
     refused = {utterance.id for screen in screens for utterance in utterances if not screen.admits(utterance)}
     return [utterance for utterance in utterances if utterance.id not in refused]
