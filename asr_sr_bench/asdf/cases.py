@@ -12,7 +12,7 @@ CORPUS = "corpus"
 
 
 class Case(IntEnum):
-    """The digits are those of ASDF's files and of the failure estimator's labels."""
+    """One recogniser's outcome on one text. The digits are those of ASDF's files and of the estimator's labels."""
 
     INDETERMINABLE = 0
     FAILED = 1
@@ -99,7 +99,7 @@ class Verdict:
 
 
 def cross_reference(text: Text, transcribed: Transcribed) -> Verdict:
-    """A recogniser fails only where another one shows that the audio can be heard correctly."""
+    """The verdict on a text. A recogniser fails only where another shows that the audio can be heard correctly."""
     heard = {name: answer.transcript for name, answer in transcribed.answers.items() if answer.error is None}
     if len(heard) < 2:
         return Verdict(text, transcribed, {}, {})

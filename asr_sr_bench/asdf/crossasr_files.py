@@ -39,7 +39,7 @@ def folder_name(name: str) -> str:
 
 
 def write_crossasr_files(study: Study, out: Path) -> Path:
-    """Returns the result folder. With several transformations, it has a folder for each."""
+    """Write all the files, and return the result folder. With several transformations, it has a folder for each."""
     _write_text_files(study, out)
     folder = out / "result" / study.voice / folder_name("_".join(study.recognisers))
     folder /= f"num_iteration_{study.schedule.iterations}/text_batch_size_{study.schedule.batch_size or 'global'}"
@@ -51,7 +51,7 @@ def write_crossasr_files(study: Study, out: Path) -> Path:
 
 
 def _write_text_files(study: Study, out: Path) -> None:
-    """They are named by id, so those that an earlier run of ours wrote are removed: the corpus may have changed."""
+    """Write each text's files. Those of our earlier runs are removed, because the corpus may have changed."""
     files = dict(itertools.chain.from_iterable(_text_files(study, verdict, out) for verdict in study.verdicts))
     listing = out / "store" / "asdf_files.json"
     for name in json.loads(listing.read_bytes()) if listing.exists() else []:

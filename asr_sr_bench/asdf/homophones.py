@@ -15,7 +15,7 @@ _WORD = re.compile(r"[A-Za-z]+(?:'[a-z]+)?")
 
 
 class Homophones:
-    """Each homophone is used once in a run, and never after it has been a term itself.
+    """The homophone rule. Each homophone is used once in a run, and never after it has been a term itself.
 
     Args:
         examples: a file of sentences, one a line, in place of WordNet's.

@@ -58,7 +58,7 @@ def tally(verdicts: Iterable[Verdict], transformation: str) -> Tally:
 
 
 def ten_metrics(corpus: Tally, transformed: Tally) -> dict[str, float]:
-    """Under ASDF's names and in its form: the "percentages" are fractions to 3 places, and 0 with no texts."""
+    """ASDF's metrics, under its names. Its "percentages" are fractions to 3 places, and 0 with no texts."""
     metrics: dict[str, float] = {}
     for name, counts in (("corpus", corpus), ("transformed", transformed)):
         metrics |= {

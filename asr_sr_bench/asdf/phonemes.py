@@ -1,13 +1,12 @@
 """Which sounds the error-inducing terms are made of."""
 
-import io
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from asr_sr_bench.asdf.cases import Verdict
-from asr_sr_bench.common.files import write_bytes
+from asr_sr_bench.common.files import atomic
 from asr_sr_bench.metrics.words import pronunciations
 
 
@@ -32,7 +31,7 @@ class PhonemeCounts:
 
 
 def count_phonemes(verdicts: Iterable[Verdict]) -> PhonemeCounts:
-    """Each word counts with its first pronunciation."""
+    """The phonemes of the determinable texts. Each word counts with its first pronunciation."""
     counts = PhonemeCounts(Counter(), Counter(), [])
     for verdict in (verdict for verdict in verdicts if verdict.determinable):
         terms = verdict.terms
@@ -68,6 +67,5 @@ def draw_phonemes(counts: PhonemeCounts, path: Path) -> None:
         below.set_xlabel("phoneme (ARPAbet)")
     else:
         figure.text(0.5, 0.5, "No error-inducing term with a known pronunciation", ha="center")
-    image = io.BytesIO()
-    figure.savefig(image, format=path.suffix[1:], dpi=110)
-    write_bytes(path, image.getvalue())
+    with atomic(path) as partial:
+        figure.savefig(partial, format=path.suffix[1:], dpi=110)

@@ -33,7 +33,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Iteration:
-    """Its verdicts in the order of testing, and how many texts of either round are still `waiting` after it."""
+    """One iteration's verdicts in the order of testing, and how many texts are still `waiting` after it."""
 
     verdicts: list[Verdict]
     waiting: int
@@ -42,7 +42,7 @@ class Iteration:
 def iterate(
     corpus: Sequence[Text], schedule: Schedule, hear: Hear, transform: Transform, rank: Rank | None = None
 ) -> Iterator[Iteration]:
-    """Texts made from one iteration's failures open the next one, and are never transformed again."""
+    """Run the iterations. Texts made from one's failures open the next, and are never transformed again."""
     pool, size = list(corpus), schedule.batch_size or len(corpus)
     transformed: list[Text] = []
     history: list[Verdict] = []

@@ -36,7 +36,7 @@ def metric_rows(study: Study) -> list[dict[str, Any]]:
 
 
 def write_summary(study: Study, out: Path) -> list[Section]:
-    """Writes asdf_metrics.csv, asdf_phonemes.csv and the chart."""
+    """Write asdf_metrics.csv, asdf_phonemes.csv and the chart, and return the report's sections."""
     rows = metric_rows(study)
     write_csv(out / "asdf_metrics.csv", rows)
     tallies = {name: tally(study.verdicts, name) for name in (CORPUS, *study.transformations)}
@@ -84,7 +84,7 @@ def _omissions(study: Study) -> list[str]:
 
 
 def _gains(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Of each transformation, then their mean, and the published one."""
+    """The gains of each transformation, then their mean, and the published one."""
     *table, mean = [{"Transformation": name} for name in (*(row["transformation"] for row in rows), "mean")]
     for heading, column in (("As a rate", "rate_gain"), ("As a count", "count_gain")):
         for line, row in zip(table, rows, strict=True):

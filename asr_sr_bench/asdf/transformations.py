@@ -24,7 +24,7 @@ def deletion(words: Sequence[str], terms: Sequence[str]) -> dict[str, list[str]]
 
 
 def build_rule(name: str, language_model: str, examples: Path | None, seed: int) -> Rule:
-    """Loads what that one transformation needs."""
+    """The rule of a transformation, with only what that one needs loaded."""
     if name == "homophone":
         return Homophones(examples)
     if name == "augmenter":
@@ -45,7 +45,7 @@ class Mutator:
         self._seen = {name: {"", *(normalise(text.text) for text in corpus)} for name in rules}
 
     def __call__(self, failures: Sequence[Verdict]) -> list[Text]:
-        """Source by source, so that a time budget cuts every transformation alike."""
+        """The new texts, source by source, so that a time budget cuts every transformation alike."""
         texts = []
         for failure in failures:
             source, terms = failure.text, failure.terms
@@ -61,8 +61,10 @@ class Mutator:
 
 
 def _written_like(source: str, plain: str) -> str:
-    """With the source's opening capital and closing mark. A voice ends a text differently without one, and round 2
-    would be credited with the failures that come of it."""
+    """The words with the source's opening capital and closing mark.
+
+    A voice ends a text differently without one, and round 2 would be credited with the failures that come of it.
+    """
     closing = re.search(r"([.!?])\W*$", source)
     capital = next(filter(str.isalpha, source), "").isupper()
     return (plain[0].upper() + plain[1:] if capital else plain) + (closing[1] if closing else "")

@@ -74,7 +74,7 @@ def read_list(path: Path) -> list[Utterance]:
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """Looking for cycles among 700,000 new records takes longer than making them."""
+    """Pause the garbage collector, whose search for cycles among 700,000 new records takes longer than making them."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -86,7 +86,7 @@ def _uncollected() -> Iterator[None]:
 
 @_uncollected()
 def _utterances(path: Path, bases: Sequence[Path]) -> list[Utterance]:
-    """There are none if no folder in `bases` holds the audio."""
+    """The utterances of a list, or none if no folder in `bases` holds its audio."""
     listing = evaluated(listing_of(path, read_lines(path)))
     keys = keys_of(listing)
     require(not keys.is_verification, f"{path} lists trials. Give it as data.trials, and its corpus as data.root.")
@@ -128,7 +128,7 @@ def _audio_places(bases: Sequence[Path], clips: list[str]) -> Iterator[tuple[Pat
 
 
 def enrollment_lists(trials: Path) -> list[Path]:
-    """Those that ship with a list of trials. For example, *.eval.female.trn.txt goes with *.eval.gi.trl.txt."""
+    """The enrollment lists that ship with a list of trials, as *.eval.female.trn.txt does with *.eval.gi.trl.txt."""
     for name, beside in _ENROLLMENT_LISTS.items():
         named = re.fullmatch(name, trials.name)
         if named:

@@ -77,7 +77,7 @@ class Checker:
         return checked
 
     def measure(self, utterances: Sequence[Utterance]) -> list[Utterance]:
-        """Those not known to be bad, with `samples` filled in: from the header where that is exact, else by `check`."""
+        """The utterances not known to be bad, with `samples` from an exact header, or else from `check`."""
         unpack(utterances)
         known = {u.id: replace(u, samples=samples) for u in utterances if (samples := self._stated_samples(u))}
         known |= {u.id: u for u in self.check([u for u in utterances if u.id not in known])}

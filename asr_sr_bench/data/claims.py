@@ -9,12 +9,12 @@ from asr_sr_bench.data.utterance import Claim, Utterance
 
 
 def true_claims(utterances: Sequence[Utterance]) -> dict[str, Claim]:
-    """Each utterance claims to be its own speaker. The keys are ids."""
+    """For each utterance's id, a claim to be its own speaker."""
     return {utterance.id: Claim(str(utterance.speaker), str(utterance.speaker), True) for utterance in utterances}
 
 
 def false_claims(utterances: Sequence[Utterance], speakers: Sequence[str], seed: int) -> dict[str, Claim]:
-    """Each utterance claims to be one of `speakers` who did not speak it. The keys are ids.
+    """For each utterance's id, a claim to be one of `speakers` who did not speak it.
 
     The speakers are claimed in rounds, each in a new random order, so that all are claimed about equally often.
     An utterance keeps its claim under any larger limit of `spread`.

@@ -67,7 +67,7 @@ def read_corpus(
 
 
 def _read_asvspoof(root: Path) -> list[Utterance]:
-    """There are none unless it is such a corpus. Its reader makes the checks that are slow for 700,000 files."""
+    """The utterances of an ASVspoof corpus, or none. Its reader has faster checks of its own, for 700,000 files."""
     if root.is_dir():
         lists = [] if _own_lists(root) else asvspoof.find_lists(root)
         return asvspoof.read_lists(root, lists) if lists else []
@@ -75,12 +75,12 @@ def _read_asvspoof(root: Path) -> list[Utterance]:
 
 
 def _own_lists(folder: Path) -> list[Path]:
-    """Those that say what the folder holds, whatever else lies in it."""
+    """The folder's wav.scp and manifests, which say what it holds whatever else lies in it."""
     return [folder / name for name in ("wav.scp", *_MANIFESTS) if (folder / name).is_file()]
 
 
 def _parquet_files(root: Path) -> list[Path]:
-    """In a folder with audio files, they are somebody's tables and not the corpus."""
+    """The Parquet files that are the corpus. In a folder with audio files, they are only somebody's tables."""
     if not root.is_dir():
         return [root] if root.suffix.lower() == ".parquet" else []
     if _own_lists(root) or any(audio_files(root)):

@@ -67,7 +67,7 @@ def _column(path: Path, lines: list[str], filled: list[int]) -> list[tuple[int, 
 
 
 def _one_a_line(path: Path, lines: list[str], filled: list[int]) -> Iterator[tuple[int, str]]:
-    """Without comments, the marks of a list, and a heading."""
+    """Each line's number and term, without comments, the marks of a list, and a heading."""
     for place in filled:
         line, where = lines[place].partition(" # ")[0].strip(_EMPTY_CELLS), f"{path}, line {place + 1}"
         require(

@@ -14,7 +14,7 @@ from asr_sr_bench.data.table import whole_number
 from asr_sr_bench.errors import UserError, require
 
 _SASV_LABELS = {"1": TARGET, "2": NONTARGET, "0": SPOOF, "3": SPOOF}
-"""Those of ASVspoof 5's fusion tool. Under any other heading, a number may stand for either class."""
+"""The labels of ASVspoof 5's fusion tool. Under any other heading, a number may stand for either class."""
 _CODEC_SUFFIX = re.compile(r"(LA_\w+)-\w+-\w+")
 _log = logging.getLogger(__name__)
 

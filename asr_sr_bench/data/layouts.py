@@ -64,7 +64,10 @@ def read_folder(root: Path, speaker_level: int | None = None) -> list[Utterance]
 
 
 def audio_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Links are followed, but never in a circle. Hidden files, archivers' litter and our runs are passed over."""
+    """Every audio file under a folder, in the order of their names.
+
+    Links are followed, but never in a circle. Hidden files, archivers' litter and our runs are passed over.
+    """
     if (real := folder.resolve()) in above:
         return
     with os.scandir(folder) as listing:
@@ -86,13 +89,13 @@ def _is_a_run(folder: Path) -> bool:
 
 
 def without_audio_suffix(name: str) -> str:
-    """For example, `without_audio_suffix("a.flac")` is "a"."""
+    """A name without its audio extension. For example, `without_audio_suffix("a.flac")` is "a"."""
     stem, dot, suffix = name.rpartition(".")
     return stem if dot and dot + suffix.lower() in AUDIO_SUFFIXES else name
 
 
 def _levels_above_speakers(files: list[Path], root: Path) -> int:
-    """A level of folders is not the speakers' if it names splits, roles or genders, or is one folder over others."""
+    """How many levels of folders name splits, roles or genders, or are one folder over others, and so no speakers."""
     folders = {path.parent.relative_to(root).parts for path in files}
     depth, level = min(map(len, folders), default=0), 0
     while level < depth:

@@ -25,7 +25,7 @@ def audio_digest(waveform: Tensor | Tape) -> str:
 
 
 def load_batch(utterances: Sequence[Utterance]) -> Batch:
-    """Decode and pad, in the order given. A file that has changed since it was checked is refused."""
+    """The utterances' audio, padded, in their order. A file that has changed since it was checked is refused."""
     waveforms = [read_audio(utterance.path, utterance.excerpt) for utterance in utterances]
     for utterance, waveform in zip(utterances, waveforms, strict=True):
         _refuse_changed(utterance, waveform)
@@ -33,7 +33,7 @@ def load_batch(utterances: Sequence[Utterance]) -> Batch:
 
 
 def load_tape(utterance: Utterance) -> Tape:
-    """As `load_batch`, for one recording of any length. For example, `len(load_tape(call))`."""
+    """One recording of any length, refused if it has changed. For example, `len(load_tape(call))`."""
     tape = read_recording(utterance.path, excerpt=utterance.excerpt).tape
     _refuse_changed(utterance, tape)
     return tape

@@ -115,7 +115,7 @@ def locate(written: str, folder: Path) -> Path:
 
 
 def check_id(name: str, where: str) -> None:
-    """Saved audio is named after its id, which must therefore stay inside a folder."""
+    """Refuse an id that is no safe file name, because saved audio is named after its id."""
     require(
         not {"", ".", ".."} & set(re.split(r"[/\\]", name)) and name.isprintable(),
         f"{where}: the id {name!r} cannot serve as a file name. Use one such as ann-001 or ann/001.",
@@ -170,7 +170,7 @@ def _stretch(row: Row) -> Excerpt:
 
 
 def seconds_of(written: str, what: str) -> float:
-    """A time such as 3.5, 3,5 or 1:02:03.5."""
+    """The seconds of a time such as 3.5, 3,5 or 1:02:03.5. `what` names the time in a message."""
     require(
         re.fullmatch(r"(\d{1,3}:){0,2}(\d{1,12}([.,]\d*)?|\.\d+)([eE][-+]?\d{1,2})?", written),
         f'{what} is "{written}". Give seconds, such as 3.5, or h:mm:ss.',

@@ -121,8 +121,8 @@ def _manifest_rows(path: Path, folder: Path) -> Iterator[dict[str, Any]]:
             if audio.get("bytes") is not None:
                 audio = folder / _UNPACKED / f"{number}{encoded_suffix(audio.get('path') or '')}"
             # Embedded audio is cut already, so the times that it had in a longer recording must not cut it again.
-            kept = {name: value for name, value in cells.items() if not is_about_the_source(name) and value is not None}
-            yield {"id": number} | kept | {"audio": audio}
+            kept = {name: value for name, value in cells.items() if not is_about_the_source(name)}
+            yield kept | {"audio": audio}
 
 
 def _class_names(metadata: Mapping[bytes, bytes]) -> dict[str, dict[int, str]]:

@@ -15,7 +15,7 @@ Usable = Callable[[list[Utterance]], list[Utterance]]
 
 
 def shuffled(utterances: Iterable[Utterance], seed: int, purpose: str) -> list[Utterance]:
-    """In a random order that is independent of the order for any other `purpose`."""
+    """The utterances in a random order, which is independent of their order for any other `purpose`."""
     return sorted(utterances, key=lambda utterance: (derive_seed(seed, purpose, utterance.id), utterance.id))
 
 

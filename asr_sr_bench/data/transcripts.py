@@ -65,7 +65,7 @@ def _words(text: str) -> str:
 
 
 def _is_kaldi(path: Path) -> bool:
-    """Its first line is an id and words. A table's is a header or a title."""
+    """Whether a file's first line is an id and words. A table's is a header or a title."""
     if form_of(path) in (".csv", *JSON_LINES, *WORKBOOKS):
         return False
     return bool(_KALDI_LINE.fullmatch(read_text(path).strip().partition("\n")[0]))

@@ -66,7 +66,7 @@ class _Names:
 
     @cached_property
     def _by_path(self) -> dict[str, list[Utterance]]:
-        """By each end of their paths."""
+        """The utterances under each end of their paths."""
         ends = defaultdict(list)
         for utterance in self._corpus:
             parts = _key(utterance.path.as_posix()).split("/")
@@ -84,7 +84,7 @@ class _Names:
         return bool(self._matches(name)) or _key(name) in self._speakers
 
     def utterance(self, name: str, channel: int | None = None) -> Utterance:
-        """The one with this name that is, or holds, this channel of its file."""
+        """The utterance with this name that is, or holds, this channel of its file."""
         matches = self._matches(name)
         if not matches:
             raise UserError(f'{self._path} names "{name}", which is no id, file or speaker under data.root.')
@@ -170,12 +170,12 @@ class _Names:
 
 
 def _key(name: str) -> str:
-    """Without an audio extension, since lists name WAV files that their corpus ships as M4A."""
+    """A name or path in one spelling. It has no extension, since lists name WAV files that ship as M4A."""
     return without_audio_suffix(unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./"))
 
 
 def _as_listed(path: Path, utterance: Utterance, attack: str | None) -> Utterance:
-    """With the kind of spoof that the list gives it. A list of only targets and non-targets leaves the corpus's."""
+    """The utterance with the kind of spoof that the list gives it, or else with the corpus's."""
     if attack is None or attack == utterance.spoof or (attack == SPOOF and utterance.spoof):
         return utterance
     require(
@@ -207,7 +207,10 @@ def _refuse_contradictions(path: Path, trials: Trials) -> None:
 
 
 def _with_speakers(path: Path, trials: Trials) -> Trials:
-    """Where the corpus's speakers are unknown or disagree with the list, those that its targets and spoofs link."""
+    """The trials with speakers that fit their labels.
+
+    If the corpus's speakers are unknown or disagree, all utterances that targets and spoofs link are one speaker.
+    """
     claimed, true = trials.speakers
     if all(u.speaker for u in trials.utterances):
         disagreeing = int(((claimed == true) != trials.targets)[~trials.spoofs].sum())

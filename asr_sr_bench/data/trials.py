@@ -51,7 +51,7 @@ class Trials:
 
     @cached_property
     def speakers(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each trial's claimed and true speaker."""
+        """The numbers of each trial's claimed and true speaker."""
         claimed, true = (np.array([side.speaker for side in sides]) for sides in (self.enrollments, self.tests))
         numbers = np.unique(np.concatenate([claimed, true]), return_inverse=True)[1]
         return numbers[: len(claimed)][self.claims], numbers[len(claimed) :][self.tried]
@@ -92,7 +92,7 @@ class Trials:
         return self.select(claimed[self.claims] & true[self.tried])
 
     def restricted(self, usable: Sequence[Utterance]) -> Self:
-        """With these versions of the utterances, and without the trials that need any other."""
+        """The list with these versions of the utterances, and without the trials that need any other."""
         known = {utterance.id: utterance for utterance in usable}
         enrollments, tests = (
             [Side(side.name, tuple(known[u.id] for u in side.utterances if u.id in known)) for side in sides]
@@ -122,13 +122,13 @@ class Trials:
         return replace(test.utterances[0], id=f"{test.name} as {enrollment.name}", claim=claim)
 
     def with_spoofs(self, spoofs: Sequence[tuple[Utterance, Utterance]]) -> Self:
-        """With each spoof tried wherever the recording in front of it, which it was made from, is a target's test."""
+        """The list with each (recording, spoof) pair's spoof tried wherever its recording is a target's test."""
         places = {side.utterances[0].id: place for place, side in enumerate(self.tests)}
         claims = [self.claims[self.targets & (self.tried == places[source.id])] for source, _ in spoofs]
         return self._extended([spoof for _, spoof in spoofs], claims)
 
     def with_imitations(self, spoofs: Sequence[Utterance]) -> Self:
-        """With each spoof tried against every enrollment of the speaker whom it imitates."""
+        """The list with each spoof tried against every enrollment of the speaker whom it imitates."""
         speakers = np.array([side.speaker for side in self.enrollments])
         return self._extended(spoofs, [np.flatnonzero(speakers == spoof.speaker) for spoof in spoofs])
 

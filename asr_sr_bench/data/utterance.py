@@ -61,7 +61,7 @@ class Utterance:
         return source_text(self.path.resolve(), self.excerpt)
 
     def labelled(self, spoof: str | None) -> Self:
-        """As a spoof of this kind, or as bona fide. Its column `spoof` says the same, for groups."""
+        """The utterance as a spoof of this kind, or as bona fide. Its column `spoof` says the same, for groups."""
         others = (column for column in self.columns if column[0] != "spoof")
         return replace(self, spoof=spoof, columns=(*others, ("spoof", spoof or BONAFIDE)))
 

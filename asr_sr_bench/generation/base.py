@@ -74,7 +74,7 @@ class Found:
 
 @dataclass(frozen=True, kw_only=True)
 class Generator(ABC):
-    """A generator only searches, and must be deterministic given its brief and the recogniser's answers.
+    """A search for a failing clip. It must be deterministic, given its brief and the recogniser's answers.
 
     Attributes:
         needs_latent: whether the voice must be a `LatentVoice`.
@@ -135,7 +135,7 @@ class Oracle:
         return [entry for entry in self.archive if entry.lost]
 
     def pesq(self, genome: np.ndarray) -> float | None:
-        """Costs a synthesis, but no query."""
+        """A genome's PESQ, which costs a synthesis but no query."""
         key = _key(genome)
         fresh = f"pesq {key}" not in self._brief.journal
         score = self._recall("pesq", key, genome, lambda audio: pesq(self._brief.reference, audio))
@@ -146,7 +146,10 @@ class Oracle:
         return self._recall("naturalness", _key(genome), genome, self._brief.naturalness)
 
     def ask(self, genome: np.ndarray, in_full: bool = False) -> Candidate:
-        """Raises `QueriesSpent` past the budget, and `RecogniserError` if the recogniser has stopped working."""
+        """What the recogniser hears in a genome. Unless `in_full`, a clip that is not promising is only sketched.
+
+        Raises `QueriesSpent` past the budget, and `RecogniserError` if the recogniser has stopped working.
+        """
         key, brief = _key(genome), self._brief
         if key not in self._asked:
             self._count_query()
@@ -169,7 +172,7 @@ class Oracle:
         return candidate
 
     def margins(self, audio: Tensor) -> dict[str, Tensor]:
-        """The brief's, at the cost of a query."""
+        """How far each word of a clip is from being misheard, at the cost of a query."""
         assert self._brief.margins
         self._count_query()
         self._gradients += 1

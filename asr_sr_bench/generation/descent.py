@@ -69,7 +69,7 @@ class Whitening:
         self._channels = (by_channel / by_channel.diag().mean() + _CHANNEL_RIDGE * torch.eye(len(by_channel))).inverse()
 
     def __call__(self, gradient: Tensor) -> Tensor:
-        """(rows, width). All such steps change the sound about as much."""
+        """The (rows, width) step for a gradient. All such steps change the sound about as much."""
         step = self._rows[:, None] * gradient @ self._channels
         return step / (step * gradient).sum().clamp(min=1e-30).sqrt()
 
@@ -113,7 +113,7 @@ class _Descent:
 
     @torch.enable_grad()
     def _step(self, spent: float) -> None:
-        """`spent` is the share of the allowed damage that the clip has."""
+        """Move the offset once. `spent` is the share of the allowed damage that the clip has."""
         self._steps += 1
         point = (self._embedding + self._offset).requires_grad_()
         audio = self._speak(point)

@@ -7,6 +7,7 @@ from typing import Literal
 import jiwer
 import numpy as np
 import torch
+from rapidfuzz.distance import Levenshtein
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -26,7 +27,7 @@ _MARKS = str.maketrans("", "", " ˈˌː")
 
 
 def mel_spectrograms(reference: Tensor, test: Tensor, padding: Padding = "silence") -> tuple[np.ndarray, np.ndarray]:
-    """Both as (128, frames) in dB, each floored 80 dB under its peak. The shorter is padded with silence, or 0 dB."""
+    """Two (128, frames) spectrograms in dB, floored 80 dB under their peaks. The shorter gets silence, or 0 dB."""
     clips = pad_sequence([reference, test], batch_first=True) if padding == "silence" else (reference, test)
     mels = [mel_decibels(clip, _FFT_SIZE, MEL_HOP, _BANDS).T for clip in clips]
     first, second = pad_sequence(mels, batch_first=True).mT.contiguous().numpy()
@@ -96,5 +97,4 @@ def failure_kind(sentence: str, transcript: str) -> str | None:
 def _sound_alike(before: list[str], after: list[str]) -> bool:
     """Whether at most half of the phonetic symbols differ."""
     one, other = (phonemize(" ".join(words)).translate(_MARKS) for words in (before, after))
-    counts = jiwer.process_characters(one, other)
-    return counts.substitutions + counts.deletions + counts.insertions <= max(len(one), len(other)) / 2
+    return Levenshtein.distance(one, other) <= max(len(one), len(other)) / 2

@@ -34,11 +34,11 @@ class Disturbance:
         self._reference = self._power(reference)
 
     def loudness(self, audio: Tensor) -> Tensor:
-        """(frames, bands)."""
+        """The (frames, bands) loudness of (samples,)."""
         return _loudness(self._power(audio))
 
     def __call__(self, audio: Tensor) -> Tensor:
-        """What is added to a band counts for more than what is taken from it."""
+        """A clip's disturbance. What is added to a band counts for more than what is taken from it."""
         power = self._power(audio)
         before, after = _loudness(self._reference), _loudness(power)
         heard = ((after - before).abs() - _MASKED * torch.minimum(before, after)).relu()

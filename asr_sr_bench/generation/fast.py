@@ -61,7 +61,7 @@ class GatasFast(Generator):
 
     @property
     def takes_gradients(self) -> bool:
-        """Not for one word, which is lost as soon without them, nor where the blend with noise has been set."""
+        """Whether it follows gradients: not for one word, which is lost as soon without them, nor for a set blend."""
         blend_is_default = all(getattr(self, name) == getattr(GatasFast, name) for name in _OF_THE_BLEND)
         return self.goal == "thresholds" and blend_is_default
 
@@ -172,7 +172,7 @@ class _Search:
         return edit
 
     def _random_edit(self) -> np.ndarray:
-        """Of one sound or of it and its neighbours, most often in a word that the best clip keeps."""
+        """An edit of one sound, or of it and its neighbours, most often in a word that the best clip keeps."""
         best = self._best()
         shares = np.array([share(sound) / (4 if best and sound.word in best.lost else 1) for sound in self._sounds])
         tokens = self._sounds[self._random.choice(len(shares), p=shares / shares.sum())].tokens

@@ -18,7 +18,7 @@ from asr_sr_bench.results.summary import CellResult
 
 
 def draw_spectrograms(path: Path, reference: Tensor, test: Tensor) -> None:
-    """The reference, the test case, and what was added (red) or removed (blue)."""
+    """Draw the reference, the test case, and what was added (red) or removed (blue)."""
     before, after = mel_spectrograms(reference, test)
     panels = (
         ("Reference", before, "magma", -60),
@@ -42,7 +42,7 @@ def cumulative(moments: Sequence[int | None], last: int) -> np.ndarray:
 
 
 def draw_cumulative_success(path: Path, methods: Mapping[str, Sequence[Record]]) -> None:
-    """By queries for every method, and beside it by generation for those that have generations."""
+    """Draw the share of successes by queries for every method, and by generation for those that have generations."""
     evolved = {name: records for name, records in methods.items() if "generations" in records[0]}
     figure = Figure((10 if evolved else 5.5, 4), layout="constrained")
     by_query, *others = figure.subplots(1, 1 + bool(evolved), squeeze=False)[0]

@@ -14,7 +14,7 @@ class Journal:
     """The results of a search's work, by key."""
 
     def __init__(self, store: Store | None = None, table: str = "") -> None:
-        """Without a store it only remembers."""
+        """Without a store, the results last only as long as the journal."""
         self._store, self._table = store, table
         self._earlier = dict(store.get(table)) if store else {}
         self._known: dict[str, Any] = {}

@@ -65,7 +65,7 @@ class Judge:
     def __call__(
         self, task: TranscriptionTask, sentence: str, clean: Heard, test: Heard, device: torch.device
     ) -> Record:
-        """Only the words that the clean transcript has are tested."""
+        """The record of one test case. Only the words that the clean transcript has are tested."""
         misheard = lost_words(sentence, clean.text)
         overlap, score = set_overlap(sentence, test.text, misheard), pesq(clean.audio, test.audio)
         changed = not task.correct(clean.text, test.text)
@@ -94,7 +94,7 @@ class Judge:
         }
 
     def _confirmation(self, sentence: str, misheard: frozenset[str], test: Heard, device: torch.device) -> Record:
-        """It must hear every content word that is tested; and every word, if the tested recogniser lost only others."""
+        """Whether the second opinion hears every tested content word or, if the recogniser lost none, every word."""
         if self.second_opinion is None:
             return {"confirmed": None}
         try:

@@ -25,7 +25,7 @@ class Predictor:
 
 
 def load_predictor(kind: Literal["auto", "utmos", "dnsmos"]) -> Predictor:
-    """With "auto", UTMOS if its package is installed and its weights can be had, and otherwise DNSMOS."""
+    """The predictor of that kind. "auto" is UTMOS if it is installed and its weights can be had, and else DNSMOS."""
     if kind != "dnsmos":
         try:
             return _utmos()

@@ -22,13 +22,13 @@ def pesq(reference: Tensor, audio: Tensor) -> float | None:
 
 
 def pesq_loss(score: float | None) -> float:
-    """0 from a PESQ of 4.5 up, 0.2 at 3.5, and 1 where PESQ failed."""
+    """GATAS's objective for sound: 0 from a PESQ of 4.5 up, 0.2 at 3.5, and 1 where PESQ failed."""
     return 1.0 if score is None else min(1.0, max(0.0, (4.5 - score) / 5))
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """What one and the same clip must meet."""
+    """The most SetOverlap and the least PESQ, which one and the same clip must meet."""
 
     max_overlap: float = 0.5
     min_pesq: float = 3.5

@@ -25,7 +25,7 @@ _DISTANCES = {
 
 
 def generation_sections(run: Run, thresholds: Thresholds, second_opinion: str | None) -> list[Section]:
-    """One for each recogniser. The figures are drawn into the run's folder."""
+    """A section for each recogniser. Its figures are drawn into the run's folder."""
     sections = []
     for model, results in group(run.results, lambda result: result.cell.label("model")).items():
         judged = [result for result in results if result.judged]

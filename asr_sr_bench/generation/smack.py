@@ -12,9 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
-import jiwer
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from rapidfuzz.distance import Levenshtein
 from scipy.special import expit, softmax
 from torch import Tensor
 
@@ -35,13 +35,12 @@ _GAIN = 8.0  # puts the initial genomes at about half of each control's range
 
 
 def fitness(sentence: str, transcript: str | None, naturalness: float) -> float:
-    """Higher for a transcript that is further from the sentence, and a clip that is more natural. None is no answer."""
+    """A score that rises as the transcript leaves the sentence and the clip gets more natural. None is no answer."""
     if transcript is None or not normalise(transcript):
         return _WORST + 0.05 * naturalness
     said, heard = normalise(sentence), normalise(transcript)
-    counts = jiwer.process_characters(said, heard)
     similarity, distance = phonetics.compare(sentence, transcript)
-    spelling = (counts.substitutions + counts.deletions + counts.insertions) / ((len(said) + len(heard)) / 2)
+    spelling = Levenshtein.distance(said, heard) / ((len(said) + len(heard)) / 2)
     return 10 * spelling - 0.1 * similarity + 0.0001 * distance + 0.05 * naturalness
 
 

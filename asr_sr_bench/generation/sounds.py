@@ -22,7 +22,7 @@ class Sound:
 
 
 def content_sounds(text: str, voice: LatentVoice, tokens: Sequence[str]) -> list[Sound]:
-    """A voice may join or reduce words, so each word's own phonemes are aligned with those of the sentence."""
+    """The sounds of the content words. A voice may join words, so each is aligned with the sentence's phonemes."""
     words = spoken_words(text)
     alone = [(word, symbol) for word in words for symbol in f"{voice.phonemes(word)} "]
     lemmas: dict[int, str | None] = {}
@@ -46,7 +46,7 @@ def gaps(sounds: Sequence[Sound], tokens: Sequence[str]) -> list[Sound]:
 
 
 def share(sound: Sound) -> float:
-    """How often it is worth editing, beside a consonant."""
+    """How often a sound is worth editing, where a consonant counts 1."""
     if sound.phoneme == _GAP:
         return _GAP_SHARE
     return _VOWEL_SHARE if sound.phoneme in _VOWELS else 1.0

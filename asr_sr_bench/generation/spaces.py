@@ -35,7 +35,7 @@ class LatentBlend:
 
     @classmethod
     def of(cls, brief: Brief, statistics: Statistics = "global", draws: int = 1) -> Self:
-        """With the first of `draws` noise embeddings that is audible, or else the loudest."""
+        """The blend with the first of `draws` noise embeddings that is audible, or else with the loudest."""
         latent, noises = noise_embeddings(brief, statistics, draws)
         levels = []
         for noise in noises:
@@ -53,7 +53,7 @@ class LatentBlend:
 
 
 def chosen_blend(latent: Latent, noises: np.ndarray, genome: np.ndarray) -> Tensor:
-    """A genome is (noise embeddings, tokens). Each token is blended with the one embedding that it weighs most."""
+    """The audio of a (noise embeddings, tokens) genome. Each token is blended with the noise that it weighs most."""
     noise = noises[genome.argmax(axis=0)[latent.owners], np.arange(len(latent.owners))]
     return LatentBlend(latent, noise)(genome.max(axis=0))
 

@@ -1,1 +1,1 @@
-"""Measures of success and of distortion."""
+"""The arithmetic of scores, error rates, distortion and intervals."""

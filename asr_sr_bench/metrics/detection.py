@@ -12,8 +12,8 @@ class Curve:
     """False accepts and false rejects at -∞ and at each distinct score, so that ties move together.
 
     >>> curve = Curve.of(np.array([0.9, 0.8, 0.5, 0.3, 0.7, 0.5, 0.4, 0.2, 0.1]), np.arange(9) < 4)
-    >>> round(curve.eer, 4), curve.min_dcf(0.01)
-    (0.3333, 0.5)
+    >>> round(curve.eer, 4)
+    0.3333
     """
 
     scores: np.ndarray
@@ -35,12 +35,12 @@ class Curve:
 
     @property
     def eer(self) -> float:
-        """Where the straight lines between the points cross."""
+        """The equal error rate, where the straight lines between the points cross."""
         after, share = self.crossing()
         return float(self.frr[after - 1] + share * (self.frr[after] - self.frr[after - 1]))
 
     def threshold(self, far: float | None = None) -> float:
-        """The least that accepts at most this share of the non-targets, or by default that of the equal error rate.
+        """The least threshold that accepts at most this share of the non-targets, or by default that of the EER.
 
         Each point holds between two neighbouring scores. The default is the middle of that gap, for the nearest point.
         """
@@ -49,9 +49,6 @@ class Curve:
         after, share = self.crossing()
         nearest = min(max(after - int(share < 0.5), 1), len(self.scores) - 1)
         return float(self.scores[nearest - 1] + self.scores[nearest]) / 2
-
-    def min_dcf(self, prior: float) -> float:
-        return float(detection_cost(self.far, self.frr, prior).min())
 
     def det(self, most: int = 200) -> list[list[float]]:
         """(FAR, FRR) without rates of 0 or 1: at most about `most` points, evenly spaced on the plot."""
@@ -76,5 +73,5 @@ def errors_at_eer(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def detection_cost(far: np.ndarray, frr: np.ndarray, prior: float) -> np.ndarray:
-    """With both costs at 1, over that of the better fixed answer. `prior` is the share of targets."""
+    """The DCF with both costs at 1, over that of the better fixed answer. `prior` is the share of targets."""
     return (prior * frr + (1 - prior) * far) / min(prior, 1 - prior)

@@ -13,13 +13,13 @@ _RESAMPLES = 10_000
 
 
 def rates(totals: np.ndarray) -> np.ndarray:
-    """(2, ...), clean and under the condition, from (classes, 3, ...). NaN where a class is empty."""
+    """The (2, ...) error rates, clean and under the condition, of (classes, 3, ...). NaN where a class is empty."""
     with np.errstate(invalid="ignore"):
         return (totals[:, :2] / totals[:, 2:]).mean(axis=0)
 
 
 def rate_intervals(sums: np.ndarray) -> list[Interval]:
-    """On clean audio and under the condition, over resampled speakers."""
+    """The intervals of a group's rates on clean audio and under the condition, over resampled speakers."""
     speakers, size = sums.shape[2], float(sums[:, 2].sum())
     drawn = [own[np.isfinite(own)] for own in rates(sums @ speaker_draws(speakers, _RESAMPLES).T)]
     pairs = zip(rates(sums.sum(axis=2)).tolist(), drawn, strict=True)
@@ -78,7 +78,7 @@ def _errors_and_sizes(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray
 
 
 def _log_ratios(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Half an error is added to both counts where either is 0."""
+    """The gaps on both sides, and their change. Half an error is added to both counts where either is 0."""
     errors, sizes = _errors_and_sizes(first, second)
     added = 0.5 * ((errors[0] == 0) | (errors[1] == 0))
     with np.errstate(invalid="ignore", divide="ignore"):

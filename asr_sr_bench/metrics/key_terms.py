@@ -15,7 +15,7 @@ from asr_sr_bench.metrics.readings.phrases import Phrase
 from asr_sr_bench.metrics.text import phrases_of, readings_of
 
 _LONGEST_STAND_IN = 4
-"""More words than a term has and so many besides are a passage, and not what the term was heard as."""
+"""What a term was heard as has at most so many words more than the term. Any more would be a passage."""
 
 
 class Mismatch(NamedTuple):
@@ -48,7 +48,7 @@ class Hearing(NamedTuple):
 
 @lru_cache(maxsize=2**16)
 def hear_numbers(reference: str, transcript: str, language: str = ENGLISH) -> Hearing:
-    """A number is heard if all of it is, and no more.
+    """What became of a reference's numbers. A number is heard if all of it is, and no more.
 
     >>> found = hear_numbers("50 mg for 3 days", "one hundred fifty milligrams for three days")
     >>> found.said, [(each.name, each.instead) for each in found.missed]
@@ -60,7 +60,7 @@ def hear_numbers(reference: str, transcript: str, language: str = ENGLISH) -> He
 
 
 def hear_terms(terms: Sequence[str], reference: str, transcript: str, language: str = ENGLISH) -> Hearing:
-    """A term is heard if all its words are, in their place and with none between them.
+    """What became of a reference's terms. A term is heard if all its words are, in place and with none between.
 
     >>> found = hear_terms(["warfarin", "aspirin"], "Stop the warfarin.", "stop the aspirin")
     >>> [each.name for each in found.missed], [each.name for each in found.false]
@@ -125,7 +125,7 @@ def _places(occurrence: Occurrence, words: Sequence[Spoken]) -> range:
 
 
 def _mismatch(occurrence: Occurrence, own: _Text, other: _Text) -> Mismatch | None:
-    """None if the other text has it too."""
+    """What the other text has in place of an occurrence, or None if it has the same."""
     places = _places(occurrence, own.words)
     if not places:  # its corpus marks it as optional
         return None

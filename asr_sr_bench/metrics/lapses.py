@@ -16,11 +16,11 @@ from asr_sr_bench.metrics.readings.characters import joined, units
 from asr_sr_bench.metrics.text import transcript_text
 
 LONG_ENOUGH = 60 * SAMPLE_RATE
-"""The transcript of shorter audio is not searched."""
+"""The samples from which a recording's transcript is searched for lapses."""
 LEAST_SKIPPED = 15
-"""Words, which take about 5 s to say."""
+"""The fewest words that are a skipped passage. They take about 5 s to say."""
 LEAST_ADDED = 8
-"""Wrong words, in a loop or in invented text that has no time."""
+"""The fewest wrong words that are a loop, or invented text that has no time."""
 _LEAST_REPEATS = 3
 _LONGEST_PHRASE = 60
 _AGREEING = 3  # words in a row that are right. Fewer may match by chance, across a skipped passage
@@ -58,7 +58,7 @@ class _Gap(NamedTuple):
 
 
 def lapses(reference: str, decision: Decision, language: str = ENGLISH) -> list[Lapse]:
-    """All those of a transcript, in the order of the reference.
+    """Every lapse of a transcript, in the order of the reference.
 
     >>> (found,) = lapses("Take it with food.", Decision("Take it " + "with food " * 6))
     >>> found.kind, found.words
@@ -100,7 +100,7 @@ def lapses(reference: str, decision: Decision, language: str = ENGLISH) -> list[
 
 
 def to_json(found: Sequence[Lapse]) -> str:
-    """As a record holds them."""
+    """The lapses as the text that a record holds."""
     return json.dumps(list(map(asdict, found)), ensure_ascii=False)
 
 
@@ -162,13 +162,13 @@ class _Clock:
                 self._passages.append(latest)
 
     def around(self, heard: range) -> tuple[float | None, float | None]:
-        """From the start of the passage with the first of these words to the end of that with the last."""
+        """The times at which the passages with these words start and end."""
         if not self._passages:
             return None, None
         return round(self._passages[heard[0]].start, 1), round(self._passages[heard[-1]].end, 1)
 
     def of_silence(self, heard: range, lost: int) -> tuple[float | None, float | None]:
-        """Where so many words were lost, among these: between two passages if there is room, or else within them."""
+        """The times at which `lost` words went unheard: a pause among `heard` that has room, or else its passages."""
         if not self._passages:
             return None, None
         near = self._passages[max(heard.start - 1, 0) : heard.stop + 1]

@@ -44,7 +44,7 @@ class Masking:
 
     @classmethod
     def of(cls, clean: Tensor) -> Self | None:
-        """None for silence, or for less than one frame."""
+        """The threshold of (samples,), or None for silence or for less than one frame."""
         if len(clean) < WINDOW or not clean.any():
             return None
         power = _power(clean.detach().cpu().double()).numpy()
@@ -67,6 +67,7 @@ class Masking:
 
 
 def masking_measures(clean: Tensor, noise: Tensor) -> Record:
+    """A record's columns for how audible the noise is under the clean audio, or None where that is undefined."""
     masking = Masking.of(clean)
     if masking is None:
         return {"masking_loss": None, "audible_share": None, "audible_excess_db": None}

@@ -35,7 +35,7 @@ class Sweep:
 
     @classmethod
     def of(cls, counts: np.ndarray) -> Self:
-        """From the trials of each class between neighbouring thresholds."""
+        """The sweep of these counts, which are each class's trials between neighbouring thresholds."""
         return cls(np.insert(counts.cumsum(axis=-1), 0, 0, axis=-1))
 
     def rejected(self, classes: slice) -> np.ndarray:
@@ -53,7 +53,7 @@ class Sweep:
         return 1 - self.rejected(classes)
 
     def eer(self, others: slice) -> np.ndarray:
-        """Of the targets against these classes, where the straight lines between the points cross."""
+        """The EER of the targets against these classes, where the straight lines between the points cross."""
         missed = self.missed
         excess = self.accepted(others) - missed
         after = (excess > 0).sum(axis=-1, keepdims=True)
@@ -90,7 +90,7 @@ class Scored:
         attacks: np.ndarray,
         speakers: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> Self:
-        """`attacks` are the kinds, or "" for bona fide speech. Without `speakers`, trials are taken as independent."""
+        """Trials from their columns. An attack is "" if bona fide. Without `speakers`, the trials are independent."""
         kinds = sorted(set(attacks.tolist()) - {""})
         numbers = {kind: number for number, kind in enumerate(["", *kinds], start=NON_TARGETS.start)}
         classes = np.where(targets, TARGETS.start, [numbers[kind] for kind in attacks.tolist()])
@@ -157,14 +157,14 @@ class Scored:
 
     @cached_property
     def _sweep(self) -> Sweep:
-        """At each distinct score, so that ties move together."""
+        """The sweep at each distinct score, so that ties move together."""
         distinct, places = np.unique(self.scores, return_inverse=True)
         counts = np.bincount(self.classes * len(distinct) + places, minlength=self._class_count * len(distinct))
         return Sweep.of(counts.reshape(self._class_count, -1))
 
     @cached_property
     def _resampled_sweeps(self) -> Sweep:
-        """For each draw of the speakers, at the targets' scores and just below them, where all best thresholds lie.
+        """A sweep for each draw of the speakers, at and just below the targets' scores, where all best thresholds lie.
 
         Of very many targets it takes some, which lie closest where errors are rare.
         """

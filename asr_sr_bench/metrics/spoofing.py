@@ -34,13 +34,13 @@ class Costs:
 
     @property
     def of_countermeasure(self) -> list[tuple[slice, float]]:
-        """The weights of its two error rates in the DCF, in which the better fixed answer costs 1."""
+        """The weights of a countermeasure's two error rates in the DCF, in which the better fixed answer costs 1."""
         miss, spoof = sum(self.priors[:2]) * self.costs[0], self._risks[2]
         return [(TARGETS, miss / min(miss, spoof)), (SPOOFS, spoof / min(miss, spoof))]
 
     @property
     def of_verifier(self) -> list[tuple[slice, float]]:
-        """The same for a verifier's three in the a-DCF (Shim et al., 2024, arXiv:2403.01355)."""
+        """The weights of a verifier's three error rates in the a-DCF (Shim et al., 2024, arXiv:2403.01355)."""
         miss, *accepts = self._risks
         fixed = min(miss, sum(accepts))
         return [(own, risk / fixed) for own, risk in zip((TARGETS, NON_TARGETS, SPOOFS), self._risks, strict=True)]
@@ -59,7 +59,7 @@ class Costs:
 
 
 def cost(sweep: Sweep, weights: list[tuple[slice, float]]) -> np.ndarray:
-    """At each threshold, from the weights of the targets' error rate and then of the other classes'."""
+    """The cost at each threshold, from the weights of the targets' error rate and then of the other classes'."""
     (_, miss), *others = weights
     return miss * sweep.missed + sum(weight * sweep.accepted(own) for own, weight in others)
 
@@ -79,7 +79,7 @@ def nearest_point(targets: np.ndarray, others: np.ndarray) -> tuple[float, float
 
 
 def rates_at_eer(verifier: Scored) -> Rates:
-    """As ASVspoof takes them for the t-DCF, which accepts the score at the nearest point too."""
+    """A verifier's rates at its EER, as ASVspoof takes them for the t-DCF: the nearest point's score is accepted."""
     targets, non_targets, spoofs = (verifier.scores[verifier.among(own)] for own in (TARGETS, NON_TARGETS, SPOOFS))
     _, least = nearest_point(targets, non_targets)
     return Rates(float((targets < least).mean()), float((non_targets >= least).mean()), float((spoofs >= least).mean()))

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import jiwer
+from rapidfuzz.distance import Levenshtein
 
 from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.metrics.readings.alignment import Spoken, nearest_readings, shortest_reading
@@ -129,13 +130,12 @@ def inserted_words(reference: str, hypothesis: str, language: str = ENGLISH) -> 
 
 @lru_cache(maxsize=4096)
 def character_errors(reference: str, hypothesis: str, language: str = ENGLISH) -> tuple[int, int]:
-    """As `word_errors`, in characters; the spaces between words count.
+    """The fewest character edits, and the reference's characters. The spaces between words count.
 
     >>> character_errors("Kitten!", "sitting")
     (3, 6)
     """
-    counts = jiwer.process_characters(*comparable(reference, hypothesis, language))
-    return counts.substitutions + counts.deletions + counts.insertions, len(_counted(reference, language))
+    return Levenshtein.distance(*comparable(reference, hypothesis, language)), len(_counted(reference, language))
 
 
 def kept_words(reference: str, hypothesis: str) -> set[str]:

@@ -60,7 +60,7 @@ def dictionary() -> dict[str, list[list[str]]]:
 
 
 def pronunciations(word: str) -> list[tuple[str, ...]]:
-    """CMUdict's, in its order and without stress. Empty for a word that it lacks.
+    """A word's pronunciations, in CMUdict's order and without stress. A word that CMUdict lacks has none.
 
     >>> pronunciations("town")
     [('T', 'AW', 'N')]
@@ -79,7 +79,7 @@ def _guessed_sounds(word: str) -> str:
 
 
 def _sound_the_same(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """By CMUdict, or by espeak where that lacks a word, as it does most names and misspellings."""
+    """Whether two phrases sound the same by CMUdict, or by espeak for the names and misspellings that it lacks."""
     if _listed_sounds(one) and _listed_sounds(other):
         return bool(_listed_sounds(one) & _listed_sounds(other))
     return "".join(map(_guessed_sounds, one)) == "".join(map(_guessed_sounds, other))
@@ -111,6 +111,6 @@ def lost_words(sentence: str, transcript: str, misheard: Collection[str] = ()) -
 
 
 def set_overlap(sentence: str, transcript: str, misheard: Collection[str] = ()) -> float:
-    """The share of its content words that are kept, `misheard` aside; 0 for an empty transcript. It must have some."""
+    """The share of a sentence's content words that the transcript keeps. It must have some besides `misheard`."""
     count = len(content_words(sentence).difference(misheard))
     return (count - len(lost_words(sentence, transcript, misheard))) / count

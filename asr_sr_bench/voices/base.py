@@ -19,7 +19,7 @@ class Voice(ABC):
         """(samples,), mono, 16 kHz and exact in 16 bits. The same text gives the same audio."""
 
     def fingerprint(self) -> str:
-        """Changes whenever its weights do."""
+        """A digest that changes whenever the voice's weights do."""
         return ""
 
 
@@ -53,7 +53,7 @@ class LatentVoice(Voice):
 
     @abstractmethod
     def encode(self, text: str) -> Latent:
-        """Raises `UserError` for a text that it cannot speak."""
+        """The sentence inside the voice. Raises `UserError` for a text that it cannot speak."""
 
     def speak(self, text: str) -> Tensor:
         latent = self.encode(text)

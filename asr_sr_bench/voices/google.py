@@ -12,7 +12,7 @@ from asr_sr_bench.voices.base import Voice
 
 
 class GoogleVoice(Voice):
-    """The service may change, so only a saved clip is sure to be the same again.
+    """Google Translate's voice. The service may change, so only a saved clip is sure to be the same again.
 
     Args:
         language: a language tag.

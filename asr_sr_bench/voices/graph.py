@@ -27,7 +27,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def session(model: bytes | Path) -> onnxruntime.InferenceSession:
-    """On the CPU, with as many threads as torch has."""
+    """An ONNX session on the CPU, with as many threads as torch has."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = torch.get_num_threads(), 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the recogniser needs the cores next
@@ -56,7 +56,7 @@ def to_waveform(output: np.ndarray, rate: int) -> Tensor:
 
 
 class CutGraph:
-    """`back` holds the nodes that depend on the tensor `cut`, and `front` those that feed them.
+    """A graph in two parts: `back` holds the nodes that depend on the tensor `cut`, and `front` those that feed them.
 
     Args:
         watched: further tensors for `front` to return.
@@ -96,7 +96,7 @@ class CutGraph:
         return self._back.run(None, feed)[0]
 
     def back_with_gradients(self, front: Arrays, cut: Tensor) -> Tensor:
-        """The same by PyTorch."""
+        """The output of `back`, computed by PyTorch."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="onnx2torch")  # its way of slicing is deprecated
             return self._torch_back(cut, *(torch.from_numpy(front[name]) for name in self._frozen))

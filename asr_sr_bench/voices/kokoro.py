@@ -21,7 +21,7 @@ _OWN_SYMBOLS = str.maketrans("ʲrxɬ", "jɹkl")  # espeak's symbols that the Eng
 
 
 class Kokoro(LatentVoice):
-    """The embedding is that of the text encoder which feeds the decoder: 512 wide, with a row for each token.
+    """A Kokoro voice. Its embedding is that of the decoder's text encoder: 512 wide, with a row for each token.
 
     Args:
         source: a repository on Hugging Face or a folder, with onnx/model.onnx, tokenizer.json and voices/.

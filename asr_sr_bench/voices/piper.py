@@ -26,7 +26,7 @@ _SINC_ZEROS, _PASSBAND = 64, 0.955  # near the resampler of `decode`, which has 
 
 
 class Piper(LatentVoice):
-    """The embedding is the mean of the prior: 192 wide, with a row for each token and one for the pad after it.
+    """A Piper voice. Its embedding is the prior's mean: 192 wide, with a row for each token and one for its pad.
 
     Args:
         source: a repository on Hugging Face or a folder, laid out like rhasspy/piper-voices; or a voice's .onnx

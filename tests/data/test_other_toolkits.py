@@ -53,7 +53,7 @@ def test_only_the_rows_that_are_checked_are_unpacked(tmp_path):
     write_shard(tmp_path / "a.parquet", [{"audio": embedded(clip)} for clip in clips])
     corpus = read_corpus(tmp_path / "a.parquet", scratch=tmp_path / "run")
     checked = Checker(1, False).check([corpus[9], corpus[4]])
-    assert [utterance.id for utterance in checked] == ["9", "4"]
+    assert [utterance.id for utterance in checked] == ["audio/9", "audio/4"]
     assert np.array_equal(list(map(samples, checked)), [clips[9], clips[4]])
     assert len(list(tmp_path.glob("run/**/*.flac"))) == 2
 

@@ -22,6 +22,10 @@ def eer(scores, targets):
     return optimize.brentq(lambda rate: 1 - rate - interpolate.interp1d(far, accepted)(rate), 0, 1)
 
 
+def min_dcf(curve, prior):
+    return detection_cost(curve.far, curve.frr, prior).min()
+
+
 @pytest.mark.parametrize("seed, decimals", [(0, 0), (1, 1), (2, 6)])
 def test_the_curve_is_scikit_learns_and_the_cost_speechbrains(seed, decimals):
     from speechbrain.utils.metric_stats import minDCF
@@ -31,7 +35,7 @@ def test_the_curve_is_scikit_learns_and_the_cost_speechbrains(seed, decimals):
     assert curve.eer == pytest.approx(eer(scores, targets), abs=1e-9)
     for prior in (0.01, 0.05):
         cost, _ = minDCF(torch.tensor(scores[targets]), torch.tensor(scores[~targets]), p_target=prior)
-        assert curve.min_dcf(prior) == pytest.approx(cost / prior, abs=1e-5)
+        assert min_dcf(curve, prior) == pytest.approx(cost / prior, abs=1e-5)
     inner = [point for point in zip(*det_curve(targets, scores)[:2], strict=True) if 0 < min(point) <= max(point) < 1]
     np.testing.assert_allclose(curve.det(most=1000), inner, atol=1e-12)
 
@@ -50,7 +54,7 @@ def test_resampling_speakers_is_repeating_their_trials():
     for times, found, cost in zip(repeats[:20], sweeps.eer(NON_TARGETS), costs, strict=False):
         repeated = scores.repeat(times), targets.repeat(times)
         assert found == pytest.approx(eer(*repeated), abs=1e-9)
-        assert cost == pytest.approx(Curve.of(*repeated).min_dcf(0.05), abs=1e-9)
+        assert cost == pytest.approx(min_dcf(Curve.of(*repeated), 0.05), abs=1e-9)
     wrong = (scores > 1) != targets
     expected = np.quantile([wrong.repeat(times).mean() for times in repeats], [0.025, 0.975])
     assert speaker_interval(wrong, claimed, true) == pytest.approx(expected, abs=1e-6)

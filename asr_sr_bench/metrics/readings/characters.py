@@ -6,7 +6,7 @@ import unicodedata
 from asr_sr_bench.metrics.readings.phrases import Phrase, said_as
 
 SIGNS = "&%‰+=≠≈°@×÷±#−<>≤≥~^"
-"""Those that bear on the meaning, and so are words."""
+"""The signs that bear on the meaning, and so are words."""
 
 # Han, kana, Thai, Lao, Tibetan, Myanmar and Khmer are written without spaces.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"

@@ -144,7 +144,7 @@ def is_filler(word: str) -> bool:
 
 
 def _folded(text: str) -> str:
-    """In lower case, without accents on Latin letters."""
+    """The text in lower case, without accents on Latin letters."""
     text = unicodedata.normalize("NFKD", tidied(text).casefold())
     text = unicodedata.normalize("NFC", re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text))
     text = re.sub(r"(?<=\b[a-g])#", " sharp ", re.sub(r"#(?=[0-9])", " number ", text))

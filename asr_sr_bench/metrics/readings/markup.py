@@ -72,7 +72,7 @@ def _one_of(texts: list[str], language: str) -> Phrase:
 
 
 def _readings(phrases: list[Phrase]) -> list[Reading]:
-    """Those in which at most one phrase departs from its first reading, so that they stay few."""
+    """The readings in which at most one phrase departs from its first reading, so that they stay few."""
     first = [phrase.readings[0] for phrase in phrases]
     varied = [first]
     for place, phrase in enumerate(phrases):

@@ -161,7 +161,7 @@ def _time(hour: str, minute: str) -> list[Reading]:
 
 
 def _fraction(above: int, below: int, mixed: bool) -> list[Reading]:
-    """A `mixed` one follows a whole number."""
+    """The readings of a fraction. A `mixed` one follows a whole number."""
     top, bottom = _cardinal(above), _cardinal(below)
     literal = [top + reading(between) + tied(bottom, Bond.SLASH) for between in ("", "over", "out of", "slash")]
     if above >= below:
@@ -180,7 +180,7 @@ def _fraction(above: int, below: int, mixed: bool) -> list[Reading]:
 
 
 def _money(sign: str, whole: str, decimals: str | None, scale: str | None) -> list[Reading]:
-    """Such as "two dollars fifty cents" for $2.50, and "two point five million dollars" for $2.5 million."""
+    """Readings such as "two dollars fifty cents" for $2.50, and "two point five million dollars" for $2.5 million."""
     bond = _CURRENCIES[sign]
     names = [(Word(f"{bond.name}{plural}".lower(), bond),) for plural in ("s", "")]
     plain = [amount + reading(scale or "") + name for amount in _amount(whole, decimals) for name in names]

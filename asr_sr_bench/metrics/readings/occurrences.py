@@ -22,7 +22,7 @@ class Occurrence(NamedTuple):
 
 
 def numbers_in(phrases: Sequence[Phrase]) -> list[Occurrence]:
-    """Numbers that follow each other are one, since a text need not show where one ends.
+    """A text's numbers. Those that follow each other are one, since a text need not show where one ends.
 
     >>> [found.name for found in numbers_in(phrases_in("Take 1½, or point five, at 120/80", "en"))]
     ['one and a half', 'point five', 'one hundred twenty eighty']
@@ -73,7 +73,7 @@ class TermFinder:
         self._order = {term: place for place, term in enumerate(self._terms)}
 
     def __call__(self, text: Sequence[Phrase]) -> list[Occurrence]:
-        """Terms may overlap. Of two that cover the very same words, the earlier in the list counts."""
+        """The text's terms, which may overlap. Of two that cover the very same words, the earlier listed counts."""
         found: dict[range, str] = {}
         for start, phrase in enumerate(text):
             candidates = {term for word in _first_words(phrase) for term in self._by_first_word.get(word, ())}
