@@ -12,8 +12,8 @@ from asr_sr_bench.audio.io import read_recording
 from asr_sr_bench.audio.pcm import FULL_SCALE, SAMPLE_RATE
 from asr_sr_bench.audio.tape import LONGEST_CLIP
 from asr_sr_bench.data.copies import spectral_hash
+from asr_sr_bench.data.formats.parquet import unpack
 from asr_sr_bench.data.loading import audio_digest
-from asr_sr_bench.data.parquet import unpack
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError
 

@@ -13,16 +13,16 @@ from typing import Any
 
 from asr_sr_bench.audio.excerpt import Excerpt
 from asr_sr_bench.common.files import writable
-from asr_sr_bench.data import asvspoof
-from asr_sr_bench.data.kaldi_dir import read_kaldi_dir
+from asr_sr_bench.data.formats import asvspoof
+from asr_sr_bench.data.formats.kaldi_dir import read_kaldi_dir
+from asr_sr_bench.data.formats.lhotse_cuts import holds_cuts, read_cuts
+from asr_sr_bench.data.formats.manifest import read_manifest
+from asr_sr_bench.data.formats.parquet import read_parquet
+from asr_sr_bench.data.formats.stm import find_references, read_stm
 from asr_sr_bench.data.labels import SPLITS
 from asr_sr_bench.data.layouts import AUDIO_SUFFIXES, audio_files, read_folder
-from asr_sr_bench.data.lhotse_cuts import holds_cuts, read_cuts
-from asr_sr_bench.data.manifest import read_manifest
 from asr_sr_bench.data.manifest_rows import NoHeader
-from asr_sr_bench.data.parquet import read_parquet
 from asr_sr_bench.data.splits import by_id
-from asr_sr_bench.data.stm import find_references, read_stm
 from asr_sr_bench.data.text import form_of, read_text
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from asr_sr_bench.data.asvspoof import enrollment_lists, read_enrollments
+from asr_sr_bench.data.formats.asvspoof import enrollment_lists, read_enrollments
 from asr_sr_bench.data.keys import without_codec
 from asr_sr_bench.data.labels import BONAFIDE, SPOOF, TARGET
 from asr_sr_bench.data.layouts import without_audio_suffix

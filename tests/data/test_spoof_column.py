@@ -2,7 +2,7 @@
 
 import pytest
 
-from asr_sr_bench.data.manifest import read_manifest
+from asr_sr_bench.data.formats.manifest import read_manifest
 from asr_sr_bench.errors import UserError
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
+from asr_sr_bench.data.formats.manifest import check_id, locate, seconds_of
 from asr_sr_bench.data.labels import GENDERS
-from asr_sr_bench.data.manifest import check_id, locate, seconds_of
 from asr_sr_bench.data.text import read_lines, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require

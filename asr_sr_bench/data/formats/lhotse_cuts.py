@@ -8,9 +8,9 @@ from typing import Any
 
 from asr_sr_bench.audio.excerpt import Excerpt
 from asr_sr_bench.common.extras import require_extra
-from asr_sr_bench.data.kaldi_dir import place_of
+from asr_sr_bench.data.formats.kaldi_dir import place_of
+from asr_sr_bench.data.formats.manifest import check_id
 from asr_sr_bench.data.labels import GENDERS
-from asr_sr_bench.data.manifest import check_id
 from asr_sr_bench.data.text import form_of, read_text, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from asr_sr_bench.audio.excerpt import Excerpt
+from asr_sr_bench.data.formats.manifest import check_id, seconds_of
 from asr_sr_bench.data.labels import GENDERS, SPLITS
 from asr_sr_bench.data.layouts import audio_files, without_audio_suffix
-from asr_sr_bench.data.manifest import check_id, seconds_of
 from asr_sr_bench.data.text import read_lines, tidy
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require

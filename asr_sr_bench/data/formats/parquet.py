@@ -13,9 +13,9 @@ from typing import Any
 from asr_sr_bench.common.extras import require_extra
 from asr_sr_bench.common.files import write_bytes
 from asr_sr_bench.common.hashing import digest
+from asr_sr_bench.data.formats.manifest import locate, read_manifest
 from asr_sr_bench.data.in_memory import encoded_suffix, write_corpus
 from asr_sr_bench.data.labels import SPLITS
-from asr_sr_bench.data.manifest import locate, read_manifest
 from asr_sr_bench.data.manifest_rows import is_about_the_source
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require

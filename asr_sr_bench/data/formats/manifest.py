@@ -11,9 +11,9 @@ from pathlib import Path
 
 from asr_sr_bench.audio.excerpt import WHOLE, Excerpt
 from asr_sr_bench.common.files import is_file
+from asr_sr_bench.data.formats.spoof_column import with_keys_as_spoofs, with_spoofs
 from asr_sr_bench.data.labels import GENDERS, ROLES, SIDES, SPLITS
 from asr_sr_bench.data.manifest_rows import SPREADSHEET_ERRORS, Row, manifest_rows
-from asr_sr_bench.data.spoof_column import with_keys_as_spoofs, with_spoofs
 from asr_sr_bench.data.table import whole_number
 from asr_sr_bench.data.text import folded, tidy
 from asr_sr_bench.data.utterance import Utterance
