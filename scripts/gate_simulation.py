@@ -11,9 +11,9 @@ import numpy as np
 
 from asr_sr_bench.measures import WER
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.changes import Figure
+from asr_sr_bench.results.checks import Figure, Gate
 from asr_sr_bench.results.comparison import Pairs
-from asr_sr_bench.results.gate import Gate, judge_figures
+from asr_sr_bench.results.gate import judge_figures
 
 SIZES = [(3, 3), (3, 12), (12, 120), (40, 40), (3, 201), (20, 200), (200, 200), (40, 400), (200, 1000)]
 """Speakers, and clips in all."""
@@ -55,7 +55,7 @@ def outcomes(candidate: str, speakers: int, clips: int, cells: int, repeats: int
         world = World.drawn(generator, speakers, clips, cells)
         before, after = world.errors(generator, "equal"), world.errors(generator, candidate)
         figures = [
-            Figure(cell, "WER", WER, Pairs.of(old, new, world.words, np.arange(clips)))
+            Figure(cell, "adversarial", WER, Pairs.of(old, new, world.words, np.arange(clips)))
             for cell, old, new in zip(names, before.T, after.T, strict=True)
         ]
         found[Gate(judge_figures(figures, tolerance=0.0)).outcome] += 1

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from asr_sr_bench.errors import NoAnswer, UserError
+from asr_sr_bench.results.before_after import Change, changes_of
 from asr_sr_bench.results.comparison import compare
 from asr_sr_bench.training.examiners import Errors, Examiner
-from asr_sr_bench.training.guard_report import Change, GuardReport
+from asr_sr_bench.training.guard_report import GuardReport
 
 _SHARES = (1.0, 0.75, 0.5, 0.25, 0.1)
 """Of the way from the original weights to the trained ones, in the order in which they are tried."""
@@ -72,7 +73,7 @@ class Guard:
         try:
             examined = self.examiner.errors()
             after = [next(examined)]
-            if self._changes(after)[0].verdict != "worse":
+            if not self._changes(after)[0].is_worse:
                 after += examined
         except NoAnswer:
             after = []
@@ -87,16 +88,10 @@ class Guard:
     def _changes(self, after: Sequence[Errors]) -> list[Change]:
         """By the gate's test. Clean audio is held to the tolerance itself, so that few clips cannot excuse a rise."""
         family = [replace(old.pairs, after=new.pairs.after) for old, new in zip(self._before, after, strict=False)]
-        rises = compare(family, self.tolerance)
-        falls = compare([pairs.turned() for pairs in family])
-        changes = []
-        for errors, rise, fall in zip(after, rises, falls, strict=True):
-            change = Change.of(errors.condition, errors.measure, rise)
-            if rise.worse or (errors is after[0] and rise.change > self.tolerance + _ROUNDING):
-                change.verdict = "worse"
-            elif fall.worse:
-                change.verdict = "better"
-            changes.append(change)
+        names = [(errors.condition, errors.measure) for errors in after]
+        changes = changes_of(names, compare(family, self.tolerance))
+        if changes and not changes[0].is_worse and changes[0].rise.value > self.tolerance + _ROUNDING:
+            changes[0] = replace(changes[0], direction="perhaps worse", remark="")
         return changes
 
     def _move(self, device: torch.device) -> None:

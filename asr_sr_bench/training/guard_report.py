@@ -1,40 +1,10 @@
 """What the guard found, as guard.json holds it and as the end of a training shows it."""
 
-from typing import Literal, Self
-
 import pydantic
 
+from asr_sr_bench.results.before_after import Change
 from asr_sr_bench.results.chapters.parts import Chapter, Table
-from asr_sr_bench.results.comparison import Comparison
-
-
-class Change(pydantic.BaseModel):
-    """One error rate of the original and of the trained model, on the same `n` items. `interval` is its change's."""
-
-    condition: str
-    measure: str
-    n: int
-    before: float
-    after: float
-    interval: tuple[float, float]
-    verdict: Literal["better", "worse", "no clear change"] = "no clear change"
-
-    @classmethod
-    def of(cls, condition: str, measure: str, found: Comparison) -> Self:
-        rates = {"n": found.n, "before": found.before, "after": found.after, "interval": found.interval}
-        return cls.model_validate({"condition": condition, "measure": measure, **rates})
-
-    def row(self) -> dict[str, str]:
-        low, high = (100 * end for end in self.interval)
-        return {
-            "condition": self.condition,
-            "measure": self.measure,
-            "n": str(self.n),
-            "before": f"{self.before:.1%}",
-            "after": f"{self.after:.1%}",
-            "change in points (95%)": f"{100 * (self.after - self.before):+.1f} ({low:+.1f} to {high:+.1f})",
-            "verdict": self.verdict,
-        }
+from asr_sr_bench.results.wording import in_points
 
 
 class GuardReport(pydantic.BaseModel):
@@ -57,12 +27,12 @@ class GuardReport(pydantic.BaseModel):
 
     @property
     def harms(self) -> bool:
-        return any(change.verdict == "worse" for change in self.changes)
+        return any(change.is_worse for change in self.changes)
 
     @pydantic.computed_field  # type: ignore[prop-decorator]
     @property
     def accepted(self) -> bool:
-        return not self.harms and any(change.verdict == "better" for change in self.changes)
+        return not self.harms and any(change.direction == "clearly better" for change in self.changes)
 
     @property
     def verdict(self) -> str:
@@ -77,6 +47,19 @@ class GuardReport(pydantic.BaseModel):
         return f"The trained weights are worse than the original's by more than {limit}, however far they slide back."
 
     def chapter(self) -> Chapter:
-        table = Table("guard", f"On {self.subject}", [change.row() for change in self.changes])
+        table = Table("guard", f"On {self.subject}", [_row(change) for change in self.changes])
         text = "\n".join(filter(None, [self.verdict, self.caveat, *self.advice]))
         return Chapter("guard", "Before and after", text, [table])
+
+
+def _row(change: Change) -> dict[str, str]:
+    return {
+        "condition": change.condition,
+        "measure": change.measure,
+        "n": str(change.n),
+        "before": f"{change.before:.1%}",
+        "after": f"{change.after:.1%}",
+        "change in points (95%)": in_points(change.rise),
+        "verdict": change.direction,
+        "Note": change.remark,
+    }
