@@ -5,7 +5,7 @@ from asr_sr_bench.metrics.text import inserted_words, reference_text
 
 
 def added_words(attempt: Attempt) -> int:
-    """Beside speech, only insertions beyond the clean transcript's count, since a misheard word may come as two."""
+    """The words that nobody said. Beside speech, those beyond the clean transcript's, as a word may come as two."""
     label, language = attempt.label, attempt.language
     has_speech = bool(reference_text(label, language))
     usual = inserted_words(label, attempt.clean.answer, language) if has_speech else 0

@@ -1,1 +1,1 @@
-"""report.html, its figures and its tables."""
+"""The views: the terminal, the report, the card, the gate's files, a notebook and W&B. They compute nothing."""

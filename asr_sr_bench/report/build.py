@@ -15,12 +15,12 @@ from asr_sr_bench.report.page import render
 from asr_sr_bench.results.chapters.contents import appendix, further_chapters, main_chapters
 from asr_sr_bench.results.chapters.parts import Chapter
 from asr_sr_bench.results.chapters.verdicts import overview_table, ranking_table, telling_verdicts
-from asr_sr_bench.results.examples import examples
-from asr_sr_bench.results.lapse_examples import lapse_examples
+from asr_sr_bench.results.examples.failures import examples
+from asr_sr_bench.results.examples.lapses import lapse_examples
+from asr_sr_bench.results.examples.terms import term_examples
 from asr_sr_bench.results.paths import ShortPaths, with_short_paths
 from asr_sr_bench.results.run import LISTING, Run
 from asr_sr_bench.results.sections import Section, read_sections
-from asr_sr_bench.results.term_examples import term_examples
 
 _OUR_FILE = re.compile(r"(figures|tables)/[a-z0-9-]+\.(png|md|tex)")
 

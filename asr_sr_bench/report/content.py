@@ -9,7 +9,7 @@ from asr_sr_bench.report.drawing import Picture
 from asr_sr_bench.results.chapters.groups import group_subject
 from asr_sr_bench.results.chapters.parts import Chapter
 from asr_sr_bench.results.chapters.verdicts import ranking_table, telling_verdicts
-from asr_sr_bench.results.examples import Example
+from asr_sr_bench.results.examples.clips import Example
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.flags import evidence
 from asr_sr_bench.results.grouping import group
@@ -44,7 +44,7 @@ class Report:
 
     @property
     def summary(self) -> list[Chapter]:
-        """For the terminal: the verdicts, less what it has shown already, and the main chapters."""
+        """The terminal's chapters: the verdicts, less what it has shown already, and the main chapters."""
         chapters, with_flags = [], evidence(self.run.results)
         for verdict in telling_verdicts(self.run):
             ranking = verdict.ranking

@@ -24,13 +24,13 @@ figure alone that would have failed the gate.
 
 
 def remove_gate_files(out: Path) -> None:
-    """So that an earlier pass is never taken for this run's."""
+    """Delete an earlier gate's files, so that its pass is never taken for this run's."""
     for name in (XML, MARKDOWN):
         (out / name).unlink(missing_ok=True)
 
 
 def write_gate_files(gate: Gate, run: Run) -> Gate:
-    """Returns the gate with its summary. The files are made to be posted, so their paths start at the corpus."""
+    """Write both files, and return the gate with its summary. They are to be posted, so their paths are short."""
     short = ShortPaths(run)
     write_text(run.out / XML, _junit(gate, short))
     summary = _summary(gate, short)

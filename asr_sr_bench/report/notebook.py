@@ -9,7 +9,8 @@ from asr_sr_bench.report.page import template
 from asr_sr_bench.results.chapters.contents import main_chapters
 from asr_sr_bench.results.chapters.notes import notes
 from asr_sr_bench.results.chapters.verdicts import ranking_table, telling_verdicts
-from asr_sr_bench.results.examples import Case, example_of, examples, without_audio
+from asr_sr_bench.results.examples.clips import Case, example_of, without_audio
+from asr_sr_bench.results.examples.failures import examples
 from asr_sr_bench.results.flags import fired
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import read_sections

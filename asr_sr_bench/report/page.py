@@ -11,7 +11,7 @@ from asr_sr_bench.report.sound import flac, spectrogram
 from asr_sr_bench.results.chapters.notes import notes, on_synthetic_voices
 from asr_sr_bench.results.chapters.parts import HeatMap
 from asr_sr_bench.results.chapters.verdicts import overview_table, telling_verdicts
-from asr_sr_bench.results.examples import generated_failures
+from asr_sr_bench.results.examples.failures import generated_failures
 from asr_sr_bench.results.flags import fired
 from asr_sr_bench.results.grouping import UNDEFENDED, group
 from asr_sr_bench.results.wording import capital, counted

@@ -1,1 +1,1 @@
-"""The store of records, and the tables and pages drawn from it."""
+"""The store of records, and all that is concluded from it: estimates, comparisons, findings and the gate."""

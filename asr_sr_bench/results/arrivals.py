@@ -44,7 +44,7 @@ class Arrivals:
         return taken
 
     def read(self, cell: Cell, anonymiser: Anonymiser | None) -> Arrival:
-        """With an anonymiser, only its figures."""
+        """A finished cell's row, utterances and sample clips. An anonymiser leaves only its figures."""
         result = read_result(self._store, cell)
         if anonymiser:
             result = anonymiser.result(result)

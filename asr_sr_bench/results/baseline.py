@@ -75,7 +75,7 @@ class Baseline:
         return UserError(f"gate.baseline={self.out} is not comparable. For {cell.name}, {problem}.")
 
     def terms(self, cell: Cell) -> Mapping[str, Any]:
-        """Those of one of its cells. Before store format 3 a cell had none, and the run's options hold most."""
+        """The terms of one of its cells. Before store format 3 a cell had none, and the run's options hold most."""
         return self._recorded_enrollment if cell.traits.terms is None else cell.traits.terms
 
     @cached_property

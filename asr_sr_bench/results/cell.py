@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
+from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.common.records import Record, Row
 from asr_sr_bench.common.redaction import masked
 from asr_sr_bench.tasks.catalog import BUILT_IN_MEASURES, TASKS
@@ -113,6 +114,11 @@ class Cell:
     def declared(self) -> TaskDescription:
         """Its task and measures."""
         return self.described or TASKS[self.task]
+
+    @property
+    def language(self) -> str:
+        """The language in which its transcripts are scored."""
+        return str(self.params.get("language", ENGLISH))
 
     @property
     def table(self) -> str:

@@ -25,7 +25,7 @@ LONGEST_TEXT = 160
 
 
 def paired_figures(baseline: Baseline, run: Run, matches: Sequence[tuple[CellResult, CellResult]]) -> list[Figure]:
-    """Each figure once, although the cells of one system repeat those of clean audio. `matches` are (before, now)."""
+    """The figures of these (before, now) cells. One of clean audio comes once, though several cells repeat it."""
     clips, figures, done = Clips(), list[Figure](), set[Hashable]()
     lists = {now.cell.traits.heard_list for _, now in matches if _has_whole_list(now)}
     for before, now in matches:
@@ -92,7 +92,7 @@ def _of_records(measure: Measure, before: Answers, now: Answers, clips: Clips) -
 
 
 def clip_line(record: Record, side: Side, earlier: Record | None = None) -> str:
-    """Where one side's audio is, and what should be, was earlier and is now heard in it."""
+    """An item in one line: where its audio is, and the right answer, the earlier one and the present one."""
 
     def quoted(source: Record, column: str) -> str:
         return f"“{str(source.get(column))[:LONGEST_TEXT]}”"

@@ -55,7 +55,7 @@ class Pairs:
         classes: Sequence[bool] | np.ndarray | None = None,
         enrollments: Sequence[int] | np.ndarray | None = None,
     ) -> Self:
-        """With `classes`, the error rate is the mean of the classes' rates. `enrollments` are numbered as clips."""
+        """The pairs of two lists of errors. With `classes`, their rates are averaged. `enrollments` are clips too."""
         out_of, tested = np.asarray(sizes, dtype=float), np.asarray(clips)
         kinds = np.unique(np.zeros(len(tested)) if classes is None else classes, return_inverse=True)[1]
         totals = np.bincount(kinds, out_of)

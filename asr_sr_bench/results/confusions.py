@@ -10,7 +10,6 @@ from asr_sr_bench.measures import WER, Measure
 from asr_sr_bench.metrics.alignment import confused_words
 from asr_sr_bench.metrics.key_terms import Hearing, Mismatch, hear_numbers, hear_terms
 from asr_sr_bench.results.grouping import attacked, group, on_corpus
-from asr_sr_bench.results.key_terms import language_of
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.wording import system_of
 
@@ -37,7 +36,7 @@ def confusions(result: CellResult) -> Counter[tuple[str, str]]:
     """
     records = result.judged if has_word_errors(result) else []
     wrong = (record for record in records if WER.errors(record, "adversarial"))
-    language = language_of(result.cell)
+    language = result.cell.language
     return Counter(pair for record in wrong for pair in confused_words(record["label"], record["prediction"], language))
 
 
@@ -77,7 +76,7 @@ def unsaid_terms(result: CellResult) -> Iterator[str]:
     """The key terms that no reference has. One that only spells an earlier term in another way is counted as that."""
     terms, said = result.cell.key_terms, {term.name for term in term_errors(result) if term.said}
     for term in (term for term in terms if term not in said):
-        alone = hear_terms(terms, term, term, language_of(result.cell)).said
+        alone = hear_terms(terms, term, term, result.cell.language).said
         if term in alone or not alone:
             yield term
 
@@ -102,7 +101,7 @@ def _errors(result: CellResult, hear: Callable[[str, str, str], Hearing]) -> lis
         return found.setdefault(name, TermErrors(name))
 
     for item, record in result.judged_by_item.items() if has_word_errors(result) else ():
-        hearing = hear(record["label"], record["prediction"], language_of(result.cell))
+        hearing = hear(record["label"], record["prediction"], result.cell.language)
         for name in hearing.said:
             entry(name).said += 1
         for miss in hearing.missed:

@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
 def as_text(value: Any) -> Any:
-    """With an apostrophe in front, if it is text that a spreadsheet would run as a formula."""
+    """A value for a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
     return f"'{value}" if risky else value
 

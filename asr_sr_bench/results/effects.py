@@ -31,12 +31,12 @@ class Rise(NamedTuple):
 
     @classmethod
     def of(cls, test: Comparison) -> Self:
-        """By the paired test alone."""
+        """The rise by a paired test alone."""
         return cls(test.rise, test.worse and test.looks_worse, test.doubt)
 
     @classmethod
     def between(cls, measure: Measure, before: Estimate, after: Estimate, test: Comparison | None) -> Self:
-        """By the paired test, or by two intervals that lie apart."""
+        """The rise by a paired test, or by two intervals that lie apart."""
         value = badness(measure, after.value) - badness(measure, before.value)
         estimate = Estimate(value, None, None, after.n)
         old, new = _error_bounds(measure, before), _error_bounds(measure, after)
@@ -86,7 +86,7 @@ class Effect:
 
 
 def effects(results: Sequence[CellResult]) -> list[Effect]:
-    """Those of one system's channels and untargeted attacks, tested as one family."""
+    """The effects of one system's channels and untargeted attacks, tested as one family."""
     clips: Clips = {}
     estimated = []
     for result in filter(_has_effects, distinct(results)):

@@ -17,7 +17,7 @@ MANIFEST = "failures.jsonl"
 
 
 def write_failures(run: Run) -> None:
-    """Each clip once. One that was changed and not saved cannot be replayed, and is left out."""
+    """Write each failing clip once. One that was changed and not saved cannot be replayed, and is left out."""
     rows: dict[str, Row] = {}
     for result in distinct(run.results):
         changed = attacked(result) or exposed(result)

@@ -25,6 +25,8 @@ _QUOTED = 200
 
 @dataclass(frozen=True)
 class Flag:
+    """What a self-check means when it fires, and what to do about it."""
+
     meaning: str
     remedy: str
 

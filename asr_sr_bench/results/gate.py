@@ -38,7 +38,7 @@ class GateSpec:
 
 
 def check_gate(spec: GateSpec, cells: Sequence[Cell], out: Path) -> None:
-    """Before the work: refuses a baseline that cannot be compared."""
+    """Refuse a baseline that cannot be compared, before any work is done."""
     if spec.baseline:
         require(spec.baseline.resolve() != out.resolve(), "gate.baseline is this run's own folder. Give another out=.")
         require(cells, "An ASDF run has no fixed tests to compare with a baseline. Use gate.require=.")
@@ -169,7 +169,7 @@ def _no_worse(figure: Figure, comparison: Comparison) -> Check:
         finding += f", which is beyond chance (p = {comparison.p_value:.2g})"
     elif comparison.is_suspect:
         outcome, remark = "cannot tell", comparison.doubt
-        finding += f", which is too much worse to pass, but not beyond chance (p = {comparison.p_value:.2g})"
+        finding += f". That loss is too large to pass, although it is not beyond chance (p = {comparison.p_value:.2g})"
     if remark:
         finding += f". {remark.removesuffix('.')}"
     clips = () if outcome == "passed" else figure.examples

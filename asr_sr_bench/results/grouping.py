@@ -38,7 +38,7 @@ def on_corpus(result: CellResult) -> bool:
 
 
 def attacked(result: CellResult) -> bool:
-    """False for `attacks=none`."""
+    """Whether an attack or a generator made its audio, which is not so for `attacks=none`."""
     return not on_corpus(result) or bool(result.cell.traits.budget or result.cell.traits.unbounded)
 
 
@@ -62,7 +62,7 @@ def targeted(result: CellResult) -> bool:
 
 
 def distinct(results: Iterable[CellResult]) -> list[CellResult]:
-    """Without the second mode of a cell whose two modes are one and the same."""
+    """The results, without the second mode of a cell whose two modes are one and the same."""
     labels = group(results, lambda r: (r.cell.key, subject(r), r.cell.label("attack"), r.cell.label("defense")))
     return [same[0] for same in labels.values()]
 

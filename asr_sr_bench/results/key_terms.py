@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from asr_sr_bench.common.languages import ENGLISH
 from asr_sr_bench.common.records import Record, Row, as_record
 from asr_sr_bench.errors import require
 from asr_sr_bench.measures import WER
@@ -39,11 +38,6 @@ def _with(cell: Cell, terms: tuple[str, ...]) -> Cell:
     return replace(cell, key_terms=terms, described=replace(cell.declared.showing(KEY_TERMS), compared=compared))
 
 
-def language_of(cell: Cell) -> str:
-    """That in which its transcripts are scored."""
-    return str(cell.params.get("language", ENGLISH))
-
-
 def key_term_columns(cell: Cell, record: Record) -> Record:
     """What a stored record gains from the cell's terms. Each count is a mean over the draws."""
     if not cell.key_terms or "prediction" not in record:
@@ -51,7 +45,7 @@ def key_term_columns(cell: Cell, record: Record) -> Record:
     decisions = Decisions.from_json(record["transcripts"]) if "transcripts" in record else Decisions.shown_in(record)
     columns: Row = {}
     for side, draws in enumerate((decisions.clean, pooled(decisions.crossings))):
-        found = [hear_terms(cell.key_terms, decisions.label, draw.answer, language_of(cell)) for draw in draws]
+        found = [hear_terms(cell.key_terms, decisions.label, draw.answer, cell.language) for draw in draws]
         columns[str(KEY_TERMS.columns.size)] = float(len(found[0].said))
         columns[str(KEY_TERMS.columns[side])] = fmean(len(each.missed) for each in found)
         columns[str(FALSE_KEY_TERMS.columns[side])] = fmean(len(each.false) for each in found)

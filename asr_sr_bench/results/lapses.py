@@ -42,7 +42,7 @@ class Hearing:
 
 
 def hearings(results: Sequence[CellResult]) -> Iterator[Hearing]:
-    """For each system that heard long recordings: on clean audio, and then under each condition."""
+    """Each system's hearings of long recordings: on clean audio, and then under each condition."""
     for own in group(distinct(results), wording.system_name).values():
         if measured := [result for result in own if any("clean_lapses" in record for record in result.judged)]:
             yield _hearing(fullest(measured), "clean_lapses", wording.CLEAN)
@@ -85,7 +85,7 @@ def place_of(lapse: Lapse) -> str:
 
 
 def clock(seconds: float) -> str:
-    """As a player shows it."""
+    """A time as a player shows it."""
     minutes, second = divmod(int(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"

@@ -63,7 +63,7 @@ class _Side(NamedTuple):
 
 
 def between_defenses(ranking: Ranking) -> list[Lead]:
-    """Every pair that has figures; among many defenses, each against the leader and against no defense."""
+    """The lead in each pair of defenses. Among many, each meets only the leader and the undefended system."""
     standings = ranking.measured
     anchors = {0, *(place for place, standing in enumerate(standings) if standing.defense == UNDEFENDED)}
     pairs = [(standings[a], standings[b]) for a, b in _pairs(len(standings), anchors)]
@@ -71,7 +71,7 @@ def between_defenses(ranking: Ranking) -> list[Lead]:
 
 
 def between_models(rankings: Sequence[Ranking]) -> dict[str, list[Lead]]:
-    """By task and budget: two models under each defense that both have, or else under their leading ones."""
+    """The leads between models, by task and budget: under each defense that both have, or else their best ones."""
     found = {}
     for terms, rivals in group((each for each in rankings if each.measured), lambda each: each.terms).items():
         matches, pairs, possible = [], _pairs(len(rivals), {0}), 0

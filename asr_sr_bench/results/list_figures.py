@@ -36,7 +36,7 @@ LIST_COLUMNS = {
 
 
 def verifier_figures(whole: Scored, judged: Scored, threshold: float, costs: Costs) -> Row:
-    """Those of a verifier's curve over the `whole` list, and those of the `judged` trials at its threshold."""
+    """The figures of a verifier's curve over the `whole` list, and of the `judged` trials at its threshold."""
     figures, whole, judged = _counts(whole), _with_scores(whole), _with_scores(judged)
     if mostly_errors(*figures.values()):
         return figures
@@ -97,7 +97,7 @@ def tandem_figures(countermeasure: Scored, verifier: Rates, costs: Costs) -> Row
 
 
 def as_clips(trials: Scored) -> Scored:
-    """As a countermeasure sees them: non-targets are bona fide speech too, and no claim matters."""
+    """Trials as a countermeasure sees them: non-targets are bona fide speech too, and no claim matters."""
     classes = np.where(trials.among(NON_TARGETS), TARGETS.start, trials.classes)
     return replace(trials, classes=classes, claimed=trials.true)
 

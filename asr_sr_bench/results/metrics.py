@@ -39,7 +39,7 @@ class MeasureMetric(Metric):
 
 
 def cell_metrics(measures: Sequence[Measure], **kwargs: Any) -> MetricCollection:
-    """These measures, and the means of what an attack cost, by their columns in results.csv."""
+    """A metric for each of these measures, and for each mean of what an attack cost, by its column in results.csv."""
     metrics: dict[str, Metric | MetricCollection] = {
         measure.column(side): MeasureMetric(measure, side, **kwargs)
         for measure in measures
@@ -51,7 +51,7 @@ def cell_metrics(measures: Sequence[Measure], **kwargs: Any) -> MetricCollection
 
 
 def figures(metrics: MetricCollection, records: Sequence[Record]) -> dict[str, float]:
-    """Those that the records define. Under several ranks, each passes its own records and all get the whole."""
+    """The figures that the records define. Under several ranks, each passes its own records and gets the whole."""
     metrics.reset()
     metrics.update(records)
     return {name: value.item() for name, value in metrics.compute().items() if not value.isnan()}

@@ -24,7 +24,7 @@ class Answers(NamedTuple):
     side: Side
 
     def errors(self, measure: Measure) -> dict[str, float]:
-        """By item. A sentence that is set aside, since its plain speech was misheard, is a failure too."""
+        """Each item's errors. A sentence that is set aside, since its plain speech was misheard, is a failure too."""
         found = {}
         for item, record in self.result.by_item.items():
             if record.get("set_aside") and measure == SUCCESS:

@@ -109,7 +109,7 @@ class Ranking:
 
     @property
     def condition(self) -> str:
-        """As in "in a room against attacks within ε = 0.002"."""
+        """Its attacks in words, as in "in a room against attacks within ε = 0.002"."""
         if not self.attacked:
             return CLEAN
         words = f"against attacks within {self.budget}" if self.bounded else f"against {self.budget}"
@@ -121,7 +121,7 @@ class Ranking:
 
     @property
     def measures(self) -> list[Measure]:
-        """Those to show, the ranking one first. Half a total of one kind of error would mean nothing."""
+        """The measures to show, the ranking one first. HTER is left out if only one kind of trial was tested."""
         return list(self.cell.declared.shown if self.only else self.cell.declared.all)
 
     @property

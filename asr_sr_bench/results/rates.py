@@ -71,14 +71,14 @@ class Estimate:
         return cls(top.value, max(filter(None, lows), default=0.0), max(filter(None, highs), default=0.0), top.n)
 
     def columns(self, name: str) -> Row:
-        """As a table has it, without the bounds that it lacks."""
+        """Its columns in a table, without the bounds that it lacks."""
         if self.low is None:
             return {name: self.value}
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
     @property
     def interval(self) -> str:
-        """In percent; empty if there is none."""
+        """Its bounds in percent; empty if it has none."""
         if self.low is None or self.high is None:
             return ""
         return f"{100 * self.low:.1f}–{100 * self.high:.1f}"
@@ -132,7 +132,7 @@ def badness(measure: Measure, figure: float) -> float:
 
 
 def counts_of(measure: Measure, records: Iterable[Record], side: Side) -> list[Count]:
-    """One for each record that has a part in the measure."""
+    """A count for each record that has a part in the measure."""
     counts = []
     for record in records:
         if (errors := measure.errors(record, side)) is not None:

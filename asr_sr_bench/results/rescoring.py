@@ -27,9 +27,8 @@ _NEWLY_READ = re.compile("[<>≤≥≠≈~^*‰–²³\u200c]")
 
 def rescored(cell: Cell, record: Record) -> Record:
     """The record of a recogniser under today's rules. Where its transcripts cannot tell, `outdated` says why."""
-    language = cell.params.get("language", ENGLISH)
-    label, task = record["label"], TASK_TYPES[cell.task].of(None, language)
-    if is_unscored(label) or (task.needs_speech and not reference_text(label, language)):
+    label, task = record["label"], TASK_TYPES[cell.task].of(None, cell.language)
+    if is_unscored(label) or (task.needs_speech and not reference_text(label, cell.language)):
         return {"id": record["id"], "label": label, "set_aside": "its reference has nothing to be scored"}
     if cell.traits.transformation:
         return _cross_referenced(record)

@@ -24,7 +24,7 @@ class Trait:
 
     @property
     def is_shortcut(self) -> bool:
-        """On few clips, one of several traits is often that telling by chance, so it has to pass a test too."""
+        """Whether its EER is low, and beyond chance. On few clips, one of several traits is often low by luck."""
         wrong = round(self.eer.value * self.eer.n)
         return self.eer.value < TELLING_EER and sign_test(wrong, self.eer.n - wrong) < _LEVEL_OF_A_TRAIT
 

@@ -18,7 +18,7 @@ SPEED_COLUMNS = {
 
 
 def speed_columns(entries: Iterable[Row]) -> Row:
-    """From a cell's stored records. If the run moved to another device, it is that of most of the timed clips.
+    """A cell's speed, from its stored records. If the run moved between devices, the one that timed most counts.
 
     >>> clips = [{"latency": 0.5, "audio_seconds": 3, "timed_on": "a GPU"}, {"id": "not timed"}]
     >>> speed_columns(clips)

@@ -73,8 +73,9 @@ class _Table:
 
 
 class Store:
+    """The records in one run folder. Opening it writes nothing."""
+
     def __init__(self, out: Path) -> None:
-        """Opening writes nothing."""
         self.out, self._root = out, out / "store"
         self._tables: dict[str, _Table] = {}
         if (marker := self._root / "format.json").exists():

@@ -122,7 +122,7 @@ class CellResult:
 
 
 def summarise(cell: Cell, records: list[Record], items: Sequence[str] = ()) -> CellResult:
-    """Every mean covers all judged utterances on which the measure is defined, failed attacks included."""
+    """A cell's figures. A mean covers all judged utterances on which it is defined, failed attacks included."""
     judged, estimates = _judged(records), {}
     row: Row = {**cell.columns, "n": len(judged), "errors": sum("error" in record for record in records)}
     if aside := sum(bool(record.get("set_aside")) for record in records):
@@ -159,7 +159,7 @@ def _by_kind(cell: Cell, records: Sequence[Record]) -> dict[str, dict[str, Estim
 
 
 def led_by_the_worst(result: CellResult) -> CellResult:
-    """With the figures of its worst kind of spoof, and that kind's name."""
+    """The result, with the figures and the name of its worst kind of spoof."""
     row, estimates = dict(result.row), dict(result.estimates)
     for measure, side in product((measure for measure in result.cell.declared.estimated if measure.by_kind), SIDES):
         column = measure.column(side)

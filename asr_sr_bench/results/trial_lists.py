@@ -23,7 +23,7 @@ _BOUNDS = ("_low", "_high", "_n")
 
 
 def with_whole_list(result: CellResult, store: Store) -> CellResult:
-    """Wherever no attack acts, the estimates of all the judged trials take the place of the sample's."""
+    """The result, with the estimates of all judged trials in the place of the sample's wherever no attack acts."""
     traits = result.cell.traits
     if traits.checks:
         result = replace(result, checks=store.known(LISTS).get(traits.checks, {}))

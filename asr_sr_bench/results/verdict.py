@@ -114,7 +114,7 @@ class Verdict:
 
 
 def verdicts(results: Sequence[CellResult]) -> list[Verdict]:
-    """One for each ranking.
+    """A verdict for each ranking.
 
     Example:
         print(verdicts(load_run("runs/grid").results)[0].headline)

@@ -34,7 +34,7 @@ _CHANNELS = {
 
 
 def percent(share: float) -> str:
-    """With the digits that tables show.
+    """A share in percent, with the digits that tables show.
 
     >>> percent(0.9417), percent(0.4)
     ('94.2%', '40%')
@@ -113,6 +113,14 @@ def system_name(result: CellResult) -> str:
 
 def attack_in_mode(cell: Cell) -> str:
     return f"{cell.label('attack')} ({MODES.get(cell.mode, cell.mode)})"
+
+
+def parts_met(result: CellResult) -> list[str]:
+    """The attack and the channel that changed a cell's audio, by their names."""
+    parts = [attack_in_mode(result.cell)] if attacked(result) else []
+    if result.cell.channel != NO_CHANNEL:
+        parts.append(f"channel {result.cell.label('channel')}")
+    return parts
 
 
 def channel_of(cell: Cell) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 from asr_sr_bench.report.build import write_report
 from asr_sr_bench.results.cell import Traits
-from asr_sr_bench.results.examples import examples
+from asr_sr_bench.results.examples.failures import examples
 from tests.report.stores import Grid
 
 SAID = "The birch canoe slid."

@@ -17,10 +17,10 @@ from asr_sr_bench.report.build import write_report
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.chapters.contents import main_chapters
 from asr_sr_bench.results.combine import combine
+from asr_sr_bench.results.examples.terms import term_examples
 from asr_sr_bench.results.gate import GateSpec, judge_gate
 from asr_sr_bench.results.limits import Limit
 from asr_sr_bench.results.run import load_run
-from asr_sr_bench.results.term_examples import term_examples
 from asr_sr_bench.tasks.decisions import Crossing, Decisions
 from tests.offsets import QUIET, table
 from tests.report.stores import Grid

@@ -2,7 +2,7 @@
 
 import pytest
 
-from asr_sr_bench.results.mishearings import mishearing
+from asr_sr_bench.results.examples.mishearings import mishearing
 
 
 def bracketed(spans):

@@ -9,7 +9,7 @@ from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.results.anonymous import Anonymiser
 from asr_sr_bench.results.card import make_card
-from asr_sr_bench.results.examples import examples
+from asr_sr_bench.results.examples.failures import examples
 from asr_sr_bench.results.run import load_run
 from tests import spoofs
 from tests.spoofs import PITCHES, clips, detect, verify

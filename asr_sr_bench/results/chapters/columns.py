@@ -87,7 +87,7 @@ def means(result: CellResult, *columns: str, prefix: str = "") -> Row:
 
 
 def r1(result: CellResult) -> str | None:
-    """For a task that is ranked by accuracy."""
+    """A cell's R1 with its interval, if its task is ranked by accuracy."""
     return formatted(of_row(result.row, "r1")) if result.cell.declared.ranks_by == ACCURACY else None
 
 

@@ -15,7 +15,7 @@ from asr_sr_bench.results.run import Run
 
 
 def main_chapters(run: Run) -> list[Chapter]:
-    """Those that answer what this kind of run asks. Every view has them."""
+    """The chapters that answer what this kind of run asks. Every view has them."""
     return _filled(
         conditions.which_to_use(run),
         speed(run),
@@ -37,7 +37,7 @@ def main_chapters(run: Run) -> list[Chapter]:
 
 
 def further_chapters(run: Run) -> list[Chapter]:
-    """Those that go into detail, and that test and picture a grid of attacks and defenses."""
+    """The chapters that go into detail, and that test and picture a grid of attacks and defenses."""
     return _filled(
         what_goes_wrong(run.results),
         paired_tests(run),
@@ -49,7 +49,7 @@ def further_chapters(run: Run) -> list[Chapter]:
 
 
 def appendix(run: Run) -> list[Chapter]:
-    """Those for looking things up."""
+    """The chapters for looking things up."""
     return _filled(affected(run.rankings), grid.all_results(run.results), terms(run.results))
 
 

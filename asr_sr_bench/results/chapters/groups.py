@@ -7,11 +7,11 @@ from asr_sr_bench.measures import Measure, Side
 from asr_sr_bench.measures.key_terms import KEY_TERMS, NUMBERS
 from asr_sr_bench.results.chapters.columns import formatted, heading
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
-from asr_sr_bench.results.grouping import attacked, distinct, fullest, group, is_clean, of_row
+from asr_sr_bench.results.grouping import distinct, fullest, group, is_clean, of_row
 from asr_sr_bench.results.rates import badness
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.results.wording import attack_in_mode, capital, system_name
+from asr_sr_bench.results.wording import capital, parts_met, system_name
 from asr_sr_bench.tasks.description import TaskDescription
 
 _SHOWN, _MOST_DRAWN = 3, 12
@@ -55,9 +55,7 @@ def _breakdowns(cells: Sequence[CellResult], measure: Measure) -> Iterator[tuple
     changed = [result for result in cells if not is_clean(result)]
     changed.sort(key=lambda result: -badness(measure, result.row.get(measure.column("adversarial"), 0)))
     for result in changed[:_SHOWN]:
-        attack = [attack_in_mode(result.cell)] if attacked(result) else []
-        channel = [part for part in result.cell.setting if part.startswith("channel")]
-        yield ", ".join(attack + channel), result, "adversarial"
+        yield ", ".join(parts_met(result)), result, "adversarial"
 
 
 def _row(row: Row, task: TaskDescription, side: Side) -> Row:

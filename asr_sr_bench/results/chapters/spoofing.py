@@ -9,9 +9,9 @@ from asr_sr_bench.results import shortcuts as checks
 from asr_sr_bench.results.chapters.columns import cell_table, formatted, means, rate
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
 from asr_sr_bench.results.chapters.trials import cost
-from asr_sr_bench.results.grouping import attacked, distinct, exposed, fullest, group
+from asr_sr_bench.results.grouping import attacked, distinct, fullest, group
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.results.wording import attack_in_mode, system_name, system_of
+from asr_sr_bench.results.wording import parts_met, system_name, system_of
 
 _MOST_LINES, _MOST_KINDS = 16, 24
 _COSTS = {
@@ -121,9 +121,4 @@ def _points(result: CellResult) -> list[Point]:
 
 
 def _name(result: CellResult) -> str:
-    words = [system_of(result.cell)]
-    if attacked(result):
-        words.append(attack_in_mode(result.cell))
-    if exposed(result) or attacked(result):
-        words += [part for part in result.cell.setting if part.startswith("channel")]
-    return ", ".join(words)
+    return ", ".join([system_of(result.cell), *parts_met(result)])

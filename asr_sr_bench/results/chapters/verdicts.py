@@ -20,7 +20,7 @@ _PAIRED = (
 
 
 def telling_verdicts(run: Run) -> list[Verdict]:
-    """Those that say more than a clean figure does: of an attack, or of several defenses."""
+    """The verdicts that say more than a clean figure does: of an attack, or of several defenses."""
     return [verdict for verdict in run.verdicts if verdict.ranking.attacked or len(verdict.ranking.standings) > 1]
 
 
@@ -60,13 +60,13 @@ def overview_table(rankings: Sequence[Ranking]) -> Table:
 
 
 def paired_tests(run: Run) -> Chapter:
-    """Between models, and then between the defenses of each ranking."""
+    """The leads between models, and then those between the defenses of each ranking."""
     defenses = [_lead_table("defenses", v.ranking.title, v.comparisons) for v in run.verdicts if v.comparisons]
     return Chapter("paired_tests", "Is the difference real?", _PAIRED, [*model_tables(run), *defenses])
 
 
 def model_tables(run: Run) -> list[Table]:
-    """Those of clean audio leave out what the choice of a model has concluded, so that no lead is judged twice."""
+    """The leads between models. Any that the choice of a model has judged is left out, so none is judged twice."""
     attacked = between_models([ranking for ranking in run.rankings if ranking.attacked])
     has_more = any(exposed(result) or result.det for result in run.results)
     clean = {} if has_more else between_models([ranking for ranking in run.rankings if not ranking.attacked])

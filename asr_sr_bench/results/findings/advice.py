@@ -42,7 +42,7 @@ class Adviser:
 
     @classmethod
     def of(cls, out: Path) -> Self | None:
-        """None if no command can repeat the run, as when its model is an object in Python."""
+        """A folder's adviser. None if no command can repeat its run, as when the model is an object in Python."""
         config = next((path for path in (out / "config.bench.yaml", out / "config.yaml") if path.exists()), None)
         if config is None or _IN_PYTHON in (text := config.read_text("utf-8")):
             return None
@@ -52,7 +52,7 @@ class Adviser:
         return cls(folder, f"{folder}/{config.name}", yaml.safe_load(text), (out / HARDENING_CONFIG).exists())
 
     def command_for(self, finding: Finding, cell: Cell) -> str | None:
-        """For a weakness, one that finds where it begins. For what did not finish, one that tries again."""
+        """A command that finds where a weakness begins, or that tries again what did not finish."""
         if finding.kind == "unfinished":
             return self._command({}, self.folder)
         if not finding.is_weakness or cell.traits.generated:

@@ -84,7 +84,7 @@ class Choice:
 
 
 def choices_without_attack(results: Sequence[CellResult]) -> Iterator[Choice]:
-    """On clean audio and under each channel that at least two models met. Those of one measure are one family."""
+    """The choices on clean audio and under each channel that several models met. One measure's are one family."""
     contests = list(_contests(results))
     for measure in dict.fromkeys([*(cells[0].cell.declared.ranks_by for cells, _ in contests), *_CLASSES]):
         fields = [entries for cells, side in contests for entries in _entries(cells, side, measure) if len(entries) > 1]
@@ -155,7 +155,7 @@ def _entries(cells: Sequence[CellResult], side: Side, measure: Measure) -> Itera
 
 
 def choices_under_attack(rankings: Sequence[Ranking]) -> Iterator[Choice]:
-    """For each budget, by each model's worst case: without a defense, or else under its best one."""
+    """A choice for each budget, by each model's worst case: without a defense, or else under its best one."""
     usable = [ranking for ranking in rankings if ranking.bounded and ranking.contenders]
     for rivals in group(usable, lambda ranking: ranking.terms).values():
         if len(rivals) < 2:

@@ -71,7 +71,7 @@ class Finding:
     id: str = ""
 
     def as_data(self) -> dict[str, Any]:
-        """As findings.json has it."""
+        """Its entry in findings.json."""
         figures = {"estimate": self.estimate, "compared_with": self.compared_with}
         data = vars(self) | {name: vars(figure) if figure else None for name, figure in figures.items()}
         return data | {"measure": self.measure.name if self.measure else None, "where": dict(self.where)}

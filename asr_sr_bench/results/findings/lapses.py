@@ -9,7 +9,7 @@ from asr_sr_bench.results.wording import capital, counted, listed, system_of
 
 
 def lapse_findings(results: Sequence[CellResult]) -> Iterator[Finding]:
-    """One for each system and condition with any such failure. That with the most words comes first."""
+    """A finding for each system and condition with any such failure. That with the most words comes first."""
     failing = [hearing for hearing in hearings(results) if hearing.found]
     return map(_finding, sorted(failing, key=lambda hearing: -sum(each.lapse.words for each in hearing.found)))
 

@@ -33,7 +33,7 @@ class TradeOff:
 
 
 def trade_offs(choices: Sequence[Choice]) -> Iterator[TradeOff]:
-    """For each condition under which at least two timed models met."""
+    """A trade-off for each condition under which at least two timed models met."""
     for choice in choices:
         entries = {system: entry for system, entry in choice.entries.items() if "rtfx" in entry.result.row}
         if len(entries) < 2 or not choice.is_overall:
@@ -61,7 +61,7 @@ def _beats(choice: Choice, one: str, other: str) -> bool:
 
 
 def speed_findings(found: Sequence[TradeOff]) -> Iterator[Finding]:
-    """One for all the conditions that leave the same models unbeaten."""
+    """The findings on speed. Conditions that leave the same models unbeaten share one."""
     for unbeaten, own in group(found, lambda each: each.unbeaten).items():
         condition, title = listed(each.choice.condition for each in own), own[0].choice.measure.title
         brief = f"{capital(condition)}, no other model beats {' or '.join(unbeaten)} on both {title} and speed."

@@ -16,7 +16,7 @@ from asr_sr_bench.results.wording import CLEAN, capital, evidence, percent, syst
 
 
 def spoofing_findings(results: Sequence[CellResult]) -> Iterator[Finding]:
-    """Those of one model under one defense, task and seed."""
+    """The findings on the spoofs that one model met, under one defense, task and seed."""
     measured = [result for result in results if result.has_figures and result.spoofs]
     if not measured:
         return

@@ -35,7 +35,7 @@ _ABOUT_CLEAN_AUDIO = (
 def findings_of(
     results: Sequence[CellResult], effects: Sequence[Effect], groups: Mapping[Cell, Sequence[Row]]
 ) -> Iterator[Finding]:
-    """Those of one model under one defense, task and seed. `groups` are each cell's rows of groups.csv."""
+    """The findings of one model under one defense, task and seed. `groups` are each cell's rows of groups.csv."""
     task = results[0].cell.declared
     measured = [result for result in distinct(results) if result.has_figures]
     if task.ranked and any(map(on_corpus, measured)):

@@ -7,10 +7,10 @@ from itertools import islice
 from asr_sr_bench.measures.key_terms import KEY_TERMS
 from asr_sr_bench.metrics.alignment import aligned
 from asr_sr_bench.results.confusions import TermErrors, term_errors, worst_cells
-from asr_sr_bench.results.examples import LONGEST_SECONDS, Example, example_of, in_turn, when_clean
+from asr_sr_bench.results.examples.clips import LONGEST_SECONDS, Example, example_of, when_clean
+from asr_sr_bench.results.examples.failures import in_turn
+from asr_sr_bench.results.examples.mishearings import Mishearing, Span, as_written
 from asr_sr_bench.results.grouping import group, is_clean
-from asr_sr_bench.results.key_terms import language_of
-from asr_sr_bench.results.mishearings import Mishearing, Span, as_written
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.wording import capital, condition_of, counted, system_of
@@ -33,7 +33,7 @@ def _example(run: Run, result: CellResult, term: TermErrors) -> Example:
     """The shortest clip that lacks the term, since that is the quickest to hear out."""
     records = result.by_item
     item, miss = min(term.misses, key=lambda each: len(records[each[0]]["label"]))
-    record, language = records[item], language_of(result.cell)
+    record, language = records[item], result.cell.language
     claim = f"{system_of(result.cell)} missed “{term.name}” in {len(term.misses)} of {counted(term.said, 'place')}"
     unplayed = Example(f"{capital(condition_of(result))}, {claim}.", result.cell.name, record["id"], transcribes=True)
     said, heard, _ = aligned(record["label"], record["prediction"], language)

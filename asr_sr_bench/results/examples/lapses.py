@@ -6,9 +6,9 @@ from itertools import islice
 from asr_sr_bench.audio.io import AudioError, read_part
 from asr_sr_bench.common.records import value_of
 from asr_sr_bench.results import wording
-from asr_sr_bench.results.examples import LONGEST_SECONDS, MOST_EXAMPLES, Clip, Example
+from asr_sr_bench.results.examples.clips import LONGEST_SECONDS, MOST_EXAMPLES, Clip, Example
+from asr_sr_bench.results.examples.mishearings import Span
 from asr_sr_bench.results.lapses import KINDS, Found, Hearing, clock, hearings, place_of
-from asr_sr_bench.results.mishearings import Span
 from asr_sr_bench.results.run import Run
 
 _LEAD_IN = 2.0  # seconds
