@@ -5,12 +5,13 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from rapidfuzz import fuzz, process
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -19,11 +20,13 @@ from asr_sr_bench.data.keys import without_codec
 from asr_sr_bench.data.labels import BONAFIDE, SPOOF, TARGET
 from asr_sr_bench.data.layouts import without_audio_suffix
 from asr_sr_bench.data.splits import by_speaker
+from asr_sr_bench.data.text import read_lines
 from asr_sr_bench.data.trial_rows import trial_rows
 from asr_sr_bench.data.trials import Side, Trials
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import UserError, require
 
+_ALIKE = 80  # percent of their characters, from which one name may be a slip for another
 _log = logging.getLogger(__name__)
 
 
@@ -45,6 +48,7 @@ def read_trials(path: Path, corpus: Sequence[Utterance], enrollments: Sequence[P
         elif attacks[place] != kind:
             raise UserError(f"{path} lists {test} both as {attacks[place] or BONAFIDE} and as {kind or BONAFIDE}.")
         cells.extend((claimed.setdefault(enrollment, len(claimed)), place, label == TARGET))
+    names.refuse_unknown(claimed, (test for test, _ in tests))
     claims, tried, targets = np.array(cells).reshape(-1, 3).T
     tested = [_as_listed(path, names.utterance(*test), kind) for test, kind in zip(tests, attacks, strict=True)]
     test_sides = [_test_side(*test, utterance) for test, utterance in zip(tests, tested, strict=True)]
@@ -82,6 +86,20 @@ class _Names:
 
     def knows(self, name: str) -> bool:
         return bool(self._matches(name)) or _key(name) in self._speakers
+
+    def refuse_unknown(self, claimed: Iterable[str], tested: Iterable[str]) -> None:
+        """Raise one error for the names that stand for nothing, with the line of one and the id that is most like it."""
+        unknown = [name for name in claimed if not self._listed and not self.knows(name)]
+        unknown += [name for name in tested if not self._matches(name)]
+        if not unknown:
+            return
+        name, count = unknown[0], len(set(unknown))
+        in_a_cell = re.compile(rf'(?<![^\s,;|"]){re.escape(name)}(?![^\s,;|"])')
+        places = (f", line {n}" for n, line in enumerate(read_lines(self._path), start=1) if in_a_cell.search(line))
+        nearest = process.extractOne(_key(name), list(self._by_id), scorer=fuzz.ratio, score_cutoff=_ALIKE)
+        hint = f'Did you mean "{nearest[0]}"?' if nearest else f'Check data.root: one id is "{self._corpus[0].id}".'
+        others = f" In all, {count} of the list's names are unknown." if count > 1 else ""
+        raise UserError(f'{self._path}{next(places, "")}: "{name}" is no id or file of the corpus. {hint}{others}')
 
     def utterance(self, name: str, channel: int | None = None) -> Utterance:
         """The utterance with this name that is, or holds, this channel of its file."""
