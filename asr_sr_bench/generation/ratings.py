@@ -12,7 +12,7 @@ from statistics import fmean, pstdev
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.common.records import Row
 from asr_sr_bench.data.manifest_rows import Form, read_rows
-from asr_sr_bench.data.table import column_key
+from asr_sr_bench.data.table import column_key, whole_number
 from asr_sr_bench.data.text import folded, read_text, tidy
 from asr_sr_bench.errors import require
 from asr_sr_bench.generation.statistics import spread
@@ -92,7 +92,8 @@ def _ratings(path: Path, conditions: Mapping[str, str]) -> Iterator[tuple[Rating
     if not rows:
         _log.warning("%s holds no ratings, and is passed over.", path)
     for row in rows:
-        where, (listener, sentence, clip, *scores) = row.where, [tidy(row[column]) for column in _COLUMNS]
+        where = row.where
+        listener, sentence, clip, *scores = (whole_number(tidy(row[column])) for column in _COLUMNS)
         for column, value in zip(_COLUMNS, (listener, sentence, clip), strict=False):
             require(value, f"{where}: {column} is empty. Fill it in, or remove the row.")
         require(
@@ -136,7 +137,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 
 def _score(text: str, column: str, where: str) -> int | None:
     require(
-        re.fullmatch(r"([1-5]([.,]0+)?)?", text),
+        re.fullmatch("[1-5]?", text),
         f'{where}: {column} is "{text}". Give a whole number from 1 to 5, or leave the cell empty.',
     )
-    return int(text[0]) if text else None
+    return int(text) if text else None

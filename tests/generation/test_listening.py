@@ -180,9 +180,10 @@ def test_several_saves_of_one_listener_are_one_and_empty_files_stop_nothing(tmp_
 
 
 def test_ratings_are_read_as_people_save_them(tmp_path):
-    text = "Study 1\n\nFile;participant id;Folder;MOS_Semantic;MOS_Technical\nGATAS;a;1;4,0;5\n;;;;\nGatas;b;1;;2\n"
+    text = "Study 1\n\nFile;participant id;Folder;MOS_Semantic;MOS_Technical\nGATAS;a;1;4,0;5\n;;;;\nGatas;b;1,0;;2\n"
     (path := tmp_path / "ratings.csv").write_text(text, encoding="utf-16")
     (row,) = ratings_table(read_ratings([path, path], {}))
+    assert {rating.sentence for rating in read_ratings([path], {})} == {"1"}
     assert list(row.values()) == ["GATAS", 2, 2, "3.50 ± 1.50", 1, "4.00 ± 0.00"]
 
 
