@@ -88,7 +88,7 @@ class _Names:
         return bool(self._matches(name)) or _key(name) in self._speakers
 
     def refuse_unknown(self, claimed: Iterable[str], tested: Iterable[str]) -> None:
-        """Raise one error for the names that stand for nothing, with the line of one and the id that is most like it."""
+        """Raise one error for the names that stand for nothing, with the line of one and the id most like it."""
         unknown = [name for name in claimed if not self._listed and not self.knows(name)]
         unknown += [name for name in tested if not self._matches(name)]
         if not unknown:
