@@ -44,6 +44,7 @@ class ShortPaths:
         folders = [run.out.resolve(), *corpus_roots(run.out, cells)]
         self._known = {f"{folder}{os.sep}": "" for folder in folders if folder.name}
         self._known |= {str(folder): folder.name for folder in folders if folder.name}
+        self._known |= _starts_of_ids(cells, folders[1:])
         self._known |= _told_apart(name for cell in cells for name in _named_paths(cell, relative))
         longest_first = sorted(self._known, key=len, reverse=True)
         self._pattern = re.compile(f"{_START}(?:{'|'.join(map(_whole_names, longest_first))})")
@@ -94,6 +95,23 @@ def corpus_roots(out: Path, cells: Iterable[Cell]) -> set[Path]:
         if folders := {path.parent for path in paths if path.is_absolute()}:
             roots.add(Path(os.path.commonpath(folders)))
     return roots
+
+
+def _starts_of_ids(cells: Iterable[Cell], roots: Iterable[Path]) -> dict[str, str]:
+    """The machine's folders that ids start with, such as "home/me/calls/", each with a short name, such as "calls/".
+
+    A manifest that mixes folders names its clips from the folder that holds them all, which may be the disk's root.
+    Those ids seed the sample and pair a run with its baseline, so they are shortened only where they are shown.
+    """
+    sources = {path for items in {id(cell.items): cell.items for cell in cells}.values() for path in items.values()}
+    folders = [folder for folder in map(PurePath, set(map(os.path.dirname, sources))) if folder.is_absolute()]
+    named = sorted((root for root in roots if root.name), reverse=True)  # inner folders first
+    tops = {next(filter(folder.is_relative_to, named), folder) for folder in folders}
+    if len(tops) < 2:
+        return {}
+    common, ends = os.path.commonpath(tops), _told_apart(map(str, tops))
+    starts = {top.relative_to(common).as_posix(): ends[str(top)] for top in tops}
+    return {f"{start}/": f"{end}/" for start, end in starts.items() if start.endswith(f"/{end}")}
 
 
 def _named_paths(cell: Cell, relative: bool) -> list[str]:

@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 from asr_sr_bench.commands.main import bench
+from asr_sr_bench.data.corpus import read_corpus
+from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.paths import ShortPaths
 from asr_sr_bench.results.run import Run, load_run
+from asr_sr_bench.results.summary import CellResult
 from tests.offsets import QUIET, Sound, run
 from tests.report.stores import Grid, right
 
@@ -90,3 +93,13 @@ def test_models_keep_as_much_of_their_paths_as_tells_them_apart(tmp_path):
 )
 def test_any_other_path_keeps_its_last_name_and_other_text_stays(tmp_path, text, shown):
     assert ShortPaths(Run(tmp_path, []))(text) == shown
+
+
+def test_the_ids_of_a_manifest_that_mixes_folders_are_shown_without_the_machines_folders(tmp_path):
+    (tmp_path / "m.csv").write_text("path\nann/1.wav\n/mnt/private/calls/bob/1.wav\n/mnt/private/calls/cy/1.wav\n")
+    (tmp_path / "environment.yaml").write_text(f"corpus_root: {tmp_path}")
+    clips = {utterance.id: utterance.source for utterance in read_corpus(tmp_path / "m.csv")}
+    assert "mnt/private/calls/bob/1" in clips  # as in release 9a8f266, whose baselines pair by these ids
+    cell = Cell("model", "asr", "none", "none", "non_adaptive", {}, "key", clips, ())
+    shown = ShortPaths(Run(tmp_path, [CellResult(cell, [], {})]))(list(clips))
+    assert sorted(shown) == ["calls/bob/1", "calls/cy/1", f"{tmp_path.name}/ann/1"]
