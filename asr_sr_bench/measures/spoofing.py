@@ -73,14 +73,14 @@ SPF_EER = Measure(
     "spf_eer",
     title="SPF-EER",
     meaning="SPF-EER is the error rate at the threshold where as many spoofs are accepted as true speakers rejected.",
-    phrase="confuses {} of true speakers and spoofs at the threshold that balances those errors",
+    phrase="has an EER of {} between true speakers and spoofs",
     headings=_without_prefix("spf_eer"),
 )
 SASV_EER = Measure(
     "sasv_eer",
     title="SASV-EER",
     meaning="SASV-EER is the equal error rate of true speakers against imposters and spoofs, in the list's own mix.",
-    phrase="confuses {} of true speakers and all others at the threshold that balances those errors",
+    phrase="has an EER of {} between true speakers and all others",
     headings=_without_prefix("sasv_eer"),
 )
 

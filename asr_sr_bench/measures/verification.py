@@ -51,7 +51,7 @@ EER = Measure(
     "eer",
     title="EER",
     meaning="EER, the equal error rate, is the error rate at the threshold where FAR and FRR are equal.",
-    phrase="decides {} of the trials wrongly at the threshold that balances its errors",
+    phrase="has an equal error rate (EER) of {}",
     headings=("clean_eer", "eer"),
 )
 """A point of the curve of a whole trial list's scores. No item has a count of its own."""

@@ -57,8 +57,8 @@ WER = Measure(
 CAPPED_WER = Measure(
     "wer_capped",
     _capped,
-    title="capped WER",
-    meaning="The capped WER is the mean of the clips' own word error rates, each counted as at most 100%.",
+    title="mean WER of a clip",
+    meaning="The mean WER of a clip averages the clips' own word error rates, each counted as at most 100%.",
     phrase="gets {} of a clip's words wrong, on average",
 )
 CER = Measure(

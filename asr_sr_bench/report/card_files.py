@@ -13,7 +13,7 @@ from asr_sr_bench.results.before_after import Change
 from asr_sr_bench.results.card import Card, Step
 from asr_sr_bench.results.chapters.parts import Chapter, Table
 from asr_sr_bench.results.findings.finding import Finding
-from asr_sr_bench.results.wording import capital
+from asr_sr_bench.results.wording import capital, listed
 
 PAGE, _TEXT, _DATA = "card.html", "card.md", "card.json"
 _FORMAT = 1
@@ -130,7 +130,9 @@ def _caveats(card: Card) -> list[str]:
     for finding in (finding for findings in card.parts.values() for finding in findings):
         for caveat in finding.caveats:
             conditions.setdefault(caveat, {})["" if finding.kind == "clean" else finding.condition] = None
-    return [caveat if "" in own else f"{capital('; '.join(own))}: {caveat}" for caveat, own in conditions.items()]
+    return [
+        caveat if "" in own else f"{capital(listed(own, len(own)))}: {caveat}" for caveat, own in conditions.items()
+    ]
 
 
 def _legend(card: Card) -> str:

@@ -10,7 +10,7 @@ from asr_sr_bench.report.markup import markdown_text, one_line
 from asr_sr_bench.results.checks import Check, Gate
 from asr_sr_bench.results.paths import ShortPaths
 from asr_sr_bench.results.run import Run
-from asr_sr_bench.results.wording import in_points
+from asr_sr_bench.results.wording import CLEAN, condition_of, in_points, system_name, system_of
 
 XML, MARKDOWN = "gate.xml", "gate.md"
 _MOST_DESCRIBED = 10
@@ -19,7 +19,7 @@ _TABLE_HEAD = """\
 A change is that of the errors, in points, with its 95% interval. The last column estimates the least rise of that \
 figure alone that would have failed the gate.
 
-| Cell | Figure | Before | Now | Change | Outcome | Would have caught |
+| Of | Figure | Before | Now | Change | Outcome | Would have caught |
 | --- | --- | ---: | ---: | ---: | --- | ---: |"""
 
 
@@ -33,9 +33,22 @@ def write_gate_files(gate: Gate, run: Run) -> Gate:
     """Write both files, and return the gate with its summary. They are to be posted, so their paths are short."""
     short = ShortPaths(run)
     write_text(run.out / XML, _junit(gate, short))
-    summary = _summary(gate, short)
+    summary = _summary(replace(gate, checks=_in_words(gate, run)), short)
     write_text(run.out / MARKDOWN, summary)
     return replace(gate, summary=summary)
+
+
+def _in_words(gate: Gate, run: Run) -> list[Check]:
+    """The checks, each with its system and its condition in the place of its cell's name."""
+    results = {result.cell.name: result for result in run.results}
+    has_tasks = len({result.cell.task for result in run.results}) > 1
+    checks = []
+    for check in gate.checks:
+        if result := results.get(check.cell):
+            system = system_name(result) if has_tasks else system_of(result.cell)
+            check = replace(check, cell=f"{system}, {CLEAN if check.side == 'clean' else condition_of(result)}")
+        checks.append(check)
+    return checks
 
 
 def _junit(gate: Gate, short: ShortPaths) -> str:
@@ -65,7 +78,10 @@ def _summary(gate: Gate, short: ShortPaths) -> str:
         "cannot tell": "cannot tell whether this model is good enough",
     }[gate.outcome]
     described = [check for check in deciding if check.outcome != "passed" or not check.figure]  # the table has the rest
-    parts = [f"## The gate {heading}", *(_described(check, short) for check in described[:_MOST_DESCRIBED])]
+    parts = [f"## The gate {heading}"]
+    if gate.passed and gate.reach:
+        parts.append(f"**{markdown_text(gate.reach)}** More clips make it sharper.")
+    parts += [_described(check, short) for check in described[:_MOST_DESCRIBED]]
     if len(described) > _MOST_DESCRIBED:
         parts.append(f"{len(described) - _MOST_DESCRIBED} more are in {XML}.")
     parts += map(markdown_text, gate.notes)
@@ -88,12 +104,12 @@ def _row(check: Check, remarks: list[str], short: ShortPaths) -> str:
     assert figure and comparison
     note = f" (note {remarks.index(comparison.remark) + 1})" if comparison.remark else ""
     cells = [
-        short(check.cell).replace(" | ", ", "),
+        short(check.cell),
         figure.title,
         f"{figure.value(comparison.before):.1%}",
         f"{figure.value(comparison.after):.1%}",
         in_points(comparison.rise),
-        check.outcome + note,
+        ("too few to tell" if check.is_blind else check.outcome) + note,
         _seen(comparison.least_seen) if check.outcome == "passed" else "",
     ]
     return f"| {' | '.join(map(markdown_text, cells))} |"

@@ -14,7 +14,7 @@ from asr_sr_bench.common.files import writable
 from asr_sr_bench.results.chapters.columns import formatted
 from asr_sr_bench.results.chapters.parts import Chapter, Table
 from asr_sr_bench.results.flags import evidence, fired
-from asr_sr_bench.results.grouping import attacked, distinct, group
+from asr_sr_bench.results.grouping import UNDEFENDED, attacked, distinct, group, is_clean
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.results.summary import CellResult
@@ -30,26 +30,33 @@ def print_run(run: Run) -> None:
     once = {result.cell for result in distinct(run.results)}
     shown = [result for result in run.results if attacked(result) or result.cell in once]
     for title, results in group(shown, lambda each: f"{each.cell.label('model')}, task {each.cell.task}").items():
-        side = "attacked" if any(map(attacked, results)) else "heard"
         console.print(f"\n{title}", style="bold")
-        _print_table(console, Table(title, title, [_row(result, side, list(flags)) for result in results]))
+        _print_table(console, Table(title, title, [_row(result, results, list(flags)) for result in results]))
     for number, (name, flag) in enumerate(flags.items(), start=1):
         console.print(f"{number}. {name}: {flag.meaning} {flag.remedy}")
     for line in evidence(run.results):
         console.print(line)
 
 
-def _row(result: CellResult, side: str, flags: Sequence[str]) -> dict[str, Any]:
+def _row(result: CellResult, others: Sequence[CellResult], flags: Sequence[str]) -> dict[str, Any]:
     """A cell's figures without their intervals, so that they fit. Its flags are given by their numbers."""
     cell, row = result.cell, result.row
     line: dict[str, Any] = {"attack": cell.label("attack"), "defense": cell.label("defense"), "mode": cell.mode}
-    line |= {"setting": ", ".join(cell.setting), "n": row["n"]}
-    line |= {"errors": row["errors"] or None, "not run": result.not_run or None}
+    has_attacks = any(map(attacked, others))
+    setting = ", ".join(cell.setting)
+    if not has_attacks and is_clean(result):
+        setting = ", ".join(["clean audio", *cell.setting])
+    if not has_attacks and all(other.cell.defense == UNDEFENDED for other in others):
+        line["defense"] = None
+    line |= {"setting": setting, "n": row["n"], "errors": row["errors"] or None, "not run": result.not_run or None}
     for measure in cell.declared.shown:
-        line[f"clean\n{measure.title}"] = formatted(row.get(measure.column("clean")), ".1%")
-        line[f"{side}\n{measure.title}"] = formatted(row.get(measure.column("adversarial")), ".1%")
+        if has_attacks or not any(map(is_clean, others)):
+            line[f"clean\n{measure.title}"] = formatted(row.get(measure.column("clean")), ".1%")
+        heading = f"attacked\n{measure.title}" if has_attacks else measure.title
+        line[heading] = formatted(row.get(measure.column("adversarial")), ".1%")
     line["success"] = formatted(row.get("success_rate"), ".1%")
     line["list\nEER" if "trials" in row else "clean\ncalibration\nEER"] = formatted(row.get("eer"), ".1%")
+    line["threshold"] = formatted(row.get("threshold"), ".4g")
     line |= {"SNR": formatted(row.get("snr_db"), ".1f"), "PESQ": formatted(row.get("pesq"), ".2f")}
     line["PESQ\nclips"] = result.perceptual_n
     line["flags"] = ",".join(str(flags.index(name) + 1) for name in row["flags"].split())

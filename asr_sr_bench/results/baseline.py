@@ -22,6 +22,8 @@ _RECORDED = re.compile(r"channel\..*source")
 _EXACT = "exact_gradients"
 """Only a cell whose search approximated has this parameter."""
 _MAY_DIFFER = ("model.", "masking", _EXACT)
+_LOSS = "another version of the loss"
+"""Starts the name of a term. Before store format 3, which has terms, every model had its first loss."""
 
 
 class Baseline:
@@ -108,6 +110,8 @@ class Baseline:
             if mine.get(name) != before and not (name == "judge_draws" and one_is_randomized):
                 found.append(_contrast(name, before, mine.get(name)))
         terms = self.terms(earlier)
+        if earlier.traits.terms is None:
+            found += [name for name, value in (cell.traits.terms or {}).items() if name.startswith(_LOSS) and value > 1]
         for name, value in (cell.traits.terms or {}).items():
             if name in terms and value != terms[name] and _matters(name, cell, (value, terms[name])):
                 found.append(_contrast(name, terms[name], value))

@@ -9,6 +9,7 @@ from asr_sr_bench.measures.spoofing import BPCER
 from asr_sr_bench.results.before_after import Change, before_and_after, told
 from asr_sr_bench.results.findings.advice import AUDIO_VARIABLE, FOLDER_VARIABLE, Adviser
 from asr_sr_bench.results.findings.finding import OF_CLEAN_AUDIO, Finding
+from asr_sr_bench.results.findings.systems import FEW_ITEMS
 from asr_sr_bench.results.grouping import attacked, group, targeted
 from asr_sr_bench.results.paths import corpus_roots, with_short_paths
 from asr_sr_bench.results.run import Run
@@ -23,7 +24,6 @@ _HEADINGS = {
     "certificate": "Certificate",
 }
 _AT_A_THRESHOLD = (FRR, FAR, BPCER)
-_FEW_ITEMS = 30
 _MOST_COMMANDS = 3
 _NO_REQUIREMENTS = "No requirements were stated (gate.require), so this card does not say whether to ship it."
 
@@ -81,7 +81,7 @@ def make_card(run: Run) -> Card:
     corpus = _corpus(run)
     run = with_short_paths(run, relative=True)
     by_kind = group(run.findings, lambda finding: finding.kind)
-    parts = {heading: by_kind[kind] for kind, heading in _HEADINGS.items() if kind in by_kind}
+    parts = {heading: _by_condition(by_kind[kind]) for kind, heading in _HEADINGS.items() if kind in by_kind}
     measures = (finding.measure for findings in parts.values() for finding in findings if finding.measure)
     return Card(
         system_of(run.results[0].cell),
@@ -96,6 +96,11 @@ def make_card(run: Run) -> Card:
         _operating_point(run, by_kind.get("clean", [])),
         before_and_after(run),
     )
+
+
+def _by_condition(findings: Sequence[Finding]) -> list[Finding]:
+    """Those of one condition side by side, where the worst of them stood."""
+    return [finding for own in group(findings, lambda each: each.condition).values() for finding in own]
 
 
 def _corpus(run: Run) -> str:
@@ -150,7 +155,7 @@ def _next_steps(run: Run) -> Iterator[Step]:
     cure = list(_hardening(run, adviser)) if adviser and not unfinished else []
     steps = [*cure, *steps[:_MOST_COMMANDS]]
     sizes = [(f.estimate.n, f.is_sure) for f in findings if f.estimate and f.is_weakness]
-    thin = [size for size, is_sure in sizes if size < _FEW_ITEMS or not is_sure]
+    thin = [size for size, is_sure in sizes if size < FEW_ITEMS or not is_sure]
     if thin:
         fewest = counted(min(thin), run.results[0].cell.declared.item)
         text = f"Some weaknesses rest on as few as {fewest}. A longer audit tests more, if the corpus has them."
@@ -167,7 +172,7 @@ def _hardening(run: Run, adviser: Adviser) -> Iterator[Step]:
     if command := adviser.hardening(weak):
         yield Step(
             f"Harden it. Set {AUDIO_VARIABLE} to a folder of other speakers' audio, which needs no transcripts. "
-            "A guard hands over a new model only if that is better.",
+            "The new model is kept only if it is better.",
             command,
         )
         yield Step(
@@ -181,13 +186,16 @@ def _purpose(finding: Finding) -> str:
         return f"Mend what failed {finding.condition}{cause}, and run the audit again."
     if finding.kind == "attack":
         return f"It is weak {finding.condition}. Find out how quiet that attack can be and still work."
-    return f"It is weak {finding.condition}. Find out at which severity that begins."
+    return f"It is weak {finding.condition}. Try milder and harsher forms of that, to see where it begins."
 
 
 def _without_commands(run: Run) -> Iterator[Step]:
     for finding in run.findings:
         if finding.kind == "group" and finding.is_weakness:
             yield Step(f"Look into why it has clearly more errors {finding.condition}.")
+    spoofed = any(finding.kind == "spoof" and finding.is_weakness for finding in run.findings)
+    if spoofed and FAR in run.results[0].cell.declared.shown:
+        yield Step("To keep spoofs out, try a detector in front: defenses=aasist defense.aasist.source=AASIST.pth.")
     tried = {knowledge_of(r.cell) for r in run.results if r.has_figures and r.cell.traits.budget}
     if tried == {"nothing"}:
         yield Step(
@@ -214,7 +222,7 @@ def _not_tested(run: Run) -> Iterator[str]:
     if "threshold" in run.results[0].row and not has_spoofs_part:
         yield "Spoofs, which need task=trials or task=spoof"
     if "certificate" not in kinds:
-        yield "A certificate, which needs a smoothed speaker model. Every figure under attack may flatter it"
+        yield "A certificate, which needs a smoothed speaker model. Without one, a stronger attack may do more"
     others = ["real playback"]
     if not any(map(targeted, run.results)):
         others.append("targeted attacks")

@@ -47,6 +47,7 @@ class Check:
         name: what has to hold, such as "clean WER is no worse".
         clip_lines: for a check that did not pass, the clips that show it, each in one line.
         figure, comparison: for a check against the baseline.
+        side: "clean" if it looked only at the cell's clean audio.
     """
 
     cell: str
@@ -56,6 +57,15 @@ class Check:
     clip_lines: Sequence[str] = ()
     figure: Figure | None = field(default=None, repr=False)
     comparison: Comparison | None = field(default=None, repr=False)
+    side: Side = "adversarial"
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether it passed a figure that may be worse, and that could not have failed."""
+        test = self.comparison
+        if test is None or self.outcome != "passed":
+            return False
+        return test.least_seen is None and (test.rise.high is None or test.rise.high > 0)
 
     @property
     def label(self) -> str:
@@ -102,10 +112,22 @@ class Gate:
         return [check for check in self.checks if check.outcome == outcome]
 
     @property
+    def reach(self) -> str:
+        """What a pass against a baseline could have missed, in a sentence or two."""
+        tests = [(check.subject, check.comparison.least_seen) for check in self.checks if check.comparison]
+        seen, sentences = [(least, title) for title, least in tests if least], []
+        if seen:
+            least, title = max(seen)
+            sentences.append(f"The test could have missed a loss of about {100 * least:.0f} points in the {title}.")
+        if blind := sum(check.is_blind for check in self.checks):
+            sentences.append(f"For {blind} of the {len(tests)} figures, it has too few clips to catch any loss.")
+        return " ".join(sentences)
+
+    @property
     def sentence(self) -> str:
         """Its outcome for a card, which names no folder and no clip."""
         if self.passed:
-            return f"It meets the stated requirements: {listed(self.requirements)}."
+            return f"It meets the stated requirements: {listed(self.requirements)}. {self.reach}".strip()
         sentences = ["This run cannot tell whether it meets the stated requirements."]
         if self.outcome == "failed":
             sentences = ["It does not meet the stated requirements."]

@@ -173,27 +173,17 @@ class Comparison:
 
     @cached_property
     def rise(self) -> Estimate:
-        """The change as every view shows it. A few clips say too little of their spread for an interval."""
-        if self._clips < LEAST_UNITS:
+        """The change with its own 95% interval. One error is added to its variance, so that has some width."""
+        pairs = self.pairs
+        clips = len(np.unique(pairs.clips[pairs.counted]))
+        if clips < LEAST_UNITS:
             return Estimate(self.change, None, None, self.n)
-        return Estimate(self.change, *self.interval, self.n)
-
-    @cached_property
-    def _clips(self) -> int:
-        return len(np.unique(self.pairs.clips[self.pairs.counted]))
-
-    @cached_property
-    def interval(self) -> tuple[float, float]:
-        """The 95% interval of the change, taken alone. One error is added to its variance, so it has some width."""
-        pairs, clips = self.pairs, self._clips
         is_share = max(pairs.before.max(), pairs.after.max(), pairs.sizes.max()) <= 1
         limit = 1.0 if is_share else math.inf
-        if clips < 2:
-            return -limit, limit
         residuals = pairs.by_clip(pairs.after - pairs.before - self.change * pairs.sizes, pairs.clip_count)
         variance = np.square(residuals).sum() * clips / (clips - 1) + pairs.weights.max() ** 2
         half = float(stdtrit(clips - 1, 0.975)) * math.sqrt(variance)
-        return max(self.change - half, -limit), min(self.change + half, limit)
+        return Estimate(self.change, max(self.change - half, -limit), min(self.change + half, limit), self.n)
 
     @cached_property
     def least_seen(self) -> float | None:

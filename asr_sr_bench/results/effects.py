@@ -9,7 +9,7 @@ from asr_sr_bench.measures import Measure
 from asr_sr_bench.results.comparison import CHANCE, Comparison, compare
 from asr_sr_bench.results.grouping import attacked, distinct, exposed, on_corpus, targeted
 from asr_sr_bench.results.pairing import Answers, Clips, paired, risen
-from asr_sr_bench.results.rates import Estimate, badness
+from asr_sr_bench.results.rates import Estimate, badness, counts_of
 from asr_sr_bench.results.summary import CellResult
 
 GRAVE = 0.10
@@ -55,6 +55,7 @@ class Effect:
     """What one cell's attack or channel does to one measure.
 
     Attributes:
+        clean, heard: the measure on the same items, clean and under the condition.
         comparison: of the cell's items, clean and under the condition. None if the measure has no value for each item.
     """
 
@@ -94,6 +95,8 @@ def effects(results: Sequence[CellResult]) -> list[Effect]:
         for measure in dict.fromkeys((*measures, *result.each_kind(measures))):
             clean, heard = result.estimate(measure, "clean"), result.estimate(measure, "adversarial")
             if clean and heard and not (measure.of_genuine_audio and attacked(result)):
+                if attacked(result) and heard.n < clean.n:  # the attack met only a sample of a trial list
+                    clean = Estimate.of(measure, counts_of(measure, result.judged, "clean"))
                 estimated.append((result, measure, clean, heard))
     family = [paired(measure, *_sides(result), clips) for result, measure, _, _ in estimated]
     tests = {test.pairs: test for test in compare([pairs for pairs in family if pairs])}

@@ -69,7 +69,7 @@ FLAGS = {
         "Score every window of a clip and keep the lowest. For aasist, set window=whole.",
     ),
     "unbounded_failed": Flag(
-        "An attack with no limit on its distortion failed. No system is that robust, so the search gave up.",
+        "An attack with no limit on its distortion failed on some clips. No system is that robust, so it gave up.",
         "Give it more steps, epochs, rounds or kappa, and check the defense's gradient.",
     ),
     "lost_in_rounding": Flag(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from asr_sr_bench.errors import require
@@ -9,14 +10,14 @@ from asr_sr_bench.measures import ACCURACY, FAR, FRR, HTER, WER, Side
 from asr_sr_bench.measures.spoofing import BPCER, SASV_HTER
 from asr_sr_bench.results.baseline import THRESHOLD, Baseline
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.changes import EXAMPLES, LONGEST_TEXT, clip_line, paired_figures
 from asr_sr_bench.results.checks import Check, Figure, Gate, Outcome
 from asr_sr_bench.results.comparison import Comparison, compare
+from asr_sr_bench.results.gate_figures import EXAMPLES, LONGEST_TEXT, clip_line, paired_figures
 from asr_sr_bench.results.grouping import distinct, group, on_corpus, works
 from asr_sr_bench.results.limits import Limit
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.results.wording import counted
+from asr_sr_bench.results.wording import counted, system_name
 
 _SHOW_A_DEAD_MODEL = (ACCURACY, WER, HTER, SASV_HTER, FAR, FRR, BPCER)
 
@@ -60,6 +61,8 @@ def judge_gate(spec: GateSpec, run: Run) -> Gate:
             unfinished or any(limit.column in r.row or limit.measure in r.estimates for r in having),
             f"gate.require: no cell of this run has {limit.column}. See results.csv for the columns.",
         )
+        if limit.side == "clean":  # the cells of one system repeat its figure
+            having = [same[0] for same in group(having, partial(_clean_figure, limit.column)).values()]
         checks += [_within(limit, result) for result in having]
     if spec.baseline:
         baseline = Baseline(spec.baseline, spec.succeeds, _key_terms([result.cell for result in results]))
@@ -89,7 +92,7 @@ def _key_terms(cells: Sequence[Cell]) -> Sequence[str]:
 
 def _left_out(spec: GateSpec, run: Run) -> Iterator[Check]:
     """A limit would otherwise hold only because the attack that breaks it did not run."""
-    if spec.takes_what_applies and all(limit.column.startswith("clean_") for limit in spec.limits):
+    if spec.takes_what_applies and all(limit.side == "clean" for limit in spec.limits):
         return
     for reason in run.left_out:
         what, _, why = reason.partition(": ")
@@ -130,26 +133,28 @@ def _fixed_answers(results: Sequence[CellResult], outcome: Outcome) -> Iterator[
         fullest = max(own, key=lambda result: result.row["n"])
         if not works(fullest):
             finding = "it does hardly better than a fixed answer, such as saying nothing or rejecting everyone"
-            yield Check(fullest.cell.name, "the system works on clean audio", outcome, finding)
+            yield Check(fullest.cell.name, "the system works on clean audio", outcome, finding, side="clean")
+
+
+def _clean_figure(column: str, result: CellResult) -> tuple[str, float | None]:
+    return system_name(result), result.row.get(column)
 
 
 def _within(limit: Limit, result: CellResult) -> Check:
-    figure = result.row.get(limit.column)
+    check, figure = partial(Check, result.cell.name, str(limit), side=limit.side), result.row.get(limit.column)
     if figure is None:
-        finding = f"{limit.measure} has no interval on so few {result.cell.declared.item}s"
-        return Check(result.cell.name, str(limit), "cannot tell", finding)
-    finding = f"{limit.column} is {figure:.4g}"
+        return check("cannot tell", f"{limit.measure} has no interval on so few {result.cell.declared.item}s")
+    finding = f"{limit.column} is {limit.written(figure)}"
     if kind := result.row.get(f"{limit.measure}_kind"):
         finding += f", for {kind}"
     if limit.holds(figure):
-        return Check(result.cell.name, str(limit), "passed", finding)
-    return Check(result.cell.name, str(limit), "failed", finding, _worst_clips(result, limit.measure))
+        return check("passed", finding)
+    return check("failed", finding, _worst_clips(result, limit.measure, limit.side))
 
 
-def _worst_clips(result: CellResult, column: str) -> list[str]:
+def _worst_clips(result: CellResult, column: str, side: Side) -> list[str]:
     """By the measure of that column, or by the task's own if that counts no items, as the EER does not."""
     task = result.cell.declared
-    side: Side = "clean" if column.startswith("clean") else "adversarial"
     counting = {measure.column(side): measure for measure in task.estimated if any(measure.columns)}
     measure = counting.get(column, task.ranks_by)
     if measure.by_kind:
@@ -173,7 +178,8 @@ def _no_worse(figure: Figure, comparison: Comparison) -> Check:
     if remark:
         finding += f". {remark.removesuffix('.')}"
     clips = () if outcome == "passed" else figure.examples
-    return Check(figure.cell.name, f"{figure.title} is no worse", outcome, finding, clips, figure, comparison)
+    name = f"{figure.title} is no worse"
+    return Check(figure.cell.name, name, outcome, finding, clips, figure, comparison, figure.side)
 
 
 def _too_small(figures: Sequence[Figure], tolerance: float) -> Iterator[Check]:
@@ -189,7 +195,8 @@ def _too_small(figures: Sequence[Figure], tolerance: float) -> Iterator[Check]:
                     "lower gate.tolerance, or take a baseline that works"
                 )
                 name = "the test is large enough to catch a worse model"
-                yield Check(by_measure[measure][0].cell.name, name, "cannot tell", finding)
+                first = by_measure[measure][0]
+                yield Check(first.cell.name, name, "cannot tell", finding, side=first.side)
 
 
 def _not_compared(matches: Sequence[tuple[CellResult, CellResult]]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Self
 
 from asr_sr_bench.common.records import AVERAGED
 from asr_sr_bench.errors import UserError, require
-from asr_sr_bench.measures import Measure
+from asr_sr_bench.measures import Measure, Side
 from asr_sr_bench.measures.refusals import REFUSED
 from asr_sr_bench.measures.spoofing import COSTS
 from asr_sr_bench.plugins.components import unknown
@@ -37,6 +37,7 @@ class Limit:
     column: str
     relation: str
     bound: float
+    in_percent: bool = False
 
     @classmethod
     def of(cls, text: str, own: Sequence[Measure] = ()) -> Self:
@@ -45,13 +46,13 @@ class Limit:
         if not found:
             raise UserError(f'gate.require: "{text}" is not a limit such as adversarial_wer<=0.3.')
         column, relation, number, percent = found.groups()
-        limit = cls(column.lower(), relation, float(number) / 100 if percent else float(number))
+        limit = cls(column.lower(), relation, float(number) / 100 if percent else float(number), bool(percent))
         measures = {
             name: measure for measure in (*BUILT_IN_MEASURES, REFUSED, *own) for name in measure.headings if name
         }
         if limit.measure not in {*measures, *_OTHER_COLUMNS}:
             raise unknown("column in gate.require", limit.column, {*measures, *_OTHER_COLUMNS})
-        slip = limit._slip(measures.get(limit.measure), number, in_percent=bool(percent))
+        slip = limit._slip(measures.get(limit.measure), number)
         require(not slip, f'gate.require: in "{text}", {slip}')
         return limit
 
@@ -60,10 +61,18 @@ class Limit:
         """Its column, or the one whose interval that column bounds."""
         return self.column.removesuffix("_low").removesuffix("_high")
 
+    @property
+    def side(self) -> Side:
+        return "clean" if self.column.startswith("clean_") else "adversarial"
+
+    def written(self, figure: float) -> str:
+        """A figure in the form in which the bound was given."""
+        return f"{100 * figure:.4g}%" if self.in_percent else f"{figure:.4g}"
+
     def holds(self, figure: float) -> bool:
         return _HOLDS[self.relation](round(figure, 12), self.bound)
 
-    def _slip(self, measure: Measure | None, number: str, in_percent: bool) -> str | None:
+    def _slip(self, measure: Measure | None, number: str) -> str | None:
         name, is_upper = self.measure, self.relation.startswith("<")
         if name in _COSTS and not is_upper:
             return f"{name} is a cost, so this would pass every worse model. Write <=."
@@ -76,7 +85,7 @@ class Limit:
         if without_attack and measure and higher_is_better and is_upper:
             return f"a worse model has a lower {measure.title}, so this would pass it. Write >=."
         useless = 0.5 if name in _HALF_BY_CHANCE else 1.0
-        if not in_percent and (self.bound > 1 or (is_upper and self.bound >= useless)):
+        if not self.in_percent and (self.bound > 1 or (is_upper and self.bound >= useless)):
             return f"{name} is a share, so {number} means {self.bound:.0%}. Write {self.bound / 100:g} or {number}%."
         if not (measure and measure.per) and self.holds(0) and self.holds(1):
             return f"the limit holds for every value that {name} can have."
@@ -85,4 +94,5 @@ class Limit:
         return None
 
     def __str__(self) -> str:
-        return f"{self.column} {self.relation} {self.bound:g}"
+        bound = f"{100 * self.bound:g}%" if self.in_percent else f"{self.bound:g}"
+        return f"{self.column} {self.relation} {bound}"

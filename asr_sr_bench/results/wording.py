@@ -26,8 +26,8 @@ _CHANNELS = {
     "packet_loss": "with lost packets",
     "clipping": "with clipping",
     "echo": "with an echo",
-    "quiet": "at a level of {gain_db:g} dB",
-    "gain": "at {factor:g} times its level",
+    "quiet": "at a gain of {gain_db:g} dB",
+    "gain": "on audio amplified {factor:g} times",
     "no_speech": "on audio without speech",
     "pause": "beside a pause",
 }

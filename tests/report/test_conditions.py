@@ -34,10 +34,10 @@ def shown_text(report):
 
 def test_recognisers_are_compared_under_each_condition_ending_in_which_to_use(report):
     (table,) = report.main[0].tables
-    assert table.headings == ["Condition", "sharp", "sturdy", "Lead", "Use"]
+    assert table.headings == ["Condition", "sharp", "sturdy", "Ahead", "Lead", "Use"]
     assert [[value.split(" (")[0] for value in row] for row in table.body] == [
-        ["On clean audio", "0.0%", "20.0%", "+20.0", "sharp"],
-        ["On the telephone", "60.0%", "30.0%", "+30.0", "sturdy"],
+        ["On clean audio", "0.0%", "20.0%", "sharp", "+20.0", "sharp"],
+        ["On the telephone", "60.0%", "30.0%", "sturdy", "+30.0", "sturdy"],
     ]
 
 

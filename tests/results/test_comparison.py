@@ -25,7 +25,8 @@ def test_on_word_errors_it_agrees_with_scipys_permutation_test_and_t_interval():
     (found,) = compare([Pairs.of(before, after, np.full(300, 20), range(300))])
     flipped = stats.permutation_test((after - before,), np.sum, permutation_type="samples", rng=0, n_resamples=5000)
     assert 0.01 < found.p_value == pytest.approx(flipped.pvalue / 2, abs=0.015)
-    assert found.interval == pytest.approx(stats.ttest_rel(after / 20, before / 20).confidence_interval(), abs=1e-4)
+    interval = stats.ttest_rel(after / 20, before / 20).confidence_interval()
+    assert (found.rise.low, found.rise.high) == pytest.approx(interval, abs=1e-4)
 
 
 def test_the_least_change_that_it_reports_is_one_that_it_catches():

@@ -76,10 +76,10 @@ def test_rooms_and_groups_that_are_all_alike_leave_some_doubt():
     assert rate_intervals(np.array([[[1] * 6, [0] * 6, [2] * 6]])) == [scipys(6, 12), scipys(0, 6)]
 
 
-@pytest.mark.parametrize(("first", "second"), [([0] * 10, [0] * 10), ([1] * 10, [0] * 10), ([1], [0])])
+@pytest.mark.parametrize(("first", "second"), [([0] * 10, [0] * 10), ([1] * 10, [0] * 10), ([1] * 5, [0] * 5)])
 def test_a_difference_that_is_the_same_on_every_clip_has_some_width(first, second):
     (test,) = compare([Pairs.of(second, first, [1] * len(first), range(len(first)))])
-    low, high = test.interval
+    low, high = bounds(test.rise)
     assert -1 <= low < high <= 1 and (low > 0) == test.worse
 
 
@@ -114,3 +114,5 @@ def test_a_trial_list_has_its_figures_from_all_judged_trials_and_not_from_the_sa
             columns = found.columns(measure.column(side))
             assert {name: float(rows[0][name]) for name in columns} == columns
     assert attacked.estimate(FRR, "adversarial").n == 3 and attacked.estimate(EER, "adversarial") is None
+    for effect in next(iter(load_run(tmp_path / "out").effects.values())):  # an attack is set beside its own trials
+        assert effect.clean.n == effect.heard.n and effect.clean.value == pytest.approx(effect.comparison.before)

@@ -184,7 +184,7 @@ def test_the_terminal_opens_with_the_model_to_use_and_the_worst_in_a_few_sentenc
         f"{attacker}, plain names the right speaker for 0% of the clips, clearly worse than 100% on clean audio.",
         f"{attacker}, plain with qt names the right speaker for 5% of the clips, clearly worse than 100% on clean "
         "audio. An attacker who does not adapt to it gets only as far as 70%.",
-        "Also weak: hard with qt and hard.",
+        "The tables show weaknesses of hard with qt and hard too.",
     ]
     assert "names the right speaker" not in rest and "the system has" not in rest
 

@@ -134,6 +134,7 @@ def test_a_pass_gives_each_figure_and_the_least_rise_that_would_have_failed(tmp_
     assert gated(numbered(40, 1), 0, tmp_path).gate.passed
     # Three lost clips have odds of 1 in 8, and four of 1 in 16. Only half of the latter is under the level.
     assert "| clean WER | 0.0% | 0.0% | +0.0 (-1.0 to +1.0) | passed | +10.0 points |" in summary(tmp_path / "now")
+    assert "could have missed a loss of about 10 points in the clean WER" in summary(tmp_path / "now").splitlines()[2]
 
 
 @pytest.mark.parametrize("clips, lost", [(3, 0), (3, 3), (10, 3)], ids=["too small", "dead", "much worse"])

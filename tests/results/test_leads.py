@@ -66,5 +66,5 @@ def test_models_are_paired_by_utterance_and_not_by_position(grid):
 
 
 def test_no_gap_in_accuracy_can_exceed_100_points(grid):
-    low, high = leads(grid.add(right(0)).add(right(20), defense="qt"))["qt", "none"].gap.interval
-    assert 0.8 < low < high == 1
+    gap = leads(grid.add(right(0)).add(right(20), defense="qt"))["qt", "none"].gap.rise
+    assert 0.8 < gap.low < gap.high == 1

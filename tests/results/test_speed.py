@@ -32,7 +32,7 @@ def test_the_unbeaten_are_named_and_a_narrow_defeat_could_be_chance(run):
     (finding,) = (finding for finding in run.findings if finding.kind == "speed")
     assert finding.brief == (
         "On clean audio, no other model beats exact or quick on both WER and speed. "
-        "That close is beaten could be chance."
+        "The lead over close could be chance."
     )
     assert not finding.is_sure
     assert "no speed for vendor" in finding.caveats[0]

@@ -86,7 +86,7 @@ def test_recognisers_that_get_no_sentence_right_are_told_apart_by_wer(offsets, t
     assert {row["clean_accuracy"] for row in table(tmp_path / "both" / "results.csv")} == {"0.0"}
     *_, row = (tmp_path / "both/tables/which-to-use-wer.md").read_text("utf-8").splitlines()
     figures = [cell.split(" (")[0] for cell in row.strip("| ").split(" | ")]
-    assert figures == ["On clean audio", "40.0%", "100.0%", "+60.0", "a: command"]
+    assert figures == ["On clean audio", "40.0%", "100.0%", "a: command", "+60.0", "a: command"]
     assert not list(tmp_path.glob("both/tables/paired-models-*"))  # which would judge the same lead again
 
 

@@ -101,9 +101,9 @@ def test_the_gate_compares_each_kind_and_names_the_one_that_breaks_a_limit(tmp_p
     assert "IAPAR of vague" in worse.sentence and "IAPAR of #" in hidden.gate.sentence
     assert "vague" not in repr([hidden.gate, make_card(hidden)])
     outcomes = {check.name.removesuffix(" is no worse"): check.outcome for check in worse.checks}
-    assert outcomes["clean IAPAR of vague"] == outcomes["iapar <= 0.5"] == "failed"
+    assert outcomes["clean IAPAR of vague"] == outcomes["iapar <= 50%"] == "failed"
     assert outcomes["clean IAPAR of crude"] == outcomes["clean FAR"] == "passed"
-    assert "iapar is 1, for crude" in worse.summary
+    assert "iapar is 100%, for crude" in worse.summary
 
 
 def test_a_spoof_never_enrolls_or_counts_as_its_speaker(tmp_path):

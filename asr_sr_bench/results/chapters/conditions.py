@@ -7,35 +7,49 @@ from asr_sr_bench.measures import EER
 from asr_sr_bench.measures.word_errors import CAPPED_WER
 from asr_sr_bench.results.chapters.columns import cell_table, counts_and_note, formatted, rates
 from asr_sr_bench.results.chapters.parts import Chapter, Plot, Point, Table
+from asr_sr_bench.results.findings.choice import Choice
 from asr_sr_bench.results.grouping import attacked, distinct, exposed, group
 from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.results.wording import capital, in_points, system_name
+from asr_sr_bench.results.wording import capital, counted, in_points, system_name
 
 _CONDITIONS = (
     "Each system heard the same clips through each channel. The channel that hurts most comes first. The rise is that "
     "of the errors over clean audio, in points, with a 95% interval."
 )
 _CHOICE = (
-    "A model is named only where its lead over all the others is beyond chance. The lead that is shown is the best "
-    "one's over the second, in points, on the items of utterances.csv that both have."
+    "A model is named only where its lead over all the others is beyond chance. The lead that is shown is over the "
+    "second model, in points. To settle more, test more recordings: it takes at least six."
 )
 
 
 def which_to_use(run: Run) -> Chapter:
     """A row for each condition and a column for each model. A run of attacks alone has the verdict instead."""
-    tables = []
+    tables, systems = [], list(dict.fromkeys(system for choice in run.choices for system in choice.figures))
     for measure, choices in group(run.choices, lambda choice: choice.measure).items():
-        systems = dict.fromkeys(system for choice in choices for system in choice.figures)
-        rows = []
-        for choice in choices:
-            figures = {system: formatted(choice.figures.get(system)) for system in systems}
-            row = {"Condition": capital(choice.condition), **figures, "Lead": choice.gap and in_points(choice.gap)}
-            rows.append(row | {"Use": choice.best if choice.is_sure else "not settled", "Note": choice.doubt})
-        tables.append(Table(f"which to use {measure.name}", f"Each model's {measure.title}, with 95% intervals", rows))
+        figures = [figure for choice in choices for figure in choice.figures.values()]
+        caption = f"Each model's {measure.title}"
+        if any(figure.interval for figure in figures):
+            caption += ", with 95% intervals"
+        if choices[0].is_told or any(figure.value for figure in figures):
+            tables.append(Table(f"which to use {measure.name}", caption, [_choice(own, systems) for own in choices]))
     says_more = any(map(exposed, run.results)) or len(tables) > 1 or not any(map(attacked, run.results))
     return Chapter("which_to_use", "Which to use", _CHOICE, tables if says_more else [])
+
+
+def _choice(choice: Choice, systems: Sequence[str]) -> Row:
+    gap, note, entry = choice.gap, choice.doubt, choice.entries[choice.best]
+    if gap and any(gap.n < figure.n for figure in list(choice.figures.values())[:2]):
+        note += f" The lead is on the {counted(gap.n, entry.result.cell.declared.item)} that both have a record of."
+    return {
+        "Condition": capital(choice.condition),
+        **{system: formatted(choice.figures.get(system)) for system in systems},
+        "Ahead": choice.best if gap and abs(gap.value) > 1e-9 else None,
+        "Lead": gap and in_points(gap),
+        "Use": choice.best if choice.is_sure else "not settled",
+        "Note": note.strip(),
+    }
 
 
 def everyday(run: Run) -> Chapter:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.rates import badness
-from asr_sr_bench.results.wording import capital, counted, listed
+from asr_sr_bench.results.wording import capital, counted, does, listed
 
 _FEW = 2
 _ALWAYS_TOLD = ("check", "lapse", "certificate", "unfinished")
@@ -37,6 +37,13 @@ def _which_to_use(choices: Sequence[Finding]) -> Iterator[str]:
     if len(choices) <= _FEW:
         yield from (choice.brief for choice in sorted(choices, key=lambda each: (not each.is_sure, -each.harm)))
         return
+    first = choices[0]
+    if first.measure and first.estimate and not any(choice.is_sure for choice in choices):
+        yield (
+            f"No model is shown to have the best {first.measure.title} in any condition. "
+            f"{capital(first.condition)}, {first.system} {does(first.measure, first.estimate)}."
+        )
+        return
     for system, own in group((each for each in choices if each.is_sure), lambda choice: choice.system).items():
         yield f"Use {system} {_conditions(own)}."
     if unsure := [choice for choice in choices if not choice.is_sure]:
@@ -48,8 +55,10 @@ def _of_several_systems(harmful: Sequence[Finding], clean: Sequence[Finding], ch
     worst = [own[0] for own in group(harmful, lambda finding: finding.system).values() if own[0].is_weakness]
     told = [finding for finding in worst[:_FEW] if finding is worst[0] or finding.system not in chosen]
     yield from (finding.brief for finding in told)
+    if not any(finding.is_sure for finding in told):
+        yield from [finding.brief for finding in harmful if finding.is_weakness and finding.is_sure][:1]
     if others := worst[len(told) :]:
-        yield f"Also weak: {listed(finding.system for finding in others)}."
+        yield f"The tables show weaknesses of {listed(finding.system for finding in others)} too."
     yield from _without_weakness(harmful)
     if not worst and not any(finding.compared_with for finding in harmful[:1]):
         rest = sorted((finding for finding in clean if finding.system not in chosen), key=_errors, reverse=True)

@@ -65,8 +65,11 @@ def speed_findings(found: Sequence[TradeOff]) -> Iterator[Finding]:
     for unbeaten, own in group(found, lambda each: each.unbeaten).items():
         condition, title = listed(each.choice.condition for each in own), own[0].choice.measure.title
         brief = f"{capital(condition)}, no other model beats {' or '.join(unbeaten)} on both {title} and speed."
-        if doubtful := list(dict.fromkeys(name for each in own for name in each.doubtful)):
-            brief += f" That {listed(doubtful)} {'is' if len(doubtful) == 1 else 'are'} beaten could be chance."
+        if len(unbeaten) == 1:
+            beaten = listed(name for each in own for name in each.beaten_by)
+            brief = f"{capital(condition)}, {unbeaten[0]} is faster than {beaten}, and its {title} is no worse."
+        if doubtful := listed(name for each in own for name in each.doubtful):
+            brief += f" The lead over {doubtful} could be chance."
         entries = own[0].entries
         speeds = listed([f"{_rtfx(entry):.1f} for {name}" for name, entry in entries.items()], len(entries))
         sentence = f"{brief} The seconds of audio transcribed in one second are {speeds}."

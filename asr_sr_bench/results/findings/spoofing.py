@@ -35,7 +35,7 @@ def _of_kind(result: CellResult, measure: Measure, figure: Estimate) -> Finding:
         ending = f", while it {genuine.phrase.format(percent(rejected.value))}."
     accepted = [item for item, record in result.judged_by_item.items() if measure.errors(record, "clean")]
     return replace(
-        finding_of("spoof", result, "with no further attack", measure, figure, ending),
+        finding_of("spoof", result, "when spoofed", measure, figure, ending),
         harm=figure.value,
         is_sure=(figure.low or 0) >= GRAVE,
         is_weakness=figure.value >= GRAVE,

@@ -9,6 +9,7 @@ from asr_sr_bench.measures.spoofing import SPF_EER
 from asr_sr_bench.results import wording
 from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.certificates import budget_of, coverage, once_a_budget
+from asr_sr_bench.results.comparison import CHANCE
 from asr_sr_bench.results.effects import GRAVE, Effect
 from asr_sr_bench.results.findings.finding import OF_CLEAN_AUDIO, Finding, Kind
 from asr_sr_bench.results.flags import fired
@@ -17,7 +18,7 @@ from asr_sr_bench.results.rates import Estimate, badness
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.wording import capital, percent
 
-MOST_ITEMS = 5
+MOST_ITEMS, FEW_ITEMS = 5, 30
 _MOST_GROUPS = 12
 _ABOUT_CLEAN_AUDIO = (
     "reversed_score",
@@ -170,18 +171,19 @@ def _unfinished(result: CellResult) -> Finding:
 
 def _beside_clean_audio(effect: Effect) -> str:
     """How a sentence about an effect ends: with the clean figure, and how sure the change is."""
-    task, paired, words = effect.result.cell.declared, effect.comparison, "."
+    task, rise, words = effect.result.cell.declared, effect.rise, "."
     if task.ranked:
-        against = "clearly worse than" if effect.rise.is_sure else "against"
-        words = f", {against} {percent(effect.clean.value)} on clean audio."
-    elif effect.rise.is_sure:
+        against = "clearly worse than" if rise.is_sure else "against"
+        is_sample = effect.clean != effect.result.estimate(effect.measure, "clean")
+        where = f"on the same {task.item}s when clean" if is_sample else wording.CLEAN
+        words = f", {against} {percent(effect.clean.value)} {where}."
+    elif rise.is_sure:
         words += " That is beyond chance."
-    if effect.is_weakness and not effect.rise.is_sure:
-        words += f" {effect.rise.doubt}"
-    if paired and effect.heard.n <= paired.n < effect.clean.n:
-        same_items = 1 - paired.before if effect.measure.higher_is_better else paired.before
-        words += f" On these same {task.item}s, clean audio gives {percent(same_items)}."
-    return words
+    if rise.is_sure or not effect.is_weakness:
+        return words
+    if rise.doubt == CHANCE and effect.heard.n < FEW_ITEMS:
+        return f"{words} With only {wording.counted(effect.heard.n, task.item)}, that could be chance."
+    return f"{words} {rise.doubt}"
 
 
 def _caveats(result: CellResult, kind: Kind) -> list[str]:
@@ -190,6 +192,8 @@ def _caveats(result: CellResult, kind: Kind) -> list[str]:
     if kind in ("clean", "spoof"):
         notes = [] if attacked(result) or exposed(result) else notes
         flags = {name: flag for name, flag in flags.items() if name in _ABOUT_CLEAN_AUDIO}
+    if kind == "attack" and result.cell.traits.unbounded and _loudness(result):
+        notes.append(f"Any system fails under enough noise, and this attack had no limit.{_loudness(result)}")
     return [f"{capital(note.rstrip('.'))}." for note in notes if note] + [flag.meaning for flag in flags.values()]
 
 
