@@ -18,7 +18,8 @@ from asr_sr_bench.attacks.parameters import check_parameters
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import LAST_STEPS
 from asr_sr_bench.models.base import Access
-from asr_sr_bench.system import Surrogate, System
+from asr_sr_bench.system import System
+from asr_sr_bench.system.chain import Surrogate
 from asr_sr_bench.tasks.base import Goal
 
 _SNAPSHOT_GROWTH = 1.02

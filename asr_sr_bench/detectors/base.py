@@ -33,11 +33,11 @@ class Hearing:
     listen: Layer
 
 
-class Guard(Defense):
+class InputGuard(Defense):
     """A defense that leaves the audio as it is, and refuses a clip whose score is not above a threshold.
 
     Example:
-        class Clipping(Guard):
+        class Clipping(InputGuard):
             def measure(self, hearing):
                 return -hearing.audio.values.abs().amax(dim=1)
 
@@ -83,7 +83,7 @@ class Guard(Defense):
         return measured
 
 
-class DetectorModel(Model, Guard):
+class DetectorModel(Model, InputGuard):
     """A detector that hears only the audio. It is a model for `task=spoof`, or a defense in front of any other.
 
     Example:

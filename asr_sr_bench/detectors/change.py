@@ -8,14 +8,14 @@ from torch.nn import functional
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
 from asr_sr_bench.defenses.bpda import approximate
-from asr_sr_bench.detectors.base import Guard, Hearing
+from asr_sr_bench.detectors.base import Hearing, InputGuard
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import transcript_text
 from asr_sr_bench.models.base import Access, Model, Recogniser, SpeakerModel
 from asr_sr_bench.plugins.components import builtins, specs
 
 
-class OutputChange(Guard):
+class OutputChange(InputGuard):
     """Refuses a clip whose output changes too much under a transformation. Its score is minus the change.
 
     Two transcripts differ by their edit distance in characters, over the longer's length. Two embeddings differ by

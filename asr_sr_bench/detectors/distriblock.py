@@ -6,11 +6,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from asr_sr_bench.detectors.base import Guard, Hearing
+from asr_sr_bench.detectors.base import Hearing, InputGuard
 from asr_sr_bench.models.base import Model
 
 
-class DistriBlock(Guard):
+class DistriBlock(InputGuard):
     """Its score is the log density of one statistic of the model's probabilities, under a Gaussian of clean clips'.
 
     Args:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, send
-from asr_sr_bench.detectors.base import Guard, threshold_for
+from asr_sr_bench.detectors.base import InputGuard, threshold_for
 
 _FFT, _HOP = 512, 128
 _BAND_EDGES = (0, 250, 1000, 2000, 3000, 4000, 5000, 6000, 7000, 8001)  # hertz
@@ -34,7 +34,7 @@ class Alarm:
     unit: float = 1.0
 
     @classmethod
-    def of(cls, guard: Guard, measured: Sequence[float]) -> Self:
+    def of(cls, guard: InputGuard, measured: Sequence[float]) -> Self:
         """From what the detector measured on each clip."""
         values = torch.tensor(measured, dtype=torch.float64)
         mean, deviation = values.mean().nan_to_num().item(), _deviation(values)

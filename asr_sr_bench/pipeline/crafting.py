@@ -19,7 +19,8 @@ from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.pipeline.refusals import decisions_of
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
-from asr_sr_bench.system import System, isolating_errors
+from asr_sr_bench.system import System
+from asr_sr_bench.system.passes import isolating_errors
 from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
 

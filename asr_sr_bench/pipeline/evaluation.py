@@ -24,7 +24,8 @@ from asr_sr_bench.pipeline.refusals import after_an_attack, decisions_of, detect
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.pipeline.timing import speed_facts, timing
 from asr_sr_bench.pipeline.voting import elected, votes
-from asr_sr_bench.system import System, isolating_errors
+from asr_sr_bench.system import System
+from asr_sr_bench.system.passes import isolating_errors
 from asr_sr_bench.tasks.base import Task
 from asr_sr_bench.tasks.decisions import Crossing, Decisions, pooled
 

@@ -12,11 +12,12 @@ from torch.nn import functional
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.evaluation_mode import judging
 from asr_sr_bench.defenses.base import WAVEFORM, Defense, Gradient
-from asr_sr_bench.detectors.base import DetectorModel, Guard, Hearing
+from asr_sr_bench.detectors.base import DetectorModel, Hearing, InputGuard
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.models.adapters import Adapter, WrongOutput
 from asr_sr_bench.models.base import Access, Model, Recogniser, SpeakerModel
-from asr_sr_bench.system import Quirks, System
+from asr_sr_bench.system import System
+from asr_sr_bench.system.chain import Quirks
 
 CLIPS = 3
 _SAME = 1e-4
@@ -75,7 +76,7 @@ class _Output:
 class _InFrontOf(DetectorModel):
     """A detector that reads a model, with that model, as one part that gives a number for each clip."""
 
-    def __init__(self, guard: Guard, model: Model) -> None:
+    def __init__(self, guard: InputGuard, model: Model) -> None:
         super().__init__()
         self.guard, self.model = guard, model
         self.access, self.randomized = guard.access, guard.randomized or model.randomized
@@ -96,7 +97,7 @@ def probe(part: Part, model: Model, clips: Sequence[Batch]) -> Findings:
 
     Raises `UserError` for an adapter that gives a wrong kind of output, or fails on every clip.
     """
-    if isinstance(part, Guard) and not isinstance(part, Model):
+    if isinstance(part, InputGuard) and not isinstance(part, Model):
         part = _InFrontOf(part, model)
     device = clips[0].values.device
     gpus = [device] if device.type == "cuda" else []
@@ -160,7 +161,7 @@ def _explain(part: Part, quirks: Quirks, repeatable: bool, gradient: str) -> tup
             "depends on padding or batch-mates, so every clip is run alone, which is slower. Use batch.lengths or "
             "batch.mask, and keep the padding at zero"
         )
-    if quirks.no_gradient and isinstance(part, Guard):
+    if quirks.no_gradient and isinstance(part, InputGuard):
         notes.append("passes no gradient, so attacks go by its scores, and may be weaker than they could be")
     elif quirks.no_gradient and isinstance(part, Defense):
         notes.append(
@@ -264,7 +265,7 @@ def _gradient(part: Part, clip: Batch, repeatable: bool) -> str:
     if not declared:
         return "undeclared"
 
-    if isinstance(part, Guard):  # its score may be flat on clean audio, and attacks add noise
+    if isinstance(part, InputGuard):  # its score may be flat on clean audio, and attacks add noise
         clip = clip.with_values(clip.values + _FAINT * clip.uniform("probe"))
 
     def projected(values: Tensor) -> Tensor:

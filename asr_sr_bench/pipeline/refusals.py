@@ -14,10 +14,11 @@ from asr_sr_bench.data.loading import as_clip, load_batch
 from asr_sr_bench.data.splits import by_length, spread
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.decision import Decision
-from asr_sr_bench.detectors.base import Guard
+from asr_sr_bench.detectors.base import InputGuard
 from asr_sr_bench.detectors.inspection import Alarm, Inspected
 from asr_sr_bench.errors import NoAnswer, UserError
-from asr_sr_bench.system import System, isolating_errors
+from asr_sr_bench.system import System
+from asr_sr_bench.system.passes import isolating_errors
 from asr_sr_bench.tasks.base import Task
 
 CLIPS_FOR_A_UNIT = 8
@@ -25,7 +26,7 @@ CLIPS_FOR_A_UNIT = 8
 _CLIPS, _FALSE_ALARMS, _BATCH = 100, 5, 16
 
 
-def clips_wanted(guards: Iterable[Guard]) -> int:
+def clips_wanted(guards: Iterable[InputGuard]) -> int:
     """How many development clips set these detectors: 100, or enough for 5 false alarms. 0 if none needs any."""
     needy = [guard for guard in guards if guard.threshold is None or guard.fits]
     return max((max(_CLIPS, math.ceil(_FALSE_ALARMS / guard.false_alarms)) for guard in needy), default=0)

@@ -16,7 +16,8 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.measures import Measure
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.pipeline.voting import Certifying
-from asr_sr_bench.system import Step, System
+from asr_sr_bench.system import System
+from asr_sr_bench.system.chain import Step
 from asr_sr_bench.tasks.base import Aim, Task
 
 

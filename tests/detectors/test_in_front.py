@@ -13,7 +13,7 @@ from asr_sr_bench.attacks.fakebob import FakeBob
 from asr_sr_bench.attacks.pgd import PGD
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.detectors.adapter import Detector
-from asr_sr_bench.detectors.base import Guard
+from asr_sr_bench.detectors.base import InputGuard
 from asr_sr_bench.pipeline.evaluation import judge
 from asr_sr_bench.pipeline.scenario import Scenario
 from asr_sr_bench.system import System
@@ -141,7 +141,7 @@ def test_results_are_not_reused_under_another_threshold_or_other_development_aud
     assert [refused(4, threshold=-2.5), refused(4, threshold=-5.5)] == [10, 7]
 
 
-class Loud(Guard):
+class Loud(InputGuard):
     def measure(self, hearing):
         return -hearing.audio.values[:, :HALF].abs().amax(dim=1) / STEP
 
