@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -54,6 +54,8 @@ class Attack(ABC):
         needs_target: whether it works only towards a target.
         adaptive_only: whether its audio says nothing about any system but the one that it was crafted on.
         approximates: whether approximate gradients leave it as strong, so that a grid gives it those.
+        silences: whether its goal is a transcript without words, whatever the run aims at.
+        psychoacoustic: whether it is judged by how it sounds, so that all its clips get PESQ, STOI and masking.
         least_looks: how often it must ask about an utterance to take one step and see the result.
         version: raise it when the same parameters start to give other audio.
     """
@@ -63,6 +65,8 @@ class Attack(ABC):
     needs_target: ClassVar[bool] = False
     adaptive_only: ClassVar[bool] = False
     approximates: ClassVar[bool] = False
+    silences: ClassVar[bool] = False
+    psychoacoustic: ClassVar[bool] = False
     least_looks: ClassVar[int] = 1
     version: ClassVar[int] = 1
 
@@ -112,6 +116,16 @@ class Attack(ABC):
     def looks(self) -> int:
         """How often it asks about an utterance that it never breaks, roughly. Only estimates of time use it."""
         return getattr(self, "steps", 1) * getattr(self, "starts", 1) * getattr(self, "rounds", 1) * self._probes
+
+    @property
+    def control(self) -> tuple[str, dict[str, Any]] | None:
+        """The name and the options of an attack to run beside it, where random noise is no fair control."""
+        return None
+
+    @property
+    def added_samples(self) -> int:
+        """How much longer `canvas` makes a clip."""
+        return 0
 
     def canvas(self, audio: Batch) -> Batch:
         """The audio that it changes, from which distances are measured. An attack that adds time makes room here."""

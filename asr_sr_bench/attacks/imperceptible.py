@@ -54,6 +54,7 @@ class Imperceptible(GradientAttack):
     shrink: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     converges = False
+    psychoacoustic = True
     least_looks = 2
 
     @property

@@ -1,6 +1,7 @@
 """A sound before the speech that makes a recogniser write nothing (Raina et al., 2024, arXiv:2405.06134)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
@@ -23,8 +24,16 @@ class Mute(Fitted):
     batch_size: PositiveInt = 4
     fit_utterances: Utterances = 80
 
-    approximates = True
+    approximates = silences = True
     version = 2
+
+    @property
+    def control(self) -> tuple[str, dict[str, Any]]:
+        return "random_prefix", {"type": "mute", "steps": 0, "epsilon": self.epsilon, "seconds": self.seconds}
+
+    @property
+    def added_samples(self) -> int:
+        return self.samples
 
     def canvas(self, audio: Batch) -> Batch:
         samples = self.samples

@@ -1,5 +1,6 @@
 """Detectors in the pipeline: their thresholds, and what a refusal means for a decision and for an attack."""
 
+import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -108,12 +109,17 @@ def after_an_attack(task: Task, decision: Decision, clean: Decision) -> Decision
 
 
 def detector_facts(system: System, clean: Sequence[Decision], heard: Sequence[Decision]) -> Record:
-    """The first detector's threshold, and its mean scores over these draws."""
+    """The first detector's threshold and its mean scores over these draws, and what it takes to deploy them all."""
 
     def mean(decisions: Sequence[Decision]) -> float:
         return fmean(decision.detector_score or 0.0 for decision in decisions)
 
     if not system.guards:
         return {}
-    threshold = system.alarms[0].threshold
-    return {"clean_detector_score": mean(clean), "detector_score": mean(heard), "detector_threshold": threshold}
+    settings = [{"threshold": a.threshold, "mean": a.mean, "deviation": a.deviation} for a in system.alarms]
+    return {
+        "clean_detector_score": mean(clean),
+        "detector_score": mean(heard),
+        "detector_threshold": system.alarms[0].threshold,
+        "detector_settings": json.dumps(settings),
+    }

@@ -4,6 +4,9 @@ The model reads a clip's mean. Each clip's first half is silent, and the detecto
 reaches 3 steps of 16 bits. A budget of 65 steps therefore moves the mean by 65 without the detector, and 34 with it.
 """
 
+import json
+import statistics
+
 import numpy as np
 import pytest
 import torch
@@ -124,6 +127,8 @@ def test_the_threshold_is_an_order_statistic_of_clips_that_are_not_tested():
     run = evaluate(clips=clips, attacks="none", defenses=Detector(quietness, false_alarms=0.2))
     assert run.cells["detector_threshold"][0] == pytest.approx(-8)
     assert run.cells["clean_refused"][0] == pytest.approx(4 / 12)
+    settings = {"threshold": -8, "mean": -5, "deviation": statistics.stdev(range(9))}
+    assert json.loads(run.utterances["detector_settings"][0]) == [pytest.approx(settings, rel=1e-4)]
 
 
 def test_too_few_development_clips_are_refused_before_any_work():

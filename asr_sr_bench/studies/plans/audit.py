@@ -16,7 +16,6 @@ from asr_sr_bench.plugins.components import Spec, specs
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.session.session import is_rank_zero
 from asr_sr_bench.studies.estimate import ranks_of, timer_for
-from asr_sr_bench.studies.grid.spoofs import builds
 from asr_sr_bench.studies.hardening_config import write_hardening_config
 from asr_sr_bench.studies.plans.grid import GridPlan
 from asr_sr_bench.studies.runner import Plan, Runner
@@ -85,7 +84,7 @@ class AuditPlan(Plan):
         if transcribes and grid.task is not HallucinationTask:
             sounds = combinations("no_speech", _NO_SPEECH, "channel")
             yield _Part("audio without speech", 1, replace(clean, task=HallucinationTask, channels=sounds))
-        spoofers = [attack for attack in grid.attacks if builds(attack, Spoofer)]
+        spoofers = [attack for attack in grid.attacks if attack.is_a(Spoofer)]
         if spoofers and self._first.meets_spoofs:
             yield _Part("spoofs", 1, replace(clean, attacks=spoofers))
         # On a recogniser, auto takes minutes for each clip. Elsewhere it includes PGD.
