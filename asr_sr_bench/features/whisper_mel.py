@@ -42,9 +42,11 @@ class WhisperMel(nn.Module):
 
     def _windows(self, clips: Batch) -> Tensor:
         """(clips, frames, bands), of clips that each fit a window."""
-        padded = functional.pad(clips.values, (0, self.frames * HOP - clips.values.shape[1]))
-        spectrum = torch.stft(padded, FFT_SIZE, HOP, window=self.window, return_complex=True).mT[:, : self.frames]
-        level = ((spectrum.real.square() + spectrum.imag.square()) @ self.filters).clamp(min=1e-10).log10()
+        count = min(self.frames, (clips.values.shape[1] + FFT_SIZE) // HOP + 1)  # any later frame has no power
+        padded = functional.pad(clips.values, (0, count * HOP - clips.values.shape[1]))
+        spectrum = torch.stft(padded, FFT_SIZE, HOP, window=self.window, return_complex=True).mT[:, :count]
+        power = (spectrum.real.square() + spectrum.imag.square()) @ self.filters
+        level = functional.pad(power, (0, 0, 0, self.frames - count)).clamp(min=1e-10).log10()
         features = (torch.maximum(level, level.amax(dim=(1, 2), keepdim=True) - 8.0) + 4.0) / 4.0
         if self.zero_padding:
             return features * length_mask(clips.lengths // HOP, self.frames)[:, :, None]
