@@ -136,7 +136,8 @@ class Timer:
                     part.to(self._device)
                 with work.system.judging(self._device):
                     first = _timed(one_pass, audio.select([0]).trimmed())
-                    count = 3 if first > _LONG_ENOUGH and not work.requests else len(audio)
+                    is_slow = first > _LONG_ENOUGH * (_STEPS if work.approximate else 1)
+                    count = 3 if is_slow and not work.requests else len(audio)
                     rest = audio.select(range(len(audio))[1:count] or [0]).trimmed()
                     self._seconds[kind] = _timed(one_pass, rest) / len(rest)
         return self._seconds[kind]

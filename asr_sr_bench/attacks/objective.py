@@ -225,11 +225,10 @@ class Objective:
 
     def _ask_one(self, audio: Batch, loss: Loss | None, verdict: Verdict, differentiate: bool) -> list[Tensor]:
         audio = self.ledger.charge(audio, self.draws)
-        one_pass = partial(
-            self._pass, self.system if verdict else self._for_searching, loss, verdict, audio.values.shape[1]
-        )
+        system = self.system if verdict else self._for_searching
+        one_pass = partial(self._pass, system, loss, verdict, audio.values.shape[1])
         with torch.set_grad_enabled(differentiate):
-            answers = self.system.in_passes(one_pass, audio)
+            answers = system.in_passes(one_pass, audio)
         self.ledger.losses.append((audio.ids, answers[0]))
         return answers
 

@@ -1,27 +1,28 @@
 """An attack searches, and its audio is stored in 16 bits with what is known of it before any verdict."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from asr_sr_bench.attacks.base import Crafted
 from asr_sr_bench.attacks.guarded import GuardedGoal
 from asr_sr_bench.attacks.threshold import Estimate, estimate_threshold
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.records import Record, as_record
 from asr_sr_bench.data.utterance import Utterance
+from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import NoAnswer, NotFinite
 from asr_sr_bench.metrics.distortion import distances
 from asr_sr_bench.metrics.perceptual import Listening
 from asr_sr_bench.models.base import Access
 from asr_sr_bench.pipeline.refusals import decisions_of
 from asr_sr_bench.pipeline.scenario import Examples, Scenario
+from asr_sr_bench.pipeline.self_checks import SelfChecks
 from asr_sr_bench.system import System
 from asr_sr_bench.system.passes import isolating_errors
-from asr_sr_bench.tasks.base import Aim, Goal, Loss, Task
+from asr_sr_bench.tasks.base import Aim, Goal, Task
 from asr_sr_bench.tasks.speaker import SpeakerGoal
 
 _estimated_thresholds: WeakKeyDictionary[Task, Estimate] = WeakKeyDictionary()
@@ -34,12 +35,14 @@ class Adversarial:
     Attributes:
         heard: where only a channel acts, the audio after its first draw.
         listening: the measures of `facts` that are still None, because a worker is taking them.
+        verdict: a system that has already judged this very audio, with its decision. It need not hear it again.
     """
 
     waveform: Tensor
     facts: Record
     heard: Tensor | None = None
     listening: Listening | None = None
+    verdict: tuple[System, Decision] | None = None
 
 
 Attacked = tuple[System, Task]
@@ -114,8 +117,9 @@ def _craft(
         longer = audio.sizes != examples.audio.sizes  # then nothing compares it with the clean audio by ear
         sizes = distances(audio.values, crafted.audio.values, audio.lengths)
         columns = {name: column.tolist() for name, column in sizes.items() if not (longer and "snr" in name)}
+        checks = SelfChecks(system, task, goal)
         if scenario.checks_itself(goal.cheap):
-            columns |= _self_checks(system, goal, crafted, bool(scenario.crafted_on))
+            columns |= checks.columns(crafted, transfers=bool(scenario.crafted_on))
         if system.guesses_a_gradient and scenario.attack.access == Access.GRADIENTS:
             columns["guessed_gradient"] = [1.0] * len(audio)
     found: dict[str, Adversarial | NoAnswer] = {}
@@ -123,7 +127,8 @@ def _craft(
         facts: Record = {"target": goal.target(name), "queries": crafted.ledger.queries[name]}
         facts |= as_record({key: own[row] if math.isfinite(own[row]) else None for key, own in columns.items()})
         facts |= believed.facts | crafted.ledger.summary(name)
-        found[name] = Adversarial(waveform, facts)
+        verdict = (system, checks.decisions[name]) if name in checks.decisions else None
+        found[name] = Adversarial(waveform, facts, verdict=verdict)
     for name in crafted.ledger.not_finite():
         found[name] = NotFinite(f"the system gave NaN or an infinity while {name} was under attack")
     return [found[name] for name in audio.ids]
@@ -145,35 +150,6 @@ def _seen_from_outside(goal: Goal, system: System) -> Goal:
         _estimated_thresholds[task] = estimate_threshold(top_score, goal.task.probes.reseeded("threshold"))
     estimate = _estimated_thresholds[task]
     return replace(goal, believed_threshold=estimate.score, threshold_found=estimate.found)
-
-
-def _self_checks(system: System, goal: Goal, crafted: Crafted, transfers: bool) -> dict[str, list[float]]:
-    """On one draw of the attacked system: the margin, whether rounding cost a success, and whether one came late."""
-
-    def met(audio: Batch, wanted: Sequence[bool]) -> list[bool]:
-        """False, with no query, for the rows that are not wanted."""
-        some = audio.reseeded("rounding").select([row for row, want in enumerate(wanted) if want])
-        verdicts = iter(system.ask(some, lambda output: goal.met(output).tolist()) if some else ())
-        return [want and next(verdicts) for want in wanted]
-
-    def met_and_margin(output: Batch) -> Iterable[tuple[bool, float]]:
-        return zip(goal.met(output).tolist(), goal.loss(output, Loss("margin")).tolist(), strict=True)
-
-    rounded = (crafted.audio.values != crafted.unrounded.values).any(dim=1).tolist()
-    columns: dict[str, list[float]] = {}
-    if goal.cheap:
-        stored = system.ask(crafted.audio.reseeded("rounding"), met_and_margin)
-        succeeded, columns["margin"] = [success for success, _ in stored], [margin for _, margin in stored]
-    else:
-        succeeded = met(crafted.audio, [changed or crafted.earlier is not None for changed in rounded])
-    at_risk = [changed and not success for changed, success in zip(rounded, succeeded, strict=True)]
-    if transfers:
-        columns["broke_surrogate"] = list(map(float, succeeded))
-    columns["lost_in_rounding"] = list(map(float, met(crafted.unrounded, at_risk)))
-    if crafted.earlier is not None:
-        early = met(crafted.earlier, succeeded)
-        columns["late_success"] = [float(now and not before) for now, before in zip(succeeded, early, strict=True)]
-    return columns
 
 
 def unattacked(system: System, task: Task, examples: Examples, scenario: Scenario) -> dict[str, Adversarial]:

@@ -134,10 +134,14 @@ def score(
     """One record an utterance. Under a randomized system or channel, verdicts are shares of the draws."""
     facts = {name: crafted[name].facts for name in examples.audio.ids}
     changed = [name for name, own in facts.items() if "error" not in own and (scenario.channel or own["l0"])]
-    heard, rehearsed = {}, {}
-    if changed:
-        sent = Batch.of([crafted[name].waveform for name in changed], changed)
-        heard = _crossings(system, task, sent, examples.audio, scenario, "judge")
+    heard: dict[str, list[Crossing] | NoAnswer] = {}
+    for name in changed:
+        if (known := crafted[name].verdict) and known[0] == system and scenario.channel is None:
+            heard[name] = [Crossing(None, [known[1]])]
+    rehearsed = {}
+    if unheard := [name for name in changed if name not in heard]:
+        sent = Batch.of([crafted[name].waveform for name in unheard], unheard)
+        heard |= _crossings(system, task, sent, examples.audio, scenario, "judge")
         if (in_view := scenario.attacked(system).channel) and in_view.randomized:  # it was crafted over the air
             rehearsed = _crossings(system, task, sent, examples.audio, scenario, "craft")
 

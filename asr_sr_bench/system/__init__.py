@@ -176,8 +176,9 @@ class System(DefendedModel):
         """How many rows of this width fit the device at once, with gradients if they are switched on."""
         if any(self._quirks(part).padding for part in (self.model, *self.defenses)):
             return 1
-        networks = [part for part in (self.model, *self.guards) if isinstance(part, Model)]
-        rows = min(network.rows_per_pass(audio.values.shape[1]) for network in networks)
+        samples = audio.values.shape[1]
+        rows = getattr(self.encoder, "rows_per_pass", self.model.rows_per_pass)(samples)
+        rows = min([rows, *(guard.rows_per_pass(samples) for guard in self.guards if isinstance(guard, Model))])
         return self.passes.rows(audio, rows, len(self.added))
 
     def each_pass(self, function: Callable[[Batch, int], T], audio: Batch) -> list[T]:

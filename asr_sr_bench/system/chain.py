@@ -57,7 +57,7 @@ class DefendedModel:
         quirks: of the parts that have any.
         strict: whether an output that is not finite raises `NotFinite`. Looking stalls a GPU, so only verdicts do.
         channel: what the audio crosses first, in the view of an attacker who adapts to it.
-        encoder: what runs in place of the model's `encode`.
+        encoder: what runs in place of the model's `encode`. It may have a `rows_per_pass` of its own.
     """
 
     model: Model

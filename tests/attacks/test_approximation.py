@@ -1,7 +1,9 @@
 """A search may approximate, and a verdict never does."""
 
 import json
+from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import soundfile
@@ -15,11 +17,16 @@ from asr_sr_bench.attacks.pgd import PGD
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.commands.main import bench
 from asr_sr_bench.common import bfloat16
+from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import Defense
+from asr_sr_bench.lightning_modules.system import SystemModule
+from asr_sr_bench.models import whisper
 from asr_sr_bench.models.ctc import CTC
-from asr_sr_bench.models.whisper import Whisper, encoding
+from asr_sr_bench.models.whisper import Whisper, approximation
+from asr_sr_bench.pipeline.scenario import Examples, Scenario
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Loss
+from asr_sr_bench.tasks.transcription import TranscriptionTask
 from tests.attacks.parts import EPSILON, defended, met, recogniser_case, speaker_case
 from tests.offsets import QUIET, table
 from tests.tiny_recognisers import tiny_ctc, tiny_whisper
@@ -98,7 +105,7 @@ def test_whispers_approximation_is_exact_on_the_clean_audio_behind_its_defenses(
 @pytest.mark.parametrize("room", [0, 2**30])
 @torch.no_grad()
 def test_whispers_approximation_depends_on_neither_batch_mates_nor_memory(source, float32, monkeypatch, room):
-    monkeypatch.setattr(encoding, "_REMEMBERED_BYTES", room)
+    monkeypatch.setattr(approximation, "_REMEMBERED_BYTES", room)
     system, clean = System(Whisper(source)), noise(4000, 12000, 8000)
     variants = clean.with_values(clean.values + 0.01 * clean.normal())
     approximated = system.approximated(clean)
@@ -131,6 +138,24 @@ def test_a_ctc_model_searches_in_bfloat16_and_judges_in_float32(tmp_path, monkey
     assert seen == [torch.bfloat16, torch.float32]
 
 
+def test_whisper_searches_on_several_clips_in_bfloat16_and_judges_each_audio_once(source, monkeypatch):
+    monkeypatch.setattr(bfloat16, "has_bfloat16", lambda device: True)
+    model, audio = Whisper(source), noise(4000, 5000)
+    utterances = tuple(Utterance(name, Path(name), text="up") for name in audio.ids)
+    module = SystemModule(model, task=TranscriptionTask(model))
+    module.scenario = Scenario(PGD(steps=2), approximate=True)
+    losses, exact, encode = [], [], Whisper.encode
+    cross_entropy = whisper.cross_entropy
+    monkeypatch.setattr(whisper, "cross_entropy", lambda *given: losses.append(given[2]) or cross_entropy(*given))
+    monkeypatch.setattr(Whisper, "encode", lambda _, features: exact.extend(features.ids) or encode(model, features))
+    outcomes = module.evaluate(Examples(utterances, audio), ready={}, sample=())
+    assert [(len(heard), heard.dtype) for heard in losses] == [(2, torch.bfloat16)] * 3
+    # The clean audio, the attack's, and one for the self-checks. The first clip also shows that no draws are hidden.
+    assert Counter(exact) == {audio.ids[0]: 5, audio.ids[1]: 3}
+    attacked = Batch.of([crafted.waveform for _, crafted in outcomes])
+    assert [record["prediction"] for record, _ in outcomes] == model.transcribe(attacked)
+
+
 @pytest.mark.hub
 @pytest.mark.corpus
 def test_whispers_approximate_gradient_points_where_the_exact_one_does(librispeech):
@@ -145,8 +170,8 @@ def test_whispers_approximate_gradient_points_where_the_exact_one_does(librispee
 def test_one_option_makes_a_grids_searches_exact(source, offsets, tmp_path, monkeypatch):
     manifest, searches = tmp_path / "clips.csv", []
     manifest.write_text(f"path,text\n{min(offsets.glob('*/*.wav'))},up\n")
-    approximation = Whisper.approximation
-    monkeypatch.setattr(Whisper, "approximation", lambda *given: searches.append(1) or approximation(*given))
+    own = Whisper.approximation
+    monkeypatch.setattr(Whisper, "approximation", lambda *given: searches.append(1) or own(*given))
     options = [f"data.root={manifest}", "models=whisper", f"model.whisper.source={source}", f"out={tmp_path / 'out'}"]
     options += ["attacks=pgd", "attack.pgd.steps=2", "modes=adaptive", "save_report=false", *QUIET]
     assert bench([*options, "exact_gradients=true"]) == 0 and not searches

@@ -12,8 +12,8 @@ from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
-from asr_sr_bench.batch import Batch, lengths_of, send
-from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
+from asr_sr_bench.batch import Batch, send
+from asr_sr_bench.common import bfloat16
 from asr_sr_bench.common.evaluation_mode import frozen
 from asr_sr_bench.common.languages import whisper_code
 from asr_sr_bench.decision import Decision
@@ -21,8 +21,9 @@ from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
 from asr_sr_bench.models.base import Access, CleanFeatures, Margins, TokenRecogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
+from asr_sr_bench.models.whisper.approximation import Approximate, ApproximateEncoder, Approximation
 from asr_sr_bench.models.whisper.decoding import next_logits
-from asr_sr_bench.models.whisper.encoding import ApproximateEncoder, encode
+from asr_sr_bench.models.whisper.encoding import CPU_WINDOWS, GPU_WINDOWS, beside, encode
 from asr_sr_bench.models.whisper.loss import cross_entropy
 from asr_sr_bench.models.whisper.margins import WordMargins
 from asr_sr_bench.models.whisper.passages import passages
@@ -30,7 +31,6 @@ from asr_sr_bench.models.whisper.settings import greedy_rules, own_language, set
 from asr_sr_bench.models.whisper.times import Times
 from asr_sr_bench.models.whisper.windows import Window, WindowDecoder, windows_of
 
-_CPU_WINDOWS, _GPU_WINDOWS = 4, 16
 _WINDOWS_A_PIECE = 4
 """A long recording comes in pieces of several windows, so that no window of it is taken for a whole clip."""
 _MARKS = (".", "...", ",", "?")
@@ -104,7 +104,7 @@ class Whisper(TokenRecogniser):
 
     def rows_per_pass(self, samples: int) -> int:
         """Gradients gain nothing from a batch on a CPU, but decoding reads each weight once for all its rows."""
-        return 1 if torch.is_grad_enabled() else _CPU_WINDOWS
+        return 1 if torch.is_grad_enabled() else CPU_WINDOWS
 
     def fingerprint(self) -> str:
         """Of the checkpoint and its language, so that it is known as the same recogniser under other options."""
@@ -134,32 +134,16 @@ class Whisper(TokenRecogniser):
         `decode` needs the features to hear the rest of a window again.
         """
         windows = features.values.unflatten(1, (-1, 2 * self._positions)).flatten(0, 1)
-        parts = windows.split(1 if windows.is_cpu else _GPU_WINDOWS)
-        heard = torch.cat([encode(self.network.model.encoder, part) for part in parts])
-        return self._beside(heard, features)
+        return beside(encode(self.network.model.encoder, windows), features)
 
     def approximation(self, clean: CleanFeatures) -> Callable[[Batch], Batch]:
         """The padding's states are the clean clip's, and products are in bfloat16 where that is faster."""
-        encoder = ApproximateEncoder(
-            self.network.model.encoder, lambda ids: clean(ids).values[:, : 2 * self._positions]
-        )
-
-        def encode_variants(features: Batch) -> Batch:
-            if features.values.shape[1] > 2 * self._positions:
-                return self.encode(features)
-            with bfloat16_where_fast(features.values.device):
-                heard = encoder(features.values, features.ids)
-            return self._beside(heard.float(), features)
-
-        return encode_variants if type(self).encode is Whisper.encode else self.encode  # or a subclass's own
-
-    def _beside(self, heard: Tensor, features: Batch) -> Batch:
-        both = torch.cat([heard, features.values.detach().reshape(len(heard), self._positions, -1)], dim=2)
-        lengths = lengths_of([size // 2 for size in features.sizes], both.device)
-        return features.with_values(both.reshape(len(features), -1, both.shape[2]), lengths).masked()
+        if type(self).encode is not Whisper.encode:  # a subclass's own
+            return self.encode
+        return Approximation(self.network.model.encoder, clean, self.encode)
 
     def sketcher(self, reference: Tensor) -> Callable[[Tensor], str] | None:
-        if (approximate := self._approximation(reference)) is None:
+        if (approximate := self._for_variants(reference)) is None:
             return None
 
         @torch.no_grad()
@@ -177,7 +161,7 @@ class Whisper(TokenRecogniser):
         prompt = [*self._greedy.prompt, *self._greedy.opening]
         tokens = self._tokens(transcript)[: self._greedy.limit - len(prompt)]
         margins = WordMargins(tokens, cache(lambda token: self._spelled([token])), words)
-        if not margins.spellings or (approximate := self._approximation(reference)) is None:
+        if not margins.spellings or (approximate := self._for_variants(reference)) is None:
             return None
 
         def measure(audio: Tensor) -> dict[str, Tensor]:
@@ -187,7 +171,7 @@ class Whisper(TokenRecogniser):
 
         return measure
 
-    def _approximation(self, reference: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
+    def _for_variants(self, reference: Tensor) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
         """From a variant of `reference` to nearly the encoder's output, and to its features."""
         if len(reference) > self._window_samples // 2:  # too little padding to be worth it
             return None
@@ -224,7 +208,7 @@ class Whisper(TokenRecogniser):
             for name, row, size in zip(encoded.ids, values, encoded.sizes, strict=True)
         ]
         places = [(row, window.index) for row, windows in enumerate(clips) for window in windows]
-        at_once = _CPU_WINDOWS if values.is_cpu else _GPU_WINDOWS
+        at_once = CPU_WINDOWS if values.is_cpu else GPU_WINDOWS
         for start in range(0, len(places), at_once):
             group = places[start : start + at_once]
             picked = send(group, values.device).unbind(dim=1)
@@ -246,6 +230,9 @@ class Whisper(TokenRecogniser):
     def loss(self, encoded: Batch, texts: Sequence[str], first_token_weight: float = 1.0) -> Tensor:
         """(batch,), the mean cross-entropy of each text's tokens and the end token, in nats. The prompt is only fed."""
         heard, tokens = self._first_windows(encoded), list(map(self._tokens, texts))
+        if isinstance(encoded, Approximate) and heard.is_cpu and bfloat16.has_bfloat16(heard.device):
+            with bfloat16.bfloat16_where_fast(heard.device):  # a GPU would only launch more kernels for it
+                return cross_entropy(self.network, self._greedy, heard.bfloat16(), tokens, first_token_weight)
         return cross_entropy(self.network, self._greedy, heard, tokens, first_token_weight)
 
     def silence_loss(self, encoded: Batch) -> Tensor:

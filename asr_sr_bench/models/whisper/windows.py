@@ -94,9 +94,7 @@ class WindowDecoder:
             if not more_than_padding:
                 return
             rows = [rows[place] for place in more_than_padding]
-            again = rests.index_select(0, send(more_than_padding, rests.device))
-            parts = again.split(1) if again.is_cpu else [again]
-            heard = torch.cat([encode(network.model.encoder, part) for part in parts])
+            heard = encode(network.model.encoder, rests.index_select(0, send(more_than_padding, rests.device)))
 
     def _round(self, network: Any, windows: Sequence[Window], heard: Tensor) -> list[int]:
         """Decode each window once, from its `start`. Returns the rows in which a segment was left open."""
