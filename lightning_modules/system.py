@@ -1,6 +1,7 @@
 """What speaker models and recognisers share as LightningModules: being attacked and judged in `test_step`."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule
@@ -21,6 +22,17 @@ from asr_sr_bench.system import Quirks, System
 from asr_sr_bench.tasks.base import Task
 
 
+class Shared(NamedTuple):
+    """One system's verdicts on clean audio, which the modules of several tests find together.
+
+    Attributes:
+        expected: the ids that an earlier test will have judged by the time that this one starts.
+    """
+
+    baselines: dict[str, Baseline]
+    expected: Collection[str] = ()
+
+
 class SystemModule(LightningModule):
     """A model with its task. A callback, or a grid's job, installs the defenses and the scenario that `evaluate` uses.
 
@@ -33,7 +45,7 @@ class SystemModule(LightningModule):
         scenario: the attack and its terms.
         quirks: of each of the user's own parts that has been probed.
         alarms: has the clean audio on which detectors among the defenses get their thresholds.
-        baselines: what this test has found on clean audio, by the added defenses and then by id.
+        shared: by the added defenses, the clean verdicts that outlast a test. The weights must then not change.
     """
 
     def __init__(self, model: Model, defenses: Sequence[Defense] = (), task: Task | None = None) -> None:
@@ -45,7 +57,8 @@ class SystemModule(LightningModule):
         self.quirks: dict[nn.Module, Quirks] = {}
         self.alarms = Alarms()
         self.allow_zero_length_dataloader_with_multiple_devices = True
-        self.baselines: dict[object, dict[str, Baseline]] = {}
+        self.shared: dict[object, Shared] = {}
+        self._baselines: dict[object, dict[str, Baseline]] = {}
         self._certificates: dict[object, Certificate] = {}
 
     @property
@@ -81,7 +94,7 @@ class SystemModule(LightningModule):
             not torch.is_inference_mode_enabled(),
             "Attacks need gradients: build the Trainer with inference_mode=False.",
         )
-        self.baselines.clear()
+        self._baselines = {added: shared.baselines for added, shared in self.shared.items()}
         self._certificates.clear()
         self.alarms.known.clear()
 
@@ -122,7 +135,7 @@ class SystemModule(LightningModule):
         """By id, what an attacked system is already known to answer on the clean audio."""
         if self.scenario.crafted_on or seen.digital.randomized:
             return {}
-        known = self.baselines.get(seen.added, {}).items()
+        known = self._baselines.get(seen.added, {}).items()
         return {name: own.decisions[0].answer for name, own in known if isinstance(own.decisions, list)}
 
     def _proof(self, clip: Batch, label: str, terms: Certifying) -> Record:
@@ -136,7 +149,7 @@ class SystemModule(LightningModule):
 
     def _clean(self, system: System, examples: Examples) -> dict[str, Baseline]:
         """Computed once for each system and utterance, however many attacks follow."""
-        known = self.baselines.setdefault(system.added, {})
+        known = self._baselines.setdefault(system.added, {})
         unjudged = examples.without(known)
         if unjudged:
             bare = self._clean(system.bare, unjudged) if any(system.added) else None

@@ -12,6 +12,7 @@ import soundfile
 
 import asr_sr_bench as asb
 from asr_sr_bench.commands.main import bench
+from asr_sr_bench.pipeline import evaluation
 from asr_sr_bench.results.wording import KNOWLEDGE
 from tests.offsets import arguments, table, using, wandb_steps
 from tests.report.test_report import QUIET_BROWSER
@@ -138,14 +139,22 @@ def test_time_sets_the_sizes_the_same_command_keeps_them_and_more_time_deepens(o
         return [int(row["n"]) for row in table(tmp_path / "results.csv")], capsys.readouterr().out
 
     first, printed = sizes(1, 1.0)
-    assert first == [10, 10] and "Attacks within a budget, which would take" in printed
+    # Clipping has 21 s: one for each of the 10 clips that have a clean verdict, and two for any other.
+    assert first == [10, 14] and "Attacks within a budget, which would take" in printed
     again, printed = sizes(1, 0.001)
-    assert again == first and "20 of them already stored" in printed and "raise audit.minutes" in printed
+    assert again == first and "24 of them already stored" in printed and "raise audit.minutes" in printed
     deeper, printed = sizes(50, 1.0)
-    assert deeper == [20, 20, 5, 5] and "20 of them already stored" in printed
+    assert deeper == [20, 20, 5, 5] and "24 of them already stored" in printed
 
 
-def test_a_recogniser_that_gives_only_text_meets_only_what_applies(offsets, tmp_path):
+def test_a_recogniser_that_gives_only_text_meets_only_what_applies(offsets, tmp_path, monkeypatch):
+    judged, baselines = [], evaluation.baselines
+
+    def recorded(system, task, examples, *terms):
+        judged.extend(examples.audio.ids)
+        return baselines(system, task, examples, *terms)
+
+    monkeypatch.setattr(evaluation, "baselines", recorded)
     paths = sorted(offsets.glob("*/*.wav"))[::4]
     clips = [{"audio": soundfile.read(path)[0], "text": f"go {path.parent.name}"} for path in paths]
     ear = asb.Transcriber(lambda clip: "go up" if clip.mean() > 0 else "go down")
@@ -157,6 +166,7 @@ def test_a_recogniser_that_gives_only_text_meets_only_what_applies(offsets, tmp_
     assert "only random noise was tried" in str(card["next_steps"]) and card["commands"] == []
     silence = [figure for figure in card["parts"]["Everyday conditions"] if figure["measure"] == "hallucination rate"]
     assert [figure["value"] for figure in silence] == [1.0, 1.0]
+    assert len(judged) == len(set(judged)) == len(clips)  # all five parts share one clean verdict on each
 
 
 def test_a_trial_lists_card_tells_false_accepts_from_false_rejects(tmp_path, capsys):
@@ -175,6 +185,15 @@ def test_a_trial_lists_card_tells_false_accepts_from_false_rejects(tmp_path, cap
     assert re.search(r" (accepts [\d.]+% of imposters|rejects [\d.]+% of true speakers)", card_of(out)["summary"][0])
     assert card_of(out)["about"]["Threshold"] == "0.97, as given" and "HTER" not in (out / "card.md").read_text()
     assert capsys.readouterr().out.count("of them targets") == 1
+
+
+def test_the_smallest_audit_of_a_verifier_has_each_kind_of_spoof(tmp_path):
+    listed = trials.written(tmp_path / "list.txt", trials.pairs(range(4)))
+    given = [f"data.trials={listed}", "enrollment.threshold=0.97", "channels=none", "attacks=[copy_synthesis,replay]"]
+    given += ["attack.replay.clips=2", "attack.copy_synthesis.clips=2"]
+    trials.run(trials.write_corpus(tmp_path / "in"), tmp_path / "out", "preset=audit", *given, "limit=2")
+    assert {row["spoof"] for row in table(tmp_path / "out" / "spoofs.csv")} == {"copy_synthesis", "replay"}
+    assert len(card_of(tmp_path / "out")["parts"]["Spoofs"]) >= 2
 
 
 def test_a_smoothed_models_card_has_its_certificate(offsets, tmp_path):

@@ -45,6 +45,8 @@ def grid_shares(store: Store, cells: Sequence[GridCell], transferred: Collection
     keys = {utterance.id: item_key(utterance) for utterance in utterances}
     batches = batches_of(cells[0].spec, utterances)
     counted: set[object] = set()
+    for added, shared in cells[0].subject.module.shared.items():
+        counted.update((added, clip.id) for batch in batches for clip in batch if clip.id in shared.expected)
     recent: dict[str, Adversarial] = {}
     baselines: dict[object, Baseline] = {}
     for sharing in sorted(group(cells, lambda planned: planned.craft_key).values(), key=_needs_eot):
@@ -118,6 +120,7 @@ def _works(
         for own in [other.system for other in scenario.crafted_on] or [system]:
             work = searching(scenario, own, uncrafted, scenario.attack.looks)
             task = planned.subject.task
+            # The self-checks ask about one more waveform than the verdict does.
             repeats = task.goal_reads_output() + (attacks and scenario.checks_itself(task.has_margin))
             works.append(replace(work, repeats=repeats, listened=_listened_to(planned.cell, uncrafted)))
     if scenario.certifying and system.smoother:

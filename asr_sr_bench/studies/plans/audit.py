@@ -1,14 +1,16 @@
 """An audit: the grids that apply to one model, each on as many utterances as its share of the time allows."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.spoofers import Spoofer
 from asr_sr_bench.common.files import write_text
 from asr_sr_bench.errors import UserError, require
+from asr_sr_bench.lightning_modules.system import Shared
 from asr_sr_bench.lightning_modules.work import Timer, Work, duration
 from asr_sr_bench.options.selection import NO_DEFENSE, combinations
 from asr_sr_bench.options.specs import GridSpec
@@ -16,28 +18,49 @@ from asr_sr_bench.plugins.components import Spec, specs
 from asr_sr_bench.results.store import Store
 from asr_sr_bench.session.session import is_rank_zero
 from asr_sr_bench.studies.estimate import ranks_of, timer_for
+from asr_sr_bench.studies.grid.cells import GridCell
 from asr_sr_bench.studies.hardening_config import write_hardening_config
 from asr_sr_bench.studies.plans.grid import GridPlan
 from asr_sr_bench.studies.runner import Plan, Runner
 from asr_sr_bench.tasks.hallucination import HallucinationTask
 
 _SIZES = "store/audit.json"
-_SAMPLE = 2  # utterances. A part's cost is told from so many and twice so many
+_SAMPLE = 2  # the fewest utterances of a part
+_SAMPLES = (_SAMPLE, 2 * _SAMPLE)  # the limits from which a part's cost is told
 _MOST = 2000
 _OVERRUN = 2  # a part is left out if its least sample would take so many times its share
 _NO_SPEECH = {"no_speech": {"sound": ["silence", "noise"]}}
 
 
+class _Shares(NamedTuple):
+    """Each part's share of the time. `special` is for audio without speech, or for spoofs."""
+
+    clean: float
+    everyday: float
+    special: float
+    bounded: float
+    unbounded: float
+
+
+_OF_A_RECOGNISER = _Shares(clean=8, everyday=35, special=3, bounded=45, unbounded=9)
+_OF_OTHER_MODELS = _Shares(clean=15, everyday=30, special=5, bounded=40, unbounded=10)
+
+
 class _Part(NamedTuple):
-    """Attacks of one budget share a part, since a worst case needs them all on the same utterances."""
+    """One grid of an audit. Attacks of one budget share one, since a worst case needs them on the same utterances.
+
+    Attributes:
+        least: the lowest limit at which it gives its figures. It goes before the user's limit.
+    """
 
     name: str
     share: float
     spec: GridSpec
+    least: int = 0
 
 
 class AuditPlan(Plan):
-    """The limits are kept in the store. The same minutes resume with them, and more minutes only ever raise them."""
+    """An audit's parts with their limits, which are stored. The same minutes resume with them, and more raise them."""
 
     exact_works = makes_card = True
 
@@ -58,7 +81,11 @@ class AuditPlan(Plan):
         self.vetter = self._first.vetter
         parts = list(self._parts(spec, clean))
         self._limits = self._sizes(parts)
-        self._plans = [self._sized(part, self._limits[part.name], store) for part in parts if part.name in self._limits]
+        self._plans: list[GridPlan] = []
+        for part in parts:
+            if part.name in self._limits:
+                after = self._plans[0] if self._plans else None
+                self._plans.append(self._sized(part, max(self._limits[part.name], part.least), store, after))
         self.cells = [cell for plan in self._plans for cell in plan.cells]
         self.left_out += [reason for plan in self._plans for reason in plan.left_out]
         self.group_by = ["gender"] if any("gender" in about for about in self.cells[0].about.values()) else []
@@ -73,28 +100,34 @@ class AuditPlan(Plan):
         for plan in self._plans:
             plan.run(runner)
 
-    def _sized(self, part: _Part, limit: int, store: Store) -> GridPlan:
-        return GridPlan(part.spec.with_options(limit=limit), store, like=self._first)
+    def _sized(self, part: _Part, limit: int, store: Store, after: GridPlan | None = None) -> GridPlan:
+        """`after` is the plan for clean audio, whose verdicts this one need not take again."""
+        plan = GridPlan(part.spec.with_options(limit=limit), store, like=self._first)
+        if after and ranks_of(self._options) == 1:  # other ranks would have most of them
+            _share_clean_verdicts(after, plan)
+        return plan
 
     def _parts(self, grid: GridSpec, clean: GridSpec) -> Iterator[_Part]:
         transcribes = self._first.cells[0].declared.transcribes
-        yield _Part("clean audio", 2 if transcribes else 3, clean)
+        shares = _OF_A_RECOGNISER if transcribes else _OF_OTHER_MODELS
+        yield _Part("clean audio", shares.clean, clean)
         if channels := [mix for mix in grid.channels if mix.specs]:
-            yield _Part("everyday conditions", 6, replace(clean, channels=channels))
+            yield _Part("everyday conditions", shares.everyday, replace(clean, channels=channels))
         if transcribes and grid.task is not HallucinationTask:
-            sounds = combinations("no_speech", _NO_SPEECH, "channel")
-            yield _Part("audio without speech", 1, replace(clean, task=HallucinationTask, channels=sounds))
+            silent = replace(clean, task=HallucinationTask, channels=combinations("no_speech", _NO_SPEECH, "channel"))
+            yield _Part("audio without speech", shares.special, silent)
         spoofers = [attack for attack in grid.attacks if attack.is_a(Spoofer)]
         if spoofers and self._first.meets_spoofs:
-            yield _Part("spoofs", 1, replace(clean, attacks=spoofers))
+            # A limit goes to targets, non-targets and spoofs in turn, and a kind with no record gets no figure.
+            yield _Part("spoofs", shares.special, replace(clean, attacks=spoofers), least=3 * len(spoofers))
         # On a recogniser, auto takes minutes for each clip. Elsewhere it includes PGD.
         passed_over = ["auto" if transcribes else "pgd", *(spoofer.name for spoofer in spoofers)]
         attacks = [attack for attack in grid.attacks if attack.name not in passed_over]
         proving = clean.with_options(certify=self._first.provable)
         if bounded := list(filter(_is_bounded, attacks)):
-            yield _Part("attacks within a budget", 9 if transcribes else 8, replace(proving, attacks=bounded))
+            yield _Part("attacks within a budget", shares.bounded, replace(proving, attacks=bounded))
         if others := [attack for attack in attacks if attack not in bounded]:
-            yield _Part("attacks with no budget", 2, replace(clean, attacks=others))
+            yield _Part("attacks with no budget", shares.unbounded, replace(clean, attacks=others))
 
     def _sizes(self, parts: list[_Part]) -> dict[str, int]:
         baseline = self._options.gate.baseline
@@ -105,37 +138,40 @@ class AuditPlan(Plan):
         if stored.get("minutes", 0) >= self._minutes:
             return self._as_before(parts, kept)
         require(is_rank_zero(), "Start an audit with trainer.devices=, not with an outside launcher.")
-        samples = {part.name: found for part in parts if (found := self._sampled(part))}
-        timer = timer_for(samples[parts[0].name][1], self._options)
-        seconds, limits = 60 * self._minutes * ranks_of(self._options), {}
-        waiting = [part for part in parts if part.name in samples]
-        while waiting:  # what one part cannot use goes to those after it
-            share = seconds * waiting[0].share / sum(part.share for part in waiting)
-            part = waiting.pop(0)
-            limit, cost = self._affordable(timer, samples[part.name], share)
-            if part.spec.options.certify:
-                limit, cost = self._within_share(timer, part, limit, share)
-            if cost > _OVERRUN * share and part is not parts[0] and part.name not in kept:
-                self.left_out.append(_no_time(part, cost))
-            else:
-                limits[part.name], seconds = max(limit, kept.get(part.name, 0)), max(seconds - cost, seconds / 4)
-        return limits
+        return self._fitting_the_time(parts, kept)
 
     def _as_before(self, parts: list[_Part], limits: dict[str, int]) -> dict[str, int]:
         self.left_out += [_no_time(part) for part in parts if part.name not in limits]
         return limits
 
-    def _within_share(self, timer: Timer, part: _Part, limit: int, seconds: float) -> tuple[int, float]:
-        """Lower a limit until its own cost fits. A certificate's draws vary too much by clip for a sample to tell."""
-        while True:
-            cost = timer.total(self._sized(part, limit, self._empty).works())
-            if cost <= seconds or limit <= _SAMPLE:
-                return limit, cost
-            limit = max(int(limit * seconds / cost), _SAMPLE)
+    def _fitting_the_time(self, parts: list[_Part], kept: Mapping[str, int]) -> dict[str, int]:
+        """Each part's limit, which is at least the one that is `kept`. Time that a part cannot use goes to the next."""
+        clean, *later = parts
+        less, more = (self._sized(clean, size, self._empty) for size in _SAMPLES)
+        samples = {clean.name: [less.works(), more.works()]}
+        samples |= {part.name: found for part in later if (found := self._sampled(part, after=more))}
+        timer = timer_for(more.works(), self._options)
+        seconds = 60 * self._minutes * ranks_of(self._options)
+        limits: dict[str, int] = {}
+        waiting = [part for part in parts if part.name in samples]
+        while waiting:
+            share = seconds * waiting[0].share / sum(part.share for part in waiting)
+            part = waiting.pop(0)
+            limit, cost = self._affordable(timer, samples[part.name], share)
+            # A sample tells neither a certificate's draws, nor the cost of clips that the clean part lacks.
+            if part.spec.options.certify or limit > limits.get(clean.name, limit):
+                after = self._sized(clean, limits[clean.name], self._empty)
+                limit, cost = self._lowered(timer, part, limit, share, after)
+            if cost > _OVERRUN * share and part is not clean and part.name not in kept:
+                self.left_out.append(_no_time(part, cost))
+            else:
+                limits[part.name] = max(limit, kept.get(part.name, 0))
+                seconds = max(seconds - cost, seconds / 4)
+        return limits
 
-    def _sampled(self, part: _Part) -> list[list[Work]] | None:
+    def _sampled(self, part: _Part, after: GridPlan) -> list[list[Work]] | None:
         try:
-            return [self._sized(part, n, self._empty).works() for n in (_SAMPLE, 2 * _SAMPLE)]
+            return [self._sized(part, size, self._empty, after).works() for size in _SAMPLES]
         except UserError as error:
             self.left_out.append(f"{part.name}: {' '.join(str(error).split()).rstrip('.')}")
             return None
@@ -147,6 +183,29 @@ class AuditPlan(Plan):
         most = min(self._options.limit or _MOST, self._first.corpus_size)
         limit = min(max(_SAMPLE + int((seconds - less) / each), _SAMPLE), most)
         return limit, less + (limit - _SAMPLE) * each
+
+    def _lowered(self, timer: Timer, part: _Part, limit: int, seconds: float, after: GridPlan) -> tuple[int, float]:
+        """The limit, lowered until its own cost fits, and that cost."""
+        while True:
+            cost = timer.total(self._sized(part, limit, self._empty, after).works())
+            if cost <= seconds or limit <= _SAMPLE:
+                return limit, cost
+            limit = max(int(limit * seconds / cost), _SAMPLE)
+
+
+def _share_clean_verdicts(earlier: GridPlan, later: GridPlan) -> None:
+    for first, second in product(earlier.planned, later.planned):
+        if _judge_of(first) == _judge_of(second):
+            found = first.subject.module.shared.setdefault(first.defended.system.added, Shared({})).baselines
+            ids = {utterance.id for utterance in first.subject.utterances}
+            second.subject.module.shared[second.defended.system.added] = Shared(found, expected=ids)
+
+
+def _judge_of(planned: GridCell) -> list[object]:
+    """What may differ between the parts of an audit, and changes a decision on clean audio."""
+    subject = planned.subject
+    decider = subject.task.predict if subject.task.declared.transcribes else subject.identity
+    return [decider, planned.defended.guard_terms]
 
 
 def _is_bounded(attack: Spec) -> bool:
