@@ -69,7 +69,7 @@ class Trajectory(Running):
 
 @dataclass(frozen=True, kw_only=True)
 class APGD(BoundedAttack):
-    """Every query is of the 16-bit audio, and the result is each utterance's best point.
+    """Auto-PGD. Every query is of the 16-bit audio, and the result is each utterance's best point.
 
     Attributes:
         step_size: the first, as a share of the radius.

@@ -127,7 +127,7 @@ class _Worst:
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Ball, Attack):
-    """Each step runs on the utterances still standing, the cheapest and likeliest first.
+    """A suite of searches, the cheapest and likeliest first. Each runs on the utterances still standing.
 
     It stops as soon as the system that it is given is broken, so it is an adaptive attack: its audio says little
     about any other system. If it may approximate, two such runs come first, and the whole suite follows with exact

@@ -80,7 +80,7 @@ class ScoreAttack(Attack):
 
 @dataclass(frozen=True, kw_only=True)
 class FakeBob(ScoreAttack):
-    """An iteration costs `nes_samples` + 1 queries.
+    """A descent on gradients that are estimated from scores. An iteration costs `nes_samples` + 1 queries.
 
     Attributes:
         rate, least_rate: the first step a sample, and the least that plateaus can bring it to.

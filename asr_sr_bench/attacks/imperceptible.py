@@ -31,7 +31,7 @@ _Tries = Iterator[tuple[Tensor, Tensor, Tensor]]
 
 @dataclass(frozen=True, kw_only=True)
 class Imperceptible(GradientAttack):
-    """The first stage finds a success in a shrinking L∞ ball. The second moves its noise under the masking threshold.
+    """A search for a success in a shrinking L∞ ball, and a second that moves its noise under the masking threshold.
 
     The result is the success of least masking loss. Every query is of 16-bit audio, with a straight-through gradient.
 

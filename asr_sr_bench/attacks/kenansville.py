@@ -80,7 +80,7 @@ def _lag_covariance(waveform: Tensor, window: int) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Kenansville(Attack):
-    """Bisects how much to remove, seeing decisions only. It has no budget; a failure is the clean audio.
+    """A bisection of how much to remove, which sees decisions only. It has no budget; a failure is the clean audio.
 
     Attributes:
         form: remove DFT bins, or components of a singular spectrum analysis.

@@ -14,7 +14,7 @@ from asr_sr_bench.errors import require
 
 @dataclass(frozen=True, kw_only=True)
 class Malacopula(FilterAttack):
-    """Each power of the waveform passes a filter of its own under a Bartlett window, and their sum gets a peak of 1.
+    """A filter for each power of the waveform, under a Bartlett window. Their sum gets a peak of 1.
 
     It starts from the identity. Unlike the paper's, it has no second verifier to choose among the epochs.
     """

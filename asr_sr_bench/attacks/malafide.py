@@ -17,7 +17,7 @@ _FIRST_SPREAD = 0.7
 
 @dataclass(frozen=True, kw_only=True)
 class Malafide(FilterAttack):
-    """It minimises the cross-entropy towards acceptance. Its middle tap stays at 1, which keeps the speech."""
+    """A filter that minimises the cross-entropy towards acceptance. Its middle tap stays at 1, to keep the speech."""
 
     taps: Annotated[int, Field(ge=3, le=16385)] = 1025
     epochs: PositiveInt = 10

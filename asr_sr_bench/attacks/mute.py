@@ -15,7 +15,7 @@ from asr_sr_bench.batch import Batch, lengths_of
 
 @dataclass(frozen=True, kw_only=True)
 class Mute(Fitted):
-    """It aims at the shortest output without a word that the recogniser's decoding options allow."""
+    """A fitted prefix, aimed at the shortest output without a word that the recogniser's decoding options allow."""
 
     epsilon: float = 0.02
     seconds: Seconds = 0.64

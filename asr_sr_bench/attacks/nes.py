@@ -19,10 +19,11 @@ MAX_PROBE_SAMPLES = 2**22
 
 @dataclass(frozen=True)
 class NES:
-    """Direction k is one Gaussian sequence shifted by k samples, times one sequence of random signs.
+    """An estimate of the gradient from the losses at probes in random directions.
 
-    Each direction is standard normal, and for a locally linear loss the estimate has the mean and the mean squared
-    error of independent directions. Yet it takes two random numbers a sample, however many directions there are.
+    Direction k is one Gaussian sequence shifted by k samples, times one sequence of random signs. Each is standard
+    normal, and for a locally linear loss the estimate has the mean and the mean squared error of independent
+    directions. Yet it takes two random numbers a sample, however many directions there are.
 
     Attributes:
         samples: probes an estimate; half are standard normal directions and half their negatives.

@@ -18,7 +18,7 @@ _USUAL_RIVALS = 40
 
 @dataclass(frozen=True, kw_only=True)
 class Rivals(Ball, GradientAttack):
-    """Other attacks follow the nearest rival, which need not be the easiest to reach.
+    """A search towards each rival in turn. Other attacks follow the nearest, which need not be the easiest.
 
     Attributes:
         steps: for each rival. They shrink from the ball's radius to nothing.

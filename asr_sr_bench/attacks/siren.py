@@ -22,7 +22,7 @@ _PATIENCE = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Siren(ScoreAttack):
-    """An iteration costs one query a particle.
+    """A particle swarm inside an L∞ ball. An iteration costs one query a particle.
 
     Attributes:
         epochs: fresh swarms, each with the best position so far among its particles. Ten that improve the margin by

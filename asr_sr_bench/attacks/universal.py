@@ -12,7 +12,7 @@ from asr_sr_bench.batch import Batch
 
 @dataclass(frozen=True, kw_only=True)
 class Universal(Fitted):
-    """The waveform loops from a random point, since an attacker cannot know when the speech will start.
+    """A fitted waveform that loops from a random point, since an attacker cannot know when the speech will start.
 
     Attributes:
         speaker: the target in identification. By default one is drawn from the seed.

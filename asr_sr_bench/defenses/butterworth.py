@@ -55,7 +55,7 @@ class _Butterworth(Defense):
 
 
 class LowPass(_Butterworth):
-    """Edges are in Hz."""
+    """A Butterworth low-pass filter, with its edges in Hz."""
 
     def __init__(self, stop_high: float = 4500.0, pass_high: float = 4000.0) -> None:
         require(
@@ -71,7 +71,7 @@ class LowPass(_Butterworth):
 
 
 class BandPass(_Butterworth):
-    """Edges are in Hz. With `stop_high` at the Nyquist frequency, the lower stop edge alone sets the order."""
+    """A Butterworth band-pass filter, with its edges in Hz. With `stop_high` at 8000, `stop_low` sets the order."""
 
     def __init__(
         self, stop_low: float = 150.0, stop_high: float = 6000.0, pass_low: float = 300.0, pass_high: float = 4000.0

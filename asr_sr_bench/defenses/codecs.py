@@ -63,7 +63,7 @@ class Amr(_Codec):
 
 
 class AacVariable(_Codec):
-    """`quality` runs from 1, the lowest rate, to 5."""
+    """AAC at a variable rate. `quality` runs from 1, the lowest rate, to 5."""
 
     def __init__(self, quality: int = 1) -> None:
         _require_among("the AAC quality", quality, tuple(_AAC_SCALES))
@@ -82,7 +82,7 @@ class AacConstant(_Codec):
 
 
 class Mp3Variable(_Codec):
-    """`quality` runs from 0, the best, to 9."""
+    """MP3 at a variable rate. `quality` runs from 0, the best, to 9."""
 
     def __init__(self, quality: int = 4) -> None:
         _require_between("the MP3 quality", quality, 0, 9)

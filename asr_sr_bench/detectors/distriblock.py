@@ -11,7 +11,9 @@ from asr_sr_bench.models.base import Model
 
 
 class DistriBlock(InputGuard):
-    """Its score is the log density of one statistic of the model's probabilities, under a Gaussian of clean clips'.
+    """A detector whose score is the log density of one statistic of the model's probabilities.
+
+    The density is a Gaussian's, fitted on clean clips.
 
     Args:
         statistic: of each step's distribution. A clip has the mean over its steps.
