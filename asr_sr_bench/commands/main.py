@@ -35,8 +35,8 @@ def bench(arguments: Sequence[str] | None = None) -> int:
         if finished is None:
             return 0
         any_error = print_finished(finished, compared=bool(options.compare))
-        if finished.gate and not finished.gate.passed:
-            return GATE_FAILED if finished.gate.outcome == "failed" else GATE_CANNOT_TELL
+        if (gate := finished.run.gate) and not gate.passed:
+            return GATE_FAILED if gate.outcome == "failed" else GATE_CANNOT_TELL
         return CELLS_FAILED if any_error else 0
 
     return _guarded(BenchOptions, run, arguments)

@@ -4,6 +4,7 @@ from collections import Counter
 
 from asr_sr_bench.report.markup import without_escapes
 from asr_sr_bench.report.terminal import print_run, print_sections
+from asr_sr_bench.results.grouping import distinct
 from asr_sr_bench.results.sections import Section
 from asr_sr_bench.session.session import say
 from asr_sr_bench.studies.runner import Finished
@@ -14,7 +15,7 @@ _ERRORS_SHOWN = 5
 def print_finished(finished: Finished, compared: bool) -> bool:
     """Returns whether any result is an error. Runs that are only `compared` have printed their own cells."""
     run, report = finished.run, finished.report
-    records = [] if compared else [record for result in run.results for record in result.records]
+    records = [] if compared else [record for result in distinct(run.results) for record in result.records]
     errors = Counter(record["error"] for record in records if "error" in record)
     lists = {} if compared else {result.cell.traits.heard_list: result.row for result in run.results}
     for row in lists.values():
@@ -38,7 +39,7 @@ def print_finished(finished: Finished, compared: bool) -> bool:
         say(f"The report is {report.path}")
     if finished.closing:
         say(finished.closing)
-    if finished.gate:
-        say(f"\n{without_escapes(finished.gate.summary)}")
+    if run.gate:
+        say(f"\n{without_escapes(run.gate.summary)}")
         say(f"This is in {run.out / 'gate.md'}, and as JUnit XML in gate.xml.")
     return bool(errors)

@@ -26,7 +26,7 @@ from asr_sr_bench.report.gate_files import remove_gate_files, write_gate_files
 from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.failures import write_failures
-from asr_sr_bench.results.gate import Gate, GateSpec, check_gate, judge_gate
+from asr_sr_bench.results.gate import GateSpec, check_gate, judge_gate
 from asr_sr_bench.results.groups import regrouped
 from asr_sr_bench.results.key_terms import require_transcripts, with_key_terms
 from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
@@ -59,7 +59,6 @@ class Finished:
     sections: Sequence[Section] = ()
     report: "Report | None" = None
     closing: str = ""
-    gate: Gate | None = None
     card: Card | None = None
 
 
@@ -197,11 +196,9 @@ def export(
     write_failures(run)
     sections = own_sections(run)
     write_sections(run.out, sections)
-    outcome = None
     if gate:
-        outcome = write_gate_files(judge_gate(gate, run), run)
-        run = replace(run, gate=outcome)
-    return Finished(run, sections, _try_report(run) if options.save_report else None, gate=outcome)
+        run = replace(run, gate=write_gate_files(judge_gate(gate, run), run))
+    return Finished(run, sections, _try_report(run) if options.save_report else None)
 
 
 def _try_report(run: Run) -> "Report | None":
