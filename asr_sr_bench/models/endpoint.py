@@ -52,7 +52,7 @@ class _Failure(Exception):
 
 
 class Endpoint(TokenRecogniser):
-    """Each distinct clip is sent once. After ten clips in a row have failed, no more are sent.
+    """A server as a recogniser. Each distinct clip is sent once, and none after ten in a row have failed.
 
     Args:
         url: the base, which ends in /v1, or the whole address. Redirects are not followed.
@@ -162,7 +162,8 @@ class Endpoint(TokenRecogniser):
             self._failures.append(masked(self._without_key(str(failure)))[:400])
             return RecogniserError(self._failures[-1])
         self._failures = []
-        return replace(decision, answer=masked_transcript(decision.answer))
+        passages = tuple(own._replace(text=self._without_secrets(own.text)) for own in decision.passages)
+        return replace(decision, answer=self._without_secrets(decision.answer), passages=passages)
 
     def _ask(self, left: threading.Event, name: str, file: bytes) -> Decision:
         for retry in range(self._retries):
@@ -180,6 +181,12 @@ class Endpoint(TokenRecogniser):
 
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, MASK) if self._key else text
+
+    def _without_secrets(self, transcript: str) -> str:
+        """On one line. A key that could be a spoken word stays, since masking it would change the WER."""
+        is_word = self._key.isalpha() and len(self._key) < 16
+        text = transcript if is_word else self._without_key(transcript)
+        return masked_transcript(" ".join(text.split()))
 
     def _take_turn(self, left: threading.Event, name: str) -> None:
         with self._lock:
@@ -242,9 +249,7 @@ class Endpoint(TokenRecogniser):
         with suppress(ValueError, RecursionError):
             content = json.loads(body)
             if isinstance(content, dict) and isinstance(content.get("text"), str) and not content.get("error"):
-                is_word = self._key.isalpha() and len(self._key) < 16
-                text = content["text"] if is_word else self._without_key(content["text"])
-                return Decision(" ".join(text.split()), passages=_passages(content))
+                return Decision(content["text"], passages=_passages(content))
         raise _Failure(f"the server answered 200 without a transcript: {said}")
 
 

@@ -176,6 +176,14 @@ def test_the_servers_segments_give_times_if_they_are_sound(server, end, passages
     assert model(server).decide(noise(2000))[0].passages == passages
 
 
+def test_a_key_that_the_server_writes_into_a_segment_is_masked(server, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "k3y-0f-m1ne")
+    said = "Bad key k3y-0f-m1ne"
+    server.usual = 200, {}, {"text": said, "segments": [{"start": 0, "end": 1, "text": said}]}
+    (decision,) = model(server).decide(noise(2000))
+    assert decision.answer == decision.passages[0].text == "Bad key ***"
+
+
 def test_a_decision_has_the_seconds_of_the_one_request_that_gave_it(server, monkeypatch):
     def seven_a_request():
         return 7.0 * len(server.requests)
