@@ -133,3 +133,14 @@ def resample(waveform: Tensor, rate: int) -> Tensor:
         return waveform
     resampled = soxr.resample(waveform.detach().float().cpu().contiguous().numpy(), rate, SAMPLE_RATE)
     return torch.from_numpy(resampled).to(waveform.device)
+
+
+def at_rate(waveforms: Tensor, rate: int) -> Tensor:
+    """(..., samples) from 16 kHz to the `rate` that a model takes, with a gradient.
+
+    >>> at_rate(torch.zeros(1600), 8000).shape
+    torch.Size([800])
+    """
+    from torchaudio import functional
+
+    return functional.resample(waveforms, SAMPLE_RATE, rate, lowpass_filter_width=32)

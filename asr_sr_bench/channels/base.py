@@ -122,13 +122,13 @@ class Chain(nn.Module):
         return Tape(map(quantize, tape.split(WINDOW)))
 
     def sites(self, batch: Batch, draw: Draw) -> list[str | None]:
-        """For each row, the first that a channel names."""
+        """Where each row is heard: the first site that one of the channels names, if any does."""
         pairs = zip(self.channels, self._seeded(batch), strict=True)
         named = [[channel.site(seed, draw) for seed in own.seeds] for channel, own in pairs]
         return [next(filter(None, row), None) for row in zip(*named, strict=True)]
 
     def _seeded(self, batch: Batch) -> list[Batch]:
-        """By kind and not by place or parameters, so that a noise is the same at every severity and behind a room."""
+        """The batch with each channel's seeds. They follow its class alone, so a noise is the same at any severity."""
         names = [type(channel).__name__ for channel in self.channels]
         return [batch.reseeded(name, names[:place].count(name)) for place, name in enumerate(names)]
 

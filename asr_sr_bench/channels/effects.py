@@ -63,7 +63,7 @@ class Tempo(Speed):
 
 
 class Pitch(Channel):
-    """Stretched, and resampled to the old length."""
+    """A pitch that is `semitones` higher, at the same tempo."""
 
     differentiable = False
 

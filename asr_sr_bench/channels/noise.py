@@ -71,7 +71,7 @@ def at_snr_along(tape: Tape, sound: Callable[[int, Draw], np.ndarray], draw: Dra
 
 
 def _norm(rows: Tensor) -> Tensor:
-    # Row by row without the padding's help, float32 sums would depend on the padded width.
+    """In float64, since a sum in float32 would depend on the padded width."""
     return torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float64).to(rows.dtype)
 
 

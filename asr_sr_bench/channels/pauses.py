@@ -48,7 +48,7 @@ class NoSpeech(NoisyChannel):
 
 
 class Pause(NoSpeech):
-    """Such a stretch before or after the utterance."""
+    """Silence or noise, as `NoSpeech` makes it, before or after the utterance."""
 
     removes_speech = False
     differentiable = True

@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import resample
 
+from asr_sr_bench.audio.io import at_rate
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.errors import NoAnswer, UserError, require
@@ -22,7 +22,6 @@ from asr_sr_bench.models.padding import unpadded
 from asr_sr_bench.plugins.live_objects import reached_modules
 
 _RATES = (1000, 384_000)
-_ZERO_CROSSINGS = 32
 
 
 class WrongOutput(NoAnswer, UserError):
@@ -89,8 +88,7 @@ class Adapter(Model):
         """`output` in the type that the model gives. Raises `WrongOutput`."""
 
     def _answer(self, audio: Tensor) -> Any:
-        if self.sample_rate != SAMPLE_RATE:
-            audio = resample(audio, SAMPLE_RATE, self.sample_rate, lowpass_filter_width=_ZERO_CROSSINGS)
+        audio = at_rate(audio, self.sample_rate)
         if self._form is None:
             self._form = self._find_form(audio)
         return self._checked(self._call_where_it_works(audio, self._form), audio)

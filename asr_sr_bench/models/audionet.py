@@ -66,7 +66,7 @@ def _block(inputs: int, outputs: int, padding: int = 1) -> _Block:
 
 
 class AudioNet(SpeakerModel):
-    """Its one feature stage is the log-mel map; its embedding is the last layer's maximum over time."""
+    """A convolutional classifier of `speakers` on a log-mel map. It embeds by the last layer's maximum over time."""
 
     def __init__(self, speakers: Sequence[str], noise_floor: float = 0.0) -> None:
         super().__init__(speakers)

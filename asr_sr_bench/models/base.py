@@ -238,7 +238,7 @@ def fingerprint(module: nn.Module) -> str:
 
 
 class TokenRecogniser(Recogniser):
-    """A recogniser that writes token by token, so that one search gives each text and whether it was cut off."""
+    """A recogniser whose one search gives each text with all else that is known of it, such as its times."""
 
     def decode(self, encoded: Batch) -> list[str]:
         return [decision.answer for decision in self._decisions(encoded)]

@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torchaudio.functional import resample
 from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
+from asr_sr_bench.audio.io import at_rate
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, send
 from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
@@ -31,7 +31,6 @@ from asr_sr_bench.models.formats.hub import (
 from asr_sr_bench.models.padding import unpadded
 
 _ENGLISH_MODEL = "facebook/wav2vec2-base-960h"
-_ZERO_CROSSINGS = 32
 _CONTEXT = 2 * SAMPLE_RATE
 _HOP = 26 * SAMPLE_RATE
 _WINDOW = _HOP + 2 * _CONTEXT
@@ -40,7 +39,7 @@ _PAUSE_SECONDS = 0.5
 
 
 class CTC(TokenRecogniser):
-    """Best-path transcripts, with no language model.
+    """A CTC recogniser of transformers, which decodes the best path with no language model.
 
     A model that reads the waveform gives gradients. One that reads spectra from its own extractor gives scores.
 
@@ -90,7 +89,7 @@ class CTC(TokenRecogniser):
         return network_fingerprint(self.network, self._tokenizer.get_vocab(), self._extractor.to_json_string())
 
     def freeze_fixed_parts(self) -> None:
-        """The convolutions. transformers' own `freeze_feature_encoder` would stop gradients to the audio too."""
+        """Freeze the convolutions. transformers' `freeze_feature_encoder` would stop gradients to the audio too."""
         for name, parameter in self.network.named_parameters():
             if ".feature_extractor." in name or name.endswith("masked_spec_embed"):
                 parameter.requires_grad_(False)
@@ -146,8 +145,7 @@ class CTC(TokenRecogniser):
     def _logits(self, waveform: Tensor) -> Tensor:
         rate = self._extractor.sampling_rate
         if self.access < Access.GRADIENTS:
-            waveform = resample(waveform, SAMPLE_RATE, rate, lowpass_filter_width=_ZERO_CROSSINGS)
-            inputs = self._extractor(waveform.detach().cpu().numpy(), sampling_rate=rate, return_tensors="pt")
+            inputs = self._extractor(at_rate(waveform, rate).numpy(force=True), sampling_rate=rate, return_tensors="pt")
             mask = inputs.get("attention_mask", torch.ones(1))  # some extractors pad even a single clip
             logits = self.network(**inputs.to(waveform.device)).logits[0]
             return logits[: math.ceil(len(logits) * int(mask.sum()) / mask.numel())]
@@ -155,9 +153,7 @@ class CTC(TokenRecogniser):
 
     def _input(self, waveforms: Tensor) -> Tensor:
         """The extractor's work on (clips, samples), redone so that gradients flow. OmniASR's has ways of its own."""
-        waveforms = resample(
-            waveforms, SAMPLE_RATE, self._extractor.sampling_rate, lowpass_filter_width=_ZERO_CROSSINGS
-        )
+        waveforms = at_rate(waveforms, self._extractor.sampling_rate)
         is_omniasr = self.network.config.model_type == "omniasr_ctc"
         if self._extractor.do_normalize:
             waveforms = functional.layer_norm(waveforms, waveforms.shape[1:], eps=1e-5 if is_omniasr else 1e-7)

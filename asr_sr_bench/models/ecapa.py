@@ -54,7 +54,7 @@ class _CosineClassifier(nn.Linear):
 
 
 class Ecapa(SpeechBrainEncoder):
-    """Trained as a classifier of `speakers`, by the cosine to one vector each."""
+    """ECAPA-TDNN, trained as a classifier of `speakers` by the cosine to one vector each."""
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ _LEAST_RMS = 10**-1.5
 
 def _windows(samples: int) -> int:
     """How many cover a clip. The last is dropped if it would be over a quarter padding."""
-    starts = range(0, max(1, samples // _HOP - 81), _STRIDE)
+    starts = range(0, max(1, samples // _HOP + 2 - _WINDOW + _STRIDE), _STRIDE)
     thin = samples - starts[-1] * _HOP < _LEAST_COVERED * _WINDOW * _HOP
     return len(starts) - (thin and len(starts) > 1)
 

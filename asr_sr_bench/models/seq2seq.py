@@ -7,8 +7,8 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
-from torchaudio.functional import resample
 
+from asr_sr_bench.audio.io import at_rate
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.languages import ENGLISH, described, language_code, names_for
@@ -18,13 +18,12 @@ from asr_sr_bench.models.base import RecogniserError, TokenRecogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network
 from asr_sr_bench.models.pieces import in_pieces
 
-_ZERO_CROSSINGS = 32
 _TOKENS_A_SECOND = 50
 """The limit for a checkpoint that states none. It leaves room for single letters, and for a transducer's blanks."""
 
 
 class Seq2Seq(TokenRecogniser):
-    """Gives text only. Each clip is heard alone, by the checkpoint's own processor and search, but without sampling.
+    """A recogniser of transformers that gives text only, by its own processor and search, but without sampling.
 
     For example, `Seq2Seq("facebook/s2t-small-librispeech-asr").transcribe(audio)`.
 
@@ -94,7 +93,7 @@ class Seq2Seq(TokenRecogniser):
 
     def _inputs(self, waveform: Tensor) -> Any:
         rate = _extractor(self._processor).sampling_rate
-        audio = resample(waveform.detach().cpu(), SAMPLE_RATE, rate, lowpass_filter_width=_ZERO_CROSSINGS).numpy()
+        audio = at_rate(waveform.detach().cpu(), rate).numpy()
         facts = {"language": self._language, "source_language": self._language, "model_id": self._source}
         if self._prompt is None and (request := getattr(self._processor, "apply_transcription_request", None)):
             return request(audio=audio, return_tensors="pt", **_accepted(request, sampling_rate=rate, **facts))

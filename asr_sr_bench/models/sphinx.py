@@ -25,7 +25,7 @@ def _decoder() -> Any:
 
 
 class Sphinx(Recogniser):
-    """Gives text only. Each clip is heard as if it were the first.
+    """PocketSphinx, which gives text only. Each clip is heard as if it were the first.
 
     Args:
         language: the spoken language, which must be English.

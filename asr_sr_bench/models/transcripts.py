@@ -7,10 +7,10 @@ from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.hashing import digest, file_digest
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import UserError
-from asr_sr_bench.models.base import Recogniser, RecogniserError
+from asr_sr_bench.models.base import RecogniserError, TokenRecogniser
 
 
-class Transcripts(Recogniser):
+class Transcripts(TokenRecogniser):
     """Answers with what came back for the audio of `export=`. It has no speed, and cannot be attacked or defended.
 
     Args:
@@ -40,10 +40,7 @@ class Transcripts(Recogniser):
         files = [self.source, *sorted(self.source.rglob("*"))] if self.source else []
         return digest([[path.name, file_digest(path)] for path in files if path.is_file() and path.suffix != ".wav"])
 
-    def decode(self, encoded: Batch) -> list[str]:
-        return [decision.answer for decision in self.decide(encoded)]
-
-    def decide(self, encoded: Batch) -> list[Decision]:
+    def _decisions(self, encoded: Batch) -> list[Decision]:
         return [self._recall(name, encoded.crossed) for name in encoded.ids]
 
     def _recall(self, utterance: str, crossed: Hashable) -> Decision:

@@ -79,7 +79,7 @@ class Tdnn(nn.Module):
 
 
 class XVectorPlda(EmbeddingModel):
-    """The network is trained as a classifier of `speakers`, and the back end afterwards. No speakers, no classifier."""
+    """An x-vector network, trained as a classifier of `speakers`, and a back end that is fitted afterwards."""
 
     def __init__(
         self,
