@@ -1,7 +1,9 @@
 """Where to cut long audio, so that no word is cut in two."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
+from scipy.signal import find_peaks
 from torch import Tensor
 from torch.nn import functional
 
@@ -11,6 +13,9 @@ from asr_sr_bench.audio.tape import Tape
 _HOP = SAMPLE_RATE // 100
 _PAUSE = 3 * SAMPLE_RATE // 10  # longer than the silence inside a word, such as before a "t"
 _REACH = 30 * SAMPLE_RATE
+_FRAME = SAMPLE_RATE // 50
+_CLEAR_PAUSE, _CLEAR_DB = 24 * _FRAME, 15
+_SHORTEST_PHRASE, _LONGEST_PHRASE = 2 * SAMPLE_RATE, 15 * SAMPLE_RATE
 
 
 def pieces(audio: Tensor | Tape, longest: int | None) -> Iterator[slice]:
@@ -32,6 +37,28 @@ def pieces(audio: Tensor | Tape, longest: int | None) -> Iterator[slice]:
         yield slice(start, cut)
         start = cut
     yield slice(start, len(audio))
+
+
+def phrases(waveform: Tensor) -> list[slice]:
+    """Consecutive parts of (samples,) between its clear pauses, where the speaker may change. Cuts fall on 20 ms.
+
+    A pause is clear if half a second lies 15 dB under the speech on both sides, so neither the level nor faint noise
+    matters. A phrase lasts 2 s at least. Speech that goes on for over 15 s is cut by `pieces`.
+
+    >>> import torch
+    >>> loud, pause, soft = torch.ones(48_000), torch.zeros(7680), torch.full((48_000,), 0.01)
+    >>> phrases(torch.cat([loud, pause, soft]))
+    [slice(0, 51840, None), slice(51840, 103680, None)]
+    """
+    power = functional.avg_pool1d(waveform.detach().square()[None], _CLEAR_PAUSE, _FRAME)[0]
+    quietness = -10 * (power + 1e-10).log10().numpy(force=True)
+    dips, _ = find_peaks(quietness, prominence=_CLEAR_DB, distance=_SHORTEST_PHRASE // _FRAME)
+    middles = (dips * _FRAME + _CLEAR_PAUSE // 2).tolist()
+    pauses = [middle for middle in middles if _SHORTEST_PHRASE <= middle <= len(waveform) - _SHORTEST_PHRASE]
+    starts = []
+    for start, stop in pairwise([0, *pauses, len(waveform)]):
+        starts += [start + piece.start // _FRAME * _FRAME for piece in pieces(waveform[start:stop], _LONGEST_PHRASE)]
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(waveform)])]
 
 
 def _quietest(waveform: Tensor) -> int:

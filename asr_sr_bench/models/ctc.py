@@ -12,6 +12,7 @@ from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asr_sr_bench.audio.io import at_rate
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.pieces import phrases
 from asr_sr_bench.batch import Batch, send
 from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
 from asr_sr_bench.common.languages import ENGLISH, described, known_language, language_code, names_for
@@ -31,9 +32,8 @@ from asr_sr_bench.models.formats.hub import (
 from asr_sr_bench.models.padding import unpadded
 
 _ENGLISH_MODEL = "facebook/wav2vec2-base-960h"
-_CONTEXT = 2 * SAMPLE_RATE
-_HOP = 26 * SAMPLE_RATE
-_WINDOW = _HOP + 2 * _CONTEXT
+_LONGEST_WHOLE = 30 * SAMPLE_RATE
+_PHRASES_AT_ONCE = 16
 _NOT_FINITE = -1
 _PAUSE_SECONDS = 0.5
 
@@ -50,7 +50,7 @@ class CTC(TokenRecogniser):
     """
 
     has_approximation = has_distributions = True
-    window_samples = 10 * SAMPLE_RATE
+    window_samples = 4 * _LONGEST_WHOLE  # so that even the shortest piece of a recording is heard by phrases
     version = loss_version = 2
 
     def __init__(self, source: str = _ENGLISH_MODEL, language: str | None = None) -> None:
@@ -125,22 +125,31 @@ class CTC(TokenRecogniser):
         save_pretrained(folder, self.network, self._tokenizer, self._extractor)
 
     def encode(self, features: Batch) -> Batch:
-        """(batch, frames, vocabulary), log probabilities. On a CPU rows run alone, since padding would only cost."""
-        fits = self._extractor.sampling_rate == SAMPLE_RATE and features.values.shape[1] <= _WINDOW
-        if fits and takes_padding(self.network.config) and not features.values.is_cpu:
-            logits = padded_logits(self.network, features, self._extractor.do_normalize)
+        """(batch, frames, vocabulary), log probabilities. Audio over 30 s is heard phrase by phrase."""
+        if features.values.shape[1] <= _LONGEST_WHOLE:
+            logits = self._heard_whole(features)
         else:
-            logits = Batch.of([self._whole(row) for row in features.rows()])
+            logits = Batch.of([self._heard_by_phrases(row) for row in features.rows()])
         return features.with_values(logits.values.float().log_softmax(dim=2), logits.lengths).masked()
 
-    def _whole(self, waveform: Tensor) -> Tensor:
-        """Logits for any length. Past 30 s they come from overlapping windows, whose edges are dropped."""
-        starts = range(0, max(1, len(waveform) - 2 * _CONTEXT), _HOP)
-        windows = [self._logits(waveform[start : start + _WINDOW]) for start in starts]
-        stride = _WINDOW // len(windows[0])
-        first, last = round(_CONTEXT / stride), round((_CONTEXT + _HOP) / stride)
-        edges = [(first if start else 0, None if start == starts[-1] else last) for start in starts]
-        return torch.cat([window[begin:end] for window, (begin, end) in zip(windows, edges, strict=True)])
+    def _heard_whole(self, clips: Batch) -> Batch:
+        """Their logits. On a CPU clips run alone, since padding would only cost."""
+        fits = self._extractor.sampling_rate == SAMPLE_RATE and takes_padding(self.network.config)
+        if fits and not clips.values.is_cpu:
+            return padded_logits(self.network, clips, self._extractor.do_normalize)
+        return Batch.of([self._logits(row) for row in clips.rows()])
+
+    def _heard_by_phrases(self, waveform: Tensor) -> Tensor:
+        """Logits for any length. These models learn from one speaker a clip, and err more on two at once."""
+        spans = phrases(waveform) if len(waveform) > _LONGEST_WHOLE else [slice(None)]
+        heard = []
+        for first in range(0, len(spans), _PHRASES_AT_ONCE):
+            clips = Batch.of([waveform[span] for span in spans[first : first + _PHRASES_AT_ONCE]])
+            heard += self._heard_whole(clips).rows()
+        # One frame stands in for the one that is lost at each cut. It parts the words, but may be a blank to the loss.
+        odds = {self._blank: 0.0, self._spelling.delimiter: 0.1}
+        cut = heard[0].new_tensor([[odds.get(label, -100.0) for label in range(heard[0].shape[1])]])
+        return torch.cat([frames for phrase in heard for frames in (cut, phrase)][1:])
 
     def _logits(self, waveform: Tensor) -> Tensor:
         rate = self._extractor.sampling_rate
@@ -186,7 +195,7 @@ class CTC(TokenRecogniser):
     def _passages(self, path: Sequence[int]) -> Iterator[Passage]:
         """The text between pauses. There are none if the model's config does not tell how long a frame is."""
         config = self.network.config
-        spoken = [frame for frame, token in enumerate(path) if token != self._blank]
+        spoken = [frame for frame, token in enumerate(path) if token not in (self._blank, self._spelling.delimiter)]
         if not spoken or not hasattr(config, "inputs_to_logits_ratio") or getattr(config, "add_adapter", False):
             return
         seconds = config.inputs_to_logits_ratio / self._extractor.sampling_rate

@@ -14,7 +14,7 @@ from asr_sr_bench.audio import decoding
 from asr_sr_bench.audio.excerpt import Excerpt
 from asr_sr_bench.audio.io import AudioError, read_audio, read_recording, wav_bytes
 from asr_sr_bench.audio.pcm import quantize
-from asr_sr_bench.audio.pieces import pieces
+from asr_sr_bench.audio.pieces import phrases, pieces
 from asr_sr_bench.audio.tape import LONGEST_RECORDING, WINDOW, Tape
 
 
@@ -73,3 +73,20 @@ def test_pieces_end_in_pauses_and_are_never_scraps(seconds):
     assert (found[0].start, found[-1].stop) == (0, size)
     assert all(one.stop == other.start and one.stop % 80_000 < 8000 for one, other in pairwise(found))
     assert all(160_000 <= piece.stop - piece.start <= 480_000 for piece in found)
+
+
+@pytest.mark.parametrize("floor", [0.0, 0.003])
+def test_phrases_end_at_every_change_of_speaker_whatever_their_levels(floor):
+    levels = torch.tensor([1.0, 0.05, 0.5, 0.05, 1.0]).repeat_interleave(64_000)
+    place = torch.arange(len(levels)) % 64_000  # turns of 3.4 s with a closure of 0.1 s, and pauses of 0.6 s
+    speaking = (place < 54_400) & (place // 1600 != 20)
+    found = phrases(torch.from_numpy(noise(len(levels))[:, 0]) * torch.where(speaking, levels, floor))
+    assert [phrase.stop // 64_000 for phrase in found] == [0, 1, 2, 3, 5]
+    assert all(one.stop == other.start and one.stop % 64_000 > 54_400 for one, other in pairwise(found))
+
+
+@pytest.mark.parametrize("level", [0.0, 1.0])
+def test_audio_without_a_pause_is_still_cut_into_phrases_of_a_bounded_length(level):
+    found = phrases(level * torch.from_numpy(noise(1_000_000)[:, 0]))
+    assert sum(phrase.stop - phrase.start for phrase in found) == 1_000_000
+    assert all(2 <= (phrase.stop - phrase.start) / 16_000 <= 15.02 for phrase in found)

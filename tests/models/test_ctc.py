@@ -71,6 +71,15 @@ def test_long_audio_keeps_every_frame_once(model, samples):
         assert model.encode(noise(samples)).lengths.item() == (samples - 400) // 320 + 1
 
 
+def test_each_phrase_of_a_long_clip_is_heard_as_if_alone_and_shares_no_word_with_the_next(model):
+    pause = torch.zeros(3840)
+    turns = [torch.cat([pause, noise(160_000, level=level).values[0], pause]) for level in (0.3, 0.003, 0.1)]
+    with torch.no_grad():
+        whole, alone = model.encode(Batch.of([torch.cat(turns)])), model.encode(Batch.of(turns))
+    torch.testing.assert_close(whole.values[0, 524 : 524 + 523], alone.values[1])
+    assert model.decode(whole) == [" ".join(model.decode(alone))]
+
+
 def test_passages_are_the_text_between_pauses_with_the_times_of_its_frames(model):
     path = torch.full((200,), model._blank)
     for frame, text in ((10, "hi"), (100, "you")):
