@@ -91,7 +91,7 @@ class Room(NoisyChannel):
                 pool: [Sound(f"simulated {n}", partial(_simulated, pool, rt60, n)) for n in range(_SIMULATED)]
                 for pool in POOLS
             }
-            self._pools, self.note = Pools(rooms), "the rooms are simulated, and no loudspeaker is"
+            self._pools, self.note = Pools(rooms), "the rooms are simulated, and have no loudspeaker"
             return
         every, (low, high) = read_pools(source, "room", read_response), _RT60[rt60]
         rooms = {pool: [room for room in every[pool] if low <= rt60_of(room.load()) < high] for pool in POOLS}
