@@ -1,16 +1,24 @@
 """Where tests find what the repository does not hold, and what happens without it."""
 
+import gc
 import os
-import subprocess
+import runpy
 import sys
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", GLOO_SOCKET_IFNAME="lo")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports to its makers, from a thread that breaks a fork's exit
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
+else:
+    # For the workers, and all that they start. Like a command, each keeps freed memory for a model's next pass.
+    os.environ.update(MALLOC_MMAP_THRESHOLD_=str(32 * 2**20), MALLOC_TRIM_THRESHOLD_=str(2**30))
+    paths = [str(Path(__file__).parent / "startup"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 NEEDS = {
     "corpus": ("ASR_SR_BENCH_DATA", "the folder of speech and sounds that CONTRIBUTING.md describes"),
@@ -19,13 +27,12 @@ NEEDS = {
     "latex": ("ASR_SR_BENCH_LATEX", "a pdflatex executable"),
     "hub": ("ASR_SR_BENCH_HUB", "1, to let tests download public models"),
 }
-SLOWEST = ("released", "commands", "studies", "training", "session", "callbacks", "api")
+SLOWEST = ("devices", "released", "commands", "studies", "training", "session", "callbacks", "api")
 
 
 def pytest_xdist_setupnodes():
     """ART's first import writes its settings to the home folder, and fails if another worker does so meanwhile."""
-    if not (Path.home() / ".art" / "config.json").exists():
-        subprocess.run([sys.executable, "-c", "import art"], check=True)
+    runpy.run_path(str(Path(find_spec("art").origin).with_name("config.py")))  # the rest of ART takes seconds
 
 
 def pytest_collection_modifyitems(items):
@@ -34,10 +41,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (item.path.parent.name not in SLOWEST, counts[item.path], item.path))
 
 
+def pytest_collection_finish():
+    """What has been imported lasts, and each search of it for garbage would take a second."""
+    gc.freeze()
+
+
 def pytest_runtest_setup(item):
     # SpeechBrain plants stand-ins for its old module names, which fail on any look inside. Hypothesis looks in all.
-    for name, module in list(sys.modules.items()):
-        if type(module).__module__ == "speechbrain.utils.importutils":
+    for name in [name for name in list(sys.modules) if name.startswith("speechbrain.")]:
+        if type(sys.modules[name]).__module__ == "speechbrain.utils.importutils":
             del sys.modules[name]
     for marker, (variable, meaning) in NEEDS.items():
         if item.get_closest_marker(marker) and not os.environ.get(variable):
