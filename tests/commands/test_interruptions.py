@@ -1,12 +1,9 @@
 """Real processes: signals, two ranks, and two runs on one folder."""
 
 import errno
-import multiprocessing
 import os
 import random
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -19,20 +16,9 @@ from asr_sr_bench.commands.main import bench
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.results.store import Store
 from tests.offsets import QUIET, arguments, run, table, using
+from tests.processes import launch, started
 
-ROOT = Path(__file__).parents[2]
 GRID = [*using("Faulty"), "defenses=[at,faulty]", "attacks=pgd", "batch_size=3", "limit=19"]
-
-
-def launch(script, options, **variables):
-    command = [sys.executable, str(ROOT / script), *options]
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on "ignore"
-    try:
-        return subprocess.run(
-            command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=600, process_group=0
-        )
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 def stored(out):
@@ -53,23 +39,15 @@ def assert_same(out, expected):
     assert stored(out) == stored(expected) == 4 * 19
 
 
-def bench_holding_jobs(seconds, options):
-    store_jobs._MOST_AT_RISK = seconds
-    bench(options)
-
-
 def test_kills_at_random_moments_lose_nothing(offsets, tmp_path, uninterrupted):
-    context, chance, counts = multiprocessing.get_context("forkserver"), random.Random(0), [0]
-    context.set_forkserver_preload(["asr_sr_bench.studies.plans.grid"])
+    chance, counts = random.Random(0), [0]
     # With no job held back, some are stored however slowly PESQ's workers start.
     for held in [store_jobs._MOST_AT_RISK, 0.0] * 3:
         enough = len(list(tmp_path.rglob("*"))) + chance.randint(1, 14)
-        process = context.Process(target=bench_holding_jobs, args=(held, arguments(offsets, tmp_path, *GRID)))
-        process.start()
-        while process.is_alive() and len(list(tmp_path.rglob("*"))) < enough:
-            time.sleep(chance.uniform(0, 0.005))
-        process.kill()
-        process.join()
+        with started("tests/commands/holding.py", arguments(offsets, tmp_path, *GRID), HELD=str(held)) as process:
+            while process.is_alive() and len(list(tmp_path.rglob("*"))) < enough:
+                time.sleep(chance.uniform(0, 0.005))
+            process.kill()
         counts.append(stored(tmp_path))
     assert counts == sorted(counts) and any(0 < count < stored(uninterrupted) for count in counts)
     run(offsets, tmp_path, *GRID)

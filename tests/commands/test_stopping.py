@@ -15,8 +15,9 @@ import asr_sr_bench as asb
 from asr_sr_bench.attacks.fitted import Fitted
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.defenses.base import Defense
-from tests.commands.test_interruptions import launch, stored
+from tests.commands.test_interruptions import stored
 from tests.offsets import QUIET, arguments, run, table
+from tests.processes import launch
 
 HERE = "tests.commands.test_stopping"
 SIGNALS = [signal.SIGTERM, signal.SIGINT]

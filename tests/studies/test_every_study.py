@@ -1,10 +1,6 @@
 """Each kind of study is killed, stopped, resumed and shared among ranks in the same way. Real processes."""
 
-import multiprocessing
-import os
 import signal
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +9,9 @@ import pytest
 from tests import offsets as toy
 from tests.asdf import test_run as asdf
 from tests.generation import runs as generation
+from tests.processes import launch
 from tests.studies import test_trials as trials
-from tests.studies import watched
 
-ROOT = Path(__file__).parents[2]
 INEXACT = ("source", "seconds", "spectrogram_distance", "stoi", "naturalness", "clean_naturalness")
 
 
@@ -40,21 +35,12 @@ class Study:
     arguments: list[str]
     folder: Path
 
-    def options(self, *more):
-        (self.folder / "jobs").mkdir(exist_ok=True)
-        return [*self.arguments, f"out={self.folder / 'out'}", "save_report=false", "trainer.accelerator=cpu", *more]
-
-    def run(self, sent=None):
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["asr_sr_bench.studies.plans.grid"])
-        process = context.Process(target=watched.main, args=(self.options(), self.folder / "jobs", sent))
-        process.start()
-        process.join()
-        return process.exitcode
-
-    def run_on_two_ranks(self):
-        command = [sys.executable, "-m", watched.__name__, *self.options("trainer.devices=2")]
-        subprocess.run(command, cwd=ROOT, env=os.environ | {"JOBS": str(self.folder / "jobs")}, check=True, timeout=600)
+    def run(self, *more, sent="", status=0):
+        jobs = self.folder / "jobs"
+        jobs.mkdir(exist_ok=True)
+        options = [*self.arguments, f"out={self.folder / 'out'}", "save_report=false", "trainer.accelerator=cpu", *more]
+        done = launch("tests/studies/watched.py", options, JOBS=str(jobs), SENT=sent)
+        assert done.returncode == status, done.stderr
 
     @property
     def ranks_of_jobs(self):
@@ -72,14 +58,16 @@ class Study:
 def whole(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
     study = Study(request.param(folder), folder)
-    assert study.run() == 0 and len(study.ranks_of_jobs) >= 4
+    study.run()
+    assert len(study.ranks_of_jobs) >= 4
     return study
 
 
 def test_a_killed_study_resumes_on_two_ranks_with_the_same_rows_and_no_job_done_twice(whole, tmp_path):
     study = Study(whole.arguments, tmp_path)
-    assert study.run("SIGKILL") == -signal.SIGKILL and study.ranks_of_jobs == ["0", "0"]
-    study.run_on_two_ranks()
+    study.run(sent="SIGKILL", status=-signal.SIGKILL)
+    assert study.ranks_of_jobs == ["0", "0"]
+    study.run("trainer.devices=2")
     assert study.outcome == whole.outcome
     assert study.ranks_of_jobs.count("0") > 2 and "1" in study.ranks_of_jobs
 
@@ -87,8 +75,9 @@ def test_a_killed_study_resumes_on_two_ranks_with_the_same_rows_and_no_job_done_
 @pytest.mark.parametrize("sent", ["SIGINT", "SIGTERM"])
 def test_a_request_to_stop_ends_after_the_job_and_the_study_resumes(whole, tmp_path, sent):
     study = Study(whole.arguments, tmp_path)
-    assert study.run(sent) == 130 and len(study.ranks_of_jobs) == 2
-    assert study.run() == 0
+    study.run(sent=sent, status=130)
+    assert len(study.ranks_of_jobs) == 2
+    study.run()
     assert study.outcome == whole.outcome
 
 
@@ -100,6 +89,6 @@ def test_channels_trials_and_a_fitted_waveform_have_the_same_rows_on_two_ranks(t
     one, two = (Study(grid, tmp_path / name) for name in ("one", "two"))
     for study in (one, two):
         study.folder.mkdir()
-    assert one.run() == 0
-    two.run_on_two_ranks()
+    one.run()
+    two.run("trainer.devices=2")
     assert two.outcome == one.outcome and "1" in two.ranks_of_jobs

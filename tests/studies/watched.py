@@ -1,4 +1,4 @@
-"""bench.py, which notes the rank of each job in the folder JOBS, and can signal itself after its second job."""
+"""bench.py, which notes the rank of each job in the folder JOBS, and sends itself SENT after its second job."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from asr_sr_bench.callbacks.store_jobs import StoreJobs
 from asr_sr_bench.commands.main import bench
 
 
-def main(arguments, jobs, sent=None):
+def main(jobs, sent):
     store = StoreJobs.on_test_batch_end
     done = []
 
@@ -24,10 +24,9 @@ def main(arguments, jobs, sent=None):
                 self.flush()
             signal.raise_signal(signal.Signals[sent])
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     StoreJobs.on_test_batch_end = watched
-    sys.exit(bench(arguments))
+    sys.exit(bench())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:], os.environ["JOBS"])
+    main(os.environ["JOBS"], os.environ["SENT"])

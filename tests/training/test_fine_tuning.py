@@ -1,9 +1,6 @@
 """train.py on the real architectures of Whisper and wav2vec2, with a few random weights."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import soundfile
@@ -16,6 +13,7 @@ from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
 from asr_sr_bench.models.ctc import CTC
 from asr_sr_bench.models.whisper import Whisper
 from tests.offsets import QUIET, table
+from tests.processes import launch
 from tests.tiny_recognisers import tiny_ctc, tiny_whisper
 from tests.toys import noise
 
@@ -109,9 +107,8 @@ def test_the_guard_hands_over_nothing_after_a_ruinous_rate(corpus, tmp_path, cap
 
 
 def test_it_runs_on_two_ranks(corpus, tmp_path):
-    command = [sys.executable, "train.py", *options(corpus, tmp_path, "wav2vec2"), *HARD, "batch_size=2"]
-    command += ["trainer.devices=2", "trainer.accelerator=cpu"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)
+    ranks = ["trainer.devices=2", "trainer.accelerator=cpu"]
+    done = launch("train.py", [*options(corpus, tmp_path, "wav2vec2"), *HARD, "batch_size=2", *ranks])
     assert done.returncode == 0 and done.stdout.count("Kept the weights") == 1, done.stderr
     start, tuned = (CTC(str(tmp_path / name)).network.lm_head.weight for name in ("start", "out/model"))
     assert not torch.equal(start, tuned)

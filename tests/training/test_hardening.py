@@ -3,10 +3,7 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -26,6 +23,7 @@ from asr_sr_bench.training.examiners import DecisionExaminer, Ordeal
 from asr_sr_bench.training.guard import Guard
 from asr_sr_bench.training.trial_examiner import TrialExaminer
 from tests.offsets import QUIET, table, wandb_steps
+from tests.processes import launch
 from tests.training import hums
 from tests.training.hums import Bands, nearest_is_own
 
@@ -153,9 +151,7 @@ def test_the_guard_says_when_more_replays_get_in(hummed):
 
 def test_two_ranks_harden_one_model_and_the_guards_figures_reach_wandb(hummed, tmp_path):
     given = command(hummed, tmp_path, "trainer.devices=2", "trainer.accelerator=cpu", "wandb.mode=offline")
-    done = subprocess.run(
-        [sys.executable, "train.py", *given], cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300
-    )
+    done = launch("train.py", given)
     assert done.returncode == 0 and done.stdout.count("Before and after") == 1, done.stderr
     _, noise = report(tmp_path)["changes"]
     assert noise["after"] < noise["before"] - 0.2 and nearest_is_own(hardened(tmp_path)) == 1

@@ -1,8 +1,6 @@
 """Defenses that have weights, and checkpoints that are damaged."""
 
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,10 +10,10 @@ from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.lightning_modules.speaker import SpeakerModule
 from tests.offsets import QUIET, table
+from tests.processes import launch
 from tests.toys import noise
 from tests.trainable import TAPS, filtering
 
-ROOT = Path(__file__).parents[2]
 SHORT = ["epochs=2", "validate_every=1", "batch_size=16", "crop_seconds=0.3", *QUIET]
 
 
@@ -86,8 +84,8 @@ def test_a_resumed_adversarial_training_ends_with_the_same_defense(voices, tmp_p
 
 def test_two_processes_train_a_defense_that_has_an_unused_parameter(voices, tmp_path):
     options = [f"data.root={voices}", f"out={tmp_path / 'out'}", *SHORT, *filtering(tmp_path / "w.pt")]
-    command = [sys.executable, "train.py", *options, "trainer.devices=2", "trainer.accelerator=cpu"]
-    subprocess.run(command, cwd=ROOT, check=True, capture_output=True, timeout=300)
+    done = launch("train.py", [*options, "trainer.devices=2", "trainer.accelerator=cpu"])
+    assert done.returncode == 0, done.stderr
     defense = defense_of(tmp_path / "out" / "model.ckpt")
     assert not torch.equal(defense.taps, TAPS) and defense.spare.item() == 1
 
