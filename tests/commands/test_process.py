@@ -22,5 +22,7 @@ def test_idle_threads_soon_sleep_unless_the_user_says_otherwise(tmp_path, given,
     program = "from asr_sr_bench.commands.main import bench; bench()"
     command = [sys.executable, "-c", program, f"data.root={tmp_path / 'absent'}", f"out={tmp_path}"]
     environment = os.environ | given | {"OMP_DISPLAY_ENV": "verbose"}
-    shown = subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
-    assert f"GOMP_SPINCOUNT = '{spins}'" in shown.stderr
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        shown = next(line for line in process.stderr if "GOMP_SPINCOUNT" in line)  # as PyTorch loads OpenMP
+        process.kill()
+    assert f"GOMP_SPINCOUNT = '{spins}'" in shown
