@@ -70,7 +70,7 @@ def test_a_module_of_the_notebook_is_attacked_and_left_as_it_was(tmp_path):
     _, attack, _, ranks = execute(nbformat.v4.new_notebook(cells=cells), tmp_path)
     shown = attack[-1].data["text/html"]
     assert "classifier, task csi_ne, ε = 0.002" in shown and "<audio" in shown
-    assert ranks[-1].data["text/plain"] == "True" and "96 results in all, 96 of them already stored" in printed(ranks)
+    assert ranks[-1].data["text/plain"] == "True" and "80 results in all, 80 of them already stored" in printed(ranks)
 
 
 def test_the_tutorial_ends_in_a_verdict_and_clips(tmp_path):

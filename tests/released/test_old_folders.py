@@ -97,18 +97,23 @@ def test_results_that_are_known_to_be_wrong_are_flagged_and_no_baseline(here, ca
 
 
 @pytest.mark.parametrize(
-    "name, status", [("closed_set", 0), ("own_checkpoint", 0), ("trials", 2), ("styled", 2), ("audit", 2)]
+    "name, status", [("closed_set", 0), ("own_checkpoint", 2), ("trials", 2), ("styled", 2), ("audit", 3)]
 )
 def test_an_old_baseline_gives_the_same_figures_as_the_same_model_today(here, name, status):
-    """The last three are too small to catch a dead model."""
-    assert run(name, f"gate.baseline={sample(here, name)}", "exact_gradients=true") == status
-    rows = [line.split(" | ") for line in (here / "runs" / name / "gate.md").read_text().splitlines() if "% |" in line]
+    """All but the first have too few clips to catch a worse model. The audit fails for the cell that it omits."""
+    without_pgd = ["attacks=[random]"] if name == "audit" else []  # its loss has changed
+    assert run(name, f"gate.baseline={sample(here, name)}", "exact_gradients=true", *without_pgd) == status
+    summary = (here / "runs" / name / "gate.md").read_text()
+    assert not without_pgd or ("failed: 1 of" in summary and "Not met: all that is in the baseline has run" in summary)
+    rows = [line.split(" | ") for line in summary.splitlines() if "% |" in line]
     assert rows and [row[2] for row in rows] == [row[3] for row in rows]
 
 
-def test_an_approximate_search_is_not_compared_with_a_baselines_exact_one(here, capsys):
+def test_a_baseline_whose_search_was_exact_or_followed_an_older_loss_is_refused(here, capsys):
     assert run("audit", f"gate.baseline={sample(here, 'audit')}") == 2
-    assert "exact_gradients=true where this run has false" in capsys.readouterr().err
+    refusal = " ".join(capsys.readouterr().err.split())
+    assert "exact_gradients=true where this run has false" in refusal
+    assert "another version of the loss of CTC" in refusal
 
 
 def test_an_old_baseline_fails_a_worse_model_and_refuses_other_settings(here, capsys):
