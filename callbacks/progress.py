@@ -1,5 +1,6 @@
-"""How far a study has come, and the time that is left."""
+"""How far a study or a training has come, and the time that is left."""
 
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 
+from asr_sr_bench.callbacks.time_budget import TimeBudget
 from asr_sr_bench.lightning_modules.jobs import Job, JobModule
 from asr_sr_bench.lightning_modules.work import duration
 
@@ -62,19 +64,29 @@ class TimeLeft(ProgressBar):
 
 
 class EpochLines(ProgressBar):
-    """For a log, which would keep every redrawn bar: a line a minute, and one for the last epoch."""
+    """For a log, which would keep every redrawn bar: a line for the first and the last epoch, and one a minute."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: TimeBudget | None = None) -> None:
         super().__init__()
-        self._last_line = time.monotonic()
+        self._budget = budget
+        self._epoch_started, self._last_line = 0.0, -math.inf
 
     def disable(self) -> None:
         """Only the first rank writes."""
 
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._epoch_started = time.monotonic()
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        figures, epoch = self.get_metrics(trainer, pl_module), trainer.current_epoch + 1
-        is_due = time.monotonic() - self._last_line >= _LINE_EVERY or epoch == trainer.max_epochs
-        if trainer.is_global_zero and is_due:
-            named = ", ".join(f"{name} {value:.3g}" for name, value in figures.items() if isinstance(value, float))
-            print(f"Epoch {epoch} of {trainer.max_epochs}: {named}", flush=True)
-            self._last_line = time.monotonic()
+        assert trainer.max_epochs is not None
+        now, epoch = time.monotonic(), trainer.current_epoch + 1
+        seconds_left = (now - self._epoch_started) * (trainer.max_epochs - epoch)
+        if self._budget:
+            seconds_left = min(seconds_left, self._budget.seconds - self._budget.spent)
+        is_last = seconds_left <= 0
+        if trainer.is_global_zero and (is_last or now - self._last_line >= _LINE_EVERY):
+            figures = self.get_metrics(trainer, pl_module).items()
+            named = ", ".join(f"{name} {value:.3g}" for name, value in figures if isinstance(value, float))
+            left = "" if is_last else f", about {duration(seconds_left)} left"
+            print(f"Epoch {epoch} of {trainer.max_epochs}{left}: {named}", flush=True)
+            self._last_line = now

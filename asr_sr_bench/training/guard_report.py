@@ -29,22 +29,27 @@ class GuardReport(pydantic.BaseModel):
     def harms(self) -> bool:
         return any(change.is_worse for change in self.changes)
 
+    @property
+    def _gains(self) -> int:
+        return sum(change.direction == "clearly better" for change in self.changes)
+
     @pydantic.computed_field  # type: ignore[prop-decorator]
     @property
     def accepted(self) -> bool:
-        return not self.harms and any(change.direction == "clearly better" for change in self.changes)
+        return not self.harms and self._gains > 0
 
     @property
     def verdict(self) -> str:
         limit = f"guard.tolerance={self.tolerance:g}"
-        weights = "The trained weights"
+        model = "The new model"
         if self.share < 1:
-            weights = f"After a slide back to {self.share:.0%} of the training, the weights"
+            model = f"After a slide back to {self.share:.0%} of its training, the new model"
         if self.accepted:
-            return f"{weights} gain, and on clean audio they are within {limit}."
+            gains = f"is clearly better in {self._gains} of {len(self.changes)} conditions"
+            return f"{model} {gains}. Its clean errors are within {limit} of the original's."
         if self.changes and not self.harms:
-            return f"{weights} gain nothing beyond chance."
-        return f"The trained weights are worse than the original's by more than {limit}, however far they slide back."
+            return f"{model} gains nothing beyond chance."
+        return f"The new model is worse than the original by more than {limit}, however far its weights slide back."
 
     def chapter(self) -> Chapter:
         table = Table("guard", f"On {self.subject}", [_row(change) for change in self.changes])

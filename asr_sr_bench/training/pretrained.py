@@ -70,6 +70,11 @@ class PretrainedTrainee(Trainee):
         """Whether its job is to name the speakers that it knows."""
         return TrainedSpeakersTask.unfit(self.model) is None and not self.model.needs_enrollment
 
+    @property
+    def verifies(self) -> bool:
+        """Whether it is a speaker encoder, which is judged on trials."""
+        return not isinstance(self.model, Recogniser) and not self._classifies
+
     def _divided(self, corpus: list[Utterance]) -> list[Utterance]:
         """A classifier keeps the splits of its first training. Any other model leaves some speakers for the test."""
         options = self.options
@@ -111,7 +116,7 @@ class PretrainedTrainee(Trainee):
     def begin(self, device: torch.device) -> float:
         if self.guard is None:
             return 0.0
-        say(f"The guard examines the original on {self.guard.subject}.")
+        say(f"The guard, which will check the result, first examines the original on {self.guard.subject}.")
         self.guard.examine_original(device)
         return 2.5 * self.guard.seconds  # the result is examined as long, and may have to slide back
 
@@ -146,7 +151,7 @@ def _log(session: Session, report: GuardReport) -> None:
 class RecogniserTrainee(PretrainedTrainee):
     """A recogniser that learns from its own loss on the corpus's texts."""
 
-    measure = "word accuracy, over clean audio and any that is attacked or augmented,"
+    measure = "word accuracy"
 
     def _ready(self, utterances: list[Utterance]) -> list[Utterance]:
         task = TranscriptionTask(self.model, language=self._language)

@@ -42,24 +42,26 @@ class Trainee(ABC):
 
     Attributes:
         result: the name of what the training leaves in its folder.
-        measure: what `validation/score` is, in words.
+        measure: what its validation counts, in words.
         trainer_settings: defaults for the Trainer.
         descends: whether it is trained by gradient descent.
         validates: whether a validation split chooses its weights.
         slid_back: whether a guard held back some of the training, whose state is then kept for another tolerance.
         origin: identifies the weights that it starts from, unless they follow from the seed.
         layers, files: the defenses that become part of it, and the files that its parts are built from.
+        unheard: how many of the corpus's speakers are left out whole, for a test.
         heard: the utterances that are not kept for a test.
         seen, hashes: the ids and the spectral hashes of those, by the digest of their audio.
     """
 
     result: ClassVar[str]
     trainer_settings: ClassVar[dict[str, Any]] = {}
-    measure: str
+    measure = "accuracy"
     model: Any
     descends = validates = True
     slid_back = False
     origin = ""
+    unheard = 0
 
     def __init__(self, spec: TrainingSpec) -> None:
         self.spec, self.options = spec, spec.options
@@ -108,7 +110,7 @@ class Trainee(ABC):
         speakers, count = order_speakers(utterances, self.options.data.seed), self.options.speakers or count
         root = self.options.data.root
         require(count <= len(speakers), f"speakers={count}, but {root} has only {len(speakers)} to train on.")
-        chosen = set(speakers[:count])
+        chosen, self.unheard = set(speakers[:count]), len(speakers) - count
         return [utterance for utterance in utterances if utterance.speaker in chosen]
 
 
@@ -134,7 +136,6 @@ class SpeakerTrainee(Trainee):
         require(len(speakers) >= 2, f"Training needs at least two speakers, but found {len(speakers)}.")
         self.model = component.build(speakers=speakers)
         self.descends = self.model.classifier is not None
-        self.measure = "R1 of clean and adversarial accuracy" if spec.attack else "accuracy"
         return [utterance for utterance in checked if utterance.speaker in speakers]
 
     def module(self, recipe: Recipe) -> TrainingModule:

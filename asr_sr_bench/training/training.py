@@ -3,6 +3,7 @@
 import shlex
 import sys
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from pytorch_lightning import Callback, Trainer, seed_everything
@@ -24,6 +25,7 @@ from asr_sr_bench.common.process_state import asking_the_driver
 from asr_sr_bench.errors import NoGain, require
 from asr_sr_bench.lightning_modules.data import CorpusDataModule
 from asr_sr_bench.lightning_modules.training import Recipe
+from asr_sr_bench.lightning_modules.work import duration
 from asr_sr_bench.options.schema import TrainOptions
 from asr_sr_bench.options.training_spec import TrainingSpec
 from asr_sr_bench.pipeline.scenario import refusal
@@ -52,9 +54,11 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
     augment = spoiler_of(trainee)
     trainee.plan_guard(augment)
     sizes = {split: len(data.split(split)) for split in ("train", "validation", GUARD, "test")}
-    counts = ", ".join(f"{size} {split}" for split, size in sizes.items() if size or split != GUARD)
+    counts = ", ".join(f"{size} {split}" for split, size in sizes.items() if size)
     speakers = f" on {len(data.speakers)} speakers" if data.speakers else ""
     say(f"Training {spec.model.name}{speakers}; utterances: {counts}.")
+    if trainee.unheard:
+        say(f"{trainee.unheard} more speakers are left for a test. To use them too, give a larger speakers=.")
     if trainee.files:
         say(f"The checkpoint will hold a copy of the file that each of these names: {', '.join(trainee.files)}.")
     learning = any(parameter.requires_grad for layer in trainee.layers for parameter in layer.parameters())
@@ -85,6 +89,8 @@ def train(options: TrainOptions, advise: bool = True) -> Path:
         session.stop.meet(trainer)
     if advise:
         where = "on your own test set, DIR, " if options.teacher else ""
+        if options.teacher:
+            say("For a card of before and after, audit the original too, and give its folder as gate.baseline= below.")
         say(f"Saved {path}. Test it {where}with:\n  {_test_command(trainee, path)}")
     return path
 
@@ -99,6 +105,7 @@ def _test_command(trainee: Trainee, path: Path) -> str:
     spec, data = trainee.spec, trainee.options.data
     words = program("bench").split()
     words += [f"data.root={'DIR' if spec.options.teacher else data.root}", f"models={path}"]
+    words += ["task=trials"] if isinstance(trainee, HardeningTrainee) and trainee.verifies else []
     words += ["preset=audit"] if spec.options.teacher else []
     words += [f"data.draw={data.draw}", f"data.seed={data.seed}"] if data.draw else []
     words += ["data.skip_bad=true"] if data.skip_bad else []
@@ -146,9 +153,7 @@ def _check_recipe(spec: TrainingSpec, trainee: Trainee, attack: Attack | None) -
 
 def _training_seconds(budget: float, reserved: float) -> float:
     if reserved > budget / 2:
-        say(
-            f"The guard needs about {reserved / 60:.1f} minutes, so the run will be late. Lower guard.seconds for less."
-        )
+        say(f"The guard may need {duration(reserved)}, so the run may be late. A lower guard.seconds shortens that.")
     return max(budget - reserved, budget / 2)
 
 
@@ -166,12 +171,12 @@ def _descend(
     options, best = trainee.options, KeepBest()
     assert options.epochs and options.learning_rate and options.noise is not None
     saver = ModelCheckpoint(options.out, "last", save_on_train_epoch_end=True, enable_version_counter=False)
-    bar = TQDMProgressBar() if sys.stdout.isatty() else EpochLines()
+    budget = TimeBudget(60 * options.minutes) if options.minutes else None
+    bar = TQDMProgressBar() if sys.stdout.isatty() else EpochLines(budget)
     callbacks: list[Callback] = [InstallDefenses(trainee.layers), best, saver, bar]
     callbacks += [WeightAverage(options.weight_average)] if options.weight_average else []
     callbacks += [AdversarialTraining(attack, options.adversarial_share)] if attack else []
     callbacks += [OverfittingGuard(attack)] if attack and options.overfitting_guard else []
-    budget = TimeBudget(60 * options.minutes) if options.minutes else None
     callbacks += [budget] if budget else []
     # Counted so that the last epoch is always validated.
     every = max(n for n in range(1, options.validate_every + 1) if options.epochs % n == 0)
@@ -193,6 +198,17 @@ def _descend(
         if budget:
             budget.seconds = _training_seconds(budget.seconds, reserved)
     trainer.fit(trainee.module(recipe), data, ckpt_path=resume_from, weights_only=True)
-    if best.weights:
-        say(f"Kept the weights of epoch {best.epoch + 1}, with a validation {trainee.measure} of {best.score:.1%}.")
+    if budget and budget.skipped:
+        steps = f"{trainer.global_step:,} of the recipe's {int(trainer.estimated_stepping_batches):,} steps"
+        say(f"minutes={options.minutes:g} allowed only {steps}, so the model may be weaker than it could be.")
+    if best.figures:
+        say(f"Kept the weights of epoch {best.epoch + 1}, with {_validated(trainee, best.figures)}.")
     return trainer
+
+
+def _validated(trainee: Trainee, figures: Mapping[str, float]) -> str:
+    clean = f"a validation {trainee.measure} of {figures['validation/clean_accuracy']:.1%} on clean audio"
+    hard = figures.get("validation/adversarial_accuracy")
+    if hard is None or not (trainee.spec.attack or trainee.spec.augment):
+        return clean
+    return f"{clean}, and {hard:.1%} on {'attacked' if trainee.spec.attack else 'augmented'} audio"

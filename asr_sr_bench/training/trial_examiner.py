@@ -29,6 +29,7 @@ _PIECE = 4 * SAMPLE_RATE
 _SECONDS_A_SPEAKER = 15
 _ATTACKED_TRIALS = 40
 _REPLAYED_CLIPS = 40
+_START_AFRESH = "So enroll again, and set a new threshold on your own speakers."
 _ONE_SESSION = "A target trial may be of one session, so expect more errors, and other thresholds, across sessions."
 
 
@@ -108,6 +109,7 @@ class TrialExaminer(Examiner):
         lines = [
             f"On these clips the original's threshold is {old.threshold:.3f}, with FAR {far:.1%} and FRR {frr:.1%}."
         ]
+        serving = []
         for subject, scores, threshold in (
             ("Old enrollments at the old threshold", mixed, old.threshold),
             (f"Old enrollments at a threshold of {retuned:.3f}", mixed, retuned),
@@ -115,9 +117,11 @@ class TrialExaminer(Examiner):
             (f"New enrollments at a threshold of {new.threshold:.3f}", new.scores, new.threshold),
         ):
             new_far, new_frr = self._rates(scores, threshold)
-            verdict = "serve" if max(new_far - far, new_frr - frr) <= tolerance else "do not serve"
-            lines.append(f"{subject} {verdict}: FAR {new_far:.1%}, FRR {new_frr:.1%}.")
-        return [*lines, self._on_replays(new)]
+            serves = max(new_far - far, new_frr - frr) <= tolerance
+            lines.append(f"{subject} {'serve' if serves else 'do not serve'}: FAR {new_far:.1%}, FRR {new_frr:.1%}.")
+            serving += [subject.lower()] if serves else []
+        least_work = f"So you can use {serving[0]}." if serving else _START_AFRESH
+        return [*lines, least_work, self._on_replays(new)]
 
     def _on_replays(self, enrolled: _Enrolled) -> str:
         """A replay is its speaker's voice after a room and a narrow band, which hardening teaches a model to ignore."""

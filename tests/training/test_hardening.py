@@ -133,6 +133,7 @@ def test_the_guard_slides_back_to_the_largest_share_that_keeps_clean_audio(humme
     found = guard.settle(torch.device("cpu"))
     assert found.accepted and found.share == 0.75 and network.gains[-1] == -6
     assert found.advice[1] == "Old enrollments at the old threshold serve: FAR 0.0%, FRR 0.0%."
+    assert "So you can use old enrollments at the old threshold." in found.advice
 
     network.gains.data[:16] = torch.arange(16.0) % 2 * 5
     assert "old threshold do not serve" in guard.examiner.advice(0.01)[1]
@@ -236,7 +237,7 @@ def test_it_resumes_to_the_same_weights(hummed, tmp_path, monkeypatch):
     assert not torch.equal(hardened(tmp_path / "a").gains, Bands().gains)
 
 
-def test_a_time_budget_shortens_the_whole_schedule(hummed, tmp_path, monkeypatch):
+def test_a_time_budget_shortens_the_whole_schedule(hummed, tmp_path, monkeypatch, capsys):
     """By a clock on which each step takes six seconds."""
     rates, step = [], HardeningModule.training_step
 
@@ -248,3 +249,6 @@ def test_a_time_budget_shortens_the_whole_schedule(hummed, tmp_path, monkeypatch
     monkeypatch.setattr("asr_sr_bench.callbacks.time_budget.monotonic", lambda: 6.0 * len(rates))
     assert train(command(hummed, tmp_path, "epochs=100", "minutes=2", "guard.enabled=false")) == 0
     assert len(rates) == 20 and max(rates) == pytest.approx(0.3, rel=0.05) and rates[-1] < 0.03
+    printed = capsys.readouterr().out
+    assert "allowed only 20 of the recipe's 5,000 steps" in printed and "4 more speakers are left for a test" in printed
+    assert "task=trials preset=audit" in printed
