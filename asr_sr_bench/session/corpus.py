@@ -36,11 +36,13 @@ def read_utterances(options: CommonOptions) -> list[Utterance]:
 
 
 def _described(utterances: list[Utterance]) -> str:
-    speakers = sorted({utterance.speaker[:_NAME_SHOWN] for utterance in utterances if utterance.speaker})
-    count = len({utterance.speaker for utterance in utterances} - {None})
-    names = ", ".join(speakers[:_SPEAKERS_SHOWN]) + (", ..." if count > _SPEAKERS_SHOWN else "")
-    who = f"of {count} speaker{'s' * (count != 1)} ({names})" if count else "with no speakers named"
-    return f"Found {counted(len(utterances), 'utterance')} {who}."
+    found = f"Found {counted(len(utterances), 'utterance')}"
+    speakers = sorted({utterance.speaker for utterance in utterances if utterance.speaker})
+    if not speakers:
+        return f"{found}."
+    names = ", ".join(name[:_NAME_SHOWN] for name in speakers[:_SPEAKERS_SHOWN])
+    more = ", ..." if len(speakers) > _SPEAKERS_SHOWN else ""
+    return f"{found} of {counted(len(speakers), 'speaker')} ({names}{more})."
 
 
 def require_speakers(utterances: list[Utterance]) -> None:

@@ -4,7 +4,7 @@ import sys
 import traceback
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -27,6 +27,7 @@ from asr_sr_bench.results.arrivals import Arrivals
 from asr_sr_bench.results.card import Card, make_card
 from asr_sr_bench.results.failures import write_failures
 from asr_sr_bench.results.gate import GateSpec, check_gate, judge_gate
+from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.groups import regrouped
 from asr_sr_bench.results.key_terms import require_transcripts, with_key_terms
 from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
@@ -36,6 +37,7 @@ from asr_sr_bench.results.wording import counted
 from asr_sr_bench.session import earlier
 from asr_sr_bench.session.session import Session, is_rank_zero, open_session, say
 from asr_sr_bench.studies.estimate import estimate
+from asr_sr_bench.studies.misspelt_terms import misspelt_terms
 from asr_sr_bench.studies.vetting import Vetter
 
 if TYPE_CHECKING:
@@ -101,6 +103,10 @@ class Plan(ABC):
         """What is still to be asked of each system, for the estimate."""
         return ()
 
+    def references(self) -> Collection[str]:
+        """The texts of the utterances that are tested, where a corpus gives them."""
+        return ()
+
     def sections(self, run: Run) -> Sequence[Section]:
         """Write the files that only this kind of study has, and return its parts of the report."""
         return ()
@@ -116,28 +122,29 @@ class Plan(ABC):
 
     def outline(self, dry_run: bool) -> list[str]:
         """What is to be done. It reads the last command's grid, so it comes before this one's is written."""
-        pending = [len(self.store.pending(cell)) for cell in self.cells]
+        cells = [same[0] for same in group(self.cells, lambda cell: cell.key).values()]  # modes may come to the same
+        pending = [len(self.store.pending(cell)) for cell in cells]
         if dry_run:
-            lines = [f"{c.name}: {count} of {len(c.items)} to do" for c, count in zip(self.cells, pending, strict=True)]
-            return [*self._redone(), *lines, counted(len(self.cells), "cell") + "."]
-        total = sum(len(cell.items) for cell in self.cells)
+            lines = [f"{c.name}: {count} of {len(c.items)} to do" for c, count in zip(cells, pending, strict=True)]
+            return [*self._redone(cells), *lines, counted(len(cells), "cell") + "."]
+        total = sum(len(cell.items) for cell in cells)
         stored = f", {total - sum(pending):,} of them already stored" if total > sum(pending) else ""
-        return [*self._redone(), f"{counted(len(self.cells), 'cell')}, {counted(total, 'result')} in all{stored}."]
+        size = f"{counted(len(cells), 'cell')} (a system under one condition), {counted(total, 'result')} in all"
+        return [*self._redone(cells), f"{size}{stored}."]
 
-    def _redone(self) -> Iterable[str]:
+    def _redone(self, cells: Sequence[Cell]) -> Iterable[str]:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for cell in self.cells:
+        for cell in cells:
             for reason in self.store.outdated(cell).values():
                 counts[reason][cell.name] += 1
-        for old, cell in earlier.replaced(self.store, self.cells):
+        for old, cell in earlier.replaced(self.store, cells):
             same_options = digest({name: cell.params.get(name) for name in old.params}) == digest(old.params)
             if same_options and not self.store.known(cell.table):
                 counts[ANOTHER_SYSTEM][cell.name] += len(cell.items)
         for reason, by_cell in counts.items():
             names = "; ".join(list(by_cell)[:_CELLS_NAMED])
             more = f" and {len(by_cell) - _CELLS_NAMED} more" if len(by_cell) > _CELLS_NAMED else ""
-            results = "1 result" if by_cell.total() == 1 else f"{by_cell.total()} results"
-            yield f"Recomputing {results}: {reason.rstrip('.')}. Cells: {names}{more}."
+            yield f"Recomputing {counted(by_cell.total(), 'result')}: {reason.rstrip('.')}. Cells: {names}{more}."
 
 
 def key_terms_of(options: BenchOptions) -> Sequence[str]:
@@ -154,7 +161,8 @@ def run_plan(plan: Plan, options: BenchOptions, gate: GateSpec | None) -> Finish
         check_gate(gate, plan.cells, store.out)
     for reason in left_out:
         say(f"Cannot apply: {reason}.")
-    for line in [*plan.vetter.notes, *plan.outline(options.dry_run)]:
+    misspelt = misspelt_terms(terms, plan.references(), plan.cells[0].language) if terms else []
+    for line in [*plan.vetter.notes, *misspelt, *plan.outline(options.dry_run)]:
         say(line)
     progress = estimate(plan.works() if is_rank_zero() else (), options, plan.exact_works)
     if options.dry_run:

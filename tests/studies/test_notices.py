@@ -16,6 +16,16 @@ def test_clips_that_are_set_aside_for_a_detector_are_said_to_be(capsys):
     assert "Half of the corpus is set aside to set the detectors' thresholds, and the" in capsys.readouterr().out
 
 
+def test_modes_that_come_to_the_same_count_once_and_a_misspelt_term_is_named_before_the_work(capsys):
+    clips = [{"audio": row, "text": "Alice saw a rabbit."} for row in _NOISE[:2]]
+    asb.evaluate(RECOGNISER, clips, attacks="none", key_terms=["Alise", "rabbit"], dry_run=True)
+    said = capsys.readouterr().out.splitlines()
+    assert (said[0], said[-1]) == ("Found 2 utterances.", "1 cell.")
+    assert [line for line in said if "key term" in line] == [
+        'Warning: no tested reference has the key term "Alise". Did you mean "Alice"?'
+    ]
+
+
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [

@@ -326,6 +326,9 @@ class GridCell:
         """What a gate's baseline must share with the cell, although neither its parameters nor its items show it."""
         subject, attacker = self.subject, self.attacker
         terms: dict[str, Any] = {"another version of the attack": digest(attacker.spec.version, attacker.mark)}
+        if self.asks and self.attack.access > Access.DECISIONS:
+            models = [each.loaded.model for each in self.seen]
+            terms |= {f"another version of the loss of {type(own).__name__}": own.loss_version for own in models}
         if subject.own_code:
             terms["another version of the task"] = subject.own_code
         terms |= {f"another version of the measure {name}": code for name, code in self._own_measures.items()}

@@ -88,6 +88,7 @@ class TrialChooser:
     def choose(self) -> TrialSet:
         data, wanted = self.options.data, self.options.enrollment
         whole = self._listed(data.trials) if data.trials else self._drawn()
+        self.notes.insert(0, _summary(whole))
         development, judged = self._divided(whole)
         if development:
             self.caveats += too_few_for(wanted.far, int(development.non_targets.sum()))
@@ -101,8 +102,9 @@ class TrialChooser:
             f"enrollment.sources={wanted.sources} leaves no trial to test. To make spoofs, add copy_synthesis to "
             "attacks.",
         )
-        notes = [_summary(whole, is_sampled=len(chosen) < len(judged)), *self.notes]
-        return TrialSet(whole, development, judged, chosen, notes, kinds, self.caveats, _spare(judged, spared))
+        if len(chosen) < len(judged):
+            self.notes.append("Attacks and utterances.csv cover a sample of the trials, whose size limit= sets.")
+        return TrialSet(whole, development, judged, chosen, self.notes, kinds, self.caveats, _spare(judged, spared))
 
     def _listed(self, path: Path) -> Trials:
         whole = self._usable(read_trials(path.expanduser(), self.corpus, self.options.data.enrollments), path)
@@ -169,8 +171,12 @@ class TrialChooser:
         speakers = len({utterance.speaker for utterance in development.utterances})
         self.notes.append(
             f"The threshold is set on the {len(development)} trials among {speakers} of the speakers, and "
-            f"FAR and FRR are of the {len(judged)} among the others. data.dev_trials= would spare them."
+            f"FAR and FRR are of the {len(judged)} among the others. The remaining "
+            f"{len(whole) - len(development) - len(judged)} count only in figures of the whole list, such as its EER. "
+            f"To judge all {len(whole)}, set the threshold on another list: data.dev_trials=FILE."
         )
+        if (targets := development.targets.sum()) < ERRORS_TO_TRUST:
+            self.notes.append(f"That threshold is rough, since only {targets} of its trials are targets.")
         return development, judged
 
     def _with_made_spoofs(self, whole: Trials, judged: Trials) -> tuple[Trials, Trials]:
@@ -182,14 +188,14 @@ class TrialChooser:
         made = [(source, checked[spoof.id]) for source, spoof in made if spoof.id in checked]
         self.caveats += self.spoofing.notes
         spoofed = judged.with_spoofs(made)
+        self.notes.append(f"Attacks add {len(spoofed) - len(judged)} spoofed trials, made from the list's recordings.")
         return spoofed if judged is whole else whole.with_spoofs(made), spoofed
 
 
-def _summary(whole: Trials, is_sampled: bool) -> str:
+def _summary(whole: Trials) -> str:
     spoofs = f" and {whole.spoofs.sum()} spoofs" if whole.spoofs.any() else ""
-    sampled = "; limit= sets how many get a record and are attacked" if is_sampled else ""
-    kinds = f"{whole.targets.sum()} of them targets{spoofs}"
-    return f"{len(whole)} trials, {kinds}, over {len(whole.utterances)} recordings{sampled}."
+    targets = f"{whole.targets.sum()} of them targets"
+    return f"{len(whole)} trials, {targets}{spoofs}, over {len(whole.utterances)} recordings."
 
 
 def _spare(judged: Trials, spared: set[str]) -> list[Utterance]:

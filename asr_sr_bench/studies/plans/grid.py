@@ -127,6 +127,9 @@ class GridPlan(Plan):
     def works(self) -> list[Work]:
         return [work for _, shares in self._rounds() for share in shares for job in share for work in job.works]
 
+    def references(self) -> set[str]:
+        return {u.text for subject in self._subjects.values() for u in subject.utterances if u.text}
+
     def run(self, runner: Runner) -> None:
         report_checks(self.checker, self._spec.options)
         for parts, shares in self._rounds():

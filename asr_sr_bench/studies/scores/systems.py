@@ -161,7 +161,7 @@ def _development(options: BenchOptions, rows: Rows) -> tuple[np.ndarray, Rows, l
     )
     note = (
         f"The thresholds are set on {spared.sum()} of the rows, and the rates at them are of the other "
-        f"{(~spared).sum()}. {ways} would spare them."
+        f"{(~spared).sum()}. To judge all the rows, give {ways}."
     )
     return ~spared, rows.select(spared), [note]
 
