@@ -1,5 +1,6 @@
 """Robustness benchmarks for speaker recognition and speech recognition. The names here are those of docs/api.md."""
 
+import os
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,9 @@ if TYPE_CHECKING:
     from asr_sr_bench.api import Classifier, Detector, Embedder, Run, Transcriber, UserError, evaluate, load_run, train
 
 __all__ = ["Classifier", "Detector", "Embedder", "Run", "Transcriber", "UserError", "evaluate", "load_run", "train"]
+
+# ONNX Runtime, which TorchMetrics imports, would report each process to its makers. Only this stops it in time.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -20,8 +20,7 @@ def estimate(works: Sequence[Work], options: BenchOptions, of_jobs: bool) -> Tim
         return TimeLeft()
     timer = timer_for(works, options)
     seconds = timer.total(works)
-    sooner = ", and less where searches succeed early" if bound == "up to" else ""
-    say(f"Estimate: {bound} {duration(seconds / ranks_of(options))} of work{sooner}.")
+    say(f"Estimate: {bound} {duration(seconds / ranks_of(options))} of work.")
     return TimeLeft(lambda job: timer.total(job.works), seconds) if of_jobs else TimeLeft()
 
 

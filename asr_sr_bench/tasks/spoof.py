@@ -30,7 +30,7 @@ _HTER = replace(
 _EER = replace(
     EER,
     meaning="EER, the equal error rate, is the error rate where as many spoofs pass as bona fide clips are rejected.",
-    phrase="decides {} of the clips wrongly at the threshold that balances its errors",
+    phrase="has an equal error rate (EER) of {}",
 )
 
 

@@ -53,6 +53,12 @@ def test_rescaled_training_audio_is_left_out_whatever_its_name_and_codec(voices,
     assert f"Left out 54 utterances whose audio trained {audionet}" in capsys.readouterr().out
 
 
+def test_under_a_limit_the_training_audio_that_is_left_out_is_not_counted(voices, audionet, tmp_path, capsys):
+    """The draw reads only some of the 54 files."""
+    assert bench([f"data.root={voices}", f"out={tmp_path}", f"models={audionet}", "limit=2", "dry_run=true"]) == 0
+    assert f"Left out all utterances whose audio trained {audionet}." in capsys.readouterr().out
+
+
 def test_another_corpus_with_the_same_ids_is_tested_whole(voices, audionet, tmp_path, capsys):
     other = rewritten(voices, tmp_path / "other", lambda audio: np.random.default_rng(0).permutation(audio)[:8000])
     assert len(clips(other, tmp_path / "out", f"models={audionet}")) == 60

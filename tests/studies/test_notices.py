@@ -8,12 +8,31 @@ import asr_sr_bench as asb
 _NOISE = np.random.default_rng(0).normal(0, 0.05, (8, 2000))
 CLIPS = [{"audio": row, "speaker": "ab"[number % 2], "text": "yes"} for number, row in enumerate(_NOISE)]
 RECOGNISER = asb.Transcriber(lambda audio: "yes")
-DETECTOR = asb.Detector(lambda audio: -audio.square().mean(dim=1), false_alarms=0.25)
+
+
+def loudness(audio):
+    return audio.square().mean(dim=1)
+
+
+DETECTOR = asb.Detector(loudness, false_alarms=0.25)
 
 
 def test_clips_that_are_set_aside_for_a_detector_are_said_to_be(capsys):
     asb.evaluate(RECOGNISER, CLIPS, attacks="none", defenses=DETECTOR, dry_run=True)
     assert "Half of the corpus is set aside to set the detectors' thresholds, and the" in capsys.readouterr().out
+
+
+def test_too_few_clips_for_a_detector_are_refused_with_the_rate_that_they_allow():
+    with pytest.raises(asb.UserError, match=r"spares 4\. Add recordings, or set defense\.detector\.false_alarms=0\.2,"):
+        asb.evaluate(RECOGNISER, CLIPS, attacks="none", defenses=asb.Detector(loudness), dry_run=True)
+
+
+def test_a_detector_is_set_on_unlisted_recordings_where_a_trial_list_spares_none():
+    """Each of two speakers has two of four clips in the trials."""
+    encoder = asb.Embedder(lambda audio: audio[:, :8] + 1)
+    options = {"task": "trials", "enrollment": {"threshold": 0.5, "utterances": 2}, "wandb": {"mode": "disabled"}}
+    run = asb.evaluate(encoder, CLIPS, attacks="none", defenses=DETECTOR, save_report=False, **options)
+    assert "the detector was set on 4 clean clips that are not tested" in run.results[0].cell.traits.note
 
 
 def test_modes_that_come_to_the_same_count_once_and_a_misspelt_term_is_named_before_the_work(capsys):

@@ -89,13 +89,14 @@ def _match(model: Transcripts, cells: Sequence[GridCell]) -> Iterator[str]:
     empty = [wanted[exported] for exported, own in model.returned.items() if exported in wanted and not own.answer]
     lacks = f"{source} has no transcript for {len(missing)} of the {len(wanted)} clips: {_some(missing)}."
     extra = f"{source} has ids that are not among this run's clips ({len(unknown)} in all): {_some(unknown)}."
+    way_out = f"set model.{name}.partial=true to leave them out as errors, so that the run ends with status 1"
     if missing and unknown and (not model.partial or len(missing) == len(wanted)):
         raise UserError(
             f"{lacks}\n{extra}\nGive the options that made the export, above all data.root, limit, seed, channels with "
-            f"their parameters, and channel_draws. If they are the same, get the rest or set model.{name}.partial=true."
+            f"their parameters, and channel_draws. If they are the same, get the rest, or {way_out}."
         )
     if missing and not model.partial:
-        raise UserError(f"{lacks}\nGet the rest, or set model.{name}.partial=true to leave them out as errors.")
+        raise UserError(f"{lacks}\nGet the rest, or {way_out}.")
     if len(empty) == len(wanted) - len(missing) and any(utterance.text for utterance in cells[0].subject.utterances):
         raise UserError(f"{source} has no word for any clip. Give the file that the vendor has filled in.")
     yield f'The model "{name}" is stored transcripts, so it has no speed and cannot be attacked.'

@@ -80,14 +80,16 @@ class Sampler:
     ) -> tuple[list[Utterance], list[Utterance]]:
         """The utterances to test of each pool, which share the limit equally."""
         options, screens = self.options, [*self.training_screens(), *more]
+        unseen = {utterance.id for utterance in (*pool, *strangers)}  # a limit leaves some files unread
 
         def usable(utterances: list[Utterance]) -> list[Utterance]:
+            unseen.difference_update(utterance.id for utterance in utterances)
             whole = self.usable(utterances, screens)  # a cut clip would pass as new
             return self.checker.check([u.cut(options.cut_seconds) for u in whole]) if options.cut_seconds else whole
 
         chosen = spread_both(pool, strangers, options.limit, options.data.seed, usable)
         self.checker.finish()
-        self.say_once(*(note for screen in screens for note in screen.notes()))
+        self.say_once(*(note for screen in screens for note in screen.notes(saw_all=not unseen)))
         require(
             any(chosen),
             f"No utterance of {options.data.root} is left to test: each one trained a model of this grid, enrolled a "

@@ -102,7 +102,7 @@ class TrialChooser:
             f"enrollment.sources={wanted.sources} leaves no trial to test. To make spoofs, add copy_synthesis to "
             "attacks.",
         )
-        if len(chosen) < len(judged):
+        if len(chosen) < len(judged) and not self.options.limit:
             self.notes.append("Attacks and utterances.csv cover a sample of the trials, whose size limit= sets.")
         return TrialSet(whole, development, judged, chosen, self.notes, kinds, self.caveats, _spare(judged, spared))
 

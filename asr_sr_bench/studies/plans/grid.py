@@ -179,7 +179,7 @@ class GridPlan(Plan):
         if key not in self._subjects:
             subject = self._subjects[key] = choose(self._sampler, loaded, task, aim)
             if self._guards:
-                set_development(subject, self._sampler, needed=clips_wanted(self._guards))
+                set_development(subject, self._sampler, self._guards)
             model = self._vet(subject, loaded.name, loaded.model, loaded.spec)
             subject.vetted = [model, *(self._vet(subject, type(own).__name__, own, None) for own in loaded.own)]
             if subject.trials:
@@ -236,7 +236,7 @@ class GridPlan(Plan):
                 self.left_out.append(f"{subject.name}, defense {mix.name}, its certificate: {reason}")
             layers = zip(mix.specs, itertools.chain(*chains), strict=True)
             vetted = [self._vet(subject, spec.name, layer, spec) for spec, layer in layers]
-            yield Defended(mix, system, vetted, development_of(subject, mix.name, system))
+            yield Defended(mix, system, vetted, development_of(subject, mix, system))
 
     def _routes(self, subject: Subject, origins: list[list[Subject]]) -> list[GridCell]:
         lines, asked = [], []
