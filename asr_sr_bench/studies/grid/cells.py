@@ -10,7 +10,6 @@ from asr_sr_bench.attacks.base import Attack, NoAttack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.filters import FilterAttack, Filtering
 from asr_sr_bench.attacks.fitted import Fitted
-from asr_sr_bench.attacks.imperceptible import Imperceptible
 from asr_sr_bench.common.hashing import digest
 from asr_sr_bench.data.splits import spread
 from asr_sr_bench.data.utterance import Utterance
@@ -82,7 +81,7 @@ class GridCell:
 
     @property
     def measures_masking(self) -> bool:
-        return isinstance(self.attack, Imperceptible) or (self.spec.options.masking and self.attacks)
+        return self.attack.psychoacoustic or (self.spec.options.masking and self.attacks)
 
     @cached_property
     def fitting(self) -> list[Utterance]:
@@ -295,7 +294,7 @@ class GridCell:
     def _perceptual_clips(self) -> int:
         """How many clips get PESQ and STOI: all of them, for an attack that is judged by how it sounds."""
         asked = self.spec.options.perceptual_clips
-        if asked is None or isinstance(self.attack, Imperceptible):
+        if asked is None or self.attack.psychoacoustic:
             return len(self.subject.items)
         return asked
 

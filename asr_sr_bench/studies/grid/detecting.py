@@ -9,7 +9,7 @@ from asr_sr_bench.data.copies import Screen
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.splits import spread
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.detectors.base import DetectorModel, Guard, clips_to_set
+from asr_sr_bench.detectors.base import DetectorModel, InputGuard, clips_to_set
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.options.selection import Combination
 from asr_sr_bench.pipeline.probing import ignores_the_end
@@ -20,7 +20,7 @@ from asr_sr_bench.studies.vetting import Vetted
 from asr_sr_bench.system import System
 
 
-def set_development(subject: Subject, sampler: Sampler, guards: Sequence[Guard]) -> None:
+def set_development(subject: Subject, sampler: Sampler, guards: Sequence[InputGuard]) -> None:
     """Give the subject's modules genuine utterances that are not tested, cut as the tested ones are.
 
     Where no threshold is needed, the clips only tell attacks how the scores spread, so tested ones serve.

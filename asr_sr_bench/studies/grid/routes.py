@@ -10,7 +10,6 @@ from asr_sr_bench.attacks.base import Attack
 from asr_sr_bench.attacks.budget import L2, LInf
 from asr_sr_bench.attacks.filters import FilterAttack
 from asr_sr_bench.attacks.fitted import Fitted
-from asr_sr_bench.attacks.mute import Mute
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.audio.tape import LONGEST_CLIP
 from asr_sr_bench.common.hashing import derive_seed
@@ -30,7 +29,7 @@ _HOW_TO_GET_CLIPS = "give a manifest with a row for each clip, with its path, st
 def aim_of(attack: Attack, subject: Subject) -> Aim:
     """The run's aim as it applies to this attack. One waveform for all utterances can have only one target."""
     aim = subject.aim
-    if isinstance(attack, Mute):
+    if attack.silences:
         return replace(aim, targeted=False, silence=True)
     identifies = issubclass(subject.task, SpeakerTask) and not subject.task.has_claims
     if isinstance(attack, Fitted) and aim.targeted and identifies:
@@ -105,9 +104,8 @@ def _controls(route: GridCell) -> Iterator[GridCell]:
         yield replace(control, attacker=Attacker.of(specs("attack", "none")[0]))
     if route.line and route.mode == "adaptive" and not attack.adaptive_only:
         yield control
-    if isinstance(attack, Mute):
-        given = {"type": "mute", "steps": 0, "epsilon": attack.epsilon, "seconds": attack.seconds}
-        yield replace(control, attacker=Attacker.of(specs("attack", "random_prefix", given)[0]))
+    if attack.control:
+        yield replace(control, attacker=Attacker.of(specs("attack", *attack.control)[0]))
     elif (route.surrogates or isinstance(attack, Fitted)) and isinstance(attack.budget, LInf | L2):
         (spec,) = specs("attack", "random", {name: [value] for name, value in vars(attack.budget).items()})
         yield replace(control, attacker=Attacker.of(spec))
@@ -124,7 +122,7 @@ def _unfit(route: GridCell, subject: Subject) -> str | None:
     fitting = subject.fitting if route.attacker.fits else ()
     if reason := needs_clips([*subject.utterances, *fitting]):
         return f"{reason}, or set attacks=none to test whole recordings"
-    if isinstance(attack, Mute) and not task.declared.transcribes:
+    if attack.silences and not task.declared.transcribes:
         return f"it silences a recogniser, and task={task.declared.name} has no transcripts"
     if attack.access > Access.DECISIONS and not task.has_loss():
         return f"the attack needs a loss, and task={task.declared.name} defines none; use kenansville"
@@ -138,9 +136,8 @@ def _unfit(route: GridCell, subject: Subject) -> str | None:
         return f'its target "{route.aim.speaker}" is no speaker that the system knows'
     limit = getattr(subject.loaded.model, "max_loss_samples", None)
     longest = max([*subject.utterances, *fitting], key=lambda utterance: utterance.samples)
-    added = attack.samples if isinstance(attack, Mute) else 0
-    if attack.access == Access.DECISIONS or limit is None or longest.samples + added <= limit:
+    if attack.access == Access.DECISIONS or limit is None or longest.samples + attack.added_samples <= limit:
         return None
-    seconds = f"{(limit - added) / SAMPLE_RATE:g}"
+    seconds = f"{(limit - attack.added_samples) / SAMPLE_RATE:g}"
     way_out = f"set max_seconds={seconds} to leave such clips out, or {_HOW_TO_GET_CLIPS}"
     return f"the model's loss covers {seconds} s, and {longest.path} is longer; {way_out}"

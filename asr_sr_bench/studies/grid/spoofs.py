@@ -28,11 +28,6 @@ Groups = dict[tuple[str, ...], list[Utterance]]
 """Spoofs, by what those that share a filter have in common."""
 
 
-def builds(spec: Spec, kind: type) -> bool:
-    """Whether the part is of this class, as far as can be told without building it."""
-    return issubclass(spec.factory if isinstance(spec.factory, type) else type(spec.instance), kind)
-
-
 @dataclass(frozen=True)
 class Spoofing:
     """What a grid's attacks ask of its spoofs."""

@@ -17,7 +17,7 @@ from asr_sr_bench.common.records import Row
 from asr_sr_bench.data.loading import load_batch
 from asr_sr_bench.data.splits import in_turn, speakers_queues
 from asr_sr_bench.data.utterance import Utterance
-from asr_sr_bench.detectors.base import Guard
+from asr_sr_bench.detectors.base import InputGuard
 from asr_sr_bench.errors import UserError
 from asr_sr_bench.lightning_modules.jobs import Job, Share
 from asr_sr_bench.lightning_modules.work import Work
@@ -57,7 +57,7 @@ class ShortcutJob(Job):
     @classmethod
     def of(cls, store: Store, subject: Subject, defended: Defended, clips: int) -> Self | None:
         """None unless the system has a detector, and is tested on both bona fide clips and spoofs."""
-        if not clips or not (defended.system.guards or isinstance(subject.loaded.model, Guard)):
+        if not clips or not (defended.system.guards or isinstance(subject.loaded.model, InputGuard)):
             return None
         job = cls(store, subject, defended, clips)
         return job if all(job.classes.values()) else None

@@ -9,7 +9,7 @@ from torch import nn
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.audio.tape import LONGEST_CLIP, LONGEST_RECORDING
 from asr_sr_bench.data.check import Checker
-from asr_sr_bench.detectors.base import DetectorModel, Guard
+from asr_sr_bench.detectors.base import DetectorModel, InputGuard
 from asr_sr_bench.errors import UserError, require
 from asr_sr_bench.lightning_modules.jobs import Share
 from asr_sr_bench.lightning_modules.work import Work
@@ -64,7 +64,7 @@ class GridPlan(Plan):
         self._attackers = attackers_of(spec.attacks)
         self._defenses = [(mix, mix.build()) for mix in spec.defenses]
         self._layers = [layer for _, chains in self._defenses for chain in chains for layer in chain]
-        self._guards = [layer for layer in self._layers if isinstance(layer, Guard)]
+        self._guards = [layer for layer in self._layers if isinstance(layer, InputGuard)]
         self._lines = [Line.of(mix) for mix in spec.channels]
         self._subjects: dict[tuple[int, type[Task], int], Subject] = {}
         self._lists: dict[Subject, Lists] = {}
