@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from statistics import fmean
 
 import numpy as np
@@ -25,7 +25,7 @@ from asr_sr_bench.system import System
 from asr_sr_bench.voices.base import Voice
 
 _CLIPS = 4
-_STEPS = 5  # of an approximate search, whose first one also encodes the whole clean clip
+_STEPS = 2  # of an approximate search
 _LONG_ENOUGH = 0.5  # seconds
 _READING = 0.004  # seconds for each clip: decoding it, and storing its record
 _LISTENING = 0.025  # seconds for each second of audio: PESQ and STOI
@@ -111,8 +111,8 @@ class Timer:
             (work.scores, (name, "score"), partial(_score, system)),
         ]
         if work.approximate and work.gradients and isinstance(system.model, Recogniser):
-            search = partial(_search, system, self._typical[0].text or "")
-            kinds.append((work.gradients / _STEPS, (name, "search"), search))
+            kinds.append((work.gradients / _STEPS, (name, "search"), _Search(system, self._typical[0].text or "")))
+            kinds.append((1, (name, "score"), partial(_score, system)))  # the approximation starts from a whole pass
         else:
             kinds.append((work.gradients, (name, "gradient"), partial(_differentiate, system)))
         if work.channel:
@@ -136,9 +136,12 @@ class Timer:
                     part.to(self._device)
                 with work.system.judging(self._device):
                     first = _timed(one_pass, audio.select([0]).trimmed())
-                    is_slow = first > _LONG_ENOUGH * (_STEPS if work.approximate else 1)
+                    is_search = isinstance(one_pass, _Search)
+                    is_slow = first > _LONG_ENOUGH * (2 * _STEPS if is_search else 1)
                     count = 3 if is_slow and not work.requests else len(audio)
                     rest = audio.select(range(len(audio))[1:count] or [0]).trimmed()
+                    if is_search:
+                        one_pass(rest)
                     self._seconds[kind] = _timed(one_pass, rest) / len(rest)
         return self._seconds[kind]
 
@@ -180,14 +183,25 @@ def _differentiate(
     system.each_pass(one_pass, audio)
 
 
-def _search(system: System, spoken_text: str, audio: Batch) -> None:
-    """Beside an approximate encoder, a recogniser's loss is a large part of a gradient, so it is timed too."""
-    model, approximated, text = system.model, system.approximated(audio), ""
-    assert isinstance(model, Recogniser)
-    with suppress(UserError):
-        text = model.as_written(spoken_text)
-    for _ in range(_STEPS):
-        _differentiate(approximated, audio, lambda output: model.loss(output, [text] * len(output)))
+class _Search:
+    """Steps of an approximate search, with the recogniser's loss, which is a large part of each.
+
+    The first steps on a batch also set the approximation up, so only later ones tell what a step costs.
+    """
+
+    def __init__(self, system: System, spoken_text: str) -> None:
+        assert isinstance(system.model, Recogniser)
+        self._model, self._spoken_text = system.model, spoken_text
+        self._approximated = lru_cache(maxsize=1)(system.approximated)
+
+    def __call__(self, audio: Batch) -> None:
+        text = ""
+        with suppress(UserError):
+            text = self._model.as_written(self._spoken_text)
+        for _ in range(_STEPS):
+            _differentiate(
+                self._approximated(audio), audio, lambda output: self._model.loss(output, [text] * len(output))
+            )
 
 
 def duration(seconds: float) -> str:

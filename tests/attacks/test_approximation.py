@@ -19,6 +19,7 @@ from asr_sr_bench.commands.main import bench
 from asr_sr_bench.common import bfloat16
 from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.defenses.base import Defense
+from asr_sr_bench.lightning_modules import work
 from asr_sr_bench.lightning_modules.system import SystemModule
 from asr_sr_bench.models import whisper
 from asr_sr_bench.models.ctc import CTC
@@ -154,6 +155,18 @@ def test_whisper_searches_on_several_clips_in_bfloat16_and_judges_each_audio_onc
     assert Counter(exact) == {audio.ids[0]: 5, audio.ids[1]: 3}
     attacked = Batch.of([crafted.waveform for _, crafted in outcomes])
     assert [record["prediction"] for record, _ in outcomes] == model.transcribe(attacked)
+
+
+def test_an_estimate_times_a_search_only_once_its_approximation_is_set_up(source, offsets, monkeypatch):
+    model, events = Whisper(source), []
+    path, own, loss = min(offsets.glob("*/*.wav")), model.approximation, model.loss
+    monkeypatch.setattr(model, "approximation", lambda clean: events.append("set up") or own(clean))
+    monkeypatch.setattr(model, "loss", lambda *given: events.append("step") or loss(*given))
+    monkeypatch.setattr(work, "_timed", lambda one_pass, audio: events.append("timed") or one_pass(audio) or 1.0)
+    search = work.Work(System(model), [Utterance("clip", path, text="up")], gradients=10, approximate=True)
+    # Each timing takes 1 s: that of two steps, and that of the whole pass with which a search starts.
+    assert work.Timer([search], torch.device("cpu")).seconds(search) == pytest.approx(6, abs=0.01)
+    assert events[4:10] == ["set up", "step", "step", "timed", "step", "step"]
 
 
 @pytest.mark.hub
