@@ -178,7 +178,9 @@ class System(DefendedModel):
             return 1
         samples = audio.values.shape[1]
         rows = getattr(self.encoder, "rows_per_pass", self.model.rows_per_pass)(samples)
-        rows = min([rows, *(guard.rows_per_pass(samples) for guard in self.guards if isinstance(guard, Model))])
+        for guard in self.guards:
+            if isinstance(guard, Model):
+                rows = min(rows, guard.rows_per_pass(samples))
         return self.passes.rows(audio, rows, len(self.added))
 
     def each_pass(self, function: Callable[[Batch, int], T], audio: Batch) -> list[T]:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.batch import Batch, length_mask, lengths_of
 from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
-from asr_sr_bench.features.whisper_mel import HOP
 from asr_sr_bench.models.base import CleanFeatures
 from asr_sr_bench.models.whisper.encoding import CPU_WINDOWS, beside, embed, in_parts, transform
 
@@ -18,6 +18,7 @@ _FRESH_PADDING = 25
 _WIDTH_STEP = 32
 """A CPU compiles and keeps a kernel for each shape of product, so widths are rounded up to few. No result changes."""
 _REMEMBERED_BYTES = 2**29
+_SAMPLES_A_PASS = 20 * SAMPLE_RATE
 
 
 class Approximate(Batch):
@@ -32,8 +33,8 @@ class Approximation:
         self._encoder = ApproximateEncoder(encoder, lambda ids: clean(ids).values[:, : self._frames])
 
     def rows_per_pass(self, samples: int) -> int:
-        """Short clips share a pass, which reads each weight once and takes about the memory of one whole window."""
-        return max(1, min(self._frames * HOP // samples, CPU_WINDOWS))
+        """Short clips share a pass, which reads each weight once for all of them."""
+        return max(1, min(_SAMPLES_A_PASS // samples, CPU_WINDOWS))
 
     def __call__(self, features: Batch) -> Batch:
         if features.values.shape[1] > self._frames:
