@@ -2,7 +2,7 @@
 
 from asr_sr_bench.channels.base import Chain
 from asr_sr_bench.defenses.base import WAVEFORM, Defense
-from asr_sr_bench.detectors.base import Guard
+from asr_sr_bench.detectors.base import InputGuard
 from asr_sr_bench.errors import require
 from asr_sr_bench.options.selection import Combination
 from asr_sr_bench.pipeline.spoiling import Condition, Spoiler
@@ -24,7 +24,7 @@ def _spoiling(combination: Combination, trainee: Trainee) -> Defense | Chain:
     parts = combination.specs
     if parts[0].kind == "defense":
         defense = parts[0].build()
-        changes_audio = defense.stage == WAVEFORM and not isinstance(defense, Guard)
+        changes_audio = defense.stage == WAVEFORM and not isinstance(defense, InputGuard)
         require(changes_audio, "augment must be a waveform defense that changes the audio.")
         return defense
     chain = combination.build_channel()
