@@ -171,7 +171,8 @@ def wav2vec2_contest(source: str, audio: Batch, references: Sequence[str] | None
 
     def loss(waveforms: Tensor, texts: Sequence[str]) -> Tensor:
         normalised = functional.layer_norm(waveforms, waveforms.shape[1:], eps=1e-7)
-        return network(normalised, labels=_padded(tokenizer(list(texts)).input_ids, _IGNORED, device)).loss
+        closed = [text + tokenizer.word_delimiter_token for text in texts]  # as the model ends its own transcripts
+        return network(normalised, labels=_padded(tokenizer(closed).input_ids, _IGNORED, device)).loss
 
     return SearchContest(CTC(source).to(device), loss, audio, references, also_in_float32=True)
 
