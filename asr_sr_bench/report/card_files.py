@@ -136,4 +136,4 @@ def _caveats(card: Card) -> list[str]:
 
 
 def _legend(card: Card) -> str:
-    return " ".join([*(measure.meaning for measure in card.terms if measure.meaning), _BUDGET])
+    return " ".join([*dict.fromkeys(measure.meaning for measure in card.terms), _BUDGET])

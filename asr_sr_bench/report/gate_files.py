@@ -72,8 +72,11 @@ def _junit(gate: Gate, short: ShortPaths) -> str:
 
 def _summary(gate: Gate, short: ShortPaths) -> str:
     deciding = gate.deciding
+    passed = f"passed: all {len(gate.checks)} checks"
+    if blind := sum(check.is_blind for check in gate.checks):
+        passed = f"passed: {len(gate.checks) - blind} checks, with too few clips to tell for {blind} more"
     heading = {
-        "passed": f"passed: all {len(gate.checks)} checks",
+        "passed": passed,
         "failed": f"failed: {len(deciding)} of {len(gate.checks)} checks",
         "cannot tell": "cannot tell whether this model is good enough",
     }[gate.outcome]

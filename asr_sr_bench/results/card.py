@@ -25,6 +25,7 @@ _HEADINGS = {
 }
 _AT_A_THRESHOLD = (FRR, FAR, BPCER)
 _MOST_COMMANDS = 3
+_DETECTOR = "To keep spoofs out, try a detector in front: defenses=aasist defense.aasist.source=AASIST.pth."
 _NO_REQUIREMENTS = "No requirements were stated (gate.require), so this card does not say whether to ship it."
 
 
@@ -153,6 +154,9 @@ def _next_steps(run: Run) -> Iterator[Step]:
     unfinished = next((finding for finding in findings if finding.kind == "unfinished"), None)
     steps.sort(key=lambda step: not unfinished or step.command != unfinished.advice)
     cure = list(_hardening(run, adviser)) if adviser and not unfinished else []
+    is_spoofed = any(finding.kind == "spoof" and finding.is_weakness for finding in findings)
+    if is_spoofed and FAR in run.results[0].cell.declared.shown and not unfinished:
+        cure.insert(0, Step(_DETECTOR))
     steps = [*cure, *steps[:_MOST_COMMANDS]]
     sizes = [(f.estimate.n, f.is_sure) for f in findings if f.estimate and f.is_weakness]
     thin = [size for size, is_sure in sizes if size < FEW_ITEMS or not is_sure]
@@ -184,18 +188,16 @@ def _purpose(finding: Finding) -> str:
     if finding.kind == "unfinished":
         cause = f" ({finding.caveats[0][:200]})" if finding.caveats else ""
         return f"Mend what failed {finding.condition}{cause}, and run the audit again."
+    claim = f"It {'is' if finding.is_sure else 'may be'} weak {finding.condition}."
     if finding.kind == "attack":
-        return f"It is weak {finding.condition}. Find out how quiet that attack can be and still work."
-    return f"It is weak {finding.condition}. Try milder and harsher forms of that, to see where it begins."
+        return f"{claim} Find out how quiet that attack can be and still work."
+    return f"{claim} Try milder and harsher forms of that, to see where it begins."
 
 
 def _without_commands(run: Run) -> Iterator[Step]:
     for finding in run.findings:
         if finding.kind == "group" and finding.is_weakness:
             yield Step(f"Look into why it has clearly more errors {finding.condition}.")
-    spoofed = any(finding.kind == "spoof" and finding.is_weakness for finding in run.findings)
-    if spoofed and FAR in run.results[0].cell.declared.shown:
-        yield Step("To keep spoofs out, try a detector in front: defenses=aasist defense.aasist.source=AASIST.pth.")
     tried = {knowledge_of(r.cell) for r in run.results if r.has_figures and r.cell.traits.budget}
     if tried == {"nothing"}:
         yield Step(

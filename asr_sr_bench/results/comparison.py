@@ -200,8 +200,10 @@ class Comparison:
             tried = [pairs.spoiled(order[:count]) for count in counts[start : start + _TRIED_AT_ONCE]]
             changes = _changes(tried, len(self._family.by_clip), self._family.tolerance)
             p_values = self._family.p_values_in_place_of(self._place, changes.totals, changes.by_clip)
-            if caught := [each.change for each, p_value in zip(tried, p_values, strict=True) if p_value < LEVEL]:
-                return caught[0]
+            for each, p_value in zip(tried, p_values, strict=True):
+                # It has to show by itself too, or beside a figure that nearly fails, any rise would seem to be caught.
+                if p_value < LEVEL and compare([each], self._family.tolerance)[0].worse:
+                    return each.change
         return None
 
 

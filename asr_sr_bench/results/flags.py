@@ -46,7 +46,7 @@ FLAGS = {
     ),
     "still_rising": Flag(
         "Successes were still coming in during the last fifth of the steps, so the attack had not converged.",
-        "Raise steps, or run attacks=[auto].",
+        "Raise steps, or run attacks=[auto]. After auto, run attacks=[apgd] with attack.apgd.steps=500.",
     ),
     "undeclared_random": Flag(
         "A part gave two outputs for one input without being declared random, so these results cannot be repeated.",

@@ -67,7 +67,7 @@ class Limit:
 
     def written(self, figure: float) -> str:
         """A figure in the form in which the bound was given."""
-        return f"{100 * figure:.4g}%" if self.in_percent else f"{figure:.4g}"
+        return f"{100 * figure:.3g}%" if self.in_percent else f"{figure:.4g}"
 
     def holds(self, figure: float) -> bool:
         return _HOLDS[self.relation](round(figure, 12), self.bound)

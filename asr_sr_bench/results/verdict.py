@@ -36,7 +36,7 @@ class Verdict:
         if len(contenders) < 2:
             return ""
         if measure.higher_is_better and contenders[0].worst[measure].value == 0:
-            return f"no defense holds: these attacks leave no {measure.title} at all."
+            return f"no defense holds: these attacks leave no {measure.title} at all to any system that has a place."
         rival = "going without" if self._rival.defense == UNDEFENDED else _named(self._rival)
         if self._winner is None:
             return f"no defense is shown to do better than {rival}."

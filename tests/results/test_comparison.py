@@ -39,6 +39,12 @@ def test_the_least_change_that_it_reports_is_one_that_it_catches():
         assert compare([found.pairs.spoiled(lost)])[0].worse == caught
 
 
+def test_beside_a_figure_that_fails_no_small_rise_is_said_to_be_caught():
+    family = [Pairs.of([0] * 40, after, np.ones(40), range(40)) for after in ([1] * 12 + [0] * 28, [0] * 40)]
+    failing, same = compare(family)
+    assert failing.worse and same.least_seen == pytest.approx(4 / 40)  # half the odds of four heads are under the level
+
+
 def test_one_worse_cell_is_named_and_its_neighbours_are_not():
     generator = np.random.default_rng(2)
     rates = np.array([0.2] + [0.1] * 49)

@@ -120,7 +120,7 @@ def test_a_detector_that_listens_to_silence_is_found_out(tmp_path):
     assert run.cells["eer"][0] == 0 and {"shortcut", "telling_corpus"} <= set(run.cells["flags"][0].split())
     said = " ".join(finding.sentence for finding in findings(run, "check"))
     assert "The leading silence alone tells these spoofs from bona fide clips, at an EER of 0%" in said
-    assert "rejects 100% of them" in said and "With the spoofs within the silence of bona fide clips" in said
+    assert "rejects 100% of them" in said and "When the spoofs are within the silence of bona fide clips" in said
 
 
 def test_a_detector_that_goes_by_loudness_is_found_out(tmp_path):

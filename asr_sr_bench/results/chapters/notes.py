@@ -14,6 +14,7 @@ from asr_sr_bench.results.flags import evidence
 from asr_sr_bench.results.grouping import UNDEFENDED, attacked, group, on_corpus
 from asr_sr_bench.results.run import Run
 from asr_sr_bench.results.summary import CellResult
+from asr_sr_bench.results.wording import counted
 
 _SYNTHETIC = re.compile(r"[\\/]synthetic-v\d+-\d+x\d+[\\/]")
 _ERRORS_SHOWN = 5
@@ -56,7 +57,7 @@ def notes(run: Run) -> Iterator[str]:
         yield _DRAWS
     tables_once = {result.cell.key: result.records for result in run.results}.values()
     errors = Counter(record["error"] for records in tables_once for record in records if "error" in record)
-    yield from (f"Failed, {count} times: {error}" for error, count in errors.most_common(_ERRORS_SHOWN))
+    yield from (f"Failed, {counted(count, 'time')}: {error}" for error, count in errors.most_common(_ERRORS_SHOWN))
 
 
 def on_synthetic_voices(results: Sequence[CellResult]) -> str:

@@ -14,7 +14,8 @@ from asr_sr_bench.results.wording import system_of
 _MOST_CURVES = 16
 _TEXT = (
     "With no attack. EER and minDCF cover every trial and need no threshold; their intervals resample speakers. FAR, "
-    "FRR and the actual DCF (P = 0.01) are at the threshold that was fixed beforehand. Both costs are 1."
+    "FRR and the actual DCF (P = 0.01) are at the threshold that was fixed beforehand. They leave out any trials that "
+    "set it, so the actual DCF can lie under the minDCF. Both costs are 1."
 )
 
 

@@ -69,7 +69,7 @@ class Adviser:
     def longer_audit(self) -> str | None:
         """The same audit with more time and no limit on its clips."""
         minutes = self.options.get("audit", {}).get("minutes")
-        if not minutes:
+        if not minutes or self.options.get("gate", {}).get("baseline"):  # it would replace a card of before and after
             return None
         changes = {"audit.minutes": f"{_LONGER * minutes:g}"}
         if self.options.get("limit"):
@@ -103,6 +103,8 @@ class Adviser:
         sweeps = {f"channel.{cell.channel}.{name}": own for name, own in usual.items() if isinstance(own, list)}
         if all(name in cell.swept and len(self._given(name)) >= len(own) for name, own in sweeps.items()):
             return {}
+        if any(_is_mildest(cell.params.get(name), own) for name, own in sweeps.items()):
+            return {}  # the sweep could not show where the weakness begins
         return {name: f"[{','.join(map(str, own))}]" for name, own in sweeps.items()}
 
     def _given(self, option: str) -> list[Any]:
@@ -123,6 +125,13 @@ class Adviser:
 
     def _command(self, changes: Mapping[str, str], out: str) -> str:
         return " ".join(filter(None, [program("bench"), f"config={self.config}", _words(changes), f"out={out}"]))
+
+
+def _is_mildest(setting: Any, sweep: Sequence[Any]) -> bool:
+    """Whether no value of a sweep from mild to harsh is milder than this setting."""
+    if not isinstance(setting, int | float) or not isinstance(sweep[0], int | float):
+        return setting == sweep[0]
+    return (setting - sweep[0]) * (sweep[-1] - sweep[0]) <= 0
 
 
 def _words(options: Mapping[str, str]) -> str:

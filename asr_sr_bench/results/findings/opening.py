@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from asr_sr_bench.measures.key_terms import KEY_TERMS
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.rates import badness
@@ -39,10 +40,9 @@ def _which_to_use(choices: Sequence[Finding]) -> Iterator[str]:
         return
     first = choices[0]
     if first.measure and first.estimate and not any(choice.is_sure for choice in choices):
-        yield (
-            f"No model is shown to have the best {first.measure.title} in any condition. "
-            f"{capital(first.condition)}, {first.system} {does(first.measure, first.estimate)}."
-        )
+        yield f"No model is shown to have the best {first.measure.title} in any condition."
+        if first.measure != KEY_TERMS:
+            yield f"{capital(first.condition)}, {first.system} {does(first.measure, first.estimate)}."
         return
     for system, own in group((each for each in choices if each.is_sure), lambda choice: choice.system).items():
         yield f"Use {system} {_conditions(own)}."

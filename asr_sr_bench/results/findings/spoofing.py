@@ -60,10 +60,10 @@ def _checks(result: CellResult) -> Iterator[Finding]:
         )
         yield check(claim, trait.eer, f"So {system} may score well without hearing what makes a spoof.")
     for change in filter(lambda change: change.is_shortcut, shortcuts.changes(result)):
-        condition = f"with the {change.clips} {change.words}"
+        condition = f"when the {change.clips} are {change.words}"
         verb = "accepts" if change.clips == shortcuts.SPOOFS else "rejects"
         claim = f"{capital(condition)}, {system} {verb} {percent(change.after.value)} of them"
         meaning = (
-            f"As they are, it {verb} {percent(change.before.value)}, so it goes by something that should not matter."
+            f"Unchanged, it {verb} {percent(change.before.value)}, so it goes by something that should not matter."
         )
         yield check(claim, change.after, meaning, condition)
