@@ -93,6 +93,9 @@ class AuditPlan(Plan):
     def works(self) -> list[Work]:
         return [work for plan in self._plans for work in plan.works()]
 
+    def references(self) -> set[str]:
+        return {text for plan in self._plans for text in plan.references()}
+
     def run(self, runner: Runner) -> None:
         if is_rank_zero():
             write_text(self._path, json.dumps({"minutes": self._minutes, "limits": self._limits}))
