@@ -83,9 +83,6 @@ class InputGuard(Defense):
         return measured
 
 
-Guard = InputGuard
-
-
 class DetectorModel(Model, InputGuard):
     """A detector that hears only the audio. It is a model for `task=spoof`, or a defense in front of any other.
 
