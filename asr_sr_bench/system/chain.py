@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 import torch
@@ -89,8 +89,9 @@ class DefendedModel:
             return ("declared",)
         return ("features", "identity") if Gradient.FEATURES in kinds else ("identity", "features")
 
-    @cached_property
+    @property
     def steps(self) -> list[Step]:
+        """Not cached: they refer to the system, and that circle would keep an approximation's states in memory."""
         chains = [self._chain((*added, *self.own), branch) for branch, added in enumerate(self.added)]
         first = [self.channel] if self.channel else []
         if len(chains) == 1:

@@ -1,6 +1,8 @@
 """A search may approximate, and a verdict never does."""
 
+import gc
 import json
+import weakref
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -167,6 +169,20 @@ def test_an_estimate_times_a_search_only_once_its_approximation_is_set_up(source
     # Each timing takes 1 s: that of two steps, and that of the whole pass with which a search starts.
     assert work.Timer([search], torch.device("cpu")).seconds(search) == pytest.approx(6, abs=0.01)
     assert events[4:10] == ["set up", "step", "step", "timed", "step", "step"]
+
+
+def test_a_search_frees_its_clean_states_without_the_garbage_collector(source, monkeypatch):
+    model, audio, alive = Whisper(source), noise(4000), weakref.WeakSet()
+    states = approximation.ApproximateEncoder
+    monkeypatch.setattr(approximation, "ApproximateEncoder", lambda *given: alive.add(new := states(*given)) or new)
+    module = SystemModule(model, task=TranscriptionTask(model))
+    module.scenario = Scenario(PGD(steps=1), approximate=True)
+    gc.disable()
+    try:
+        ((record, _),) = module.evaluate(Examples((Utterance("0", Path("0"), text="up"),), audio), {}, sample=())
+        assert record["queries"] == 2 and not alive
+    finally:
+        gc.enable()
 
 
 @pytest.mark.hub

@@ -29,8 +29,9 @@ class Approximation:
     """What takes the place of `Whisper.encode` in one search. Audio of several windows goes to the `exact` one."""
 
     def __init__(self, encoder: Any, clean: CleanFeatures, exact: Callable[[Batch], Batch]) -> None:
-        self._frames, self._exact = 2 * encoder.config.max_source_positions, exact
-        self._encoder = ApproximateEncoder(encoder, lambda ids: clean(ids).values[:, : self._frames])
+        frames = 2 * encoder.config.max_source_positions
+        self._encoder = ApproximateEncoder(encoder, lambda ids: clean(ids).values[:, :frames])
+        self._frames, self._exact = frames, exact
 
     def rows_per_pass(self, samples: int) -> int:
         """Short clips share a pass, which reads each weight once for all of them."""
