@@ -87,6 +87,6 @@ class EpochLines(ProgressBar):
         if trainer.is_global_zero and (is_last or now - self._last_line >= _LINE_EVERY):
             figures = self.get_metrics(trainer, pl_module).items()
             named = ", ".join(f"{name} {value:.3g}" for name, value in figures if isinstance(value, float))
-            left = "" if is_last else f", about {duration(seconds_left)} left"
+            left = "" if is_last else f", up to {duration(seconds_left)} left"
             print(f"Epoch {epoch} of {trainer.max_epochs}{left}: {named}", flush=True)
             self._last_line = now

@@ -61,7 +61,7 @@ class SearchContest:
     also_in_float32: bool = False
 
     def run(self, repeats: int) -> dict[str, float]:
-        """Median seconds of interleaved runs, and the WER that each side leaves."""
+        """Median seconds of interleaved runs, the WER that each side leaves, and the errors of its worst clip."""
         heard = self._transcripts(self.audio)
         references = self.references or [text or "nothing" for text in heard]
         spoken = [Utterance(name, Path(name), text=text) for name, text in zip(self.audio.ids, references, strict=True)]
@@ -88,6 +88,7 @@ class SearchContest:
             transcripts = self._transcripts(runs[0][name][1])
             found[f"{name}_wer"] = _wer(references, transcripts)
             found[f"{name}_capped_wer"] = _capped_wer(references, transcripts)
+            found[f"{name}_most_errors"] = max(errors for errors, _ in map(word_errors, references, transcripts))
         return found
 
     def _transcripts(self, audio: Batch) -> list[str]:
