@@ -51,7 +51,7 @@ SIZES = {
     "preset=asdf": "tts=bytes voice.bytes.type=tests.asdf.parts:Bytes models=[good,poor] mutator=deletion "
     "model.good.type=tests.asdf.parts:Reader model.poor.type=tests.asdf.parts:Reader model.poor.deaf=canoe",
 }
-"""By a word of the command. They may shrink a default or a preset, but of the command's own options only `limit`."""
+"""By a word of the command. Of the options that it gives itself, they may change only `limit` and `max_queries`."""
 
 
 def spectrum(audio):
@@ -92,7 +92,7 @@ class Reader:
         if words[0] != "scripts/run" or words[1] not in PROGRAMS:
             pytest.fail(f"There is no way to run the command {line}")
         sizes = [option for word in SIZES if word in words for option in SIZES[word].split()]
-        assert _names(sizes) & _names(words) <= {"limit"}
+        assert _names(sizes) & _names(words) <= {"limit", "max_queries"}
         self.statuses.append(PROGRAMS[words[1]]([*map(self._filled, words[2:]), *sizes, *QUIET]))
 
     def _filled(self, text):

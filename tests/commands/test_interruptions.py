@@ -137,7 +137,7 @@ def test_adversarial_training_runs_on_two_ranks(voices, tmp_path):
     options = ["adversarial=pgd", "attack.pgd.steps=2", "defenses=qt", "epochs=2", "batch_size=8", "crop_seconds=0.5"]
     done = launch("train.py", [f"data.root={voices}", f"out={tmp_path}", "trainer.devices=2", *options, *QUIET])
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("R1 of clean and adversarial accuracy") == 1
+    assert done.stdout.count("on attacked audio") == 1
     # 48 utterances in batches of 8 on 2 ranks are 3 steps an epoch; the attack's passes must add none.
     weights = torch.load(tmp_path / "model.ckpt", weights_only=True)["state_dict"]
     assert weights["conv2.1.num_batches_tracked"] == 2 * 3

@@ -125,7 +125,7 @@ def test_a_detector_that_listens_to_silence_is_found_out(tmp_path):
 
 def test_a_detector_that_goes_by_loudness_is_found_out(tmp_path):
     run = detect(tmp_path, clips(("crude",), 2), lambda audio: spoofs.strengths(audio, [spoofs.BREATH]), 0.01)
-    assert "with the bona fide clips 20 dB quieter" in [finding.condition for finding in findings(run, "check")]
+    assert "when the bona fide clips are 20 dB quieter" in [finding.condition for finding in findings(run, "check")]
 
 
 def test_a_reversed_score_is_flagged_and_left_as_it_is(tmp_path):
