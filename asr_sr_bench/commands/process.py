@@ -1,8 +1,6 @@
 """Settings for a process whose command comes from `sys.argv`. A caller who passes arguments does not get them."""
 
 import ctypes
-import gc
-import importlib
 import os
 import platform
 
@@ -12,7 +10,7 @@ _KERNELS_KEPT = "256"
 
 
 def tune_process() -> None:
-    """Keep freed memory for a model's next pass, let idle threads sleep, and start quickly. It imports torch."""
+    """Keep freed memory for the next pass of a model, and let idle threads sleep. Call it before importing torch."""
     if platform.libc_ver()[0] == "glibc":
         # By default each pass gives its tensors' pages back to the system, and the next one faults them in again.
         mallopt = ctypes.CDLL(None).mallopt
@@ -24,8 +22,3 @@ def tune_process() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         # By default PyTorch's idle threads spin for milliseconds, on the cores that our compiled loops and PESQ need.
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    # Lightning's imports make a million objects that last. Searching them for garbage takes seconds, also at exit.
-    gc.disable()
-    importlib.import_module("pytorch_lightning")
-    gc.freeze()
-    gc.enable()
