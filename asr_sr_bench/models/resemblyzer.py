@@ -1,6 +1,8 @@
 """Resemblyzer's speaker encoder (GE2E; Wan et al., 2018, arXiv:1710.10467), on the weights of its makers' wheel."""
 
+import hashlib
 import importlib.util
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,6 +21,7 @@ from asr_sr_bench.models.formats.weights import load_weights
 _FFT, _HOP, _BANDS, _WIDTH = 400, 160, 40, 256
 _WINDOW, _STRIDE = 160, 77  # frames
 _FILE = "pretrained.pt"
+_PUBLISHED_SHA256 = "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e"
 _LEAST_COVERED = 0.75
 _LEAST_RMS = 10**-1.5
 
@@ -68,7 +71,7 @@ class Resemblyzer(SpeakerModel):
         if path.is_dir():
             path /= _FILE
         try:
-            state = torch.load(path, map_location="cpu", weights_only=True)["model_state"]
+            state = _read(path)["model_state"]
         except Exception as error:  # a damaged archive can raise almost anything
             raise UserError(
                 f"{path} cannot be read as Resemblyzer's pretrained.pt ({type(error).__name__})."
@@ -89,6 +92,13 @@ class Resemblyzer(SpeakerModel):
         each = functional.normalize(self.linear(states[-1]).relu(), dim=1)
         means = [own.mean(dim=0) for own in each.split([len(own) for own in windows])]
         return functional.normalize(torch.stack(means), dim=1)
+
+
+def _read(path: Path) -> Any:
+    """The makers' file has a format that new versions of PyTorch read only on trust, which its checksum gives."""
+    content = path.read_bytes()
+    is_published = hashlib.sha256(content).hexdigest() == _PUBLISHED_SHA256
+    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=not is_published)
 
 
 def _installed_weights() -> Path:

@@ -146,3 +146,14 @@ def test_a_transformers_x_vector_model_has_its_own_embeddings_and_is_attacked(tm
     assert (rows["score"] != rows["clean_score"]).all()
     transformers.Wav2Vec2FeatureExtractor(sampling_rate=8000).save_pretrained(tmp_path)
     assert embedder(str(tmp_path)).sample_rate == 8000
+
+
+def test_no_other_file_than_resemblyzers_own_may_run_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    torch.save({"model_state": Trap()}, tmp_path / "pretrained.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(UserError, match="cannot be read"):
+        Resemblyzer(str(tmp_path))
+    assert not (tmp_path / "ran").exists()

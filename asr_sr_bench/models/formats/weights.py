@@ -15,7 +15,8 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     except Exception as error:  # a damaged archive or pickle can raise almost anything
         raise UserError(
             f"{path} cannot be read as PyTorch weights ({type(error).__name__}): it is missing, truncated, of another "
-            "kind, or holds code, which is never run. Give a file made by torch.save(model.state_dict(), ...)."
+            "kind, in a format older than PyTorch 1.6, or holds code, which is never run. Give a file made by "
+            "torch.save(model.state_dict(), ...)."
         ) from error
     require(
         isinstance(state, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items()),
