@@ -47,6 +47,7 @@ class Traits:
         clean_list, heard_list: where a trial list's figures are stored, without the channel and with it.
         checks: where the checks for a detector's shortcuts are stored.
         perceptual_clips: on how many clips a grid takes PESQ and STOI of its attack's audio.
+        built_in: the names of the defenses that its model was trained with, which are part of that model.
         terms: what else a gate's baseline must share with it: options by their names, and digests of audio or code
             under the words for a difference. None before store format 3.
     """
@@ -71,6 +72,7 @@ class Traits:
     checks: str | None = None
     perceptual_clips: int | None = None
     terms: Mapping[str, Any] | None = None
+    built_in: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,13 +77,18 @@ class Effect:
 
     @property
     def is_weakness(self) -> bool:
-        doubles = self.harm >= max(_NOTABLE, badness(self.measure, self.clean.value))
-        return self.harm >= GRAVE - _ROUNDING or (doubles and self.rise.is_sure)
+        return is_large(self.harm, badness(self.measure, self.clean.value), self.rise.is_sure)
 
     @property
     def failing_items(self) -> list[str]:
         """The items whose errors rose, the worst first."""
         return risen(self.measure, *_sides(self.result))
+
+
+def is_large(rise: float, errors_before: float, is_sure: bool) -> bool:
+    """Whether a rise of an error rate is large enough to be told."""
+    doubles = rise >= max(_NOTABLE, errors_before)
+    return rise >= GRAVE - _ROUNDING or (doubles and is_sure)
 
 
 def effects(results: Sequence[CellResult]) -> list[Effect]:

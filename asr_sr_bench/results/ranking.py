@@ -35,6 +35,7 @@ class Standing:
         clean, worst: by measure: the task's, and accuracy. Empty if too much is missing for a figure.
         bound: the worst case of the ranking measure with every error taken as a failure; None if that has no limit.
         snr_db: the median, over the utterances that an attack broke, of the quietest attack that did.
+        is_near_chance: whether it is not shown to beat a fixed answer on clean audio, although it may have a place.
         place: from 1; equals share one.
     """
 
@@ -48,6 +49,7 @@ class Standing:
     worst: dict[Measure, Estimate] = field(default_factory=dict)
     bound: float | None = None
     snr_db: float | None = None
+    is_near_chance: bool = False
     place: int | None = None
 
     @property
@@ -218,6 +220,8 @@ def _standing(
         standing = replace(standing, barred=_FIXED_ANSWER)
     if "trials" in finished[0].row:  # a trial list has more evidence of clean audio than these items
         clean_figures = {each: finished[0].estimate(each, "clean") or own for each, own in clean_figures.items()}
+    if measure in clean_figures and rates.is_near_chance(measure, clean_figures[measure], labels):
+        standing = replace(standing, is_near_chance=True)
     if not (measure.per and standing.errors):
         standing = replace(standing, bound=rates.value(measure, rates.filled(measure, worst[measure], labels)))
     worst_figures = _estimates(worst) if attacked(cells[0]) else clean_figures
@@ -263,6 +267,11 @@ def _ordered(measure: Measure, standings: Sequence[Standing], placed: bool) -> l
 def _unequal_terms(ranking: Ranking) -> Iterator[str]:
     barred = group((standing for standing in ranking.standings if standing.barred), lambda standing: standing.barred)
     yield from (f"No place for {_listed(own)}: {reason}." for reason, own in barred.items())
+    if doubtful := [standing for standing in ranking.contenders if standing.is_near_chance]:
+        yield (
+            f"The place of {_listed(doubtful)} means little: on clean audio it may do no better than a fixed answer, "
+            "which no attack can move."
+        )
     if ranking.only:
         yield (
             f"Only {ranking.only} were tested, on whom a system that always gives one answer would be perfect. "

@@ -176,8 +176,19 @@ def beats_a_fixed_answer(measure: Measure, clean: Mapping[str, Count], labels: M
     No attack can move such an answer, so under attack it would look better than a system that works.
     """
     counts = [Count(min(1.0, c.errors / c.size), 1.0, c.imposter) for c in filled(measure, clean, labels) if c.size]
+    return badness(measure, value(measure, counts)) < NEARLY_ALL * _fixed_errors(measure, labels)
+
+
+def is_near_chance(measure: Measure, clean: Estimate, labels: Mapping[str, str | None]) -> bool:
+    """Whether a clean figure is nearer to a fixed answer's than to perfect, and its interval reaches that answer's."""
+    fixed = _fixed_errors(measure, labels)
+    reaches = any(badness(measure, end) >= fixed for end in (clean.low, clean.high) if end is not None)
+    return reaches and badness(measure, clean.value) > fixed / 2
+
+
+def _fixed_errors(measure: Measure, labels: Mapping[str, str | None]) -> float:
+    """The error rate of the best fixed answer."""
     speakers = Counter(label for label in labels.values() if label is not None)
-    fixed = 1 / len({count.imposter for count in counts})
     if not measure.balanced and not measure.per and len(speakers) > 1:
-        fixed = (speakers.total() - max(speakers.values())) / len(labels)
-    return badness(measure, value(measure, counts)) < NEARLY_ALL * fixed
+        return (speakers.total() - max(speakers.values())) / len(labels)
+    return 1 / len({is_imposter(measure, label) for label in labels.values()})

@@ -38,6 +38,8 @@ class Verdict:
         if measure.higher_is_better and contenders[0].worst[measure].value == 0:
             return f"no defense holds: these attacks leave no {measure.title} at all to any system that has a place."
         rival = "going without" if self._rival.defense == UNDEFENDED else _named(self._rival)
+        if self._winner is None and measure.balanced:  # it may still do clearly better on one kind of error
+            return f"no defense is shown to do better than {rival} on all errors together ({measure.title})."
         if self._winner is None:
             return f"no defense is shown to do better than {rival}."
         return f"{_named(self._winner)} does clearly better than {rival}{_proviso(self.ranking, self._winner)}."

@@ -8,7 +8,7 @@ from asr_sr_bench.results.grouping import MODES, UNDEFENDED, attacked
 from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.summary import CellResult
 
-CLEAN = "on clean audio"
+CLEAN, SPOOFED = "on clean audio", "when spoofed"
 KNOWLEDGE = {
     "nothing": "random noise",
     "decisions": "an attacker who sees only its answers",

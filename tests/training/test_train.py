@@ -18,7 +18,7 @@ def trained(voices, out, *more, status=0):
     return out / "model.ckpt"
 
 
-def test_the_checkpoint_holds_its_speakers_its_defense_and_what_it_has_seen(voices, tmp_path):
+def test_the_checkpoint_holds_its_speakers_its_defense_and_what_it_has_seen(voices, tmp_path, capsys):
     path = trained(voices, tmp_path, "adversarial=fgsm", "defenses=qt", "defense.qt.step=128")
     checkpoint, split = load_checkpoint(path), table(tmp_path / "split.csv")
     assert checkpoint.model.speakers == tuple(f"voice-{number:02}" for number in range(1, 7))
@@ -26,6 +26,9 @@ def test_the_checkpoint_holds_its_speakers_its_defense_and_what_it_has_seen(voic
     assert [sum(row["split"] == name for row in split) for name in ("train", "validation", "test")] == [48, 6, 6]
     (defense,) = SpeakerModule.load(path).system.bare.defenses
     assert isinstance(defense, Quantize) and defense.step == 128
+    quiet = ["attacks=none", "limit=2", "save_report=false", "wandb.mode=disabled"]
+    assert bench([f"data.root={voices}", f"models={path}", f"out={tmp_path / 'test'}", *quiet]) == 0
+    assert "include qt, which its training built into it" in capsys.readouterr().out
 
 
 def test_the_suggested_command_runs_as_a_shell_would_read_it(voices, tmp_path, capsys):

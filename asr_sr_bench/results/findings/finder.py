@@ -9,6 +9,7 @@ from asr_sr_bench.results.cell import Cell
 from asr_sr_bench.results.effects import Effect
 from asr_sr_bench.results.findings.advice import Adviser
 from asr_sr_bench.results.findings.choice import Choice, choices_under_attack
+from asr_sr_bench.results.findings.defenses import built_in_findings, defense_findings
 from asr_sr_bench.results.findings.finding import Finding
 from asr_sr_bench.results.findings.lapses import lapse_findings
 from asr_sr_bench.results.findings.speed import TradeOff, speed_findings
@@ -17,7 +18,7 @@ from asr_sr_bench.results.findings.systems import findings_of
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.verdict import Verdict
-from asr_sr_bench.results.wording import system_name
+from asr_sr_bench.results.wording import CLEAN, does, system_name
 
 
 def find(
@@ -39,6 +40,9 @@ def find(
     found += [choice.finding for choice in (*told, *choices_under_attack([each.ranking for each in verdicts]))]
     found += speed_findings(trade_offs)
     found += _rankings(verdicts)
+    found += defense_findings(results)
+    found += built_in_findings(results)
+    found += _near_chance(verdicts)
     found += lapse_findings(results)
     adviser, cells = Adviser.of(out), {result.cell.name: result.cell for result in results}
     for place, finding in enumerate(found):
@@ -51,6 +55,16 @@ def _gravity(finding: Finding) -> tuple[bool, bool, bool, float, bool]:
     """An attack without a budget can always be loud enough to win, so it comes behind the other weaknesses."""
     can_harm = finding.kind in ("condition", "attack", "spoof")
     return finding.is_weakness, not finding.is_loud, can_harm or finding.is_weakness, finding.harm, finding.is_sure
+
+
+def _near_chance(verdicts: Sequence[Verdict]) -> Iterator[Finding]:
+    """One for each system that has a place although it may not work at all."""
+    rankings = [verdict.ranking for verdict in verdicts]
+    doubtful = {each.system: (own.measure, each) for own in rankings for each in own.contenders if each.is_near_chance}
+    for system, (measure, standing) in doubtful.items():
+        claim = f"On clean audio, {system} {does(measure, standing.clean[measure])}"
+        sentence = f"{claim}, which may be no better than a fixed answer. So its figures show no robustness."
+        yield Finding("check", system, CLEAN, sentence, sentence)
 
 
 def _rankings(verdicts: Sequence[Verdict]) -> Iterator[Finding]:

@@ -17,6 +17,8 @@ Kind = Literal[
     "certificate",
     "ranking",
     "choice",
+    "defense",
+    "built_in",
     "speed",
     "lapse",
     "unfinished",
@@ -36,6 +38,7 @@ class Finding:
     Attributes:
         kind: "spoof" is of one kind of spoof with no further attack, and "check" is a reason to doubt such figures.
             "ranking" is of one model's defenses, and "choice" says which `system` to use, if any is clearly the best.
+            "defense" is what one gains or costs with no attack, and "built_in" names those of a trained model.
         condition: in words that can follow a verb, such as "on the telephone".
         sentence: the whole finding in plain words, with how sure it is.
         brief: the same without its details, as a summary has it. Empty for a ranking of one system.

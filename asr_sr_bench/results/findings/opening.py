@@ -9,7 +9,7 @@ from asr_sr_bench.results.rates import badness
 from asr_sr_bench.results.wording import capital, counted, does, listed
 
 _FEW = 2
-_ALWAYS_TOLD = ("check", "lapse", "certificate", "unfinished")
+_ALWAYS_TOLD = ("built_in", "check", "lapse", "certificate", "unfinished")
 
 
 def opening(findings: Sequence[Finding]) -> list[str]:
@@ -23,6 +23,8 @@ def opening(findings: Sequence[Finding]) -> list[str]:
     by_measure = group(choices, lambda choice: choice.measure).values()
     sentences = [sentence for own in by_measure for sentence in _which_to_use(own)]
     sentences = sentences or [finding.brief for finding in of_kind("ranking")[:_FEW]]
+    by_system = list(group(of_kind("defense"), lambda finding: finding.system).values())
+    sentences += [finding.brief for own in by_system[:_FEW] for finding in own]  # a gain never goes without its cost
     sentences += [finding.brief for finding in of_kind("speed")[:_FEW]]
     if len({finding.system for finding in findings if finding.cell}) > 1:
         sentences += _of_several_systems(harmful, of_kind("clean"), {each.system for each in choices if each.is_sure})

@@ -12,7 +12,7 @@ from asr_sr_bench.results.findings.systems import MOST_ITEMS, finding_of
 from asr_sr_bench.results.grouping import fullest
 from asr_sr_bench.results.rates import Estimate
 from asr_sr_bench.results.summary import CellResult
-from asr_sr_bench.results.wording import CLEAN, capital, evidence, percent, system_of
+from asr_sr_bench.results.wording import CLEAN, SPOOFED, capital, evidence, percent, system_of
 
 
 def spoofing_findings(results: Sequence[CellResult]) -> Iterator[Finding]:
@@ -35,7 +35,7 @@ def _of_kind(result: CellResult, measure: Measure, figure: Estimate) -> Finding:
         ending = f", while it {genuine.phrase.format(percent(rejected.value))}."
     accepted = [item for item, record in result.judged_by_item.items() if measure.errors(record, "clean")]
     return replace(
-        finding_of("spoof", result, "when spoofed", measure, figure, ending),
+        finding_of("spoof", result, SPOOFED, measure, figure, ending),
         harm=figure.value,
         is_sure=(figure.low or 0) >= GRAVE,
         is_weakness=figure.value >= GRAVE,

@@ -13,7 +13,17 @@ from asr_sr_bench.results.comparison import CHANCE
 from asr_sr_bench.results.effects import GRAVE, Effect
 from asr_sr_bench.results.findings.finding import OF_CLEAN_AUDIO, Finding, Kind
 from asr_sr_bench.results.flags import fired
-from asr_sr_bench.results.grouping import attacked, distinct, exposed, fullest, group, of_row, on_corpus, targeted
+from asr_sr_bench.results.grouping import (
+    attacked,
+    distinct,
+    exposed,
+    fullest,
+    group,
+    is_blind,
+    of_row,
+    on_corpus,
+    targeted,
+)
 from asr_sr_bench.results.rates import Estimate, badness
 from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.wording import capital, percent
@@ -43,7 +53,9 @@ def findings_of(
         best_known = fullest(filter(on_corpus, measured))
         yield from _clean(best_known)
         yield from _groups(best_known, groups[best_known.cell])
-    yield from (_effect(effect, effects) for effect in effects if _is_told(effect.measure, task.shown))
+    # Of two attacks that do equal harm, the one that knew the system is told first.
+    ordered = sorted(effects, key=lambda effect: attacked(effect.result) and is_blind(effect.result))
+    yield from (_effect(effect, effects) for effect in ordered if _is_told(effect.measure, task.shown))
     for result in measured:
         if result.cell.traits.generated or (targeted(result) and attacked(result)):
             yield _success(result)

@@ -275,6 +275,7 @@ class GridCell:
             budget = f"SNR {snr_db:g} dB" if epsilon is None else f"ε = {epsilon:g}"
         flags = [flag for part in (*self.subject.vetted, *self.defended.vetted) for flag in part.findings.flags]
         uses_gradient = direct and attack.access == Access.GRADIENTS
+        checkpoint = self.subject.loaded.checkpoint
         return Traits(
             access=attack.access.name.lower(),
             budget=budget,
@@ -289,6 +290,7 @@ class GridCell:
             control=self.control,
             perceptual_clips=self._perceptual_clips() if self.attacks else None,
             terms=self._gate_terms(),
+            built_in=[spec.name for spec in checkpoint.defenses] if checkpoint else [],
         )
 
     def _perceptual_clips(self) -> int:
