@@ -13,6 +13,7 @@ from asr_sr_bench.results.csv_files import write_csv
 from asr_sr_bench.results.sections import Section
 
 PHONEME_CHART = "figures/asdf_phonemes.png"
+_MOST_PHONEMES = 5
 _PHONEME_COLUMNS = ("phoneme", "errors", "occurrences", "errors_per_occurrence")
 
 
@@ -64,8 +65,10 @@ def _phonemes(study: Study, out: Path) -> Section:
     text = "Raw counts mostly mirror English, so errors are also given per occurrence in the determinable texts."
     if counts.unknown:
         text += f" Terms with no known pronunciation, left out: {', '.join(counts.unknown)}."
-    table = [{"Phoneme": p, "Errors": e, "Occurrences": n, "Per occurrence": _percent(r)} for p, e, n, r in rows if e]
-    return Section("Phonemes of the errors", text, {"Phonemes": table} if table else {}, {"Both rounds": PHONEME_CHART})
+    worst = sorted((row for row in rows if row[1]), key=lambda row: -row[1])[:_MOST_PHONEMES]
+    table = [{"Phoneme": p, "Errors": e, "Occurrences": n, "Per occurrence": _percent(r)} for p, e, n, r in worst]
+    tables = {"The phonemes with the most errors; asdf_phonemes.csv has them all": table}
+    return Section("Phonemes of the errors", text, tables if table else {}, {"Both rounds": PHONEME_CHART})
 
 
 def _omissions(study: Study) -> list[str]:

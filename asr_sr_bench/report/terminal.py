@@ -25,10 +25,11 @@ _LONGEST_WORD = 24
 
 
 def print_run(run: Run) -> None:
-    """One table for each model and task, then what each flag that fired means."""
+    """One table for each model and task, then what each flag that fired means. ASDF has tables of its own."""
     console, flags = _console(), fired(run.results)
     once = {result.cell for result in distinct(run.results)}
     shown = [result for result in run.results if attacked(result) or result.cell in once]
+    shown = [result for result in shown if result.cell.traits.transformation is None]
     for title, results in group(shown, lambda each: f"{each.cell.label('model')}, task {each.cell.task}").items():
         console.print(f"\n{title}", style="bold")
         _print_table(console, Table(title, title, [_row(result, results, list(flags)) for result in results]))

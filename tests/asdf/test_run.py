@@ -67,9 +67,11 @@ def only_tables(monkeypatch):
     monkeypatch.setattr("asr_sr_bench.studies.runner._try_report", lambda run: None)
 
 
-def test_two_rounds_give_the_figures_and_files_worked_out_by_hand(run):
+def test_two_rounds_give_the_figures_and_files_worked_out_by_hand(run, capsys):
     run.texts.write_text("\n".join([LINES[0], "Dogs bark.", "Old cats purr."]))
     assert run("mutator=deletion", "asdf.target=poor") == 0
+    printed = capsys.readouterr().out
+    assert "The ten metrics" in printed and "non_adaptive" not in printed
     new = ["Knight to the old town.", "The knight rides to the town.", "Old purr."]
     assert [text for text, _ in run.work("speak")] == [LINES[0], "Dogs bark.", "Old cats purr.", *new]
     results = run.json(f"{RESULT}/without-estimator.json")
