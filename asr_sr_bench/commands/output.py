@@ -6,6 +6,7 @@ from asr_sr_bench.report.markup import without_escapes
 from asr_sr_bench.report.terminal import print_run, print_sections
 from asr_sr_bench.results.grouping import distinct
 from asr_sr_bench.results.sections import Section
+from asr_sr_bench.results.wording import counted
 from asr_sr_bench.session.session import say
 from asr_sr_bench.studies.runner import Finished
 
@@ -33,7 +34,7 @@ def print_finished(finished: Finished, compared: bool) -> bool:
             print_run(run)
         print_sections([*finished.sections, *(report.summary if report else ())])
     for error, count in errors.most_common(_ERRORS_SHOWN):
-        say(f"Failed, {count} times: {error}")
+        say(f"Failed, {counted(count, 'time')}: {error}")
     say(f"Results are in {run.out / 'results.csv'} and {run.out / 'utterances.csv'}.")
     if report:
         say(f"The report is {report.path}")

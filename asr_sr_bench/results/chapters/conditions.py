@@ -15,8 +15,8 @@ from asr_sr_bench.results.summary import CellResult
 from asr_sr_bench.results.wording import capital, counted, in_points, system_name
 
 _CONDITIONS = (
-    "Each system heard the same clips through each channel. The channel that hurts most comes first. The rise is that "
-    "of the errors over clean audio, in points, with a 95% interval."
+    "Each system heard the same clips through each channel. The channel that hurts most comes first, with its "
+    "severities in the order given. The rise is that of the errors over clean audio, in points, with a 95% interval."
 )
 _CHOICE = (
     "A model is named only where its lead over all the others is beyond chance. The lead that is shown is over the "

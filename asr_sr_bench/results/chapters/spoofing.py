@@ -24,6 +24,7 @@ _COSTS = {
 _OF_SPOOFS = (
     "Rates are at thresholds that were fixed beforehand, and the kind of spoof that gets in most often leads. Read "
     "them beside the genuine speech that is rejected. EERs and least costs choose their threshold on the test itself. "
+    "The worst kind's interval allows for another kind being the worst. "
     "The actual DCF and Cllr take scores for log-likelihood ratios. spoofs.csv has every figure of each kind."
 )
 _OF_SHORTCUTS = (
