@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from asr_sr_bench.common.files import atomic, writable, write_text
-from asr_sr_bench.report.content import PAGE, Report
+from asr_sr_bench.report.content import Report
 from asr_sr_bench.report.drawing import Picture, draw
 from asr_sr_bench.report.latex import latex
 from asr_sr_bench.report.markup import markdown
@@ -19,10 +19,8 @@ from asr_sr_bench.results.examples.failures import examples
 from asr_sr_bench.results.examples.lapses import lapse_examples
 from asr_sr_bench.results.examples.terms import term_examples
 from asr_sr_bench.results.paths import ShortPaths, with_short_paths
-from asr_sr_bench.results.run import LISTING, Run
+from asr_sr_bench.results.run import LISTING, Run, report_files
 from asr_sr_bench.results.sections import Section, read_sections
-
-_OUR_FILE = re.compile(r"(figures|tables)/[a-z0-9-]+\.(png|md|tex)")
 
 
 def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = None, title: str = "") -> Report:
@@ -34,9 +32,7 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
     Args:
         sections: by the folder that their figures are in; by default the run's own.
     """
-    listing = run.out / LISTING
-    earlier = json.loads(listing.read_bytes()) if listing.exists() else []
-    for name in (PAGE, *filter(_OUR_FILE.fullmatch, earlier)):  # other files in the same folders are left alone
+    for name in report_files(run.out):
         (run.out / name).unlink(missing_ok=True)
 
     short, run = ShortPaths(run), with_short_paths(run)
@@ -52,7 +48,7 @@ def write_report(run: Run, sections: Mapping[Path, Sequence[Section]] | None = N
     report = Report(run, main, further, pictures, studies, appendix(run), shown)
 
     exports = _exports(report)
-    write_text(listing, json.dumps(list(exports)))
+    write_text(run.out / LISTING, json.dumps(list(exports)))
     for name, content in exports.items():
         with atomic(run.out / name) as partial:
             partial.write_bytes(content)

@@ -103,6 +103,7 @@ def _change_row(change: Change) -> dict[str, object]:
         "After": f"{change.after:.1%}",
         "Change": change.direction,
         "n": change.n,
+        "Note": change.remark,
     }
 
 

@@ -9,6 +9,7 @@ from asr_sr_bench.measures.spoofing import BPCER
 from asr_sr_bench.results.before_after import Change, before_and_after, told
 from asr_sr_bench.results.findings.advice import AUDIO_VARIABLE, FOLDER_VARIABLE, Adviser
 from asr_sr_bench.results.findings.finding import OF_CLEAN_AUDIO, Finding
+from asr_sr_bench.results.findings.opening import opening
 from asr_sr_bench.results.findings.systems import FEW_ITEMS
 from asr_sr_bench.results.grouping import attacked, group, targeted
 from asr_sr_bench.results.paths import corpus_roots, with_short_paths
@@ -86,7 +87,7 @@ def make_card(run: Run) -> Card:
     measures = (finding.measure for findings in parts.values() for finding in findings if finding.measure)
     return Card(
         system_of(run.results[0].cell),
-        run.summary,
+        opening(run.findings),
         run.gate.sentence if run.gate else _NO_REQUIREMENTS,
         {"Date": date.today().isoformat(), "Corpus": corpus, **_model(run)},
         parts,
@@ -107,8 +108,10 @@ def _by_condition(findings: Sequence[Finding]) -> list[Finding]:
 def _corpus(run: Run) -> str:
     cell = run.results[0].cell
     speakers = {about.get("speaker") for about in cell.about.values()} - {None}
-    size = counted(run.results[0].row.get("trials") or len(cell.items), cell.declared.item)
-    size += f" of {counted(len(speakers), 'speaker')}" if speakers else ""
+    count = run.results[0].row.get("trials") or len(cell.items)
+    size = counted(count, cell.declared.item)
+    if speakers and count <= len(cell.items):  # the cell knows the speakers of only those trials that have a record
+        size += f" of {counted(len(speakers), 'speaker')}"
     return ", ".join([*sorted(root.name for root in corpus_roots(run.out, [cell])), size])
 
 

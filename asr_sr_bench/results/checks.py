@@ -82,7 +82,7 @@ class Gate:
     """A gate's checks and their outcome.
 
     >>> Gate([Check("whisper", "clean_wer <= 0.1", "failed", "clean_wer is 0.2")]).sentence
-    'It does not meet the stated requirements. Not met: clean_wer <= 0.1.'
+    'The gate failed. Not met: clean_wer <= 0.1.'
 
     Attributes:
         requirements: what the user asked for, each in a few words.
@@ -125,12 +125,12 @@ class Gate:
 
     @property
     def sentence(self) -> str:
-        """Its outcome for a card, which names no folder and no clip."""
+        """Its outcome for a summary or a card. It names no folder and no clip."""
         if self.passed:
-            return f"It meets the stated requirements: {listed(self.requirements)}. {self.reach}".strip()
-        sentences = ["This run cannot tell whether it meets the stated requirements."]
+            return f"The gate passed: {listed(self.requirements)}. {self.reach}".strip()
+        sentences = ["The gate cannot tell whether this model is good enough."]
         if self.outcome == "failed":
-            sentences = ["It does not meet the stated requirements."]
+            sentences = ["The gate failed."]
         for label, own in group(self.deciding, lambda check: check.label).items():
             sentences.append(f"{label}: {listed(check.subject for check in own)}.")
         return " ".join(sentences)

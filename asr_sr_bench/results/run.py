@@ -1,6 +1,7 @@
 """A run folder's results, read from its store."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,6 +37,7 @@ from asr_sr_bench.results.wording import system_name
 LISTING = ".report-files.json"
 """Names the files of the report in its folder."""
 
+_LISTED_FILE = re.compile(r"(figures|tables)/[a-z0-9-]+\.(png|md|tex)")
 _OPTIONAL = ("spoofs.csv", "groups.csv", "verdict.csv", "confusions.csv", "term_errors.csv")
 _EXPORTS = ("results.csv", "utterances.csv", *_OPTIONAL, "findings.json", "report.html", "card.md")
 _FINDINGS_FORMAT = 1
@@ -100,8 +102,9 @@ class Run:
 
     @cached_property
     def summary(self) -> list[str]:
-        """The run's answer in a few sentences: which model to use, what is worst, and what did not finish."""
-        return opening(self.findings)
+        """The run's answer in a few sentences: its gate's outcome, what to use, what is worst, and what failed."""
+        verdict = [self.gate.sentence] if self.gate else []
+        return [*verdict, *opening(self.findings)]
 
     @cached_property
     def group_rows(self) -> dict[Cell, list[Row]]:
@@ -132,9 +135,24 @@ class Run:
             (self.out / name).unlink(missing_ok=True)
         for name, (first, rows) in self.tables().items():
             write_csv(self.out / f"{name}.csv", rows, first)
+        self.write_findings()
+
+    def write_findings(self) -> None:
+        """Write findings.json."""
         findings = [finding.as_data() for finding in self.findings]
         content = {"format": _FINDINGS_FORMAT, "summary": self.summary, "findings": findings}
         write_text(self.out / "findings.json", json.dumps(content, ensure_ascii=False, indent=1))
+
+
+def report_files(out: Path) -> list[str]:
+    """The names of a report's page, charts and tables. Other files in the same folders are not among them."""
+    listed = json.loads((out / LISTING).read_bytes()) if (out / LISTING).exists() else []
+    return ["report.html", *filter(_LISTED_FILE.fullmatch, listed)]
+
+
+def card_files(out: Path) -> list[str]:
+    """The names of a card's files. In a folder that has had no audit, such files are the user's."""
+    return ["card.html", "card.md", "card.json"] if (out / "store" / "audit.json").exists() else []
 
 
 def require_no_foreign_exports(out: Path) -> None:

@@ -6,7 +6,8 @@ from itertools import count
 from pathlib import Path
 
 from asr_sr_bench.results.cell import Cell
-from asr_sr_bench.results.run import load_run
+from asr_sr_bench.results.grouping import group
+from asr_sr_bench.results.run import card_files, load_run, report_files
 from asr_sr_bench.results.store import Store
 
 
@@ -23,10 +24,21 @@ def replaced(store: Store, cells: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
     return [(old, by_name[old.name]) for old in gone if store.known(old.table)]
 
 
+def drops_results(store: Store, cells: Sequence[Cell]) -> bool:
+    """Whether the last command's tables have a result that those of these cells will lack."""
+    by_key = group(cells, lambda cell: cell.key)
+
+    def stays(old: Cell) -> bool:
+        return any(old.items.keys() <= cell.items.keys() for cell in by_key.get(old.key, ()))
+
+    return any(store.known(old.table) for old in store.last_grid() if not stays(old))
+
+
 def keep_tables(out: Path) -> Path:
-    """Write the tables of the last command in `out` to a new folder under it, and return that."""
-    folder = _free_folder(out)
-    replace(load_run(out), out=folder).write_tables()
+    """Put the tables, the report and the card of the last command in `out` in a new folder under it. Returns that."""
+    run = load_run(out)
+    folder = keep_files(out, [*report_files(out), *card_files(out)])
+    replace(run, out=folder).write_tables()
     return folder
 
 
@@ -36,5 +48,6 @@ def keep_files(out: Path, names: Sequence[str]) -> Path:
     folder.mkdir(parents=True)
     for name in names:
         if (out / name).exists():
+            (folder / name).parent.mkdir(exist_ok=True)
             (out / name).rename(folder / name)
     return folder

@@ -30,7 +30,7 @@ from asr_sr_bench.results.gate import GateSpec, check_gate, judge_gate
 from asr_sr_bench.results.grouping import group
 from asr_sr_bench.results.groups import regrouped
 from asr_sr_bench.results.key_terms import require_transcripts, with_key_terms
-from asr_sr_bench.results.run import Run, load_run, require_no_foreign_exports
+from asr_sr_bench.results.run import Run, card_files, load_run, require_no_foreign_exports
 from asr_sr_bench.results.sections import Section, write_sections
 from asr_sr_bench.results.store import Cell, Store
 from asr_sr_bench.results.wording import counted
@@ -117,8 +117,8 @@ class Plan(ABC):
 
     @property
     def replaces_results(self) -> bool:
-        """Whether results of the last command in this folder will give way to others under the same names."""
-        return bool(earlier.replaced(self.store, self.cells))
+        """Whether any result of the last command in this folder will be gone from the tables."""
+        return earlier.drops_results(self.store, self.cells)
 
     def outline(self, dry_run: bool) -> list[str]:
         """What is to be done. It reads the last command's grid, so it comes before this one's is written."""
@@ -172,14 +172,13 @@ def run_plan(plan: Plan, options: BenchOptions, gate: GateSpec | None) -> Finish
     with open_session(options, plan.tags) as session:
         if is_rank_zero():
             if plan.replaces_results:
-                say(f"The tables of the last command are kept in {earlier.keep_tables(store.out)}.")
+                say(f"The tables and any report of the last command are kept in {earlier.keep_tables(store.out)}.")
             store.write_grid(plan.cells, left_out)
             store.put_all(plan.vetter.to_store)
             write_sections(store.out, [])
             remove_gate_files(store.out)
-            if (store.out / "store" / "audit.json").exists():  # otherwise such files are the user's
-                for name in ("card.html", "card.md", "card.json"):
-                    (store.out / name).unlink(missing_ok=True)
+            for name in card_files(store.out):
+                (store.out / name).unlink(missing_ok=True)
         stream = StreamResults(session.logger, Arrivals(store, plan.cells))
         plan.run(Runner(session, store, stream, progress))
         if not is_rank_zero():
@@ -206,6 +205,7 @@ def export(
     write_sections(run.out, sections)
     if gate:
         run = replace(run, gate=write_gate_files(judge_gate(gate, run), run))
+        run.write_findings()  # its summary now opens with the gate's outcome
     return Finished(run, sections, _try_report(run) if options.save_report else None)
 
 

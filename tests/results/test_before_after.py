@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from asr_sr_bench.report.card_files import write_card
 from asr_sr_bench.report.gate_files import write_gate_files
 from asr_sr_bench.results.before_after import before_and_after, changes_of, told
 from asr_sr_bench.results.card import make_card
@@ -55,7 +56,10 @@ def test_a_gate_says_why_an_interval_above_zero_does_not_fail_it(tmp_path):
     assert heading.startswith("**Perhaps worse than the baseline: accuracy**") and "Among the 7 figures" in heading
     assert "| +12.5 (+0.7 to +24.3) | cannot tell (note 1) |" in run.gate.summary
     assert note == "Note 1: Among the 7 figures that were tested, one such difference could be chance."
-    assert make_card(run).requirements.endswith("requirements. Perhaps worse than the baseline: accuracy.")
+    assert make_card(run).requirements.endswith("good enough. Perhaps worse than the baseline: accuracy.")
+    assert run.summary == [run.gate.sentence, *make_card(run).summary]
+    write_card(make_card(run), run.out)
+    assert all("Among the 7 figures" in (run.out / name).read_text("utf-8") for name in ("card.html", "card.md"))
 
 
 def test_a_direction_has_a_remark_exactly_where_its_interval_says_otherwise():

@@ -49,6 +49,9 @@ def test_the_same_model_passes_and_a_worse_one_fails_with_the_clips_that_show_it
     assert not evaluate(90, tmp_path / "worse", gate={"baseline": baseline}).gate.passed
     summary = (tmp_path / "worse" / "gate.md").read_text(encoding="utf-8")
     assert "Worse than the baseline: clean WER" in summary and summary.count("- Clip") == 5
+    assert "The gate failed. Worse than the baseline: clean WER." in (tmp_path / "worse/findings.json").read_text(
+        "utf-8"
+    )
     assert "<i>" not in summary.replace("\\<", "") and "](" not in summary.replace("\\]", "")
     suite = ElementTree.parse(tmp_path / "worse" / "gate.xml").find("testsuite")
     assert suite.get("failures") == "1" and "red ](x) <i>" in suite.find("testcase/failure").text

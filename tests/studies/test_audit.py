@@ -94,7 +94,7 @@ def test_each_command_that_a_card_advises_runs_as_printed(offsets, tmp_path, mon
     assert bench(arguments(offsets, "runs/my audit", *AUDIT, *more)) == 3
     out = tmp_path / "runs" / "my audit"
     card = card_of(out)
-    assert card["requirements"] == "It does not meet the stated requirements. Not met: adversarial_accuracy >= 0.9."
+    assert card["requirements"] == "The gate failed. Not met: adversarial_accuracy >= 0.9."
     harden, _, *others = card["commands"]  # the first two run in the tests of hardening
     assert "'augment=[noise]' adversarial=pgd attack.pgd.epsilon=0.002" in harden and len(others) == 3
     for command in others:

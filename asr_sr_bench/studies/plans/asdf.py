@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from torch import distributed
 
-from asr_sr_bench.asdf.cases import Text, Transcribed
+from asr_sr_bench.asdf.cases import CORPUS, Text, Transcribed
 from asr_sr_bench.asdf.crossasr_files import folder_name, write_crossasr_files
 from asr_sr_bench.asdf.estimators import build_estimator, rank
 from asr_sr_bench.asdf.schedule import Schedule, iterate
@@ -68,7 +68,10 @@ class AsdfPlan(Plan):
 
     @property
     def replaces_results(self) -> bool:
-        return bool(self._changed())
+        study = self._study
+        planned = {(name, each) for name in study.recognisers for each in (CORPUS, *study.transformations)}
+        before = {(cell.model, cell.traits.transformation) for cell in self.store.last_grid()}
+        return bool(before - planned or self._changed())
 
     def _changed(self) -> list[str]:
         """The last command's recognisers whose transcripts have to be made again."""
