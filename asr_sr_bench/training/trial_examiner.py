@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from torch import Tensor
@@ -133,16 +134,21 @@ class TrialExaminer(Examiner):
 
     def _accepted_replays(self, enrolled: _Enrolled) -> float:
         """The share of target trials that are accepted when their test clip is replayed."""
-        trials, replay, embeddings = self._trials, Replay(), dict(enrolled.embeddings)
-        targets = np.flatnonzero(trials.targets)
-        tested = [trials.tests[place].name for place in trials.tried[targets]]
-        replayed = list(dict.fromkeys(tested))[:_REPLAYED_CLIPS]
+        trials, embeddings = self._trials, dict(enrolled.embeddings)
         with self.system.judging(self.device):
-            for name in replayed:
-                spoof = replay.spoofed(Batch.of([self._waveforms[name]], [name]))
+            for name, spoof in self._replays.items():
                 (embeddings[name],) = self.system.ask(Batch.of([spoof], [name]).to(self.device), Batch.rows)
-        scores = self._scores(enrolled.templates, embeddings)[targets[np.isin(tested, replayed)]]
+        is_replayed = np.array([side.name in self._replays for side in trials.tests])[trials.tried]
+        scores = self._scores(enrolled.templates, embeddings)[trials.targets & is_replayed]
         return float((scores > enrolled.threshold).mean())
+
+    @cached_property
+    def _replays(self) -> dict[str, Tensor]:
+        """Of the first clips that target trials test, by name. Both models hear the same ones."""
+        trials, replay = self._trials, Replay()
+        tested = dict.fromkeys(trials.tests[place].name for place in trials.tried[trials.targets])
+        names = list(tested)[:_REPLAYED_CLIPS]
+        return {name: replay.spoofed(Batch.of([self._waveforms[name]], [name])) for name in names}
 
     def _rates(self, scores: np.ndarray, threshold: float) -> tuple[float, float]:
         accepted, targets = scores > threshold, self._trials.targets
