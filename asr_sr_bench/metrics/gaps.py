@@ -13,8 +13,8 @@ _RESAMPLES = 10_000
 
 
 def rates(totals: np.ndarray) -> np.ndarray:
-    """The (2, ...) error rates, clean and under the condition, of (classes, 3, ...). NaN where a class is empty."""
-    with np.errstate(invalid="ignore"):
+    """The (2, ...) error rates, clean and under the condition, of (classes, 3, ...). Not finite if a class is empty."""
+    with np.errstate(invalid="ignore", divide="ignore"):
         return (totals[:, :2] / totals[:, 2:]).mean(axis=0)
 
 

@@ -99,3 +99,11 @@ def test_librispeech_is_grouped_by_the_gender_that_it_ships(librispeech, tmp_pat
     ).groups
     assert found[["group", "speakers"]].to_numpy().tolist() == [["F", 20], ["M", 20]]
     assert (found["gap_low"] < found["gap"]).all() and found["gap"].sum() == pytest.approx(0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_resamples_with_false_numbers_but_no_spoken_ones_are_passed_over_in_silence():
+    """Only the first speaker says numbers, and only the second is heard to."""
+    sums = np.zeros((1, 3, 5))
+    sums[0, 2, 0], sums[0, :2, 1] = 10, 1
+    assert np.isfinite(rate_intervals(sums)).all()
