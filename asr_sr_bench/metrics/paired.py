@@ -14,7 +14,8 @@ _EXACT_CLIPS = 12
 """The flips hold every pattern of signs for so many clips."""
 _FLIPS = 2**_EXACT_CLIPS
 _BLOCK = 512
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
+"""Two error rates that differ by less are equal."""
 _LARGEST_EXPONENT = 600
 
 
@@ -65,7 +66,7 @@ class Changes:
 
         A sum of such ratios follows the worst comparison where one stands out, and all where many rise together.
         """
-        variances = np.maximum(np.square(by_clip).sum(axis=0), _ROUNDING**2)
+        variances = np.maximum(np.square(by_clip).sum(axis=0), ROUNDING**2)
         flipped = np.zeros((_FLIPS, len(totals)))
         for block, start in enumerate(range(0, len(by_clip), _BLOCK)):
             rows = by_clip[self._changed_first[start : start + _BLOCK]]
@@ -74,7 +75,7 @@ class Changes:
 
         def ratios(changes: np.ndarray) -> np.ndarray:
             exponents = np.minimum(np.square(changes) / (2 * variances), _LARGEST_EXPONENT)
-            return np.exp(exponents) * (changes > self.tolerance + _ROUNDING)
+            return np.exp(exponents) * (changes > self.tolerance + ROUNDING)
 
         return ratios(totals), ratios(flipped)
 
@@ -90,6 +91,6 @@ def _signs(block: int) -> np.ndarray:
 
 def _mid_p(seen: np.ndarray, by_chance: np.ndarray) -> np.ndarray:
     """A tie counts half. Where few clips differ, a whole one would leave the test far below its level."""
-    above = (by_chance > seen * (1 + _ROUNDING)).sum(axis=0)
-    at_least = (by_chance >= seen * (1 - _ROUNDING)).sum(axis=0)
+    above = (by_chance > seen * (1 + ROUNDING)).sum(axis=0)
+    at_least = (by_chance >= seen * (1 - ROUNDING)).sum(axis=0)
     return np.maximum(above + at_least, 1) / (2 * _FLIPS)

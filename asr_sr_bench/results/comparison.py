@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from asr_sr_bench.metrics.paired import Changes
+from asr_sr_bench.metrics.paired import ROUNDING, Changes
 from asr_sr_bench.metrics.statistics import LEAST_UNITS
 from asr_sr_bench.results.rates import Estimate
 
@@ -18,7 +18,6 @@ LEVEL = 0.035
 CHANCE = "On a test of this size, that could be chance."
 _LARGE_RISE, _SUSPECT = 0.1, 0.2
 """A rise of so much, with a p-value under this, is not shown to be real, but is no pass either."""
-_ROUNDING = 1e-9
 _GROWTH, _TRIED_AT_ONCE = 1.15, 16
 _MOST_COINS = 2048
 """Beyond so many clips, several share one coin. The test stays valid, and its cost stops growing."""
@@ -147,8 +146,17 @@ class Comparison:
         return self.change > self._family.tolerance + _LARGE_RISE and self.p_value < _SUSPECT
 
     @property
+    def has_risen(self) -> bool:
+        return self.change > ROUNDING
+
+    @property
+    def exceeds_tolerance(self) -> bool:
+        """Whether the rise as it was measured does, by chance or not."""
+        return self.change > self._family.tolerance + ROUNDING
+
+    @property
     def is_tolerated(self) -> bool:
-        return _ROUNDING < self.change <= self._family.tolerance + _ROUNDING
+        return self.has_risen and not self.exceeds_tolerance
 
     @property
     def looks_worse(self) -> bool:

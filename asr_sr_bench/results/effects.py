@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from asr_sr_bench.measures import Measure
+from asr_sr_bench.metrics.paired import ROUNDING
 from asr_sr_bench.results.comparison import CHANCE, Comparison, compare
 from asr_sr_bench.results.grouping import attacked, distinct, exposed, on_corpus, targeted
 from asr_sr_bench.results.pairing import Answers, Clips, paired, risen
@@ -16,7 +17,6 @@ GRAVE = 0.10
 """A rise of an error rate by so much is a weakness, sure or not."""
 _NOTABLE = 0.03
 """A smaller rise is one too, down to this, if it is sure and at least doubles the errors."""
-_ROUNDING = 1e-9
 
 
 class Rise(NamedTuple):
@@ -45,7 +45,7 @@ class Rise(NamedTuple):
         lie_apart = (estimate.low or 0) > 0
         if test is None:
             return cls(estimate, lie_apart, CHANCE)
-        if lie_apart and test.change > _ROUNDING:
+        if lie_apart and test.has_risen:
             return cls(test.rise if test.looks_worse else estimate, True, "")
         return cls.of(test)
 
@@ -88,7 +88,7 @@ class Effect:
 def is_large(rise: float, errors_before: float, is_sure: bool) -> bool:
     """Whether a rise of an error rate is large enough to be told."""
     doubles = rise >= max(_NOTABLE, errors_before)
-    return rise >= GRAVE - _ROUNDING or (doubles and is_sure)
+    return rise >= GRAVE - ROUNDING or (doubles and is_sure)
 
 
 def effects(results: Sequence[CellResult]) -> list[Effect]:

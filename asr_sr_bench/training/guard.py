@@ -16,9 +16,8 @@ from asr_sr_bench.results.comparison import compare
 from asr_sr_bench.training.examiners import Errors, Examiner
 from asr_sr_bench.training.guard_report import GuardReport
 
-_SHARES = (1.0, 0.75, 0.5, 0.25, 0.1)
+_SHARES = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1)
 """Of the way from the original weights to the trained ones, in the order in which they are tried."""
-_ROUNDING = 1e-9
 
 
 class Guard:
@@ -89,8 +88,9 @@ class Guard:
         """By the gate's test. Clean audio is held to the tolerance itself, so that few clips cannot excuse a rise."""
         family = [replace(old.pairs, after=new.pairs.after) for old, new in zip(self._before, after, strict=False)]
         names = [(errors.condition, errors.measure) for errors in after]
-        changes = changes_of(names, compare(family, self.tolerance))
-        if changes and not changes[0].is_worse and changes[0].rise.value > self.tolerance + _ROUNDING:
+        comparisons = compare(family, self.tolerance)
+        changes = changes_of(names, comparisons)
+        if changes and not changes[0].is_worse and comparisons[0].exceeds_tolerance:
             changes[0] = replace(changes[0], direction="perhaps worse", remark="")
         return changes
 
