@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ from asr_sr_bench.voices.base import Voice
 
 _CLIPS = 4
 _STEPS = 2  # of an approximate search
-_LONG_ENOUGH = 0.5  # seconds
+_LONG_ENOUGH, _TOO_LONG_TO_REPEAT = 0.5, 3.0  # seconds
 _READING = 0.004  # seconds for each clip: decoding it, and storing its record
 _LISTENING = 0.025  # seconds for each second of audio: PESQ and STOI
 
@@ -91,10 +91,14 @@ def spoken(voice: Voice, text: str) -> Batch:
 
 
 class Timer:
-    """Times each kind of pass once, on a few of the work's own clips that are nearest to its mean length."""
+    """Times each kind of pass on a few of the work's own clips that are nearest to its mean length.
 
-    def __init__(self, works: Sequence[Work], device: torch.device) -> None:
-        self._device = device
+    Args:
+        timings: of each kind, of which the median counts. A pass that is slow or goes to a server is timed once.
+    """
+
+    def __init__(self, works: Sequence[Work], device: torch.device, timings: int = 1) -> None:
+        self._device, self._timings = device, timings
         utterances = {utterance.id: utterance for work in works for utterance in work.utterances}.values()
         mean = fmean([utterance.samples for utterance in utterances] or [0])
         nearest = sorted(utterances, key=lambda utterance: (abs(utterance.samples - mean), utterance.id))
@@ -127,30 +131,35 @@ class Timer:
         return max(seconds, 60 * work.requests / per_minute) if per_minute else seconds
 
     def _each(self, work: Work, kind: Hashable, one_pass: Callable[[Batch], object]) -> float:
-        """The first clip warms up. A pass that fails is left to the work itself, which records why."""
+        """A pass that fails is left to the work itself, which records why."""
         if kind not in self._seconds:
             self._seconds[kind] = 0.0
             with suppress(Exception):
-                audio = _unheard(work.speak() if work.speak else load_batch(self._typical)).to(self._device)
+                audio = (work.speak() if work.speak else load_batch(self._typical)).to(self._device)
                 for part in (work.system.model, *work.system.defenses):
                     part.to(self._device)
                 with work.system.judging(self._device):
-                    first = _timed(one_pass, audio.select([0]).trimmed())
-                    is_search = isinstance(one_pass, _Search)
-                    is_slow = first > _LONG_ENOUGH * (2 * _STEPS if is_search else 1)
-                    count = 3 if is_slow and not work.requests else len(audio)
-                    rest = audio.select(range(len(audio))[1:count] or [0]).trimmed()
-                    if is_search:
-                        one_pass(rest)
-                    self._seconds[kind] = _timed(one_pass, rest) / len(rest)
+                    self._seconds[kind] = self._for_a_clip(one_pass, audio, is_remote=bool(work.requests))
         return self._seconds[kind]
+
+    def _for_a_clip(self, one_pass: Callable[[Batch], object], audio: Batch, is_remote: bool) -> float:
+        """The first clip warms up."""
+        is_search = isinstance(one_pass, _Search)
+        first = _timed(one_pass, _unheard(audio.select([0]).trimmed()))
+        is_slow = first > _LONG_ENOUGH * (2 * _STEPS if is_search else 1)
+        count = 3 if is_slow and not is_remote else len(audio)
+        rest = audio.select(range(len(audio))[1:count] or [0]).trimmed()
+        timings = 1 if is_remote or first > _TOO_LONG_TO_REPEAT else self._timings
+        if is_search:  # it keeps what it has set up for a batch
+            one_pass(rest)
+        return median(_timed(one_pass, rest if is_search else _unheard(rest)) for _ in range(timings)) / len(rest)
 
 
 def _unheard(audio: Batch) -> Batch:
     """With other names and last bits, since a system that remembers a clip answers at once. No result uses it."""
     dither = torch.from_numpy(np.random.default_rng().integers(-1, 2, audio.values.shape)) / FULL_SCALE
     names = tuple(uuid.uuid4().hex for _ in audio.ids)
-    return replace(audio.with_values(clip(audio.values + dither)).masked(), ids=names)
+    return replace(audio.with_values(clip(audio.values + dither.to(audio.values))).masked(), ids=names)
 
 
 def _timed(one_pass: Callable[[Batch], object], audio: Batch) -> float:

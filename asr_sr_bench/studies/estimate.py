@@ -24,8 +24,8 @@ def estimate(works: Sequence[Work], options: BenchOptions, of_jobs: bool) -> Tim
     return TimeLeft(lambda job: timer.total(job.works), seconds) if of_jobs else TimeLeft()
 
 
-def timer_for(works: Sequence[Work], options: BenchOptions) -> Timer:
-    return Timer(works, placement_of(options).device)
+def timer_for(works: Sequence[Work], options: BenchOptions, timings: int = 1) -> Timer:
+    return Timer(works, placement_of(options).device, timings)
 
 
 def ranks_of(options: BenchOptions) -> int:

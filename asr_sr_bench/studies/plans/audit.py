@@ -28,6 +28,7 @@ _SIZES = "store/audit.json"
 _SAMPLE = 2  # the fewest utterances of a part
 _SAMPLES = (_SAMPLE, 2 * _SAMPLE)  # the limits from which a part's cost is told
 _MOST = 2000
+_TIMINGS = 3  # so that one slow moment of the machine does not shrink the samples
 _OVERRUN = 2  # a part is left out if its least sample would take so many times its share
 _NO_SPEECH = {"no_speech": {"sound": ["silence", "noise"]}}
 
@@ -42,7 +43,7 @@ class _Shares(NamedTuple):
     unbounded: float
 
 
-_OF_A_RECOGNISER = _Shares(clean=8, everyday=35, special=3, bounded=45, unbounded=9)
+_OF_A_RECOGNISER = _Shares(clean=8, everyday=31, special=2, bounded=51, unbounded=8)
 _OF_OTHER_MODELS = _Shares(clean=15, everyday=30, special=5, bounded=40, unbounded=10)
 
 
@@ -153,7 +154,7 @@ class AuditPlan(Plan):
         less, more = (self._sized(clean, size, self._empty) for size in _SAMPLES)
         samples = {clean.name: [less.works(), more.works()]}
         samples |= {part.name: found for part in later if (found := self._sampled(part, after=more))}
-        timer = timer_for(more.works(), self._options)
+        timer = timer_for(more.works(), self._options, _TIMINGS)
         seconds = 60 * self._minutes * ranks_of(self._options)
         limits: dict[str, int] = {}
         waiting = [part for part in parts if part.name in samples]
