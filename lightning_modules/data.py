@@ -80,7 +80,7 @@ class CorpusDataModule(LightningDataModule):
 
 
 class HardeningDataModule(CorpusDataModule):
-    """For a training that needs no labels: crops at varied speeds and levels, in epochs of a fixed number of steps."""
+    """For a training that needs no labels: crops at varied speeds, tones and levels, in epochs of a fixed length."""
 
     val_dataloader = LightningDataModule.val_dataloader  # which tells Lightning that there is none
 

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from asr_sr_bench.batch import Batch, lengths_of
 from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
@@ -14,15 +16,26 @@ from asr_sr_bench.common.evaluation_mode import frozen
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.defenses.base import Defense
 from asr_sr_bench.lightning_modules.training import Losses, Recipe, TrainingModule
-from asr_sr_bench.models.base import Model
+from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
 from asr_sr_bench.pipeline.probing import is_users_own
 from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.base import Goal, Loss
 
-_CLEAN_SHARE = 0.25
-_CLEAN_WEIGHT, _ATTACKED_WEIGHT = 2.0, 1.5  # of a row in the loss; a spoiled one has 1
+_ATTACKED_WEIGHT = 1.5  # of a row in the loss; a spoiled one has 1
+_SCORES_WEIGHT = 5.0
 _OFFSETS = 1000
+
+
+class _Anchor(NamedTuple):
+    """The rows that stay clean: their share of a batch, and the weight of each in the loss."""
+
+    share: float
+    weight: float
+
+
+_OF_A_RECOGNISER = _Anchor(share=0.125, weight=1.0)
+_OF_A_SPEAKER_MODEL = _Anchor(share=0.25, weight=3.0)
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,16 @@ class _Drift(Goal):
         return torch.zeros_like(output.lengths, dtype=torch.bool)
 
 
+def _score_drifts(output: Batch, wanted: Mapping[str, Tensor]) -> Tensor:
+    """(batch,), how far each embedding's cosines with all the teacher's are from those of the one that it imitates.
+
+    By its distance alone, a model in doubt would answer with the average voice, which passes for everybody.
+    """
+    voices = functional.normalize(torch.stack([wanted[name].flatten() for name in output.ids]), dim=1)
+    embeddings = functional.normalize(output.values.flatten(1), dim=1)
+    return ((embeddings - voices) @ voices.T).square().mean(dim=1)
+
+
 def _imitated(model: Model, features: Batch) -> Batch:
     """A CPU takes products in bfloat16 where that is faster, unless the model is a user's, which may not bear it."""
     device = features.values.device
@@ -68,6 +91,7 @@ class HardeningModule(TrainingModule):
     def __init__(self, model: Model, teacher: Model, recipe: Recipe, defenses: Sequence[Defense] = ()) -> None:
         super().__init__(model, defenses, recipe)
         self.own.requires_grad_(False)
+        self._anchor = _OF_A_RECOGNISER if isinstance(model, Recogniser) else _OF_A_SPEAKER_MODEL
         self.teacher = System(teacher, tuple(defenses), encoder=partial(_imitated, teacher))
 
     @property
@@ -95,8 +119,12 @@ class HardeningModule(TrainingModule):
         heard = Batch.joined(parts)
 
         def losses() -> dict[str, Tensor]:
-            drifts = drift.of(self.system(heard)).split([len(clean), len(attacked), len(spoiled)])
-            total = _CLEAN_WEIGHT * drifts[0].sum() + _ATTACKED_WEIGHT * drifts[1].sum() + drifts[2].sum()
+            output = self.system(heard)
+            drifts = drift.of(output)
+            if isinstance(self.model, SpeakerModel):
+                drifts = drifts + _SCORES_WEIGHT * _score_drifts(output, drift.wanted)
+            of_clean, of_attacked, of_spoiled = drifts.split([len(clean), len(attacked), len(spoiled)])
+            total = self._anchor.weight * of_clean.sum() + _ATTACKED_WEIGHT * of_attacked.sum() + of_spoiled.sum()
             return {"loss": total / len(heard)}
 
         return losses
@@ -110,9 +138,9 @@ class HardeningModule(TrainingModule):
         clean, attacked, spoiled = [], [], []
         for row in range(len(audio)):
             place = (row + offset) / len(audio)
-            if place < _CLEAN_SHARE:
+            if place < self._anchor.share:
                 clean.append(row)
-            elif place < _CLEAN_SHARE + attacked_share:
+            elif place < self._anchor.share + attacked_share:
                 attacked.append(row)
             else:
                 spoiled.append(row)

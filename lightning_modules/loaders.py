@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import soxr
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from asr_sr_bench.audio.io import read_audio
 from asr_sr_bench.audio.pcm import SAMPLE_RATE, clip, quantize
+from asr_sr_bench.audio.variation import at_speed, coloured, random_speed, samples_to_play
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.data.loading import load_batch
@@ -21,7 +21,7 @@ from asr_sr_bench.pipeline.scenario import Examples
 
 _KEPT_IN_MEMORY = 3 * 3600 * SAMPLE_RATE
 """A training set of up to this many samples (0.7 GB) is decoded only once."""
-_SPEED_FACTOR, _GAIN_DB = 1.13, 6.0  # at most, either way
+_SPEED_FACTOR, _GAIN_DB = 1.18, 6.0  # at most, either way
 _STEPS_AN_EPOCH = 50
 _NO_AUDIO = Batch(torch.zeros(0, 0), torch.zeros(0, dtype=torch.long), (), ())
 
@@ -80,7 +80,7 @@ class Crops(Dataset[Examples]):
 
 
 class VariedCrops(Crops):
-    """Crops at a random speed and level, so that a few voices stand for many. Every crop has an id of its own."""
+    """Crops at a random speed, tone and level, so that a few voices stand for many. Every crop has an id of its own."""
 
     def __getitem__(self, key: tuple[int, Sequence[Utterance]]) -> Examples:
         step, utterances = key
@@ -91,14 +91,14 @@ class VariedCrops(Crops):
         return Examples(tuple(utterances), Batch.of(crops, names))
 
     def _varied(self, utterance: Utterance, seed: int) -> Tensor:
-        pace, loudness = np.random.default_rng(seed).uniform(-1, 1, 2)
-        speed = _SPEED_FACTOR**pace
-        piece = self._piece(utterance, math.ceil(self.samples * speed) + 1, seed)
-        played = torch.from_numpy(soxr.resample(piece.numpy(), SAMPLE_RATE * speed, SAMPLE_RATE))
+        generator = np.random.default_rng(seed)
+        speed, gain_db = random_speed(_SPEED_FACTOR, generator), generator.uniform(-_GAIN_DB, _GAIN_DB)
+        piece = self._piece(utterance, samples_to_play(self.samples, speed), seed)
+        played = torch.from_numpy(coloured(at_speed(piece.numpy(), speed), generator))
         # A short recording keeps its length, which is known to suit the model.
         length = min(self.samples, max(len(played), utterance.samples))
         fitted = torch.nn.functional.pad(played, (0, length - len(played)))
-        return quantize(clip(fitted * 10 ** (_GAIN_DB * float(loudness) / 20)))
+        return quantize(clip(fitted * 10 ** (gain_db / 20)))
 
 
 class Draws(Sampler[tuple[int, Sequence[Utterance]]]):

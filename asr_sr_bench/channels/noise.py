@@ -13,6 +13,7 @@ from torch import Tensor
 from asr_sr_bench.audio.io import AudioError, read_audio, read_microphone
 from asr_sr_bench.audio.pcm import PEAK, clip
 from asr_sr_bench.audio.tape import WINDOW, Tape
+from asr_sr_bench.audio.variation import at_speed, coloured, random_speed, samples_to_play
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw, Pool
 from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
@@ -23,6 +24,7 @@ _TRIES = 20
 _AUDIBLE = 0.05  # of a recording's own level: a stretch below it is a pause, which has no SNR
 _CLIPPING_ROUNDS = 8
 _MOST_A_ROUND = 1.25
+_MOST_SPEED = 1.4
 _SYNTHETIC_TALKERS: dict[Pool, range] = {"judge": range(12, 18), "craft": range(18, 24)}
 
 
@@ -158,6 +160,21 @@ class Noise(NoisyChannel):
 
     def along(self, tape: Tape, row: Batch, draw: Draw) -> Tape:
         return self.with_noise_along(tape, row, draw, self.snr_db)
+
+
+class VariedNoise(Noise):
+    """As `Noise`, with each stretch at a random speed and tone, so that a training cannot learn the noises by heart."""
+
+    def __init__(self, snr_db: float = 10.0, source: str | None = None) -> None:
+        super().__init__(snr_db, source)
+        self.note = "recorded noise at varied speeds and tones" if source else "synthetic coloured noise"
+
+    def noises(self, batch: Batch, sizes: Sequence[int], draw: Draw) -> list[np.ndarray]:
+        generators = draw.generators(batch.reseeded("variation"))
+        speeds = [random_speed(_MOST_SPEED if self.source else 1, generator) for generator in generators]
+        stretches = super().noises(batch, list(map(samples_to_play, sizes, speeds)), draw)
+        rows = zip(stretches, sizes, speeds, generators, strict=True)
+        return [coloured(at_speed(stretch, speed)[:size], generator) for stretch, size, speed, generator in rows]
 
 
 @cache

@@ -1,9 +1,10 @@
 """wav2vec2 and the other CTC models of transformers."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +37,7 @@ _LONGEST_WHOLE = 30 * SAMPLE_RATE
 _PHRASES_AT_ONCE = 16
 _NOT_FINITE = -1
 _PAUSE_SECONDS = 0.5
+_STATES_WEIGHT = 2.0  # in hardening
 
 
 class CTC(TokenRecogniser):
@@ -51,6 +53,7 @@ class CTC(TokenRecogniser):
 
     has_approximation = has_distributions = True
     window_samples = 4 * _LONGEST_WHOLE  # so that even the shortest piece of a recording is heard by phrases
+    hardening: ClassVar[Mapping[str, Any]] = {"epochs": 20, "batch_size": 6}
     version = loss_version = 2
 
     def __init__(self, source: str = _ENGLISH_MODEL, language: str | None = None) -> None:
@@ -114,11 +117,15 @@ class CTC(TokenRecogniser):
         return features.with_values(rows.values, rows.lengths)
 
     def drift(self, output: Tensor, wanted: Tensor) -> Tensor:
-        """The divergence of the posteriors at a temperature of 2, plus the distance of the states."""
-        labels = self.network.config.vocab_size
-        ours, theirs = ((each[:, :labels] / 2).log_softmax(dim=1) for each in (output, wanted))
-        divergence = functional.kl_div(ours, theirs, reduction="batchmean", log_target=True)
-        return 4 * divergence + 2 * super().drift(output[:, labels:], wanted[:, labels:])
+        """The CTC loss of the teacher's transcript for each frame, plus the distance of the states.
+
+        A room smears a letter over several frames. Held to the teacher's own frame, the model would learn to drop it.
+        """
+        logits = self.network.config.vocab_size
+        path = wanted[:, :logits].argmax(dim=1).tolist()
+        transcript = [token for token, _ in groupby(path) if token != self._blank]
+        loss, _ = self._label_loss(Batch.of([output[:, :logits].log_softmax(dim=1)]), [transcript])
+        return loss[0] / len(output) + _STATES_WEIGHT * super().drift(output[:, logits:], wanted[:, logits:])
 
     def save(self, folder: Path) -> None:
         """As transformers loads it."""

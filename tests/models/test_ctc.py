@@ -239,3 +239,13 @@ def test_the_fingerprint_ignores_an_absent_masking_vector_but_not_the_weights(tm
 def test_real_wav2vec2_hears_speech(librispeech):
     clip = torch.from_numpy(soundfile.read(next(librispeech.rglob("84-121123-0000.flac")), dtype="float32")[0])
     assert CTC().transcribe(Batch.of([clip])) == ["GO DO YOU HEAR"]
+
+
+def test_hardening_lets_a_letter_come_late_but_not_go_missing(model):
+    def frames(*path):
+        logits = 20 * torch.eye(len(LETTERS))[[LETTERS.index(token) for token in path]]
+        return torch.cat([logits, torch.ones(len(path), 2)], dim=1)
+
+    wanted = frames("G", "O", "<pad>", "<pad>")
+    assert model.drift(frames("<pad>", "G", "G", "O"), wanted) == pytest.approx(0, abs=1e-4)
+    assert model.drift(frames("G", "<pad>", "<pad>", "<pad>"), wanted) > 4  # 20 nats in 4 frames, less its other paths

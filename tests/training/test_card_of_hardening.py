@@ -25,10 +25,11 @@ def words_of(command):
 
 
 def test_the_advised_commands_cure_the_weakness_and_show_it(hummed, tmp_path, monkeypatch):
-    for speaker in range(SPEAKERS):
-        (tmp_path / "other" / f"o{speaker}").mkdir(parents=True)
-        for take in range(50, 58):
-            soundfile.write(tmp_path / "other" / f"o{speaker}" / f"{take}.wav", hum(speaker, take), 16000)
+    """Two other speakers hum at each pitch, since the model would learn to mute a band that nobody trains."""
+    for other in range(2 * SPEAKERS):
+        (tmp_path / "other" / f"o{other}").mkdir(parents=True)
+        for take in range(50 + 4 * other, 54 + 4 * other):
+            soundfile.write(tmp_path / "other" / f"o{other}" / f"{take}.wav", hum(other % SPEAKERS, take), 16000)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("AUDIO", "other")
     assert bench([f"data.root={hummed}", *AUDIT, *QUIET, "out=audit"]) == 0
