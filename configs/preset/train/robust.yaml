@@ -2,17 +2,17 @@
 out: runs/robust
 models: [harmonic]
 model:
-  harmonic: {members: 3, level: 0.05}
-noise_floor: 0.025
+  harmonic: {window: sine, members: 3, level: 0.05}
+noise_floor: 0.04
 splice: 4
 adversarial: pgd
 adversarial_share: 1.0
 attack:
   pgd: {steps: 2, step_size: 0.75, keep: last}
 overfitting_guard: true
-trades: 2.0
+trades: 5.0
 weight_average: 0.995
-epochs: 60
-validate_every: 20
+epochs: 120
+validate_every: 30
 learning_rate: 0.01
 noise: 0
