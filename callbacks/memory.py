@@ -15,14 +15,10 @@ class ReturnMemory(Callback):
 
     def __init__(self) -> None:
         self._trim = ctypes.CDLL(None).malloc_trim if platform.libc_ver()[0] == "glibc" else None
-        self._last, self._peak = time.monotonic(), 0
+        self._last = time.monotonic()
 
     def on_test_batch_end(self, *_: Any, **__: Any) -> None:
-        """Only once the peak has risen, since the next pass has to fault the pages in again."""
+        """Only now and then, since the next pass has to fault the pages in again."""
         if self._trim and time.monotonic() - self._last >= _SECONDS_BETWEEN:
-            import resource  # not on Windows
-
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            if peak > self._peak:
-                self._trim(0)
-            self._last, self._peak = time.monotonic(), peak
+            self._trim(0)
+            self._last = time.monotonic()
