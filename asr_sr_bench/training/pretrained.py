@@ -105,13 +105,13 @@ class PretrainedTrainee(Trainee):
     def _examiner(self, ordeal: Ordeal) -> Examiner:
         model, clips = self.model, [utterance for utterance in self.utterances if utterance.split == GUARD]
         common = System(model, self.original.own), clips, self.options.guard.seconds, ordeal
+        if self.verifies:
+            return TrialExaminer(*common)
         if isinstance(model, Recogniser):
             transcribed = [clip for clip in clips if reference_text(clip.text or "", self._language)]
             return DecisionExaminer(*common, TranscriptionTask(model, language=self._language), "text", transcribed)
-        if self._classifies:
-            known = [clip for clip in clips if clip.speaker in model.speakers]
-            return DecisionExaminer(*common, TrainedSpeakersTask.of(model), "speaker", known)
-        return TrialExaminer(*common)
+        known = [clip for clip in clips if clip.speaker in model.speakers]
+        return DecisionExaminer(*common, TrainedSpeakersTask.of(model), "speaker", known)
 
     def begin(self, device: torch.device) -> float:
         if self.guard is None:
