@@ -19,6 +19,7 @@ KNOWLEDGE = {
 _CHANNELS = {
     "noise": "in noise",
     "white_noise": "in white noise",
+    "varied_noise": "in varied noise",
     "babble": "among other talkers",
     "crosstalk": "beside another talker",
     "room": "in a room",
