@@ -40,4 +40,4 @@ def coloured(samples: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     depths_db = generator.standard_normal(_RIPPLES, np.float32) * _FIRST_RIPPLE_DB / np.sqrt(orders)
     gains_db = depths_db @ np.cos(math.pi * orders[:, None] * pitches)
     filtered = fft.irfft(spectrum * 10 ** (gains_db / 20), size)[: len(samples)]
-    return filtered * (np.linalg.norm(samples) / max(np.linalg.norm(filtered), 1e-12))
+    return filtered * (np.linalg.norm(samples) / np.maximum(np.linalg.norm(filtered), 1e-12))
