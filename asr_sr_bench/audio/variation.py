@@ -1,4 +1,4 @@
-"""Random changes of speed and tone, by which a few recordings stand for many in a training."""
+"""Changes of speed and tone. Drawn at random, they let a few recordings stand for many in a training."""
 
 import math
 

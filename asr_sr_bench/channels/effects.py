@@ -6,9 +6,9 @@ from functools import partial
 
 import av
 import numpy as np
-import soxr
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
+from asr_sr_bench.audio.variation import at_speed
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Channel, Draw, each_on_host, fitted
 from asr_sr_bench.errors import require
@@ -33,10 +33,6 @@ def _filtered(name: str, arguments: str, samples: np.ndarray, speed: float = 1.0
     return fitted(np.concatenate(blocks), round(len(samples) / speed))
 
 
-def _faster(factor: float, samples: np.ndarray) -> np.ndarray:
-    return soxr.resample(samples, SAMPLE_RATE * factor, SAMPLE_RATE)
-
-
 def _at_tempo(factor: float, samples: np.ndarray) -> np.ndarray:
     return _filtered("atempo", str(factor), samples, factor)
 
@@ -52,7 +48,7 @@ class Speed(Channel):
         self.factor = factor
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
-        return each_on_host(batch, partial(_faster, self.factor))
+        return each_on_host(batch, partial(at_speed, speed=self.factor))
 
 
 class Tempo(Speed):
@@ -74,7 +70,7 @@ class Pitch(Channel):
 
     def forward(self, batch: Batch, draw: Draw) -> Batch:
         factor = 2 ** (self.semitones / 12)
-        return each_on_host(batch, lambda row: fitted(_faster(factor, _at_tempo(1 / factor, row)), len(row)))
+        return each_on_host(batch, lambda row: fitted(at_speed(_at_tempo(1 / factor, row), factor), len(row)))
 
 
 class Phaser(Channel):
