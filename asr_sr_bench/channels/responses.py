@@ -8,8 +8,9 @@ from asr_sr_bench.audio.io import AudioError, read_microphone
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 
 _LONGEST = 2 * SAMPLE_RATE
-_LEAD = SAMPLE_RATE // 1000
-_EARLY = _LEAD + SAMPLE_RATE // 20
+LEAD = SAMPLE_RATE // 1000
+"""The samples of a prepared response that come before its direct sound."""
+_EARLY = LEAD + SAMPLE_RATE // 20
 _BLOCK = SAMPLE_RATE // 100
 _FEWEST_BLOCKS = 10  # a shorter response, such as a loudspeaker's, is too short to show a decay or a floor
 _LATEST_PEAK = SAMPLE_RATE // 4
@@ -51,7 +52,7 @@ def prepared(response: np.ndarray) -> np.ndarray:
 
 def _onset(response: np.ndarray) -> int:
     size = np.abs(response)
-    return max(0, int(np.argmax(size >= 0.1 * size.max())) - _LEAD)
+    return max(0, int(np.argmax(size >= 0.1 * size.max())) - LEAD)
 
 
 def _decibels(power: np.ndarray) -> np.ndarray:

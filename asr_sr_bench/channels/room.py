@@ -9,12 +9,13 @@ import torch
 
 from asr_sr_bench.audio.pcm import SAMPLE_RATE
 from asr_sr_bench.audio.tape import WINDOW, Tape
+from asr_sr_bench.audio.variation import at_speed, coloured, random_speed
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Draw, Pool, windowed, with_rows
 from asr_sr_bench.channels.convolution import convolved
 from asr_sr_bench.channels.noise import NoisyChannel, at_snr
 from asr_sr_bench.channels.pools import POOLS, Pools, Sound, read_pools
-from asr_sr_bench.channels.responses import c50_of, prepared, read_response, rt60_of
+from asr_sr_bench.channels.responses import LEAD, c50_of, prepared, read_response, rt60_of
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.errors import require
 
@@ -27,6 +28,9 @@ _RT60 = {
     "long": (0.8, 1.5),
     "very_long": (1.5, np.inf),
 }
+_MOST_SCALE = 1.4  # of a varied room's size
+_MOST_NEARNESS = 0.3  # what it adds to the direct sound, where the whole response has a norm of 1
+_RINGING = 512  # samples that an equaliser needs to die away
 _SIMULATED = 20
 _SIMULATED_RT60 = (0.2, 2.0)
 
@@ -127,11 +131,14 @@ class Room(NoisyChannel):
         settings, least_snr_db = [], self.min_snr_db or 0.0
         for seed, generator in zip(batch.seeds, draw.generators(batch), strict=True):
             loudness, lateness, clarity = generator.random(3).tolist()
-            response = draw.pick(self._pools[draw.pool], seed).load()
+            response = self._response(seed, draw, generator)
             gain = 10 ** ((2 * loudness - 1) * self.gain_db / 20)
             delay = round(lateness * self.delay_ms * SAMPLE_RATE / 1000)
             settings.append(_Setting(response, gain, delay, least_snr_db + clarity * (self.max_snr_db - least_snr_db)))
         return settings
+
+    def _response(self, seed: int, draw: Draw, generator: np.random.Generator) -> np.ndarray:
+        return draw.pick(self._pools[draw.pool], seed).load()
 
     def site(self, seed: int, draw: Draw) -> str:
         return draw.pick(self._pools[draw.pool], seed).site
@@ -143,3 +150,13 @@ class Room(NoisyChannel):
         if not self._pools[pool]:
             return f"its source has no room with rt60={self.rt60} for the {pool} pool"
         return super().lacks(pool) if self.min_snr_db is not None else None
+
+
+class VariedRoom(Room):
+    """As `Room`, with each response at a random size, distance and tone, so that a few rooms stand for many."""
+
+    def _response(self, seed: int, draw: Draw, generator: np.random.Generator) -> np.ndarray:
+        recorded = np.pad(super()._response(seed, draw, generator), (0, _RINGING))
+        resized = at_speed(recorded, random_speed(_MOST_SCALE, generator))
+        resized[LEAD] += generator.uniform(0, _MOST_NEARNESS) * np.linalg.norm(resized)
+        return coloured(resized, generator)

@@ -23,6 +23,7 @@ _CHANNELS = {
     "babble": "among other talkers",
     "crosstalk": "beside another talker",
     "room": "in a room",
+    "varied_room": "in a varied room",
     "telephone": "on the telephone",
     "packet_loss": "with lost packets",
     "clipping": "with clipping",

@@ -10,6 +10,7 @@ from asr_sr_bench.audio.variation import coloured
 from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Draw
 from asr_sr_bench.channels.noise import VariedNoise
+from asr_sr_bench.channels.room import VariedRoom
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -34,3 +35,16 @@ def test_a_varied_whistle_keeps_its_snr_and_takes_many_pitches(tmp_path):
     hertz, power = signal.periodogram(added, 16000)
     pitches = hertz[power.argmax(axis=1)]
     assert 1000 / 1.4 - 4 <= pitches.min() < 850 and 1150 < pitches.max() <= 1400 + 4
+
+
+def test_a_varied_room_takes_many_sizes_and_keeps_its_direct_sound_in_place(tmp_path):
+    """Its one echo comes 400 samples after the direct sound, which has 1 ms before it."""
+    response = signal.unit_impulse(500, 16) + 0.5 * signal.unit_impulse(500, 416)
+    for name in ("a.wav", "b.wav"):
+        soundfile.write(tmp_path / name, 0.5 * response, 16000)
+    clicks = Batch.of([torch.eye(1000)[0]] * 20, list(map(str, range(20))))
+    room = VariedRoom(source=str(tmp_path), delay_ms=0, min_snr_db=None)
+    heard = room(clicks, Draw("craft")).values.abs()
+    assert (heard.argmax(dim=1) - 16).abs().max() <= 7
+    echoes = 200 + heard[:, 200:].argmax(dim=1)
+    assert 416 / 1.4 - 2 <= echoes.min() < 360 and 480 < echoes.max() <= 416 * 1.4 + 2

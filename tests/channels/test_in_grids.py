@@ -161,5 +161,6 @@ def test_the_hallucination_preset_counts_invented_words(offsets, tmp_path, capsy
 def test_the_everyday_preset_has_every_channel_that_leaves_speech():
     spec = GridSpec.of(merge_options(BenchOptions, [{"preset": "everyday", "models": "whisper"}]))
     kinds = {type(channel) for mix in spec.channels[1:] for channel in mix.build_channel().channels}
-    wanted = set(builtins("channel")) - {"none", "no_speech", "pause", "varied_noise"}  # the last is for training
+    wanted = set(builtins("channel")) - {"none", "no_speech", "pause"}
+    wanted -= {"varied_noise", "varied_room"}  # which are for training
     assert len(spec.channels) == 102 and len(kinds) == len(wanted)

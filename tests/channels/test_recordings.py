@@ -13,7 +13,8 @@ from asr_sr_bench.plugins.components import builtins, specs
 
 SECOND = 16_000
 ROW = Batch.of([torch.zeros(1)], ["call"])
-PARAMETERS = {"room": {"rt60": "short", "min_snr_db": None}, "pause": {"place": "before"}}
+QUIET_ROOM = {"rt60": "short", "min_snr_db": None}
+PARAMETERS = {"room": QUIET_ROOM, "varied_room": QUIET_ROOM, "pause": {"place": "before"}}
 DRAWN_IN_EACH_WINDOW = {"noise", "varied_noise", "babble", "packet_loss"}
 OF_ANOTHER_PHASE = {"tempo", "pitch", "chorus"}
 
