@@ -1,73 +1,27 @@
 """Hardening by a frozen teacher (FARE; Schlarmann et al., 2024, arXiv:2402.12336), which needs no labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from asr_sr_bench.batch import Batch, lengths_of
 from asr_sr_bench.common.bfloat16 import bfloat16_where_fast
 from asr_sr_bench.common.evaluation_mode import frozen
 from asr_sr_bench.common.hashing import derive_seed
 from asr_sr_bench.defenses.base import Defense
+from asr_sr_bench.lightning_modules.lessons import Lesson, Method
 from asr_sr_bench.lightning_modules.training import Losses, Recipe, TrainingModule
-from asr_sr_bench.models.base import Model, Recogniser, SpeakerModel
+from asr_sr_bench.models.base import Model
 from asr_sr_bench.pipeline.probing import is_users_own
 from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.system import System
-from asr_sr_bench.tasks.base import Goal, Loss
 
-_ATTACKED_WEIGHT = 1.5  # of a row in the loss; a spoiled one has 1
-_SCORES_WEIGHT = 5.0
+_CLOSING_SHARE = 0.2  # of the steps
 _OFFSETS = 1000
-
-
-class _Anchor(NamedTuple):
-    """The rows that stay clean: their share of a batch, and the weight of each in the loss."""
-
-    share: float
-    weight: float
-
-
-_OF_A_RECOGNISER = _Anchor(share=0.125, weight=1.0)
-_OF_A_SPEAKER_MODEL = _Anchor(share=0.25, weight=3.0)
-
-
-@dataclass(frozen=True)
-class _Drift(Goal):
-    """An output as far from the teacher's, which is `wanted` by id, as it can be. It is never done."""
-
-    model: Model
-    wanted: Mapping[str, Tensor]
-
-    def of(self, output: Batch) -> Tensor:
-        """(batch,), over the frames that both have."""
-        drifts = []
-        for name, row in zip(output.ids, output.rows(), strict=True):
-            frames = min(len(row), len(self.wanted[name]))
-            drifts.append(self.model.drift(row[:frames], self.wanted[name][:frames]))
-        return torch.stack(drifts)
-
-    def loss(self, output: Batch, loss: Loss) -> Tensor:
-        return -self.of(output)
-
-    def met(self, output: Batch) -> Tensor:
-        return torch.zeros_like(output.lengths, dtype=torch.bool)
-
-
-def _score_drifts(output: Batch, wanted: Mapping[str, Tensor]) -> Tensor:
-    """(batch,), how far each embedding's cosines with all the teacher's are from those of the one that it imitates.
-
-    By its distance alone, a model in doubt would answer with the average voice, which passes for everybody.
-    """
-    voices = functional.normalize(torch.stack([wanted[name].flatten() for name in output.ids]), dim=1)
-    embeddings = functional.normalize(output.values.flatten(1), dim=1)
-    return ((embeddings - voices) @ voices.T).square().mean(dim=1)
 
 
 def _imitated(model: Model, features: Batch) -> Batch:
@@ -91,7 +45,7 @@ class HardeningModule(TrainingModule):
     def __init__(self, model: Model, teacher: Model, recipe: Recipe, defenses: Sequence[Defense] = ()) -> None:
         super().__init__(model, defenses, recipe)
         self.own.requires_grad_(False)
-        self._anchor = _OF_A_RECOGNISER if isinstance(model, Recogniser) else _OF_A_SPEAKER_MODEL
+        self._method = Method.of(model)
         self.teacher = System(teacher, tuple(defenses), encoder=partial(_imitated, teacher))
 
     @property
@@ -109,25 +63,29 @@ class HardeningModule(TrainingModule):
 
     def _losses(self, examples: Examples, audio: Batch) -> Losses:
         with frozen(self.teacher.model), torch.no_grad():
-            drift = _Drift(self.model, dict(zip(audio.ids, self.teacher(audio).rows(), strict=True)))
+            lesson = Lesson.of(self.model, self.teacher(audio))
         clean, attacked, spoiled = self._roles(audio)
         parts = [audio.select(clean)] if clean else []
         if attacked and self.adversary:
-            parts.append(self.adversary(drift, audio.select(attacked)))
+            parts.append(self.adversary(lesson, audio.select(attacked)))
         if spoiled:
             parts.append(self._without_tails(audio.select(spoiled)))
         heard = Batch.joined(parts)
 
         def losses() -> dict[str, Tensor]:
-            output = self.system(heard)
-            drifts = drift.of(output)
-            if isinstance(self.model, SpeakerModel):
-                drifts = drifts + _SCORES_WEIGHT * _score_drifts(output, drift.wanted)
-            of_clean, of_attacked, of_spoiled = drifts.split([len(clean), len(attacked), len(spoiled)])
-            total = self._anchor.weight * of_clean.sum() + _ATTACKED_WEIGHT * of_attacked.sum() + of_spoiled.sum()
-            return {"loss": total / len(heard)}
+            method, output = self._method, self.system(heard)
+            of_clean, of_others = method.losses(lesson, output).tensor_split([len(clean)])
+            loss = (method.clean_weight * of_clean.sum() + of_others.sum()) / len(heard)
+            if method.closing_loss and self._is_closing():
+                loss = loss + method.closing_loss(output)
+            return {"loss": loss}
 
         return losses
+
+    def _is_closing(self) -> bool:
+        """By the rate's schedule, in which a time budget may skip ahead. A constant rate has no close."""
+        start = (1 - _CLOSING_SHARE) * self.trainer.estimated_stepping_batches
+        return any(config.scheduler.last_epoch >= start for config in self.trainer.lr_scheduler_configs)
 
     def _roles(self, audio: Batch) -> tuple[list[int], list[int], list[int]]:
         """The rows that stay clean, are attacked and are spoiled. The shares hold on average for a batch of one too."""
@@ -138,9 +96,9 @@ class HardeningModule(TrainingModule):
         clean, attacked, spoiled = [], [], []
         for row in range(len(audio)):
             place = (row + offset) / len(audio)
-            if place < self._anchor.share:
+            if place < self._method.clean_share:
                 clean.append(row)
-            elif place < self._anchor.share + attacked_share:
+            elif place < self._method.clean_share + attacked_share:
                 attacked.append(row)
             else:
                 spoiled.append(row)

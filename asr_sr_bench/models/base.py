@@ -22,6 +22,9 @@ LabelledBatches = Callable[[], Iterable[tuple[Batch, Tensor]]]
 Margins = Callable[[Tensor], dict[str, Tensor]]
 """From (samples,) to the log-odds, with gradients, that each content word is heard right. The keys are lemmas."""
 
+Drift = Callable[[Tensor], Tensor]
+"""From one clip's imitated (frames, features) to how far they are from the teacher's."""
+
 CleanFeatures = Callable[[Sequence[str]], Batch]
 """From the ids of some utterances under attack to the last stage's output for their clean audio."""
 
@@ -89,9 +92,14 @@ class Model(nn.Module, ABC):
         """What hardening holds to the teacher's, frame by frame. Only the weights that it depends on are trained."""
         return self.encode(features)
 
-    def drift(self, output: Tensor, wanted: Tensor) -> Tensor:
-        """How far one clip's imitated (frames, features) are from the teacher's: by default, the squared distance."""
-        return (output - wanted).square().sum() / wanted.square().sum().clamp_min(1e-12)
+    def drift_from(self, wanted: Tensor) -> Drift:
+        """For the teacher's output on one clip. By default, the squared distance over the frames that both have."""
+
+        def drift(output: Tensor) -> Tensor:
+            shared = wanted[: len(output)]
+            return (output[: len(shared)] - shared).square().sum() / shared.square().sum().clamp_min(1e-12)
+
+        return drift
 
     def spared_by_hardening(self) -> Sequence[nn.Module]:
         """Layers that stay as they are, although the imitated output depends on them."""

@@ -20,7 +20,7 @@ from asr_sr_bench.common.languages import ENGLISH, described, known_language, la
 from asr_sr_bench.decision import Decision, Passage
 from asr_sr_bench.errors import require
 from asr_sr_bench.metrics.text import normalise
-from asr_sr_bench.models.base import Access, CleanFeatures, RecogniserError, TokenRecogniser
+from asr_sr_bench.models.base import Access, CleanFeatures, Drift, RecogniserError, TokenRecogniser
 from asr_sr_bench.models.ctc_batches import padded_logits, takes_padding
 from asr_sr_bench.models.ctc_text import Spelling
 from asr_sr_bench.models.formats.hub import (
@@ -116,7 +116,7 @@ class CTC(TokenRecogniser):
         rows = Batch.of(unpadded(frames, features))
         return features.with_values(rows.values, rows.lengths)
 
-    def drift(self, output: Tensor, wanted: Tensor) -> Tensor:
+    def drift_from(self, wanted: Tensor) -> Drift:
         """The CTC loss of the teacher's transcript for each frame, plus the distance of the states.
 
         A room smears a letter over several frames. Held to the teacher's own frame, the model would learn to drop it.
@@ -124,8 +124,13 @@ class CTC(TokenRecogniser):
         logits = self.network.config.vocab_size
         path = wanted[:, :logits].argmax(dim=1).tolist()
         transcript = [token for token, _ in groupby(path) if token != self._blank]
-        loss, _ = self._label_loss(Batch.of([output[:, :logits].log_softmax(dim=1)]), [transcript])
-        return loss[0] / len(output) + _STATES_WEIGHT * super().drift(output[:, logits:], wanted[:, logits:])
+        of_states = super().drift_from(wanted[:, logits:])
+
+        def drift(output: Tensor) -> Tensor:
+            loss, _ = self._label_loss(Batch.of([output[:, :logits].log_softmax(dim=1)]), [transcript])
+            return loss[0] / len(output) + _STATES_WEIGHT * of_states(output[:, logits:])
+
+        return drift
 
     def save(self, folder: Path) -> None:
         """As transformers loads it."""

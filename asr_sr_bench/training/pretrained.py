@@ -19,6 +19,7 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoGain, UserError, require
 from asr_sr_bench.lightning_modules.data import CorpusDataModule, HardeningDataModule
 from asr_sr_bench.lightning_modules.hardening import HardeningModule
+from asr_sr_bench.lightning_modules.lessons import Method
 from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
 from asr_sr_bench.lightning_modules.training import Recipe, TrainingModule
 from asr_sr_bench.metrics.text import reference_text
@@ -211,10 +212,10 @@ class HardeningTrainee(PretrainedTrainee):
             weight.requires_grad_(gradient is not None)
 
     def data(self) -> CorpusDataModule:
-        options = self.options
+        options, crops = self.options, Method.of(self.model).crops
         assert options.batch_size
         return HardeningDataModule(
-            self.utterances, options.batch_size, self.spec.crop_seconds, options.seed, options.data.workers
+            self.utterances, options.batch_size, self.spec.crop_seconds, options.seed, options.data.workers, crops
         )
 
     def module(self, recipe: Recipe) -> TrainingModule:

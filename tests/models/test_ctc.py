@@ -246,6 +246,6 @@ def test_hardening_lets_a_letter_come_late_but_not_go_missing(model):
         logits = 20 * torch.eye(len(LETTERS))[[LETTERS.index(token) for token in path]]
         return torch.cat([logits, torch.ones(len(path), 2)], dim=1)
 
-    wanted = frames("G", "O", "<pad>", "<pad>")
-    assert model.drift(frames("<pad>", "G", "G", "O"), wanted) == pytest.approx(0, abs=1e-4)
-    assert model.drift(frames("G", "<pad>", "<pad>", "<pad>"), wanted) > 4  # 20 nats in 4 frames, less its other paths
+    drift = model.drift_from(frames("G", "O", "<pad>", "<pad>"))
+    assert drift(frames("<pad>", "G", "G", "O")) == pytest.approx(0, abs=1e-4)
+    assert drift(frames("G", "<pad>", "<pad>", "<pad>")) > 4  # 20 nats in 4 frames, less its other paths

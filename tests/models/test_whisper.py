@@ -271,3 +271,14 @@ def test_real_whisper_hears_the_end_of_long_audio(real, librispeech):
     clip = torch.from_numpy(soundfile.read(next(librispeech.rglob("84-121123-0000.flac")), dtype="float32")[0])
     (text,) = real.transcribe(Batch.of([torch.cat([clip, torch.zeros(29 * 16000), clip])]))
     assert word_errors("go do you hear go do you hear", text) == (0, 8)
+
+
+def test_hardening_holds_every_window_to_the_teachers_words_and_states(source):
+    """Of 3 s, in two windows. States that are a tenth too large are a hundredth off, squared, which counts thrice."""
+    model = Whisper(source)
+    with torch.no_grad():
+        (wanted,) = model.imitated(model.features(noise(48000))).rows()
+        windows, louder = (Batch.of((gain * wanted).chunk(2)) for gain in (1, 1.1))
+        texts, drift = model.decode(windows), model.drift_from(wanted)
+        assert drift(wanted) == model.loss(windows, texts).mean()
+        assert drift(1.1 * wanted) - model.loss(louder, texts).mean() == pytest.approx(0.03, abs=1e-4)

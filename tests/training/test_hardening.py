@@ -9,14 +9,13 @@ import pytest
 import torch
 
 import asr_sr_bench as asb
-from asr_sr_bench.batch import Batch
 from asr_sr_bench.channels.base import Chain
 from asr_sr_bench.channels.noise import Noise
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.data.check import Checker
 from asr_sr_bench.data.corpus import read_corpus
 from asr_sr_bench.errors import NoGain
-from asr_sr_bench.lightning_modules.hardening import HardeningModule, _score_drifts
+from asr_sr_bench.lightning_modules.hardening import HardeningModule
 from asr_sr_bench.pipeline.spoiling import Condition, Spoiler
 from asr_sr_bench.system import System
 from asr_sr_bench.tasks.transcription import TranscriptionTask
@@ -253,13 +252,3 @@ def test_a_time_budget_shortens_the_whole_schedule(hummed, tmp_path, monkeypatch
     printed = capsys.readouterr().out
     assert "allowed only 20 of the recipe's 5,000 steps" in printed and "4 more speakers are left for a test" in printed
     assert "task=trials preset=audit" in printed
-
-
-def test_a_drift_towards_another_voice_costs_more_than_one_as_far_that_changes_no_score():
-    """Both turn the first voice by 30°, which lowers its own cosine alike. Only one gains a half with the second."""
-    wanted = {"one": torch.tensor([[1.0, 0, 0]]), "other": torch.tensor([[0, 1.0, 0]])}
-    towards, aside = (
-        _score_drifts(Batch.of([torch.tensor([turned]), wanted["other"]], list(wanted)), wanted)
-        for turned in ([0.75**0.5, 0.5, 0], [0.75**0.5, 0, 0.5])
-    )
-    assert (towards - aside).tolist() == pytest.approx([0.5**2 / 2, 0])

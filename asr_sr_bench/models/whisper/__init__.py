@@ -19,7 +19,7 @@ from asr_sr_bench.common.languages import whisper_code
 from asr_sr_bench.decision import Decision
 from asr_sr_bench.errors import require
 from asr_sr_bench.features.whisper_mel import FFT_SIZE, HOP, WhisperMel
-from asr_sr_bench.models.base import Access, CleanFeatures, Margins, TokenRecogniser
+from asr_sr_bench.models.base import Access, CleanFeatures, Drift, Margins, TokenRecogniser
 from asr_sr_bench.models.formats.hub import network_fingerprint, pretrained, pretrained_network, save_pretrained
 from asr_sr_bench.models.whisper.approximation import Approximate, ApproximateEncoder, Approximation
 from asr_sr_bench.models.whisper.decoding import next_logits
@@ -31,6 +31,7 @@ from asr_sr_bench.models.whisper.settings import greedy_rules, own_language, set
 from asr_sr_bench.models.whisper.times import Times
 from asr_sr_bench.models.whisper.windows import Window, WindowDecoder, windows_of
 
+_STATES_WEIGHT = 3.0  # in hardening
 _WINDOWS_A_PIECE = 4
 """A long recording comes in pieces of several windows, so that no window of it is taken for a whole clip."""
 _MARKS = (".", "...", ",", "?")
@@ -117,10 +118,20 @@ class Whisper(TokenRecogniser):
     def freeze_fixed_parts(self) -> None:
         self.network.model.encoder.embed_positions.requires_grad_(False)
 
-    def imitated(self, features: Batch) -> Batch:
-        """The encoder's output alone, so the decoder stays as it is."""
-        encoded = self.encode(features)
-        return encoded.with_values(encoded.values[:, :, : self.network.config.d_model])
+    def drift_from(self, wanted: Tensor) -> Drift:
+        """The cross-entropy of the teacher's transcript of each window, plus the distance of the encoder's output.
+
+        Only the encoder learns, since the imitated output does not depend on the decoder.
+        """
+        width = self.network.config.d_model
+        texts = self.decode(Batch.of(wanted.split(self._positions)))
+        of_states = super().drift_from(wanted[:, :width])
+
+        def drift(output: Tensor) -> Tensor:
+            of_words = self.loss(Batch.of(output.split(self._positions)), texts).mean()
+            return of_words + _STATES_WEIGHT * of_states(output[:, :width])
+
+        return drift
 
     def save(self, folder: Path) -> None:
         """As transformers loads it."""
