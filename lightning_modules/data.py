@@ -84,15 +84,8 @@ class HardeningDataModule(CorpusDataModule):
 
     val_dataloader = LightningDataModule.val_dataloader  # which tells Lightning that there is none
 
-    def __init__(
-        self, utterances: Sequence[Utterance], batch_size: int, crop_seconds: float, seed: int, workers: int, crops: int
-    ) -> None:
-        """Each of a batch's `batch_size` recordings gives so many `crops`."""
-        super().__init__(utterances, batch_size, crop_seconds, seed, workers)
-        self.crops = crops
-
     def train_dataloader(self) -> DataLoader[Examples]:
         utterances = self.split("train")
-        crops = VariedCrops(utterances, self.crop_samples, self.crops, self.seed, self.workers)
+        crops = VariedCrops(utterances, self.crop_samples, 1, self.seed, self.workers)
         draws = Draws(utterances, self.batch_size, self.seed, *self._place())
         return DataLoader(crops, batch_size=None, sampler=draws, num_workers=self.workers)

@@ -20,7 +20,7 @@ from asr_sr_bench.pipeline.probing import is_users_own
 from asr_sr_bench.pipeline.scenario import Examples
 from asr_sr_bench.system import System
 
-_CLOSING_SHARE = 0.2  # of the steps
+_ATTACKED_WEIGHT = 1.5  # of a row in the loss; a spoiled one has 1
 _OFFSETS = 1000
 
 
@@ -73,19 +73,12 @@ class HardeningModule(TrainingModule):
         heard = Batch.joined(parts)
 
         def losses() -> dict[str, Tensor]:
-            method, output = self._method, self.system(heard)
-            of_clean, of_others = method.losses(lesson, output).tensor_split([len(clean)])
-            loss = (method.clean_weight * of_clean.sum() + of_others.sum()) / len(heard)
-            if method.closing_loss and self._is_closing():
-                loss = loss + method.closing_loss(output)
-            return {"loss": loss}
+            of_rows = self._method.losses(lesson, self.system(heard))
+            of_clean, of_attacked, of_spoiled = of_rows.split([len(clean), len(attacked), len(spoiled)])
+            total = self._method.clean_weight * of_clean.sum() + _ATTACKED_WEIGHT * of_attacked.sum() + of_spoiled.sum()
+            return {"loss": total / len(heard)}
 
         return losses
-
-    def _is_closing(self) -> bool:
-        """By the rate's schedule, in which a time budget may skip ahead. A constant rate has no close."""
-        start = (1 - _CLOSING_SHARE) * self.trainer.estimated_stepping_batches
-        return any(config.scheduler.last_epoch >= start for config in self.trainer.lr_scheduler_configs)
 
     def _roles(self, audio: Batch) -> tuple[list[int], list[int], list[int]]:
         """The rows that stay clean, are attacked and are spoiled. The shares hold on average for a batch of one too."""

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asr_sr_bench.batch import Batch, send
+from asr_sr_bench.batch import Batch
 from asr_sr_bench.models.base import Drift, Model, SpeakerModel
 from asr_sr_bench.tasks.base import Goal, Loss
 
-_TEACHER_WEIGHT, _TEACHER_SCALE = 0.2, 15.0
-_PARTNER_WEIGHT, _PARTNER_SCALE = 0.75, 30.0
+_SCORES_WEIGHT = 5.0
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,7 @@ class Lesson(Goal):
 
     @classmethod
     def of(cls, model: Model, taught: Batch) -> Self:
-        """Rows that share an id are crops of one voice. Their mean depends less on the words than either does."""
-        rows = taught.rows()
-        wanted = {name: torch.stack([rows[row] for row in own]).mean(dim=0) for name, own in _places(taught).items()}
+        wanted = dict(zip(taught.ids, taught.rows(), strict=True))
         return cls(wanted, {name: model.drift_from(own) for name, own in wanted.items()})
 
     def drifts(self, output: Batch) -> Tensor:
@@ -45,56 +42,31 @@ class Lesson(Goal):
         return torch.zeros_like(output.lengths, dtype=torch.bool)
 
 
-def _places(batch: Batch) -> dict[str, list[int]]:
-    """The rows of each id."""
-    return {name: [row for row, own in enumerate(batch.ids) if own == name] for name in batch.ids}
-
-
-def _cosines(embeddings: Tensor, voices: Tensor) -> Tensor:
-    return functional.normalize(embeddings.flatten(1), dim=1) @ functional.normalize(voices.flatten(1), dim=1).T
-
-
 def losses_of_voices(lesson: Lesson, output: Batch) -> Tensor:
-    """(batch,), each embedding's drift, plus how badly it picks out its own among the teacher's voices.
+    """(batch,), each embedding's drift, plus that of its cosines with all the teacher's embeddings.
 
-    By its drift alone, a model in doubt would answer with the average voice, which passes for everybody.
+    By its distance alone, a model in doubt would answer with the average voice, which passes for everybody.
     """
-    cosines = _cosines(output.values, torch.stack(list(lesson.wanted.values())))
-    own = send([list(lesson.wanted).index(name) for name in output.ids], cosines.device)
-    confusions = functional.cross_entropy(_TEACHER_SCALE * cosines, own, reduction="none")
-    return lesson.drifts(output) + _TEACHER_WEIGHT * confusions
-
-
-def loss_of_partners(output: Batch) -> Tensor:
-    """How badly the two crops of each voice pick each other out (InfoNCE; van den Oord et al., 2018, arXiv:1807.03748).
-
-    The teacher has no part in it, so a long training on this loss learns the few voices of a corpus by heart.
-    """
-    places = _places(output).values()
-    first, last = (output.select([own[end] for own in places]).values for end in (0, -1))
-    scores = _PARTNER_SCALE * _cosines(first, last)
-    return -_PARTNER_WEIGHT * (scores.log_softmax(dim=0) + scores.log_softmax(dim=1)).diagonal().mean() / 2
+    voices = functional.normalize(torch.stack([lesson.wanted[name].flatten() for name in output.ids]), dim=1)
+    embeddings = functional.normalize(output.values.flatten(1), dim=1)
+    return lesson.drifts(output) + _SCORES_WEIGHT * ((embeddings - voices) @ voices.T).square().mean(dim=1)
 
 
 @dataclass(frozen=True)
 class Method:
-    """How one kind of model is hardened, as in `Method.of(model).crops`.
+    """How one kind of model is hardened, as in `Method.of(model).losses(lesson, output)`.
 
     Attributes:
-        crops: how many each recording of a batch gives.
-        clean_share, clean_weight: of the rows that are neither spoiled nor attacked. Any other row weighs 1.
+        clean_share, clean_weight: of the rows that stay clean. A spoiled row weighs 1.
         losses: one for each row of the model's output.
-        closing_loss: joins them for the end of the training, when the rate is low.
     """
 
-    crops: int
     clean_share: float
     clean_weight: float
     losses: Callable[[Lesson, Batch], Tensor]
-    closing_loss: Callable[[Batch], Tensor] | None = None
 
     @classmethod
     def of(cls, model: Model) -> Self:
         if isinstance(model, SpeakerModel):
-            return cls(2, clean_share=0.25, clean_weight=3.0, losses=losses_of_voices, closing_loss=loss_of_partners)
-        return cls(1, clean_share=0.125, clean_weight=1.0, losses=Lesson.drifts)
+            return cls(clean_share=0.25, clean_weight=3.0, losses=losses_of_voices)
+        return cls(clean_share=0.125, clean_weight=1.0, losses=Lesson.drifts)

@@ -81,40 +81,24 @@ class Crops(Dataset[Examples]):
 
 
 class VariedCrops(Crops):
-    """Crops at a random speed, tone and level, so that a few voices stand for many.
-
-    Each recording gives a stretch with an id of its own, which is cut into `crops`. The batch has the first crop of
-    every stretch, then the second, and so on. The crops of a short recording overlap.
-    """
-
-    def __init__(self, utterances: Sequence[Utterance], samples: int, crops: int, seed: int, workers: int) -> None:
-        super().__init__(utterances, samples, 1, seed, workers)
-        self.crops = crops
+    """Crops at a random speed, tone and level, so that a few voices stand for many. Every crop has an id of its own."""
 
     def __getitem__(self, key: tuple[int, Sequence[Utterance]]) -> Examples:
         step, utterances = key
         names = [f"{utterance.id} in row {row} of step {step}" for row, utterance in enumerate(utterances)]
-        stretches = [
+        crops = [
             self._varied(u, derive_seed(self.seed, "crop", name)) for u, name in zip(utterances, names, strict=True)
         ]
-        parts = [
-            Batch.of([self._cut(stretch, number) for stretch in stretches], names).reseeded(number)
-            for number in range(self.crops)
-        ]
-        return Examples(tuple(utterances) * self.crops, Batch.joined(parts))
+        return Examples(tuple(utterances), Batch.of(crops, names))
 
     def _varied(self, utterance: Utterance, seed: int) -> Tensor:
-        generator, samples = np.random.default_rng(seed), self.crops * self.samples
+        generator = np.random.default_rng(seed)
         speed, gain_db = random_speed(_SPEED_FACTOR, generator), generator.uniform(-_GAIN_DB, _GAIN_DB)
-        piece = self._piece(utterance, samples_to_play(samples, speed), seed)
+        piece = self._piece(utterance, samples_to_play(self.samples, speed), seed)
         played = coloured(at_speed(piece.numpy(), speed), generator)
         # A short recording keeps its length, which is known to suit the model.
-        length = min(samples, max(len(played), utterance.samples))
+        length = min(self.samples, max(len(played), utterance.samples))
         return quantize(clip(torch.from_numpy(fitted(played, length)) * 10 ** (gain_db / 20)))
-
-    def _cut(self, stretch: Tensor, number: int) -> Tensor:
-        start = min(number * self.samples, max(0, len(stretch) - self.samples))
-        return stretch[start : start + self.samples]
 
 
 class Draws(Sampler[tuple[int, Sequence[Utterance]]]):

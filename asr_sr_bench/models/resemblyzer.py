@@ -60,7 +60,7 @@ class Resemblyzer(SpeakerModel):
     """
 
     needs_enrollment = True
-    hardening: ClassVar[Mapping[str, Any]] = {"learning_rate": 5e-4, "crop_seconds": 1.6, "epochs": 100}
+    hardening: ClassVar[Mapping[str, Any]] = {"learning_rate": 5e-4, "crop_seconds": 1.6, "epochs": 120}
 
     def __init__(self, source: str | None = None) -> None:
         super().__init__()

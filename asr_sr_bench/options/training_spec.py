@@ -15,7 +15,7 @@ from asr_sr_bench.plugins.components import Spec, builtins
 _SPEAKER_DEFAULTS = {"epochs": 30, "batch_size": 32, "learning_rate": 3e-3, "crop_seconds": 2.0, "noise": 0.002}
 _RECOGNISER_DEFAULTS = {"epochs": 2, "batch_size": 4, "learning_rate": 1e-5, "noise": 0.0}
 _HARDENING = {"noise": 0.0, "learning_rate": 1e-4}
-_SPEAKER_HARDENING = _HARDENING | {"epochs": 40, "batch_size": 12, "crop_seconds": 2.0, "adversarial": "pgd"}
+_SPEAKER_HARDENING = _HARDENING | {"epochs": 40, "batch_size": 24, "crop_seconds": 2.0, "adversarial": "pgd"}
 _RECOGNISER_HARDENING = _HARDENING | {"epochs": 16, "batch_size": 4, "crop_seconds": 3.0}
 _NONE = "none"
 _WHOLE_UTTERANCES = 600.0  # seconds
