@@ -34,11 +34,17 @@ _LONGEST_LABELLED = 30 * SAMPLE_RATE
 
 @dataclass(frozen=True)
 class Errors:
-    """One model's errors under one condition, as pairs with themselves. `measure` is their rate's title."""
+    """One model's errors under one condition, as pairs with themselves.
+
+    Attributes:
+        measure: their rate's title.
+        is_main: whether a gain in it counts. Any other is tested for a loss alone, and shown only if it has one.
+    """
 
     condition: str
     measure: str
     pairs: Pairs
+    is_main: bool = True
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,13 @@ class Guard:
     def _changes(self, after: Sequence[Errors]) -> list[Change]:
         """By the gate's test. Clean audio is held to the tolerance itself, so that few clips cannot excuse a rise."""
         family = [replace(old.pairs, after=new.pairs.after) for old, new in zip(self._before, after, strict=False)]
-        names = [(errors.condition, errors.measure) for errors in after]
-        comparisons = compare(family, self.tolerance)
-        changes = changes_of(names, comparisons)
+        shown = {
+            (errors.condition, errors.measure): comparison
+            for errors, comparison in zip(after, compare(family, self.tolerance), strict=True)
+            if errors.is_main or comparison.worse or comparison.is_suspect
+        }
+        comparisons = list(shown.values())
+        changes = changes_of(list(shown), comparisons)
         if changes and not changes[0].is_worse and comparisons[0].exceeds_tolerance:
             changes[0] = replace(changes[0], direction="perhaps worse", remark="")
         return changes

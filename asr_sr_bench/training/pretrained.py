@@ -19,7 +19,6 @@ from asr_sr_bench.data.utterance import Utterance
 from asr_sr_bench.errors import NoGain, UserError, require
 from asr_sr_bench.lightning_modules.data import CorpusDataModule, HardeningDataModule
 from asr_sr_bench.lightning_modules.hardening import HardeningModule
-from asr_sr_bench.lightning_modules.lessons import Method
 from asr_sr_bench.lightning_modules.recogniser import RecogniserModule
 from asr_sr_bench.lightning_modules.training import Recipe, TrainingModule
 from asr_sr_bench.metrics.text import reference_text
@@ -131,8 +130,9 @@ class PretrainedTrainee(Trainee):
             self.slid_back = report.share < 1
             if not report.accepted:
                 raise NoGain(
-                    f"No gain: there is no new model, so keep {self.spec.model.name}. {report.verdict} Try other "
-                    "conditions, more audio, or another learning_rate, in another out=."
+                    f"No gain: there is no new model, so keep {self.spec.model.name}. {report.verdict} A larger "
+                    "guard.seconds may show a small gain without a new training. Or try other conditions, more audio, "
+                    "or another learning_rate, in another out=."
                 )
         export(self.model.cpu(), self.original, self.heard, path)
 
@@ -145,7 +145,8 @@ def _log(session: Session, report: GuardReport) -> None:
     for number, change in enumerate(report.changes):
         is_public = number == 0 or anonymiser is None or anonymiser.is_public(change.condition)
         name = change.condition if is_public else f"condition_{number}"
-        figures |= {f"guard/{name}/before": change.before, f"guard/{name}/after": change.after}
+        figure = f"guard/{name}/{change.measure}"
+        figures |= {f"{figure}/before": change.before, f"{figure}/after": change.after}
     session.logger.log_metrics(figures)
 
 
@@ -212,10 +213,10 @@ class HardeningTrainee(PretrainedTrainee):
             weight.requires_grad_(gradient is not None)
 
     def data(self) -> CorpusDataModule:
-        options, crops = self.options, Method.of(self.model).crops
+        options = self.options
         assert options.batch_size
         return HardeningDataModule(
-            self.utterances, options.batch_size, self.spec.crop_seconds, options.seed, options.data.workers, crops
+            self.utterances, options.batch_size, self.spec.crop_seconds, options.seed, options.data.workers
         )
 
     def module(self, recipe: Recipe) -> TrainingModule:

@@ -45,12 +45,12 @@ class _Enrolled:
 
 
 class TrialExaminer(Examiner):
-    """Verification between all pairs of clips: the clean EER, and each condition's HTER at the clean threshold.
+    """Verification between all pairs of clips: the clean EER, and each condition's HTER and EER, as a gate has them.
 
     Target trials cross sessions if half of the speakers have several, and otherwise recordings.
 
     Where no speakers are named, each recording stands for one, and its pieces are the target trials. Some non-targets
-    are then one speaker's, so a threshold means little, and the conditions get an EER too.
+    are then one speaker's, so a threshold means little, and there is no HTER.
     """
 
     tolerance = 0.01
@@ -93,8 +93,7 @@ class TrialExaminer(Examiner):
             scores = self._scores(enrolled.templates, self._embeddings(condition))
             if self._named:
                 yield self._counted(name, HTER.title, (scores > enrolled.threshold) != targets)
-            else:
-                yield self._counted(name, EER.title, errors_at_eer(scores, targets))
+            yield replace(self._counted(name, EER.title, errors_at_eer(scores, targets)), is_main=not self._named)
         for name, attack in self.ordeal.attacks.items():
             sample = self._trials.sample(_ATTACKED_TRIALS, (TARGET, NONTARGET), seed=0)
             yield self._counted(name, HTER.title, self._attacked(attack, enrolled, sample), sample)

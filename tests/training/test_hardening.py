@@ -10,6 +10,7 @@ import torch
 
 import asr_sr_bench as asb
 from asr_sr_bench.channels.base import Chain
+from asr_sr_bench.channels.level import Gain
 from asr_sr_bench.channels.noise import Noise
 from asr_sr_bench.commands.main import bench, train
 from asr_sr_bench.data.check import Checker
@@ -139,6 +140,26 @@ def test_the_guard_slides_back_to_the_largest_share_that_keeps_clean_audio(humme
     assert "old threshold do not serve" in guard.examiner.advice(0.01)[1]
 
 
+def test_the_guard_sees_a_loss_that_the_threshold_hides(hummed):
+    """Both models reject all loud audio, so its HTER stays at a half. Only the original can still rank its voices."""
+
+    class Overloads(Bands):
+        def forward(self, audio):
+            voice, is_loud = torch.nn.functional.normalize(super().forward(audio)), audio.amax(1, keepdim=True) > 0.5
+            return torch.cat([voice * (~is_loud | (self.gains[-1] == 3)), 9.0 * is_loud], dim=1)
+
+    network, channels = Overloads(), {"noise": Noise(5), "loud": Gain(8.0)}
+    ordeal = Ordeal({name: Spoiler([Condition(name, (Chain([own]),))]) for name, own in channels.items()}, {})
+    guard = Guard(TrialExaminer(System(asb.Embedder(network)), clips_of(hummed)[:32], 1000, ordeal), None, "hums")
+    guard.examine_original(torch.device("cpu"))
+    network.gains.data[16:] = -9.0
+    found = guard.settle(torch.device("cpu"))
+    directions = {(change.condition, change.measure): change.direction for change in found.changes}
+    assert directions["noise", "HTER"] == "clearly better" and directions["loud", "HTER"] == "within chance"
+    assert directions["loud", "EER"] == "clearly worse" and not found.accepted
+    assert ("noise", "EER") not in directions
+
+
 def test_the_guard_says_when_more_replays_get_in(hummed):
     """The loudspeaker's overtones of a high hum lie above 4 kHz, which only the original listens to."""
     network = Bands()
@@ -157,7 +178,7 @@ def test_two_ranks_harden_one_model_and_the_guards_figures_reach_wandb(hummed, t
     _, noise = report(tmp_path)["changes"]
     assert noise["after"] < noise["before"] - 0.2 and nearest_is_own(hardened(tmp_path)) == 1
     logged = {name: value for step in wandb_steps(tmp_path) for name, value in step.items()}
-    assert [logged[f"guard/noise/{side}"] for side in ("before", "after")] == [noise["before"], noise["after"]]
+    assert [logged[f"guard/noise/HTER/{side}"] for side in ("before", "after")] == [noise["before"], noise["after"]]
 
 
 def test_without_names_the_guard_pairs_the_halves_of_recordings(hummed):
